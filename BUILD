@@ -1,0 +1,10 @@
+exports_files(["pyproject.toml"])
+
+# The layers that may include libtorch's headers.
+package_group(
+    name = "libtorch_users",
+    packages = [
+        "//core/aten",
+        "//python",
+    ],
+)

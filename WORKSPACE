@@ -1,0 +1,5 @@
+workspace(name = "cardless")
+
+load("//third_party:repositories.bzl", "cardless_repositories")
+
+cardless_repositories()

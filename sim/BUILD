@@ -1,0 +1,23 @@
+# The simulated machine. It knows nothing of PyTorch, plugins or the JIT.
+
+cc_library(
+    name = "sim",
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["*_test.cc"],
+    ),
+    hdrs = glob(["*.h"]),
+    linkopts = ["-pthread"],
+    visibility = ["//core:simulator_users"],
+    deps = ["@abseil"],
+)
+
+cc_test(
+    name = "sim_test",
+    size = "small",
+    srcs = glob(["*_test.cc"]),
+    deps = [
+        ":sim",
+        "@googletest",
+    ],
+)

@@ -1,0 +1,88 @@
+// The launch record: one unit of queued work, as plain data. It says all that
+// the work reads and writes, so that a tool can reason about a queue without
+// running it or knowing its kernels.
+
+#ifndef CARDLESS_SIM_LAUNCH_H_
+#define CARDLESS_SIM_LAUNCH_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/status.h"
+
+namespace cardless::sim {
+
+class Signal;
+class ThreadPool;
+struct Launch;
+
+// Names one allocation for the life of the process; addresses are reused.
+using AllocationId = uint64_t;
+inline constexpr AllocationId kHostMemory = 0;
+
+using Dims = absl::InlinedVector<int64_t, 4>;
+
+enum class Access : uint8_t {
+  kRead,
+  kWrite,      // Every element of the view is written, and none is read.
+  kReadWrite,  // Also for a view that is written only in part.
+  kCaptured,   // No memory: one value, copied into the record at the call.
+};
+
+// A strided view that a launch touches, exact to the element.
+struct Operand {
+  // The first element.
+  std::byte* begin() const {
+    // Kernels take one type of pointer, and never write a captured value.
+    return access == Access::kCaptured ? const_cast<std::byte*>(value) : data;
+  }
+
+  Access access = Access::kRead;
+  uint8_t dtype = 0;  // The kernel's own code for it.
+  uint8_t element_bytes = 0;
+  AllocationId allocation = kHostMemory;
+  union {
+    std::byte* data = nullptr;
+    std::byte value[8];
+  };
+  Dims sizes;
+  Dims strides;  // In elements.
+};
+
+using Operands = absl::InlinedVector<Operand, 4>;
+
+// Immutable code, shared by every launch that runs it.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+
+  virtual absl::Status Run(const Launch& launch, ThreadPool& pool) const = 0;
+
+  // Whether the machine code was emitted at run time.
+  virtual bool generated() const { return false; }
+};
+
+struct Launch {
+  std::string_view op;                   // Has to outlive the launch.
+  std::shared_ptr<const Kernel> kernel;  // Null if the launch only orders.
+  Operands operands;
+  int threads = 1;
+
+  // The stream parks before this launch until `awaits` has fired.
+  std::shared_ptr<Signal> awaits;
+  std::shared_ptr<Signal> fires;
+  // Host memory that has to last until the launch has run.
+  std::shared_ptr<const void> keepalive;
+
+  // Set when it is submitted. A stream numbers its launches from 1.
+  int device = 0;
+  int stream = 0;
+  uint64_t sequence = 0;
+};
+
+}  // namespace cardless::sim
+
+#endif  // CARDLESS_SIM_LAUNCH_H_

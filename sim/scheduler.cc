@@ -1,0 +1,352 @@
+#include "sim/scheduler.h"
+
+#include <xmmintrin.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+
+namespace cardless::sim {
+namespace {
+
+// The worker starts once the host has been quiet this long, or a queue is this
+// long. Batches keep the two threads off each other's cache lines.
+constexpr std::chrono::microseconds kQuietTime(100);
+constexpr uint64_t kLongQueue = 256;
+// It sleeps for good after this many quiet periods with nothing to run.
+constexpr int kQuietPeriodsBeforeSleep = 20;
+
+constexpr int kLaunchesPerTurn = 64;
+constexpr std::chrono::milliseconds kPollInterval(50);
+
+bool IsParked(const Launch& launch) {
+  return launch.awaits != nullptr && !launch.awaits->fired();
+}
+
+// A waiting thread leaves long launches to the worker, to notice Ctrl-C.
+bool IsLong(const Launch& launch) {
+  constexpr double kElements = 1 << 24;
+  double touched = 0;
+  for (const Operand& operand : launch.operands) {
+    double elements = 1;
+    for (const int64_t size : operand.sizes) {
+      elements *= static_cast<double>(size);
+    }
+    touched += elements;
+  }
+  return touched > kElements;
+}
+
+// A result must not depend on which thread took the turn, and a host thread
+// may be flushing denormals.
+class DefaultFloatMode {
+ public:
+  DefaultFloatMode() { _mm_setcsr(_MM_MASK_MASK); }
+  ~DefaultFloatMode() { _mm_setcsr(saved_); }
+
+ private:
+  const unsigned saved_ = _mm_getcsr();
+};
+
+}  // namespace
+
+Scheduler::Scheduler(WaitHooks hooks)
+    : hooks_(hooks), worker_(&Scheduler::Work, this) {}
+
+Scheduler::~Scheduler() {
+  {
+    const Lock lock(mutex_);
+    stopping_ = true;
+    turn_wanted_ = true;
+  }
+  worker_wake_.notify_one();
+  worker_.join();
+}
+
+Stream& Scheduler::NewStream(int device) {
+  const Lock lock(mutex_);
+  const auto siblings = std::ranges::count(streams_, device, &Stream::device);
+  return streams_.emplace_back(device, static_cast<int>(siblings));
+}
+
+uint64_t Scheduler::Append(Stream& stream, Launch&& launch) {
+  const uint64_t sequence = stream.submitted_ + 1;
+  launch.device = stream.device();
+  launch.stream = stream.id();
+  launch.sequence = sequence;
+  if (launch.fires != nullptr) {
+    launch.fires->source_ = &stream;
+    launch.fires->sequence_ = sequence;
+  }
+  if (stream.pending_.empty() &&
+      std::ranges::count(busy_streams_, &stream) == 0) {
+    busy_streams_.push_back(&stream);
+  }
+  stream.pending_.push_back(std::move(launch));
+  stream.submitted_.store(sequence, std::memory_order_release);
+  ++submissions_;
+  if (std::exchange(worker_asleep_, false)) worker_wake_.notify_one();
+  return sequence;
+}
+
+absl::Status Scheduler::Submit(Stream& stream, Launch&& launch) {
+  Lock lock(mutex_);
+  const uint64_t sequence = Append(stream, std::move(launch));
+  lock.unlock();
+  // Seldom, since the worker keeps writing the count of what has completed.
+  if (sequence % kLongQueue != 0 ||
+      sequence < stream.completed() + kQueueCapacity) {
+    return absl::OkStatus();
+  }
+  return WaitFor({&stream, sequence - kQueueCapacity / 2});
+}
+
+std::shared_ptr<Signal> Scheduler::Record(Stream& stream) {
+  auto signal = std::make_shared<Signal>();
+  const Lock lock(mutex_);
+  Append(stream, {.op = "record", .fires = signal});
+  return signal;
+}
+
+void Scheduler::Await(Stream& stream, std::shared_ptr<Signal> signal) {
+  const Lock lock(mutex_);
+  Append(stream, {.op = "wait", .awaits = std::move(signal)});
+}
+
+void Scheduler::Fire(Signal& signal) {
+  const Lock lock(mutex_);
+  signal.time_ = Clock::now();
+  signal.fired_ = true;
+  worker_asleep_ = false;
+  worker_wake_.notify_one();
+  waiter_wake_.notify_all();
+}
+
+void Scheduler::KeepUntilDrained(const std::shared_ptr<const void>& resource) {
+  const Lock lock(mutex_);
+  for (Stream& stream : streams_) {
+    if (!stream.idle()) Append(stream, {.op = "release", .keepalive = resource});
+  }
+}
+
+absl::Status Scheduler::Synchronize(Stream& stream) {
+  ABSL_RETURN_IF_ERROR(WaitFor({&stream, stream.submitted()}));
+  return TakeError(stream.device());
+}
+
+absl::Status Scheduler::Synchronize(const Signal& signal) {
+  ABSL_RETURN_IF_ERROR(WaitFor({signal.source_, signal.sequence_}));
+  return TakeError(signal.source_->device());
+}
+
+absl::Status Scheduler::SynchronizeDevice(int device) {
+  std::vector<Goal> goals;
+  {
+    const Lock lock(mutex_);
+    for (Stream* stream : busy_streams_) {
+      if (stream->device() != device) continue;
+      goals.push_back({stream, stream->submitted()});
+    }
+  }
+  for (const Goal& goal : goals) ABSL_RETURN_IF_ERROR(WaitFor(goal));
+  return TakeError(device);
+}
+
+absl::Status Scheduler::RunNow(Stream& stream, Launch&& launch) {
+  ABSL_RETURN_IF_ERROR(Synchronize(stream));
+  Lock lock(mutex_);
+  const uint64_t sequence = Append(stream, std::move(launch));
+  lock.unlock();
+  ABSL_RETURN_IF_ERROR(WaitFor({&stream, sequence}, /*interruptible=*/false));
+  return TakeError(stream.device());
+}
+
+void Scheduler::Inspect(Stream& stream,
+                        absl::FunctionRef<void(const Launch&)> visit) {
+  Lock lock(mutex_);
+  while (turn_taken_) waiter_wake_.wait_for(lock, kQuietTime);
+  for (size_t i = stream.next_in_batch_; i < stream.batch_.size(); ++i) {
+    visit(stream.batch_[i]);
+  }
+  for (const Launch& launch : stream.pending_) visit(launch);
+}
+
+absl::Status Scheduler::TakeError(int device) {
+  const Lock lock(mutex_);
+  auto error = errors_.extract(device);
+  return error.empty() ? absl::OkStatus() : std::move(error.mapped());
+}
+
+absl::Status Scheduler::WaitFor(Goal goal, bool interruptible) {
+  absl::Status status;
+  if (goal.reached()) return status;
+  hooks_.around([&] {
+    Lock lock(mutex_);
+    goals_.push_back(&goal);
+    while (status.ok() && !Pursue(lock, goal, Clock::now() + kPollInterval)) {
+      lock.unlock();
+      if (interruptible) status = hooks_.poll();
+      lock.lock();
+    }
+    std::erase(goals_, &goal);
+    turn_wanted_ = !goals_.empty();
+    if (!busy_streams_.empty() && std::exchange(worker_asleep_, false)) {
+      worker_wake_.notify_one();
+    }
+  });
+  return status;
+}
+
+// Runs what `goal` depends on, or sleeps while another thread does.
+bool Scheduler::Pursue(Lock& lock, Goal goal, Clock::time_point deadline) {
+  while (!goal.reached()) {
+    if (Clock::now() >= deadline) return false;
+    Stream* stream = turn_taken_ ? nullptr : RunnableFor(goal.stream);
+    if (stream != nullptr && !IsLong(*Head(*stream))) {
+      TakeTurn(lock, *stream, [&](const Launch& next) {
+        return !goal.reached() && !IsLong(next) && Clock::now() < deadline;
+      });
+      continue;
+    }
+    turn_wanted_ = true;
+    worker_asleep_ = false;
+    worker_wake_.notify_one();
+    waiter_wake_.wait_until(lock, deadline);
+  }
+  return true;
+}
+
+const Launch* Scheduler::Head(const Stream& stream) {
+  if (!stream.batch_.empty()) return &stream.batch_[stream.next_in_batch_];
+  return stream.pending_.empty() ? nullptr : &stream.pending_.front();
+}
+
+// The stream that has to run for `stream` to advance, if it can. The chain has
+// no cycle, since a signal is recorded before it is awaited.
+Stream* Scheduler::RunnableFor(Stream* stream) {
+  while (stream != nullptr) {
+    const Launch* head = Head(*stream);
+    if (head == nullptr) return nullptr;
+    if (!IsParked(*head)) return stream;
+    stream = head->awaits->source_;
+  }
+  return nullptr;
+}
+
+Stream* Scheduler::NextRunnable() {
+  for (const Goal* goal : goals_) {
+    if (goal->reached()) continue;
+    if (Stream* stream = RunnableFor(goal->stream)) return stream;
+  }
+  for (Stream* stream : busy_streams_) {
+    if (!IsParked(*Head(*stream))) return stream;
+  }
+  return nullptr;
+}
+
+// Runs the head of `stream`, and each launch after it that `goes_on` accepts.
+void Scheduler::TakeTurn(Lock& lock, Stream& stream,
+                         absl::FunctionRef<bool(const Launch&)> goes_on) {
+  turn_taken_ = true;
+  std::vector<Launch>& batch = stream.batch_;
+  size_t& next = stream.next_in_batch_;
+  if (batch.empty()) batch.swap(stream.pending_);
+  lock.unlock();
+
+  {
+    const DefaultFloatMode float_mode;
+    do {
+      Launch& launch = batch[next++];
+      if (absl::Status status = Execute(launch); !status.ok()) {
+        const Lock error_lock(mutex_);
+        errors_.try_emplace(stream.device(), std::move(status));
+      }
+      launch.keepalive.reset();
+      stream.completed_.store(launch.sequence, std::memory_order_release);
+    } while (next < batch.size() && !IsParked(batch[next]) &&
+             goes_on(batch[next]));
+  }
+  if (next == batch.size()) {
+    batch.clear();
+    next = 0;
+  }
+
+  lock.lock();
+  turn_taken_ = false;
+  std::erase(busy_streams_, &stream);
+  if (!stream.idle()) busy_streams_.push_back(&stream);
+  // A waiter that has its answer is woken. So is one that may have to go on by
+  // itself, because this thread was a waiter too.
+  const bool is_worker = std::this_thread::get_id() == worker_.get_id();
+  if (is_worker ? std::ranges::any_of(goals_, &Goal::reached)
+                : goals_.size() > 1) {
+    waiter_wake_.notify_all();
+  }
+}
+
+absl::Status Scheduler::Execute(const Launch& launch) {
+  absl::Status status;
+  if (launch.kernel != nullptr) status = launch.kernel->Run(launch, pool_);
+  if (launch.fires != nullptr) {
+    launch.fires->time_ = Clock::now();
+    launch.fires->fired_ = true;
+  }
+  if (status.ok()) return status;
+  return {status.code(), absl::StrCat(launch.op, ", queued earlier, failed: ",
+                                      status.message())};
+}
+
+void Scheduler::Work() {
+  Lock lock(mutex_);
+  while (!stopping_) {
+    AwaitWork(lock);
+    // What arrives meanwhile gathers into the next batch.
+    uint64_t backlog = 0;
+    for (Stream* stream : busy_streams_) {
+      backlog += stream->submitted() - stream->completed();
+    }
+    while (!stopping_ && !turn_taken_ && (backlog > 0 || !goals_.empty())) {
+      Stream* stream = NextRunnable();
+      if (stream == nullptr) break;
+      uint64_t launches = 1;
+      TakeTurn(lock, *stream, [&](const Launch&) {
+        if (turn_wanted_ || launches == kLaunchesPerTurn) return false;
+        ++launches;
+        return true;
+      });
+      backlog -= std::min(backlog, launches);
+    }
+  }
+}
+
+void Scheduler::AwaitWork(Lock& lock) {
+  const auto is_long = [](const Stream* stream) {
+    return stream->submitted() - stream->completed() >= kLongQueue;
+  };
+  int quiet_periods = 0;
+  while (!stopping_) {
+    if (!turn_taken_ && NextRunnable() != nullptr &&
+        (quiet_periods > 0 || turn_wanted_ ||
+         std::ranges::any_of(busy_streams_, is_long))) {
+      return;
+    }
+    const uint64_t seen = submissions_;
+    if (quiet_periods < kQuietPeriodsBeforeSleep) {
+      worker_wake_.wait_for(lock, kQuietTime);
+    } else {
+      worker_asleep_ = true;
+      worker_wake_.wait(lock, [&] { return !worker_asleep_ || stopping_; });
+    }
+    quiet_periods = submissions_ == seen ? quiet_periods + 1 : 0;
+  }
+}
+
+}  // namespace cardless::sim

@@ -1,0 +1,121 @@
+#ifndef CARDLESS_SIM_SCHEDULER_H_
+#define CARDLESS_SIM_SCHEDULER_H_
+
+#include <atomic>
+#include <condition_variable>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "sim/launch.h"
+#include "sim/stream.h"
+#include "sim/thread_pool.h"
+
+namespace cardless::sim {
+
+// How the embedding program behaves while one of its threads waits.
+struct WaitHooks {
+  // Runs `wait` without the locks that other threads need, such as the GIL.
+  void (*around)(absl::FunctionRef<void()> wait) =
+      [](absl::FunctionRef<void()> wait) { wait(); };
+  // Asked now and then; an error, such as for Ctrl-C, ends the wait.
+  absl::Status (*poll)() = [] { return absl::OkStatus(); };
+};
+
+// Runs the streams of every device, asynchronously to the host.
+//
+// One launch runs at a time, on as many threads as it asks for, and streams
+// take turns. So the thread count bounds the whole machine, and a parked stream
+// holds no thread. The turn goes to a background worker, or to a thread that
+// is waiting anyway, which saves two wake-ups. Thread-safe.
+class Scheduler {
+ public:
+  static constexpr uint64_t kQueueCapacity = 4096;
+
+  explicit Scheduler(WaitHooks hooks = {});
+  // Drops the work that has not started.
+  ~Scheduler();
+
+  Stream& NewStream(int device);
+
+  // Queues `launch`, and then waits while the stream is over capacity.
+  absl::Status Submit(Stream& stream, Launch&& launch);
+
+  // A signal that fires once all that `stream` holds now has run.
+  std::shared_ptr<Signal> Record(Stream& stream);
+  // Later work on `stream` starts only after `signal` has fired.
+  void Await(Stream& stream, std::shared_ptr<Signal> signal);
+  // Fires a signal that no stream recorded.
+  void Fire(Signal& signal);
+  // Holds `resource` until all that any stream holds now has run.
+  void KeepUntilDrained(const std::shared_ptr<const void>& resource);
+
+  // Each waits, and then returns and clears the first error of that device's
+  // launches. The signal has to come from Record().
+  absl::Status Synchronize(Stream& stream);
+  absl::Status Synchronize(const Signal& signal);
+  absl::Status SynchronizeDevice(int device);
+
+  // Runs `launch` after all that `stream` holds, and waits for it. It may point
+  // into the caller's memory: it never runs after this returns.
+  absl::Status RunNow(Stream& stream, Launch&& launch);
+
+  // Shows the launches of `stream` that have not started, in order.
+  void Inspect(Stream& stream, absl::FunctionRef<void(const Launch&)> visit);
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  struct Goal {
+    bool reached() const { return stream->completed() >= sequence; }
+
+    Stream* stream;
+    uint64_t sequence;
+  };
+
+  uint64_t Append(Stream& stream, Launch&& launch);
+  absl::Status WaitFor(Goal goal, bool interruptible = true);
+  bool Pursue(Lock& lock, Goal goal, Clock::time_point deadline);
+  absl::Status TakeError(int device);
+
+  static const Launch* Head(const Stream& stream);
+  static Stream* RunnableFor(Stream* stream);
+  Stream* NextRunnable();
+  void TakeTurn(Lock& lock, Stream& stream,
+                absl::FunctionRef<bool(const Launch&)> goes_on);
+  absl::Status Execute(const Launch& launch);
+
+  void Work();
+  void AwaitWork(Lock& lock);
+
+  const WaitHooks hooks_;
+  ThreadPool pool_;
+
+  std::mutex mutex_;
+  std::deque<Stream> streams_;
+  std::vector<Stream*> busy_streams_;  // In the order of their next turn.
+  std::vector<const Goal*> goals_;     // Of the threads that are waiting.
+  absl::flat_hash_map<int, absl::Status> errors_;
+  uint64_t submissions_ = 0;
+  bool turn_taken_ = false;
+  bool worker_asleep_ = false;
+  bool stopping_ = false;
+  std::condition_variable worker_wake_;
+  std::condition_variable waiter_wake_;
+
+  // Ends the worker's turn after its current launch.
+  alignas(64) std::atomic<bool> turn_wanted_ = false;
+
+  std::thread worker_;
+};
+
+}  // namespace cardless::sim
+
+#endif  // CARDLESS_SIM_SCHEDULER_H_

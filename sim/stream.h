@@ -1,0 +1,64 @@
+#ifndef CARDLESS_SIM_STREAM_H_
+#define CARDLESS_SIM_STREAM_H_
+
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "sim/launch.h"
+
+namespace cardless::sim {
+
+using Clock = std::chrono::steady_clock;
+
+// A queue of launches that run in order. The Scheduler owns and drives it.
+class Stream {
+ public:
+  Stream(int device, int id) : device_(device), id_(id) {}
+
+  int device() const { return device_; }
+  int id() const { return id_; }
+
+  // Sequence numbers: of the last launch submitted, and of the last that ran.
+  uint64_t submitted() const { return submitted_; }
+  uint64_t completed() const { return completed_; }
+  bool idle() const { return completed_ == submitted_; }
+
+ private:
+  friend class Scheduler;
+
+  const int device_;
+  const int id_;
+
+  // The host appends to one buffer while the other runs, so that neither takes
+  // a lock or a cache line from the other for each launch.
+  std::vector<Launch> pending_;
+  std::atomic<uint64_t> submitted_ = 0;
+
+  alignas(64) std::vector<Launch> batch_;
+  size_t next_in_batch_ = 0;
+  std::atomic<uint64_t> completed_ = 0;
+};
+
+// Something that happens once: a stream reaches a point, or the host says so.
+// Events, waits between streams and held streams are all made of it.
+class Signal {
+ public:
+  bool fired() const { return fired_; }
+  // When it fired.
+  Clock::time_point time() const { return time_; }
+
+ private:
+  friend class Scheduler;
+
+  Stream* source_ = nullptr;  // Null if the host fires it.
+  uint64_t sequence_ = 0;
+  Clock::time_point time_;
+  std::atomic<bool> fired_ = false;
+};
+
+}  // namespace cardless::sim
+
+#endif  // CARDLESS_SIM_STREAM_H_

@@ -1,0 +1,48 @@
+#ifndef CARDLESS_SIM_THREAD_POOL_H_
+#define CARDLESS_SIM_THREAD_POOL_H_
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+
+namespace cardless::sim {
+
+// The threads that help with the one launch that is running. They start when
+// first needed, and sleep soon after their last task.
+class ThreadPool {
+ public:
+  ThreadPool() = default;
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool();
+
+  // Runs task(0) to task(count - 1) on at most `threads` threads, the caller
+  // among them. Called from within a task, it uses that task's thread alone.
+  void ParallelFor(int threads, int64_t count,
+                   absl::FunctionRef<void(int64_t)> task);
+
+ private:
+  struct Job;
+
+  void Help(int helper, uint64_t seen_epoch);
+  void AwaitEpochAfter(uint64_t seen_epoch, bool spin);
+  void Announce();
+
+  std::atomic<uint64_t> epoch_ = 0;  // Advances with each job, and at the end.
+  std::atomic<Job*> job_ = nullptr;
+  std::atomic<int> inside_job_ = 0;
+  std::atomic<int> sleepers_ = 0;
+  std::atomic<bool> stopping_ = false;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::vector<std::thread> helpers_;
+};
+
+}  // namespace cardless::sim
+
+#endif  // CARDLESS_SIM_THREAD_POOL_H_
