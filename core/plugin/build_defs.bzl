@@ -1,0 +1,60 @@
+"""Compiling one source for each ISA, and linking that into a plugin."""
+
+# In this order the linker meets the lowest ISA's copy of an inline function
+# from the standard library first, and keeps it.
+ISA_FLAGS = {
+    "baseline": ["-march=x86-64"],
+    "avx2": ["-march=x86-64-v3"],
+    "avx512": ["-march=x86-64-v4"],
+}
+
+def cc_library_per_isa(name, copts = [], **kwargs):
+    """Defines NAME_ISA for each ISA.
+
+    Args:
+      name: the prefix of the libraries' names.
+      copts: flags beside the ISA's.
+      **kwargs: passed to cc_library.
+
+    Returns:
+      The libraries' labels, in link order.
+    """
+    tags = kwargs.pop("tags", [])
+    for isa, flags in ISA_FLAGS.items():
+        native.cc_library(
+            name = "%s_%s" % (name, isa),
+            copts = copts + flags,
+            tags = tags + ([] if isa == "avx2" or "no-tidy" in tags else ["no-tidy"]),
+            **kwargs
+        )
+    return [":%s_%s" % (name, isa) for isa in ISA_FLAGS]
+
+def cardless_plugin(name, src, deps = [], tags = [], **kwargs):
+    """Defines NAME.so, an operator's shared object.
+
+    Args:
+      name: the file's name, less the extension.
+      src: its one source file.
+      deps: header-only libraries beside the SDK.
+      tags: for the libraries that compile `src`.
+      **kwargs: passed to each rule.
+    """
+    builds = cc_library_per_isa(
+        name = name,
+        srcs = [src],
+        deps = deps + ["//core/plugin:sdk"],
+        linkstatic = True,
+        alwayslink = True,
+        tags = tags,
+        **kwargs
+    )
+    native.cc_binary(
+        name = name + ".so",
+        linkshared = True,
+        linkopts = [
+            "-Wl,--no-undefined,--as-needed",
+            "-Wl,--version-script=$(location //core/plugin:exports.lds)",
+        ],
+        deps = ["//core/plugin:entry", "//core/plugin:exports.lds"] + builds,
+        **kwargs
+    )

@@ -1,0 +1,143 @@
+// What a plan works with: its arguments, and the call that it serves.
+
+#ifndef CARDLESS_CORE_PLUGIN_CALL_H_
+#define CARDLESS_CORE_PLUGIN_CALL_H_
+
+#include <cstdint>
+#include <type_traits>
+
+#include "core/plugin/abi.h"
+#include "core/plugin/dtype.h"
+#include "core/plugin/host.h"
+#include "core/plugin/shape.h"
+#include "core/plugin/target.h"
+#include "core/plugin/tensor.h"
+
+namespace cardless {
+inline namespace CARDLESS_ISA {
+
+// A tensor, a number or nothing: a Scalar, or an input of a formula.
+class Value {
+ public:
+  // NOLINTBEGIN(google-explicit-constructor): as in `{self, other, 1}`.
+  Value(CardlessValue abi) : abi_(abi) {}
+  Value(Tensor tensor)
+      : abi_{.tag = tensor ? kCardlessTensor : kCardlessNone,
+             .tensor = tensor.abi()} {}
+  template <typename Number>
+    requires std::is_arithmetic_v<Number>
+  Value(Number number) : abi_(Boxed<Number>(number).abi()) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  CardlessValue abi() const { return abi_; }
+  bool is_none() const { return abi_.tag == kCardlessNone; }
+  Value Or(Value otherwise) const { return is_none() ? otherwise : *this; }
+
+  // A tensor's dtype, or the widest of a number's kind.
+  Dtype dtype() const {
+    if (abi_.tag == kCardlessTensor) return abi_.tensor->dtype;
+    if (abi_.tag == kCardlessBoolean) return kCardlessBool;
+    return abi_.tag == kCardlessReal ? kCardlessF64 : kCardlessI64;
+  }
+
+  double number() const {
+    return abi_.tag == kCardlessReal ? abi_.real
+                                     : static_cast<double>(abi_.integer);
+  }
+
+ private:
+  CardlessValue abi_;
+};
+
+// Each method that fails ends the plan, with a Python exception for the caller.
+class Call {
+ public:
+  explicit Call(CardlessCall* abi) : abi_(abi) {}
+  CardlessCall* abi() const { return abi_; }
+
+  // The message is made of strings, numbers, dtypes and Shapes.
+  [[noreturn]] void Fail(CardlessError error, const auto&... message) const {
+    Report(host->fail, abi_, error, message...);
+    throw PlanFailed();
+  }
+
+  void Check(bool condition, const auto&... message) const {
+    if (!condition) Fail(kCardlessRuntimeError, message...);
+  }
+
+  void CheckSameDtype(Layout a, Layout b) const {
+    Check(a.dtype() == b.dtype(), "expected tensors of the same dtype, but got ",
+          a.dtype(), " and ", b.dtype());
+  }
+
+  void CheckShape(const char* name, Layout tensor, const Shape& shape) const {
+    Check(tensor.sizes() == shape, "expected ", name, " of shape ", shape,
+          ", but got ", tensor.sizes());
+  }
+
+  void CheckDtype(DtypeSet accepted, Dtype dtype) const {
+    Check(Contains(accepted, dtype), "not implemented for ", dtype);
+  }
+
+  // Leaves the call to PyTorch's CPU kernel.
+  [[noreturn]] void Decline(const auto&... reason) const {
+    Fail(kCardlessDeclined, reason...);
+  }
+
+  // Calls `body.template operator()<T>()` with the C++ type of `dtype`.
+  template <DtypeSet kAccepted>
+  void Dispatch(Dtype dtype, auto body) const {
+    CheckDtype(kAccepted, dtype);
+    VisitDtype<kAccepted>(dtype, body);
+  }
+
+  // A user's `dim`, counted from the front. Rank 0 has dimension 0 too.
+  int WrapDim(int64_t dim, int rank) const {
+    const int count = rank == 0 ? 1 : rank;
+    if (dim < -count || dim >= count) {
+      Fail(kCardlessIndexError,
+           "Dimension out of range (expected to be in range of [", -count, ", ",
+           count - 1, "], but got ", dim, ")");
+    }
+    return static_cast<int>(dim < 0 ? dim + count : dim);
+  }
+
+  // The caller's tensor for a result, by `out=` or in place; else absent.
+  Tensor Destination(int result = 0) const {
+    return {abi_, host->destination(abi_, result)};
+  }
+
+  // Uninitialised memory for a result. Empty `strides` mean contiguous.
+  Tensor Result(int result, Dtype dtype, const Shape& sizes,
+                const Shape& strides = {}) const {
+    return {abi_, Checked(host->allocate(
+                      abi_, result, dtype, sizes.size(), sizes.begin(),
+                      strides.size() == 0 ? nullptr : strides.begin()))};
+  }
+
+  Tensor Temporary(Dtype dtype, const Shape& sizes,
+                   const Shape& strides = {}) const {
+    return Result(-1, dtype, sizes, strides);
+  }
+
+  // Broadcasts and casts. Returns `to`.
+  Tensor Copy(Tensor to, Tensor from) const {
+    Checked(host->copy(abi_, to.abi(), from.abi()));
+    return to;
+  }
+
+  // Waits for the stream, and reads a size that a launch has counted.
+  int64_t ReadCount(Tensor count, int64_t upper_bound) const {
+    int64_t value = 0;
+    Checked(host->read_count(abi_, count.abi(), upper_bound, &value));
+    return value;
+  }
+
+ private:
+  CardlessCall* abi_;
+};
+
+}  // namespace CARDLESS_ISA
+}  // namespace cardless
+
+#endif  // CARDLESS_CORE_PLUGIN_CALL_H_

@@ -1,0 +1,151 @@
+// CARDLESS_EXPORT: from a C++ struct to an operator of the ABI.
+//
+//   struct Mm {
+//     static constexpr auto kOp = "aten::mm";
+//     static Tensor Plan(Call call, Tensor self, Tensor mat2);
+//   };
+//   CARDLESS_EXPORT(Mm);
+//
+// After the Call, Plan takes the schema's arguments, each as a Tensor (absent
+// for None), Value, bool, int64_t, double, Dtype, Shape (empty for None), List
+// or std::optional. It returns a Tensor, or a std::array of Tensors or Values.
+
+#ifndef CARDLESS_CORE_PLUGIN_EXPORT_H_
+#define CARDLESS_CORE_PLUGIN_EXPORT_H_
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <type_traits>
+#include <utility>
+
+#include "core/plugin/abi.h"
+#include "core/plugin/call.h"
+#include "core/plugin/dtype.h"
+#include "core/plugin/host.h"
+#include "core/plugin/shape.h"
+#include "core/plugin/target.h"
+#include "core/plugin/tensor.h"
+
+namespace cardless {
+inline namespace CARDLESS_ISA {
+
+template <typename T>
+T Unbox(Call call, CardlessValue value);
+
+// A list argument of any length, such as `Tensor[]`.
+template <typename T>
+class List {
+ public:
+  List(Call call, CardlessValue list) : call_(call), list_(list) {}
+
+  int size() const { return list_.count; }
+  T operator[](int i) const { return Unbox<T>(call_, list_.items[i]); }
+
+ private:
+  Call call_;
+  CardlessValue list_;
+};
+
+template <typename T>
+T Unbox(Call call, CardlessValue value) {
+  const auto expect = [&](auto... tags) {
+    call.Check(((value.tag == tags) || ...),
+               "the plugin's Plan does not match the operator's schema");
+  };
+  if constexpr (std::is_same_v<T, Value>) {
+    return value;
+  } else if constexpr (std::is_same_v<T, Tensor>) {
+    expect(kCardlessTensor, kCardlessNone);
+    return {call.abi(), value.tag == kCardlessNone ? nullptr : value.tensor};
+  } else if constexpr (std::is_same_v<T, double>) {
+    expect(kCardlessReal, kCardlessInteger, kCardlessBoolean);
+    return Value(value).number();
+  } else if constexpr (std::is_integral_v<T> || std::is_same_v<T, Dtype>) {
+    expect(kCardlessInteger, kCardlessBoolean, kCardlessDtype);
+    return static_cast<T>(value.integer);
+  } else if constexpr (std::is_same_v<T, Shape>) {
+    expect(kCardlessList, kCardlessNone);
+    call.Check(value.count <= kCardlessMaxRank, "a list of ", value.count,
+               " integers is too long");
+    Shape shape;
+    for (int i = 0; i < value.count; ++i) {
+      shape.push_back(Unbox<int64_t>(call, value.items[i]));
+    }
+    return shape;
+  } else if constexpr (requires(T optional) { optional.has_value(); }) {
+    if (value.tag == kCardlessNone) return std::nullopt;
+    return Unbox<typename T::value_type>(call, value);
+  } else {
+    expect(kCardlessList);
+    return {call, value};
+  }
+}
+
+template <typename Result, typename... Parameters>
+Result CallPlan(Result (*plan)(Call, Parameters...), Call call,
+                const CardlessValue* arguments, int32_t count) {
+  call.Check(count == sizeof...(Parameters), "the plugin's Plan takes ",
+             int{sizeof...(Parameters)}, " arguments, but the schema has ",
+             count);
+  return [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
+    return plan(call, Unbox<std::decay_t<Parameters>>(call,
+                                                      arguments[kIndex])...);
+  }(std::index_sequence_for<Parameters...>());
+}
+
+template <typename Op>
+void PlanOp(CardlessCall* abi, const CardlessValue* arguments, int32_t count) {
+  const Call call(abi);
+  try {
+    // An array stays itself here, and one result becomes an array.
+    const std::array results{[&] {
+      if constexpr (requires { &Op::Plan; }) {
+        return CallPlan(&Op::Plan, call, arguments, count);
+      } else {
+        return Op::template DefaultPlan<Op>(call, arguments, count);
+      }
+    }()};
+    CardlessValue values[results.size()];
+    for (size_t i = 0; i < results.size(); ++i) {
+      values[i] = Value(results[i]).abi();
+    }
+    host->set_results(abi, values, results.size());
+  } catch (const PlanFailed&) {  // NOLINT(bugprone-empty-catch): the host knows.
+  }
+}
+
+template <typename Op>
+inline constexpr CardlessOp kExported = {sizeof(CardlessOp), Op::kOp,
+                                         PlanOp<Op>};
+
+// All constant: code that ran at load would run on CPUs without this ISA.
+template <typename... Ops>
+const CardlessPlugin* Export(const CardlessHost* table) {
+  static constexpr const CardlessOp* kOps[] = {&kExported<Ops>...};
+  static constexpr CardlessPlugin kPlugin = {
+      sizeof(CardlessPlugin), kCardlessAbiVersion, sizeof...(Ops), kOps};
+  host = table;
+  return &kPlugin;
+}
+
+}  // namespace CARDLESS_ISA
+}  // namespace cardless
+
+// The build compiles a plugin once for each ISA, and entry.cc picks one.
+#ifndef CARDLESS_ENTRY
+#define CARDLESS_PASTE(a, b) a##b
+#define CARDLESS_ENTRY_FOR(isa) CARDLESS_PASTE(cardless_plugin_, isa)
+#define CARDLESS_ENTRY CARDLESS_ENTRY_FOR(CARDLESS_ISA)
+#endif
+
+// Once in a plugin, outside the unnamed namespace that holds its structs. It
+// takes one struct for each set of overloads with alike arguments.
+#define CARDLESS_EXPORT(...)                                                  \
+  extern "C" const CardlessPlugin* CARDLESS_ENTRY(const CardlessHost* table) { \
+    return ::cardless::Export<__VA_ARGS__>(table);                            \
+  }                                                                           \
+  static_assert(true, "A semicolon follows.")
+
+#endif  // CARDLESS_CORE_PLUGIN_EXPORT_H_

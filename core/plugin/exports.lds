@@ -1,0 +1,4 @@
+{
+  global: cardless_plugin;
+  local: *;
+};

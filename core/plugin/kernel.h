@@ -1,0 +1,131 @@
+// Kernels in ordinary C++, for work that is no formula. They have one path for
+// both compile modes.
+//
+//   Launch(call, [k](Run run, View<T> out, View<const T> self) { ... },
+//          Writes(out), Reads(self));
+
+#ifndef CARDLESS_CORE_PLUGIN_KERNEL_H_
+#define CARDLESS_CORE_PLUGIN_KERNEL_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+
+#include "core/plugin/abi.h"
+#include "core/plugin/call.h"    // IWYU pragma: export
+#include "core/plugin/export.h"  // IWYU pragma: export
+#include "core/plugin/target.h"
+
+namespace cardless {
+inline namespace CARDLESS_ISA {
+
+// Evenly spaced elements.
+template <typename T>
+struct Row {
+  T& operator[](int64_t i) const { return data[i * stride]; }
+
+  T* data;
+  int64_t stride;
+};
+
+// A tensor as a kernel sees it.
+template <typename T>
+class View : public Layout {
+ public:
+  // NOLINTNEXTLINE(google-explicit-constructor): for the kernel's parameters.
+  View(const CardlessTensor* abi) : Layout(abi) {}
+
+  T* data() const { return static_cast<T*>(abi()->data); }
+
+  // Where slice `index` starts, counting along the first `dims` dimensions.
+  T* Slice(int64_t index, int dims) const {
+    T* start = data();
+    for (int dim = dims - 1; dim > 0; --dim) {
+      start += index % size(dim) * stride(dim);
+      index /= size(dim);
+    }
+    return dims == 0 ? start : start + index * stride(0);
+  }
+
+  // The rows run along the last dimension.
+  int64_t rows() const { return sizes().First(rank() - 1).Product(); }
+  Row<T> row(int64_t index) const {
+    return {Slice(index, rank() - 1), stride(-1)};
+  }
+};
+
+class Run {
+ public:
+  explicit Run(CardlessRun* abi) : abi_(abi) {}
+
+  // Calls `body(begin, end)` on ranges that cover [0, count), on several
+  // threads. `cost` is about how many elements one index touches.
+  template <typename Body>
+  void ForRanges(int64_t count, int64_t cost, Body body) const {
+    const auto invoke = [](void* context, int64_t begin, int64_t end) {
+      (*static_cast<Body*>(context))(begin, end);
+    };
+    host->parallel_for(abi_, count, cost, invoke, &body);
+  }
+
+  void ForEach(int64_t count, int64_t cost, auto body) const {
+    ForRanges(count, cost, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) body(i);
+    });
+  }
+
+  // Uninitialised, and valid until the range or kernel that asked ends.
+  template <typename T>
+  T* Scratch(int64_t count) const {
+    return static_cast<T*>(host->scratch(abi_, count * sizeof(T)));
+  }
+
+  // The error surfaces at the next wait. The kernel has to return by itself.
+  void Fail(CardlessError error, const auto&... message) const {
+    Report(host->fail_run, abi_, error, message...);
+  }
+
+ private:
+  CardlessRun* abi_;
+};
+
+struct Use {
+  Tensor tensor;
+  CardlessAccess access;
+};
+inline Use Reads(Tensor tensor) { return {tensor, kCardlessRead}; }
+inline Use Writes(Tensor tensor) { return {tensor, kCardlessWrite}; }
+inline Use Updates(Tensor tensor) { return {tensor, kCardlessReadWrite}; }
+
+// Queues `kernel`, which gets a Run and a View for each use. An absent tensor
+// gives an absent View. It runs after the plan, so it may capture numbers and
+// Shapes by value, but no reference and no Tensor.
+template <typename Kernel, typename... Uses>
+void Launch(Call call, Kernel kernel, Uses... uses) {
+  static_assert(std::is_trivially_copyable_v<Kernel>);
+  const CardlessTensor* const tensors[] = {uses.tensor.abi()...};
+  const CardlessAccess accesses[] = {uses.access...};
+  const CardlessLaunch launch = {
+      .struct_size = sizeof launch,
+      .kernel =
+          [](CardlessRun* run, const void* closure,
+             const CardlessTensor* const* views) {
+            [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
+              (*static_cast<const Kernel*>(closure))(Run(run),
+                                                     views[kIndex]...);
+            }(std::index_sequence_for<Uses...>());
+          },
+      .closure = &kernel,
+      .closure_bytes = sizeof kernel,
+      .tensor_count = sizeof...(uses),
+      .tensors = tensors,
+      .accesses = accesses,
+  };
+  Checked(host->launch(call.abi(), &launch));
+}
+
+}  // namespace CARDLESS_ISA
+}  // namespace cardless
+
+#endif  // CARDLESS_CORE_PLUGIN_KERNEL_H_

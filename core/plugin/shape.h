@@ -1,0 +1,70 @@
+#ifndef CARDLESS_CORE_PLUGIN_SHAPE_H_
+#define CARDLESS_CORE_PLUGIN_SHAPE_H_
+
+#include <cstdint>
+#include <initializer_list>
+
+#include "core/plugin/abi.h"
+#include "core/plugin/target.h"
+
+namespace cardless {
+inline namespace CARDLESS_ISA {
+
+// Sizes, strides or any other short list of integers, on the stack. A negative
+// index counts from the end.
+class Shape {
+ public:
+  // Room for the few dimensions that a plan adds. The host refuses a tensor of
+  // more than kCardlessMaxRank, and a longer list is refused as an argument.
+  static constexpr int kCapacity = kCardlessMaxRank + 8;
+
+  // Not defaulted, which would have `Shape{}` clear the whole array.
+  Shape() {}  // NOLINT(modernize-use-equals-default)
+  Shape(const int64_t* values, int count) {
+    for (int i = 0; i < count; ++i) push_back(values[i]);
+  }
+  Shape(std::initializer_list<int64_t> values)
+      : Shape(values.begin(), static_cast<int>(values.size())) {}
+
+  static Shape Filled(int count, int64_t value) {
+    Shape shape;
+    while (shape.size() < count) shape.push_back(value);
+    return shape;
+  }
+
+  int size() const { return size_; }
+  const int64_t* begin() const { return values_; }
+  const int64_t* end() const { return values_ + size_; }
+  int64_t operator[](int i) const { return values_[i < 0 ? size_ + i : i]; }
+  int64_t& operator[](int i) { return values_[i < 0 ? size_ + i : i]; }
+  void push_back(int64_t value) { values_[size_++] = value; }
+
+  Shape First(int count) const { return {values_, count}; }
+  Shape From(int start) const { return {values_ + start, size_ - start}; }
+
+  int64_t Product() const {
+    int64_t product = 1;
+    for (const int64_t value : *this) product *= value;
+    return product;
+  }
+
+  // Concatenates.
+  friend Shape operator+(Shape a, const Shape& b) {
+    for (const int64_t value : b) a.push_back(value);
+    return a;
+  }
+
+  friend bool operator==(const Shape& a, const Shape& b) {
+    return a.size_ == b.size_ &&
+           __builtin_memcmp(a.values_, b.values_, a.size_ * sizeof a[0]) == 0;
+  }
+
+ private:
+  int size_ = 0;
+  int64_t values_[kCapacity];
+};
+
+}  // namespace CARDLESS_ISA
+}  // namespace cardless
+
+#endif  // CARDLESS_CORE_PLUGIN_SHAPE_H_

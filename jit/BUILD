@@ -1,0 +1,37 @@
+# From IR to machine code. It knows nothing of tensors or the simulator.
+
+cc_library(
+    name = "jit",
+    srcs = glob(
+        [
+            "*.cc",
+            "*.h",
+        ],
+        exclude = ["*_test.cc"],
+    ),
+    hdrs = [
+        "code.h",
+        "code_cache.h",
+        "gemm_emitter.h",
+        "program.h",
+    ],
+    defines = ["XBYAK_NO_EXCEPTION"],
+    visibility = [
+        "//core/launch:__pkg__",
+    ],
+    deps = [
+        "//core/plugin:abi",
+        "@abseil",
+        "@xbyak",
+    ],
+)
+
+cc_test(
+    name = "jit_test",
+    size = "small",
+    srcs = glob(["*_test.cc"]),
+    deps = [
+        ":jit",
+        "@googletest",
+    ],
+)

@@ -1,0 +1,33 @@
+#include "jit/code_cache.h"
+
+#include <memory>
+#include <mutex>
+#include <variant>
+
+#include "absl/status/status_macros.h"
+#include "jit/gemm_emitter.h"
+#include "jit/loop_emitter.h"
+
+namespace cardless::jit {
+
+CodeOrError CodeCache::Get(const Source& source) {
+  const std::lock_guard lock(mutex_);
+  if (const auto found = entries_.find(source); found != entries_.end()) {
+    entries_.splice(entries_.end(), entries_, found);
+    return found->second;
+  }
+
+  ABSL_ASSIGN_OR_RETURN(
+      std::shared_ptr<const Code> code,
+      std::visit([&](const auto& kind) { return Compile(kind, isa_); }, source));
+  ++compiles_;
+  entries_.emplace(source, code);
+  bytes_ += code->mapped_bytes();
+  while (bytes_ > capacity_bytes_) {
+    bytes_ -= entries_.front().second->mapped_bytes();
+    entries_.pop_front();
+  }
+  return code;
+}
+
+}  // namespace cardless::jit

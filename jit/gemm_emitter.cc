@@ -1,0 +1,188 @@
+#include "jit/gemm_emitter.h"
+
+#include <cstddef>
+#include <memory>
+
+#include "jit/assembler.h"
+
+namespace cardless::jit {
+namespace {
+
+namespace x86 = Xbyak::util;
+using Extent = Assembler::Extent;
+using x86::ptr;
+using Xbyak::Label;
+using Xbyak::Reg64;
+using Xbyak::RegExp;
+using Xbyak::Xmm;
+
+constexpr Reg64 kArguments = x86::rdi;
+constexpr Reg64 kDepthLeft = x86::rsi;
+constexpr Reg64 kB = x86::rdx;
+
+// Addressing reaches three rows from one base.
+struct Rows {
+  RegExp operator[](int row) const {
+    const Reg64& base = row < 3 ? first : fourth;
+    return row % 3 == 0 ? RegExp(base) : base + stride * (row % 3);
+  }
+
+  Reg64 first;
+  Reg64 fourth;
+  Reg64 stride;
+};
+constexpr Rows kA = {x86::r8, x86::r9, x86::r10};
+constexpr Rows kC = {x86::r11, x86::rbx, x86::r12};
+// The rows that the caller will most likely pass next.
+constexpr Rows kNextA = {x86::r13, x86::r14, kA.stride};
+
+constexpr int kCacheLine = 64;
+
+class GemmEmitter {
+ public:
+  GemmEmitter(const GemmTile& tile, CardlessIsa isa)
+      : tile_(tile),
+        element_bytes_(SizeOf(tile.type)),
+        panel_bytes_(GemmPanelBytes(isa)),
+        assembler_(Assembler::For(isa, element_bytes_)),
+        x_(*assembler_),
+        vector_bytes_(x_.lanes() * element_bytes_),
+        vectors_((tile.columns + x_.lanes() - 1) / x_.lanes()) {}
+
+  CodeOrError Emit() {
+    x_.Enter(0);
+    Prepare();
+    // Each iteration of the first loop takes one cache line of each row of A.
+    Multiply(kCacheLine / element_bytes_);
+    Multiply(1);
+    WriteTile();
+    return x_.Finish();
+  }
+
+ private:
+  static Xbyak::Address Field(size_t offset) { return ptr[kArguments + offset]; }
+
+  Xmm Sum(int row, int vector) const {
+    return x_.Vector(row * vectors_ + vector, tile_.type);
+  }
+  Xmm B(int vector) const { return Sum(tile_.rows, vector); }
+  Xmm A(int row) const { return B(vectors_ + row % 2); }
+
+  void ForEachSum(auto body) {
+    for (int row = 0; row < tile_.rows; ++row) {
+      for (int vector = 0; vector < vectors_; ++vector) body(row, vector);
+    }
+  }
+
+  void SetFourthRow(const Rows& rows) {
+    x_.lea(rows.fourth, ptr[rows[2]]);
+    x_.add(rows.fourth, rows.stride);
+  }
+
+  void Prepare() {
+    x_.mov(kA.first, Field(offsetof(GemmArguments, a)));
+    x_.mov(kA.stride, Field(offsetof(GemmArguments, a_stride)));
+    x_.mov(kB, Field(offsetof(GemmArguments, b)));
+    x_.mov(kC.first, Field(offsetof(GemmArguments, c)));
+    x_.mov(kC.stride, Field(offsetof(GemmArguments, c_stride)));
+    x_.mov(kDepthLeft, Field(offsetof(GemmArguments, depth)));
+    SetFourthRow(kA);
+    SetFourthRow(kC);
+    x_.imul(kNextA.first, kA.stride, kGemmRows);
+    x_.add(kNextA.first, kA.first);
+    SetFourthRow(kNextA);
+
+    const int row_bytes = tile_.columns * element_bytes_;
+    for (int row = 0; row < tile_.rows; ++row) {
+      for (int at = 0; at < row_bytes - 1; at += kCacheLine) {
+        x_.prefetcht0(ptr[kC[row] + at]);
+      }
+      x_.prefetcht0(ptr[kC[row] + (row_bytes - 1)]);
+    }
+    ForEachSum([&](int row, int vector) {
+      const Xmm sum = Sum(row, vector);
+      x_.vxorps(sum, sum, sum);
+    });
+  }
+
+  // A loop that takes `steps` of the depth at a time, while that many are left.
+  void Multiply(int steps) {
+    Label top;
+    Label test;
+    x_.jmp(test);
+    x_.align(kCacheLine);
+    x_.L(top);
+    for (int step = 0; step < steps; ++step) {
+      OuterProduct(step);
+      if (steps > kGemmRows && step < kGemmRows) {
+        x_.prefetcht1(ptr[kNextA[step]]);
+      }
+    }
+    for (const Reg64& rows : {kA.first, kA.fourth, kNextA.first, kNextA.fourth}) {
+      x_.add(rows, steps * element_bytes_);
+    }
+    x_.add(kB, steps * panel_bytes_);
+    x_.sub(kDepthLeft, steps);
+    x_.L(test);
+    x_.cmp(kDepthLeft, steps);
+    x_.jge(top);
+  }
+
+  void OuterProduct(int step) {
+    for (int vector = 0; vector < vectors_; ++vector) {
+      x_.vmovaps(B(vector),
+                 ptr[kB + (step * panel_bytes_ + vector * vector_bytes_)]);
+    }
+    ForEachSum([&](int row, int vector) {
+      if (vector == 0) {
+        x_.Broadcast(A(row), tile_.type, kA[row] + step * element_bytes_);
+      }
+      const Xmm sum = Sum(row, vector);
+      x_.Compute({kCardlessFma, tile_.type}, tile_.type, sum, A(row), B(vector),
+                 sum);
+    });
+  }
+
+  void WriteTile() {
+    const int tail_lanes = tile_.columns % x_.lanes();
+    const auto extent = [&](int vector) {
+      return tail_lanes != 0 && vector == vectors_ - 1 ? Extent::kTail
+                                                       : Extent::kWhole;
+    };
+    if (tail_lanes != 0) {
+      x_.mov(kDepthLeft, tail_lanes);
+      x_.SetTail(kDepthLeft);
+    }
+
+    Label store;
+    x_.cmp(x86::byte[kArguments + offsetof(GemmArguments, accumulate)], 0);
+    x_.je(store);
+    ForEachSum([&](int row, int vector) {
+      const Xmm sum = Sum(row, vector);
+      x_.Load(B(0), tile_.type, kC[row] + vector * vector_bytes_,
+              extent(vector));
+      x_.Compute({kCardlessAdd, tile_.type}, tile_.type, sum, sum, B(0));
+    });
+    x_.L(store);
+    ForEachSum([&](int row, int vector) {
+      x_.Store(kC[row] + vector * vector_bytes_, tile_.type, Sum(row, vector),
+               extent(vector));
+    });
+  }
+
+  const GemmTile tile_;
+  const int element_bytes_;
+  const int panel_bytes_;
+  const std::unique_ptr<Assembler> assembler_;
+  Assembler& x_;
+  const int vector_bytes_;
+  const int vectors_;
+};
+
+}  // namespace
+
+CodeOrError Compile(const GemmTile& tile, CardlessIsa isa) {
+  return GemmEmitter(tile, isa).Emit();
+}
+
+}  // namespace cardless::jit

@@ -1,0 +1,328 @@
+#include "jit/loop_emitter.h"
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "jit/assembler.h"
+#include "jit/register_allocator.h"
+#include "jit/schedule.h"
+
+namespace cardless::jit {
+namespace {
+
+namespace x86 = Xbyak::util;
+using Extent = Assembler::Extent;
+using x86::ptr;
+using Xbyak::Label;
+using Xbyak::Reg64;
+using Xbyak::RegExp;
+using Xbyak::Xmm;
+
+// The three arguments, then the emitter's own registers.
+constexpr Reg64 kCursors = x86::rdi;
+constexpr Reg64 kRowsLeft = x86::rsi;
+constexpr Reg64 kColumns = x86::rdx;
+constexpr Reg64 kColumn = x86::rcx;
+constexpr Reg64 kAddress = x86::r8;
+constexpr Reg64 kLane = x86::r9;
+constexpr Reg64 kTailLanes = x86::r10;
+constexpr Reg64 kRowPointers[] = {x86::r11, x86::rbx, x86::r12,
+                                  x86::r13, x86::r14, x86::r15};
+
+// Enough independent chains to hide the latency of an addition.
+constexpr int kFoldVectors = 4;
+// Vector registers that stand in for the spilled arguments of one instruction.
+constexpr int kSpillRegisters = 3;
+
+int WidestType(const Program& program) {
+  int bytes = 4;
+  for (const Instruction& instruction : program.code) {
+    bytes = std::max(bytes, SizeOf(instruction.type));
+  }
+  return bytes;
+}
+
+class LoopEmitter {
+ public:
+  LoopEmitter(const Program& program, CardlessIsa isa)
+      : program_(program),
+        assembler_(Assembler::For(isa, WidestType(program))),
+        x_(*assembler_),
+        registers_(x_.stable_registers() - kSpillRegisters),
+        row_pointers_(program.operands.size()) {
+    // A broadcast operand is read once in a row, so its pointer can wait.
+    const auto* next = std::begin(kRowPointers);
+    for (size_t i = 0; i < row_pointers_.size(); ++i) {
+      if (program.operands[i].pattern != Pattern::kBroadcast &&
+          next != std::end(kRowPointers)) {
+        row_pointers_[i] = *next++;
+      }
+    }
+  }
+
+  CodeOrError Emit() {
+    IsFold(program_) ? EmitFold() : EmitMap();
+    return x_.Finish();
+  }
+
+ private:
+  struct Loop {
+    Schedule schedule;
+    Allocation allocation;
+    int vectors;
+  };
+
+  Loop Plan(int vectors) const {
+    Schedule schedule = MakeSchedule(program_, vectors);
+    Allocation allocation = AllocateRegisters(schedule, registers_);
+    return {std::move(schedule), std::move(allocation), vectors};
+  }
+
+  // ---- The frame: staged lanes, spills, the row count, the row pointers ----
+
+  void Enter(int stack_slots) {
+    scalars_ = (1 + stack_slots) * kCardlessVectorBytes;
+    x_.Enter(scalars_ + 8 * (1 + static_cast<int>(row_pointers_.size())));
+  }
+  static RegExp Staging() { return Assembler::Frame(); }
+  static Xbyak::Address Spill(Location location) {
+    return ptr[Assembler::Frame() + (1 + location.index) * kCardlessVectorBytes];
+  }
+  Xbyak::Address RowCount() const { return ptr[Assembler::Frame() + scalars_]; }
+  Xbyak::Address RowPointerSlot(size_t operand) const {
+    return ptr[Assembler::Frame() + scalars_ + 8 * (1 + operand)];
+  }
+  static Xbyak::Address Field(size_t operand, size_t offset) {
+    return ptr[kCursors + operand * sizeof(Cursor) + offset];
+  }
+
+  // ---- Loops ----
+
+  // for each row { invariants; for each vector { body } }
+  void EmitMap() {
+    const Loop loop = Plan(1);
+    const int begin = loop.schedule.loop_begin;
+    const int end = loop.schedule.loop_end;
+    Enter(loop.allocation.stack_slots);
+    SetTail();
+    ForEachRow([&] {
+      EmitSteps(loop, 0, begin, Extent::kWhole);
+      x_.xor_(kColumn, kColumn);
+      ForEachWhole(1, [&] { EmitSteps(loop, begin, end, Extent::kWhole); });
+      IfTail([&] { EmitSteps(loop, begin, end, Extent::kTail); });
+    });
+  }
+
+  // for each few vectors { load states; for each row { body }; store states }
+  void EmitFold() {
+    const Loop wide = Plan(kFoldVectors);
+    const Loop narrow = Plan(1);
+    Enter(std::max(wide.allocation.stack_slots, narrow.allocation.stack_slots));
+    SetTail();
+    x_.mov(RowCount(), kRowsLeft);
+    x_.xor_(kColumn, kColumn);
+    ForEachWhole(wide.vectors, [&] { FoldRows(wide, Extent::kWhole); });
+    ForEachWhole(narrow.vectors, [&] { FoldRows(narrow, Extent::kWhole); });
+    IfTail([&] { FoldRows(narrow, Extent::kTail); });
+  }
+
+  void FoldRows(const Loop& loop, Extent extent) {
+    const Schedule& schedule = loop.schedule;
+    x_.mov(kRowsLeft, RowCount());
+    ForEachRow(
+        [&] {
+          EmitSteps(loop, schedule.loop_begin, schedule.loop_end, extent);
+          for (const auto [state, next] : schedule.carries) {
+            const Xmm value = Fetch(loop, next, 0);
+            const Location location = loop.allocation.locations[state];
+            location.spilled ? x_.vmovaps(Spill(location), value)
+                             : x_.vmovaps(Register(loop, state, 0), value);
+          }
+        },
+        [&] { EmitSteps(loop, 0, schedule.loop_begin, extent); });
+    EmitSteps(loop, schedule.loop_end, static_cast<int>(schedule.steps.size()),
+              extent);
+  }
+
+  // `before` runs once, with the pointers at the first row.
+  void ForEachRow(absl::FunctionRef<void()> body,
+                  absl::FunctionRef<void()> before = [] {}) {
+    for (size_t i = 0; i < row_pointers_.size(); ++i) {
+      x_.mov(row_pointers_[i].value_or(x86::rax),
+             Field(i, offsetof(Cursor, data)));
+      if (!row_pointers_[i]) x_.mov(RowPointerSlot(i), x86::rax);
+    }
+    before();
+    Label top;
+    x_.L(top);
+    body();
+    for (size_t i = 0; i < row_pointers_.size(); ++i) {
+      if (program_.operands[i].pattern == Pattern::kCarried) continue;
+      const Xbyak::Address row_stride = Field(i, offsetof(Cursor, row_stride));
+      if (const std::optional<Reg64>& pointer = row_pointers_[i]) {
+        x_.add(*pointer, row_stride);
+      } else {
+        x_.mov(x86::rax, row_stride);
+        x_.add(RowPointerSlot(i), x86::rax);
+      }
+    }
+    x_.dec(kRowsLeft);
+    x_.jnz(top);
+  }
+
+  // Leaves kColumns at the end of the whole vectors.
+  void SetTail() {
+    x_.mov(kTailLanes, kColumns);
+    x_.and_(kTailLanes, x_.lanes() - 1);
+    x_.sub(kColumns, kTailLanes);
+    x_.SetTail(kTailLanes);
+  }
+
+  void ForEachWhole(int vectors, absl::FunctionRef<void()> body) {
+    const int step = vectors * x_.lanes();
+    Label top;
+    Label test;
+    x_.jmp(test);
+    x_.align(32);
+    x_.L(top);
+    body();
+    x_.add(kColumn, step);
+    x_.L(test);
+    x_.lea(x86::rax, ptr[kColumn + step]);
+    x_.cmp(x86::rax, kColumns);
+    x_.jle(top);
+  }
+
+  void IfTail(absl::FunctionRef<void()> body) {
+    Label done;
+    x_.test(kTailLanes, kTailLanes);
+    x_.jz(done);
+    body();
+    x_.L(done);
+  }
+
+  // ---- Steps ----
+
+  // The value's own register or, if it is spilled, a stand-in.
+  Xmm Register(const Loop& loop, Value value, int stand_in) const {
+    const Location location = loop.allocation.locations[value];
+    return x_.Vector(location.spilled ? registers_ + stand_in : location.index,
+                     loop.schedule.steps[value].instruction.type);
+  }
+
+  Xmm Fetch(const Loop& loop, Value value, int stand_in) {
+    if (value == kNoValue) return Xmm();
+    const Xmm vector = Register(loop, value, stand_in);
+    const Location location = loop.allocation.locations[value];
+    if (location.spilled) x_.vmovaps(vector, Spill(location));
+    return vector;
+  }
+
+  void EmitSteps(const Loop& loop, int begin, int end, Extent extent) {
+    for (Value value = begin; value < end; ++value) {
+      const auto& [instruction, vector] = loop.schedule.steps[value];
+      const auto [a, b, c] = instruction.arguments;
+      const std::array arguments = {Fetch(loop, a, 0), Fetch(loop, b, 1),
+                                    Fetch(loop, c, 2)};
+      const Xmm result = Register(loop, value, 0);
+      if (instruction.opcode == kCardlessStore) {
+        Store(instruction.immediate, vector, arguments[0], extent);
+      } else if (instruction.opcode == kCardlessLoad) {
+        Load(instruction.immediate, vector, result, extent);
+      } else if (instruction.opcode == kCardlessConstant) {
+        x_.Constant(result, instruction.type, instruction.immediate);
+      } else {
+        x_.Compute(instruction, loop.schedule.steps[a].instruction.type, result,
+                   arguments[0], arguments[1], arguments[2]);
+      }
+      const Location location = loop.allocation.locations[value];
+      if (location.spilled) x_.vmovaps(Spill(location), result);
+    }
+  }
+
+  // ---- Memory ----
+
+  Reg64 RowPointer(size_t operand) {
+    if (!row_pointers_[operand]) x_.mov(kAddress, RowPointerSlot(operand));
+    return row_pointers_[operand].value_or(kAddress);
+  }
+
+  RegExp Contiguous(size_t operand, int vector) {
+    const int bytes = SizeOf(program_.operands[operand].dtype);
+    return RowPointer(operand) + kColumn * bytes + vector * x_.lanes() * bytes;
+  }
+
+  bool NeedsStaging(size_t operand, Extent extent) const {
+    const auto [dtype, pattern] = program_.operands[operand];
+    return pattern == Pattern::kStrided ||
+           (extent == Extent::kTail && !x_.HasTailFor(dtype));
+  }
+
+  void Load(size_t operand, int vector, const Xmm& to, Extent extent) {
+    const auto [dtype, pattern] = program_.operands[operand];
+    if (pattern == Pattern::kBroadcast) {
+      x_.Broadcast(to, dtype, RowPointer(operand));
+    } else if (NeedsStaging(operand, extent)) {
+      MoveLanes(operand, vector, extent, kCardlessLoad);
+      x_.Load(to, dtype, Staging(), Extent::kWhole);
+    } else {
+      x_.Load(to, dtype, Contiguous(operand, vector), extent);
+    }
+  }
+
+  void Store(size_t operand, int vector, const Xmm& from, Extent extent) {
+    const Dtype dtype = program_.operands[operand].dtype;
+    if (NeedsStaging(operand, extent)) {
+      x_.Store(Staging(), dtype, from, Extent::kWhole);
+      MoveLanes(operand, vector, extent, kCardlessStore);
+    } else {
+      x_.Store(Contiguous(operand, vector), dtype, from, extent);
+    }
+  }
+
+  // One element at a time, between the operand and the staging slot.
+  void MoveLanes(size_t operand, int vector, Extent extent,
+                 CardlessOpcode direction) {
+    const int bytes = SizeOf(program_.operands[operand].dtype);
+    const Xbyak::Address stride = Field(operand, offsetof(Cursor, stride));
+    x_.lea(x86::rax, ptr[kColumn + vector * x_.lanes()]);
+    x_.imul(x86::rax, stride);
+    x_.lea(kAddress, ptr[RowPointer(operand) + x86::rax]);
+
+    Xbyak::Address from = ptr[kAddress];
+    Xbyak::Address to = ptr[Staging() + kLane * bytes];
+    if (direction == kCardlessStore) std::swap(from, to);
+    const Xbyak::Reg element = x86::rax.changeBit(8 * bytes);
+    Label top;
+    x_.xor_(kLane, kLane);
+    x_.L(top);
+    x_.mov(element, from);
+    x_.mov(to, element);
+    x_.add(kAddress, stride);
+    x_.inc(kLane);
+    extent == Extent::kTail ? x_.cmp(kLane, kTailLanes)
+                            : x_.cmp(kLane, x_.lanes());
+    x_.jb(top);
+  }
+
+  const Program& program_;
+  const std::unique_ptr<Assembler> assembler_;
+  Assembler& x_;
+  const int registers_;
+  std::vector<std::optional<Reg64>> row_pointers_;  // Else in the frame.
+  int scalars_ = 0;  // Where they start in the frame.
+};
+
+}  // namespace
+
+CodeOrError Compile(const Program& program, CardlessIsa isa) {
+  return LoopEmitter(program, isa).Emit();
+}
+
+}  // namespace cardless::jit

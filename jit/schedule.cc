@@ -1,0 +1,117 @@
+#include "jit/schedule.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+namespace cardless::jit {
+namespace {
+
+enum class Place : uint8_t {
+  kDead,
+  kInvariant,  // Before the loop, once for all vectors.
+  kState,      // Before the loop, once for each vector.
+  kBody,
+};
+
+std::vector<Place> PlaceInstructions(const Program& program) {
+  const auto count = static_cast<Value>(program.code.size());
+  std::vector<Place> places(count, Place::kDead);
+  for (Value i = count - 1; i >= 0; --i) {
+    if (program.code[i].opcode == kCardlessStore) places[i] = Place::kBody;
+    if (places[i] == Place::kDead) continue;
+    for (const Value argument : program.code[i].arguments) {
+      if (argument != kNoValue) places[argument] = Place::kBody;
+    }
+  }
+
+  const bool is_fold = IsFold(program);
+  const auto is_invariant = [&](Value value) {
+    return value == kNoValue || places[value] == Place::kInvariant;
+  };
+  for (Value i = 0; i < count; ++i) {
+    const Instruction& instruction = program.code[i];
+    if (places[i] == Place::kDead || instruction.opcode == kCardlessStore) {
+      continue;
+    }
+    if (instruction.opcode == kCardlessLoad) {
+      const Pattern pattern = program.operands[instruction.immediate].pattern;
+      if (pattern == Pattern::kCarried) places[i] = Place::kState;
+      if (pattern == Pattern::kBroadcast && !is_fold) {
+        places[i] = Place::kInvariant;
+      }
+    } else if (std::ranges::all_of(instruction.arguments, is_invariant)) {
+      places[i] = Place::kInvariant;
+    }
+  }
+  return places;
+}
+
+}  // namespace
+
+bool IsFold(const Program& program) {
+  return std::ranges::count(program.operands, Pattern::kCarried,
+                            &Operand::pattern) > 0;
+}
+
+Schedule MakeSchedule(const Program& program, int vectors) {
+  const std::vector<Place> places = PlaceInstructions(program);
+  const auto count = static_cast<Value>(program.code.size());
+  Schedule schedule;
+  const auto append = [&](const Instruction& instruction, int vector) {
+    schedule.steps.push_back({instruction, vector});
+    return static_cast<Value>(schedule.steps.size()) - 1;
+  };
+  // For each vector, the step of each of the program's values.
+  std::vector<std::vector<Value>> steps(vectors, std::vector<Value>(count));
+  const auto renamed = [&](Value value, int vector) {
+    Instruction instruction = program.code[value];
+    for (Value& argument : instruction.arguments) {
+      if (argument != kNoValue) argument = steps[vector][argument];
+    }
+    return instruction;
+  };
+
+  // For each vector, the step that loads each carried operand.
+  std::vector<std::vector<Value>> states(
+      vectors, std::vector<Value>(program.operands.size(), kNoValue));
+  for (Value i = 0; i < count; ++i) {
+    for (int vector = 0; vector < vectors; ++vector) {
+      if (places[i] == Place::kState) {
+        steps[vector][i] = states[vector][program.code[i].immediate] =
+            append(program.code[i], vector);
+      } else if (places[i] == Place::kInvariant) {
+        steps[vector][i] = vector == 0 ? append(renamed(i, 0), 0) : steps[0][i];
+      }
+    }
+  }
+
+  schedule.loop_begin = static_cast<int>(schedule.steps.size());
+  std::vector<Schedule::Step> final_stores;
+  for (int vector = 0; vector < vectors; ++vector) {
+    for (Value i = 0; i < count; ++i) {
+      if (places[i] != Place::kBody) continue;
+      Instruction instruction = renamed(i, vector);
+      if (instruction.opcode != kCardlessStore ||
+          states[vector][instruction.immediate] == kNoValue) {
+        steps[vector][i] = append(instruction, vector);
+        continue;
+      }
+      Value& stored = instruction.arguments[0];
+      if (stored < schedule.loop_begin) {
+        // It may be another state, which its own carry would overwrite first.
+        stored = append(
+            {kCardlessBitcast, instruction.type, instruction.arguments}, vector);
+      }
+      schedule.carries.push_back({states[vector][instruction.immediate], stored});
+      stored = schedule.carries.back().state;
+      final_stores.push_back({instruction, vector});
+    }
+  }
+  schedule.loop_end = static_cast<int>(schedule.steps.size());
+  schedule.steps.insert(schedule.steps.end(), final_stores.begin(),
+                        final_stores.end());
+  return schedule;
+}
+
+}  // namespace cardless::jit
