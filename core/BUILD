@@ -3,7 +3,6 @@ package_group(
     packages = [
         "//core/aten",
         "//core/launch",
-        "//core/registry",
         "//core/runtime",
     ],
 )

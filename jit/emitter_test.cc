@@ -287,7 +287,7 @@ class EmitterTest : public testing::TestWithParam<CardlessIsa> {
     constexpr int64_t kSize = sizeof(T);
     const GemmArguments arguments = {
         a.bytes().data(), a_stride * kSize, b.bytes().data(), c.bytes().data(),
-        c_stride * kSize, depth,            accumulate};
+        c_stride * kSize, depth, columns, accumulate};
     code->template As<GemmFunction>()(&arguments);
     EXPECT_TRUE(std::ranges::equal(c.As<T>(), expected))
         << rows << " x " << columns << " x " << depth;

@@ -40,6 +40,7 @@ struct GemmArguments {
   std::byte* c;        // rows x columns, each row contiguous.
   int64_t c_stride;
   int64_t depth;
+  int columns;  // For precompiled kernels; generated ones have it built in.
   bool accumulate;
 };
 

@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string_view>
 
 #include "absl/container/inlined_vector.h"
@@ -65,11 +66,18 @@ class Kernel {
   virtual bool generated() const { return false; }
 };
 
+// Where a launch's random numbers are in a generator's sequence.
+struct Philox {
+  uint64_t seed = 0;
+  uint64_t offset = 0;
+};
+
 struct Launch {
   std::string_view op;                   // Has to outlive the launch.
   std::shared_ptr<const Kernel> kernel;  // Null if the launch only orders.
   Operands operands;
   int threads = 1;
+  std::optional<Philox> philox;
 
   // The stream parks before this launch until `awaits` has fired.
   std::shared_ptr<Signal> awaits;

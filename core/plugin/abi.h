@@ -56,7 +56,7 @@ typedef struct CardlessTensor {
 } CardlessTensor;
 
 typedef enum CardlessTag {
-  kCardlessNone,  // Also an undefined tensor.
+  kCardlessNone,  // Also an undefined tensor, and a generator.
   kCardlessTensor,
   kCardlessBoolean,  // In `integer`.
   kCardlessInteger,
@@ -193,6 +193,8 @@ typedef struct CardlessLaunch {
   int32_t tensor_count;
   const CardlessTensor* const* tensors;
   const CardlessAccess* accesses;
+  // Reserves random numbers, from the call's generator or the device's own.
+  bool is_random;
 } CardlessLaunch;
 
 // ---- The two tables ----
@@ -247,6 +249,10 @@ typedef struct CardlessHost {
   // Host memory, aligned for vectors, that is valid until the kernel or the
   // `body` that asked returns. It does not count as device memory.
   void* (*scratch)(CardlessRun* run, int64_t bytes);
+  // Words [first, first + count) of the sequence that the launch reserved. The
+  // sequence is as long as an index can count.
+  void (*random_bits)(CardlessRun* run, int64_t first, int64_t count,
+                      uint32_t* words);
   // As `fail`, from any thread. The error surfaces at the next wait.
   void (*fail_run)(CardlessRun* run, CardlessError error,
                    const CardlessValue* parts, int32_t count);
@@ -270,7 +276,8 @@ typedef struct CardlessPlugin {
   const CardlessOp* const* ops;
 } CardlessPlugin;
 
-// The one symbol that a plugin exports. Both tables last for the process.
+// The one symbol that a plugin exports. Both tables last for the process. It is
+// called again if the ISA changes, before any plan.
 typedef const CardlessPlugin* (*CardlessEntry)(const CardlessHost* host);
 #define CARDLESS_ENTRY_SYMBOL "cardless_plugin"
 

@@ -23,17 +23,18 @@ def cc_library_per_isa(name, copts = [], **kwargs):
     for isa, flags in ISA_FLAGS.items():
         native.cc_library(
             name = "%s_%s" % (name, isa),
-            copts = copts + flags,
+            copts = copts + flags + ["-fvect-cost-model=dynamic"],
             tags = tags + ([] if isa == "avx2" or "no-tidy" in tags else ["no-tidy"]),
             **kwargs
         )
     return [":%s_%s" % (name, isa) for isa in ISA_FLAGS]
 
-def cardless_plugin(name, src, deps = [], tags = [], **kwargs):
-    """Defines NAME.so, an operator's shared object.
+def cardless_plugin(name, file, src, deps = [], tags = [], **kwargs):
+    """Defines an operator's shared object.
 
     Args:
-      name: the file's name, less the extension.
+      name: the prefix of its libraries' names.
+      file: its own name, which ends in .so.
       src: its one source file.
       deps: header-only libraries beside the SDK.
       tags: for the libraries that compile `src`.
@@ -49,7 +50,7 @@ def cardless_plugin(name, src, deps = [], tags = [], **kwargs):
         **kwargs
     )
     native.cc_binary(
-        name = name + ".so",
+        name = file,
         linkshared = True,
         linkopts = [
             "-Wl,--no-undefined,--as-needed",

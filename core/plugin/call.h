@@ -115,6 +115,21 @@ class Call {
                       strides.size() == 0 ? nullptr : strides.begin()))};
   }
 
+  // Dense, with the shape of `like` and its order of dimensions in memory.
+  Tensor ResultLike(int result, Dtype dtype, Layout like) const {
+    Shape strides = Shape::Filled(like.rank(), 1);
+    for (int dim = 0; dim < like.rank(); ++dim) {
+      if (like.stride(dim) == 0) return Result(result, dtype, like.sizes());
+      for (int other = 0; other < like.rank(); ++other) {
+        const int64_t gap = like.stride(dim) - like.stride(other);
+        if (gap > 0 || (gap == 0 && other > dim)) {
+          strides[dim] *= like.size(other);
+        }
+      }
+    }
+    return Result(result, dtype, like.sizes(), strides);
+  }
+
   Tensor Temporary(Dtype dtype, const Shape& sizes,
                    const Shape& strides = {}) const {
     return Result(-1, dtype, sizes, strides);
@@ -124,6 +139,24 @@ class Call {
   Tensor Copy(Tensor to, Tensor from) const {
     Checked(host->copy(abi_, to.abi(), from.abi()));
     return to;
+  }
+
+  // `tensor` itself if it is absent or has that dtype.
+  Tensor Cast(Tensor tensor, Dtype dtype) const {
+    if (!tensor || tensor.dtype() == dtype) return tensor;
+    return Copy(Temporary(dtype, tensor.sizes()), tensor);
+  }
+
+  // The elements in one dimension: a view if they are contiguous, else a copy.
+  Tensor Flatten(Tensor tensor) const {
+    int64_t count = 1;
+    for (int dim = tensor.rank() - 1; dim >= 0; count *= tensor.size(dim--)) {
+      if (tensor.size(dim) > 1 && tensor.stride(dim) != count) {
+        tensor = Copy(Temporary(tensor.dtype(), tensor.sizes()), tensor);
+        break;
+      }
+    }
+    return tensor.Strided({tensor.numel()}, {1});
   }
 
   // Waits for the stream, and reads a size that a launch has counted.

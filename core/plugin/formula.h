@@ -24,7 +24,7 @@ class Formula {
   using Inputs = std::make_index_sequence<kInputs>;
 
   template <typename V, size_t... kIndex>
-  static auto Evaluate(auto input, std::index_sequence<kIndex...>) {
+  static auto Evaluate([[maybe_unused]] auto input, std::index_sequence<kIndex...>) {
     // An array stays itself here, and one value becomes an array.
     return std::array{
         Function::template Evaluate<V>(V::Wrap(input(kIndex))...)};

@@ -81,6 +81,11 @@ class Run {
     return static_cast<T*>(host->scratch(abi_, count * sizeof(T)));
   }
 
+  // For a kernel from LaunchRandom(): words of its own endless sequence.
+  void RandomBits(int64_t first, int64_t count, uint32_t* words) const {
+    host->random_bits(abi_, first, count, words);
+  }
+
   // The error surfaces at the next wait. The kernel has to return by itself.
   void Fail(CardlessError error, const auto&... message) const {
     Report(host->fail_run, abi_, error, message...);
@@ -101,7 +106,7 @@ inline Use Updates(Tensor tensor) { return {tensor, kCardlessReadWrite}; }
 // Queues `kernel`, which gets a Run and a View for each use. An absent tensor
 // gives an absent View. It runs after the plan, so it may capture numbers and
 // Shapes by value, but no reference and no Tensor.
-template <typename Kernel, typename... Uses>
+template <bool kIsRandom = false, typename Kernel, typename... Uses>
 void Launch(Call call, Kernel kernel, Uses... uses) {
   static_assert(std::is_trivially_copyable_v<Kernel>);
   const CardlessTensor* const tensors[] = {uses.tensor.abi()...};
@@ -121,8 +126,14 @@ void Launch(Call call, Kernel kernel, Uses... uses) {
       .tensor_count = sizeof...(uses),
       .tensors = tensors,
       .accesses = accesses,
+      .is_random = kIsRandom,
   };
   Checked(host->launch(call.abi(), &launch));
+}
+
+// The same, and advances the call's generator.
+void LaunchRandom(Call call, auto kernel, auto... uses) {
+  Launch</*kIsRandom=*/true>(call, kernel, uses...);
 }
 
 }  // namespace CARDLESS_ISA

@@ -36,6 +36,16 @@ class Layout {
   const CardlessTensor* abi_;
 };
 
+// The shape that both broadcast to, if there is one. Expand() finds out.
+inline Shape BroadcastShape(Layout a, Layout b) {
+  if (a.rank() < b.rank()) return BroadcastShape(b, a);
+  Shape shape = a.sizes();
+  for (int dim = -b.rank(); dim < 0; ++dim) {
+    if (shape[dim] == 1) shape[dim] = b.size(dim);
+  }
+  return shape;
+}
+
 // A tensor as a plan sees it: a handle, with views but no data.
 class Tensor : public Layout {
  public:

@@ -1,0 +1,78 @@
+#include "core/aten/arguments.h"
+
+#include <ATen/core/Tensor.h>
+
+#include <cstddef>
+#include <optional>
+#include <string>
+
+#include "core/aten/device.h"
+
+namespace cardless::aten {
+namespace {
+
+// PyTorch lets these few stay on the host: the indices of `x[...]`, and the
+// lengths of sequences.
+bool MayBeOnHost(const c10::Argument& argument, const c10::IValue& value) {
+  const std::string& name = argument.name();
+  return (name == "indices" && value.isList()) || name.ends_with("lengths") ||
+         name == "batch_sizes" || name == "scalars";
+}
+
+}  // namespace
+
+void ThrowDeviceMismatch(c10::Device first, c10::Device second) {
+  TORCH_CHECK(false,
+              "Expected all tensors to be on the same device, but found at "
+              "least two devices, ",
+              first, " and ", second, "!");
+}
+
+c10::Device CommonDevice(const c10::FunctionSchema& schema,
+                         c10::ArrayRef<c10::IValue> arguments) {
+  std::optional<c10::Device> common;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const auto visit = [&](const c10::IValue& value) {
+      if (!value.isTensor() || !value.toTensor().defined()) return;
+      const at::Tensor& tensor = value.toTensor();
+      const c10::Argument& argument = schema.arguments()[i];
+      if (tensor.is_cpu() && ((tensor.dim() == 0 && !IsWritten(argument)) ||
+                              MayBeOnHost(argument, arguments[i]))) {
+        return;
+      }
+      if (common && *common != tensor.device()) {
+        ThrowDeviceMismatch(*common, tensor.device());
+      }
+      common = tensor.device();
+    };
+    if (arguments[i].isList()) {
+      for (const c10::IValue& item : arguments[i].toListRef()) visit(item);
+    } else {
+      visit(arguments[i]);
+    }
+  }
+  if (common && IsOurs(*common)) return *common;
+
+  // A factory names its device.
+  for (const c10::IValue& argument : arguments) {
+    if (argument.isDevice() && IsOurs(argument.toDevice())) {
+      return {kDeviceType, ResolveDevice(argument.toDevice().index())};
+    }
+  }
+  const c10::Device current(kDeviceType, CurrentDevice());
+  if (common) ThrowDeviceMismatch(*common, current);
+  return current;
+}
+
+std::optional<size_t> DestinationOf(const c10::FunctionSchema& schema,
+                                    size_t result) {
+  const c10::Argument& returned = schema.returns()[result];
+  if (!IsWritten(returned)) return std::nullopt;
+  for (size_t i = 0; i < schema.arguments().size(); ++i) {
+    const c10::AliasInfo* alias = schema.arguments()[i].alias_info();
+    if (alias != nullptr && *alias == *returned.alias_info()) return i;
+  }
+  return std::nullopt;
+}
+
+}  // namespace cardless::aten

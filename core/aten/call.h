@@ -1,0 +1,116 @@
+// The host's side of a plan: the state behind the ABI's CardlessCall.
+
+#ifndef CARDLESS_CORE_ATEN_CALL_H_
+#define CARDLESS_CORE_ATEN_CALL_H_
+
+#include <ATen/core/Generator.h>
+#include <ATen/core/Tensor.h>
+#include <ATen/core/ivalue.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <forward_list>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "core/launch/compiler.h"
+#include "core/plugin/abi.h"
+#include "sim/launch.h"
+#include "sim/stream.h"
+
+namespace cardless::aten {
+
+// One overload of an operator, as the dispatcher calls it.
+struct Form {
+  struct Destination {
+    size_t argument;
+    bool is_out;  // Else it is in place, and so keeps its shape.
+  };
+
+  std::string name;  // Such as "aten::add_".
+  // For each result, the argument that has to receive it.
+  std::vector<std::optional<Destination>> destinations;
+};
+
+// Unwinds to the dispatch, which falls back.
+struct Declined {
+  std::string reason;
+};
+
+}  // namespace cardless::aten
+
+// The services throw. The host's table catches, and leaves the exception here.
+struct CardlessCall {
+ public:
+  using Form = cardless::aten::Form;
+
+  // `device` is the current one.
+  CardlessCall(const Form& form, c10::ArrayRef<c10::IValue> arguments,
+               c10::Device device);
+
+  // An argument as the ABI has it, valid for the call. Throws Declined for one
+  // that the ABI cannot express.
+  CardlessValue Box(const c10::IValue& value, bool is_dtype = false);
+
+  const CardlessTensor* Destination(int32_t result);
+  const CardlessTensor* Allocate(int32_t result, CardlessDtype dtype,
+                                 int32_t rank, const int64_t* sizes,
+                                 const int64_t* strides);
+  const CardlessTensor* View(const CardlessTensor* base, int32_t rank,
+                             const int64_t* sizes, const int64_t* strides,
+                             int64_t offset);
+  void SetResults(const CardlessValue* values, int32_t count);
+  void Copy(const CardlessTensor* to, const CardlessTensor* from);
+  void Map(const CardlessMap* map);
+  void Reduce(const CardlessReduce* reduce);
+  void Contract(const CardlessContract* contract);
+  void Launch(const CardlessLaunch* request);
+  void ReadCount(const CardlessTensor* count, int64_t upper_bound, int64_t* value);
+
+  const std::string& name() const { return form_.name; }
+
+  absl::InlinedVector<c10::IValue, 3> results;
+  std::exception_ptr error;
+  bool ran_generated_code = false;
+
+ private:
+  struct Handle : CardlessTensor {
+    c10::MaybeOwned<at::Tensor> tensor;
+  };
+
+  const CardlessTensor* Wrap(c10::MaybeOwned<at::Tensor> tensor);
+  const CardlessTensor* Adopt(at::TensorBase tensor);
+  static const at::Tensor& Unwrap(const CardlessTensor* handle);
+  // Throws for a CPU scalar, which only Map() can capture.
+  const at::Tensor& OnDevice(const CardlessTensor* handle) const;
+  static c10::IValue Unbox(const CardlessValue& value);
+
+  const at::Tensor* DestinationTensor(size_t result) const;
+  bool IsOut(const at::Tensor& tensor) const;
+  bool OverlapsAnotherArgument(size_t argument) const;
+  void PrepareDestination(size_t result, at::IntArrayRef sizes,
+                          at::ScalarType dtype) const;
+  void CheckAccepted(const CardlessFormula& formula, at::ScalarType type) const;
+  void Submit(cardless::sim::Launch&& launch);
+
+  const Form& form_;
+  const c10::ArrayRef<c10::IValue> arguments_;
+  const c10::Device device_;
+  cardless::sim::Stream& stream_;
+  cardless::launch::Compiler& compiler_;
+  at::Generator generator_;
+
+  // Most calls fit the array, and so allocate nothing.
+  std::array<Handle, 4> handles_;
+  size_t handle_count_ = 0;
+  std::forward_list<Handle> more_handles_;
+  std::forward_list<std::vector<CardlessValue>> lists_;
+};
+
+#endif  // CARDLESS_CORE_ATEN_CALL_H_

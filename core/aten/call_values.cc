@@ -1,0 +1,222 @@
+// CardlessCall: the arguments, temporaries and results of a plan.
+
+#include <ATen/native/Resize.h>
+#include <ATen/ops/as_strided_native.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+#include "core/aten/arguments.h"
+#include "core/aten/call.h"
+#include "core/aten/device.h"
+#include "core/aten/operand.h"
+#include "core/aten/tensor_ops.h"
+#include "core/aten/transfer.h"
+
+namespace aten = cardless::aten;
+
+namespace {
+
+CardlessDtype DtypeOrDecline(at::ScalarType type) {
+  if (const auto dtype = aten::ToDtype(type)) return *dtype;
+  throw aten::Declined{c10::str("plugins do not take ", type)};
+}
+
+at::IntArrayRef Dimensions(const int64_t* values, int32_t rank) {
+  TORCH_CHECK(rank >= 0 && rank <= kCardlessMaxRank, "a tensor of ", rank,
+              " dimensions is more than the ", +kCardlessMaxRank, " allowed");
+  return {values, values == nullptr ? 0 : static_cast<size_t>(rank)};
+}
+
+}  // namespace
+
+CardlessCall::CardlessCall(const Form& form, c10::ArrayRef<c10::IValue> arguments,
+                           c10::Device device)
+    : form_(form),
+      arguments_(arguments),
+      device_(device),
+      stream_(aten::CurrentStream(device.index())),
+      compiler_(aten::Runtime().compiler(aten::Runtime().compile_mode())) {}
+
+const CardlessTensor* CardlessCall::Wrap(c10::MaybeOwned<at::Tensor> tensor) {
+  Handle& handle = handle_count_ < handles_.size() ? handles_[handle_count_++]
+                                                   : more_handles_.emplace_front();
+  const at::IntArrayRef sizes =
+      Dimensions(tensor->sizes().data(), static_cast<int32_t>(tensor->dim()));
+  handle = {{.struct_size = sizeof(CardlessTensor),
+             .dtype = DtypeOrDecline(tensor->scalar_type()),
+             .rank = static_cast<int32_t>(sizes.size()),
+             .sizes = sizes.data(),
+             .strides = tensor->strides().data()},
+            std::move(tensor)};
+  return &handle;
+}
+
+const CardlessTensor* CardlessCall::Adopt(at::TensorBase tensor) {
+  return Wrap(c10::MaybeOwned<at::Tensor>::owned(at::Tensor(std::move(tensor))));
+}
+
+const at::Tensor& CardlessCall::Unwrap(const CardlessTensor* handle) {
+  TORCH_CHECK(handle != nullptr, "a tensor that the operator needs is None");
+  return *static_cast<const Handle*>(handle)->tensor;
+}
+
+const at::Tensor& CardlessCall::OnDevice(const CardlessTensor* handle) const {
+  const at::Tensor& tensor = Unwrap(handle);
+  if (tensor.is_cpu()) aten::ThrowDeviceMismatch(device_, tensor.device());
+  return tensor;
+}
+
+CardlessValue CardlessCall::Box(const c10::IValue& value, bool is_dtype) {
+  if (value.isTensor()) {
+    const at::Tensor& tensor = value.toTensor();
+    if (!tensor.defined()) return {};
+    // Only a few ops are handed the bit unresolved.
+    if (tensor.is_neg()) throw aten::Declined{"a tensor has the negative bit"};
+    return {.tag = kCardlessTensor,
+            .tensor = Wrap(c10::MaybeOwned<at::Tensor>::borrowed(tensor))};
+  }
+  if (value.isInt()) {
+    if (!is_dtype) return {.tag = kCardlessInteger, .integer = value.toInt()};
+    return {.tag = kCardlessDtype,
+            .integer = DtypeOrDecline(value.toScalarType())};
+  }
+  if (value.isDouble()) return {.tag = kCardlessReal, .real = value.toDouble()};
+  if (value.isBool()) return {.tag = kCardlessBoolean, .integer = value.toBool()};
+  if (value.isNone()) return {};
+  if (value.isString()) {
+    const std::string& text = value.toStringRef();
+    return {.tag = kCardlessString,
+            .count = static_cast<int32_t>(text.size()),
+            .string = text.data()};
+  }
+  if (value.isList()) {
+    std::vector<CardlessValue>& items = lists_.emplace_front();
+    for (const c10::IValue& item : value.toListRef()) items.push_back(Box(item));
+    return {.tag = kCardlessList,
+            .count = static_cast<int32_t>(items.size()),
+            .items = items.data()};
+  }
+  if (value.isGenerator()) {
+    generator_ = value.toGenerator();
+    return {};
+  }
+  throw aten::Declined{c10::str("plugins take no ", value.tagKind(), " argument")};
+}
+
+c10::IValue CardlessCall::Unbox(const CardlessValue& value) {
+  switch (value.tag) {
+    case kCardlessNone:
+      return at::Tensor();
+    case kCardlessTensor:
+      return Unwrap(value.tensor);
+    case kCardlessBoolean:
+      return value.integer != 0;
+    case kCardlessInteger:
+      return value.integer;
+    case kCardlessReal:
+      return value.real;
+    case kCardlessList: {
+      c10::List<at::Tensor> tensors;
+      for (const CardlessValue& item : std::span(value.items, value.count)) {
+        tensors.push_back(Unbox(item).toTensor());
+      }
+      return tensors;
+    }
+    default:
+      TORCH_CHECK(false, "expected a tensor, a list of tensors or a number");
+  }
+}
+
+const at::Tensor* CardlessCall::DestinationTensor(size_t result) const {
+  if (result >= form_.destinations.size()) return nullptr;
+  const auto& destination = form_.destinations[result];
+  return destination ? &arguments_[destination->argument].toTensor() : nullptr;
+}
+
+bool CardlessCall::IsOut(const at::Tensor& tensor) const {
+  return std::ranges::any_of(form_.destinations, [&](const auto& destination) {
+    return destination && destination->is_out &&
+           arguments_[destination->argument].toTensor().is_same(tensor);
+  });
+}
+
+bool CardlessCall::OverlapsAnotherArgument(size_t argument) const {
+  const auto overlaps = [&](const c10::IValue& other) {
+    return &other != &arguments_[argument] && other.isTensor() &&
+           other.toTensor().defined() &&
+           other.toTensor().is_alias_of(arguments_[argument].toTensor());
+  };
+  return std::ranges::any_of(arguments_, [&](const c10::IValue& other) {
+    return other.isList() ? std::ranges::any_of(other.toListRef(), overlaps)
+                          : overlaps(other);
+  });
+}
+
+void CardlessCall::PrepareDestination(size_t result, at::IntArrayRef sizes,
+                                      at::ScalarType dtype) const {
+  const at::Tensor& destination = *DestinationTensor(result);
+  TORCH_CHECK(destination.scalar_type() == dtype,
+              "Expected out tensor to have dtype ", dtype, ", but got ",
+              destination.scalar_type(), " instead");
+  if (IsOut(destination)) at::native::resize_output(destination, sizes);
+  TORCH_CHECK(destination.sizes() == sizes, "output with shape ",
+              destination.sizes(), " doesn't match the result's shape ", sizes);
+}
+
+const CardlessTensor* CardlessCall::Destination(int32_t result) {
+  const at::Tensor* tensor = DestinationTensor(result);
+  if (tensor == nullptr) return nullptr;
+  return Wrap(c10::MaybeOwned<at::Tensor>::borrowed(*tensor));
+}
+
+const CardlessTensor* CardlessCall::Allocate(int32_t result, CardlessDtype dtype,
+                                             int32_t rank, const int64_t* sizes,
+                                             const int64_t* strides) {
+  const at::ScalarType type = aten::ToScalarType(dtype);
+  const at::IntArrayRef shape = Dimensions(sizes, rank);
+  const at::IntArrayRef layout = Dimensions(strides, rank);
+  // If the caller's tensor will not do, SetResults() copies to it.
+  const at::Tensor* destination = DestinationTensor(result);
+  if (destination != nullptr && IsOut(*destination) &&
+      !OverlapsAnotherArgument(form_.destinations[result]->argument)) {
+    PrepareDestination(result, shape, type);
+    if (layout.empty() ? destination->is_contiguous()
+                       : destination->strides() == layout) {
+      return Destination(result);
+    }
+  }
+  return Adopt(aten::NewTensor(shape, layout, type));
+}
+
+const CardlessTensor* CardlessCall::View(const CardlessTensor* base, int32_t rank,
+                                         const int64_t* sizes,
+                                         const int64_t* strides, int64_t offset) {
+  const at::Tensor& tensor = Unwrap(base);
+  return Adopt(at::native::as_strided_tensorimpl(tensor, Dimensions(sizes, rank),
+                                                 Dimensions(strides, rank),
+                                                 tensor.storage_offset() + offset));
+}
+
+void CardlessCall::SetResults(const CardlessValue* values, int32_t count) {
+  TORCH_CHECK(count == std::ssize(form_.destinations), name(), ": the plugin gave ",
+              count, " results, but the schema has ", form_.destinations.size());
+  for (int32_t i = 0; i < count; ++i) {
+    c10::IValue& result = results.emplace_back(Unbox(values[i]));
+    const at::Tensor* destination = DestinationTensor(i);
+    if (destination == nullptr || result.toTensor().is_same(*destination)) continue;
+    if (const at::Tensor& made = result.toTensor(); made.defined()) {
+      PrepareDestination(i, made.sizes(), made.scalar_type());
+      aten::Copy(*destination, made, /*non_blocking=*/false, name());
+    }
+    result = *destination;
+  }
+}
+
+void CardlessCall::ReadCount(const CardlessTensor* count, int64_t upper_bound,
+                             int64_t* value) {
+  *value = aten::ReadScalar(OnDevice(count)).toLong();
+  TORCH_CHECK(*value >= 0 && *value <= upper_bound, name(), " counted ", *value,
+              " elements, of at most ", upper_bound);
+}

@@ -1,0 +1,115 @@
+#include "core/aten/device.h"
+
+#include <ATen/Parallel.h>
+#include <c10/util/Exception.h>
+#include <torch/csrc/autograd/graph_task.h>
+
+#include <array>
+#include <atomic>
+#include <utility>
+
+#include "core/aten/errors.h"
+#include "core/runtime/counters.h"
+
+namespace cardless::aten {
+namespace {
+
+struct ThreadState {
+  c10::DeviceIndex device = 0;
+  std::array<int, sim::Machine::kMaxDevices> streams = {};
+};
+
+thread_local ThreadState current;
+
+// PyTorch keeps the count for each thread, and an autograd thread never hears
+// of a change. So those follow the thread that last ran an op outside them.
+int ThreadCount() {
+  static std::atomic<int> latest = at::get_num_threads();
+  if (torch::autograd::get_current_graph_task_id() != -1) return latest;
+  const int threads = at::get_num_threads();
+  latest.store(threads, std::memory_order_relaxed);
+  return threads;
+}
+
+}  // namespace
+
+runtime::Runtime& Runtime() {
+  runtime::Runtime* runtime = runtime::Runtime::IfStarted();
+  return *(runtime != nullptr ? runtime : Check(runtime::Runtime::Start()));
+}
+
+c10::DeviceIndex CurrentDevice() { return current.device; }
+
+void SetCurrentDevice(c10::DeviceIndex device) {
+  current.device = ResolveDevice(device);
+}
+
+c10::DeviceIndex ResolveDevice(c10::DeviceIndex device) {
+  if (device == -1) return current.device;
+  const int count = runtime::Runtime::DeviceCount();
+  TORCH_CHECK(device >= 0 && device < count, "Invalid device id ", +device,
+              ": this machine has ", count, " ",
+              c10::get_privateuse1_backend(),
+              " devices. CARDLESS_DEVICES sets their number.");
+  return device;
+}
+
+sim::Device& SimDevice(c10::DeviceIndex device) {
+  sim::Machine& machine = Runtime().machine();
+  // The current device, too, may have been chosen before the count was fixed.
+  return machine.device(ResolveDevice(ResolveDevice(device)));
+}
+
+sim::Stream& CurrentStream(c10::DeviceIndex device) {
+  return SimDevice(device).stream(current.streams[ResolveDevice(device)]);
+}
+
+void SetCurrentStream(const sim::Stream& stream) {
+  current.streams[stream.device()] = stream.id();
+}
+
+sim::Stream& SimStream(const c10::Stream& stream) {
+  TORCH_CHECK(IsOurs(stream.device()) && stream.id() >= 0 &&
+                  stream.id() < sim::Device::kStreams,
+              "There is no ", stream, " on the simulated card.");
+  return SimDevice(stream.device_index()).stream(static_cast<int>(stream.id()));
+}
+
+c10::Stream TorchStream(const sim::Stream& stream) {
+  const c10::Device device(kDeviceType,
+                           static_cast<c10::DeviceIndex>(stream.device()));
+  return c10::Stream(c10::Stream::UNSAFE, device, stream.id());
+}
+
+void Submit(sim::Stream& stream, sim::Launch&& launch) {
+  launch.threads = ThreadCount();
+  Check(Runtime().scheduler().Submit(stream, std::move(launch)));
+}
+
+void RunNow(sim::Stream& stream, sim::Launch&& launch) {
+  launch.threads = ThreadCount();
+  runtime::CountSync();
+  Check(Runtime().scheduler().RunNow(stream, std::move(launch)));
+}
+
+void WaitForStream(sim::Stream& waiter, sim::Stream& other) {
+  sim::Scheduler& scheduler = Runtime().scheduler();
+  scheduler.Await(waiter, scheduler.Record(other));
+}
+
+void SynchronizeStream(sim::Stream& stream) {
+  runtime::CountSync();
+  Check(Runtime().scheduler().Synchronize(stream));
+}
+
+void SynchronizeSignal(const sim::Signal& signal) {
+  runtime::CountSync();
+  Check(Runtime().scheduler().Synchronize(signal));
+}
+
+void SynchronizeDevice(c10::DeviceIndex device) {
+  runtime::CountSync();
+  Check(Runtime().scheduler().SynchronizeDevice(ResolveDevice(device)));
+}
+
+}  // namespace cardless::aten

@@ -1,0 +1,49 @@
+// Each thread's current device and streams, and the waits for them.
+
+#ifndef CARDLESS_CORE_ATEN_DEVICE_H_
+#define CARDLESS_CORE_ATEN_DEVICE_H_
+
+#include <c10/core/Device.h>
+#include <c10/core/Stream.h>
+
+#include "core/runtime/runtime.h"
+#include "sim/launch.h"
+#include "sim/machine.h"
+#include "sim/stream.h"
+
+namespace cardless::aten {
+
+inline constexpr c10::DeviceType kDeviceType = c10::DeviceType::PrivateUse1;
+
+inline bool IsOurs(c10::Device device) { return device.type() == kDeviceType; }
+
+// Starts it if need be.
+runtime::Runtime& Runtime();
+
+c10::DeviceIndex CurrentDevice();
+void SetCurrentDevice(c10::DeviceIndex device);
+
+// Here and below, -1 is the current device, and one that does not exist throws.
+c10::DeviceIndex ResolveDevice(c10::DeviceIndex device);
+sim::Device& SimDevice(c10::DeviceIndex device);
+
+sim::Stream& CurrentStream(c10::DeviceIndex device);
+void SetCurrentStream(const sim::Stream& stream);
+sim::Stream& SimStream(const c10::Stream& stream);
+c10::Stream TorchStream(const sim::Stream& stream);
+
+// Queues `launch`, with as many threads as PyTorch is set to use.
+void Submit(sim::Stream& stream, sim::Launch&& launch);
+// The same, but waits for it.
+void RunNow(sim::Stream& stream, sim::Launch&& launch);
+
+// Later work on `waiter` starts after all that `other` holds now.
+void WaitForStream(sim::Stream& waiter, sim::Stream& other);
+
+void SynchronizeStream(sim::Stream& stream);
+void SynchronizeSignal(const sim::Signal& signal);
+void SynchronizeDevice(c10::DeviceIndex device);
+
+}  // namespace cardless::aten
+
+#endif  // CARDLESS_CORE_ATEN_DEVICE_H_

@@ -1,0 +1,117 @@
+// at::native::cpu_fallback is not used: it mixes devices silently, cannot take
+// a device's generator, and leaves the result on the host if the first argument
+// is a CPU scalar.
+
+#include "core/aten/fallback.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/core/LegacyTypeDispatch.h>
+#include <ATen/core/Tensor.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
+#include "core/aten/arguments.h"
+#include "core/aten/device.h"
+#include "core/aten/generator.h"
+#include "core/aten/transfer.h"
+#include "core/runtime/counters.h"
+
+namespace cardless::aten {
+namespace {
+
+// `value` with `convert` applied to each defined tensor in it.
+c10::IValue MapTensors(const c10::IValue& value,
+                       absl::FunctionRef<at::Tensor(const at::Tensor&)> convert) {
+  if (value.isTensor() && value.toTensor().defined()) {
+    return convert(value.toTensor());
+  }
+  if (!value.isList()) return value;
+  c10::impl::GenericList list(value.toList().elementType());
+  for (const c10::IValue& item : value.toListRef()) {
+    list.push_back(MapTensors(item, convert));
+  }
+  return list;
+}
+
+// So that the device's seed, and not the host's, decides the values.
+at::Generator HostGenerator(const c10::IValue& generator, c10::Device device) {
+  uint32_t seed = 0;
+  RandomBits(ReserveRandom(generator.isNone() ? at::Generator()
+                                              : generator.toGenerator(),
+                           device.index()),
+             0, 1, &seed);
+  return at::detail::createCPUGenerator(seed);
+}
+
+bool IsGenerator(const c10::Argument& argument) {
+  return c10::GeneratorType::get()->isSubtypeOf(*argument.type()) &&
+         argument.type()->kind() != c10::TypeKind::AnyType;
+}
+
+}  // namespace
+
+void FallBack(const c10::OperatorHandle& op, torch::jit::Stack* stack,
+              std::string_view reason) {
+  const c10::FunctionSchema& schema = op.schema();
+  const size_t count = schema.arguments().size();
+  const c10::Device device = CommonDevice(schema, torch::jit::last(*stack, count));
+  TORCH_CHECK_NOT_IMPLEMENTED(
+      !Runtime().settings().fallback_is_error, schema.operator_name(),
+      " would run on PyTorch's CPU kernel, which CARDLESS_FALLBACK=error "
+      "forbids: ",
+      reason, ".");
+  for (const c10::Argument& result : schema.returns()) {
+    TORCH_CHECK_NOT_IMPLEMENTED(
+        result.alias_info() == nullptr || IsWritten(result),
+        schema.operator_name(), " makes a view, which cardless lacks.");
+  }
+
+  const at::AutoDispatchBelowADInplaceOrView below_autograd;
+  const std::vector<c10::IValue> originals = torch::jit::pop(*stack, count);
+  // A tensor that is passed twice stays one tensor.
+  absl::flat_hash_map<const c10::TensorImpl*, at::Tensor> copies;
+  const auto host_copy = [&](const at::Tensor& tensor) {
+    const auto [copy, is_new] = copies.try_emplace(tensor.unsafeGetTensorImpl());
+    if (is_new) copy->second = tensor.cpu();
+    return copy->second;
+  };
+  for (size_t i = 0; i < count; ++i) {
+    if (originals[i].isDevice()) {
+      stack->emplace_back(c10::Device(c10::kCPU));
+    } else if (IsGenerator(schema.arguments()[i])) {
+      stack->emplace_back(HostGenerator(originals[i], device));
+    } else {
+      stack->push_back(MapTensors(originals[i], host_copy));
+    }
+  }
+
+  op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
+  ++runtime::CountersOf(schema.name()).fallback;
+
+  for (size_t i = 0; i < count; ++i) {
+    if (!IsWritten(schema.arguments()[i])) continue;
+    MapTensors(originals[i], [&](const at::Tensor& tensor) {
+      const at::Tensor result = host_copy(tensor);
+      if (!tensor.is_cpu()) Copy(tensor.resize_(result.sizes()), result);
+      return tensor;
+    });
+  }
+  const size_t results = schema.returns().size();
+  for (size_t i = 0; i < results; ++i) {
+    c10::IValue& result = torch::jit::peek(*stack, i, results);
+    const auto destination = DestinationOf(schema, i);
+    result = destination ? originals[*destination]
+                         : MapTensors(result, [&](const at::Tensor& tensor) {
+                             return tensor.to(device);
+                           });
+  }
+}
+
+}  // namespace cardless::aten

@@ -1,0 +1,117 @@
+#include "core/aten/generator.h"
+
+#include <ATen/EmptyTensor.h>
+#include <ATen/core/PhiloxRNGEngine.h>
+#include <c10/core/GeneratorImpl.h>
+
+#include <cstdint>
+#include <cstring>
+#include <mutex>
+#include <vector>
+
+#include "absl/base/no_destructor.h"
+#include "core/aten/device.h"
+
+namespace cardless::aten {
+namespace {
+
+// Philox gives four words for each counter. The offset counts words.
+constexpr int kWordsPerCounter = 4;
+
+class PhiloxGenerator final : public c10::GeneratorImpl {
+ public:
+  explicit PhiloxGenerator(c10::DeviceIndex device)
+      : GeneratorImpl({kDeviceType, device},
+                      c10::DispatchKeySet(c10::DispatchKey::PrivateUse1)) {}
+
+  void set_current_seed(uint64_t seed) override { state_ = {seed, 0}; }
+  uint64_t current_seed() const override { return state_.seed; }
+  uint64_t seed() override {
+    set_current_seed(c10::detail::getNonDeterministicRandom(true));
+    return state_.seed;
+  }
+
+  void set_offset(uint64_t offset) override {
+    TORCH_CHECK(offset % kWordsPerCounter == 0, "offset must be a multiple of 4");
+    state_.offset = offset;
+  }
+  uint64_t get_offset() const override { return state_.offset; }
+
+  c10::intrusive_ptr<c10::TensorImpl> get_state() const override {
+    const at::TensorBase bytes = at::detail::empty_cpu({sizeof state_}, at::kByte);
+    std::memcpy(bytes.mutable_data_ptr(), &state_, sizeof state_);
+    return bytes.getIntrusivePtr();
+  }
+
+  void set_state(const c10::TensorImpl& bytes) override {
+    at::detail::check_rng_state(bytes);
+    // A seed alone is a state too.
+    TORCH_CHECK(bytes.numel() == sizeof state_ || bytes.numel() == sizeof state_.seed,
+                "RNG state is wrong size: expected 16 bytes, but got ",
+                bytes.numel());
+    uint64_t words[2] = {};
+    std::memcpy(words, bytes.data(), bytes.numel());
+    set_offset(words[1]);
+    state_.seed = words[0];
+  }
+
+ private:
+  PhiloxGenerator* clone_impl() const override {
+    auto* clone = new PhiloxGenerator(device().index());
+    clone->state_ = state_;
+    return clone;
+  }
+
+  sim::Philox state_ = {c10::default_rng_seed_val, 0};
+};
+
+}  // namespace
+
+const at::Generator& DefaultGenerator(c10::DeviceIndex device) {
+  // One for every device that there may be, so that seeding starts nothing.
+  static const absl::NoDestructor<std::vector<at::Generator>> kGenerators([] {
+    std::vector<at::Generator> generators;
+    for (c10::DeviceIndex i = 0; i < sim::Machine::kMaxDevices; ++i) {
+      generators.push_back(at::make_generator<PhiloxGenerator>(i));
+      generators.back().seed();
+    }
+    return generators;
+  }());
+  TORCH_CHECK(device >= -1 && device < sim::Machine::kMaxDevices,
+              "Invalid device id ", +device);
+  return (*kGenerators)[device == -1 ? CurrentDevice() : device];
+}
+
+at::Generator NewGenerator(c10::DeviceIndex device) {
+  if (device != -1) ResolveDevice(device);
+  return at::make_generator<PhiloxGenerator>(device);
+}
+
+// Each launch has one counter of every subsequence, and its words run across the
+// subsequences. So what it reserves does not depend on its size.
+sim::Philox ReserveRandom(const at::Generator& generator,
+                          c10::DeviceIndex device) {
+  at::Generator source = generator.defined() ? generator : DefaultGenerator(device);
+  TORCH_CHECK(IsOurs(source.device()), "Expected a '", kDeviceType,
+              "' device type for generator but found '", source.device().type(),
+              "'");
+  const std::lock_guard lock(source.mutex());
+  const sim::Philox reserved = {source.current_seed(), source.get_offset()};
+  source.set_offset(reserved.offset + kWordsPerCounter);
+  return reserved;
+}
+
+void RandomBits(sim::Philox philox, int64_t first, int64_t count,
+                uint32_t* words) {
+  const int64_t end = first + count;
+  for (int64_t at = first - first % kWordsPerCounter; at < end;) {
+    at::Philox4_32 engine(philox.seed, at / kWordsPerCounter,
+                          philox.offset / kWordsPerCounter);
+    for (int i = 0; i < kWordsPerCounter; ++i, ++at) {
+      const uint32_t word = engine();
+      if (at >= first && at < end) words[at - first] = word;
+    }
+  }
+}
+
+}  // namespace cardless::aten

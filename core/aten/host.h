@@ -1,0 +1,13 @@
+#ifndef CARDLESS_CORE_ATEN_HOST_H_
+#define CARDLESS_CORE_ATEN_HOST_H_
+
+#include "core/plugin/abi.h"
+
+namespace cardless::aten {
+
+// The table of services that plugins get, for the baseline ISA.
+CardlessHost HostServices();
+
+}  // namespace cardless::aten
+
+#endif  // CARDLESS_CORE_ATEN_HOST_H_

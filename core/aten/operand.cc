@@ -1,0 +1,81 @@
+#include "core/aten/operand.h"
+
+#include <c10/util/Exception.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <optional>
+#include <type_traits>
+
+#include "core/aten/allocator.h"
+
+namespace cardless::aten {
+namespace {
+
+constexpr at::ScalarType kScalarTypes[kDtypeCount] = {
+    at::kBool, at::kByte, at::kChar,     at::kShort, at::kInt,
+    at::kLong, at::kHalf, at::kBFloat16, at::kFloat, at::kDouble};
+
+}  // namespace
+
+std::optional<Dtype> ToDtype(at::ScalarType type) {
+  for (int dtype = kDtypeCount - 1; dtype >= 0; --dtype) {
+    if (kScalarTypes[dtype] == type) return static_cast<Dtype>(dtype);
+  }
+  return std::nullopt;
+}
+
+at::ScalarType ToScalarType(Dtype dtype) {
+  TORCH_CHECK(static_cast<unsigned>(dtype) < kDtypeCount, "there is no dtype ",
+              static_cast<int>(dtype));
+  return kScalarTypes[dtype];
+}
+
+void SetMemory(sim::Operand& operand, const at::TensorBase& tensor,
+               sim::Access access) {
+  const c10::Storage& storage = tensor.storage();
+  TORCH_CHECK(storage.nbytes() > 0 || tensor.numel() == 0, "a tensor of shape ",
+              tensor.sizes(), " has no memory: its storage was resized to 0");
+  operand.access = access;
+  operand.dtype = ToDtype(tensor.scalar_type()).value_or(kCardlessU8);
+  operand.element_bytes = tensor.element_size();
+  operand.data = static_cast<std::byte*>(
+      access == sim::Access::kRead ? const_cast<void*>(tensor.const_data_ptr())
+                                   : tensor.mutable_data_ptr());
+  if (const sim::Block* block = BlockOf(storage.data_ptr())) {
+    operand.allocation = block->id();
+  }
+}
+
+sim::Operand ToOperand(const at::TensorBase& tensor, sim::Access access) {
+  sim::Operand operand;
+  SetMemory(operand, tensor, access);
+  operand.sizes.assign(tensor.sizes().begin(), tensor.sizes().end());
+  operand.strides.assign(tensor.strides().begin(), tensor.strides().end());
+  return operand;
+}
+
+sim::Operand Capture(const c10::Scalar& number, Dtype through) {
+  sim::Operand operand;
+  operand.access = sim::Access::kCaptured;
+  operand.dtype = LaneType(through);
+  operand.element_bytes = SizeOf(LaneType(through));
+  VisitDtype(through, [&]<typename T>() {
+    const T rounded = number.isFloatingPoint() ? CastElement<T>(number.toDouble())
+                                               : CastElement<T>(number.toLong());
+    const auto lane = CastElement<LaneOf<T>>(rounded);
+    std::memcpy(operand.value, &lane, sizeof lane);
+  });
+  return operand;
+}
+
+sim::Operand CaptureParameter(const c10::Scalar& number, Dtype dtype) {
+  VisitDtype(dtype, [&]<typename T>() {
+    // For the error, which is the CPU's.
+    number.to<c10::impl::ScalarTypeToCPPTypeT<kScalarTypes[kDtypeOf<T>]>>();
+  });
+  return Capture(number, IsFloat(dtype) ? LaneType(dtype) : dtype);
+}
+
+}  // namespace cardless::aten

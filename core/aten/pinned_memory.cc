@@ -1,0 +1,71 @@
+#include "core/aten/pinned_memory.h"
+
+#include <c10/core/impl/alloc_cpu.h>
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <mutex>
+
+#include "absl/base/no_destructor.h"
+#include "absl/container/btree_map.h"
+#include "core/runtime/runtime.h"
+
+namespace cardless::aten {
+namespace {
+
+class Allocator final : public c10::Allocator {
+ public:
+  static Allocator& Get() {
+    static absl::NoDestructor<Allocator> allocator;
+    return *allocator;
+  }
+
+  c10::DataPtr allocate(size_t bytes) override {
+    if (bytes == 0) return {nullptr, c10::kCPU};
+    const std::shared_ptr<void> memory(c10::alloc_cpu(bytes), c10::free_cpu);
+    const std::lock_guard lock(mutex_);
+    blocks_[static_cast<const std::byte*>(memory.get())] = {memory, bytes};
+    return {memory.get(), memory.get(), Free, c10::kCPU};
+  }
+
+  void copy_data(void* to, const void* from, size_t bytes) const override {
+    default_copy_data(to, from, bytes);
+  }
+
+  std::shared_ptr<const void> Find(const std::byte* address) {
+    if (runtime::Runtime::InForkedChild()) return nullptr;
+    const std::lock_guard lock(mutex_);
+    const auto found = blocks_.lower_bound(address);
+    if (found == blocks_.end() || address >= found->first + found->second.bytes) {
+      return nullptr;
+    }
+    return found->second.memory;
+  }
+
+ private:
+  struct Block {
+    std::shared_ptr<const void> memory;
+    size_t bytes;
+  };
+
+  static void Free(void* address) {
+    // In a forked child another thread may have held the lock.
+    if (runtime::Runtime::InForkedChild()) return;
+    const std::lock_guard lock(Get().mutex_);
+    Get().blocks_.erase(static_cast<const std::byte*>(address));
+  }
+
+  std::mutex mutex_;
+  absl::btree_map<const std::byte*, Block, std::greater<>> blocks_;
+};
+
+}  // namespace
+
+c10::Allocator& PinnedAllocator() { return Allocator::Get(); }
+
+std::shared_ptr<const void> PinnedBlockAt(const void* address) {
+  return Allocator::Get().Find(static_cast<const std::byte*>(address));
+}
+
+}  // namespace cardless::aten

@@ -1,0 +1,20 @@
+// Host memory that queued copies may use after the call has returned.
+
+#ifndef CARDLESS_CORE_ATEN_PINNED_MEMORY_H_
+#define CARDLESS_CORE_ATEN_PINNED_MEMORY_H_
+
+#include <c10/core/Allocator.h>
+
+#include <memory>
+
+namespace cardless::aten {
+
+c10::Allocator& PinnedAllocator();
+
+// The pinned block that holds `address`, or null. A launch that keeps this keeps
+// the memory, even if its tensor is gone.
+std::shared_ptr<const void> PinnedBlockAt(const void* address);
+
+}  // namespace cardless::aten
+
+#endif  // CARDLESS_CORE_ATEN_PINNED_MEMORY_H_

@@ -1,0 +1,79 @@
+#include "core/aten/registration.h"
+
+#include <ATen/detail/PrivateUse1HooksInterface.h>
+#include <torch/library.h>
+
+#include "core/aten/allocator.h"
+#include "core/aten/device.h"
+#include "core/aten/fallback.h"
+#include "core/aten/generator.h"
+#include "core/aten/pinned_memory.h"
+
+namespace cardless::aten {
+namespace {
+
+struct Hooks final : at::PrivateUse1HooksInterface {
+  bool isBuilt() const override { return true; }
+  bool isAvailable() const override { return deviceCount() > 0; }
+  void init() const override { Runtime(); }
+  bool hasPrimaryContext(c10::DeviceIndex) const override {
+    return runtime::Runtime::IfStarted() != nullptr;
+  }
+
+  c10::DeviceIndex deviceCount() const override {
+    return static_cast<c10::DeviceIndex>(runtime::Runtime::DeviceCount());
+  }
+  c10::DeviceIndex getCurrentDevice() const override { return CurrentDevice(); }
+  void setCurrentDevice(c10::DeviceIndex device) const override {
+    SetCurrentDevice(device);
+  }
+  c10::DeviceIndex exchangeDevice(c10::DeviceIndex device) const override {
+    const c10::DeviceIndex before = CurrentDevice();
+    SetCurrentDevice(device);
+    return before;
+  }
+  c10::DeviceIndex maybeExchangeDevice(c10::DeviceIndex device) const override {
+    return exchangeDevice(device);
+  }
+
+  const at::Generator& getDefaultGenerator(
+      c10::DeviceIndex device) const override {
+    return DefaultGenerator(device);
+  }
+  at::Generator getNewGenerator(c10::DeviceIndex device) const override {
+    return NewGenerator(device);
+  }
+
+  bool isPinnedPtr(const void* data) const override {
+    return PinnedBlockAt(data) != nullptr;
+  }
+  c10::Allocator* getPinnedMemoryAllocator() const override {
+    return &PinnedAllocator();
+  }
+
+  void resizePrivateUse1Bytes(const c10::Storage& storage,
+                              size_t bytes) const override {
+    ResizeStorage(storage, bytes);
+  }
+};
+
+torch::Library& NewLibrary(const char* name_space) {
+  return *new torch::Library(torch::Library::IMPL, name_space,
+                             c10::DispatchKey::PrivateUse1, __FILE__, __LINE__);
+}
+
+}  // namespace
+
+// What is registered is never destroyed: tensors may outlive static objects.
+void RegisterDevice() {
+  at::RegisterPrivateUse1HooksInterface(new Hooks);
+  RegisterGuard();
+  RegisterAllocator();
+  torch::Library& aten = NewLibrary("aten");
+  RegisterTensorOps(aten);
+  RegisterTransfers(aten);
+  NewLibrary("_").fallback(
+      torch::CppFunction::makeFromBoxedFunction<FallBackForLackOfPlugin>());
+}
+
+}  // namespace cardless::aten

@@ -1,0 +1,23 @@
+// The parts of RegisterDevice(). Nothing registers itself when the library is
+// loaded, since another backend may own the device type.
+
+#ifndef CARDLESS_CORE_ATEN_REGISTRATION_H_
+#define CARDLESS_CORE_ATEN_REGISTRATION_H_
+
+namespace torch {
+class Library;
+}  // namespace torch
+
+namespace cardless::aten {
+
+// Makes PyTorch's PrivateUse1 device the simulated card. Starts nothing.
+void RegisterDevice();
+
+void RegisterGuard();
+void RegisterAllocator();
+void RegisterTensorOps(torch::Library& aten);
+void RegisterTransfers(torch::Library& aten);
+
+}  // namespace cardless::aten
+
+#endif  // CARDLESS_CORE_ATEN_REGISTRATION_H_

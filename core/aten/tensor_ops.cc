@@ -1,0 +1,144 @@
+// The operators that make tensors and views, and so run no kernel.
+
+#include "core/aten/tensor_ops.h"
+
+#include <ATen/EmptyTensor.h>
+#include <ATen/native/Resize.h>
+#include <ATen/native/ResizeCommon.h>
+#include <ATen/ops/_reshape_alias_native.h>
+#include <ATen/ops/as_strided_native.h>
+#include <ATen/ops/is_set_to_native.h>
+#include <ATen/ops/set_native.h>
+#include <ATen/ops/unfold_native.h>
+#include <ATen/ops/view_as_complex_native.h>
+#include <ATen/ops/view_as_real_native.h>
+#include <ATen/ops/view_native.h>
+#include <c10/core/CachingDeviceAllocator.h>
+#include <c10/core/DeviceGuard.h>
+#include <torch/library.h>
+
+#include <cstdint>
+#include <optional>
+#include <utility>
+
+#include "core/aten/allocator.h"
+#include "core/aten/device.h"
+#include "core/aten/registration.h"
+
+namespace cardless::aten {
+namespace {
+
+constexpr c10::DispatchKeySet kKeys(c10::DispatchKey::PrivateUse1);
+
+void CheckOptions(std::optional<at::Layout> layout, std::optional<bool> pinned) {
+  TORCH_CHECK(c10::layout_or_default(layout) == at::kStrided,
+              "The simulated card has only strided tensors.");
+  TORCH_CHECK(!c10::pinned_memory_or_default(pinned),
+              "Only dense CPU tensors can be pinned");
+}
+
+at::Tensor Empty(at::IntArrayRef sizes, std::optional<at::ScalarType> dtype,
+                 std::optional<at::Layout> layout, std::optional<at::Device> device,
+                 std::optional<bool> pinned,
+                 std::optional<at::MemoryFormat> format) {
+  CheckOptions(layout, pinned);
+  const c10::OptionalDeviceGuard guard(device);
+  return at::detail::empty_generic(sizes, &DeviceAllocator(), kKeys,
+                                   c10::dtype_or_default(dtype), format);
+}
+
+at::Tensor EmptyStrided(at::IntArrayRef sizes, at::IntArrayRef strides,
+                        std::optional<at::ScalarType> dtype,
+                        std::optional<at::Layout> layout,
+                        std::optional<at::Device> device,
+                        std::optional<bool> pinned) {
+  CheckOptions(layout, pinned);
+  const c10::OptionalDeviceGuard guard(device);
+  return at::detail::empty_strided_generic(sizes, strides, &DeviceAllocator(),
+                                           kKeys, c10::dtype_or_default(dtype));
+}
+
+// Grows the storage first, so that running out leaves the tensor as it was.
+void SetLayout(const at::Tensor& self, at::IntArrayRef sizes,
+               at::OptionalIntArrayRef strides, int64_t offset) {
+  at::detail::check_size_nonnegative(sizes);
+  const size_t bytes =
+      strides ? at::detail::computeStorageNbytes(sizes, *strides, self.itemsize(),
+                                                 offset)
+              : at::detail::computeStorageNbytesContiguous(sizes, self.itemsize(),
+                                                           offset);
+  if (c10::multiply_integers(sizes) > 0 && bytes > self.storage().nbytes()) {
+    ResizeStorage(self.storage(), bytes);
+  }
+  c10::TensorImpl& impl = *self.unsafeGetTensorImpl();
+  strides ? impl.set_sizes_and_strides(sizes, *strides)
+          : impl.set_sizes_contiguous(sizes);
+  impl.set_storage_offset(offset);
+}
+
+const at::Tensor& Resize(const at::Tensor& self, at::IntArrayRef sizes,
+                         std::optional<at::MemoryFormat> format) {
+  TORCH_CHECK(format != at::MemoryFormat::Preserve, "Unsupported memory format",
+              at::MemoryFormat::Preserve);
+  if (self.sizes() != sizes) {
+    SetLayout(self, sizes, std::nullopt, self.storage_offset());
+  }
+  if (format) self.unsafeGetTensorImpl()->empty_tensor_restride(*format);
+  return self;
+}
+
+at::Tensor& SetStorage(at::Tensor& self, at::Storage storage, int64_t offset,
+                       at::IntArrayRef sizes, at::IntArrayRef strides) {
+  at::native::checkSetStorage(self, std::move(storage), offset, sizes, strides);
+  SetLayout(self, sizes,
+            strides.data() != nullptr ? at::OptionalIntArrayRef(strides)
+                                      : std::nullopt,
+            offset);
+  return self;
+}
+
+at::Tensor& SetEmpty(at::Tensor& self) {
+  const c10::DeviceGuard guard(self.device());
+  return SetStorage(self, NewTensor({0}, {}, self.scalar_type()).storage(), 0,
+                    {0}, {});
+}
+
+void RecordStream(at::Tensor& self, at::Stream stream) {
+  c10::getDeviceAllocator(kDeviceType)
+      ->recordStream(self.storage().data_ptr(), stream);
+}
+
+}  // namespace
+
+at::TensorBase NewTensor(at::IntArrayRef sizes, at::IntArrayRef strides,
+                         at::ScalarType dtype) {
+  if (strides.empty()) {
+    return at::detail::empty_generic(sizes, &DeviceAllocator(), kKeys, dtype,
+                                     std::nullopt);
+  }
+  return at::detail::empty_strided_generic(sizes, strides, &DeviceAllocator(),
+                                           kKeys, dtype);
+}
+
+void RegisterTensorOps(torch::Library& aten) {
+  aten.impl("empty.memory_format", TORCH_FN(Empty));
+  aten.impl("empty_strided", TORCH_FN(EmptyStrided));
+  aten.impl("resize_", TORCH_FN(Resize));
+  aten.impl("set_", TORCH_FN(SetEmpty));
+  aten.impl("set_.source_Storage_storage_offset", TORCH_FN(SetStorage));
+  aten.impl("record_stream", TORCH_FN(RecordStream));
+
+  // PyTorch's own serve any device.
+  aten.impl("set_.source_Storage",
+            static_cast<at::Tensor& (*)(at::Tensor&, at::Storage)>(at::native::set_));
+  aten.impl("set_.source_Tensor", TORCH_FN(at::native::set_tensor_));
+  aten.impl("is_set_to", TORCH_FN(at::native::is_set_to));
+  aten.impl("as_strided", TORCH_FN(at::native::as_strided_tensorimpl));
+  aten.impl("view", TORCH_FN(at::native::view));
+  aten.impl("_reshape_alias", TORCH_FN(at::native::_reshape_alias));
+  aten.impl("unfold", TORCH_FN(at::native::unfold));
+  aten.impl("view_as_real", TORCH_FN(at::native::view_as_real));
+  aten.impl("view_as_complex", TORCH_FN(at::native::view_as_complex));
+}
+
+}  // namespace cardless::aten

@@ -1,0 +1,150 @@
+#include "core/aten/transfer.h"
+
+#include <ATen/EmptyTensor.h>
+#include <ATen/ExpandUtils.h>
+#include <ATen/MemoryOverlap.h>
+#include <ATen/ops/_local_scalar_dense_native.h>
+#include <torch/library.h>
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <utility>
+
+#include "core/aten/device.h"
+#include "core/aten/operand.h"
+#include "core/aten/pinned_memory.h"
+#include "core/aten/registration.h"
+#include "core/launch/kernels.h"
+
+namespace cardless::aten {
+namespace {
+
+bool HaveSameBits(const at::Tensor& a, const at::Tensor& b) {
+  return a.scalar_type() == b.scalar_type() && a.is_conj() == b.is_conj() &&
+         a.is_neg() == b.is_neg();
+}
+
+bool CanCast(const at::Tensor& tensor) {
+  return ToDtype(tensor.scalar_type()).has_value() && !tensor.is_neg();
+}
+
+// An element of any dtype moves as integers.
+void ViewAsIntegers(sim::Operand& operand) {
+  if (operand.element_bytes > sizeof(int64_t)) {
+    const int64_t words = operand.element_bytes / sizeof(int64_t);
+    for (int64_t& stride : operand.strides) stride *= words;
+    operand.sizes.push_back(words);
+    operand.strides.push_back(1);
+    operand.element_bytes = sizeof(int64_t);
+  }
+  for (const Dtype dtype : {kCardlessU8, kCardlessI16, kCardlessI32, kCardlessI64}) {
+    if (SizeOf(dtype) == operand.element_bytes) operand.dtype = dtype;
+  }
+}
+
+sim::Launch CopyLaunch(const at::Tensor& to, const at::Tensor& from,
+                       std::string_view op) {
+  sim::Launch launch = {
+      .op = op,
+      .operands = {ToOperand(to, sim::Access::kWrite),
+                   ToOperand(*at::expand_inplace(to, from), sim::Access::kRead)}};
+  if (!ToDtype(to.scalar_type())) {
+    for (sim::Operand& operand : launch.operands) ViewAsIntegers(operand);
+  }
+  launch::PlanCopy(Runtime().compiler(launch::CompileMode::kPrecompiled), launch);
+  return launch;
+}
+
+void CopyOnDevices(const at::Tensor& to, const at::Tensor& from,
+                   std::string_view op) {
+  sim::Stream& source = CurrentStream(from.device().index());
+  sim::Stream& target = CurrentStream(to.device().index());
+  sim::Launch launch = CopyLaunch(to, from, op);
+  if (&source != &target) WaitForStream(source, target);
+  Submit(source, std::move(launch));
+  if (&source != &target) WaitForStream(target, source);
+}
+
+// A host tensor whose bits can move to or from `tensor` as they are.
+at::Tensor HostTwin(const at::Tensor& tensor, bool pinned = false) {
+  at::Tensor twin =
+      at::detail::empty_cpu(tensor.sizes(), tensor.scalar_type(), pinned);
+  twin._set_conj(tensor.is_conj());
+  twin._set_neg(tensor.is_neg());
+  return twin;
+}
+
+void CopyWithHost(const at::Tensor& to, const at::Tensor& from, bool non_blocking,
+                  std::string_view op) {
+  const bool is_upload = from.is_cpu();
+  sim::Stream& stream = CurrentStream((is_upload ? to : from).device().index());
+  std::shared_ptr<const void> pinned;
+  if (non_blocking) pinned = PinnedBlockAt((is_upload ? from : to).const_data_ptr());
+
+  if (non_blocking && is_upload && pinned == nullptr) {
+    // Pageable memory is captured at the call.
+    const at::Tensor staged = HostTwin(from, /*pinned=*/true);
+    return CopyWithHost(to, staged.copy_(from), non_blocking, op);
+  }
+  sim::Launch launch = CopyLaunch(to, from, op);
+  launch.keepalive = pinned;
+  pinned != nullptr ? Submit(stream, std::move(launch))
+                    : RunNow(stream, std::move(launch));
+}
+
+// For the casts that only PyTorch knows, such as to complex or float8.
+void CastOnHost(const at::Tensor& to, const at::Tensor& from, std::string_view op) {
+  const at::Tensor source = from.is_cpu() ? from : HostTwin(from);
+  const at::Tensor target = to.is_cpu() ? to : HostTwin(to);
+  if (!from.is_cpu()) Copy(source, from, /*non_blocking=*/false, op);
+  target.copy_(source);
+  if (!to.is_cpu()) Copy(to, target, /*non_blocking=*/false, op);
+}
+
+at::Tensor CopyFrom(const at::Tensor& from, const at::Tensor& to,
+                    bool non_blocking) {
+  Copy(to, from, non_blocking);
+  return to;
+}
+
+}  // namespace
+
+void Copy(const at::Tensor& to, const at::Tensor& from, bool non_blocking,
+          std::string_view op) {
+  for (const at::Device device : {to.device(), from.device()}) {
+    TORCH_CHECK(device.is_cpu() || IsOurs(device), "cannot copy from ",
+                from.device(), " to ", to.device(), "; go through the CPU");
+  }
+  at::assert_no_internal_overlap(to);
+  at::assert_no_partial_overlap(to, from);
+  if (to.numel() == 0) {
+    at::expand_inplace(to, from);  // For its check of the shapes.
+  } else if (!HaveSameBits(to, from) && !(CanCast(to) && CanCast(from))) {
+    CastOnHost(to, from, op);
+  } else if (to.is_cpu() || from.is_cpu()) {
+    CopyWithHost(to, from, non_blocking, op);
+  } else {
+    CopyOnDevices(to, from, op);
+  }
+}
+
+at::Scalar ReadScalar(const at::Tensor& tensor) {
+  TORCH_CHECK(tensor.numel() > 0, "cannot read a value from an empty tensor");
+  const at::Tensor host = at::detail::empty_cpu({}, tensor.scalar_type());
+  Copy(host, tensor.dim() == 0 ? tensor : tensor.as_strided({}, {}),
+       /*non_blocking=*/false, "aten::_local_scalar_dense");
+  return at::native::_local_scalar_dense_cpu(host);
+}
+
+void RegisterTransfers(torch::Library& aten) {
+  aten.impl("_copy_from", TORCH_FN(CopyFrom));
+  aten.impl("_local_scalar_dense", TORCH_FN(ReadScalar));
+  // Otherwise PyTorch would resolve these bits first, with another copy.
+  for (const auto key : {c10::DispatchKey::Conjugate, c10::DispatchKey::Negative}) {
+    (new torch::Library(torch::Library::IMPL, "aten", key, __FILE__, __LINE__))
+        ->impl("_copy_from", torch::CppFunction::makeFallthrough());
+  }
+}
+
+}  // namespace cardless::aten

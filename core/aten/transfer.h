@@ -1,0 +1,20 @@
+#ifndef CARDLESS_CORE_ATEN_TRANSFER_H_
+#define CARDLESS_CORE_ATEN_TRANSFER_H_
+
+#include <ATen/core/Tensor.h>
+
+#include <string_view>
+
+namespace cardless::aten {
+
+// Copies within a device, between two, or to or from the host. It broadcasts and
+// casts. `op` names the launch, and has to outlive it.
+void Copy(const at::Tensor& to, const at::Tensor& from, bool non_blocking = false,
+          std::string_view op = "aten::copy_");
+
+// Waits, and reads the first element.
+at::Scalar ReadScalar(const at::Tensor& tensor);
+
+}  // namespace cardless::aten
+
+#endif  // CARDLESS_CORE_ATEN_TRANSFER_H_

@@ -1,0 +1,90 @@
+// Kernels that are a plugin's own function.
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "absl/container/fixed_array.h"
+#include "absl/container/inlined_vector.h"
+#include "core/launch/index_space.h"
+#include "core/launch/kernels.h"
+#include "core/launch/scratch.h"
+
+struct CardlessRun {
+  const cardless::sim::Launch& launch;
+  cardless::sim::ThreadPool& pool;
+  std::mutex mutex;
+  absl::Status status;
+};
+
+namespace cardless::launch {
+namespace {
+
+class CustomKernel : public sim::Kernel {
+ public:
+  explicit CustomKernel(const CardlessLaunch& request)
+      : function_(request.kernel),
+        closure_(static_cast<const std::byte*>(request.closure),
+                 static_cast<const std::byte*>(request.closure) +
+                     request.closure_bytes) {
+    for (int i = 0; i < request.tensor_count; ++i) {
+      present_.push_back(request.tensors[i] != nullptr);
+    }
+  }
+
+  absl::Status Run(const sim::Launch& launch,
+                   sim::ThreadPool& pool) const override {
+    absl::FixedArray<CardlessTensor> views(present_.size());
+    absl::FixedArray<const CardlessTensor*> tensors(present_.size(), nullptr);
+    const sim::Operand* operand = launch.operands.data();
+    for (size_t i = 0; i < present_.size(); ++i) {
+      if (!present_[i]) continue;
+      views[i] = {.struct_size = sizeof(CardlessTensor),
+                  .dtype = DtypeOf(*operand),
+                  .rank = static_cast<int32_t>(operand->sizes.size()),
+                  .sizes = operand->sizes.data(),
+                  .strides = operand->strides.data(),
+                  .data = operand->begin()};
+      tensors[i] = &views[i];
+      ++operand;
+    }
+    CardlessRun run = {launch, pool};
+    const Scratch scratch;
+    function_(&run, closure_.data(), tensors.data());
+    return run.status;
+  }
+
+ private:
+  decltype(CardlessLaunch::kernel) function_;
+  std::vector<std::byte> closure_;
+  absl::InlinedVector<bool, 8> present_;
+};
+
+}  // namespace
+
+void PlanCustom(const CardlessLaunch& request, sim::Launch& launch) {
+  launch.kernel = std::make_shared<CustomKernel>(request);
+}
+
+void ParallelFor(CardlessRun* run, int64_t count, int64_t cost,
+                 void (*body)(void* context, int64_t begin, int64_t end),
+                 void* context) {
+  ForRanges(run->launch, run->pool, count, cost, [&](int64_t begin, int64_t end) {
+    const Scratch scratch;
+    body(context, begin, end);
+  });
+}
+
+const sim::Launch& LaunchOf(const CardlessRun* run) { return run->launch; }
+
+void* TakeScratch(CardlessRun*, int64_t bytes) { return Scratch::Take(bytes); }
+
+void FailRun(CardlessRun* run, absl::Status error) {
+  const std::lock_guard lock(run->mutex);
+  run->status.Update(std::move(error));
+}
+
+}  // namespace cardless::launch

@@ -1,0 +1,98 @@
+// Walking operands that share a shape. Here dimension 0 is the innermost: it
+// gives a block its columns, and dimension 1 its rows.
+
+#ifndef CARDLESS_CORE_LAUNCH_INDEX_SPACE_H_
+#define CARDLESS_CORE_LAUNCH_INDEX_SPACE_H_
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "absl/functional/function_ref.h"
+#include "core/plugin/abi.h"
+#include "core/plugin/dtype.h"
+#include "jit/program.h"
+#include "sim/launch.h"
+#include "sim/thread_pool.h"
+
+namespace cardless::launch {
+
+using jit::Cursor;
+
+inline Dtype DtypeOf(const sim::Operand& operand) {
+  return static_cast<Dtype>(operand.dtype);
+}
+
+inline int64_t Product(std::span<const int64_t> sizes) {
+  int64_t product = 1;
+  for (const int64_t size : sizes) product *= size;
+  return product;
+}
+
+// In bytes. A dimension that the operand lacks is broadcast.
+inline int64_t ByteStride(const sim::Operand& operand, size_t dim) {
+  return dim < operand.strides.size()
+             ? operand.strides[dim] * operand.element_bytes
+             : 0;
+}
+
+// Takes operands with the same sizes, outermost first as a tensor has them.
+// Reorders their dimensions to follow the memory of the earliest operand that
+// tells, and merges those that are adjacent in all.
+void Coalesce(std::span<sim::Operand> operands);
+
+// Sets `cursors` to the element of each operand that has the linear `index`.
+inline void Seek(std::span<const sim::Operand> operands,
+                 std::span<const int64_t> sizes, int64_t index,
+                 Cursor* cursors) {
+  for (size_t i = 0; i < operands.size(); ++i) {
+    cursors[i] = {operands[i].begin(), ByteStride(operands[i], 0),
+                  ByteStride(operands[i], 1)};
+  }
+  for (size_t dim = 0; index != 0; index /= sizes[dim++]) {
+    for (size_t i = 0; i < operands.size(); ++i) {
+      cursors[i].data += index % sizes[dim] * ByteStride(operands[i], dim);
+    }
+  }
+}
+
+// Covers the linear indices [begin, end) with as few blocks as it can, calling
+// `visit(cursors, rows, columns)` in order.
+void ForEachBlock(std::span<const sim::Operand> operands,
+                  std::span<const int64_t> sizes, int64_t begin, int64_t end,
+                  auto visit) {
+  const int64_t width = sizes.empty() ? 1 : sizes[0];
+  const int64_t height = sizes.size() < 2 ? 1 : sizes[1];
+  Cursor cursors[kCardlessMaxOperands];
+  while (begin < end) {
+    Seek(operands, sizes, begin, cursors);
+    const int64_t columns = std::min(width - begin % width, end - begin);
+    const int64_t rows =
+        columns < width
+            ? 1
+            : std::min((end - begin) / width, height - begin / width % height);
+    visit(cursors, rows, columns);
+    begin += rows * columns;
+  }
+}
+
+// Calls `body` on ranges that cover [0, count), on the launch's threads. `cost`
+// is about how many elements one index touches.
+void ForRanges(const sim::Launch& launch, sim::ThreadPool& pool, int64_t count,
+               int64_t cost,
+               absl::FunctionRef<void(int64_t begin, int64_t end)> body);
+
+// ForEachBlock() over the whole of the last operand, on the launch's threads.
+void ForEachBlockInParallel(const sim::Launch& launch, sim::ThreadPool& pool,
+                            std::span<const sim::Operand> operands,
+                            auto visit) {
+  const sim::Dims& sizes = operands.back().sizes;
+  ForRanges(launch, pool, Product(sizes), 1, [&](int64_t begin, int64_t end) {
+    ForEachBlock(operands, sizes, begin, end, visit);
+  });
+}
+
+}  // namespace cardless::launch
+
+#endif  // CARDLESS_CORE_LAUNCH_INDEX_SPACE_H_

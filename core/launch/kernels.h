@@ -1,0 +1,54 @@
+// The five kinds of launch. Each function takes a launch that has its operands,
+// may rearrange their dimensions, and gives it a kernel. Operands that are
+// written have at least one element.
+
+#ifndef CARDLESS_CORE_LAUNCH_KERNELS_H_
+#define CARDLESS_CORE_LAUNCH_KERNELS_H_
+
+#include <cstdint>
+
+#include "absl/status/status.h"
+#include "core/launch/compiler.h"
+#include "core/plugin/abi.h"
+#include "core/plugin/dtype.h"
+#include "sim/launch.h"
+
+namespace cardless::launch {
+
+// Operands: the target, then the source, of the same sizes. It casts.
+void PlanCopy(const Compiler& compiler, sim::Launch& launch);
+
+// Operands: the formula's inputs, then its outputs, of the same sizes and
+// already coalesced. Captured ones have the lane type of `common`.
+absl::Status PlanPointwise(Compiler& compiler, const CardlessFormula& formula,
+                           Dtype common, sim::Launch& launch);
+
+// Operands: the inputs, of the same sizes; the captured parameters; and the
+// output, which has size 1 along what is reduced.
+absl::Status PlanReduction(Compiler& compiler, const CardlessReduce& reduce,
+                           sim::Launch& launch);
+
+struct ContractionRanks {
+  int batch;
+  int rows;
+  int depth;
+};
+
+// Operands: a, b, c, and the addend if there is one. See CardlessContract.
+absl::Status PlanContraction(Compiler& compiler, ContractionRanks ranks,
+                             sim::Launch& launch);
+
+// Operands: those of the request's tensors that are not null.
+void PlanCustom(const CardlessLaunch& request, sim::Launch& launch);
+
+// What the host's table offers to such a kernel while it runs.
+void ParallelFor(CardlessRun* run, int64_t count, int64_t cost,
+                 void (*body)(void* context, int64_t begin, int64_t end),
+                 void* context);
+const sim::Launch& LaunchOf(const CardlessRun* run);
+void* TakeScratch(CardlessRun* run, int64_t bytes);
+void FailRun(CardlessRun* run, absl::Status error);
+
+}  // namespace cardless::launch
+
+#endif  // CARDLESS_CORE_LAUNCH_KERNELS_H_

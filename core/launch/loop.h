@@ -1,0 +1,94 @@
+// A formula, made runnable for operands of given dtypes and stride patterns.
+
+#ifndef CARDLESS_CORE_LAUNCH_LOOP_H_
+#define CARDLESS_CORE_LAUNCH_LOOP_H_
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "core/launch/index_space.h"
+#include "core/launch/native.h"
+#include "core/plugin/abi.h"
+#include "jit/code_cache.h"
+#include "jit/program.h"
+#include "sim/launch.h"
+
+namespace cardless::launch {
+
+// All that a loop is specialised to. It is hashed and compared as bytes.
+struct LoopSpec {
+  struct Operand {
+    Dtype dtype() const { return static_cast<Dtype>(stored); }
+    Dtype through() const { return static_cast<Dtype>(rounded); }
+
+    uint8_t stored;
+    uint8_t rounded;  // The dtype that its values pass through on the way.
+    jit::Pattern pattern;
+  };
+
+  LoopSpec(const CardlessFormula& formula, Dtype type)
+      : formula(&formula), type(type) {}
+
+  // The inputs, then the outputs. A carried input is also the next output.
+  void Add(Dtype dtype, jit::Pattern pattern, Dtype through) {
+    slots[count++] = {static_cast<uint8_t>(dtype),
+                      static_cast<uint8_t>(through), pattern};
+  }
+  void Add(Dtype dtype, jit::Pattern pattern) { Add(dtype, pattern, dtype); }
+  // An operand of an op whose arithmetic is nominally in `common`.
+  void Add(const sim::Operand& operand, Dtype common);
+
+  std::span<const Operand> operands() const {
+    return std::span(slots).first(count);
+  }
+  // The operand that receives the formula's output `index`.
+  int OutputOperand(int index) const;
+
+  std::string_view bytes() const {
+    return {reinterpret_cast<const char*>(this), sizeof *this};
+  }
+  bool operator==(const LoopSpec& other) const {
+    return bytes() == other.bytes();
+  }
+  template <typename H>
+  friend H AbslHashValue(H h, const LoopSpec& spec) {
+    return H::combine(std::move(h), spec.bytes());
+  }
+
+  const CardlessFormula* formula;
+  Dtype type;  // Of the lanes.
+  int count = 0;
+  std::array<Operand, kCardlessMaxOperands> slots = {};
+};
+static_assert(std::has_unique_object_representations_v<LoopSpec>);
+
+// As a kernel it is a pointwise op, on a launch's coalesced operands.
+class Loop : public sim::Kernel {
+ public:
+  // On a block of at least one row and one column.
+  virtual void Apply(const Cursor* cursors, int64_t rows,
+                     int64_t columns) const = 0;
+
+  absl::Status Run(const sim::Launch& launch,
+                   sim::ThreadPool& pool) const final;
+};
+
+absl::StatusOr<std::shared_ptr<const Loop>> MakeGeneratedLoop(
+    const LoopSpec& spec, jit::CodeCache& cache);
+
+std::shared_ptr<const Loop> MakePrecompiledLoop(const LoopSpec& spec,
+                                                const NativeKernels& native);
+
+// The formula's own loop for lanes of `type`, or null.
+CardlessLoop PrecompiledLanes(const CardlessFormula& formula, Dtype type);
+
+}  // namespace cardless::launch
+
+#endif  // CARDLESS_CORE_LAUNCH_LOOP_H_

@@ -1,0 +1,73 @@
+// Tensors seen as matrices whose row and column indices each span several
+// dimensions, and the moves between those and dense blocks.
+
+#ifndef CARDLESS_CORE_LAUNCH_MATRIX_H_
+#define CARDLESS_CORE_LAUNCH_MATRIX_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "core/launch/native.h"
+#include "core/plugin/dtype.h"
+#include "sim/launch.h"
+
+namespace cardless::launch {
+
+// A group of dimensions with one linear index. Offsets count elements.
+class Axis {
+ public:
+  Axis() : Axis({}, {}) {}
+  // Outermost first, as a tensor has them.
+  Axis(std::span<const int64_t> sizes, std::span<const int64_t> strides);
+
+  int64_t size() const { return size_; }
+  // A run is a stretch of indices that are evenly spaced in memory.
+  int64_t run_length() const { return sizes_[0]; }
+  int64_t stride() const { return strides_[0]; }
+  bool is_one_run() const { return sizes_.size() == 1; }
+  bool is_contiguous() const { return is_one_run() && stride() == 1; }
+
+  int64_t Offset(int64_t index) const;
+  void Offsets(int64_t begin, int64_t count, int64_t* offsets) const;
+
+ private:
+  int64_t size_ = 1;
+  sim::Dims sizes_;  // Innermost first, and never empty.
+  sim::Dims strides_;
+};
+
+struct Range {
+  int64_t end() const { return begin + count; }
+
+  int64_t begin;
+  int64_t count;
+};
+
+// A dense block, cut into panels of `panel_columns` that lie one after another.
+struct Panels {
+  std::byte* data;
+  Dtype dtype;
+  int64_t panel_columns;
+  int64_t row_stride;  // Within a panel.
+};
+
+struct Matrix {
+  std::byte* At(int64_t row, int64_t column) const {
+    return data + (rows.Offset(row) + columns.Offset(column)) * SizeOf(dtype);
+  }
+
+  void Gather(const NativeKernels& native, Range row_range, Range column_range,
+              const Panels& to) const;
+  void Scatter(const NativeKernels& native, Range row_range, Range column_range,
+               const Panels& from) const;
+
+  std::byte* data;
+  Dtype dtype;
+  const Axis& rows;
+  const Axis& columns;
+};
+
+}  // namespace cardless::launch
+
+#endif  // CARDLESS_CORE_LAUNCH_MATRIX_H_

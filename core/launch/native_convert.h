@@ -1,0 +1,180 @@
+// Moving and casting blocks of elements. Part of native.cc.
+
+#ifndef CARDLESS_CORE_LAUNCH_NATIVE_CONVERT_H_
+#define CARDLESS_CORE_LAUNCH_NATIVE_CONVERT_H_
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+#include <utility>
+
+#include "core/launch/native.h"
+#include "core/plugin/dtype.h"
+#include "core/plugin/target.h"
+
+namespace cardless::launch {
+inline namespace CARDLESS_ISA {
+
+template <typename T>
+T* RowOf(const Grid& grid, int64_t row) {
+  return reinterpret_cast<T*>(grid.data) + (grid.row_offsets != nullptr
+                                                ? grid.row_offsets[row]
+                                                : row * grid.row_stride);
+}
+
+// Compilers do not vectorise conversions of halves.
+template <typename To, typename From>
+void ConvertContiguous(To* __restrict to, const From* __restrict from,
+                       int64_t count) {
+  int64_t i = 0;
+#ifdef __F16C__
+  using Floats [[gnu::vector_size(32), gnu::aligned(4)]] = float;
+  using Halves [[gnu::vector_size(16), gnu::aligned(2)]] = int16_t;
+  if constexpr (std::is_same_v<From, Half> && std::is_same_v<To, float>) {
+    for (; i + 8 <= count; i += 8) {
+      *reinterpret_cast<Floats*>(to + i) = __builtin_ia32_vcvtph2ps256(
+          *reinterpret_cast<const Halves*>(from + i));
+    }
+  } else if constexpr (std::is_same_v<From, float> && std::is_same_v<To, Half>) {
+    for (; i + 8 <= count; i += 8) {
+      *reinterpret_cast<Halves*>(to + i) = __builtin_ia32_vcvtps2ph256(
+          *reinterpret_cast<const Floats*>(from + i), 0);
+    }
+  }
+#endif
+  for (; i < count; ++i) to[i] = CastElement<To>(from[i]);
+}
+
+// Packing a matrix copies very many short rows, too short for a call to memcpy.
+// Each goes in whole chunks, of which the last overlaps the one before.
+template <typename T, size_t kChunk = CARDLESS_REGISTER_BYTES>
+void MoveRows(Grid to, Grid from, int64_t rows, size_t bytes) {
+  if constexpr (kChunk > sizeof(T)) {
+    if (bytes < kChunk) return MoveRows<T, kChunk / 2>(to, from, rows, bytes);
+  }
+  constexpr size_t kLongRow = 512;
+  const size_t last = bytes - kChunk;
+  for (int64_t row = 0; row < rows; ++row) {
+    auto* target = reinterpret_cast<std::byte*>(RowOf<T>(to, row));
+    const auto* source = reinterpret_cast<std::byte*>(RowOf<T>(from, row));
+    if (kChunk == CARDLESS_REGISTER_BYTES && last > kChunk) {
+      if (bytes > kLongRow) {
+        std::memmove(target, source, bytes);
+        continue;
+      }
+      for (size_t at = kChunk; at < last; at += kChunk) {
+        std::memmove(target + at, source + at, kChunk);
+      }
+    }
+    std::memmove(target, source, kChunk);
+    std::memmove(target + last, source + last, kChunk);
+  }
+}
+
+template <typename To, typename From>
+void ConvertAs(Grid to, Grid from, int64_t rows, int64_t columns) {
+  const bool contiguous = columns == 1 || (to.stride == 1 && from.stride == 1);
+  if constexpr (std::is_same_v<To, From>) {
+    if (contiguous) return MoveRows<To>(to, from, rows, columns * sizeof(To));
+  }
+  for (int64_t row = 0; row < rows; ++row) {
+    To* target = RowOf<To>(to, row);
+    const From* source = RowOf<From>(from, row);
+    if (contiguous) {
+      ConvertContiguous(target, source, columns);
+    } else if (to.stride == 1 && from.stride == 0) {
+      std::fill_n(target, columns, CastElement<To>(*source));
+    } else {
+      for (int64_t i = 0; i < columns; ++i) {
+        target[i * to.stride] = CastElement<To>(source[i * from.stride]);
+      }
+    }
+  }
+}
+
+inline void Convert(const Grid& to, const Grid& from, int64_t rows,
+                    int64_t columns) {
+  VisitDtype(to.dtype, [&]<typename To>() {
+    VisitDtype(from.dtype, [&]<typename From>() {
+      ConvertAs<To, From>(to, from, rows, columns);
+    });
+  });
+}
+
+// A square of vectors, transposed by swapping ever smaller blocks.
+template <typename T>
+struct Square {
+  static constexpr size_t kBytes = std::min(CARDLESS_REGISTER_BYTES, 32);
+  static constexpr size_t kSide = kBytes / sizeof(T);
+  using Row [[gnu::vector_size(kBytes)]] = T;
+
+  template <size_t kBlock, size_t... kLane>
+  void SwapBlocks(std::index_sequence<kLane...> lanes) {
+#pragma GCC unroll 8
+    for (size_t i = 0; i < kSide; ++i) {
+      if ((i & kBlock) != 0) continue;
+      const Row a = rows[i];
+      const Row b = rows[i + kBlock];
+      rows[i] = __builtin_shufflevector(
+          a, b, ((kLane & kBlock) != 0 ? kSide + kLane - kBlock : kLane)...);
+      rows[i + kBlock] = __builtin_shufflevector(
+          a, b, ((kLane & kBlock) != 0 ? kSide + kLane : kLane + kBlock)...);
+    }
+    if constexpr (kBlock > 1) SwapBlocks<kBlock / 2>(lanes);
+  }
+
+  void Transpose() { SwapBlocks<kSide / 2>(std::make_index_sequence<kSide>()); }
+
+  Row rows[kSide];
+};
+
+template <typename To, typename From>
+[[gnu::flatten]] void TransposeAs(Grid to, Grid from, int64_t rows,
+                                  int64_t columns) {
+  constexpr int64_t kSide = Square<To>::kSide;
+  if (rows < kSide || columns < kSide) {
+    for (int64_t i = 0; i < rows; ++i) {
+      for (int64_t j = 0; j < columns; ++j) {
+        RowOf<To>(to, j)[i] = CastElement<To>(RowOf<From>(from, i)[j]);
+      }
+    }
+    return;
+  }
+  // The last square along each side overlaps the one before.
+  for (int64_t row = 0; row < rows; row += kSide) {
+    const int64_t i = std::min(row, rows - kSide);
+    const From* sources[kSide];
+    for (int k = 0; k < kSide; ++k) sources[k] = RowOf<From>(from, i + k);
+    for (int64_t column = 0; column < columns; column += kSide) {
+      const int64_t j = std::min(column, columns - kSide);
+      Square<To> square;
+#pragma GCC unroll 8
+      for (int k = 0; k < kSide; ++k) {
+        To row_values[kSide];
+        ConvertContiguous(row_values, sources[k] + j, kSide);
+        std::memcpy(&square.rows[k], row_values, sizeof row_values);
+      }
+      square.Transpose();
+#pragma GCC unroll 8
+      for (int k = 0; k < kSide; ++k) {
+        std::memcpy(reinterpret_cast<To*>(to.data) + (j + k) * to.row_stride + i,
+                    &square.rows[k], Square<To>::kBytes);
+      }
+    }
+  }
+}
+
+inline void Transpose(const Grid& to, const Grid& from, int64_t rows,
+                      int64_t columns) {
+  VisitDtype<kFloats>(from.dtype, [&]<typename From>() {
+    to.dtype == kCardlessF32 ? TransposeAs<float, From>(to, from, rows, columns)
+                             : TransposeAs<double, From>(to, from, rows, columns);
+  });
+}
+
+}  // namespace CARDLESS_ISA
+}  // namespace cardless::launch
+
+#endif  // CARDLESS_CORE_LAUNCH_NATIVE_CONVERT_H_

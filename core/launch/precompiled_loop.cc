@@ -1,0 +1,153 @@
+// The precompiled side of a Loop. A plugin's loop takes only whole vectors of
+// its lane type. Anything else goes through small tiles that stay in the cache.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "core/launch/loop.h"
+#include "sim/bytes.h"
+
+namespace cardless::launch {
+namespace {
+
+using jit::Pattern;
+
+constexpr int64_t kTileElements = 512;
+
+struct alignas(kCardlessVectorBytes) Tile {
+  std::byte bytes[kTileElements * sizeof(double)];
+};
+
+class PrecompiledLoop : public Loop {
+ public:
+  PrecompiledLoop(const LoopSpec& spec, const NativeKernels& native)
+      : spec_(spec),
+        native_(native),
+        lanes_(PrecompiledLanes(*spec.formula, spec.type)),
+        element_bytes_(SizeOf(spec.type)),
+        group_(kCardlessVectorBytes / element_bytes_),
+        converts_(!std::ranges::all_of(spec.operands(), [&](const auto& operand) {
+          return IsDirect(operand) || operand.pattern == Pattern::kBroadcast;
+        })) {}
+
+  void Apply(const Cursor* cursors, int64_t rows,
+             int64_t columns) const override {
+    // Unless operands are converted, only the tail needs whole tiles.
+    const int64_t whole = converts_ ? 0 : columns / group_ * group_;
+    if (whole > 0) ApplyToColumns(cursors, rows, 0, whole, group_);
+    for (int64_t first = whole; first < columns; first += kTileElements) {
+      const int64_t count = std::min(kTileElements, columns - first);
+      ApplyToColumns(cursors, rows, first, count, sim::RoundUp(count, group_));
+    }
+  }
+
+ private:
+  // Where a block is, and how far apart its rows are in a tile.
+  struct Block {
+    int64_t row;
+    int64_t rows;
+    int64_t column;
+    int64_t columns;
+    int64_t pitch;
+  };
+
+  bool IsDirect(const LoopSpec::Operand& operand) const {
+    return operand.dtype() == spec_.type && operand.through() == spec_.type &&
+           (operand.pattern == Pattern::kContiguous ||
+            operand.pattern == Pattern::kCarried);
+  }
+
+  void ApplyToColumns(const Cursor* cursors, int64_t rows, int64_t column,
+                      int64_t columns, int64_t pitch) const {
+    const int64_t tile_rows = kTileElements / pitch;
+    for (int64_t row = 0; row < rows; row += tile_rows) {
+      ApplyToBlock(cursors,
+                   {row, std::min(tile_rows, rows - row), column, columns, pitch});
+    }
+  }
+
+  void ApplyToBlock(const Cursor* cursors, const Block& block) const {
+    const int inputs = spec_.formula->input_count;
+    Tile tiles[kCardlessMaxOperands];
+    CardlessLanes operands[kCardlessMaxOperands];
+    bool staged[kCardlessMaxOperands];
+    for (int i = 0; i < spec_.count; ++i) {
+      const Cursor& cursor = cursors[i];
+      staged[i] = !IsDirect(spec_.slots[i]) || block.columns % group_ != 0;
+      if (!staged[i]) {
+        operands[i] = {reinterpret_cast<char*>(First(cursor, block)),
+                       cursor.row_stride, -1};
+        continue;
+      }
+      const bool repeats = spec_.slots[i].pattern == Pattern::kBroadcast;
+      operands[i] = {reinterpret_cast<char*>(tiles[i].bytes),
+                     cursor.row_stride == 0 ? 0 : block.pitch * element_bytes_,
+                     repeats ? 0 : -1};
+      if (i < inputs) Stage(i, cursor, block, tiles[i], kCardlessLoad);
+    }
+
+    CardlessLanes arguments[kCardlessMaxOperands];
+    std::copy_n(operands, inputs, arguments);
+    for (int i = 0; i < spec_.formula->output_count; ++i) {
+      arguments[inputs + i] = operands[spec_.OutputOperand(i)];
+    }
+    lanes_(arguments, block.rows,
+           sim::RoundUp(block.columns * element_bytes_, kCardlessVectorBytes));
+
+    for (int output = 0; output < spec_.formula->output_count; ++output) {
+      const int i = spec_.OutputOperand(output);
+      if (staged[i]) Stage(i, cursors[i], block, tiles[i], kCardlessStore);
+    }
+  }
+
+  static std::byte* First(const Cursor& cursor, const Block& block) {
+    return cursor.data + block.row * cursor.row_stride +
+           block.column * cursor.stride;
+  }
+
+  // Converts between an operand and its tile. Rows that are the same memory
+  // share one row of the tile.
+  void Stage(int index, const Cursor& cursor, const Block& block, Tile& tile,
+             CardlessOpcode direction) const {
+    const LoopSpec::Operand& operand = spec_.slots[index];
+    const int64_t rows = cursor.row_stride == 0 ? 1 : block.rows;
+    const int64_t columns =
+        operand.pattern == Pattern::kBroadcast ? group_ : block.columns;
+    const int bytes = SizeOf(operand.dtype());
+    Grid from = {First(cursor, block), operand.dtype(), cursor.stride / bytes,
+                 cursor.row_stride / bytes};
+    Grid to = {tile.bytes, spec_.type, 1, block.pitch};
+    if (direction == kCardlessStore) std::swap(from, to);
+
+    Tile rounding;
+    if (operand.through() != operand.dtype()) {
+      const Grid rounded = {rounding.bytes, operand.through(), 1, block.pitch};
+      native_.convert(rounded, from, rows, columns);
+      from = rounded;
+    }
+    native_.convert(to, from, rows, columns);
+  }
+
+  const LoopSpec spec_;
+  const NativeKernels& native_;
+  const CardlessLoop lanes_;
+  const int64_t element_bytes_;
+  const int64_t group_;  // The elements in a vector of the widest ISA.
+  const bool converts_;
+};
+
+}  // namespace
+
+CardlessLoop PrecompiledLanes(const CardlessFormula& formula, Dtype type) {
+  if (IsFloat(type)) return type == kCardlessF32 ? formula.f32 : formula.f64;
+  return type == kCardlessI32 ? formula.i32 : formula.i64;
+}
+
+std::shared_ptr<const Loop> MakePrecompiledLoop(const LoopSpec& spec,
+                                                const NativeKernels& native) {
+  return std::make_shared<PrecompiledLoop>(spec, native);
+}
+
+}  // namespace cardless::launch

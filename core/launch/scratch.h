@@ -1,0 +1,27 @@
+#ifndef CARDLESS_CORE_LAUNCH_SCRATCH_H_
+#define CARDLESS_CORE_LAUNCH_SCRATCH_H_
+
+#include <cstddef>
+#include <cstdint>
+
+namespace cardless::launch {
+
+// A scope of vector-aligned host memory for a kernel. A thread keeps its
+// buffers from one scope to the next, so they cost no page faults.
+class Scratch {
+ public:
+  Scratch();
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch();
+
+  // Uninitialised, and valid until this thread's innermost scope ends.
+  static std::byte* Take(int64_t bytes);
+
+ private:
+  size_t taken_before_;
+};
+
+}  // namespace cardless::launch
+
+#endif  // CARDLESS_CORE_LAUNCH_SCRATCH_H_

@@ -1,0 +1,67 @@
+#include "core/runtime/counters.h"
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <string>
+#include <string_view>
+
+#include "absl/base/no_destructor.h"
+#include "absl/container/node_hash_map.h"
+#include "core/runtime/runtime.h"
+
+namespace cardless::runtime {
+namespace {
+
+struct Counters {
+  std::mutex mutex;
+  absl::node_hash_map<std::string, OpCounters> ops;
+  std::atomic<int64_t> syncs = 0;
+  int64_t compiles_at_reset = 0;
+};
+
+Counters& AllCounters() {
+  static absl::NoDestructor<Counters> counters;
+  return *counters;
+}
+
+int64_t Compiles() {
+  Runtime* runtime = Runtime::IfStarted();
+  return runtime == nullptr
+             ? 0
+             : runtime->compiler(launch::CompileMode::kJit).compiles();
+}
+
+}  // namespace
+
+OpCounters& CountersOf(std::string_view op) {
+  const std::lock_guard lock(AllCounters().mutex);
+  return AllCounters().ops[op];
+}
+
+void CountSync() { ++AllCounters().syncs; }
+
+Stats ReadStats() {
+  Counters& all = AllCounters();
+  const std::lock_guard lock(all.mutex);
+  Stats stats = {.jit_compiles = Compiles() - all.compiles_at_reset,
+                 .syncs = all.syncs};
+  for (const auto& [op, calls] : all.ops) {
+    if (calls.jit > 0) stats.jit[op] = calls.jit;
+    if (calls.precompiled > 0) stats.precompiled[op] = calls.precompiled;
+    if (calls.fallback > 0) stats.fallback[op] = calls.fallback;
+  }
+  return stats;
+}
+
+void ResetStats() {
+  Counters& all = AllCounters();
+  const std::lock_guard lock(all.mutex);
+  for (auto& [op, calls] : all.ops) {
+    calls.jit = calls.precompiled = calls.fallback = 0;
+  }
+  all.syncs = 0;
+  all.compiles_at_reset = Compiles();
+}
+
+}  // namespace cardless::runtime

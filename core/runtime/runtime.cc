@@ -1,0 +1,69 @@
+#include "core/runtime/runtime.h"
+
+#include <pthread.h>
+
+#include <atomic>
+#include <mutex>
+#include <optional>
+
+#include "absl/status/status.h"
+#include "absl/status/status_macros.h"
+
+namespace cardless::runtime {
+namespace {
+
+using launch::CompileMode;
+
+std::atomic<Runtime*> started = nullptr;
+bool forked = false;
+sim::WaitHooks wait_hooks;
+std::atomic<std::optional<CompileMode>> chosen_mode;
+
+}  // namespace
+
+Runtime::Runtime(const Settings& settings)
+    : settings_(settings),
+      machine_(settings.devices, settings.memory_bytes, wait_hooks),
+      jit_(settings.isa, CompileMode::kJit),
+      precompiled_(settings.isa, CompileMode::kPrecompiled) {}
+
+absl::StatusOr<Runtime*> Runtime::Start() {
+  if (forked) {
+    return absl::FailedPreconditionError(
+        "Cannot re-initialize NPU in forked subprocess. To use NPU with "
+        "multiprocessing, you must use the 'spawn' start method");
+  }
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  if (started != nullptr) return started.load();
+
+  ABSL_ASSIGN_OR_RETURN(const Settings settings, ReadSettings());
+  if (settings.devices == 0) {
+    return absl::FailedPreconditionError(
+        "No NPU is available: CARDLESS_DEVICES is 0, or "
+        "ASCEND_RT_VISIBLE_DEVICES is not an ascending list of device ids.");
+  }
+  pthread_atfork(nullptr, nullptr, [] { forked = true; });
+  return started = new Runtime(settings);
+}
+
+Runtime* Runtime::IfStarted() { return forked ? nullptr : started.load(); }
+
+bool Runtime::InForkedChild() { return forked; }
+
+int Runtime::DeviceCount() {
+  const Runtime* runtime = started;
+  return runtime != nullptr ? runtime->settings_.devices : CountDevices();
+}
+
+void Runtime::SetWaitHooks(sim::WaitHooks hooks) { wait_hooks = hooks; }
+
+void Runtime::SetCompileMode(CompileMode mode) { chosen_mode = mode; }
+
+CompileMode Runtime::compile_mode() const {
+  return chosen_mode.load().value_or(settings_.chip->jit_by_default
+                                         ? CompileMode::kJit
+                                         : CompileMode::kPrecompiled);
+}
+
+}  // namespace cardless::runtime

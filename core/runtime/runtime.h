@@ -1,0 +1,49 @@
+#ifndef CARDLESS_CORE_RUNTIME_RUNTIME_H_
+#define CARDLESS_CORE_RUNTIME_RUNTIME_H_
+
+#include "absl/status/statusor.h"
+#include "core/launch/compiler.h"
+#include "core/runtime/settings.h"
+#include "sim/machine.h"
+#include "sim/scheduler.h"
+
+namespace cardless::runtime {
+
+// The simulated machine of this process. It starts at first use, which fixes
+// the settings, and is never destroyed: an exit does not wait for its queues.
+class Runtime {
+ public:
+  // Fails on bad settings, which may be mended for another try, and in a child
+  // that was forked after the start, where the machine's threads are gone.
+  static absl::StatusOr<Runtime*> Start();
+  // Null before the start, and in such a child.
+  static Runtime* IfStarted();
+  static bool InForkedChild();
+
+  // These may be called before the start, and start nothing.
+  static int DeviceCount();
+  static void SetWaitHooks(sim::WaitHooks hooks);
+  static void SetCompileMode(launch::CompileMode mode);
+
+  const Settings& settings() const { return settings_; }
+  sim::Machine& machine() { return machine_; }
+  sim::Scheduler& scheduler() { return machine_.scheduler(); }
+
+  // The last that was set, or else the chip's default.
+  launch::CompileMode compile_mode() const;
+  launch::Compiler& compiler(launch::CompileMode mode) {
+    return mode == launch::CompileMode::kJit ? jit_ : precompiled_;
+  }
+
+ private:
+  explicit Runtime(const Settings& settings);
+
+  const Settings settings_;
+  sim::Machine machine_;
+  launch::Compiler jit_;
+  launch::Compiler precompiled_;
+};
+
+}  // namespace cardless::runtime
+
+#endif  // CARDLESS_CORE_RUNTIME_RUNTIME_H_

@@ -1,0 +1,161 @@
+#include "core/runtime/settings.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/status_macros.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "core/launch/compiler.h"
+#include "sim/bytes.h"
+#include "sim/machine.h"
+
+namespace cardless::runtime {
+namespace {
+
+using Names = std::vector<std::string_view>;
+
+constexpr int kDefaultDevices = 2;
+constexpr int kMaxDevices = sim::Machine::kMaxDevices;
+constexpr const char* kIsaNames[] = {"baseline", "avx2", "avx512", "avx512_bf16"};
+
+class Variable {
+ public:
+  Variable(Environment environment, const char* name) : name_(name) {
+    const char* value = environment(name);
+    if (value != nullptr) text_ = absl::StripAsciiWhitespace(value);
+  }
+
+  // The index of its value among `choices`.
+  absl::StatusOr<size_t> Choice(const Names& choices, size_t if_unset = 0) const {
+    if (text_.empty()) return if_unset;
+    for (size_t i = 0; i < choices.size(); ++i) {
+      if (absl::EqualsIgnoreCase(text_, choices[i])) return i;
+    }
+    return Refuse(absl::StrCat("one of ", absl::StrJoin(choices, ", ")));
+  }
+
+  absl::StatusOr<int> Count(int most, int if_unset) const {
+    int count = if_unset;
+    if (text_.empty() ||
+        (absl::SimpleAtoi(text_, &count) && count >= 0 && count <= most)) {
+      return count;
+    }
+    return Refuse(absl::StrCat("a whole number from 0 to ", most));
+  }
+
+  absl::StatusOr<int64_t> Bytes(int64_t if_unset) const {
+    if (text_.empty()) return if_unset;
+    const size_t digits =
+        std::min(text_.size(), text_.find_first_not_of("0123456789."));
+    const std::string unit =
+        absl::AsciiStrToLower(absl::StripAsciiWhitespace(text_.substr(digits)));
+    double bytes = 0;
+    if (absl::SimpleAtod(text_.substr(0, digits), &bytes)) {
+      for (const std::string prefix : {"", "k", "m", "g", "t"}) {
+        // A data sheet's "64 GB" are GiB too.
+        if ((unit == prefix || unit == prefix + "b" || unit == prefix + "ib") &&
+            bytes >= 2 * sim::kMiB && bytes <= 16384 * sim::kGiB) {
+          return static_cast<int64_t>(bytes);
+        }
+        bytes *= 1024;
+      }
+    }
+    return Refuse("a size from 2MiB to 16TiB, such as 256MiB or 32GiB");
+  }
+
+ private:
+  absl::Status Refuse(std::string_view accepted) const {
+    return absl::InvalidArgumentError(
+        absl::StrCat(name_, "=\"", absl::CHexEscape(text_),
+                     "\" is not valid. It accepts ", accepted, "."));
+  }
+
+  const char* name_;
+  std::string_view text_;
+};
+
+// As the vendor reads it: up to the first character that is foreign.
+std::optional<std::vector<int>> VisibleIds(Environment environment) {
+  const char* value = environment("ASCEND_RT_VISIBLE_DEVICES");
+  if (value == nullptr) return std::nullopt;
+  std::string_view text = absl::StripAsciiWhitespace(value);
+  text = text.substr(0, text.find_first_not_of("0123456789,"));
+  std::vector<int> ids;
+  for (const std::string_view item : absl::StrSplit(text, ',')) {
+    int id = 0;
+    if (!absl::SimpleAtoi(item, &id) || id >= kMaxDevices) break;
+    ids.push_back(id);
+  }
+  return ids;
+}
+
+absl::StatusOr<int> ReadDevices(Environment environment) {
+  std::optional<std::vector<int>> ids = VisibleIds(environment);
+  int enough = std::max(kDefaultDevices, Variable(environment, "LOCAL_WORLD_SIZE")
+                                             .Count(kMaxDevices, 0)
+                                             .value_or(0));
+  if (ids && !ids->empty()) enough = std::max(enough, std::ranges::max(*ids) + 1);
+  ABSL_ASSIGN_OR_RETURN(
+      const int installed,
+      Variable(environment, "CARDLESS_DEVICES").Count(kMaxDevices, enough));
+  if (!ids) return installed;
+
+  ids->erase(std::ranges::find_if(*ids, [&](int id) { return id >= installed; }),
+             ids->end());
+  const bool ascends =
+      std::ranges::adjacent_find(*ids, std::greater_equal()) == ids->end();
+  return ascends ? static_cast<int>(ids->size()) : 0;
+}
+
+}  // namespace
+
+absl::StatusOr<Settings> ReadSettings(Environment environment) {
+  const auto variable = [&](const char* name) {
+    return Variable(environment, name);
+  };
+  // Python has acted on it by now, and has left a bad value for this error.
+  ABSL_RETURN_IF_ERROR(
+      variable("CARDLESS_VENDOR").Choice({"ascend", "none"}).status());
+
+  Settings settings;
+  Names chips;
+  for (const sim::Chip& chip : sim::Chips()) chips.push_back(chip.name);
+  ABSL_ASSIGN_OR_RETURN(const size_t chip, variable("CARDLESS_SOC").Choice(chips));
+  settings.chip = &sim::Chips()[chip];
+
+  ABSL_ASSIGN_OR_RETURN(settings.devices, ReadDevices(environment));
+  ABSL_ASSIGN_OR_RETURN(
+      settings.memory_bytes,
+      variable("CARDLESS_MEMORY").Bytes(settings.chip->memory_bytes));
+
+  ABSL_ASSIGN_OR_RETURN(
+      const size_t cap,
+      variable("CARDLESS_ISA")
+          .Choice({std::begin(kIsaNames), std::end(kIsaNames)}, launch::HostIsa()));
+  settings.isa = std::min(launch::HostIsa(), static_cast<CardlessIsa>(cap));
+
+  ABSL_ASSIGN_OR_RETURN(settings.fallback_is_error,
+                        variable("CARDLESS_FALLBACK").Choice({"cpu", "error"}));
+  return settings;
+}
+
+int CountDevices(Environment environment) {
+  return ReadDevices(environment).value_or(kDefaultDevices);
+}
+
+const char* IsaName(CardlessIsa isa) { return kIsaNames[isa]; }
+
+}  // namespace cardless::runtime

@@ -1,0 +1,38 @@
+#ifndef CARDLESS_CORE_RUNTIME_SETTINGS_H_
+#define CARDLESS_CORE_RUNTIME_SETTINGS_H_
+
+#include <cstdint>
+#include <cstdlib>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "core/plugin/abi.h"
+#include "sim/chip.h"
+
+namespace cardless::runtime {
+
+struct Settings {
+  const sim::Chip* chip;
+  int devices;  // Those that are visible.
+  int64_t memory_bytes;
+  CardlessIsa isa;
+  bool fallback_is_error;
+};
+
+using Environment = absl::FunctionRef<const char*(const char* name)>;
+
+// Case and surrounding spaces do not matter, and empty is the same as unset. An
+// error names the variable and what it accepts.
+absl::StatusOr<Settings> ReadSettings(Environment environment = std::getenv);
+
+// Never fails: libraries ask while they are imported. With bad settings it
+// gives the default, so that the program goes on to the error and not, silently,
+// to the CPU.
+int CountDevices(Environment environment = std::getenv);
+
+// As CARDLESS_ISA spells it.
+const char* IsaName(CardlessIsa isa);
+
+}  // namespace cardless::runtime
+
+#endif  // CARDLESS_CORE_RUNTIME_SETTINGS_H_

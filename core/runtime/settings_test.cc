@@ -1,0 +1,93 @@
+#include "core/runtime/settings.h"
+
+#include <map>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "sim/bytes.h"
+
+namespace cardless::runtime {
+namespace {
+
+using ::testing::HasSubstr;
+
+struct Variables : std::map<std::string, std::string> {
+  using map::map;
+
+  const char* operator()(const char* name) const {
+    return contains(name) ? at(name).c_str() : nullptr;
+  }
+};
+
+absl::StatusOr<Settings> Read(const Variables& variables) {
+  return ReadSettings(variables);
+}
+
+int Count(const Variables& variables) { return CountDevices(variables); }
+
+TEST(SettingsTest, EmptyIsUnset) {
+  const Settings settings =
+      Read({{"CARDLESS_SOC", ""}, {"CARDLESS_DEVICES", " "}}).value();
+  EXPECT_EQ(settings.chip->name, "Ascend910B3");
+  EXPECT_EQ(settings.devices, 2);
+  EXPECT_EQ(settings.memory_bytes, 64 * sim::kGiB);
+  EXPECT_FALSE(settings.fallback_is_error);
+}
+
+TEST(SettingsTest, CaseAndSpacesDoNotMatter) {
+  const Settings settings = Read({{"CARDLESS_SOC", " ascend910a\r\n"},
+                                  {"CARDLESS_DEVICES", " 0 "},
+                                  {"CARDLESS_ISA", "BaseLine"},
+                                  {"CARDLESS_FALLBACK", "\tERROR"}})
+                                .value();
+  EXPECT_EQ(settings.chip->name, "Ascend910A");
+  EXPECT_EQ(settings.devices, 0);
+  EXPECT_EQ(settings.isa, kCardlessBaseline);
+  EXPECT_TRUE(settings.fallback_is_error);
+}
+
+TEST(SettingsTest, ReadsSizes) {
+  for (const char* text : {"256MiB", "256 mb", "256M", "0.25GiB", "268435456"}) {
+    EXPECT_EQ(Read({{"CARDLESS_MEMORY", text}})->memory_bytes, 256 * sim::kMiB);
+  }
+}
+
+TEST(SettingsTest, AnErrorNamesTheVariableAndWhatItAccepts) {
+  const char* const cases[][3] = {
+      {"CARDLESS_SOC", "A100", "Ascend910B3"},
+      {"CARDLESS_DEVICES", "33", "0 to 32"},
+      {"CARDLESS_DEVICES", "-1", "0 to 32"},
+      {"CARDLESS_MEMORY", "64", "256MiB"},
+      {"CARDLESS_MEMORY", "-1GiB", "256MiB"},
+      {"CARDLESS_MEMORY", "1e30", "256MiB"},
+      {"CARDLESS_MEMORY", "1,5GiB", "256MiB"},
+      {"CARDLESS_ISA", "neon", "avx2"},
+      {"CARDLESS_FALLBACK", "1", "error"},
+      {"CARDLESS_VENDOR", "\xff", "ascend"},
+  };
+  for (const auto& [name, value, accepted] : cases) {
+    const Variables variables = {{name, value}};
+    EXPECT_THAT(Read(variables).status().message(),
+                testing::AllOf(HasSubstr(name), HasSubstr(accepted)));
+    EXPECT_EQ(Count(variables), 2);
+  }
+}
+
+TEST(SettingsTest, ThereAreEnoughDevicesForTheLauncher) {
+  EXPECT_EQ(Count({{"LOCAL_WORLD_SIZE", "8"}}), 8);
+  EXPECT_EQ(Count({{"LOCAL_WORLD_SIZE", "8"}, {"CARDLESS_DEVICES", "3"}}), 3);
+}
+
+TEST(SettingsTest, VisibleDevicesFollowTheVendorsRules) {
+  const char* const name = "ASCEND_RT_VISIBLE_DEVICES";
+  EXPECT_EQ(Count({{name, ""}}), 0);
+  EXPECT_EQ(Count({{name, "4,6,7"}}), 3);
+  EXPECT_EQ(Count({{name, "0,1x,2"}}), 2);
+  EXPECT_EQ(Count({{name, "1,0"}}), 0);
+  EXPECT_EQ(Count({{name, "0,5,1"}, {"CARDLESS_DEVICES", "4"}}), 1);
+}
+
+}  // namespace
+}  // namespace cardless::runtime

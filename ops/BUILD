@@ -1,0 +1,6 @@
+# Every plugin of every family. A new file or folder is found by itself.
+filegroup(
+    name = "ops",
+    srcs = ["//ops/" + family for family in subpackages(include = ["*"])],
+    visibility = ["//python:__pkg__"],
+)

@@ -1,0 +1,15 @@
+#include "core/plugin/pointwise.h"
+
+namespace cardless {
+namespace {
+
+struct SigmoidBackward : Pointwise<2, Promote::kCommon, kFloats> {
+  static constexpr auto kOp = "aten::sigmoid_backward";
+  static auto Apply(auto grad, auto y) { return grad * (1 - y) * y; }
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(SigmoidBackward);
+
+}  // namespace cardless

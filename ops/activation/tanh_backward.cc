@@ -1,0 +1,15 @@
+#include "core/plugin/pointwise.h"
+
+namespace cardless {
+namespace {
+
+struct TanhBackward : Pointwise<2, Promote::kCommon, kFloats> {
+  static constexpr auto kOp = "aten::tanh_backward";
+  static auto Apply(auto grad, auto y) { return grad * Fma(-y, y, 1); }
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(TanhBackward);
+
+}  // namespace cardless

@@ -1,0 +1,52 @@
+// The passes over a row that softmax and its logarithm share.
+
+#ifndef CARDLESS_OPS_SOFTMAX_SOFTMAX_H_
+#define CARDLESS_OPS_SOFTMAX_SOFTMAX_H_
+
+#include <cstdint>
+
+#include "core/plugin/pointwise.h"
+#include "core/plugin/reduction.h"
+
+namespace cardless {
+inline namespace CARDLESS_ISA {
+
+struct SumOfExponentials : Summation<kFloats> {
+  static auto Lift(auto x, auto max) { return Exp(x - max); }
+};
+
+// Room for one number for each row of `tensor` along `dim`, in full precision.
+inline Tensor PerRow(Call call, Tensor tensor, int64_t dim) {
+  Shape sizes = tensor.sizes();
+  const int wrapped = call.WrapDim(dim, tensor.rank());
+  if (tensor.rank() > 0) sizes[wrapped] = 1;
+  return call.Temporary(LaneType(tensor.dtype()), sizes);
+}
+
+// `Sum` folds a row and its maximum, and `Op` has Apply(x, max, sum).
+template <typename Op, typename Sum>
+struct SoftmaxPasses : Pointwise<3, Promote::kCommon, kFloats> {
+  static Tensor Plan(Call call, Tensor self, int64_t dim, bool half_to_float) {
+    const Dtype type = LaneType(self.dtype());
+    call.CheckDtype(kFloats, self.dtype());
+    const Tensor max = Reduce<Greatest<kFloats>>(call, PerRow(call, self, dim), type, {self});
+    const Tensor sum = Reduce<Sum>(call, PerRow(call, self, dim), type, {self, max});
+    return Map<Op>(call, {self, max, sum}, call.Result(0, half_to_float ? type : self.dtype(), self.sizes()));
+  }
+};
+
+// `Sum` folds a row of the gradient and the output, and `Op` has
+// Apply(grad, output, sum).
+template <typename Op, typename Sum>
+struct SoftmaxBackwardPasses : Pointwise<3, Promote::kCommon, kFloats> {
+  static Tensor Plan(Call call, Tensor grad, Tensor output, int64_t dim, Dtype input_dtype) {
+    call.CheckShape("grad_output", grad, output.sizes());
+    const Tensor sum = Reduce<Sum>(call, PerRow(call, grad, dim), LaneType(grad.dtype()), {grad, output});
+    return Map<Op>(call, {grad, output, sum}, call.Result(0, input_dtype, grad.sizes()));
+  }
+};
+
+}  // namespace CARDLESS_ISA
+}  // namespace cardless
+
+#endif  // CARDLESS_OPS_SOFTMAX_SOFTMAX_H_

@@ -1,0 +1,30 @@
+load(":installation.bzl", "installation")
+
+cc_binary(
+    name = "_C.so",
+    srcs = glob(["bindings/*"]),
+    linkshared = True,
+    deps = [
+        "//core/aten",
+        "//core/runtime",
+        "@abseil",
+        "@libtorch//:python",
+        "@pybind11",
+    ],
+)
+
+installation(
+    name = "installation",
+    extension = ":_C.so",
+    plugins = "//ops",
+    sources = glob(
+        [
+            "cardless/**",
+            "_cardless_site.py",
+            "cardless.pth",
+            "vendors/**",
+        ],
+        exclude = ["**/__pycache__/**"],
+    ),
+    visibility = ["//tests:__subpackages__"],
+)

@@ -1,0 +1,12 @@
+#ifndef CARDLESS_PYTHON_BINDINGS_BINDINGS_H_
+#define CARDLESS_PYTHON_BINDINGS_BINDINGS_H_
+
+#include <pybind11/pybind11.h>
+
+namespace cardless::python {
+
+void BindQueue(pybind11::module_& module);
+
+}  // namespace cardless::python
+
+#endif  // CARDLESS_PYTHON_BINDINGS_BINDINGS_H_

@@ -1,0 +1,120 @@
+// cardless._C: what the Python packages need that PyTorch's generic device API
+// does not reach.
+
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+#include <torch/csrc/Exceptions.h>
+#include <torch/csrc/Generator.h>
+#include <torch/csrc/utils/device_lazy_init.h>
+
+#include <exception>
+#include <optional>
+
+#include "core/aten/device.h"
+#include "core/aten/dispatch.h"
+#include "core/aten/errors.h"
+#include "core/aten/generator.h"
+#include "core/aten/registration.h"
+#include "core/runtime/counters.h"
+#include "core/runtime/runtime.h"
+#include "python/bindings/bindings.h"
+
+namespace cardless::python {
+namespace {
+
+namespace py = pybind11;
+using launch::CompileMode;
+using runtime::Runtime;
+
+void WithoutGil(absl::FunctionRef<void()> wait) {
+  std::optional<py::gil_scoped_release> released;
+  if (Py_IsInitialized() != 0 && PyGILState_Check() != 0) released.emplace();
+  wait();
+}
+
+absl::Status CheckSignals() {
+  // A thread that Python has never seen is not the one that handles signals.
+  if (Py_IsInitialized() == 0 || PyGILState_GetThisThreadState() == nullptr) {
+    return absl::OkStatus();
+  }
+  const py::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() == 0) return absl::OkStatus();
+  return aten::Interrupted(std::make_exception_ptr(py::error_already_set()));
+}
+
+void BindDevice(py::module_& module) {
+  module.def("register_device", [] {
+    Runtime::SetWaitHooks({.around = WithoutGil, .poll = CheckSignals});
+    aten::RegisterDevice();
+  });
+  module.def("start", [] {
+    aten::Runtime();
+    // So that in a child, PyTorch asks to start again and gets the error.
+    torch::utils::register_fork_handler_for_device_init(aten::kDeviceType);
+  });
+  module.def("is_started", [] { return Runtime::IfStarted() != nullptr; });
+  module.def("in_forked_child", Runtime::InForkedChild);
+  module.def("device_count", Runtime::DeviceCount);
+  module.def("current_device", [] { return int{aten::CurrentDevice()}; });
+  module.def("set_device", aten::SetCurrentDevice);
+  module.def("synchronize", aten::SynchronizeDevice);
+  module.def("default_generator", [](c10::DeviceIndex device) {
+    return py::reinterpret_steal<py::object>(
+        THPGenerator_Wrap(aten::DefaultGenerator(device)));
+  });
+}
+
+void BindSettings(py::module_& module) {
+  py::class_<sim::Chip>(module, "Chip")
+      .def_readonly("name", &sim::Chip::name)
+      .def_readonly("has_bfloat16", &sim::Chip::has_bfloat16);
+  using runtime::Settings;
+  py::class_<Settings>(module, "Settings")
+      .def_readonly("chip", &Settings::chip)
+      .def_readonly("memory_bytes", &Settings::memory_bytes)
+      .def_property_readonly(
+          "isa", [](const Settings& self) { return runtime::IsaName(self.isa); });
+  // Those in force or, before the start, those that would be.
+  module.def("settings", [] {
+    const Runtime* started = Runtime::IfStarted();
+    return started != nullptr ? started->settings()
+                              : aten::Check(runtime::ReadSettings());
+  });
+}
+
+void BindKernels(py::module_& module) {
+  module.def("load_plugins", aten::LoadPlugins);
+  module.def("plugin_files", aten::PluginFiles);
+  module.def("set_jit", [](bool jit) {
+    Runtime::SetCompileMode(jit ? CompileMode::kJit : CompileMode::kPrecompiled);
+  });
+  module.def("is_jit",
+             [] { return aten::Runtime().compile_mode() == CompileMode::kJit; });
+  module.def("reset_stats", runtime::ResetStats);
+  module.def("stats", [] {
+    using py::literals::operator""_a;
+    const runtime::Stats stats = runtime::ReadStats();
+    return py::dict("jit"_a = stats.jit, "precompiled"_a = stats.precompiled,
+                    "fallback"_a = stats.fallback,
+                    "jit_compiles"_a = stats.jit_compiles, "syncs"_a = stats.syncs);
+  });
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_C, module) {
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11's signature.
+  py::register_local_exception_translator([](std::exception_ptr error) {
+    try {
+      std::rethrow_exception(error);
+    } catch (const c10::Error&) {
+      torch::translate_exception_to_python(error);
+    }
+  });
+  BindDevice(module);
+  BindSettings(module);
+  BindKernels(module);
+  BindQueue(module);
+}
+
+}  // namespace cardless::python

@@ -1,0 +1,38 @@
+"""The product as it is installed, in a folder that serves as PYTHONUSERBASE."""
+
+_SITE = "lib/python3.12/site-packages/"
+
+def _installation_impl(ctx):
+    places = {ctx.file.extension: "cardless/_C.so"}
+    for plugin in ctx.files.plugins:
+        places[plugin] = "cardless/plugins/" + plugin.short_path.removeprefix("ops/")
+    for source in ctx.files.sources:
+        path = source.short_path.removeprefix("python/")
+        places[source] = "_cardless_" + path if path.startswith("vendors/") else path
+
+    # One folder, made anew each time, so that a removed plugin leaves no file.
+    base = ctx.actions.declare_directory(ctx.label.name)
+    arguments = ctx.actions.args()
+    arguments.add(ctx.file._installer)
+    arguments.add(base.path + "/" + _SITE)
+    for file, place in places.items():
+        arguments.add_all([file, place])
+    ctx.actions.run(
+        executable = ctx.file._python,
+        arguments = [arguments],
+        inputs = places.keys() + [ctx.file._installer],
+        outputs = [base],
+        mnemonic = "Install",
+    )
+    return DefaultInfo(files = depset([base]), runfiles = ctx.runfiles([base]))
+
+installation = rule(
+    implementation = _installation_impl,
+    attrs = {
+        "extension": attr.label(allow_single_file = True),
+        "plugins": attr.label(),
+        "sources": attr.label_list(allow_files = True),
+        "_installer": attr.label(default = "install.py", allow_single_file = True),
+        "_python": attr.label(default = "@cpython//:interpreter", allow_single_file = True),
+    },
+)
