@@ -33,10 +33,11 @@ struct Rows {
 };
 constexpr Rows kA = {x86::r8, x86::r9, x86::r10};
 constexpr Rows kC = {x86::r11, x86::rbx, x86::r12};
-// The rows that the caller will most likely pass next.
-constexpr Rows kNextA = {x86::r13, x86::r14, kA.stride};
 
 constexpr int kCacheLine = 64;
+constexpr int kUnroll = 8;
+// How many rows of the panel ahead it is fetched, from L2.
+constexpr int kPrefetchRows = 8;
 
 class GemmEmitter {
  public:
@@ -52,8 +53,7 @@ class GemmEmitter {
   CodeOrError Emit() {
     x_.Enter(0);
     Prepare();
-    // Each iteration of the first loop takes one cache line of each row of A.
-    Multiply(kCacheLine / element_bytes_);
+    Multiply(kUnroll);
     Multiply(1);
     WriteTile();
     return x_.Finish();
@@ -88,9 +88,6 @@ class GemmEmitter {
     x_.mov(kDepthLeft, Field(offsetof(GemmArguments, depth)));
     SetFourthRow(kA);
     SetFourthRow(kC);
-    x_.imul(kNextA.first, kA.stride, kGemmRows);
-    x_.add(kNextA.first, kA.first);
-    SetFourthRow(kNextA);
 
     const int row_bytes = tile_.columns * element_bytes_;
     for (int row = 0; row < tile_.rows; ++row) {
@@ -112,15 +109,9 @@ class GemmEmitter {
     x_.jmp(test);
     x_.align(kCacheLine);
     x_.L(top);
-    for (int step = 0; step < steps; ++step) {
-      OuterProduct(step);
-      if (steps > kGemmRows && step < kGemmRows) {
-        x_.prefetcht1(ptr[kNextA[step]]);
-      }
-    }
-    for (const Reg64& rows : {kA.first, kA.fourth, kNextA.first, kNextA.fourth}) {
-      x_.add(rows, steps * element_bytes_);
-    }
+    for (int step = 0; step < steps; ++step) OuterProduct(step);
+    x_.add(kA.first, steps * element_bytes_);
+    x_.add(kA.fourth, steps * element_bytes_);
     x_.add(kB, steps * panel_bytes_);
     x_.sub(kDepthLeft, steps);
     x_.L(test);
@@ -129,6 +120,9 @@ class GemmEmitter {
   }
 
   void OuterProduct(int step) {
+    for (int at = 0; at < vectors_ * vector_bytes_; at += kCacheLine) {
+      x_.prefetcht0(ptr[kB + ((step + kPrefetchRows) * panel_bytes_ + at)]);
+    }
     for (int vector = 0; vector < vectors_; ++vector) {
       x_.vmovaps(B(vector),
                  ptr[kB + (step * panel_bytes_ + vector * vector_bytes_)]);

@@ -143,6 +143,18 @@ void Allocator::ResetTotals() {
   }
 }
 
+Block* Allocator::NewBlock(Stream* stream, bool is_small) {
+  if (spare_blocks_.empty()) spare_blocks_.push_back(std::make_unique<Block>());
+  Block* block = spare_blocks_.back().release();
+  spare_blocks_.pop_back();
+  block->allocator_ = this;
+  block->stream_ = stream;
+  block->is_small_ = is_small;
+  block->is_free_ = true;
+  block->before_ = block->after_ = nullptr;
+  return block;
+}
+
 Block* Allocator::TakeCached(int64_t size, Stream& stream) {
   Block wanted;
   wanted.stream_ = &stream;
@@ -170,10 +182,7 @@ absl::StatusOr<Block*> Allocator::Reserve(int64_t size, Stream& stream) {
         "them. Check `ulimit -v` and vm.overcommit_memory.",
         FormatBytes(segment_size)));
   }
-  auto* block = new Block;
-  block->allocator_ = this;
-  block->stream_ = &stream;
-  block->is_small_ = IsSmall(size);
+  Block* block = NewBlock(&stream, IsSmall(size));
   block->size_ = segment_size;
   block->data_ = segment.get();
   block->segment_ = std::move(segment);
@@ -185,11 +194,7 @@ absl::StatusOr<Block*> Allocator::Reserve(int64_t size, Stream& stream) {
 void Allocator::Split(Block* block, int64_t size) {
   const int64_t spare = block->size_ - size;
   if (spare == 0 || IsSmall(spare) > block->is_small_) return;
-  auto* rest = new Block;
-  rest->allocator_ = this;
-  rest->stream_ = block->stream_;
-  rest->is_small_ = block->is_small_;
-  rest->is_free_ = true;
+  Block* rest = NewBlock(block->stream_, block->is_small_);
   rest->size_ = spare;
   rest->data_ = block->data_ + size;
   rest->before_ = block;
@@ -201,8 +206,8 @@ void Allocator::Split(Block* block, int64_t size) {
 
 // Makes `block` reusable, merged with its free neighbours.
 void Allocator::Cache(Block* block) {
-  const auto absorb_next = [](Block* first) {
-    const std::unique_ptr<Block> second(first->after_);
+  const auto absorb_next = [&](Block* first) {
+    const auto& second = spare_blocks_.emplace_back(first->after_);
     first->size_ += second->size_;
     first->after_ = second->after_;
     if (first->after_ != nullptr) first->after_->before_ = first;

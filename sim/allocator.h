@@ -91,6 +91,7 @@ class Allocator {
     std::vector<std::shared_ptr<Signal>> users_done;
   };
 
+  Block* NewBlock(Stream* stream, bool is_small);
   Block* TakeCached(int64_t size, Stream& stream);
   absl::StatusOr<Block*> Reserve(int64_t size, Stream& stream);
   void Split(Block* block, int64_t size);
@@ -107,6 +108,8 @@ class Allocator {
   mutable std::mutex mutex_;
   absl::btree_set<Block*, BestFit> cached_;
   std::vector<DeferredFree> deferred_;
+  // Nearly every allocation splits a block, and every free merges two.
+  std::vector<std::unique_ptr<Block>> spare_blocks_;
   MemoryStats stats_;
 };
 

@@ -20,10 +20,11 @@ class Device {
   static constexpr int kStreams = 1 + kPooledStreams;
 
   Device(Scheduler& scheduler, int index, int64_t memory_bytes)
-      : allocator_(scheduler, index, memory_bytes) {
+      : index_(index), allocator_(scheduler, index, memory_bytes) {
     for (Stream*& stream : streams_) stream = &scheduler.NewStream(index);
   }
 
+  int index() const { return index_; }
   Allocator& allocator() { return allocator_; }
   Stream& stream(int id) { return *streams_[id]; }
   Stream& NextPooledStream() {
@@ -31,6 +32,7 @@ class Device {
   }
 
  private:
+  const int index_;
   Allocator allocator_;
   std::array<Stream*, kStreams> streams_;
   std::atomic<uint32_t> pooled_streams_taken_ = 0;

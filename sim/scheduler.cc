@@ -86,9 +86,9 @@ uint64_t Scheduler::Append(Stream& stream, Launch&& launch) {
     launch.fires->source_ = &stream;
     launch.fires->sequence_ = sequence;
   }
-  if (stream.pending_.empty() &&
-      std::ranges::count(busy_streams_, &stream) == 0) {
-    busy_streams_.push_back(&stream);
+  if (stream.pending_.empty()) {
+    if (std::ranges::count(busy_streams_, &stream) == 0) busy_streams_.push_back(&stream);
+    avoidance_.KeepOffThisCore({&worker_, 1});
   }
   stream.pending_.push_back(std::move(launch));
   stream.submitted_.store(sequence, std::memory_order_release);

@@ -14,6 +14,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "sim/affinity.h"
 #include "sim/launch.h"
 #include "sim/stream.h"
 #include "sim/thread_pool.h"
@@ -114,6 +115,7 @@ class Scheduler {
   alignas(64) std::atomic<bool> turn_wanted_ = false;
 
   std::thread worker_;
+  CoreAvoidance avoidance_;
 };
 
 }  // namespace cardless::sim

@@ -1,15 +1,11 @@
 #include "sim/thread_pool.h"
 
-#include <pthread.h>
-#include <sched.h>
-
 #include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <mutex>
 #include <thread>
-#include <utility>
 
 namespace cardless::sim {
 namespace {
@@ -49,9 +45,8 @@ void ThreadPool::ParallelFor(int threads, int64_t count,
   }
   for (int i = static_cast<int>(helpers_.size()); i < helpers; ++i) {
     helpers_.emplace_back(&ThreadPool::Help, this, i, epoch_.load());
-    avoided_core_ = -1;
   }
-  KeepHelpersOffThisCore();
+  avoidance_.KeepOffThisCore(helpers_);
 
   Job job{task, count, helpers};
   job_ = &job;
@@ -60,19 +55,6 @@ void ThreadPool::ParallelFor(int threads, int64_t count,
   // A helper that is still waking finds no job, and is not waited for.
   job_ = nullptr;
   while (inside_job_ > 0) std::this_thread::yield();
-}
-
-// Linux likes to wake a thread on its waker's core, above all in a virtual
-// machine, and can leave the two there for seconds while other cores idle.
-void ThreadPool::KeepHelpersOffThisCore() {
-  const int core = sched_getcpu();
-  if (std::exchange(avoided_core_, core) == core) return;
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof cores, &cores) != 0) return;
-  if (CPU_COUNT(&cores) > 1) CPU_CLR(core, &cores);
-  for (std::thread& helper : helpers_) {
-    pthread_setaffinity_np(helper.native_handle(), sizeof cores, &cores);
-  }
 }
 
 void ThreadPool::Announce() {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "sim/affinity.h"
 
 namespace cardless::sim {
 
@@ -32,7 +33,6 @@ class ThreadPool {
   void Help(int helper, uint64_t seen_epoch);
   void AwaitEpochAfter(uint64_t seen_epoch, bool spin);
   void Announce();
-  void KeepHelpersOffThisCore();
 
   std::atomic<uint64_t> epoch_ = 0;  // Advances with each job, and at the end.
   std::atomic<Job*> job_ = nullptr;
@@ -42,7 +42,7 @@ class ThreadPool {
   std::mutex mutex_;
   std::condition_variable wake_;
   std::vector<std::thread> helpers_;
-  int avoided_core_ = -1;
+  CoreAvoidance avoidance_;
 };
 
 }  // namespace cardless::sim

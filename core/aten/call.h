@@ -97,6 +97,13 @@ struct CardlessCall {
   void PrepareDestination(size_t result, at::IntArrayRef sizes,
                           at::ScalarType dtype) const;
   void CheckAccepted(const CardlessFormula& formula, at::ScalarType type) const;
+
+  // Each gives a pointwise launch its operands, and returns their common dtype.
+  CardlessDtype SetOperands(const CardlessMap& map, cardless::sim::Operands& operands);
+  CardlessDtype SetPlainOperands(const CardlessMap& map, cardless::sim::Operands& operands);
+  static bool IsPlain(const CardlessMap& map);
+  static void AppendParameters(const CardlessMap& map, CardlessDtype common, cardless::sim::Operands& operands);
+
   void Submit(cardless::sim::Launch&& launch);
 
   const Form& form_;

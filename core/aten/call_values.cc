@@ -44,12 +44,13 @@ const CardlessTensor* CardlessCall::Wrap(c10::MaybeOwned<at::Tensor> tensor) {
                                                    : more_handles_.emplace_front();
   const at::IntArrayRef sizes =
       Dimensions(tensor->sizes().data(), static_cast<int32_t>(tensor->dim()));
-  handle = {{.struct_size = sizeof(CardlessTensor),
-             .dtype = DtypeOrDecline(tensor->scalar_type()),
-             .rank = static_cast<int32_t>(sizes.size()),
-             .sizes = sizes.data(),
-             .strides = tensor->strides().data()},
-            std::move(tensor)};
+  handle.struct_size = sizeof(CardlessTensor);
+  handle.dtype = DtypeOrDecline(tensor->scalar_type());
+  handle.rank = static_cast<int32_t>(sizes.size());
+  handle.sizes = sizes.data();
+  handle.strides = tensor->strides().data();
+  handle.data = nullptr;
+  handle.tensor = std::move(tensor);
   return &handle;
 }
 

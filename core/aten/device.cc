@@ -31,6 +31,11 @@ int ThreadCount() {
   return threads;
 }
 
+[[noreturn]] void ThrowNoSuchDevice(int device) {
+  TORCH_CHECK(false, "Invalid device id ", device, ": this machine has ", runtime::Runtime::DeviceCount(), " ",
+              c10::get_privateuse1_backend(), " devices. CARDLESS_DEVICES sets their number.");
+}
+
 }  // namespace
 
 runtime::Runtime& Runtime() {
@@ -46,22 +51,20 @@ void SetCurrentDevice(c10::DeviceIndex device) {
 
 c10::DeviceIndex ResolveDevice(c10::DeviceIndex device) {
   if (device == -1) return current.device;
-  const int count = runtime::Runtime::DeviceCount();
-  TORCH_CHECK(device >= 0 && device < count, "Invalid device id ", +device,
-              ": this machine has ", count, " ",
-              c10::get_privateuse1_backend(),
-              " devices. CARDLESS_DEVICES sets their number.");
+  if (device < 0 || device >= runtime::Runtime::DeviceCount()) ThrowNoSuchDevice(device);
   return device;
 }
 
 sim::Device& SimDevice(c10::DeviceIndex device) {
   sim::Machine& machine = Runtime().machine();
-  // The current device, too, may have been chosen before the count was fixed.
-  return machine.device(ResolveDevice(ResolveDevice(device)));
+  if (device == -1) device = current.device;
+  if (device < 0 || device >= machine.device_count()) ThrowNoSuchDevice(device);
+  return machine.device(device);
 }
 
 sim::Stream& CurrentStream(c10::DeviceIndex device) {
-  return SimDevice(device).stream(current.streams[ResolveDevice(device)]);
+  sim::Device& card = SimDevice(device);
+  return card.stream(current.streams[card.index()]);
 }
 
 void SetCurrentStream(const sim::Stream& stream) {

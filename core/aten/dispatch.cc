@@ -1,6 +1,5 @@
 #include "core/aten/dispatch.h"
 
-#include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/core/DeviceGuard.h>
 #include <torch/library.h>
@@ -75,7 +74,6 @@ class PluginKernel final : public c10::OperatorKernel {
     const c10::Device device = CommonDevice(schema, arguments);
     std::optional<c10::DeviceGuard> guard;
     if (device.index() != CurrentDevice()) guard.emplace(device);
-    const at::AutoDispatchBelowADInplaceOrView below_autograd;
 
     CardlessCall call(form_, arguments, device);
     absl::InlinedVector<CardlessValue, 12> boxed;

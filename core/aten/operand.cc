@@ -1,7 +1,9 @@
 #include "core/aten/operand.h"
 
+#include <ATen/ExpandUtils.h>
 #include <c10/util/Exception.h>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -20,10 +22,14 @@ constexpr at::ScalarType kScalarTypes[kDtypeCount] = {
 }  // namespace
 
 std::optional<Dtype> ToDtype(at::ScalarType type) {
-  for (int dtype = kDtypeCount - 1; dtype >= 0; --dtype) {
-    if (kScalarTypes[dtype] == type) return static_cast<Dtype>(dtype);
-  }
-  return std::nullopt;
+  static constexpr auto kDtypes = [] {
+    std::array<std::optional<Dtype>, c10::NumScalarTypes> dtypes;
+    for (int dtype = 0; dtype < kDtypeCount; ++dtype) {
+      dtypes[static_cast<size_t>(kScalarTypes[dtype])] = static_cast<Dtype>(dtype);
+    }
+    return dtypes;
+  }();
+  return kDtypes[static_cast<size_t>(type)];
 }
 
 at::ScalarType ToScalarType(Dtype dtype) {
@@ -56,8 +62,16 @@ sim::Operand ToOperand(const at::TensorBase& tensor, sim::Access access) {
   return operand;
 }
 
-sim::Operand Capture(const c10::Scalar& number, Dtype through) {
-  sim::Operand operand;
+sim::Operand ToOperand(const at::TensorBase& tensor, sim::Access access, at::IntArrayRef shape) {
+  sim::Operand operand = ToOperand(tensor, access);
+  if (tensor.sizes() == shape) return operand;
+  const auto expanded = at::inferExpandGeometry_dimvector(tensor.sizes(), tensor.strides(), shape);
+  operand.sizes.assign(shape.begin(), shape.end());
+  operand.strides.assign(expanded.strides.begin(), expanded.strides.end());
+  return operand;
+}
+
+void Capture(sim::Operand& operand, const c10::Scalar& number, Dtype through) {
   operand.access = sim::Access::kCaptured;
   operand.dtype = LaneType(through);
   operand.element_bytes = SizeOf(LaneType(through));
@@ -67,15 +81,14 @@ sim::Operand Capture(const c10::Scalar& number, Dtype through) {
     const auto lane = CastElement<LaneOf<T>>(rounded);
     std::memcpy(operand.value, &lane, sizeof lane);
   });
-  return operand;
 }
 
-sim::Operand CaptureParameter(const c10::Scalar& number, Dtype dtype) {
+void CaptureParameter(sim::Operand& operand, const c10::Scalar& number, Dtype dtype) {
   VisitDtype(dtype, [&]<typename T>() {
     // For the error, which is the CPU's.
     number.to<c10::impl::ScalarTypeToCPPTypeT<kScalarTypes[kDtypeOf<T>]>>();
   });
-  return Capture(number, IsFloat(dtype) ? LaneType(dtype) : dtype);
+  Capture(operand, number, IsFloat(dtype) ? LaneType(dtype) : dtype);
 }
 
 }  // namespace cardless::aten

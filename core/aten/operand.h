@@ -23,12 +23,14 @@ at::ScalarType ToScalarType(Dtype dtype);
 void SetMemory(sim::Operand& operand, const at::TensorBase& tensor,
                sim::Access access);
 sim::Operand ToOperand(const at::TensorBase& tensor, sim::Access access);
+// Broadcast to `shape`.
+sim::Operand ToOperand(const at::TensorBase& tensor, sim::Access access, at::IntArrayRef shape);
 
 // `number` after a cast to `through`, in the lane type of that.
-sim::Operand Capture(const c10::Scalar& number, Dtype through);
+void Capture(sim::Operand& operand, const c10::Scalar& number, Dtype through);
 // A parameter of an op in `dtype`. It has to be in range, but keeps the
 // precision of the lanes.
-sim::Operand CaptureParameter(const c10::Scalar& number, Dtype dtype);
+void CaptureParameter(sim::Operand& operand, const c10::Scalar& number, Dtype dtype);
 
 }  // namespace cardless::aten
 

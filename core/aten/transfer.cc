@@ -48,7 +48,7 @@ sim::Launch CopyLaunch(const at::Tensor& to, const at::Tensor& from,
   sim::Launch launch = {
       .op = op,
       .operands = {ToOperand(to, sim::Access::kWrite),
-                   ToOperand(*at::expand_inplace(to, from), sim::Access::kRead)}};
+                   ToOperand(from, sim::Access::kRead, to.sizes())}};
   if (!ToDtype(to.scalar_type())) {
     for (sim::Operand& operand : launch.operands) ViewAsIntegers(operand);
   }
@@ -119,7 +119,7 @@ void Copy(const at::Tensor& to, const at::Tensor& from, bool non_blocking,
   at::assert_no_internal_overlap(to);
   at::assert_no_partial_overlap(to, from);
   if (to.numel() == 0) {
-    at::expand_inplace(to, from);  // For its check of the shapes.
+    at::inferExpandGeometry_dimvector(from.sizes(), from.strides(), to.sizes());  // For its check.
   } else if (!HaveSameBits(to, from) && !(CanCast(to) && CanCast(from))) {
     CastOnHost(to, from, op);
   } else if (to.is_cpu() || from.is_cpu()) {

@@ -30,6 +30,7 @@ namespace {
 using jit::kGemmRows;
 using sim::CeilDiv;
 
+constexpr int64_t kCacheLine = 64;
 constexpr int64_t kPackedBBytes = 256 * sim::kKiB;
 constexpr int64_t kDepthSliceBytes = 1536;
 constexpr int64_t kPackedARows = 8 * kGemmRows;
@@ -148,7 +149,7 @@ class ContractionKernel : public sim::Kernel {
   int64_t depth() const { return a_.columns.size(); }
 
   // Slices end at cache lines of A.
-  int64_t depth_unit() const { return kCardlessVectorBytes / element_bytes_; }
+  int64_t depth_unit() const { return kCacheLine / element_bytes_; }
   int64_t longest_slice() const {
     return depth() == 0 ? 1
                         : sim::RoundUp(CeilDiv(depth(), depth_slices_),
@@ -235,6 +236,10 @@ class ContractionKernel : public sim::Kernel {
         .depth = slice.count,
         .accumulate = accumulate,
     };
+    const int64_t prefetched_lines =
+        a_in_place_ ? CeilDiv(CeilDiv(slice.count * element_bytes_, kCacheLine),
+                              CeilDiv(width, panel_columns_))
+                    : 0;
     for (int64_t row = 0; row < row_range.count; row += kGemmRows) {
       const int64_t rows_left = row_range.count - row;
       if (a_in_place_) {
@@ -247,7 +252,14 @@ class ContractionKernel : public sim::Kernel {
         }
         arguments.a = packed_a.data + row % kPackedARows * arguments.a_stride;
       }
+      // The next rows come from memory while these are in use.
+      const std::byte* next_a = arguments.a + kGemmRows * arguments.a_stride;
       for (int64_t column = 0; column < width; column += panel_columns_) {
+        for (int64_t i = 0; i < prefetched_lines; ++i, next_a += kCacheLine) {
+          for (int r = 0; r < kGemmRows; ++r) {
+            __builtin_prefetch(next_a + r * arguments.a_stride, 0, 2);
+          }
+        }
         arguments.b = packed_b + column * slice.count * element_bytes_;
         arguments.c =
             sums.data + row * arguments.c_stride + column * element_bytes_;

@@ -56,6 +56,10 @@ void MoveRows(Grid to, Grid from, int64_t rows, size_t bytes) {
   }
   constexpr size_t kLongRow = 512;
   const size_t last = bytes - kChunk;
+  const auto move = [](std::byte* target, const std::byte* source) {
+    using Chunk [[gnu::vector_size(kChunk), gnu::aligned(1), gnu::may_alias]] = char;
+    *reinterpret_cast<Chunk*>(target) = *reinterpret_cast<const Chunk*>(source);
+  };
   for (int64_t row = 0; row < rows; ++row) {
     auto* target = reinterpret_cast<std::byte*>(RowOf<T>(to, row));
     const auto* source = reinterpret_cast<std::byte*>(RowOf<T>(from, row));
@@ -65,11 +69,11 @@ void MoveRows(Grid to, Grid from, int64_t rows, size_t bytes) {
         continue;
       }
       for (size_t at = kChunk; at < last; at += kChunk) {
-        std::memmove(target + at, source + at, kChunk);
+        move(target + at, source + at);
       }
     }
-    std::memmove(target, source, kChunk);
-    std::memmove(target + last, source + last, kChunk);
+    move(target, source);
+    move(target + last, source + last);
   }
 }
 

@@ -46,16 +46,8 @@ void GemmKernel(const jit::GemmArguments* arguments) {
     __builtin_prefetch(c + row * c_stride);
     __builtin_prefetch(c + row * c_stride + columns * sizeof(T) - 1);
   }
-  // The rows that the caller will most likely pass next, one line at a time.
-  const std::byte* next_a = a + jit::kGemmRows * a_stride;
-  constexpr int kStep = 2;
-  int64_t k = 0;
-  for (; k + kStep <= depth; k += kStep) {
-    __builtin_prefetch(next_a + k / kStep % 8 * a_stride + k * sizeof(T));
-    outer_product(k);
-    outer_product(k + 1);
-  }
-  if (k < depth) outer_product(k);
+#pragma GCC unroll 4
+  for (int64_t k = 0; k < depth; ++k) outer_product(k);
 
 #pragma GCC unroll 8
   for (int row = 0; row < kRows; ++row) {

@@ -1,0 +1,170 @@
+// CardlessCall::Map(): broadcasting, type promotion and overlap checks, which
+// are PyTorch's own.
+
+#include <ATen/ScalarOps.h>
+#include <ATen/TensorIterator.h>
+#include <ATen/native/Resize.h>
+#include <ATen/ops/_local_scalar_dense_native.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <utility>
+
+#include "core/aten/call.h"
+#include "core/aten/device.h"
+#include "core/aten/errors.h"
+#include "core/aten/operand.h"
+#include "core/aten/tensor_ops.h"
+#include "core/launch/kernels.h"
+
+namespace aten = cardless::aten;
+namespace sim = cardless::sim;
+using cardless::Dtype;
+
+namespace {
+
+// Allocates its outputs directly, which saves a trip through the dispatcher.
+class Iterator final : public at::TensorIteratorBase {
+ public:
+  const at::Tensor& maybe_get_output(int64_t index) override {
+    return output(index);
+  }
+
+  void set_output_raw_strided(int64_t index, at::IntArrayRef sizes,
+                              at::IntArrayRef strides,
+                              at::TensorOptions options) override {
+    at::OperandInfo& operand = operands_[index];
+    if (!operand.tensor_base().defined()) {
+      operand.tensor(c10::MaybeOwned<at::TensorBase>::owned(
+          aten::NewTensor(sizes, strides, options.dtype().toScalarType())));
+      operand.current_dtype = operand.target_dtype;
+    } else if (operand.will_resize) {
+      at::native::resize_output(operand.tensor(), sizes);
+      if (!strides.empty()) at::native::setStrided(operand.tensor(), sizes, strides, operand.tensor().storage_offset());
+    }
+  }
+
+  // Its dimensions are coalesced, and the innermost comes first.
+  void AppendOperand(sim::Operands& operands, int index, sim::Access access) const {
+    sim::Operand& operand = operands.emplace_back();
+    aten::SetMemory(operand, tensor_base(index), access);
+    operand.sizes.assign(shape().begin(), shape().end());
+    for (const int64_t bytes : strides(index)) {
+      operand.strides.push_back(bytes >> std::countr_zero(operand.element_bytes));
+    }
+  }
+};
+
+}  // namespace
+
+void CardlessCall::Map(const CardlessMap* map) {
+  sim::Launch launch;
+  const Dtype common = IsPlain(*map) ? SetPlainOperands(*map, launch.operands)
+                                     : SetOperands(*map, launch.operands);
+  if (std::ranges::count(launch.operands.back().sizes, 0) > 0) return;
+  aten::Check(cardless::launch::PlanPointwise(compiler_, *map->formula, common, launch));
+  Submit(std::move(launch));
+}
+
+// Whether there is nothing to broadcast, promote or check. Setting up an
+// iterator is a fifth of the time of a small op.
+bool CardlessCall::IsPlain(const CardlessMap& map) {
+  const std::span inputs(map.inputs, map.operand_count);
+  const auto is_like_first = [&](const CardlessValue& input) {
+    if (input.tag != kCardlessTensor) return false;
+    const at::Tensor& tensor = Unwrap(input.tensor);
+    return !tensor.is_cpu() && tensor.is_contiguous() &&
+           input.tensor->dtype == inputs[0].tensor->dtype &&
+           tensor.sizes() == Unwrap(inputs[0].tensor).sizes();
+  };
+  return !inputs.empty() && std::ranges::all_of(inputs, is_like_first) &&
+         (map.promotion != kCardlessPromoteFloat || cardless::IsFloat(inputs[0].tensor->dtype)) &&
+         std::ranges::all_of(std::span(map.outputs, map.formula->output_count), std::logical_not());
+}
+
+Dtype CardlessCall::SetPlainOperands(const CardlessMap& map, sim::Operands& operands) {
+  const at::Tensor& first = Unwrap(map.inputs[0].tensor);
+  const Dtype common = map.inputs[0].tensor->dtype;
+  CheckAccepted(*map.formula, first.scalar_type());
+  const auto append = [&](const CardlessTensor* tensor, sim::Access access) {
+    sim::Operand& operand = operands.emplace_back();
+    aten::SetMemory(operand, Unwrap(tensor), access);
+    operand.sizes.push_back(first.numel());
+    operand.strides.push_back(1);
+  };
+  for (int i = 0; i < map.operand_count; ++i) append(map.inputs[i].tensor, sim::Access::kRead);
+  AppendParameters(map, common, operands);
+  const at::ScalarType type = map.promotion == kCardlessPromoteCompare ? at::kBool : first.scalar_type();
+  for (int i = 0; i < map.formula->output_count; ++i) {
+    map.outputs[i] = Adopt(aten::NewTensor(first.sizes(), {}, type));
+    append(map.outputs[i], sim::Access::kWrite);
+  }
+  return common;
+}
+
+void CardlessCall::AppendParameters(const CardlessMap& map, Dtype common, sim::Operands& operands) {
+  for (int i = map.operand_count; i < map.formula->input_count; ++i) {
+    aten::CaptureParameter(operands.emplace_back(), Unbox(map.inputs[i]).toScalar(), common);
+  }
+}
+
+Dtype CardlessCall::SetOperands(const CardlessMap& map, sim::Operands& operands) {
+  const CardlessFormula& formula = *map.formula;
+  const int outputs = formula.output_count;
+  const bool compares = map.promotion == kCardlessPromoteCompare;
+  const bool fills = map.operand_count == 0;
+
+  at::TensorIteratorConfig config;
+  config.check_all_same_dtype(false);
+  bool resizes = true;
+  for (int i = 0; i < outputs; ++i) {
+    if (map.outputs[i] == nullptr) {
+      config.add_owned_output(at::TensorBase());
+      if (compares) config.declare_static_dtype(at::kBool);
+    } else {
+      config.add_output(OnDevice(map.outputs[i]));
+      resizes &= !fills && IsOut(Unwrap(map.outputs[i]));
+    }
+  }
+  for (const CardlessValue& input : std::span(map.inputs, map.operand_count)) {
+    input.tag == kCardlessTensor
+        ? config.add_const_input(Unwrap(input.tensor))
+        : config.add_owned_const_input(
+              at::native::wrapped_scalar_tensor(Unbox(input).toScalar()));
+  }
+  config.resize_outputs(resizes)
+      .set_check_mem_overlap(!fills)
+      .allow_cpu_scalars(true)
+      .promote_inputs_to_common_dtype(!fills)
+      .promote_integer_inputs_to_float(map.promotion == kCardlessPromoteFloat)
+      .enforce_safe_casting_to_output(!fills && !compares);
+  Iterator iterator;
+  iterator.build(config);
+  TORCH_CHECK(aten::IsOurs(iterator.device(0)), name(),
+              ": a formula needs a tensor on the device");
+
+  const at::ScalarType type = fills ? iterator.dtype(0) : iterator.common_dtype();
+  CheckAccepted(formula, type);
+  const Dtype common = *aten::ToDtype(type);
+  for (int i = 0; i < map.operand_count; ++i) {
+    if (iterator.device(outputs + i).is_cpu()) {
+      // As on the CPU, arithmetic on halves sees the number unrounded.
+      const bool keeps_precision = cardless::IsFloat(common) && !compares;
+      aten::Capture(operands.emplace_back(),
+          at::native::_local_scalar_dense_cpu(iterator.input(i)),
+          keeps_precision ? cardless::LaneType(common) : common);
+    } else {
+      iterator.AppendOperand(operands, outputs + i, sim::Access::kRead);
+    }
+  }
+  AppendParameters(map, common, operands);
+  for (int i = 0; i < outputs; ++i) {
+    iterator.AppendOperand(operands, i, sim::Access::kWrite);
+    map.outputs[i] = Adopt(iterator.output_base(i));
+  }
+  return common;
+}
+

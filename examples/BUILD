@@ -1,0 +1,5 @@
+filegroup(
+    name = "examples",
+    srcs = glob(["*.py"]),
+    visibility = ["//tests:__pkg__"],
+)

@@ -1,0 +1,32 @@
+load(":pytest.bzl", "pytest")
+
+filegroup(
+    name = "support",
+    srcs = [
+        "conftest.py",
+        "support.py",
+    ],
+)
+
+OPS = glob(["ops/*_test.py"])
+
+pytest(
+    name = "ops",
+    srcs = OPS,
+)
+
+# The code for CPUs that have less than this one.
+[pytest(
+    name = "ops_" + isa,
+    srcs = OPS,
+    env = {"CARDLESS_ISA": isa},
+) for isa in [
+    "baseline",
+    "avx2",
+]]
+
+[pytest(
+    name = source.removesuffix("_test.py"),
+    srcs = [source],
+    data = ["//examples"],
+) for source in glob(["*_test.py"])]

@@ -1,0 +1,21 @@
+import pytest
+import torch
+
+import cardless
+import torch_npu
+
+pytest.register_assert_rewrite("support")
+
+
+@pytest.fixture(autouse=True)
+def _fresh_start():
+    torch.manual_seed(0)
+    cardless.reset_stats()
+
+
+@pytest.fixture(params=["jit", "precompiled"])
+def mode(request):
+    """Runs a test in each compile mode. Gives the path that formulas then take."""
+    torch_npu.npu.set_compile_mode(jit_compile=request.param == "jit")
+    yield "precompiled" if cardless._C.settings().isa == "baseline" else request.param
+    torch_npu.npu.set_compile_mode(jit_compile=False)

@@ -1,0 +1,84 @@
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+from support import FLOATS, check, loose, sample, with_gradients
+
+import cardless
+
+SHAPES = [(1, 1, 1), (1, 300, 70), (70, 300, 1), (13, 7, 29), (131, 1001, 203), (1300, 9, 700)]
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(("m", "k", "n"), SHAPES)
+def test_mm_in_every_layout(m, k, n, dtype, mode):
+    how = {"op": "aten::mm", "path": mode, "exact": dtype, **loose(dtype)}
+    for a in (sample(m, k, dtype=dtype), sample(k, m, dtype=dtype).t()):
+        for b in (sample(n, k, dtype=dtype).t(), sample(k, 2 * n, dtype=dtype)[:, n:]):
+            check(torch.mm, a, b, **how)
+    check(torch.mm, sample(m, 2 * k, dtype=dtype)[:, ::2], b[:, :1].expand(k, n), **how)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(("beta", "alpha"), [(1, 1), (0, 1), (0.5, -2), (0, 3)])
+def test_addmm_and_baddbmm(beta, alpha, dtype, mode):
+    a, b = sample(3, 17, 40, dtype=dtype), sample(3, 40, 23, dtype=dtype)
+    how = {"path": mode, "exact": dtype, **loose(dtype)}
+    scales = {"beta": beta, "alpha": alpha}
+    for shape in [(23,), (17, 1), (17, 23), ()]:
+        c = sample(*shape, dtype=dtype) * (math.nan if beta == 0 else 1)
+        check(lambda *x: torch.addmm(*x, **scales), c, a[0], b[0], op="aten::addmm", **how)
+        check(lambda *x: torch.baddbmm(*x, **scales), c, a, b, op="aten::baddbmm", **how)
+    check(torch.bmm, a, b[:1].expand(3, 40, 23), op="aten::bmm", **how)
+
+
+def test_a_result_may_overwrite_a_factor(mode):
+    a, b = sample(500, 500), sample(500, 500)
+    expected = a.addmm(a, b)
+    on_device = a.npu()
+    on_device.addmm_(on_device, b.npu())
+    torch.testing.assert_close(on_device.cpu(), expected, **loose(torch.float32))
+
+
+def test_no_depth_gives_zeros(mode):
+    check(torch.mm, sample(3, 0), sample(0, 5), op="aten::mm", path=mode)
+    check(torch.addmm, sample(5), sample(3, 0), sample(0, 5), op="aten::addmm", path=mode)
+
+
+def test_integers_are_left_to_the_cpu(mode):
+    a = sample(4, 4, dtype=torch.int64)
+    assert torch.equal((a.npu() @ a.npu()).cpu(), a @ a)
+    assert cardless.stats()["fallback"] == {"aten::mm": 1}
+
+
+CONVOLUTIONS = [
+    (F.conv2d, (2, 3, 17, 23), (5, 3, 3, 3), {"padding": 1}),
+    (F.conv2d, (1, 3, 31, 29), (8, 3, 7, 7), {"stride": 2, "padding": 3}),
+    (F.conv2d, (3, 20, 9, 9), (13, 20, 1, 1), {}),
+    (F.conv2d, (2, 20, 9, 8), (7, 20, 1, 1), {"stride": 2}),
+    (F.conv2d, (2, 6, 14, 15), (4, 3, 3, 2), {"groups": 2, "dilation": (2, 3), "padding": (0, 4)}),
+    (F.conv2d, (2, 5, 8, 8), (5, 1, 3, 3), {"groups": 5, "padding": "same"}),
+    (F.conv2d, (2, 9, 3, 3), (7, 9, 3, 3), {}),
+    (F.conv1d, (2, 4, 50), (6, 4, 5), {"stride": 3, "padding": 2}),
+    (F.conv3d, (1, 2, 6, 7, 8), (3, 2, 2, 3, 3), {"stride": (1, 2, 1), "padding": 1}),
+    (F.conv_transpose2d, (2, 4, 6, 5), (4, 2, 3, 4), {"groups": 2, "stride": 2, "output_padding": 1}),
+    (F.conv_transpose1d, (1, 3, 9), (3, 3, 4), {"stride": 3, "padding": 2, "dilation": 2}),
+]
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(("function", "image", "weight", "options"), CONVOLUTIONS)
+def test_convolution(function, image, weight, options, dtype, mode):
+    x, w, b = (sample(*shape, dtype=dtype) for shape in (image, weight, weight[:1]))
+    convolve = with_gradients(lambda *arguments: function(*arguments, **options))
+    how = {"path": mode, "exact": dtype, **loose(dtype)}
+    check(convolve, x, w, b, op="aten::convolution", **how)
+    channels_last = [t.transpose(1, -1).contiguous().transpose(1, -1) for t in (x, w)]
+    check(convolve, *channels_last, op="aten::convolution_backward", **how)
+
+
+def test_convolution_of_no_samples(mode):
+    convolve = with_gradients(F.conv2d)
+    arguments = sample(0, 3, 8, 8), sample(4, 3, 3, 3), sample(4)
+    check(convolve, *arguments, op="aten::convolution_backward", path=mode)

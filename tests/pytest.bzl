@@ -1,0 +1,16 @@
+"""Runs Python tests against the installed product."""
+
+def pytest(name, srcs, data = [], **kwargs):
+    native.sh_test(
+        name = name,
+        srcs = ["//tests:run_pytest.sh"],
+        args = ["$(rootpath @cpython//:interpreter)", "$(rootpath //python:installation)"] +
+               ["$(rootpath %s)" % source for source in srcs],
+        data = srcs + data + [
+            "//:pyproject.toml",
+            "//python:installation",
+            "//tests:support",
+            "@cpython//:interpreter",
+        ],
+        **kwargs
+    )

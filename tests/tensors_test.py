@@ -1,0 +1,80 @@
+"""What the core does without a plugin: memory, views, copies and the fallback."""
+
+import pytest
+import torch
+from support import sample, to_npu
+
+import cardless
+
+
+def test_transfers_and_views_count_in_none():
+    x = torch.arange(24.0).npu().view(2, 3, 4).permute(2, 0, 1)[1:].unfold(2, 2, 1)
+    expected = torch.arange(24.0).view(2, 3, 4).permute(2, 0, 1)[1:].unfold(2, 2, 1)
+    assert torch.equal(x.to("npu:1").half().cpu(), expected.half())
+    assert x[0, 1, 0, 1].item() == 17
+    stats = cardless.stats()
+    assert (stats["jit"], stats["precompiled"], stats["fallback"]) == ({}, {}, {})
+    assert stats["syncs"] == 3
+
+
+@pytest.mark.parametrize(
+    "dtype", [torch.complex64, torch.complex128, torch.float8_e4m3fn, torch.uint16]
+)
+def test_other_dtypes_are_copied_and_cast(dtype):
+    x = (sample(5, 6).abs() * 9).to(dtype)
+    on_device = x.npu().t().contiguous()
+    assert torch.equal(on_device.cpu().cdouble(), x.t().cdouble())
+    assert torch.equal(on_device.cdouble().cpu(), x.t().cdouble())
+
+
+def test_conjugate_and_negative_bits():
+    x = torch.randn(4, dtype=torch.complex64)
+    assert torch.equal(x.npu().conj().cpu(), x.conj())
+    assert torch.equal(x.conj().npu().cpu(), x.conj())
+    assert torch.equal(x.npu().conj().imag.cpu(), -x.imag)
+    assert torch.equal((x.npu().conj().imag + 1).cpu(), 1 - x.imag)
+
+
+def test_resize_and_set_keep_the_values():
+    x = torch.arange(6.0).npu()
+    assert x.resize_(1000, 3)[:2].tolist() == [[0, 1, 2], [3, 4, 5]]
+    alias = torch.empty(0, device="npu").set_(x.untyped_storage(), 1, (2,), (3,))
+    assert alias.tolist() == [1, 4]
+    x.untyped_storage().resize_(0)
+    with pytest.raises(RuntimeError, match="has no memory"):
+        alias + 1
+
+
+def test_empty_touches_no_page():
+    assert torch.empty(60 * 2**30, dtype=torch.uint8, device="npu")[-3:].fill_(7).sum() == 21
+
+
+def test_the_fallback_gives_the_cpus_result_and_is_counted():
+    x = sample(4, 4)
+    torch.testing.assert_close(torch.linalg.inv(x.to("npu:1")).cpu(), torch.linalg.inv(x))
+    assert cardless.stats()["fallback"]["aten::linalg_inv_ex"] == 1
+
+
+def test_the_fallback_writes_through_views_and_resizes():
+    x = sample(4, 6)
+    on_device = to_npu(x)
+    on_device[:, ::2].erfinv_()
+    x[:, ::2].erfinv_()
+    torch.testing.assert_close(on_device.cpu(), x, equal_nan=True)
+    out = torch.empty(0, device="npu")
+    assert torch.hypot(torch.tensor(3.0), torch.tensor([4.0]).npu(), out=out) is out
+    assert out.tolist() == [5]
+    assert on_device[torch.tensor([3, 0])].shape == (2, 6)
+
+
+def test_plugins_leave_other_dtypes_to_the_fallback():
+    x = torch.randn(3, dtype=torch.complex64)
+    assert torch.equal((x.npu() + x.npu()).cpu(), x + x)
+    assert torch.equal((x.real.npu() * 2j).cpu(), x.real * 2j)
+    assert cardless.stats()["fallback"] == {"aten::add": 1, "aten::mul": 1}
+
+
+def test_printing_needs_no_fallback():
+    x = sample(40, 40)
+    assert str(x.npu()).split("]]")[0] == str(x).split("]]")[0]
+    assert cardless.stats()["fallback"] == {}
