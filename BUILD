@@ -1,4 +1,7 @@
-exports_files(["pyproject.toml"])
+exports_files([
+    ".clang-tidy",
+    "pyproject.toml",
+])
 
 # The layers that may include libtorch's headers.
 package_group(

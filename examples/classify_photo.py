@@ -10,9 +10,10 @@ from pathlib import Path
 import timm
 import timm.data
 import torch
-import torch_npu
 from common import add_compile_mode_flag, print_kernels
 from PIL import Image, ImageOps
+
+import torch_npu
 
 MODEL = "timm/resnet50.a1_in1k"
 

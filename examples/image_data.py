@@ -75,6 +75,9 @@ class _ArrayUnpickler(pickle.Unpickler):
 
     def find_class(self, module: str, name: str) -> Any:
         is_array = name in ("_reconstruct", "_frombuffer", "ndarray", "dtype", "scalar")
-        if (module.split(".")[0] == "numpy" and is_array) or (module, name) == ("_codecs", "encode"):
+        if (module.split(".")[0] == "numpy" and is_array) or (module, name) == (
+            "_codecs",
+            "encode",
+        ):
             return super().find_class(module, name)
         raise pickle.UnpicklingError(f"it refers to {module}.{name}")

@@ -5,10 +5,11 @@ import sys
 from pathlib import Path
 
 import torch
-import torch_npu
 from common import add_compile_mode_flag, print_kernels
 from image_data import DataError, Images, load_cifar10, load_digits
 from torch import nn
+
+import torch_npu
 
 DEVICE = torch.device("npu")
 BATCH_SIZE = 64

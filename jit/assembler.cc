@@ -71,8 +71,9 @@ CodeOrError Assembler::Finish() {
 
   ready();
   if (const int error = Xbyak::GetError(); error != 0) {
-    return absl::InternalError(absl::StrCat("the JIT emitted a bad instruction: ",
-                                            Xbyak::ConvertErrorToString(error)));
+    return absl::InternalError(
+        absl::StrCat("the JIT emitted a bad instruction: ",
+                     Xbyak::ConvertErrorToString(error)));
   }
   return Code::Load({getCode(), getSize()});
 }

@@ -91,7 +91,8 @@ class Avx2Assembler : public Assembler {
 
   void Round(Dtype type, const Xmm& to, const Xmm& a,
              uint8_t rounding) override {
-    type == kCardlessF64 ? vroundpd(to, a, rounding) : vroundps(to, a, rounding);
+    type == kCardlessF64 ? vroundpd(to, a, rounding)
+                         : vroundps(to, a, rounding);
   }
 
   // From 32-bit halves: low * low + ((high * low + low * high) << 32).

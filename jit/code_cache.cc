@@ -19,7 +19,8 @@ CodeOrError CodeCache::Get(const Source& source) {
 
   ABSL_ASSIGN_OR_RETURN(
       std::shared_ptr<const Code> code,
-      std::visit([&](const auto& kind) { return Compile(kind, isa_); }, source));
+      std::visit([&](const auto& kind) { return Compile(kind, isa_); },
+                 source));
   ++compiles_;
   entries_.emplace(source, code);
   bytes_ += code->mapped_bytes();

@@ -31,10 +31,11 @@ constexpr Dtype kLaneTypes[] = {kCardlessI32, kCardlessI64, kCardlessF32,
 
 class GuardedBuffer {
  public:
-  explicit GuardedBuffer(size_t size) : mapped_(size / kPage * kPage + 2 * kPage) {
-    pages_ = static_cast<std::byte*>(mmap(nullptr, mapped_,
-                                          PROT_READ | PROT_WRITE,
-                                          MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  explicit GuardedBuffer(size_t size)
+      : mapped_(size / kPage * kPage + 2 * kPage) {
+    pages_ =
+        static_cast<std::byte*>(mmap(nullptr, mapped_, PROT_READ | PROT_WRITE,
+                                     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     std::byte* guard = pages_ + mapped_ - kPage;
     mprotect(guard, kPage, PROT_NONE);
     bytes_ = {guard - size, size};
@@ -65,8 +66,9 @@ class Random {
   template <typename T>
   T Element() {
     constexpr double kInfinity = std::numeric_limits<double>::infinity();
-    constexpr double kSpecial[] = {0.0,  -0.0,  0.5,   2.5,       65520,     1e-7,
-                                   1e-40, 3e9,  -1e19, kInfinity, -kInfinity, NAN};
+    constexpr double kSpecial[] = {0.0,   -0.0,      0.5,        2.5,
+                                   65520, 1e-7,      1e-40,      3e9,
+                                   -1e19, kInfinity, -kInfinity, NAN};
     if constexpr (IsFloat(kDtypeOf<T>)) {
       return CastElement<T>(Below(4) == 0 ? Of(kSpecial)
                                           : (Below(20001) - 10000) / 997.0);
@@ -112,15 +114,16 @@ class ProgramMaker {
 
   std::vector<Operand> MakeOperands() {
     constexpr Pattern kPatterns[] = {Pattern::kBroadcast, Pattern::kStrided,
-                                     Pattern::kContiguous, Pattern::kContiguous};
+                                     Pattern::kContiguous,
+                                     Pattern::kContiguous};
     std::vector<Operand> operands;
     const int count = inputs_ + (carried_ > 0 ? 0 : 1) + random_.Below(3);
     for (int i = 0; i < count; ++i) {
       const std::span<const Pattern> patterns(kPatterns);
       operands.push_back(
-          i < carried_
-              ? Operand{LaneType(AnyDtype()), Pattern::kCarried}
-              : Operand{AnyDtype(), random_.Of(patterns.subspan(i >= inputs_))});
+          i < carried_ ? Operand{LaneType(AnyDtype()), Pattern::kCarried}
+                       : Operand{AnyDtype(),
+                                 random_.Of(patterns.subspan(i >= inputs_))});
     }
     return operands;
   }
@@ -155,7 +158,8 @@ class ProgramMaker {
   }
 
   void AddInstruction() {
-    const auto opcode = static_cast<CardlessOpcode>(random_.Below(kCardlessLoad));
+    const auto opcode =
+        static_cast<CardlessOpcode>(random_.Below(kCardlessLoad));
     Dtype type = LaneType(AnyDtype());
     Instruction instruction = {opcode, type, {Any(type), Any(type), kNoValue}};
     auto& [a, b, c] = instruction.arguments;
@@ -234,7 +238,8 @@ struct Block {
       VisitDtype(dtype, [&]<typename T>() {
         for (T& element : buffer.As<T>()) element = random.Element<T>();
       });
-      cursors.push_back({buffer.bytes().data(), stride * size, row_stride * size});
+      cursors.push_back(
+          {buffer.bytes().data(), stride * size, row_stride * size});
     }
   }
 
@@ -285,9 +290,10 @@ class EmitterTest : public testing::TestWithParam<CardlessIsa> {
     const auto code =
         Compile(GemmTile{kDtypeOf<T>, rows, columns}, GetParam()).value();
     constexpr int64_t kSize = sizeof(T);
-    const GemmArguments arguments = {
-        a.bytes().data(), a_stride * kSize, b.bytes().data(), c.bytes().data(),
-        c_stride * kSize, depth, columns, accumulate};
+    const GemmArguments arguments = {a.bytes().data(), a_stride * kSize,
+                                     b.bytes().data(), c.bytes().data(),
+                                     c_stride * kSize, depth,
+                                     columns,          accumulate};
     code->template As<GemmFunction>()(&arguments);
     EXPECT_TRUE(std::ranges::equal(c.As<T>(), expected))
         << rows << " x " << columns << " x " << depth;

@@ -60,7 +60,9 @@ class GemmEmitter {
   }
 
  private:
-  static Xbyak::Address Field(size_t offset) { return ptr[kArguments + offset]; }
+  static Xbyak::Address Field(size_t offset) {
+    return ptr[kArguments + offset];
+  }
 
   Xmm Sum(int row, int vector) const {
     return x_.Vector(row * vectors_ + vector, tile_.type);

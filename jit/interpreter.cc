@@ -46,7 +46,8 @@ template <typename T>
 T Round(T value, int64_t rounding) {
   if (rounding == kCardlessDown) return std::floor(value);
   if (rounding == kCardlessUp) return std::ceil(value);
-  return rounding == kCardlessToZero ? std::trunc(value) : std::nearbyint(value);
+  return rounding == kCardlessToZero ? std::trunc(value)
+                                     : std::nearbyint(value);
 }
 
 // T is the type of the first argument. Bits above the result's may be set.

@@ -92,7 +92,8 @@ class LoopEmitter {
   }
   static RegExp Staging() { return Assembler::Frame(); }
   static Xbyak::Address Spill(Location location) {
-    return ptr[Assembler::Frame() + (1 + location.index) * kCardlessVectorBytes];
+    return ptr[Assembler::Frame() +
+               (1 + location.index) * kCardlessVectorBytes];
   }
   Xbyak::Address RowCount() const { return ptr[Assembler::Frame() + scalars_]; }
   Xbyak::Address RowPointerSlot(size_t operand) const {
@@ -151,8 +152,9 @@ class LoopEmitter {
   }
 
   // `before` runs once, with the pointers at the first row.
-  void ForEachRow(absl::FunctionRef<void()> body,
-                  absl::FunctionRef<void()> before = [] {}) {
+  void ForEachRow(
+      absl::FunctionRef<void()> body,
+      absl::FunctionRef<void()> before = [] {}) {
     for (size_t i = 0; i < row_pointers_.size(); ++i) {
       x_.mov(row_pointers_[i].value_or(x86::rax),
              Field(i, offsetof(Cursor, data)));

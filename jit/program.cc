@@ -163,9 +163,10 @@ Value Builder::RoundToBFloat16(Value value) {
 }
 
 Value Builder::Load(int operand) {
-  const Value value = Append({.opcode = kCardlessLoad,
-                              .type = LaneType(program_.operands[operand].dtype),
-                              .immediate = operand});
+  const Value value =
+      Append({.opcode = kCardlessLoad,
+              .type = LaneType(program_.operands[operand].dtype),
+              .immediate = operand});
   if (operands_[operand].dtype != kCardlessBF16) return value;
   return Emit(kCardlessBitcast, kCardlessF32,
               Shift(kCardlessShiftLeft, value, 16));

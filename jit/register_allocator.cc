@@ -30,8 +30,8 @@ std::vector<int> LastUses(const Schedule& schedule) {
 
 Allocation AllocateRegisters(const Schedule& schedule, int registers) {
   const std::vector<int> last_uses = LastUses(schedule);
-  // The longest-lived value is spilled first. That tends to be a constant, which
-  // is only ever read. A state goes last: it would slow every iteration.
+  // The longest-lived value is spilled first. That tends to be a constant,
+  // which is only ever read. A state goes last: it would slow every iteration.
   const auto spill_rank = [&](Value value) {
     const bool is_state = std::ranges::count(schedule.carries, value,
                                              &Schedule::Carry::state) > 0;

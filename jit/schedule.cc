@@ -100,10 +100,12 @@ Schedule MakeSchedule(const Program& program, int vectors) {
       Value& stored = instruction.arguments[0];
       if (stored < schedule.loop_begin) {
         // It may be another state, which its own carry would overwrite first.
-        stored = append(
-            {kCardlessBitcast, instruction.type, instruction.arguments}, vector);
+        stored =
+            append({kCardlessBitcast, instruction.type, instruction.arguments},
+                   vector);
       }
-      schedule.carries.push_back({states[vector][instruction.immediate], stored});
+      schedule.carries.push_back(
+          {states[vector][instruction.immediate], stored});
       stored = schedule.carries.back().state;
       final_stores.push_back({instruction, vector});
     }

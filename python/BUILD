@@ -17,11 +17,12 @@ installation(
     name = "installation",
     extension = ":_C.so",
     plugins = "//ops",
-    sources = glob(
+    sources = [
+        "_cardless_site.py",
+        "cardless.pth",
+    ] + glob(
         [
             "cardless/**",
-            "_cardless_site.py",
-            "cardless.pth",
             "vendors/**",
         ],
         exclude = ["**/__pycache__/**"],

@@ -102,8 +102,8 @@ TEST_F(AllocatorTest, RandomBlocksNeverOverlapAndAllMergeBack) {
   std::map<std::byte*, Block*> live;
   for (int step = 0; step < 20000; ++step) {
     if (live.size() > random() % 40) {
-      const auto victim = std::next(
-          live.begin(), static_cast<int64_t>(random() % live.size()));
+      const auto victim =
+          std::next(live.begin(), static_cast<int64_t>(random() % live.size()));
       allocator_.Free(victim->second);
       live.erase(victim);
       continue;

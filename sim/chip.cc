@@ -1,6 +1,5 @@
 #include "sim/chip.h"
 
-
 #include <span>
 
 #include "sim/bytes.h"

@@ -87,7 +87,8 @@ uint64_t Scheduler::Append(Stream& stream, Launch&& launch) {
     launch.fires->sequence_ = sequence;
   }
   if (stream.pending_.empty()) {
-    if (std::ranges::count(busy_streams_, &stream) == 0) busy_streams_.push_back(&stream);
+    if (std::ranges::count(busy_streams_, &stream) == 0)
+      busy_streams_.push_back(&stream);
     avoidance_.KeepOffThisCore({&worker_, 1});
   }
   stream.pending_.push_back(std::move(launch));
@@ -133,7 +134,8 @@ void Scheduler::Fire(Signal& signal) {
 void Scheduler::KeepUntilDrained(const std::shared_ptr<const void>& resource) {
   const Lock lock(mutex_);
   for (Stream& stream : streams_) {
-    if (!stream.idle()) Append(stream, {.op = "release", .keepalive = resource});
+    if (!stream.idle())
+      Append(stream, {.op = "release", .keepalive = resource});
   }
 }
 
@@ -300,8 +302,9 @@ absl::Status Scheduler::Execute(const Launch& launch) {
     launch.fires->fired_ = true;
   }
   if (status.ok()) return status;
-  return {status.code(), absl::StrCat(launch.op, ", queued earlier, failed: ",
-                                      status.message())};
+  return {
+      status.code(),
+      absl::StrCat(launch.op, ", queued earlier, failed: ", status.message())};
 }
 
 void Scheduler::Work() {

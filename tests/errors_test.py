@@ -3,7 +3,6 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from support import run_script
 
 
 def ones(*shape, device="npu", **options):

@@ -17,7 +17,9 @@ DTYPES = [*FLOATS, *INTEGERS, torch.bool]
 def sample(*shape, dtype=torch.float32):
     if dtype.is_floating_point:
         return torch.randn(shape, dtype=torch.float64).to(dtype)
-    return torch.randint(0 if dtype == torch.bool else -99, 2 if dtype == torch.bool else 99, shape).to(dtype)
+    return torch.randint(
+        0 if dtype == torch.bool else -99, 2 if dtype == torch.bool else 99, shape
+    ).to(dtype)
 
 
 def to_npu(tree):

@@ -16,10 +16,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-import torch_npu
 import torchvision
 
 import cardless
+import torch_npu
 
 Work = Callable[[], list[torch.Tensor]]
 
@@ -111,8 +111,12 @@ def ratio(cpu: list[float], ours: list[float]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", metavar="TEXT", help="the cases with this in their name")
-    parser.add_argument("--rounds", type=int, default=7, help="turns for each contender (default 7)")
+    parser.add_argument(
+        "--only", default="", metavar="TEXT", help="the cases with this in their name"
+    )
+    parser.add_argument(
+        "--rounds", type=int, default=7, help="turns for each contender (default 7)"
+    )
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     options = parser.parse_args()
     cases = [case for case in CASES if options.only.lower() in case.name.lower()]

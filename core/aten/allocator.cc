@@ -38,7 +38,8 @@ sim::Operand Bytes(sim::Access access, const void* data, size_t count,
 void QueueCopy(sim::Operand to, sim::Operand from) {
   sim::Launch launch = {.op = "aten::copy_",
                         .operands = {std::move(to), std::move(from)}};
-  launch::PlanCopy(Runtime().compiler(launch::CompileMode::kPrecompiled), launch);
+  launch::PlanCopy(Runtime().compiler(launch::CompileMode::kPrecompiled),
+                   launch);
   Submit(CurrentStream(-1), std::move(launch));
 }
 
@@ -61,7 +62,9 @@ class Allocator final : public c10::DeviceAllocator {
               Bytes(sim::Access::kRead, from, bytes, nullptr));
   }
 
-  bool initialized() override { return runtime::Runtime::IfStarted() != nullptr; }
+  bool initialized() override {
+    return runtime::Runtime::IfStarted() != nullptr;
+  }
 
   void emptyCache(c10::MempoolId_t) override {
     if (!initialized()) return;
@@ -119,7 +122,8 @@ sim::Block* BlockOf(const c10::DataPtr& data) {
 }
 
 void ResizeStorage(const c10::Storage& storage, size_t bytes) {
-  TORCH_CHECK(storage.resizable(), "Trying to resize storage that is not resizable");
+  TORCH_CHECK(storage.resizable(),
+              "Trying to resize storage that is not resizable");
   const c10::DeviceGuard guard(storage.device());
   c10::DataPtr data = DeviceAllocator().allocate(bytes);
   if (const size_t kept = std::min(bytes, storage.nbytes()); kept > 0) {

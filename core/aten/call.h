@@ -71,7 +71,8 @@ struct CardlessCall {
   void Reduce(const CardlessReduce* reduce);
   void Contract(const CardlessContract* contract);
   void Launch(const CardlessLaunch* request);
-  void ReadCount(const CardlessTensor* count, int64_t upper_bound, int64_t* value);
+  void ReadCount(const CardlessTensor* count, int64_t upper_bound,
+                 int64_t* value);
 
   const std::string& name() const { return form_.name; }
 
@@ -99,10 +100,13 @@ struct CardlessCall {
   void CheckAccepted(const CardlessFormula& formula, at::ScalarType type) const;
 
   // Each gives a pointwise launch its operands, and returns their common dtype.
-  CardlessDtype SetOperands(const CardlessMap& map, cardless::sim::Operands& operands);
-  CardlessDtype SetPlainOperands(const CardlessMap& map, cardless::sim::Operands& operands);
+  CardlessDtype SetOperands(const CardlessMap& map,
+                            cardless::sim::Operands& operands);
+  CardlessDtype SetPlainOperands(const CardlessMap& map,
+                                 cardless::sim::Operands& operands);
   static bool IsPlain(const CardlessMap& map);
-  static void AppendParameters(const CardlessMap& map, CardlessDtype common, cardless::sim::Operands& operands);
+  static void AppendParameters(const CardlessMap& map, CardlessDtype common,
+                               cardless::sim::Operands& operands);
 
   void Submit(cardless::sim::Launch&& launch);
 

@@ -26,8 +26,9 @@ void CardlessCall::Submit(sim::Launch&& launch) {
 void CardlessCall::CheckAccepted(const CardlessFormula& formula,
                                  at::ScalarType type) const {
   const auto dtype = aten::ToDtype(type);
-  TORCH_CHECK_NOT_IMPLEMENTED(dtype && cardless::Contains(formula.dtypes, *dtype),
-                              '"', name(), "\" not implemented for '", type, "'");
+  TORCH_CHECK_NOT_IMPLEMENTED(
+      dtype && cardless::Contains(formula.dtypes, *dtype), '"', name(),
+      "\" not implemented for '", type, "'");
 }
 
 void CardlessCall::Copy(const CardlessTensor* to, const CardlessTensor* from) {
@@ -48,10 +49,13 @@ void CardlessCall::Reduce(const CardlessReduce* reduce) {
 
   sim::Launch launch;
   for (const CardlessTensor* input : inputs) {
-    launch.operands.push_back(aten::ToOperand(Unwrap(input), sim::Access::kRead, shape));
+    launch.operands.push_back(
+        aten::ToOperand(Unwrap(input), sim::Access::kRead, shape));
   }
   for (int i = 0; i < reduce->finish->input_count - 1; ++i) {
-    aten::Capture(launch.operands.emplace_back(), Unbox(reduce->parameters[i]).toScalar(), cardless::LaneType(reduce->dtype));
+    aten::Capture(launch.operands.emplace_back(),
+                  Unbox(reduce->parameters[i]).toScalar(),
+                  cardless::LaneType(reduce->dtype));
   }
   launch.operands.push_back(aten::ToOperand(output, sim::Access::kWrite));
   aten::Check(launch::PlanReduction(compiler_, *reduce, launch));
@@ -60,16 +64,18 @@ void CardlessCall::Reduce(const CardlessReduce* reduce) {
 
 void CardlessCall::Contract(const CardlessContract* contract) {
   sim::Launch launch = {
-      .operands = {aten::ToOperand(OnDevice(contract->a), sim::Access::kRead),
-                   aten::ToOperand(OnDevice(contract->b), sim::Access::kRead),
-                   aten::ToOperand(OnDevice(contract->c), sim::Access::kWrite)}};
+      .operands = {
+          aten::ToOperand(OnDevice(contract->a), sim::Access::kRead),
+          aten::ToOperand(OnDevice(contract->b), sim::Access::kRead),
+          aten::ToOperand(OnDevice(contract->c), sim::Access::kWrite)}};
   if (contract->addend != nullptr) {
     launch.operands.push_back(
         aten::ToOperand(OnDevice(contract->addend), sim::Access::kRead));
   }
   if (Unwrap(contract->c).numel() == 0) return;
   aten::Check(launch::PlanContraction(
-      compiler_, {contract->batch_rank, contract->row_rank, contract->depth_rank},
+      compiler_,
+      {contract->batch_rank, contract->row_rank, contract->depth_rank},
       launch));
   Submit(std::move(launch));
 }
@@ -79,11 +85,11 @@ void CardlessCall::Launch(const CardlessLaunch* request) {
   for (int i = 0; i < request->tensor_count; ++i) {
     if (request->tensors[i] == nullptr) continue;
     const CardlessAccess access = request->accesses[i];
-    launch.operands.push_back(aten::ToOperand(
-        OnDevice(request->tensors[i]),
-        access == kCardlessRead    ? sim::Access::kRead
-        : access == kCardlessWrite ? sim::Access::kWrite
-                                   : sim::Access::kReadWrite));
+    launch.operands.push_back(
+        aten::ToOperand(OnDevice(request->tensors[i]),
+                        access == kCardlessRead    ? sim::Access::kRead
+                        : access == kCardlessWrite ? sim::Access::kWrite
+                                                   : sim::Access::kReadWrite));
   }
   if (request->is_random) {
     launch.philox = aten::ReserveRandom(generator_, device_.index());

@@ -9,7 +9,6 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
-#include <functional>
 #include <span>
 #include <utility>
 
@@ -43,17 +42,21 @@ class Iterator final : public at::TensorIteratorBase {
       operand.current_dtype = operand.target_dtype;
     } else if (operand.will_resize) {
       at::native::resize_output(operand.tensor(), sizes);
-      if (!strides.empty()) at::native::setStrided(operand.tensor(), sizes, strides, operand.tensor().storage_offset());
+      if (!strides.empty())
+        at::native::setStrided(operand.tensor(), sizes, strides,
+                               operand.tensor().storage_offset());
     }
   }
 
   // Its dimensions are coalesced, and the innermost comes first.
-  void AppendOperand(sim::Operands& operands, int index, sim::Access access) const {
+  void AppendOperand(sim::Operands& operands, int index,
+                     sim::Access access) const {
     sim::Operand& operand = operands.emplace_back();
     aten::SetMemory(operand, tensor_base(index), access);
     operand.sizes.assign(shape().begin(), shape().end());
     for (const int64_t bytes : strides(index)) {
-      operand.strides.push_back(bytes >> std::countr_zero(operand.element_bytes));
+      operand.strides.push_back(bytes >>
+                                std::countr_zero(operand.element_bytes));
     }
   }
 };
@@ -65,7 +68,8 @@ void CardlessCall::Map(const CardlessMap* map) {
   const Dtype common = IsPlain(*map) ? SetPlainOperands(*map, launch.operands)
                                      : SetOperands(*map, launch.operands);
   if (std::ranges::count(launch.operands.back().sizes, 0) > 0) return;
-  aten::Check(cardless::launch::PlanPointwise(compiler_, *map->formula, common, launch));
+  aten::Check(cardless::launch::PlanPointwise(compiler_, *map->formula, common,
+                                              launch));
   Submit(std::move(launch));
 }
 
@@ -80,12 +84,24 @@ bool CardlessCall::IsPlain(const CardlessMap& map) {
            input.tensor->dtype == inputs[0].tensor->dtype &&
            tensor.sizes() == Unwrap(inputs[0].tensor).sizes();
   };
+  const auto is_new_or_first = [&](const CardlessTensor* output) {
+    if (output == nullptr) return true;
+    const auto overlaps = [&](const CardlessValue& input) {
+      return Unwrap(input.tensor).is_alias_of(Unwrap(output));
+    };
+    return map.formula->output_count == 1 &&
+           Unwrap(output).is_same(Unwrap(inputs[0].tensor)) &&
+           std::ranges::none_of(inputs.subspan(1), overlaps);
+  };
   return !inputs.empty() && std::ranges::all_of(inputs, is_like_first) &&
-         (map.promotion != kCardlessPromoteFloat || cardless::IsFloat(inputs[0].tensor->dtype)) &&
-         std::ranges::all_of(std::span(map.outputs, map.formula->output_count), std::logical_not());
+         (map.promotion != kCardlessPromoteFloat ||
+          cardless::IsFloat(inputs[0].tensor->dtype)) &&
+         std::ranges::all_of(std::span(map.outputs, map.formula->output_count),
+                             is_new_or_first);
 }
 
-Dtype CardlessCall::SetPlainOperands(const CardlessMap& map, sim::Operands& operands) {
+Dtype CardlessCall::SetPlainOperands(const CardlessMap& map,
+                                     sim::Operands& operands) {
   const at::Tensor& first = Unwrap(map.inputs[0].tensor);
   const Dtype common = map.inputs[0].tensor->dtype;
   CheckAccepted(*map.formula, first.scalar_type());
@@ -95,23 +111,30 @@ Dtype CardlessCall::SetPlainOperands(const CardlessMap& map, sim::Operands& oper
     operand.sizes.push_back(first.numel());
     operand.strides.push_back(1);
   };
-  for (int i = 0; i < map.operand_count; ++i) append(map.inputs[i].tensor, sim::Access::kRead);
+  for (int i = 0; i < map.operand_count; ++i)
+    append(map.inputs[i].tensor, sim::Access::kRead);
   AppendParameters(map, common, operands);
-  const at::ScalarType type = map.promotion == kCardlessPromoteCompare ? at::kBool : first.scalar_type();
+  const at::ScalarType type = map.promotion == kCardlessPromoteCompare
+                                  ? at::kBool
+                                  : first.scalar_type();
   for (int i = 0; i < map.formula->output_count; ++i) {
-    map.outputs[i] = Adopt(aten::NewTensor(first.sizes(), {}, type));
+    if (map.outputs[i] == nullptr)
+      map.outputs[i] = Adopt(aten::NewTensor(first.sizes(), {}, type));
     append(map.outputs[i], sim::Access::kWrite);
   }
   return common;
 }
 
-void CardlessCall::AppendParameters(const CardlessMap& map, Dtype common, sim::Operands& operands) {
+void CardlessCall::AppendParameters(const CardlessMap& map, Dtype common,
+                                    sim::Operands& operands) {
   for (int i = map.operand_count; i < map.formula->input_count; ++i) {
-    aten::CaptureParameter(operands.emplace_back(), Unbox(map.inputs[i]).toScalar(), common);
+    aten::CaptureParameter(operands.emplace_back(),
+                           Unbox(map.inputs[i]).toScalar(), common);
   }
 }
 
-Dtype CardlessCall::SetOperands(const CardlessMap& map, sim::Operands& operands) {
+Dtype CardlessCall::SetOperands(const CardlessMap& map,
+                                sim::Operands& operands) {
   const CardlessFormula& formula = *map.formula;
   const int outputs = formula.output_count;
   const bool compares = map.promotion == kCardlessPromoteCompare;
@@ -146,7 +169,8 @@ Dtype CardlessCall::SetOperands(const CardlessMap& map, sim::Operands& operands)
   TORCH_CHECK(aten::IsOurs(iterator.device(0)), name(),
               ": a formula needs a tensor on the device");
 
-  const at::ScalarType type = fills ? iterator.dtype(0) : iterator.common_dtype();
+  const at::ScalarType type =
+      fills ? iterator.dtype(0) : iterator.common_dtype();
   CheckAccepted(formula, type);
   const Dtype common = *aten::ToDtype(type);
   for (int i = 0; i < map.operand_count; ++i) {
@@ -154,8 +178,8 @@ Dtype CardlessCall::SetOperands(const CardlessMap& map, sim::Operands& operands)
       // As on the CPU, arithmetic on halves sees the number unrounded.
       const bool keeps_precision = cardless::IsFloat(common) && !compares;
       aten::Capture(operands.emplace_back(),
-          at::native::_local_scalar_dense_cpu(iterator.input(i)),
-          keeps_precision ? cardless::LaneType(common) : common);
+                    at::native::_local_scalar_dense_cpu(iterator.input(i)),
+                    keeps_precision ? cardless::LaneType(common) : common);
     } else {
       iterator.AppendOperand(operands, outputs + i, sim::Access::kRead);
     }
@@ -167,4 +191,3 @@ Dtype CardlessCall::SetOperands(const CardlessMap& map, sim::Operands& operands)
   }
   return common;
 }
-

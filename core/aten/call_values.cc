@@ -31,7 +31,8 @@ at::IntArrayRef Dimensions(const int64_t* values, int32_t rank) {
 
 }  // namespace
 
-CardlessCall::CardlessCall(const Form& form, c10::ArrayRef<c10::IValue> arguments,
+CardlessCall::CardlessCall(const Form& form,
+                           c10::ArrayRef<c10::IValue> arguments,
                            c10::Device device)
     : form_(form),
       arguments_(arguments),
@@ -40,8 +41,9 @@ CardlessCall::CardlessCall(const Form& form, c10::ArrayRef<c10::IValue> argument
       compiler_(aten::Runtime().compiler(aten::Runtime().compile_mode())) {}
 
 const CardlessTensor* CardlessCall::Wrap(c10::MaybeOwned<at::Tensor> tensor) {
-  Handle& handle = handle_count_ < handles_.size() ? handles_[handle_count_++]
-                                                   : more_handles_.emplace_front();
+  Handle& handle = handle_count_ < handles_.size()
+                       ? handles_[handle_count_++]
+                       : more_handles_.emplace_front();
   const at::IntArrayRef sizes =
       Dimensions(tensor->sizes().data(), static_cast<int32_t>(tensor->dim()));
   handle.struct_size = sizeof(CardlessTensor);
@@ -55,7 +57,8 @@ const CardlessTensor* CardlessCall::Wrap(c10::MaybeOwned<at::Tensor> tensor) {
 }
 
 const CardlessTensor* CardlessCall::Adopt(at::TensorBase tensor) {
-  return Wrap(c10::MaybeOwned<at::Tensor>::owned(at::Tensor(std::move(tensor))));
+  return Wrap(
+      c10::MaybeOwned<at::Tensor>::owned(at::Tensor(std::move(tensor))));
 }
 
 const at::Tensor& CardlessCall::Unwrap(const CardlessTensor* handle) {
@@ -84,7 +87,8 @@ CardlessValue CardlessCall::Box(const c10::IValue& value, bool is_dtype) {
             .integer = DtypeOrDecline(value.toScalarType())};
   }
   if (value.isDouble()) return {.tag = kCardlessReal, .real = value.toDouble()};
-  if (value.isBool()) return {.tag = kCardlessBoolean, .integer = value.toBool()};
+  if (value.isBool())
+    return {.tag = kCardlessBoolean, .integer = value.toBool()};
   if (value.isNone()) return {};
   if (value.isString()) {
     const std::string& text = value.toStringRef();
@@ -94,7 +98,8 @@ CardlessValue CardlessCall::Box(const c10::IValue& value, bool is_dtype) {
   }
   if (value.isList()) {
     std::vector<CardlessValue>& items = lists_.emplace_front();
-    for (const c10::IValue& item : value.toListRef()) items.push_back(Box(item));
+    for (const c10::IValue& item : value.toListRef())
+      items.push_back(Box(item));
     return {.tag = kCardlessList,
             .count = static_cast<int32_t>(items.size()),
             .items = items.data()};
@@ -103,7 +108,8 @@ CardlessValue CardlessCall::Box(const c10::IValue& value, bool is_dtype) {
     generator_ = value.toGenerator();
     return {};
   }
-  throw aten::Declined{c10::str("plugins take no ", value.tagKind(), " argument")};
+  throw aten::Declined{
+      c10::str("plugins take no ", value.tagKind(), " argument")};
 }
 
 c10::IValue CardlessCall::Unbox(const CardlessValue& value) {
@@ -172,8 +178,9 @@ const CardlessTensor* CardlessCall::Destination(int32_t result) {
   return Wrap(c10::MaybeOwned<at::Tensor>::borrowed(*tensor));
 }
 
-const CardlessTensor* CardlessCall::Allocate(int32_t result, CardlessDtype dtype,
-                                             int32_t rank, const int64_t* sizes,
+const CardlessTensor* CardlessCall::Allocate(int32_t result,
+                                             CardlessDtype dtype, int32_t rank,
+                                             const int64_t* sizes,
                                              const int64_t* strides) {
   const at::ScalarType type = aten::ToScalarType(dtype);
   const at::IntArrayRef shape = Dimensions(sizes, rank);
@@ -191,22 +198,25 @@ const CardlessTensor* CardlessCall::Allocate(int32_t result, CardlessDtype dtype
   return Adopt(aten::NewTensor(shape, layout, type));
 }
 
-const CardlessTensor* CardlessCall::View(const CardlessTensor* base, int32_t rank,
-                                         const int64_t* sizes,
-                                         const int64_t* strides, int64_t offset) {
+const CardlessTensor* CardlessCall::View(const CardlessTensor* base,
+                                         int32_t rank, const int64_t* sizes,
+                                         const int64_t* strides,
+                                         int64_t offset) {
   const at::Tensor& tensor = Unwrap(base);
-  return Adopt(at::native::as_strided_tensorimpl(tensor, Dimensions(sizes, rank),
-                                                 Dimensions(strides, rank),
-                                                 tensor.storage_offset() + offset));
+  return Adopt(at::native::as_strided_tensorimpl(
+      tensor, Dimensions(sizes, rank), Dimensions(strides, rank),
+      tensor.storage_offset() + offset));
 }
 
 void CardlessCall::SetResults(const CardlessValue* values, int32_t count) {
-  TORCH_CHECK(count == std::ssize(form_.destinations), name(), ": the plugin gave ",
-              count, " results, but the schema has ", form_.destinations.size());
+  TORCH_CHECK(count == std::ssize(form_.destinations), name(),
+              ": the plugin gave ", count, " results, but the schema has ",
+              form_.destinations.size());
   for (int32_t i = 0; i < count; ++i) {
     c10::IValue& result = results.emplace_back(Unbox(values[i]));
     const at::Tensor* destination = DestinationTensor(i);
-    if (destination == nullptr || result.toTensor().is_same(*destination)) continue;
+    if (destination == nullptr || result.toTensor().is_same(*destination))
+      continue;
     if (const at::Tensor& made = result.toTensor(); made.defined()) {
       PrepareDestination(i, made.sizes(), made.scalar_type());
       aten::Copy(*destination, made, /*non_blocking=*/false, name());

@@ -32,8 +32,10 @@ int ThreadCount() {
 }
 
 [[noreturn]] void ThrowNoSuchDevice(int device) {
-  TORCH_CHECK(false, "Invalid device id ", device, ": this machine has ", runtime::Runtime::DeviceCount(), " ",
-              c10::get_privateuse1_backend(), " devices. CARDLESS_DEVICES sets their number.");
+  TORCH_CHECK(false, "Invalid device id ", device, ": this machine has ",
+              runtime::Runtime::DeviceCount(), " ",
+              c10::get_privateuse1_backend(),
+              " devices. CARDLESS_DEVICES sets their number.");
 }
 
 }  // namespace
@@ -51,7 +53,8 @@ void SetCurrentDevice(c10::DeviceIndex device) {
 
 c10::DeviceIndex ResolveDevice(c10::DeviceIndex device) {
   if (device == -1) return current.device;
-  if (device < 0 || device >= runtime::Runtime::DeviceCount()) ThrowNoSuchDevice(device);
+  if (device < 0 || device >= runtime::Runtime::DeviceCount())
+    ThrowNoSuchDevice(device);
   return device;
 }
 

@@ -38,7 +38,8 @@ registry::Registry& Plugins() {
 // The one kernel that the dispatcher calls for every plugin.
 class PluginKernel final : public c10::OperatorKernel {
  public:
-  PluginKernel(const registry::Operator& served, const c10::FunctionSchema& schema)
+  PluginKernel(const registry::Operator& served,
+               const c10::FunctionSchema& schema)
       : served_(served),
         form_{.name = schema.name()},
         counters_(runtime::CountersOf(schema.name())) {
@@ -80,7 +81,8 @@ class PluginKernel final : public c10::OperatorKernel {
     for (size_t i = 0; i < is_dtype_.size(); ++i) {
       boxed.push_back(call.Box(arguments[i], is_dtype_[i] != 0));
     }
-    served_.op.load()->plan(&call, boxed.data(), static_cast<int32_t>(boxed.size()));
+    served_.op.load()->plan(&call, boxed.data(),
+                            static_cast<int32_t>(boxed.size()));
     if (call.error) std::rethrow_exception(call.error);
     TORCH_CHECK(call.results.size() == form_.destinations.size(), form_.name,
                 ": the plugin gave no results");
@@ -122,12 +124,14 @@ class Binder {
   }
 
   // By signature, since the names of many `out=` forms are irregular.
-  void Bind(const registry::Operator& served, const c10::OperatorHandle& named) {
+  void Bind(const registry::Operator& served,
+            const c10::OperatorHandle& named) {
     const c10::FunctionSchema& schema = named.schema();
     Register(served, schema);
     for (const std::string& name : {schema.name(), schema.name() + "_"}) {
       for (const std::string& overload : overloads_[name]) {
-        const auto form = c10::Dispatcher::singleton().findSchema({name, overload});
+        const auto form =
+            c10::Dispatcher::singleton().findSchema({name, overload});
         if (form && IsFormOf(*form, schema)) Register(served, form->schema());
       }
     }
@@ -137,10 +141,12 @@ class Binder {
   static bool IsFormOf(const c10::OperatorHandle& form,
                        const c10::FunctionSchema& schema) {
     // A kernel for an op that PyTorch composes would hide it from autograd.
-    return form.schema().is_mutable() && TakesSameArguments(form.schema(), schema) &&
+    return form.schema().is_mutable() &&
+           TakesSameArguments(form.schema(), schema) &&
            form.schema().returns().size() == schema.returns().size() &&
            !form.hasKernelForDispatchKey(c10::DispatchKey::PrivateUse1) &&
-           !form.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd);
+           !form.hasKernelForDispatchKey(
+               c10::DispatchKey::CompositeImplicitAutograd);
   }
 
   static void Register(const registry::Operator& served,
@@ -149,8 +155,9 @@ class Binder {
     // Never destroyed, which would unregister it.
     (new torch::Library(torch::Library::IMPL, name.substr(0, name.find(':')),
                         c10::DispatchKey::PrivateUse1, __FILE__, __LINE__))
-        ->impl(name.c_str(), torch::CppFunction::makeFromBoxedFunctor(
-                                 std::make_unique<PluginKernel>(served, schema)));
+        ->impl(name.c_str(),
+               torch::CppFunction::makeFromBoxedFunctor(
+                   std::make_unique<PluginKernel>(served, schema)));
   }
 
   absl::flat_hash_map<std::string, std::vector<std::string>> overloads_;
@@ -159,7 +166,8 @@ class Binder {
 absl::Status CheckName(const std::string& name) {
   const auto op = FindOverload(name);
   if (!op) return absl::NotFoundError("PyTorch has no operator " + name);
-  if (op->hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd)) {
+  if (op->hasKernelForDispatchKey(
+          c10::DispatchKey::CompositeImplicitAutograd)) {
     return absl::InvalidArgumentError(
         "PyTorch composes " + name + " from other operators, for its gradient");
   }
@@ -172,7 +180,8 @@ void LoadPlugins(const std::vector<std::string>& files) {
   Binder binder;
   for (const std::string& file : files) {
     for (const auto* served : Check(Plugins().Load(file, CheckName))) {
-      if (const auto named = FindOverload(served->name)) binder.Bind(*served, *named);
+      if (const auto named = FindOverload(served->name))
+        binder.Bind(*served, *named);
     }
   }
 }

@@ -27,8 +27,9 @@ namespace cardless::aten {
 namespace {
 
 // `value` with `convert` applied to each defined tensor in it.
-c10::IValue MapTensors(const c10::IValue& value,
-                       absl::FunctionRef<at::Tensor(const at::Tensor&)> convert) {
+c10::IValue MapTensors(
+    const c10::IValue& value,
+    absl::FunctionRef<at::Tensor(const at::Tensor&)> convert) {
   if (value.isTensor() && value.toTensor().defined()) {
     return convert(value.toTensor());
   }
@@ -43,9 +44,9 @@ c10::IValue MapTensors(const c10::IValue& value,
 // So that the device's seed, and not the host's, decides the values.
 at::Generator HostGenerator(const c10::IValue& generator, c10::Device device) {
   uint32_t seed = 0;
-  RandomBits(ReserveRandom(generator.isNone() ? at::Generator()
-                                              : generator.toGenerator(),
-                           device.index()),
+  RandomBits(ReserveRandom(
+                 generator.isNone() ? at::Generator() : generator.toGenerator(),
+                 device.index()),
              0, 1, &seed);
   return at::detail::createCPUGenerator(seed);
 }
@@ -61,7 +62,8 @@ void FallBack(const c10::OperatorHandle& op, torch::jit::Stack* stack,
               std::string_view reason) {
   const c10::FunctionSchema& schema = op.schema();
   const size_t count = schema.arguments().size();
-  const c10::Device device = CommonDevice(schema, torch::jit::last(*stack, count));
+  const c10::Device device =
+      CommonDevice(schema, torch::jit::last(*stack, count));
   TORCH_CHECK_NOT_IMPLEMENTED(
       !Runtime().settings().fallback_is_error, schema.operator_name(),
       " would run on PyTorch's CPU kernel, which CARDLESS_FALLBACK=error "
@@ -78,7 +80,8 @@ void FallBack(const c10::OperatorHandle& op, torch::jit::Stack* stack,
   // A tensor that is passed twice stays one tensor.
   absl::flat_hash_map<const c10::TensorImpl*, at::Tensor> copies;
   const auto host_copy = [&](const at::Tensor& tensor) {
-    const auto [copy, is_new] = copies.try_emplace(tensor.unsafeGetTensorImpl());
+    const auto [copy, is_new] =
+        copies.try_emplace(tensor.unsafeGetTensorImpl());
     if (is_new) copy->second = tensor.cpu();
     return copy->second;
   };

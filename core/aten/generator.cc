@@ -32,13 +32,15 @@ class PhiloxGenerator final : public c10::GeneratorImpl {
   }
 
   void set_offset(uint64_t offset) override {
-    TORCH_CHECK(offset % kWordsPerCounter == 0, "offset must be a multiple of 4");
+    TORCH_CHECK(offset % kWordsPerCounter == 0,
+                "offset must be a multiple of 4");
     state_.offset = offset;
   }
   uint64_t get_offset() const override { return state_.offset; }
 
   c10::intrusive_ptr<c10::TensorImpl> get_state() const override {
-    const at::TensorBase bytes = at::detail::empty_cpu({sizeof state_}, at::kByte);
+    const at::TensorBase bytes =
+        at::detail::empty_cpu({sizeof state_}, at::kByte);
     std::memcpy(bytes.mutable_data_ptr(), &state_, sizeof state_);
     return bytes.getIntrusivePtr();
   }
@@ -46,9 +48,9 @@ class PhiloxGenerator final : public c10::GeneratorImpl {
   void set_state(const c10::TensorImpl& bytes) override {
     at::detail::check_rng_state(bytes);
     // A seed alone is a state too.
-    TORCH_CHECK(bytes.numel() == sizeof state_ || bytes.numel() == sizeof state_.seed,
-                "RNG state is wrong size: expected 16 bytes, but got ",
-                bytes.numel());
+    TORCH_CHECK(
+        bytes.numel() == sizeof state_ || bytes.numel() == sizeof state_.seed,
+        "RNG state is wrong size: expected 16 bytes, but got ", bytes.numel());
     uint64_t words[2] = {};
     std::memcpy(words, bytes.data(), bytes.numel());
     set_offset(words[1]);
@@ -87,11 +89,12 @@ at::Generator NewGenerator(c10::DeviceIndex device) {
   return at::make_generator<PhiloxGenerator>(device);
 }
 
-// Each launch has one counter of every subsequence, and its words run across the
-// subsequences. So what it reserves does not depend on its size.
+// Each launch has one counter of every subsequence, and its words run across
+// the subsequences. So what it reserves does not depend on its size.
 sim::Philox ReserveRandom(const at::Generator& generator,
                           c10::DeviceIndex device) {
-  at::Generator source = generator.defined() ? generator : DefaultGenerator(device);
+  at::Generator source =
+      generator.defined() ? generator : DefaultGenerator(device);
   TORCH_CHECK(IsOurs(source.device()), "Expected a '", kDeviceType,
               "' device type for generator but found '", source.device().type(),
               "'");

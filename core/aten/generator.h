@@ -17,10 +17,12 @@ at::Generator NewGenerator(c10::DeviceIndex device);
 
 // Takes one launch's random numbers, however many, from `generator`, or from
 // the device's own if that is undefined.
-sim::Philox ReserveRandom(const at::Generator& generator, c10::DeviceIndex device);
+sim::Philox ReserveRandom(const at::Generator& generator,
+                          c10::DeviceIndex device);
 
 // Words [first, first + count) of what was reserved.
-void RandomBits(sim::Philox philox, int64_t first, int64_t count, uint32_t* words);
+void RandomBits(sim::Philox philox, int64_t first, int64_t count,
+                uint32_t* words);
 
 }  // namespace cardless::aten
 

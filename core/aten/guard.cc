@@ -28,7 +28,9 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
   c10::DeviceIndex deviceCount() const noexcept override {
     return static_cast<c10::DeviceIndex>(runtime::Runtime::DeviceCount());
   }
-  c10::Device getDevice() const override { return {kDeviceType, CurrentDevice()}; }
+  c10::Device getDevice() const override {
+    return {kDeviceType, CurrentDevice()};
+  }
   void setDevice(c10::Device device) const override {
     SetCurrentDevice(device.index());
   }
@@ -99,8 +101,9 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
     if (event != nullptr) SynchronizeSignal(*SignalOf(event));
   }
   double elapsedTime(void* start, void* end, c10::DeviceIndex) const override {
-    TORCH_CHECK(start != nullptr && end != nullptr,
-                "Both events must be recorded before calculating elapsed time.");
+    TORCH_CHECK(
+        start != nullptr && end != nullptr,
+        "Both events must be recorded before calculating elapsed time.");
     SynchronizeSignal(*SignalOf(start));
     SynchronizeSignal(*SignalOf(end));
     return std::chrono::duration<double, std::milli>(SignalOf(end)->time() -

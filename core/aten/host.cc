@@ -33,11 +33,14 @@ std::string Print(const CardlessValue* parts, int32_t count,
         return absl::StrAppend(text, part.real);
       case kCardlessDtype:
         return absl::StrAppend(
-            text, c10::toString(ToScalarType(static_cast<Dtype>(part.integer))));
+            text,
+            c10::toString(ToScalarType(static_cast<Dtype>(part.integer))));
       case kCardlessList:
-        return absl::StrAppend(text, "[", Print(part.items, part.count, ", "), "]");
+        return absl::StrAppend(text, "[", Print(part.items, part.count, ", "),
+                               "]");
       default:
-        return absl::StrAppend(text, part.tag == kCardlessNone ? "None" : "Tensor");
+        return absl::StrAppend(text,
+                               part.tag == kCardlessNone ? "None" : "Tensor");
     }
   };
   return absl::StrJoin(std::span(parts, count), separator, print);
@@ -85,8 +88,9 @@ struct Service<kMethod> {
 void DrawBits(CardlessRun* run, int64_t first, int64_t count, uint32_t* words) {
   const auto& philox = launch::LaunchOf(run).philox;
   if (!philox) {
-    launch::FailRun(run, absl::FailedPreconditionError(
-                             "the kernel drew random numbers, but reserved none"));
+    launch::FailRun(run,
+                    absl::FailedPreconditionError(
+                        "the kernel drew random numbers, but reserved none"));
   }
   RandomBits(philox.value_or(sim::Philox()), first, count, words);
 }

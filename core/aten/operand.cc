@@ -25,7 +25,8 @@ std::optional<Dtype> ToDtype(at::ScalarType type) {
   static constexpr auto kDtypes = [] {
     std::array<std::optional<Dtype>, c10::NumScalarTypes> dtypes;
     for (int dtype = 0; dtype < kDtypeCount; ++dtype) {
-      dtypes[static_cast<size_t>(kScalarTypes[dtype])] = static_cast<Dtype>(dtype);
+      dtypes[static_cast<size_t>(kScalarTypes[dtype])] =
+          static_cast<Dtype>(dtype);
     }
     return dtypes;
   }();
@@ -62,10 +63,12 @@ sim::Operand ToOperand(const at::TensorBase& tensor, sim::Access access) {
   return operand;
 }
 
-sim::Operand ToOperand(const at::TensorBase& tensor, sim::Access access, at::IntArrayRef shape) {
+sim::Operand ToOperand(const at::TensorBase& tensor, sim::Access access,
+                       at::IntArrayRef shape) {
   sim::Operand operand = ToOperand(tensor, access);
   if (tensor.sizes() == shape) return operand;
-  const auto expanded = at::inferExpandGeometry_dimvector(tensor.sizes(), tensor.strides(), shape);
+  const auto expanded = at::inferExpandGeometry_dimvector(
+      tensor.sizes(), tensor.strides(), shape);
   operand.sizes.assign(shape.begin(), shape.end());
   operand.strides.assign(expanded.strides.begin(), expanded.strides.end());
   return operand;
@@ -76,14 +79,16 @@ void Capture(sim::Operand& operand, const c10::Scalar& number, Dtype through) {
   operand.dtype = LaneType(through);
   operand.element_bytes = SizeOf(LaneType(through));
   VisitDtype(through, [&]<typename T>() {
-    const T rounded = number.isFloatingPoint() ? CastElement<T>(number.toDouble())
-                                               : CastElement<T>(number.toLong());
+    const T rounded = number.isFloatingPoint()
+                          ? CastElement<T>(number.toDouble())
+                          : CastElement<T>(number.toLong());
     const auto lane = CastElement<LaneOf<T>>(rounded);
     std::memcpy(operand.value, &lane, sizeof lane);
   });
 }
 
-void CaptureParameter(sim::Operand& operand, const c10::Scalar& number, Dtype dtype) {
+void CaptureParameter(sim::Operand& operand, const c10::Scalar& number,
+                      Dtype dtype) {
   VisitDtype(dtype, [&]<typename T>() {
     // For the error, which is the CPU's.
     number.to<c10::impl::ScalarTypeToCPPTypeT<kScalarTypes[kDtypeOf<T>]>>();

@@ -24,13 +24,15 @@ void SetMemory(sim::Operand& operand, const at::TensorBase& tensor,
                sim::Access access);
 sim::Operand ToOperand(const at::TensorBase& tensor, sim::Access access);
 // Broadcast to `shape`.
-sim::Operand ToOperand(const at::TensorBase& tensor, sim::Access access, at::IntArrayRef shape);
+sim::Operand ToOperand(const at::TensorBase& tensor, sim::Access access,
+                       at::IntArrayRef shape);
 
 // `number` after a cast to `through`, in the lane type of that.
 void Capture(sim::Operand& operand, const c10::Scalar& number, Dtype through);
 // A parameter of an op in `dtype`. It has to be in range, but keeps the
 // precision of the lanes.
-void CaptureParameter(sim::Operand& operand, const c10::Scalar& number, Dtype dtype);
+void CaptureParameter(sim::Operand& operand, const c10::Scalar& number,
+                      Dtype dtype);
 
 }  // namespace cardless::aten
 

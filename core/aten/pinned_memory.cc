@@ -37,7 +37,8 @@ class Allocator final : public c10::Allocator {
     if (runtime::Runtime::InForkedChild()) return nullptr;
     const std::lock_guard lock(mutex_);
     const auto found = blocks_.lower_bound(address);
-    if (found == blocks_.end() || address >= found->first + found->second.bytes) {
+    if (found == blocks_.end() ||
+        address >= found->first + found->second.bytes) {
       return nullptr;
     }
     return found->second.memory;

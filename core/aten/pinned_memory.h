@@ -11,8 +11,8 @@ namespace cardless::aten {
 
 c10::Allocator& PinnedAllocator();
 
-// The pinned block that holds `address`, or null. A launch that keeps this keeps
-// the memory, even if its tensor is gone.
+// The pinned block that holds `address`, or null. A launch that keeps this
+// keeps the memory, even if its tensor is gone.
 std::shared_ptr<const void> PinnedBlockAt(const void* address);
 
 }  // namespace cardless::aten

@@ -30,7 +30,8 @@ namespace {
 
 constexpr c10::DispatchKeySet kKeys(c10::DispatchKey::PrivateUse1);
 
-void CheckOptions(std::optional<at::Layout> layout, std::optional<bool> pinned) {
+void CheckOptions(std::optional<at::Layout> layout,
+                  std::optional<bool> pinned) {
   TORCH_CHECK(c10::layout_or_default(layout) == at::kStrided,
               "The simulated card has only strided tensors.");
   TORCH_CHECK(!c10::pinned_memory_or_default(pinned),
@@ -38,8 +39,8 @@ void CheckOptions(std::optional<at::Layout> layout, std::optional<bool> pinned) 
 }
 
 at::Tensor Empty(at::IntArrayRef sizes, std::optional<at::ScalarType> dtype,
-                 std::optional<at::Layout> layout, std::optional<at::Device> device,
-                 std::optional<bool> pinned,
+                 std::optional<at::Layout> layout,
+                 std::optional<at::Device> device, std::optional<bool> pinned,
                  std::optional<at::MemoryFormat> format) {
   CheckOptions(layout, pinned);
   const c10::OptionalDeviceGuard guard(device);
@@ -62,11 +63,10 @@ at::Tensor EmptyStrided(at::IntArrayRef sizes, at::IntArrayRef strides,
 void SetLayout(const at::Tensor& self, at::IntArrayRef sizes,
                at::OptionalIntArrayRef strides, int64_t offset) {
   at::detail::check_size_nonnegative(sizes);
-  const size_t bytes =
-      strides ? at::detail::computeStorageNbytes(sizes, *strides, self.itemsize(),
-                                                 offset)
-              : at::detail::computeStorageNbytesContiguous(sizes, self.itemsize(),
-                                                           offset);
+  const size_t bytes = strides ? at::detail::computeStorageNbytes(
+                                     sizes, *strides, self.itemsize(), offset)
+                               : at::detail::computeStorageNbytesContiguous(
+                                     sizes, self.itemsize(), offset);
   if (c10::multiply_integers(sizes) > 0 && bytes > self.storage().nbytes()) {
     ResizeStorage(self.storage(), bytes);
   }
@@ -129,8 +129,9 @@ void RegisterTensorOps(torch::Library& aten) {
   aten.impl("record_stream", TORCH_FN(RecordStream));
 
   // PyTorch's own serve any device.
-  aten.impl("set_.source_Storage",
-            static_cast<at::Tensor& (*)(at::Tensor&, at::Storage)>(at::native::set_));
+  aten.impl(
+      "set_.source_Storage",
+      static_cast<at::Tensor& (*)(at::Tensor&, at::Storage)>(at::native::set_));
   aten.impl("set_.source_Tensor", TORCH_FN(at::native::set_tensor_));
   aten.impl("is_set_to", TORCH_FN(at::native::is_set_to));
   aten.impl("as_strided", TORCH_FN(at::native::as_strided_tensorimpl));

@@ -38,7 +38,8 @@ void ViewAsIntegers(sim::Operand& operand) {
     operand.strides.push_back(1);
     operand.element_bytes = sizeof(int64_t);
   }
-  for (const Dtype dtype : {kCardlessU8, kCardlessI16, kCardlessI32, kCardlessI64}) {
+  for (const Dtype dtype :
+       {kCardlessU8, kCardlessI16, kCardlessI32, kCardlessI64}) {
     if (SizeOf(dtype) == operand.element_bytes) operand.dtype = dtype;
   }
 }
@@ -52,7 +53,8 @@ sim::Launch CopyLaunch(const at::Tensor& to, const at::Tensor& from,
   if (!ToDtype(to.scalar_type())) {
     for (sim::Operand& operand : launch.operands) ViewAsIntegers(operand);
   }
-  launch::PlanCopy(Runtime().compiler(launch::CompileMode::kPrecompiled), launch);
+  launch::PlanCopy(Runtime().compiler(launch::CompileMode::kPrecompiled),
+                   launch);
   return launch;
 }
 
@@ -75,12 +77,13 @@ at::Tensor HostTwin(const at::Tensor& tensor, bool pinned = false) {
   return twin;
 }
 
-void CopyWithHost(const at::Tensor& to, const at::Tensor& from, bool non_blocking,
-                  std::string_view op) {
+void CopyWithHost(const at::Tensor& to, const at::Tensor& from,
+                  bool non_blocking, std::string_view op) {
   const bool is_upload = from.is_cpu();
   sim::Stream& stream = CurrentStream((is_upload ? to : from).device().index());
   std::shared_ptr<const void> pinned;
-  if (non_blocking) pinned = PinnedBlockAt((is_upload ? from : to).const_data_ptr());
+  if (non_blocking)
+    pinned = PinnedBlockAt((is_upload ? from : to).const_data_ptr());
 
   if (non_blocking && is_upload && pinned == nullptr) {
     // Pageable memory is captured at the call.
@@ -94,7 +97,8 @@ void CopyWithHost(const at::Tensor& to, const at::Tensor& from, bool non_blockin
 }
 
 // For the casts that only PyTorch knows, such as to complex or float8.
-void CastOnHost(const at::Tensor& to, const at::Tensor& from, std::string_view op) {
+void CastOnHost(const at::Tensor& to, const at::Tensor& from,
+                std::string_view op) {
   const at::Tensor source = from.is_cpu() ? from : HostTwin(from);
   const at::Tensor target = to.is_cpu() ? to : HostTwin(to);
   if (!from.is_cpu()) Copy(source, from, /*non_blocking=*/false, op);
@@ -119,7 +123,8 @@ void Copy(const at::Tensor& to, const at::Tensor& from, bool non_blocking,
   at::assert_no_internal_overlap(to);
   at::assert_no_partial_overlap(to, from);
   if (to.numel() == 0) {
-    at::inferExpandGeometry_dimvector(from.sizes(), from.strides(), to.sizes());  // For its check.
+    at::inferExpandGeometry_dimvector(from.sizes(), from.strides(),
+                                      to.sizes());  // For its check.
   } else if (!HaveSameBits(to, from) && !(CanCast(to) && CanCast(from))) {
     CastOnHost(to, from, op);
   } else if (to.is_cpu() || from.is_cpu()) {
@@ -141,7 +146,8 @@ void RegisterTransfers(torch::Library& aten) {
   aten.impl("_copy_from", TORCH_FN(CopyFrom));
   aten.impl("_local_scalar_dense", TORCH_FN(ReadScalar));
   // Otherwise PyTorch would resolve these bits first, with another copy.
-  for (const auto key : {c10::DispatchKey::Conjugate, c10::DispatchKey::Negative}) {
+  for (const auto key :
+       {c10::DispatchKey::Conjugate, c10::DispatchKey::Negative}) {
     (new torch::Library(torch::Library::IMPL, "aten", key, __FILE__, __LINE__))
         ->impl("_copy_from", torch::CppFunction::makeFallthrough());
   }

@@ -7,10 +7,10 @@
 
 namespace cardless::aten {
 
-// Copies within a device, between two, or to or from the host. It broadcasts and
-// casts. `op` names the launch, and has to outlive it.
-void Copy(const at::Tensor& to, const at::Tensor& from, bool non_blocking = false,
-          std::string_view op = "aten::copy_");
+// Copies within a device, between two, or to or from the host. It broadcasts
+// and casts. `op` names the launch, and has to outlive it.
+void Copy(const at::Tensor& to, const at::Tensor& from,
+          bool non_blocking = false, std::string_view op = "aten::copy_");
 
 // Waits, and reads the first element.
 at::Scalar ReadScalar(const at::Tensor& tensor);

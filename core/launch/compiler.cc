@@ -47,7 +47,8 @@ absl::StatusOr<std::shared_ptr<const Loop>> Compiler::GetLoop(
   return loop;
 }
 
-absl::StatusOr<Microkernel> Compiler::GetMicrokernel(const jit::GemmTile& tile) {
+absl::StatusOr<Microkernel> Compiler::GetMicrokernel(
+    const jit::GemmTile& tile) {
   if (!generates_) return Microkernel{native_.gemm(tile), nullptr};
   ABSL_ASSIGN_OR_RETURN(auto code, code_.Get(tile));
   return Microkernel{code->As<jit::GemmFunction>(), std::move(code)};

@@ -135,10 +135,10 @@ class ContractionKernel : public sim::Kernel {
     const int64_t blocks = row_parts * column_parts;
     pool.ParallelFor(threads, c_.batch.size() * blocks, [&](int64_t task) {
       const int64_t block = task % blocks;
-      RunTask(launch, task / blocks,
-              Part(rows(), kGemmRows, row_parts, block / column_parts),
-              Part(columns(), panel_columns_, column_parts,
-                   block % column_parts));
+      RunTask(
+          launch, task / blocks,
+          Part(rows(), kGemmRows, row_parts, block / column_parts),
+          Part(columns(), panel_columns_, column_parts, block % column_parts));
     });
     return absl::OkStatus();
   }
@@ -151,17 +151,17 @@ class ContractionKernel : public sim::Kernel {
   // Slices end at cache lines of A.
   int64_t depth_unit() const { return kCacheLine / element_bytes_; }
   int64_t longest_slice() const {
-    return depth() == 0 ? 1
-                        : sim::RoundUp(CeilDiv(depth(), depth_slices_),
-                                       depth_unit());
+    return depth() == 0
+               ? 1
+               : sim::RoundUp(CeilDiv(depth(), depth_slices_), depth_unit());
   }
 
   // Into how many parts the rows and the columns are cut: the fewest that fit
   // the cache and give each thread as many tasks.
   std::pair<int64_t, int64_t> Partition(int threads) const {
     const int64_t panels = CeilDiv(columns(), panel_columns_);
-    const int64_t panel_bytes =
-        std::max<int64_t>(longest_slice(), 256) * panel_columns_ * element_bytes_;
+    const int64_t panel_bytes = std::max<int64_t>(longest_slice(), 256) *
+                                panel_columns_ * element_bytes_;
     int64_t column_parts = CeilDiv(panels, kPackedBBytes / panel_bytes);
     int64_t row_parts = CeilDiv(rows(), kMaxBlockRows);
     const auto is_balanced = [&] {
@@ -195,7 +195,8 @@ class ContractionKernel : public sim::Kernel {
             : Panels{Scratch::Take(row_range.count * width * element_bytes_),
                      type_, width, width};
     if (addend_) {
-      addend_->Get(launch, batch).Gather(native_, row_range, column_range, sums);
+      addend_->Get(launch, batch)
+          .Gather(native_, row_range, column_range, sums);
     } else if (depth() == 0) {
       int64_t zero = 0;
       native_.convert({sums.data, type_, 1, sums.row_stride},
@@ -210,9 +211,10 @@ class ContractionKernel : public sim::Kernel {
       const Range slice = Part(depth(), depth_unit(), depth_slices_, i);
       if (width != column_range.count) {
         // Whatever was in the unused lanes might be denormal, and so slow.
-        const int64_t panel_bytes = slice.count * panel_columns_ * element_bytes_;
-        std::memset(packed_b.data + (width / panel_columns_ - 1) * panel_bytes, 0,
-                    panel_bytes);
+        const int64_t panel_bytes =
+            slice.count * panel_columns_ * element_bytes_;
+        std::memset(packed_b.data + (width / panel_columns_ - 1) * panel_bytes,
+                    0, panel_bytes);
       }
       b_.Get(launch, batch).Gather(native_, slice, column_range, packed_b);
       Sweep(a_.Get(launch, batch), row_range, slice, packed_b.data, sums,
@@ -228,10 +230,12 @@ class ContractionKernel : public sim::Kernel {
     const Scratch scratch;
     Panels packed_a = {nullptr, type_, slice.count, slice.count};
     if (!a_in_place_) {
-      packed_a.data = Scratch::Take(kPackedARows * slice.count * element_bytes_);
+      packed_a.data =
+          Scratch::Take(kPackedARows * slice.count * element_bytes_);
     }
     jit::GemmArguments arguments = {
-        .a_stride = (a_in_place_ ? a.rows.stride() : slice.count) * element_bytes_,
+        .a_stride =
+            (a_in_place_ ? a.rows.stride() : slice.count) * element_bytes_,
         .c_stride = sums.row_stride * element_bytes_,
         .depth = slice.count,
         .accumulate = accumulate,
@@ -287,7 +291,8 @@ class ContractionKernel : public sim::Kernel {
   bool generated_ = false;
 };
 
-absl::Status CheckShapes(ContractionRanks ranks, const sim::Operands& operands) {
+absl::Status CheckShapes(ContractionRanks ranks,
+                         const sim::Operands& operands) {
   const sim::Dims& a = operands[kA].sizes;
   const sim::Dims& c = operands[kC].sizes;
   const int outer = ranks.batch + ranks.rows;

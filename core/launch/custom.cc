@@ -72,10 +72,11 @@ void PlanCustom(const CardlessLaunch& request, sim::Launch& launch) {
 void ParallelFor(CardlessRun* run, int64_t count, int64_t cost,
                  void (*body)(void* context, int64_t begin, int64_t end),
                  void* context) {
-  ForRanges(run->launch, run->pool, count, cost, [&](int64_t begin, int64_t end) {
-    const Scratch scratch;
-    body(context, begin, end);
-  });
+  ForRanges(run->launch, run->pool, count, cost,
+            [&](int64_t begin, int64_t end) {
+              const Scratch scratch;
+              body(context, begin, end);
+            });
 }
 
 const sim::Launch& LaunchOf(const CardlessRun* run) { return run->launch; }

@@ -28,7 +28,8 @@ class GeneratedLoop : public Loop {
 };
 
 struct Tracer : CardlessTracer {
-  explicit Tracer(jit::Builder& builder) : CardlessTracer{Emit}, builder(builder) {}
+  explicit Tracer(jit::Builder& builder)
+      : CardlessTracer{Emit}, builder(builder) {}
 
   static int32_t Emit(CardlessTracer* self, CardlessOpcode opcode, Dtype type,
                       int32_t a, int32_t b, int32_t c, int64_t immediate) {

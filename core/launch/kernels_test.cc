@@ -123,7 +123,8 @@ TEST_P(KernelsTest, PointwiseBroadcastsConvertsAndStrides) {
           launch);
       for (int i = 0; i < 41; ++i) {
         for (int j = 0; j < n; ++j) {
-          ASSERT_EQ(out(i, j), a(i, j) * b(i, j) + c(i, j)) << dtype << " " << n;
+          ASSERT_EQ(out(i, j), a(i, j) * b(i, j) + c(i, j))
+              << dtype << " " << n;
         }
       }
     }
@@ -131,8 +132,8 @@ TEST_P(KernelsTest, PointwiseBroadcastsConvertsAndStrides) {
 }
 
 TEST_P(KernelsTest, ReducesAlongAnyDimensions) {
-  for (const sim::Dims& n : {sim::Dims{3, 5, 7}, {9, 4, 49}, {2, 3, 33001},
-                             {1100, 2, 19}}) {
+  for (const sim::Dims& n :
+       {sim::Dims{3, 5, 7}, {9, 4, 49}, {2, 3, 33001}, {1100, 2, 19}}) {
     const Array a(kCardlessF32, n, {n[1] * (n[2] + 1), n[2] + 1, 1});
     const Array b(kCardlessBF16, n, {1, 0, n[0]});
     for (int reduced = 0; reduced < 8; ++reduced) {
@@ -175,12 +176,12 @@ TEST_P(KernelsTest, ContractsGroupsOfDimensionsInAnyLayout) {
       const Array b(dtype, {2, kK, 3, 2, kN},
                     pick(1, {7, 90, 1, 40, 1}, {9, 1, kK, 11, 3 * kK}));
       const sim::Dims sizes = {2, kM, 2, kN};
-      const Array c(dtype, sizes,
-                    pick(2, {2 * kM * kN, 2 * kN, kN, 1},
-                         {kM, 1, 2 * kM, 4 * kM}));
+      const Array c(
+          dtype, sizes,
+          pick(2, {2 * kM * kN, 2 * kN, kN, 1}, {kM, 1, 2 * kM, 4 * kM}));
       const Array bias(dtype, sizes, {0, 1, 0, 0});
-      sim::Launch launch = {.operands = {a.As(kRead), b.As(kRead), c.As(kWrite),
-                                         bias.As(kRead)}};
+      sim::Launch launch = {
+          .operands = {a.As(kRead), b.As(kRead), c.As(kWrite), bias.As(kRead)}};
       Run(PlanContraction(compiler_, {1, 1, 2}, launch), launch);
 
       for (int64_t i = 0; i < Product(sizes); i += 3) {
@@ -209,9 +210,11 @@ TEST_P(KernelsTest, TheThreadCountChangesNoBit) {
   const auto results = [&](int threads) {
     const Array total(kCardlessF32, {1, 1}, {1, 1});
     const Array product(kCardlessF32, {70, 70}, {70, 1});
-    sim::Launch dot = {.operands = {a.As(kRead), a.As(kRead), total.As(kWrite)}};
+    sim::Launch dot = {
+        .operands = {a.As(kRead), a.As(kRead), total.As(kWrite)}};
     Run(PlanReduction(compiler_, DotIn(kCardlessF32), dot), dot, threads);
-    sim::Launch mm = {.operands = {a.As(kRead), transposed, product.As(kWrite)}};
+    sim::Launch mm = {
+        .operands = {a.As(kRead), transposed, product.As(kWrite)}};
     Run(PlanContraction(compiler_, {0, 1, 1}, mm), mm, threads);
     const float* values = product.Elements<float>();
     return std::pair(total(0, 0), std::vector(values, values + 4900));
@@ -222,10 +225,9 @@ TEST_P(KernelsTest, TheThreadCountChangesNoBit) {
 
 INSTANTIATE_TEST_SUITE_P(
     IsasAndModes, KernelsTest,
-    testing::Combine(testing::Values(kCardlessBaseline, kCardlessAvx2,
-                                     kCardlessAvx512),
-                     testing::Values(CompileMode::kPrecompiled,
-                                     CompileMode::kJit)));
+    testing::Combine(
+        testing::Values(kCardlessBaseline, kCardlessAvx2, kCardlessAvx512),
+        testing::Values(CompileMode::kPrecompiled, CompileMode::kJit)));
 
 }  // namespace
 }  // namespace cardless::launch

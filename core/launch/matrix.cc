@@ -12,21 +12,24 @@ namespace {
 // their stride is a power of two.
 constexpr int64_t kRowsAtOnce = 64;
 
-// Calls `visit(at, count)` for each run within `range`, cut also at multiples of
-// `cut`. `at` counts from the start of the range.
+// Calls `visit(at, count)` for each run within `range`, cut also at multiples
+// of `cut`. `at` counts from the start of the range.
 void ForEachRun(const Axis& axis, Range range, int64_t cut, auto visit) {
   int64_t left_in_run = axis.run_length() - range.begin % axis.run_length();
   int64_t left_to_cut = cut;
   for (int64_t at = 0; at < range.count;) {
-    const int64_t count = std::min({left_in_run, left_to_cut, range.count - at});
+    const int64_t count =
+        std::min({left_in_run, left_to_cut, range.count - at});
     visit(at, count);
     at += count;
-    left_in_run = count == left_in_run ? axis.run_length() : left_in_run - count;
+    left_in_run =
+        count == left_in_run ? axis.run_length() : left_in_run - count;
     left_to_cut = count == left_to_cut ? cut : left_to_cut - count;
   }
 }
 
-Grid PanelGrid(const Panels& panels, int64_t rows, int64_t row, int64_t column) {
+Grid PanelGrid(const Panels& panels, int64_t rows, int64_t row,
+               int64_t column) {
   const int64_t panel = column / panels.panel_columns;
   const int64_t offset =
       (panel * rows + row) * panels.row_stride + column % panels.panel_columns;

@@ -37,7 +37,8 @@ void ConvertContiguous(To* __restrict to, const From* __restrict from,
       *reinterpret_cast<Floats*>(to + i) = __builtin_ia32_vcvtph2ps256(
           *reinterpret_cast<const Halves*>(from + i));
     }
-  } else if constexpr (std::is_same_v<From, float> && std::is_same_v<To, Half>) {
+  } else if constexpr (std::is_same_v<From, float> &&
+                       std::is_same_v<To, Half>) {
     for (; i + 8 <= count; i += 8) {
       *reinterpret_cast<Halves*>(to + i) = __builtin_ia32_vcvtps2ph256(
           *reinterpret_cast<const Floats*>(from + i), 0);
@@ -57,7 +58,8 @@ void MoveRows(Grid to, Grid from, int64_t rows, size_t bytes) {
   constexpr size_t kLongRow = 512;
   const size_t last = bytes - kChunk;
   const auto move = [](std::byte* target, const std::byte* source) {
-    using Chunk [[gnu::vector_size(kChunk), gnu::aligned(1), gnu::may_alias]] = char;
+    using Chunk [[gnu::vector_size(kChunk), gnu::aligned(1), gnu::may_alias]] =
+        char;
     *reinterpret_cast<Chunk*>(target) = *reinterpret_cast<const Chunk*>(source);
   };
   for (int64_t row = 0; row < rows; ++row) {
@@ -163,8 +165,9 @@ template <typename To, typename From>
       square.Transpose();
 #pragma GCC unroll 8
       for (int k = 0; k < kSide; ++k) {
-        std::memcpy(reinterpret_cast<To*>(to.data) + (j + k) * to.row_stride + i,
-                    &square.rows[k], Square<To>::kBytes);
+        std::memcpy(
+            reinterpret_cast<To*>(to.data) + (j + k) * to.row_stride + i,
+            &square.rows[k], Square<To>::kBytes);
       }
     }
   }
@@ -173,8 +176,9 @@ template <typename To, typename From>
 inline void Transpose(const Grid& to, const Grid& from, int64_t rows,
                       int64_t columns) {
   VisitDtype<kFloats>(from.dtype, [&]<typename From>() {
-    to.dtype == kCardlessF32 ? TransposeAs<float, From>(to, from, rows, columns)
-                             : TransposeAs<double, From>(to, from, rows, columns);
+    to.dtype == kCardlessF32
+        ? TransposeAs<float, From>(to, from, rows, columns)
+        : TransposeAs<double, From>(to, from, rows, columns);
   });
 }
 

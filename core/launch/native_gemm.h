@@ -14,9 +14,10 @@ namespace cardless::launch {
 inline namespace CARDLESS_ISA {
 
 inline constexpr int kRegisterBytes = CARDLESS_REGISTER_BYTES;
-inline constexpr CardlessIsa kThisIsa = kRegisterBytes == 64   ? kCardlessAvx512
-                                        : kRegisterBytes == 32 ? kCardlessAvx2
-                                                               : kCardlessBaseline;
+inline constexpr CardlessIsa kThisIsa = kRegisterBytes == 64 ? kCardlessAvx512
+                                        : kRegisterBytes == 32
+                                            ? kCardlessAvx2
+                                            : kCardlessBaseline;
 inline constexpr int kPanelBytes = jit::GemmPanelBytes(kThisIsa);
 
 template <typename T, int kRows, int kVectors>
@@ -35,8 +36,9 @@ void GemmKernel(const jit::GemmArguments* arguments) {
           Simd::Constant(reinterpret_cast<const T*>(a + row * a_stride)[k]);
 #pragma GCC unroll 4
       for (int i = 0; i < kVectors; ++i) {
-        sums[row][i] = Simd::Fma<T>(
-            factor, Simd::Load<T>(panel_row + i * kRegisterBytes), sums[row][i]);
+        sums[row][i] =
+            Simd::Fma<T>(factor, Simd::Load<T>(panel_row + i * kRegisterBytes),
+                         sums[row][i]);
       }
     }
   };

@@ -28,9 +28,11 @@ class PrecompiledLoop : public Loop {
         lanes_(PrecompiledLanes(*spec.formula, spec.type)),
         element_bytes_(SizeOf(spec.type)),
         group_(kCardlessVectorBytes / element_bytes_),
-        converts_(!std::ranges::all_of(spec.operands(), [&](const auto& operand) {
-          return IsDirect(operand) || operand.pattern == Pattern::kBroadcast;
-        })) {}
+        converts_(
+            !std::ranges::all_of(spec.operands(), [&](const auto& operand) {
+              return IsDirect(operand) ||
+                     operand.pattern == Pattern::kBroadcast;
+            })) {}
 
   void Apply(const Cursor* cursors, int64_t rows,
              int64_t columns) const override {
@@ -63,8 +65,8 @@ class PrecompiledLoop : public Loop {
                       int64_t columns, int64_t pitch) const {
     const int64_t tile_rows = kTileElements / pitch;
     for (int64_t row = 0; row < rows; row += tile_rows) {
-      ApplyToBlock(cursors,
-                   {row, std::min(tile_rows, rows - row), column, columns, pitch});
+      ApplyToBlock(cursors, {row, std::min(tile_rows, rows - row), column,
+                             columns, pitch});
     }
   }
 

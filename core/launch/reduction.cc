@@ -31,8 +31,8 @@ constexpr int64_t kShortestRow = 16;
 constexpr int64_t kRowPartLength = 512 * kRowLanes;
 constexpr int64_t kOutputsPerMerge = 32;
 
-// Otherwise a tile of adjacent outputs is folded down the columns, a few rows at
-// a time, which keeps the reads within what the prefetcher can follow.
+// Otherwise a tile of adjacent outputs is folded down the columns, a few rows
+// at a time, which keeps the reads within what the prefetcher can follow.
 constexpr int64_t kColumnPartLength = 1024;
 constexpr int64_t kColumnTile = 1024;
 constexpr int64_t kElementsPerFold = 8 * kColumnTile;
@@ -86,26 +86,29 @@ class ReductionKernel : public sim::Kernel {
                    sim::ThreadPool& pool) const override {
     const int64_t outputs = kept_.count();
     const int64_t length = reduced_.count();
-    const int64_t part_length = along_rows_ ? kRowPartLength : kColumnPartLength;
-    const int64_t parts = std::max<int64_t>(1, sim::CeilDiv(length, part_length));
+    const int64_t part_length =
+        along_rows_ ? kRowPartLength : kColumnPartLength;
+    const int64_t parts =
+        std::max<int64_t>(1, sim::CeilDiv(length, part_length));
     const Scratch scratch;
     std::byte* states = Scratch::Take(parts * outputs * state_bytes_);
 
     const int64_t cost = std::min(length, part_length);
-    ForRanges(launch, pool, parts * outputs, cost, [&](int64_t at, int64_t end) {
-      while (at < end) {
-        const int64_t start = at / outputs * part_length;
-        const Work work = {
-            .output = at % outputs,
-            .outputs = std::min(end - at, outputs - at % outputs),
-            .begin = start,
-            .end = std::min(length, start + part_length),
-            .states = states + at * state_bytes_,
-        };
-        along_rows_ ? FoldRows(work) : FoldColumns(work);
-        at += work.outputs;
-      }
-    });
+    ForRanges(launch, pool, parts * outputs, cost,
+              [&](int64_t at, int64_t end) {
+                while (at < end) {
+                  const int64_t start = at / outputs * part_length;
+                  const Work work = {
+                      .output = at % outputs,
+                      .outputs = std::min(end - at, outputs - at % outputs),
+                      .begin = start,
+                      .end = std::min(length, start + part_length),
+                      .states = states + at * state_bytes_,
+                  };
+                  along_rows_ ? FoldRows(work) : FoldColumns(work);
+                  at += work.outputs;
+                }
+              });
     MergeHalves(states, /*rows=*/1, parts, /*unit=*/outputs);
     Finish(launch, pool, states);
     return absl::OkStatus();
@@ -139,15 +142,15 @@ class ReductionKernel : public sim::Kernel {
     Coalesce(reduced_.operands);
     Coalesce(kept_.operands);
 
-    along_rows_ = kept_.sizes().empty() ||
-                  (!reduced_.sizes().empty() &&
-                   reduced_.sizes()[0] >= kShortestRow &&
-                   reduced_.operands[0].strides[0] <= kept_.operands[0].strides[0]);
+    along_rows_ =
+        kept_.sizes().empty() ||
+        (!reduced_.sizes().empty() && reduced_.sizes()[0] >= kShortestRow &&
+         reduced_.operands[0].strides[0] <= kept_.operands[0].strides[0]);
   }
 
   void Initialise(std::byte* states, int64_t count) const {
-    native_.convert({states, type_}, {const_cast<std::byte*>(identity_), type_, 0},
-                    1, count);
+    native_.convert({states, type_},
+                    {const_cast<std::byte*>(identity_), type_, 0}, 1, count);
   }
 
   // How far `block`, a block of the reduced space, is from its start.
@@ -158,8 +161,8 @@ class ReductionKernel : public sim::Kernel {
   void FoldRows(const Work& work) const {
     const int64_t width = reduced_.sizes().empty() ? 1 : reduced_.sizes()[0];
     const int64_t lanes = std::min(kRowLanes, std::max<int64_t>(width, 1));
-    alignas(kCardlessVectorBytes) std::byte
-        rows[kOutputsPerMerge * kRowLanes * sizeof(double)];
+    alignas(kCardlessVectorBytes)
+        std::byte rows[kOutputsPerMerge * kRowLanes * sizeof(double)];
     for (int64_t done = 0; done < work.outputs; done += kOutputsPerMerge) {
       const int64_t count = std::min(kOutputsPerMerge, work.outputs - done);
       Initialise(rows, count * lanes);
@@ -244,8 +247,8 @@ class ReductionKernel : public sim::Kernel {
                    int64_t unit) const {
     const int64_t row_stride = count * unit * state_bytes_;
     while (count > 1) {
-      const auto kept =
-          static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(count - 1)));
+      const auto kept = static_cast<int64_t>(
+          std::bit_floor(static_cast<uint64_t>(count - 1)));
       const Cursor low = {states, state_bytes_, row_stride};
       const Cursor high = {states + kept * unit * state_bytes_, state_bytes_,
                            row_stride};

@@ -66,8 +66,9 @@ class Call {
   }
 
   void CheckSameDtype(Layout a, Layout b) const {
-    Check(a.dtype() == b.dtype(), "expected tensors of the same dtype, but got ",
-          a.dtype(), " and ", b.dtype());
+    Check(a.dtype() == b.dtype(),
+          "expected tensors of the same dtype, but got ", a.dtype(), " and ",
+          b.dtype());
   }
 
   void CheckShape(const char* name, Layout tensor, const Shape& shape) const {

@@ -90,8 +90,8 @@ Result CallPlan(Result (*plan)(Call, Parameters...), Call call,
              int{sizeof...(Parameters)}, " arguments, but the schema has ",
              count);
   return [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
-    return plan(call, Unbox<std::decay_t<Parameters>>(call,
-                                                      arguments[kIndex])...);
+    return plan(call,
+                Unbox<std::decay_t<Parameters>>(call, arguments[kIndex])...);
   }(std::index_sequence_for<Parameters...>());
 }
 
@@ -112,7 +112,8 @@ void PlanOp(CardlessCall* abi, const CardlessValue* arguments, int32_t count) {
       values[i] = Value(results[i]).abi();
     }
     host->set_results(abi, values, results.size());
-  } catch (const PlanFailed&) {  // NOLINT(bugprone-empty-catch): the host knows.
+  } catch (
+      const PlanFailed&) {  // NOLINT(bugprone-empty-catch): the host knows.
   }
 }
 
@@ -142,10 +143,10 @@ const CardlessPlugin* Export(const CardlessHost* table) {
 
 // Once in a plugin, outside the unnamed namespace that holds its structs. It
 // takes one struct for each set of overloads with alike arguments.
-#define CARDLESS_EXPORT(...)                                                  \
+#define CARDLESS_EXPORT(...)                                                   \
   extern "C" const CardlessPlugin* CARDLESS_ENTRY(const CardlessHost* table) { \
-    return ::cardless::Export<__VA_ARGS__>(table);                            \
-  }                                                                           \
+    return ::cardless::Export<__VA_ARGS__>(table);                             \
+  }                                                                            \
   static_assert(true, "A semicolon follows.")
 
 #endif  // CARDLESS_CORE_PLUGIN_EXPORT_H_

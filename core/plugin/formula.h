@@ -24,7 +24,8 @@ class Formula {
   using Inputs = std::make_index_sequence<kInputs>;
 
   template <typename V, size_t... kIndex>
-  static auto Evaluate([[maybe_unused]] auto input, std::index_sequence<kIndex...>) {
+  static auto Evaluate([[maybe_unused]] auto input,
+                       std::index_sequence<kIndex...>) {
     // An array stays itself here, and one value becomes an array.
     return std::array{
         Function::template Evaluate<V>(V::Wrap(input(kIndex))...)};
@@ -36,10 +37,11 @@ class Formula {
                   : kDtypeOf<T> == kCardlessF32 ? kFloats
                                                 : 1U << kDtypeOf<T>)) != 0;
 
-  using AnyLanes = Lanes<Trace, std::conditional_t<kNeedsLanesOf<float>, float, int32_t>>;
+  using AnyLanes =
+      Lanes<Trace, std::conditional_t<kNeedsLanesOf<float>, float, int32_t>>;
   static constexpr size_t kOutputs =
-      sizeof(Evaluate<AnyLanes>(std::declval<int32_t (*)(size_t)>(),
-                                Inputs())) /
+      sizeof(
+          Evaluate<AnyLanes>(std::declval<int32_t (*)(size_t)>(), Inputs())) /
       sizeof(AnyLanes);
   static constexpr size_t kOperands = kInputs + kOutputs;
   static_assert(kOperands <= kCardlessMaxOperands);

@@ -52,7 +52,8 @@ typedef enum CardlessOpcode {
   kCardlessSelect,  // a ? b : c, for a mask a as wide as b.
 
   kCardlessBitcast,  // From any type of the same width.
-  // From any type. Floats truncate, and give the lowest integer if out of range.
+  // From any type. Floats truncate, and give the lowest integer if out of
+  // range.
   kCardlessConvert,
   kCardlessRoundToHalf,  // The nearest F32 that F16 can hold.
 

@@ -141,7 +141,8 @@ V Log(V x) {
   // normal = 2^n m, with m between the square roots of 1/2 and 2.
   const auto lowest_m = V(0.70710678118654752440).ToBits();
   const auto shifted = normal.ToBits() + (V(1).ToBits() - lowest_m);
-  const V m = V::FromBits((shifted & ((int64_t{1} << kMantissa) - 1)) + lowest_m);
+  const V m =
+      V::FromBits((shifted & ((int64_t{1} << kMantissa) - 1)) + lowest_m);
   const V exponent =
       V::FromBits(shifted.template With<kCardlessShiftRight, kMantissa>());
   constexpr double kOffset = Format::kIntegral + Format::kBias;

@@ -92,8 +92,8 @@ auto Map(Call call, const MapInputs<Op>& inputs, auto... outputs) {
 // The first kOperandCount arguments of Apply broadcast, and choose the dtype,
 // which has to be in kAccepted. The others are numbers.
 template <int kOperandCount, Promote kPromotion = Promote::kCommon,
-          DtypeSet kAccepted = kPromotion == Promote::kFloat ? kFloats
-                                                             : kAnyDtype>
+          DtypeSet kAccepted =
+              kPromotion == Promote::kFloat ? kFloats : kAnyDtype>
 struct Pointwise {
   static constexpr int kOperands = kOperandCount;
   static constexpr Promote kPromote = kPromotion;

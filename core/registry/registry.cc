@@ -41,7 +41,8 @@ absl::StatusOr<std::vector<const Operator*>> Registry::Load(
   if (library == nullptr) return refuse(dlerror());
   const auto entry =
       reinterpret_cast<CardlessEntry>(dlsym(library, CARDLESS_ENTRY_SYMBOL));
-  if (entry == nullptr) return refuse("it has no symbol " CARDLESS_ENTRY_SYMBOL);
+  if (entry == nullptr)
+    return refuse("it has no symbol " CARDLESS_ENTRY_SYMBOL);
 
   const CardlessPlugin& table = *entry(&host_);
   if (table.abi_version != kCardlessAbiVersion) {

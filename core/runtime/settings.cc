@@ -29,7 +29,8 @@ using Names = std::vector<std::string_view>;
 
 constexpr int kDefaultDevices = 2;
 constexpr int kMaxDevices = sim::Machine::kMaxDevices;
-constexpr const char* kIsaNames[] = {"baseline", "avx2", "avx512", "avx512_bf16"};
+constexpr const char* kIsaNames[] = {"baseline", "avx2", "avx512",
+                                     "avx512_bf16"};
 
 class Variable {
  public:
@@ -39,7 +40,8 @@ class Variable {
   }
 
   // The index of its value among `choices`.
-  absl::StatusOr<size_t> Choice(const Names& choices, size_t if_unset = 0) const {
+  absl::StatusOr<size_t> Choice(const Names& choices,
+                                size_t if_unset = 0) const {
     if (text_.empty()) return if_unset;
     for (size_t i = 0; i < choices.size(); ++i) {
       if (absl::EqualsIgnoreCase(text_, choices[i])) return i;
@@ -104,17 +106,20 @@ std::optional<std::vector<int>> VisibleIds(Environment environment) {
 
 absl::StatusOr<int> ReadDevices(Environment environment) {
   std::optional<std::vector<int>> ids = VisibleIds(environment);
-  int enough = std::max(kDefaultDevices, Variable(environment, "LOCAL_WORLD_SIZE")
-                                             .Count(kMaxDevices, 0)
-                                             .value_or(0));
-  if (ids && !ids->empty()) enough = std::max(enough, std::ranges::max(*ids) + 1);
+  int enough =
+      std::max(kDefaultDevices, Variable(environment, "LOCAL_WORLD_SIZE")
+                                    .Count(kMaxDevices, 0)
+                                    .value_or(0));
+  if (ids && !ids->empty())
+    enough = std::max(enough, std::ranges::max(*ids) + 1);
   ABSL_ASSIGN_OR_RETURN(
       const int installed,
       Variable(environment, "CARDLESS_DEVICES").Count(kMaxDevices, enough));
   if (!ids) return installed;
 
-  ids->erase(std::ranges::find_if(*ids, [&](int id) { return id >= installed; }),
-             ids->end());
+  ids->erase(
+      std::ranges::find_if(*ids, [&](int id) { return id >= installed; }),
+      ids->end());
   const bool ascends =
       std::ranges::adjacent_find(*ids, std::greater_equal()) == ids->end();
   return ascends ? static_cast<int>(ids->size()) : 0;
@@ -133,7 +138,8 @@ absl::StatusOr<Settings> ReadSettings(Environment environment) {
   Settings settings;
   Names chips;
   for (const sim::Chip& chip : sim::Chips()) chips.push_back(chip.name);
-  ABSL_ASSIGN_OR_RETURN(const size_t chip, variable("CARDLESS_SOC").Choice(chips));
+  ABSL_ASSIGN_OR_RETURN(const size_t chip,
+                        variable("CARDLESS_SOC").Choice(chips));
   settings.chip = &sim::Chips()[chip];
 
   ABSL_ASSIGN_OR_RETURN(settings.devices, ReadDevices(environment));
@@ -141,10 +147,10 @@ absl::StatusOr<Settings> ReadSettings(Environment environment) {
       settings.memory_bytes,
       variable("CARDLESS_MEMORY").Bytes(settings.chip->memory_bytes));
 
-  ABSL_ASSIGN_OR_RETURN(
-      const size_t cap,
-      variable("CARDLESS_ISA")
-          .Choice({std::begin(kIsaNames), std::end(kIsaNames)}, launch::HostIsa()));
+  ABSL_ASSIGN_OR_RETURN(const size_t cap, variable("CARDLESS_ISA")
+                                              .Choice({std::begin(kIsaNames),
+                                                       std::end(kIsaNames)},
+                                                      launch::HostIsa()));
   settings.isa = std::min(launch::HostIsa(), static_cast<CardlessIsa>(cap));
 
   ABSL_ASSIGN_OR_RETURN(settings.fallback_is_error,

@@ -26,8 +26,8 @@ using Environment = absl::FunctionRef<const char*(const char* name)>;
 absl::StatusOr<Settings> ReadSettings(Environment environment = std::getenv);
 
 // Never fails: libraries ask while they are imported. With bad settings it
-// gives the default, so that the program goes on to the error and not, silently,
-// to the CPU.
+// gives the default, so that the program goes on to the error and not,
+// silently, to the CPU.
 int CountDevices(Environment environment = std::getenv);
 
 // As CARDLESS_ISA spells it.

@@ -49,7 +49,8 @@ TEST(SettingsTest, CaseAndSpacesDoNotMatter) {
 }
 
 TEST(SettingsTest, ReadsSizes) {
-  for (const char* text : {"256MiB", "256 mb", "256M", "0.25GiB", "268435456"}) {
+  for (const char* text :
+       {"256MiB", "256 mb", "256M", "0.25GiB", "268435456"}) {
     EXPECT_EQ(Read({{"CARDLESS_MEMORY", text}})->memory_bytes, 256 * sim::kMiB);
   }
 }

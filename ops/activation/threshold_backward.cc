@@ -5,7 +5,9 @@ namespace {
 
 struct ThresholdBackward : Pointwise<2, Promote::kCommon, kNumbers> {
   static constexpr auto kOp = "aten::threshold_backward";
-  static auto Apply(auto grad, auto x, auto threshold) { return Select(x <= threshold, 0, grad); }
+  static auto Apply(auto grad, auto x, auto threshold) {
+    return Select(x <= threshold, 0, grad);
+  }
 };
 
 }  // namespace

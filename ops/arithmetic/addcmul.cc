@@ -5,7 +5,9 @@ namespace {
 
 struct Addcmul : Pointwise<3, Promote::kCommon, kNumbers> {
   static constexpr auto kOp = "aten::addcmul";
-  static auto Apply(auto self, auto a, auto b, auto value) { return self + value * a * b; }
+  static auto Apply(auto self, auto a, auto b, auto value) {
+    return self + value * a * b;
+  }
 };
 
 }  // namespace

@@ -8,9 +8,12 @@ inline namespace CARDLESS_ISA {
 
 // For `self + alpha * other` and its like.
 inline void CheckAlpha(Call call, Value self, Value other, Value alpha) {
-  call.Check(!IsFloat(alpha.dtype()) || IsFloat(self.dtype()) || IsFloat(other.dtype()),
-             "For integral input tensors, argument alpha must not be a floating point number.");
-  call.Check(alpha.dtype() != kCardlessBool || (self.dtype() == kCardlessBool && other.dtype() == kCardlessBool),
+  call.Check(!IsFloat(alpha.dtype()) || IsFloat(self.dtype()) ||
+                 IsFloat(other.dtype()),
+             "For integral input tensors, argument alpha must not be a "
+             "floating point number.");
+  call.Check(alpha.dtype() != kCardlessBool || (self.dtype() == kCardlessBool &&
+                                                other.dtype() == kCardlessBool),
              "Boolean alpha only supported for Boolean results.");
 }
 

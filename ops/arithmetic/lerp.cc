@@ -8,7 +8,8 @@ struct Lerp : Pointwise<2, Promote::kCommon, kFloats> {
   // From the nearer end, so that both ends are exact.
   static auto Apply(auto start, auto end, auto weight) {
     const auto near_start = Abs(weight) < 0.5;
-    return Fma(Select(near_start, weight, weight - 1), end - start, Select(near_start, start, end));
+    return Fma(Select(near_start, weight, weight - 1), end - start,
+               Select(near_start, start, end));
   }
 
   static Tensor Plan(Call call, Tensor start, Tensor end, Value weight) {

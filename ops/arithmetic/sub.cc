@@ -10,7 +10,8 @@ struct Sub : Pointwise<2, Promote::kCommon, kNumbers> {
 
   static Tensor Plan(Call call, Tensor self, Tensor other, Value alpha) {
     call.Check(self.dtype() != kCardlessBool && other.dtype() != kCardlessBool,
-               "Subtraction, the `-` operator, with a bool tensor is not supported. Use `^` or `~` instead.");
+               "Subtraction, the `-` operator, with a bool tensor is not "
+               "supported. Use `^` or `~` instead.");
     CheckAlpha(call, self, other, alpha);
     return Map<Sub>(call, {self, other, alpha}, call.Destination());
   }

@@ -18,27 +18,53 @@ inline namespace CARDLESS_ISA {
 // convolution goes from features to image.
 class Geometry {
  public:
-  Geometry(Call call, Tensor input, Tensor weight, const Shape& stride, const Shape& padding, const Shape& dilation, bool transposed, const Shape& output_padding, int64_t groups)
+  Geometry(Call call, Tensor input, Tensor weight, const Shape& stride,
+           const Shape& padding, const Shape& dilation, bool transposed,
+           const Shape& output_padding, int64_t groups)
       : call_(call), groups_(groups), spatial_(weight.rank() - 2) {
-    call.Check(spatial_ >= 1 && spatial_ <= 3 && input.rank() == weight.rank(), "expected an input and a weight of 3 to 5 dimensions each, but got shapes ", input.sizes(), " and ", weight.sizes());
-    call.Check(input.dtype() == weight.dtype(), "Input type (", input.dtype(), ") and weight type (", weight.dtype(), ") should be the same");
-    if (!IsFloat(input.dtype())) call.Decline("the matrix engine takes only floats");
-    call.Check(groups > 0 && weight.size(0) >= groups && weight.size(0) % groups == 0, "Given groups=", groups, ", expected the weight's dimension 0 to be a positive multiple of that, but got weight of size ", weight.sizes());
-    const int64_t channels = transposed ? weight.size(0) : weight.size(1) * groups;
-    call.Check(input.size(1) == channels, "Given groups=", groups, ", weight of size ", weight.sizes(), ", expected input", input.sizes(), " to have ", channels, " channels, but got ", input.size(1), " channels instead");
+    call.Check(spatial_ >= 1 && spatial_ <= 3 && input.rank() == weight.rank(),
+               "expected an input and a weight of 3 to 5 dimensions each, but "
+               "got shapes ",
+               input.sizes(), " and ", weight.sizes());
+    call.Check(input.dtype() == weight.dtype(), "Input type (", input.dtype(),
+               ") and weight type (", weight.dtype(), ") should be the same");
+    if (!IsFloat(input.dtype()))
+      call.Decline("the matrix engine takes only floats");
+    call.Check(
+        groups > 0 && weight.size(0) >= groups && weight.size(0) % groups == 0,
+        "Given groups=", groups,
+        ", expected the weight's dimension 0 to be a positive multiple of "
+        "that, but got weight of size ",
+        weight.sizes());
+    const int64_t channels =
+        transposed ? weight.size(0) : weight.size(1) * groups;
+    call.Check(input.size(1) == channels, "Given groups=", groups,
+               ", weight of size ", weight.sizes(), ", expected input",
+               input.sizes(), " to have ", channels, " channels, but got ",
+               input.size(1), " channels instead");
     stride_ = PerDimension("stride", stride, 1);
     padding_ = PerDimension("padding", padding, 0);
     dilation_ = PerDimension("dilation", dilation, 1);
     const Shape extra = PerDimension("output_padding", output_padding, 0);
     taps_ = weight.sizes().From(2);
 
-    output_sizes_ = {input.size(0), transposed ? weight.size(1) * groups : weight.size(0)};
+    output_sizes_ = {input.size(0),
+                     transposed ? weight.size(1) * groups : weight.size(0)};
     for (int i = 0; i < spatial_; ++i) {
       const int64_t size = input.size(2 + i);
-      const int64_t overhang = dilation_[i] * (taps_[i] - 1) + 1 - 2 * padding_[i];
-      call.Check(!transposed || extra[i] < stride_[i] || extra[i] < dilation_[i], "output padding must be smaller than either stride or dilation");
-      const int64_t output = transposed ? (size - 1) * stride_[i] + overhang + extra[i] : size < overhang ? 0 : (size - overhang) / stride_[i] + 1;
-      call.Check(size > 0 && taps_[i] > 0 && output > 0, "an input of size ", input.sizes().From(2), " with padding ", padding_, " gives no output for a kernel of size ", taps_, ". Kernel size can't be greater than actual input size");
+      const int64_t overhang =
+          dilation_[i] * (taps_[i] - 1) + 1 - 2 * padding_[i];
+      call.Check(
+          !transposed || extra[i] < stride_[i] || extra[i] < dilation_[i],
+          "output padding must be smaller than either stride or dilation");
+      const int64_t output =
+          transposed        ? (size - 1) * stride_[i] + overhang + extra[i]
+          : size < overhang ? 0
+                            : (size - overhang) / stride_[i] + 1;
+      call.Check(size > 0 && taps_[i] > 0 && output > 0, "an input of size ",
+                 input.sizes().From(2), " with padding ", padding_,
+                 " gives no output for a kernel of size ", taps_,
+                 ". Kernel size can't be greater than actual input size");
       output_sizes_.push_back(output);
     }
   }
@@ -47,46 +73,65 @@ class Geometry {
 
   // A vector for dimension 1 of an image or features.
   Tensor AlongChannels(Tensor vector) const {
-    return vector.Arrange(Shape{Tensor::kNewDim, 0} + Shape::Filled(spatial_, Tensor::kNewDim));
+    return vector.Arrange(Shape{Tensor::kNewDim, 0} +
+                          Shape::Filled(spatial_, Tensor::kNewDim));
   }
 
   // features = bias + weight * the image's patches
-  Tensor Correlate(Tensor features, Tensor image, Tensor weight, Tensor bias) const {
+  Tensor Correlate(Tensor features, Tensor image, Tensor weight,
+                   Tensor bias) const {
     const Tensor filters = ForEachSample(weight.Split(0, groups_), image);
-    Contract(call_, {.batch = 2, .rows = 1, .depth = 1 + spatial_}, features.Split(1, groups_), filters, Patches(image, features), bias ? AlongChannels(bias).Split(1, groups_) : bias);
+    Contract(call_, {.batch = 2, .rows = 1, .depth = 1 + spatial_},
+             features.Split(1, groups_), filters, Patches(image, features),
+             bias ? AlongChannels(bias).Split(1, groups_) : bias);
     return features;
   }
 
   // weight = features * the image's patches, summed over samples and windows
   Tensor WeightGradient(Tensor weight, Tensor image, Tensor features) const {
-    Contract(call_, {.batch = 1, .rows = 1, .depth = 1 + spatial_}, weight.Split(0, groups_),
+    Contract(call_, {.batch = 1, .rows = 1, .depth = 1 + spatial_},
+             weight.Split(0, groups_),
              features.Split(1, groups_).Arrange(Shape{1, 2, 0} + Spatial(3)),
-             Patches(image, features).Arrange(Shape{1, 0} + Spatial(3 + spatial_) + Shape{2} + Spatial(3)));
+             Patches(image, features)
+                 .Arrange(Shape{1, 0} + Spatial(3 + spatial_) + Shape{2} +
+                          Spatial(3)));
     return weight;
   }
 
-  // The transpose of Correlate(). Patches overlap, so each tap is added by itself.
-  Tensor Spread(Tensor image, Tensor features, Tensor weight, Tensor bias) const {
+  // The transpose of Correlate(). Patches overlap, so each tap is added by
+  // itself.
+  Tensor Spread(Tensor image, Tensor features, Tensor weight,
+                Tensor bias) const {
     const Dtype type = LaneType(image.dtype());
     const bool in_place = !IsPadded() && image.dtype() == type;
-    const Tensor sums = in_place ? image : call_.Temporary(type, PaddedSizes(image));
-    bias ? call_.Copy(sums, AlongChannels(bias)) : Fill<kFloats>(call_, sums, 0);
+    const Tensor sums =
+        in_place ? image : call_.Temporary(type, PaddedSizes(image));
+    bias ? call_.Copy(sums, AlongChannels(bias))
+         : Fill<kFloats>(call_, sums, 0);
 
     const Tensor filters = ForEachSample(weight.Split(0, groups_), image);
     const Tensor patches = Windows(sums, features);
     for (int64_t tap = 0; tap < taps_.Product(); ++tap) {
-      const Tensor target = AtTap(patches, 3, tap).Arrange(Shape{0, 1, 2} + Spatial(3 + spatial_));
-      Contract(call_, {.batch = 2}, target, AtTap(filters, 4, tap).Arrange({0, 1, 3, 2}), features.Split(1, groups_), target);
+      const Tensor target =
+          AtTap(patches, 3, tap)
+              .Arrange(Shape{0, 1, 2} + Spatial(3 + spatial_));
+      Contract(call_, {.batch = 2}, target,
+               AtTap(filters, 4, tap).Arrange({0, 1, 3, 2}),
+               features.Split(1, groups_), target);
     }
     return in_place ? image : call_.Copy(image, Interior(sums));
   }
 
  private:
-  Shape PerDimension(const char* name, const Shape& values, int64_t least) const {
+  Shape PerDimension(const char* name, const Shape& values,
+                     int64_t least) const {
     constexpr int64_t kMost = INT32_MAX;
-    call_.Check(values.size() == 1 || values.size() == spatial_, "expected ", name, " to be a single integer value or a list of ", spatial_, " values, but got ", values);
+    call_.Check(values.size() == 1 || values.size() == spatial_, "expected ",
+                name, " to be a single integer value or a list of ", spatial_,
+                " values, but got ", values);
     for (const int64_t value : values) {
-      call_.Check(value >= least && value <= kMost, name, " must be from ", least, " to ", kMost, ", but got ", values);
+      call_.Check(value >= least && value <= kMost, name, " must be from ",
+                  least, " to ", kMost, ", but got ", values);
     }
     return values.size() == 1 ? Shape::Filled(spatial_, values[0]) : values;
   }
@@ -119,7 +164,8 @@ class Geometry {
 
   Tensor Interior(Tensor padded) const {
     for (int i = 0; i < spatial_; ++i) {
-      padded = padded.Narrow(2 + i, padding_[i], padded.size(2 + i) - 2 * padding_[i]);
+      padded = padded.Narrow(2 + i, padding_[i],
+                             padded.size(2 + i) - 2 * padding_[i]);
     }
     return padded;
   }
@@ -133,12 +179,15 @@ class Geometry {
       tap_strides[i] *= padded.stride(2 + i);
       window_strides[i] *= padded.stride(2 + i);
     }
-    return grouped.Strided(grouped.sizes().First(3) + taps_ + features.sizes().From(2), grouped.strides().First(3) + tap_strides + window_strides);
+    return grouped.Strided(
+        grouped.sizes().First(3) + taps_ + features.sizes().From(2),
+        grouped.strides().First(3) + tap_strides + window_strides);
   }
 
   Tensor Patches(Tensor image, Tensor features) const {
     if (!IsPadded()) return Windows(image, features);
-    const Tensor padded = Fill<kFloats>(call_, call_.Temporary(image.dtype(), PaddedSizes(image)), 0);
+    const Tensor padded = Fill<kFloats>(
+        call_, call_.Temporary(image.dtype(), PaddedSizes(image)), 0);
     call_.Copy(Interior(padded), image);
     return Windows(padded, features);
   }

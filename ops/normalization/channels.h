@@ -12,15 +12,21 @@ inline namespace CARDLESS_ISA {
 class Channels {
  public:
   Channels(Call call, Tensor input) : call_(call), input_(input) {
-    call.Check(input.rank() >= 2, "expected an input of at least 2 dimensions, but got shape ", input.sizes());
+    call.Check(input.rank() >= 2,
+               "expected an input of at least 2 dimensions, but got shape ",
+               input.sizes());
     call.CheckDtype(kFloats, input.dtype());
   }
 
   // The statistics have full precision.
   Dtype type() const { return LaneType(input_.dtype()); }
-  int64_t elements_each() const { return input_.size(0) * input_.sizes().From(2).Product(); }
+  int64_t elements_each() const {
+    return input_.size(0) * input_.sizes().From(2).Product();
+  }
 
-  Tensor Result(int result, Dtype dtype) const { return call_.Result(result, dtype, {input_.size(1)}); }
+  Tensor Result(int result, Dtype dtype) const {
+    return call_.Result(result, dtype, {input_.size(1)});
+  }
   Tensor Temporary() const { return Broadcast(Result(-1, type())); }
 
   // A view with the input's rank. Absent if `vector` is.
@@ -34,7 +40,9 @@ class Channels {
   }
 
   // The same, in full precision.
-  Tensor Read(Tensor vector) const { return call_.Cast(Broadcast(vector), type()); }
+  Tensor Read(Tensor vector) const {
+    return call_.Cast(Broadcast(vector), type());
+  }
 
  private:
   Call call_;
@@ -42,7 +50,9 @@ class Channels {
 };
 
 struct OverDeviation : Pointwise<2, Promote::kCommon, kFloats> {
-  static auto Apply(auto x, auto variance, auto eps) { return x / Sqrt(variance + eps); }
+  static auto Apply(auto x, auto variance, auto eps) {
+    return x / Sqrt(variance + eps);
+  }
 };
 
 }  // namespace CARDLESS_ISA

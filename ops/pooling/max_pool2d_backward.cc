@@ -9,8 +9,13 @@ namespace {
 
 struct MaxPool2dBackward {
   static constexpr auto kOp = "aten::max_pool2d_with_indices_backward";
-  static Tensor Plan(Call call, Tensor grad, Tensor self, const Shape& kernel_size, const Shape& stride, const Shape& padding, const Shape& dilation, bool ceil_mode, Tensor indices) {
-    const Shape pooled = PooledSizes(self, Windows2d(call, self, kernel_size, stride, padding, dilation, ceil_mode));
+  static Tensor Plan(Call call, Tensor grad, Tensor self,
+                     const Shape& kernel_size, const Shape& stride,
+                     const Shape& padding, const Shape& dilation,
+                     bool ceil_mode, Tensor indices) {
+    const Shape pooled =
+        PooledSizes(self, Windows2d(call, self, kernel_size, stride, padding,
+                                    dilation, ceil_mode));
     call.CheckShape("grad_output", grad, pooled);
     call.CheckShape("indices", indices, pooled);
     call.CheckSameDtype(self, grad);
@@ -18,7 +23,8 @@ struct MaxPool2dBackward {
     const Tensor result = call.Result(0, self.dtype(), self.sizes());
 
     call.Dispatch<kFloats>(self.dtype(), [&]<typename T>() {
-      const auto kernel = [](Run run, View<const T> grad, View<const int64_t> indices, View<T> result) {
+      const auto kernel = [](Run run, View<const T> grad,
+                             View<const int64_t> indices, View<T> result) {
         const int64_t height = grad.size(-2);
         const int64_t area = result.size(-2) * result.size(-1);
         run.ForEach(grad.rows() / height, area, [&](int64_t plane) {
@@ -30,7 +36,9 @@ struct MaxPool2dBackward {
             for (int64_t x = 0; x < grad.size(-1); ++x) {
               const int64_t at = targets[x];
               if (at < -1 || at >= area) {
-                return run.Fail(kCardlessIndexError, "index ", at, " is out of bounds for a plane of ", area, " elements");
+                return run.Fail(kCardlessIndexError, "index ", at,
+                                " is out of bounds for a plane of ", area,
+                                " elements");
               }
               // -1 is a window that lay wholly in the padding.
               if (at >= 0) sums[at] = sums[at] + values[x];

@@ -13,10 +13,14 @@ inline namespace CARDLESS_ISA {
 class ReducedDims {
  public:
   ReducedDims(Call call, Tensor self, const Shape& dims, bool keepdim)
-      : call_(call), self_(self), keepdim_(keepdim), mask_(dims.size() == 0 ? ~uint64_t{0} : 0) {
+      : call_(call),
+        self_(self),
+        keepdim_(keepdim),
+        mask_(dims.size() == 0 ? ~uint64_t{0} : 0) {
     for (const int64_t dim : dims) {
       const int wrapped = call.WrapDim(dim, self.rank());
-      call.Check(!Has(wrapped), "dim ", wrapped, " appears multiple times in the list of dims");
+      call.Check(!Has(wrapped), "dim ", wrapped,
+                 " appears multiple times in the list of dims");
       mask_ |= uint64_t{1} << wrapped;
     }
   }
@@ -33,14 +37,17 @@ class ReducedDims {
   // For a reduction that has no identity.
   void CheckNotEmpty() const {
     if (count() > 0) return;
-    call_.Fail(mask_ == ~uint64_t{0} ? kCardlessRuntimeError : kCardlessIndexError,
-               "Expected reduction dims to have non-zero size, but the shape is ", self_.sizes());
+    call_.Fail(
+        mask_ == ~uint64_t{0} ? kCardlessRuntimeError : kCardlessIndexError,
+        "Expected reduction dims to have non-zero size, but the shape is ",
+        self_.sizes());
   }
 
   Tensor Result(int result, Dtype dtype) const {
     Shape sizes;
     for (int dim = 0; dim < self_.rank(); ++dim) {
-      if (keepdim_ || !Has(dim)) sizes.push_back(Has(dim) ? 1 : self_.size(dim));
+      if (keepdim_ || !Has(dim))
+        sizes.push_back(Has(dim) ? 1 : self_.size(dim));
     }
     return call_.Result(result, dtype, sizes);
   }
@@ -71,7 +78,8 @@ class ReducedDims {
 };
 
 // A reduction's `dtype` argument, or else the dtype of its `out=` tensor.
-inline Dtype RequestedDtype(Call call, std::optional<Dtype> dtype, Dtype otherwise) {
+inline Dtype RequestedDtype(Call call, std::optional<Dtype> dtype,
+                            Dtype otherwise) {
   const Tensor out = call.Destination();
   return dtype.value_or(out ? out.dtype() : otherwise);
 }
@@ -89,7 +97,9 @@ struct Extremum {
 // The plan of an overload that takes no `dim`.
 template <typename Dims>
 struct OverAll {
-  static Tensor Plan(Call call, Tensor self) { return Dims::Plan(call, self, {}, false); }
+  static Tensor Plan(Call call, Tensor self) {
+    return Dims::Plan(call, self, {}, false);
+  }
 };
 
 }  // namespace CARDLESS_ISA

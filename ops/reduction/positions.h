@@ -16,7 +16,8 @@ inline namespace CARDLESS_ISA {
 template <bool kGreatest>
 void FindExtremes(Call call, Tensor rows, Tensor values, Tensor indices) {
   call.Dispatch<kAnyDtype>(rows.dtype(), [&]<typename T>() {
-    const auto kernel = [](Run run, View<const T> rows, View<T> values, View<int64_t> indices) {
+    const auto kernel = [](Run run, View<const T> rows, View<T> values,
+                           View<int64_t> indices) {
       const int64_t length = rows.size(-1);
       run.ForEach(rows.rows(), length, [&](int64_t index) {
         const Row<const T> row = rows.row(index);
@@ -39,12 +40,14 @@ void FindExtremes(Call call, Tensor rows, Tensor values, Tensor indices) {
 // The plan of max.dim and min.dim.
 template <bool kGreatest>
 struct ExtremumWithIndex {
-  static std::array<Tensor, 2> Plan(Call call, Tensor self, int64_t dim, bool keepdim) {
+  static std::array<Tensor, 2> Plan(Call call, Tensor self, int64_t dim,
+                                    bool keepdim) {
     const ReducedDims reduced(call, self, {dim}, keepdim);
     reduced.CheckNotEmpty();
     const Tensor values = reduced.Result(0, self.dtype());
     const Tensor indices = reduced.Result(1, kCardlessI64);
-    FindExtremes<kGreatest>(call, self.MoveLast(call.WrapDim(dim, self.rank())), values, indices);
+    FindExtremes<kGreatest>(call, self.MoveLast(call.WrapDim(dim, self.rank())),
+                            values, indices);
     return {values, indices};
   }
 };
@@ -52,12 +55,14 @@ struct ExtremumWithIndex {
 // The plan of argmax and argmin.
 template <bool kGreatest>
 struct ArgExtremum {
-  static Tensor Plan(Call call, Tensor self, std::optional<int64_t> dim, bool keepdim) {
+  static Tensor Plan(Call call, Tensor self, std::optional<int64_t> dim,
+                     bool keepdim) {
     call.CheckDtype(kNumbers, self.dtype());
     const ReducedDims reduced(call, self, dim ? Shape{*dim} : Shape(), keepdim);
     reduced.CheckNotEmpty();
     const Tensor indices = reduced.Result(0, kCardlessI64);
-    const Tensor rows = dim ? self.MoveLast(call.WrapDim(*dim, self.rank())) : call.Flatten(self);
+    const Tensor rows = dim ? self.MoveLast(call.WrapDim(*dim, self.rank()))
+                            : call.Flatten(self);
     FindExtremes<kGreatest>(call, rows, {}, indices);
     return indices;
   }

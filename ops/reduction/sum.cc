@@ -8,9 +8,11 @@ namespace {
 
 struct Sum {
   static constexpr auto kOp = "aten::sum.dim_IntList";
-  static Tensor Plan(Call call, Tensor self, const Shape& dims, bool keepdim, std::optional<Dtype> dtype) {
+  static Tensor Plan(Call call, Tensor self, const Shape& dims, bool keepdim,
+                     std::optional<Dtype> dtype) {
     const Dtype natural = IsFloat(self.dtype()) ? self.dtype() : kCardlessI64;
-    return ReducedDims(call, self, dims, keepdim).Apply<Summation<kAnyDtype>>(RequestedDtype(call, dtype, natural));
+    return ReducedDims(call, self, dims, keepdim)
+        .Apply<Summation<kAnyDtype>>(RequestedDtype(call, dtype, natural));
   }
 };
 

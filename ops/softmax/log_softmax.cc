@@ -9,7 +9,9 @@ struct LogSumExp : SumOfExponentials {
 
 struct LogSoftmax : SoftmaxPasses<LogSoftmax, LogSumExp> {
   static constexpr auto kOp = "aten::_log_softmax";
-  static auto Apply(auto x, auto max, auto log_sum) { return x - max - log_sum; }
+  static auto Apply(auto x, auto max, auto log_sum) {
+    return x - max - log_sum;
+  }
 };
 
 }  // namespace

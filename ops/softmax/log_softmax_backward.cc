@@ -7,7 +7,8 @@ struct TotalGradient : Summation<kFloats> {
   static auto Lift(auto grad, auto /*y*/) { return grad; }
 };
 
-struct LogSoftmaxBackward : SoftmaxBackwardPasses<LogSoftmaxBackward, TotalGradient> {
+struct LogSoftmaxBackward
+    : SoftmaxBackwardPasses<LogSoftmaxBackward, TotalGradient> {
   static constexpr auto kOp = "aten::_log_softmax_backward_data";
   static auto Apply(auto grad, auto y, auto sum) { return grad - Exp(y) * sum; }
 };

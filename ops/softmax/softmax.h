@@ -29,9 +29,13 @@ struct SoftmaxPasses : Pointwise<3, Promote::kCommon, kFloats> {
   static Tensor Plan(Call call, Tensor self, int64_t dim, bool half_to_float) {
     const Dtype type = LaneType(self.dtype());
     call.CheckDtype(kFloats, self.dtype());
-    const Tensor max = Reduce<Greatest<kFloats>>(call, PerRow(call, self, dim), type, {self});
-    const Tensor sum = Reduce<Sum>(call, PerRow(call, self, dim), type, {self, max});
-    return Map<Op>(call, {self, max, sum}, call.Result(0, half_to_float ? type : self.dtype(), self.sizes()));
+    const Tensor max =
+        Reduce<Greatest<kFloats>>(call, PerRow(call, self, dim), type, {self});
+    const Tensor sum =
+        Reduce<Sum>(call, PerRow(call, self, dim), type, {self, max});
+    return Map<Op>(
+        call, {self, max, sum},
+        call.Result(0, half_to_float ? type : self.dtype(), self.sizes()));
   }
 };
 
@@ -39,10 +43,13 @@ struct SoftmaxPasses : Pointwise<3, Promote::kCommon, kFloats> {
 // Apply(grad, output, sum).
 template <typename Op, typename Sum>
 struct SoftmaxBackwardPasses : Pointwise<3, Promote::kCommon, kFloats> {
-  static Tensor Plan(Call call, Tensor grad, Tensor output, int64_t dim, Dtype input_dtype) {
+  static Tensor Plan(Call call, Tensor grad, Tensor output, int64_t dim,
+                     Dtype input_dtype) {
     call.CheckShape("grad_output", grad, output.sizes());
-    const Tensor sum = Reduce<Sum>(call, PerRow(call, grad, dim), LaneType(grad.dtype()), {grad, output});
-    return Map<Op>(call, {grad, output, sum}, call.Result(0, input_dtype, grad.sizes()));
+    const Tensor sum = Reduce<Sum>(call, PerRow(call, grad, dim),
+                                   LaneType(grad.dtype()), {grad, output});
+    return Map<Op>(call, {grad, output, sum},
+                   call.Result(0, input_dtype, grad.sizes()));
   }
 };
 

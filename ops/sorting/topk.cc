@@ -9,7 +9,8 @@ namespace cardless {
 namespace {
 
 template <typename T>
-void SelectTop(Run run, bool largest, View<const T> input, View<T> values, View<int64_t> indices) {
+void SelectTop(Run run, bool largest, View<const T> input, View<T> values,
+               View<int64_t> indices) {
   const int64_t length = input.size(-1);
   const int64_t k = values.size(-1);
   run.ForRanges(input.rows(), length, [&](int64_t begin, int64_t end) {
@@ -38,17 +39,25 @@ void SelectTop(Run run, bool largest, View<const T> input, View<T> values, View<
 struct Topk {
   static constexpr auto kOp = "aten::topk";
   // Unsorted means in any order, and sorted is one.
-  static std::array<Tensor, 2> Plan(Call call, Tensor self, int64_t k, int64_t dim, bool largest, bool /*sorted*/) {
+  static std::array<Tensor, 2> Plan(Call call, Tensor self, int64_t k,
+                                    int64_t dim, bool largest,
+                                    bool /*sorted*/) {
     const int axis = call.WrapDim(dim, self.rank());
     const Tensor rows = self.MoveLast(axis);
-    call.Check(k >= 0 && k <= rows.size(-1), "selected index k out of range: ", k, " of ", rows.size(-1));
+    call.Check(k >= 0 && k <= rows.size(-1),
+               "selected index k out of range: ", k, " of ", rows.size(-1));
     Shape sizes = self.sizes();
     if (self.rank() > 0) sizes[axis] = k;
     const Tensor values = call.Result(0, self.dtype(), sizes);
     const Tensor indices = call.Result(1, kCardlessI64, sizes);
     call.Dispatch<kNumbers>(self.dtype(), [&]<typename T>() {
-      Launch(call, [largest](Run run, auto... views) { SelectTop<T>(run, largest, views...); },
-             Reads(rows), Writes(values.MoveLast(axis)), Writes(indices.MoveLast(axis)));
+      Launch(
+          call,
+          [largest](Run run, auto... views) {
+            SelectTop<T>(run, largest, views...);
+          },
+          Reads(rows), Writes(values.MoveLast(axis)),
+          Writes(indices.MoveLast(axis)));
     });
     return {values, indices};
   }

@@ -72,8 +72,9 @@ void BindSettings(py::module_& module) {
   py::class_<Settings>(module, "Settings")
       .def_readonly("chip", &Settings::chip)
       .def_readonly("memory_bytes", &Settings::memory_bytes)
-      .def_property_readonly(
-          "isa", [](const Settings& self) { return runtime::IsaName(self.isa); });
+      .def_property_readonly("isa", [](const Settings& self) {
+        return runtime::IsaName(self.isa);
+      });
   // Those in force or, before the start, those that would be.
   module.def("settings", [] {
     const Runtime* started = Runtime::IfStarted();
@@ -86,17 +87,20 @@ void BindKernels(py::module_& module) {
   module.def("load_plugins", aten::LoadPlugins);
   module.def("plugin_files", aten::PluginFiles);
   module.def("set_jit", [](bool jit) {
-    Runtime::SetCompileMode(jit ? CompileMode::kJit : CompileMode::kPrecompiled);
+    Runtime::SetCompileMode(jit ? CompileMode::kJit
+                                : CompileMode::kPrecompiled);
   });
-  module.def("is_jit",
-             [] { return aten::Runtime().compile_mode() == CompileMode::kJit; });
+  module.def("is_jit", [] {
+    return aten::Runtime().compile_mode() == CompileMode::kJit;
+  });
   module.def("reset_stats", runtime::ResetStats);
   module.def("stats", [] {
     using py::literals::operator""_a;
     const runtime::Stats stats = runtime::ReadStats();
     return py::dict("jit"_a = stats.jit, "precompiled"_a = stats.precompiled,
                     "fallback"_a = stats.fallback,
-                    "jit_compiles"_a = stats.jit_compiles, "syncs"_a = stats.syncs);
+                    "jit_compiles"_a = stats.jit_compiles,
+                    "syncs"_a = stats.syncs);
   });
 }
 

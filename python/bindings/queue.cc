@@ -23,10 +23,12 @@ class Hold {
   // What has been queued behind the hold.
   std::vector<sim::Launch> Launches() {
     std::vector<sim::Launch> launches;
-    aten::Runtime().scheduler().Inspect(stream_, [&](const sim::Launch& launch) {
-      launches.push_back(launch);
-      if (launch.awaits == gate_) launches.clear();
-    });
+    aten::Runtime().scheduler().Inspect(stream_,
+                                        [&](const sim::Launch& launch) {
+                                          launches.push_back(launch);
+                                          if (launch.awaits == gate_)
+                                            launches.clear();
+                                        });
     return launches;
   }
 
@@ -54,7 +56,8 @@ void BindQueue(py::module_& module) {
       .def_property_readonly("sizes", ListOf(&sim::Operand::sizes))
       .def_property_readonly("strides", ListOf(&sim::Operand::strides))
       .def_property_readonly("access", [](const sim::Operand& operand) {
-        constexpr const char* kNames[] = {"read", "write", "update", "captured"};
+        constexpr const char* kNames[] = {"read", "write", "update",
+                                          "captured"};
         return kNames[static_cast<int>(operand.access)];
       });
 

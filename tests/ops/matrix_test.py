@@ -62,7 +62,12 @@ CONVOLUTIONS = [
     (F.conv2d, (2, 9, 3, 3), (7, 9, 3, 3), {}),
     (F.conv1d, (2, 4, 50), (6, 4, 5), {"stride": 3, "padding": 2}),
     (F.conv3d, (1, 2, 6, 7, 8), (3, 2, 2, 3, 3), {"stride": (1, 2, 1), "padding": 1}),
-    (F.conv_transpose2d, (2, 4, 6, 5), (4, 2, 3, 4), {"groups": 2, "stride": 2, "output_padding": 1}),
+    (
+        F.conv_transpose2d,
+        (2, 4, 6, 5),
+        (4, 2, 3, 4),
+        {"groups": 2, "stride": 2, "output_padding": 1},
+    ),
     (F.conv_transpose1d, (1, 3, 9), (3, 3, 4), {"stride": 3, "padding": 2, "dilation": 2}),
 ]
 

@@ -1,0 +1,50 @@
+"""clang-tidy as an aspect, so that Bazel's cache spares the files that did not change."""
+
+def _flags(target, ctx):
+    context = target[CcInfo].compilation_context
+    flags = ctx.fragments.cpp.cxxopts + ["-DNDEBUG"]
+    flags += [flag for flag in getattr(ctx.rule.attr, "copts", []) if flag.startswith("-march")]
+    flags += ["-D" + define for define in context.defines.to_list()]
+    flags += ["-iquote" + path for path in context.quote_includes.to_list()]
+    flags += ["-isystem" + path for path in context.system_includes.to_list()]
+    product = ctx.var["product_prefix"]
+    return flags + [
+        "--target=x86_64-conda-linux-gnu",
+        "--gcc-toolchain=" + product,
+        "--sysroot=" + product + "/x86_64-conda-linux-gnu/sysroot",
+    ]
+
+def _clang_tidy_impl(target, ctx):
+    if CcInfo not in target or "no-tidy" in ctx.rule.attr.tags:
+        return []
+    reports = []
+    for source in getattr(ctx.rule.files, "srcs", []):
+        if source.extension != "cc":
+            continue
+        report = ctx.actions.declare_file("%s.%s.tidy" % (target.label.name, source.basename))
+        ctx.actions.run_shell(
+            command = 'report=$1; shift; "$@" >"$report" 2>&1 || { cat "$report"; exit 1; }',
+            arguments = [
+                report.path,
+                ctx.var["lint_prefix"] + "/bin/clang-tidy",
+                "--quiet",
+                "--config-file=" + ctx.file._config.path,
+                source.path,
+                "--",
+            ] + _flags(target, ctx),
+            inputs = depset(
+                [source, ctx.file._config],
+                transitive = [target[CcInfo].compilation_context.headers],
+            ),
+            outputs = [report],
+            mnemonic = "ClangTidy",
+            progress_message = "Running clang-tidy on " + source.short_path,
+        )
+        reports.append(report)
+    return [OutputGroupInfo(clang_tidy = depset(reports))]
+
+clang_tidy = aspect(
+    implementation = _clang_tidy_impl,
+    attrs = {"_config": attr.label(default = "//:.clang-tidy", allow_single_file = True)},
+    fragments = ["cpp"],
+)
