@@ -63,8 +63,10 @@ def _read_batch(file: Path) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
                 batch = _ArrayUnpickler(stream, encoding="latin1").load()
             batch = {key.decode() if isinstance(key, bytes) else key: batch[key] for key in batch}
             pixels, labels = batch["data"], np.array(batch["labels"])
-        if len(labels) == 0 or not np.isin(labels, range(10)).all():
-            raise ValueError("it needs labels from 0 to 9")
+        if labels.ndim != 1 or len(labels) == 0 or not np.isin(labels, range(10)).all():
+            raise ValueError("it needs a list of labels from 0 to 9")
+        if pixels.dtype != np.uint8 or pixels.shape != (len(labels), CIFAR_PIXELS):
+            raise ValueError(f"it needs a row of {CIFAR_PIXELS} bytes for each label")
         return pixels.reshape(len(labels), *CIFAR_SHAPE), labels.astype(np.int64)
     except Exception as error:  # A damaged pickle can raise nearly anything.
         raise DataError(f"{file} is not a batch of CIFAR-10: {error!r}") from error

@@ -103,7 +103,10 @@ def main() -> None:
             flush=True,
         )
 
-    torch.save(model.state_dict(), options.checkpoint)
+    try:
+        torch.save(model.state_dict(), options.checkpoint)
+    except (OSError, RuntimeError) as error:
+        sys.exit(f"error: cannot write {options.checkpoint}: {error}")
     reloaded = lenet(channels, side).to(DEVICE)
     reloaded.load_state_dict(torch.load(options.checkpoint))
     print(f"Saved and reloaded {options.checkpoint}: test accuracy {accuracy(reloaded, test):.1%}")

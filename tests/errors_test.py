@@ -24,6 +24,7 @@ BAD_CALLS = {
     "stride must be from 1": lambda: F.conv2d(ones(1, 3, 8, 8), ones(2, 3, 3, 3), stride=0),
     "Output size is too small": lambda: F.max_pool2d(ones(1, 1, 2, 2), 3),
     "Sizes of tensors must match": lambda: torch.cat([ones(2, 3), ones(2, 4)]),
+    "Integer division": lambda: ones(2).addcdiv(ones(2).int(), ones(2).int()),
     "Float and Half": lambda: ones(2, 2) @ ones(2, 2).half(),
     "doesn't match the broadcast shape": lambda: ones(3).add_(ones(2, 3)),
     "can't be cast to the desired output": lambda: ones(3).long().add_(0.5),

@@ -59,7 +59,12 @@ def test_the_cnn_trains_on_cifar10(tmp_path):
     assert "Training on 16 images" in result.stdout
 
 
-@pytest.mark.parametrize("content", [b"", b"not a pickle", pickle.dumps(print)])
+FLOAT_PIXELS = pickle.dumps({"data": np.zeros((1, 3072)), "labels": [0]})
+
+
+@pytest.mark.parametrize(
+    "content", [b"", b"not a pickle", pickle.dumps(print), FLOAT_PIXELS], ids=len
+)
 @pytest.mark.parametrize("binary", [False, True])
 def test_a_damaged_batch_is_named(content, binary, tmp_path):
     from image_data import DataError, load_cifar10

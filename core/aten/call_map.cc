@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <span>
 #include <utility>
+#include <vector>
 
 #include "core/aten/call.h"
 #include "core/aten/device.h"
@@ -36,6 +37,13 @@ class Iterator final : public at::TensorIteratorBase {
                               at::IntArrayRef strides,
                               at::TensorOptions options) override {
     at::OperandInfo& operand = operands_[index];
+    // For channels-last operands, the layout comes as a format with no strides.
+    std::vector<int64_t> channels_last;
+    if (strides.empty() &&
+        options.memory_format_opt() == at::MemoryFormat::ChannelsLast) {
+      channels_last = c10::get_channels_last_strides_2d(sizes);
+      strides = channels_last;
+    }
     if (!operand.tensor_base().defined()) {
       operand.tensor(c10::MaybeOwned<at::TensorBase>::owned(
           aten::NewTensor(sizes, strides, options.dtype().toScalarType())));

@@ -26,7 +26,7 @@ void Coalesce(std::span<sim::Operand> operands) {
   absl::InlinedVector<size_t, 8> order;
   for (size_t dim = sizes.size(); dim-- > 0;) {
     if (sizes[dim] == 1) continue;
-    auto place = order.end();
+    auto* place = order.end();
     while (place != order.begin() && is_inside(dim, place[-1])) --place;
     order.insert(place, dim);
   }

@@ -14,6 +14,9 @@ struct Cat {
       return tensor.sizes() == Shape{0};
     };
     Tensor model = tensors[0];
+    if (const Tensor out = call.Destination();
+        out && out.dtype() != model.dtype())
+      call.Decline("its plugin does not cast");
     for (int i = 0; i < tensors.size(); ++i) {
       call.Check(tensors[i].rank() > 0, "zero-dimensional tensor (at position ",
                  i, ") cannot be concatenated");

@@ -4,14 +4,15 @@ from pathlib import Path
 from types import ModuleType
 
 import torch
+from torch.utils import backend_registration
 
 from cardless import _C
 
 
 def register(name: str, module: ModuleType) -> None:
     """Afterwards `torch.device(name)` is the card and `torch.<name>` is `module`."""
-    torch.utils.rename_privateuse1_backend(name)
+    backend_registration.rename_privateuse1_backend(name)
     _C.register_device()
     _C.load_plugins(sorted(map(str, Path(__file__).parent.glob("plugins/*/*.so"))))
     torch._register_device_module(name, module)
-    torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
+    backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)

@@ -40,8 +40,8 @@ def test_max_pool2d(options, dtype, mode):
     x[0, 0, :4] = -math.inf
     x[1, 1, 5, 5] = math.nan
     op = "aten::max_pool2d_with_indices"
+    pool = F.max_pool2d_with_indices
     for view in (x, x[1].mT):
-        pool = F.max_pool2d_with_indices
         check(lambda x: pool(x, **options), view, op=op, path="precompiled")
         gradients = with_gradients(lambda x: F.max_pool2d(x, **options))
         check(gradients, view, op=f"{op}_backward", path="precompiled", **loose(dtype))

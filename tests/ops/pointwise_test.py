@@ -91,7 +91,9 @@ def test_layouts(dtype, mode):
 
 def test_keeps_the_memory_format(mode):
     x = sample(2, 3, 4, 5).contiguous(memory_format=torch.channels_last)
-    assert (x.npu() + 1).stride() == x.stride()
+    assert (x.npu() + 1).stride() == x.npu().relu().stride() == x.stride()
+    check(torch.relu, x, op="aten::relu", path=mode)
+    check(lambda x: torch.add(x, x, out=x.new_empty(0)), x, op="aten::add", path=mode)
 
 
 @pytest.mark.parametrize("dtype", FLOATS + INTEGERS)
