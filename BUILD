@@ -8,6 +8,7 @@ package_group(
     name = "libtorch_users",
     packages = [
         "//core/aten",
+        "//core/c10d",
         "//python",
     ],
 )

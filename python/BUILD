@@ -6,6 +6,7 @@ cc_binary(
     linkshared = True,
     deps = [
         "//core/aten",
+        "//core/c10d",
         "//core/runtime",
         "@abseil",
         "@libtorch//:python",

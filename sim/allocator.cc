@@ -1,12 +1,12 @@
-#include "sim/allocator.h"
+// Allocator: finding, splitting and merging blocks.
 
-#include <sys/mman.h>
+#include "sim/allocator.h"
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <mutex>
 #include <tuple>
 #include <utility>
@@ -14,7 +14,6 @@
 
 #include "absl/status/status.h"
 #include "absl/status/status_macros.h"
-#include "absl/strings/str_format.h"
 #include "sim/bytes.h"
 
 namespace cardless::sim {
@@ -22,87 +21,99 @@ namespace {
 
 constexpr int64_t kBlockRounding = 512;
 constexpr int64_t kLargestSmallBlock = kMiB;
-constexpr int64_t kHugePage = 2 * kMiB;
-
-bool IsSmall(int64_t size) { return size <= kLargestSmallBlock; }
-
-int64_t SegmentSize(int64_t block_size) {
-  if (IsSmall(block_size)) return 2 * kMiB;
-  return block_size < 10 * kMiB ? 20 * kMiB : RoundUp(block_size, 2 * kMiB);
-}
-
-// Address space that gets its pages, huge ones if possible, when first touched.
-std::shared_ptr<std::byte> MapSegment(int64_t size) {
-  size_t space = size + kHugePage;
-  void* mapping = mmap(nullptr, space, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (mapping == MAP_FAILED) return nullptr;
-  auto unmap = [mapping, space](std::byte*) { munmap(mapping, space); };
-  void* aligned = mapping;
-  std::align(kHugePage, size, aligned, space);
-  madvise(aligned, size, MADV_HUGEPAGE);
-  return {static_cast<std::byte*>(aligned), unmap};
-}
 
 AllocationId NewAllocationId() {
   static std::atomic<AllocationId> last = kHostMemory;
   return ++last;
 }
 
-}  // namespace
-
-void Gauge::Add(int64_t amount) {
-  current += amount;
-  peak = std::max(peak, current);
-  (amount > 0 ? added : removed) += std::abs(amount);
+auto KindOf(const Segment& segment) {
+  return std::tie(segment.pool, segment.stream, segment.is_small);
 }
 
+}  // namespace
+
 bool Allocator::BestFit::operator()(const Block* a, const Block* b) const {
-  return std::tie(a->stream_, a->is_small_, a->size_, a->data_) <
-         std::tie(b->stream_, b->is_small_, b->size_, b->data_);
+  if (KindOf(*a->segment_) != KindOf(*b->segment_))
+    return KindOf(*a->segment_) < KindOf(*b->segment_);
+  return std::tie(a->size_, a->data_) < std::tie(b->size_, b->data_);
 }
 
 Allocator::Allocator(Scheduler& scheduler, int device, int64_t capacity)
     : scheduler_(scheduler), device_(device), capacity_(capacity) {}
 
-Allocator::~Allocator() {
-  for (const DeferredFree& free : deferred_) Cache(free.block);
-  ReleaseFreeSegments();
+int64_t Allocator::RoundSize(int64_t bytes) const {
+  // Too large anyway, and rounding might overflow.
+  if (bytes > capacity_) return bytes;
+  int64_t step = kBlockRounding;
+  const auto steps = options_.rounding_steps.upper_bound(bytes);
+  if (steps != options_.rounding_steps.end() && steps->second > 1) {
+    const auto power =
+        static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes)));
+    step = std::max(step, power / steps->second);
+  }
+  return RoundUp(std::max<int64_t>(bytes, 1), step);
 }
 
-absl::StatusOr<Block*> Allocator::Allocate(int64_t bytes, Stream& stream) {
+absl::StatusOr<Block*> Allocator::Allocate(int64_t bytes, Stream& stream,
+                                           const Pool& pool,
+                                           const Stack& stack) {
   std::unique_lock lock(mutex_);
-  if (bytes > capacity_) return OutOfMemory(bytes);
-  const int64_t size = RoundUp(std::max<int64_t>(bytes, 1), kBlockRounding);
+  const int64_t size = RoundSize(bytes);
+  Request request = {
+      size, pool, stack, {this, pool.id, &stream, size <= kLargestSmallBlock}};
+  if (!deferred_.empty()) ReuseFinishedFrees();
 
-  CacheFinishedFrees();
-  Block* block = TakeCached(size, stream);
-  if (block == nullptr &&
-      stats_.reserved_bytes.current + SegmentSize(size) > capacity_) {
+  absl::StatusOr<Block*> found = TakeCached(request);
+  if (*found == nullptr) found = Reserve(request);
+  if (!found.ok()) {
+    ++stats_.retries;
     ABSL_RETURN_IF_ERROR(AwaitDeferredFrees(lock));
-    block = TakeCached(size, stream);
-    if (block == nullptr) ReleaseFreeSegments();
+    ReleaseCache();
+    found = TakeCached(request);
+    if (*found == nullptr) found = Reserve(request);
   }
-  if (block == nullptr) {
-    ABSL_ASSIGN_OR_RETURN(block, Reserve(size, stream));
+  if (!found.ok()) {
+    ++stats_.failures;
+    Note("oom", request.kind, nullptr, size, stack);
+    return found;
   }
 
-  Split(block, size);
-  block->is_free_ = false;
+  Block* block = *found;
+  const Segment& segment = *block->segment_;
+  block->state_ = BlockState::kAllocated;
+  block->is_oversize_ = size >= options_.max_split;
+  const int64_t spare = block->size_ - size;
+  if (segment.is_small || segment.page != 0
+          ? spare > 0
+          : spare > kLargestSmallBlock && !block->is_oversize_) {
+    Settle(CutOff(block, size), BlockState::kCached);
+  }
   block->id_ = NewAllocationId();
-  stats_.allocated_bytes.Add(block->size_);
-  stats_.active_bytes.Add(block->size_);
+  block->requested_ = bytes;
+  block->stack_ = stack;
+  Count(MemoryStats::kAllocations, segment, 1);
+  Count(MemoryStats::kAllocatedBytes, segment, block->size_);
+  Count(MemoryStats::kRequestedBytes, segment, bytes);
+  Count(MemoryStats::kActiveBlocks, segment, 1);
+  Count(MemoryStats::kActiveBytes, segment, block->size_);
+  if (block->is_oversize_) stats_.oversize_allocations.Add(1);
+  if (history_length_ > 0) Note("alloc", segment, block->data_, bytes, stack);
   return block;
 }
 
-void Allocator::Free(Block* block) {
+void Allocator::Free(Block* block, const Stack& stack) {
   const std::lock_guard lock(mutex_);
-  stats_.allocated_bytes.Add(-block->size_);
-  if (block->other_users_.empty()) {
-    Cache(block);
-    return;
-  }
-  DeferredFree& free = deferred_.emplace_back(block);
+  const Segment& segment = *block->segment_;
+  Count(MemoryStats::kAllocations, segment, -1);
+  Count(MemoryStats::kAllocatedBytes, segment, -block->size_);
+  if (block->is_oversize_) stats_.oversize_allocations.Add(-1);
+  if (history_length_ > 0)
+    Note("free_requested", segment, block->data_, block->requested_, stack);
+  if (block->other_users_.empty()) return Reuse(block);
+
+  block->state_ = BlockState::kAwaitingFree;
+  DeferredFree& free = deferred_.emplace_back(DeferredFree{block});
   for (Stream* user : std::exchange(block->other_users_, {})) {
     free.users_done.push_back(scheduler_.Record(*user));
   }
@@ -110,142 +121,49 @@ void Allocator::Free(Block* block) {
 
 void Allocator::RecordUse(Block* block, Stream& stream) {
   const std::lock_guard lock(mutex_);
-  if (&stream != block->stream_ &&
+  if (&stream != block->segment_->stream &&
       std::ranges::count(block->other_users_, &stream) == 0) {
     block->other_users_.push_back(&stream);
   }
 }
 
-void Allocator::EmptyCache() {
-  const std::lock_guard lock(mutex_);
-  CacheFinishedFrees();
-  ReleaseFreeSegments();
-}
-
-MemoryStats Allocator::stats() const {
-  const std::lock_guard lock(mutex_);
-  return stats_;
-}
-
-void Allocator::ResetPeaks() {
-  const std::lock_guard lock(mutex_);
-  for (Gauge* gauge : {&stats_.allocated_bytes, &stats_.active_bytes,
-                       &stats_.reserved_bytes}) {
-    gauge->peak = gauge->current;
-  }
-}
-
-void Allocator::ResetTotals() {
-  const std::lock_guard lock(mutex_);
-  for (Gauge* gauge : {&stats_.allocated_bytes, &stats_.active_bytes,
-                       &stats_.reserved_bytes}) {
-    gauge->added = gauge->removed = 0;
-  }
-}
-
-Block* Allocator::NewBlock(Stream* stream, bool is_small) {
-  if (spare_blocks_.empty()) spare_blocks_.push_back(std::make_unique<Block>());
-  Block* block = spare_blocks_.back().release();
-  spare_blocks_.pop_back();
-  block->allocator_ = this;
-  block->stream_ = stream;
-  block->is_small_ = is_small;
-  block->is_free_ = true;
-  block->before_ = block->after_ = nullptr;
-  return block;
-}
-
-Block* Allocator::TakeCached(int64_t size, Stream& stream) {
+Block* Allocator::TakeCached(Request& request) {
   Block wanted;
-  wanted.stream_ = &stream;
-  wanted.is_small_ = IsSmall(size);
-  wanted.size_ = size;
+  wanted.segment_ = &request.kind;
+  wanted.size_ = request.size;
   const auto found = cached_.lower_bound(&wanted);
-  if (found == cached_.end() || (*found)->stream_ != &stream ||
-      (*found)->is_small_ != wanted.is_small_) {
+  if (found == cached_.end() ||
+      KindOf(*(*found)->segment_) != KindOf(request.kind))
     return nullptr;
-  }
   Block* block = *found;
-  cached_.erase(found);
+  const int64_t too_large = request.size < options_.max_split
+                                ? options_.max_split
+                                : request.size + options_.max_unsplit_waste;
+  if (block->size_ >= too_large && block->segment_->page == 0) return nullptr;
+  Index(block, -1);
   return block;
 }
 
-absl::StatusOr<Block*> Allocator::Reserve(int64_t size, Stream& stream) {
-  const int64_t segment_size = SegmentSize(size);
-  if (stats_.reserved_bytes.current + segment_size > capacity_) {
-    return OutOfMemory(segment_size);
-  }
-  std::shared_ptr<std::byte> segment = MapSegment(segment_size);
-  if (segment == nullptr) {
-    return absl::ResourceExhaustedError(absl::StrFormat(
-        "The simulated card has room for %s more, but the host refused to map "
-        "them. Check `ulimit -v` and vm.overcommit_memory.",
-        FormatBytes(segment_size)));
-  }
-  Block* block = NewBlock(&stream, IsSmall(size));
-  block->size_ = segment_size;
-  block->data_ = segment.get();
-  block->segment_ = std::move(segment);
-  stats_.reserved_bytes.Add(segment_size);
-  return block;
+void Allocator::Reuse(Block* block) {
+  const Segment& segment = *block->segment_;
+  Count(MemoryStats::kRequestedBytes, segment, -block->requested_);
+  Count(MemoryStats::kActiveBlocks, segment, -1);
+  Count(MemoryStats::kActiveBytes, segment, -block->size_);
+  if (history_length_ > 0)
+    Note("free_completed", segment, block->data_, block->requested_,
+         block->stack_);
+  block->stack_ = nullptr;
+  if (!options_.caches && block->is_whole_segment())
+    return ReleaseSegment(block);
+  Settle(block, BlockState::kCached);
 }
 
-// Caches the end of `block`, if that is large enough for its pool.
-void Allocator::Split(Block* block, int64_t size) {
-  const int64_t spare = block->size_ - size;
-  if (spare == 0 || IsSmall(spare) > block->is_small_) return;
-  Block* rest = NewBlock(block->stream_, block->is_small_);
-  rest->size_ = spare;
-  rest->data_ = block->data_ + size;
-  rest->before_ = block;
-  rest->after_ = std::exchange(block->after_, rest);
-  if (rest->after_ != nullptr) rest->after_->before_ = rest;
-  block->size_ = size;
-  cached_.insert(rest);
-}
-
-// Makes `block` reusable, merged with its free neighbours.
-void Allocator::Cache(Block* block) {
-  const auto absorb_next = [&](Block* first) {
-    const auto& second = spare_blocks_.emplace_back(first->after_);
-    first->size_ += second->size_;
-    first->after_ = second->after_;
-    if (first->after_ != nullptr) first->after_->before_ = first;
-  };
-  stats_.active_bytes.Add(-block->size_);
-  if (block->after_ != nullptr && block->after_->is_free_) {
-    cached_.erase(block->after_);
-    absorb_next(block);
-  }
-  if (block->before_ != nullptr && block->before_->is_free_) {
-    block = block->before_;
-    cached_.erase(block);
-    absorb_next(block);
-  }
-  block->is_free_ = true;
-  cached_.insert(block);
-}
-
-void Allocator::CacheFinishedFrees() {
+void Allocator::ReuseFinishedFrees() {
   std::erase_if(deferred_, [&](const DeferredFree& free) {
     const bool finished = std::ranges::all_of(free.users_done, &Signal::fired);
-    if (finished) Cache(free.block);
+    if (finished) Reuse(free.block);
     return finished;
   });
-}
-
-void Allocator::ReleaseFreeSegments() {
-  for (auto it = cached_.begin(); it != cached_.end();) {
-    if ((*it)->before_ != nullptr || (*it)->after_ != nullptr) {
-      ++it;
-      continue;
-    }
-    const std::unique_ptr<Block> block(*it);
-    it = cached_.erase(it);
-    stats_.reserved_bytes.Add(-block->size_);
-    // Queued launches may still use it.
-    scheduler_.KeepUntilDrained(block->segment_);
-  }
 }
 
 absl::Status Allocator::AwaitDeferredFrees(std::unique_lock<std::mutex>& lock) {
@@ -257,20 +175,56 @@ absl::Status Allocator::AwaitDeferredFrees(std::unique_lock<std::mutex>& lock) {
     }
   }
   lock.lock();
-  CacheFinishedFrees();
+  ReuseFinishedFrees();
   return absl::OkStatus();
 }
 
-absl::Status Allocator::OutOfMemory(int64_t bytes) const {
-  return absl::ResourceExhaustedError(absl::StrFormat(
-      "NPU out of memory. Tried to allocate %s (NPU %d; %s total capacity; %s "
-      "already allocated; %s current active; %s free; %s reserved in total by "
-      "PyTorch).",
-      FormatBytes(bytes), device_, FormatBytes(capacity_),
-      FormatBytes(stats_.allocated_bytes.current),
-      FormatBytes(stats_.active_bytes.current),
-      FormatBytes(capacity_ - stats_.reserved_bytes.current),
-      FormatBytes(stats_.reserved_bytes.current)));
+Block* Allocator::NewBlock(Segment& segment, std::byte* data, int64_t size,
+                           BlockState state) {
+  if (spare_blocks_.empty()) spare_blocks_.push_back(&blocks_.emplace_back());
+  Block* block = spare_blocks_.back();
+  spare_blocks_.pop_back();
+  block->segment_ = &segment;
+  block->data_ = data;
+  block->size_ = size;
+  block->state_ = state;
+  block->before_ = block->after_ = nullptr;
+  return block;
+}
+
+// Returns what follows the first `kept` bytes of a block that is not indexed.
+Block* Allocator::CutOff(Block* block, int64_t kept) {
+  Block* rest = NewBlock(*block->segment_, block->data_ + kept,
+                         block->size_ - kept, block->state_);
+  rest->before_ = block;
+  rest->after_ = std::exchange(block->after_, rest);
+  if (rest->after_ != nullptr) rest->after_->before_ = rest;
+  block->size_ = kept;
+  return rest;
+}
+
+// Makes a block that is not indexed cached or unmapped, merged with its like.
+void Allocator::Settle(Block* block, BlockState state) {
+  block->state_ = state;
+  for (Block* neighbour : {block->after_, block->before_}) {
+    if (neighbour == nullptr || neighbour->state_ != state) continue;
+    if (state == BlockState::kCached) Index(neighbour, -1);
+    if (neighbour == block->before_) std::swap(block, neighbour);
+    block->size_ += neighbour->size_;
+    block->after_ = neighbour->after_;
+    if (block->after_ != nullptr) block->after_->before_ = block;
+    spare_blocks_.push_back(neighbour);
+  }
+  if (state == BlockState::kCached) Index(block, 1);
+}
+
+// Adds a block to the index of cached ones, or with a sign of -1 removes it.
+void Allocator::Index(Block* block, int64_t sign) {
+  sign > 0 ? void(cached_.insert(block)) : void(cached_.erase(block));
+  const Segment& segment = *block->segment_;
+  if (block->is_whole_segment() || segment.page != 0) return;
+  Count(MemoryStats::kSplitBlocks, segment, sign);
+  Count(MemoryStats::kSplitBytes, segment, sign * block->size_);
 }
 
 }  // namespace cardless::sim

@@ -3,6 +3,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <deque>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -10,50 +12,62 @@
 #include "absl/container/btree_set.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "sim/allocator_options.h"
 #include "sim/launch.h"
+#include "sim/memory_report.h"
 #include "sim/scheduler.h"
 #include "sim/stream.h"
 
 namespace cardless::sim {
 
-struct Gauge {
-  void Add(int64_t amount);
-
-  int64_t current = 0;
-  int64_t peak = 0;
-  int64_t added = 0;
-  int64_t removed = 0;
-};
-
-struct MemoryStats {
-  Gauge allocated_bytes;  // Held by the program.
-  Gauge active_bytes;     // The same, plus frees that wait for other streams.
-  Gauge reserved_bytes;   // Taken from the device, cached blocks included.
+// Blocks of different pools are never mixed.
+struct Pool {
+  int64_t id = 0;  // 0 is the default pool.
+  // A user's own source of segments, in place of the device.
+  void* (*allocate)(size_t bytes, int device, void* stream) = nullptr;
+  void (*free)(void* address, size_t bytes, int device, void* stream) = nullptr;
 };
 
 class Allocator;
+class Block;
 
-// A piece of a segment of device memory.
+// Memory that was taken from the device in one piece.
+struct Segment {
+  Allocator* allocator;
+  int64_t pool;
+  Stream* stream;  // Only this stream's work may reuse its blocks.
+  bool is_small;
+  int64_t page = 0;  // Nonzero if it is expandable.
+  std::shared_ptr<std::byte> memory;
+  Block* first = nullptr;
+};
+
+// A piece of a segment.
 class Block {
  public:
   std::byte* data() const { return data_; }
   int64_t size() const { return size_; }
   AllocationId id() const { return id_; }
-  Allocator& allocator() const { return *allocator_; }
+  Allocator& allocator() const { return *segment_->allocator; }
 
  private:
   friend class Allocator;
 
-  Allocator* allocator_ = nullptr;
-  Stream* stream_ = nullptr;  // Only this stream's work may reuse the block.
-  bool is_small_ = false;
-  bool is_free_ = false;
+  bool is_free() const { return state_ >= BlockState::kCached; }
+  bool is_whole_segment() const {
+    return before_ == nullptr && after_ == nullptr;
+  }
+
+  Segment* segment_ = nullptr;
   int64_t size_ = 0;
   std::byte* data_ = nullptr;
-  AllocationId id_ = 0;
+  BlockState state_ = BlockState::kCached;
   Block* before_ = nullptr;  // Neighbours in the segment.
   Block* after_ = nullptr;
-  std::shared_ptr<std::byte> segment_;  // Held by the segment's first block.
+  AllocationId id_ = 0;
+  int64_t requested_ = 0;
+  bool is_oversize_ = false;
+  Stack stack_;
   std::vector<Stream*> other_users_;
 };
 
@@ -64,23 +78,31 @@ class Block {
 class Allocator {
  public:
   Allocator(Scheduler& scheduler, int device, int64_t capacity);
-  // Every block has to be freed by then.
-  ~Allocator();
 
   // kResourceExhausted if there is no room even without the cache.
-  absl::StatusOr<Block*> Allocate(int64_t bytes, Stream& stream);
-  void Free(Block* block);
+  absl::StatusOr<Block*> Allocate(int64_t bytes, Stream& stream,
+                                  const Pool& pool = {},
+                                  const Stack& stack = nullptr);
+  void Free(Block* block, const Stack& stack = nullptr);
 
   // Once freed, `block` is reused only after `stream` has caught up.
   void RecordUse(Block* block, Stream& stream);
 
-  // Gives back every segment of which nothing is in use.
+  // Gives back all memory of which nothing is in use, but for retained pools.
   void EmptyCache();
+  void RetainPool(int64_t pool, bool retained);
 
   int64_t capacity() const { return capacity_; }
+  AllocatorOptions options() const;
+  void SetOptions(const AllocatorOptions& options);
+
   MemoryStats stats() const;
   void ResetPeaks();
   void ResetTotals();
+  std::vector<SegmentReport> Segments() const;
+  // Keeps the last `length` events from now on. 0 stops, and forgets them.
+  void KeepHistory(size_t length);
+  std::vector<MemoryEvent> History() const;
 
  private:
   struct BestFit {
@@ -90,27 +112,66 @@ class Allocator {
     Block* block;
     std::vector<std::shared_ptr<Signal>> users_done;
   };
+  struct Request {
+    int64_t size;
+    const Pool& pool;
+    const Stack& stack;
+    Segment kind;  // What a segment has to be like to serve it.
+  };
 
-  Block* NewBlock(Stream* stream, bool is_small);
-  Block* TakeCached(int64_t size, Stream& stream);
-  absl::StatusOr<Block*> Reserve(int64_t size, Stream& stream);
-  void Split(Block* block, int64_t size);
-  void Cache(Block* block);
-  void CacheFinishedFrees();
-  void ReleaseFreeSegments();
+  // allocator.cc: blocks.
+  int64_t RoundSize(int64_t bytes) const;
+  Block* TakeCached(Request& request);
+  void Reuse(Block* block);
+  void ReuseFinishedFrees();
   absl::Status AwaitDeferredFrees(std::unique_lock<std::mutex>& lock);
-  absl::Status OutOfMemory(int64_t bytes) const;
+  Block* NewBlock(Segment& segment, std::byte* data, int64_t size,
+                  BlockState state);
+  Block* CutOff(Block* block, int64_t kept);
+  void Settle(Block* block, BlockState state);
+  void Index(Block* block, int64_t sign);
+
+  // allocator_segments.cc: taking memory from the device, and giving it back.
+  absl::StatusOr<Block*> Reserve(Request& request);
+  absl::StatusOr<Block*> Expand(Request& request);
+  absl::StatusOr<Block*> NewSegment(const Request& request, int64_t size,
+                                    BlockState state);
+  absl::Status CheckRoom(int64_t bytes) const;
+  void ReleaseCache();
+  void ReleaseSegment(Block* block);
+  void ReleasePages(Block* block);
+  void CountReserved(const char* action, const Block& block, int64_t sign,
+                     const Stack& stack = nullptr);
+
+  // allocator_report.cc
+  void Count(MemoryStats::Measure measure, const Segment& segment,
+             int64_t amount) {
+    stats_.gauges[measure][MemoryStats::kAll].Add(amount);
+    stats_
+        .gauges[measure]
+               [segment.is_small ? MemoryStats::kSmall : MemoryStats::kLarge]
+        .Add(amount);
+  }
+  void Note(const char* action, const Segment& segment,
+            const std::byte* address, int64_t size, const Stack& stack);
+  void ForEachGauge(void (*visit)(Gauge& gauge));
 
   Scheduler& scheduler_;
   const int device_;
   const int64_t capacity_;
 
   mutable std::mutex mutex_;
+  AllocatorOptions options_;
+  std::list<Segment> segments_;
   absl::btree_set<Block*, BestFit> cached_;
+  absl::btree_set<int64_t> retained_pools_;
   std::vector<DeferredFree> deferred_;
   // Nearly every allocation splits a block, and every free merges two.
-  std::vector<std::unique_ptr<Block>> spare_blocks_;
+  std::deque<Block> blocks_;
+  std::vector<Block*> spare_blocks_;
   MemoryStats stats_;
+  size_t history_length_ = 0;
+  std::deque<MemoryEvent> history_;
 };
 
 }  // namespace cardless::sim

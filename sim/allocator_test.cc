@@ -23,7 +23,9 @@ class AllocatorTest : public testing::Test {
   Block* Allocate(int64_t bytes, int stream = 0) {
     return allocator_.Allocate(bytes, device_.stream(stream)).value();
   }
-  int64_t reserved() const { return allocator_.stats().reserved_bytes.current; }
+  int64_t reserved() const {
+    return allocator_.stats().current(MemoryStats::kReservedBytes);
+  }
 
   Machine machine_{2, 128 * kMiB};
   Device& device_ = machine_.device(0);
@@ -38,7 +40,9 @@ TEST_F(AllocatorTest, RoundsAsTheCardDoes) {
   EXPECT_EQ(reserved(), 22 * kMiB);
   blocks.push_back(Allocate(21 * kMiB));
   EXPECT_EQ(reserved(), 44 * kMiB);
-  EXPECT_EQ(machine_.device(1).allocator().stats().reserved_bytes.current, 0);
+  EXPECT_EQ(machine_.device(1).allocator().stats().current(
+                MemoryStats::kReservedBytes),
+            0);
   for (Block* block : blocks) allocator_.Free(block);
 }
 
@@ -67,7 +71,7 @@ TEST_F(AllocatorTest, ABlockWaitsForTheOtherStreamThatUsesIt) {
 
   Block* early = Allocate(kMiB);
   EXPECT_NE(early->data(), address);
-  EXPECT_EQ(allocator_.stats().active_bytes.current, 2 * kMiB);
+  EXPECT_EQ(allocator_.stats().current(MemoryStats::kActiveBytes), 2 * kMiB);
   machine_.scheduler().Fire(*gate);
   ASSERT_TRUE(machine_.scheduler().SynchronizeDevice(0).ok());
   Block* late = Allocate(kMiB);
@@ -97,10 +101,34 @@ TEST_F(AllocatorTest, TouchesNoPage) {
   allocator_.Free(block);
 }
 
-TEST_F(AllocatorTest, RandomBlocksNeverOverlapAndAllMergeBack) {
+TEST_F(AllocatorTest, RefusesBadOptions) {
+  for (const char* text :
+       {"expandable", "expandable_segments:1", "max_split_size_mb:20",
+        "roundup_power2_divisions:[1:3]", "roundup_power2_divisions:[",
+        "garbage_collection_threshold:nan"}) {
+    EXPECT_FALSE(AllocatorOptions::Parse(text, {}).ok()) << text;
+  }
+}
+
+TEST_F(AllocatorTest, RoundsInStepsAndSparesLargeBlocks) {
+  allocator_.SetOptions(*AllocatorOptions::Parse(
+      " roundup_power2_divisions:[1:4,>:1], MAX_SPLIT_SIZE_MB: 30,", {}));
+  EXPECT_EQ(Allocate(65537)->size(), 81920);
+  allocator_.Free(Allocate(60 * kMiB));
+  Allocate(12 * kMiB);
+  EXPECT_EQ(reserved(), (2 + 60 + 12) * kMiB);
+}
+
+class AnySegmentsTest : public AllocatorTest,
+                        public testing::WithParamInterface<bool> {};
+INSTANTIATE_TEST_SUITE_P(Expandable, AnySegmentsTest, testing::Bool());
+
+TEST_P(AnySegmentsTest, RandomBlocksNeverOverlapAndAllMergeBack) {
+  allocator_.SetOptions({.expandable = GetParam()});
   std::mt19937 random(1);
   std::map<std::byte*, Block*> live;
   for (int step = 0; step < 20000; ++step) {
+    if (step % 97 == 0) allocator_.EmptyCache();
     if (live.size() > random() % 40) {
       const auto victim =
           std::next(live.begin(), static_cast<int64_t>(random() % live.size()));
@@ -121,7 +149,8 @@ TEST_F(AllocatorTest, RandomBlocksNeverOverlapAndAllMergeBack) {
   }
   for (const auto& [data, block] : live) allocator_.Free(block);
   allocator_.EmptyCache();
-  EXPECT_EQ(allocator_.stats().allocated_bytes.current, 0);
+  EXPECT_EQ(allocator_.stats().current(MemoryStats::kAllocatedBytes), 0);
+  EXPECT_EQ(allocator_.stats().current(MemoryStats::kSplitBytes), 0);
   EXPECT_EQ(reserved(), 0);
 }
 

@@ -7,12 +7,22 @@
 namespace cardless::sim {
 
 std::span<const Chip> Chips() {
+  // JIT by default, JIT at all, bfloat16, infinity, internal formats, L2
+  static constexpr Family k910A = {true, true, false, false, true, 32 * kMiB};
+  static constexpr Family k310P = {true, true, false, false, true, 16 * kMiB};
+  static constexpr Family kA2 = {false, true, true, true, false, 192 * kMiB};
+  static constexpr Family k950 = {false, false, true, true, false, 128 * kMiB};
   static constexpr Chip kChips[] = {
-      // name, memory, JIT by default, bfloat16
-      {"Ascend910B3", 64 * kGiB, false, true},
-      {"Ascend910B4", 32 * kGiB, false, true},
-      {"Ascend910A", 32 * kGiB, true, false},
-      {"Ascend310P3", 21527 * kMiB, true, false},
+      {"Ascend910B3", 223, 64 * kGiB, kA2, 20, 40},
+      {"Ascend910B1", 220, 64 * kGiB, kA2, 24, 48},
+      {"Ascend910B2", 221, 64 * kGiB, kA2, 24, 48},
+      {"Ascend910B2C", 222, 62432 * kMiB, kA2, 24, 48},
+      {"Ascend910B4", 224, 32 * kGiB, kA2, 20, 40},
+      {"Ascend910B4-1", 225, 64 * kGiB, kA2, 20, 40},
+      {"Ascend910_9382", 253, 62740 * kMiB, kA2, 24, 48},
+      {"Ascend910A", 102, 32 * kGiB, k910A, 32, 32},
+      {"Ascend310P3", 202, 21527 * kMiB, k310P, 8, 7},
+      {"Ascend950DT_9582", 260, 128 * kGiB, k950, 32, 64},
   };
   return kChips;
 }

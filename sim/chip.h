@@ -7,12 +7,24 @@
 
 namespace cardless::sim {
 
+// What the chips of one generation share.
+struct Family {
+  bool jit_by_default;
+  bool has_jit;
+  bool has_bfloat16;
+  bool has_infinity;  // Else the card saturates, which is not simulated.
+  bool internal_formats_by_default;
+  int64_t l2_bytes;
+};
+
 // What tells one model of card from another.
 struct Chip {
   std::string_view name;
+  int version;  // The vendor's number for it.
   int64_t memory_bytes;
-  bool jit_by_default;
-  bool has_bfloat16;
+  const Family& family;
+  int matrix_cores;
+  int vector_cores;
 };
 
 // Every chip that can be simulated. The first is the default.

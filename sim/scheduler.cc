@@ -171,6 +171,16 @@ absl::Status Scheduler::RunNow(Stream& stream, Launch&& launch) {
   return TakeError(stream.device());
 }
 
+bool Scheduler::IsIdle() {
+  const Lock lock(mutex_);
+  return std::ranges::all_of(busy_streams_, &Stream::idle);
+}
+
+Clock::duration Scheduler::BusyTime(int device) {
+  const Lock lock(mutex_);
+  return busy_times_[device];
+}
+
 void Scheduler::Inspect(Stream& stream,
                         absl::FunctionRef<void(const Launch&)> visit) {
   Lock lock(mutex_);
@@ -263,6 +273,7 @@ void Scheduler::TakeTurn(Lock& lock, Stream& stream,
   if (batch.empty()) batch.swap(stream.pending_);
   lock.unlock();
 
+  const Clock::time_point start = Clock::now();
   {
     const DefaultFloatMode float_mode;
     do {
@@ -281,7 +292,10 @@ void Scheduler::TakeTurn(Lock& lock, Stream& stream,
     next = 0;
   }
 
+  const Clock::duration busy = Clock::now() - start;
+
   lock.lock();
+  busy_times_[stream.device()] += busy;
   turn_taken_ = false;
   std::erase(busy_streams_, &stream);
   if (!stream.idle()) busy_streams_.push_back(&stream);
@@ -302,9 +316,8 @@ absl::Status Scheduler::Execute(const Launch& launch) {
     launch.fires->fired_ = true;
   }
   if (status.ok()) return status;
-  return {
-      status.code(),
-      absl::StrCat(launch.op, ", queued earlier, failed: ", status.message())};
+  return {status.code(),
+          absl::StrCat(launch.op, " failed: ", status.message())};
 }
 
 void Scheduler::Work() {

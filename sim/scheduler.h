@@ -68,6 +68,11 @@ class Scheduler {
   // into the caller's memory: it never runs after this returns.
   absl::Status RunNow(Stream& stream, Launch&& launch);
 
+  // Whether no stream holds anything.
+  bool IsIdle();
+  // How long the device's launches have run in all.
+  Clock::duration BusyTime(int device);
+
   // Shows the launches of `stream` that have not started, in order.
   void Inspect(Stream& stream, absl::FunctionRef<void(const Launch&)> visit);
 
@@ -104,6 +109,7 @@ class Scheduler {
   std::vector<Stream*> busy_streams_;  // In the order of their next turn.
   std::vector<const Goal*> goals_;     // Of the threads that are waiting.
   absl::flat_hash_map<int, absl::Status> errors_;
+  absl::flat_hash_map<int, Clock::duration> busy_times_;
   uint64_t submissions_ = 0;
   bool turn_taken_ = false;
   bool worker_asleep_ = false;

@@ -9,10 +9,10 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/cardless
 environment() {
   local file=$root/tools/environments/$1.yml prefix
   prefix=$cache/$1-$(sha256sum <"$file" | cut -c1-8)
-  if [[ ! -e $prefix/.complete ]]; then
-    mkdir -p "$cache" || return
-    (flock 9 && create_environment "$file" "$prefix") 9>"$prefix.lock" >&2 || return
-  fi
+  mkdir -p "$cache" || return
+  (
+    flock 9 && create_environment "$file" "$prefix" && add_requirements "${file%.yml}.txt" "$prefix"
+  ) 9>"$prefix.lock" >&2 || return
   echo "$prefix"
 }
 
@@ -30,4 +30,12 @@ create_environment() {
   rm -rf "$prefix"
   "$installer" create --yes --quiet --override-channels --channel conda-forge \
     --prefix "$prefix" "${packages[@]}" </dev/null && touch "$prefix/.complete"
+}
+
+add_requirements() {
+  local file=$1 prefix=$2
+  [[ ! -e $file ]] || cmp -s "$file" "$prefix/.requirements" && return
+  echo "cardless: installing $(basename "$file") into $prefix"
+  "$prefix/bin/python" -I -m pip install --quiet --root-user-action=ignore -r "$file" </dev/null &&
+    cp "$file" "$prefix/.requirements"
 }

@@ -4,9 +4,12 @@
 #include <c10/core/DeviceGuard.h>
 
 #include <algorithm>
+#include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <utility>
 
 #include "core/aten/device.h"
@@ -17,11 +20,23 @@
 namespace cardless::aten {
 namespace {
 
+std::atomic<StackSource> stack_on_allocation = nullptr;
+std::atomic<StackSource> stack_on_free = nullptr;
+
+sim::Pool default_pool;
+// For each device, where this thread's allocations go in place of that.
+thread_local std::array<std::optional<sim::Pool>, sim::Machine::kMaxDevices>
+    chosen_pools;
+
+sim::Stack StackFrom(StackSource source) {
+  return source == nullptr ? nullptr : source();
+}
+
 void FreeBlock(void* context) {
   // In a forked child another thread may have held the allocator's lock.
   if (runtime::Runtime::InForkedChild()) return;
   auto* block = static_cast<sim::Block*>(context);
-  block->allocator().Free(block);
+  block->allocator().Free(block, StackFrom(stack_on_free));
 }
 
 sim::Operand Bytes(sim::Access access, const void* data, size_t count,
@@ -52,7 +67,11 @@ class Allocator final : public c10::DeviceAllocator {
     const auto size = static_cast<int64_t>(
         std::min<size_t>(bytes, std::numeric_limits<int64_t>::max()));
     sim::Block* block =
-        Check(SimDevice(device.index()).allocator().Allocate(size, stream));
+        Check(SimDevice(device.index())
+                  .allocator()
+                  .Allocate(size, stream,
+                            chosen_pools[device.index()].value_or(default_pool),
+                            StackFrom(stack_on_allocation)));
     return {block->data(), block, FreeBlock, device};
   }
 
@@ -82,15 +101,35 @@ class Allocator final : public c10::DeviceAllocator {
 
   c10::CachingDeviceAllocator::DeviceStats getDeviceStats(
       c10::DeviceIndex device) override {
-    const auto convert = [](const sim::Gauge& gauge) {
-      return c10::CachingAllocator::StatArray{
-          {{gauge.current, gauge.peak, gauge.added, gauge.removed}}};
+    using sim::MemoryStats;
+    const MemoryStats ours = SimDevice(device).allocator().stats();
+    const auto one = [](const sim::Gauge& gauge) {
+      return c10::CachingAllocator::Stat{gauge.current, gauge.peak, gauge.added,
+                                         gauge.removed};
     };
-    const sim::MemoryStats ours = SimDevice(device).allocator().stats();
+    const auto each = [&](MemoryStats::Measure measure) {
+      const auto& [all, small, large] = ours.gauges[measure];
+      return c10::CachingAllocator::StatArray{one(all), one(small), one(large)};
+    };
     c10::CachingDeviceAllocator::DeviceStats stats;
-    stats.allocated_bytes = convert(ours.allocated_bytes);
-    stats.active_bytes = convert(ours.active_bytes);
-    stats.reserved_bytes = convert(ours.reserved_bytes);
+    stats.allocation = each(MemoryStats::kAllocations);
+    stats.allocated_bytes = each(MemoryStats::kAllocatedBytes);
+    stats.requested_bytes = each(MemoryStats::kRequestedBytes);
+    stats.active = each(MemoryStats::kActiveBlocks);
+    stats.active_bytes = each(MemoryStats::kActiveBytes);
+    stats.segment = each(MemoryStats::kSegments);
+    stats.reserved_bytes = each(MemoryStats::kReservedBytes);
+    stats.inactive_split = each(MemoryStats::kSplitBlocks);
+    stats.inactive_split_bytes = each(MemoryStats::kSplitBytes);
+    stats.oversize_allocations = one(ours.oversize_allocations);
+    stats.oversize_segments = one(ours.oversize_segments);
+    stats.num_alloc_retries = ours.retries;
+    stats.num_ooms = ours.failures;
+    stats.num_device_alloc = stats.segment[0].allocated;
+    stats.num_device_free = stats.segment[0].freed;
+    const int64_t max_split = SimDevice(device).allocator().options().max_split;
+    stats.max_split_size =
+        max_split == sim::AllocatorOptions::kUnlimited ? -1 : max_split;
     return stats;
   }
 
@@ -103,7 +142,8 @@ class Allocator final : public c10::DeviceAllocator {
 
   std::pair<size_t, size_t> getMemoryInfo(c10::DeviceIndex device) override {
     const sim::Allocator& allocator = SimDevice(device).allocator();
-    return {allocator.capacity() - allocator.stats().reserved_bytes.current,
+    return {allocator.capacity() -
+                allocator.stats().current(sim::MemoryStats::kReservedBytes),
             allocator.capacity()};
   }
 };
@@ -116,6 +156,28 @@ c10::Allocator& DeviceAllocator() {
 }
 
 void RegisterAllocator() { c10::SetAllocator(kDeviceType, &DeviceAllocator()); }
+
+void SetStackSources(StackSource on_allocation, StackSource on_free) {
+  stack_on_allocation = on_allocation;
+  stack_on_free = on_free;
+}
+
+std::optional<sim::Pool> ExchangePool(c10::DeviceIndex device,
+                                      std::optional<sim::Pool> pool) {
+  return std::exchange(chosen_pools[SimDevice(device).index()], pool);
+}
+
+void ReplaceAllocator(const sim::Pool& pool) {
+  sim::Machine& machine = Runtime().machine();
+  for (int i = 0; i < machine.device_count(); ++i) {
+    TORCH_CHECK(machine.device(i).allocator().stats().current(
+                    sim::MemoryStats::kReservedBytes) == 0,
+                "Can't swap an already initialized allocator");
+  }
+  for (int i = 0; i < machine.device_count(); ++i)
+    machine.device(i).allocator().SetOptions({.caches = false});
+  default_pool = pool;
+}
 
 sim::Block* BlockOf(const c10::DataPtr& data) {
   return data.cast_context<sim::Block>(FreeBlock);

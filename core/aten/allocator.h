@@ -5,6 +5,7 @@
 #include <c10/core/Storage.h>
 
 #include <cstddef>
+#include <optional>
 
 #include "sim/allocator.h"
 
@@ -12,6 +13,19 @@ namespace cardless::aten {
 
 // Allocates on the current device, for its current stream.
 c10::Allocator& DeviceAllocator();
+
+// Where the program is, for a memory history. Null captures nothing.
+using StackSource = sim::Stack (*)();
+void SetStackSources(StackSource on_allocation, StackSource on_free);
+
+// Sends this thread's allocations on `device` to `pool`, or with none to the
+// default one. Returns where they went before.
+std::optional<sim::Pool> ExchangePool(c10::DeviceIndex device,
+                                      std::optional<sim::Pool> pool);
+
+// Sends each allocation and free to the pool's own functions, with no cache.
+// Throws once memory is in use.
+void ReplaceAllocator(const sim::Pool& pool);
 
 // Null for empty storage, and for memory that is not the allocator's.
 sim::Block* BlockOf(const c10::DataPtr& data);

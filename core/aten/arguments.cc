@@ -21,6 +21,20 @@ bool MayBeOnHost(const c10::Argument& argument, const c10::IValue& value) {
 
 }  // namespace
 
+c10::IValue MapTensors(
+    const c10::IValue& value,
+    absl::FunctionRef<at::Tensor(const at::Tensor&)> convert) {
+  if (value.isTensor() && value.toTensor().defined()) {
+    return convert(value.toTensor());
+  }
+  if (!value.isList()) return value;
+  c10::impl::GenericList list(value.toList().elementType());
+  for (const c10::IValue& item : value.toListRef()) {
+    list.push_back(MapTensors(item, convert));
+  }
+  return list;
+}
+
 void ThrowDeviceMismatch(c10::Device first, c10::Device second) {
   TORCH_CHECK(false,
               "Expected all tensors to be on the same device, but found at "

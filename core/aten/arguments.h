@@ -10,6 +10,8 @@
 #include <cstddef>
 #include <optional>
 
+#include "absl/functional/function_ref.h"
+
 namespace cardless::aten {
 
 // The one device that the call's tensors are on. Throws, as the card would, if
@@ -18,6 +20,11 @@ c10::Device CommonDevice(const c10::FunctionSchema& schema,
                          c10::ArrayRef<c10::IValue> arguments);
 
 [[noreturn]] void ThrowDeviceMismatch(c10::Device first, c10::Device second);
+
+// `value` with `convert` applied to each defined tensor in it.
+c10::IValue MapTensors(
+    const c10::IValue& value,
+    absl::FunctionRef<at::Tensor(const at::Tensor&)> convert);
 
 inline bool IsWritten(const c10::Argument& argument) {
   return argument.alias_info() != nullptr && argument.alias_info()->isWrite();

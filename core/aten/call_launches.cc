@@ -94,6 +94,6 @@ void CardlessCall::Launch(const CardlessLaunch* request) {
   if (request->is_random) {
     launch.philox = aten::ReserveRandom(generator_, device_.index());
   }
-  launch::PlanCustom(*request, launch);
+  launch::PlanCustom(compiler_, *request, launch);
   Submit(std::move(launch));
 }

@@ -6,8 +6,12 @@
 
 #include <array>
 #include <atomic>
+#include <chrono>
+#include <memory>
+#include <thread>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "core/aten/errors.h"
 #include "core/runtime/counters.h"
 
@@ -36,6 +40,16 @@ int ThreadCount() {
               runtime::Runtime::DeviceCount(), " ",
               c10::get_privateuse1_backend(),
               " devices. CARDLESS_DEVICES sets their number.");
+}
+
+void CheckWait(const absl::Status& status) {
+  runtime::CountSync();
+  if (status.ok()) return;
+  Throw({status.code(),
+         absl::StrCat(
+             status.message(),
+             "\nThe op was queued earlier, so the traceback may not show it. "
+             "Set ASCEND_LAUNCH_BLOCKING=1 to raise at its call.")});
 }
 
 }  // namespace
@@ -89,13 +103,15 @@ c10::Stream TorchStream(const sim::Stream& stream) {
 
 void Submit(sim::Stream& stream, sim::Launch&& launch) {
   launch.threads = ThreadCount();
-  Check(Runtime().scheduler().Submit(stream, std::move(launch)));
+  runtime::Runtime& runtime = Runtime();
+  Check(runtime.scheduler().Submit(stream, std::move(launch)));
+  if (runtime.settings().launches_block)
+    Check(runtime.scheduler().Synchronize(stream));
 }
 
 void RunNow(sim::Stream& stream, sim::Launch&& launch) {
   launch.threads = ThreadCount();
-  runtime::CountSync();
-  Check(Runtime().scheduler().RunNow(stream, std::move(launch)));
+  CheckWait(Runtime().scheduler().RunNow(stream, std::move(launch)));
 }
 
 void WaitForStream(sim::Stream& waiter, sim::Stream& other) {
@@ -103,19 +119,36 @@ void WaitForStream(sim::Stream& waiter, sim::Stream& other) {
   scheduler.Await(waiter, scheduler.Record(other));
 }
 
+void Sleep(sim::Stream& stream, std::chrono::nanoseconds time) {
+  // Starts a timer when the stream gets there, and so holds up no other stream.
+  struct Timer : sim::Kernel {
+    absl::Status Run(const sim::Launch&, sim::ThreadPool&) const override {
+      std::thread([time = time, alarm = alarm] {
+        std::this_thread::sleep_for(time);
+        Runtime().scheduler().Fire(*alarm);
+      }).detach();
+      return absl::OkStatus();
+    }
+
+    std::chrono::nanoseconds time;
+    std::shared_ptr<sim::Signal> alarm = std::make_shared<sim::Signal>();
+  };
+  const auto timer = std::make_shared<Timer>();
+  timer->time = time;
+  Submit(stream, {.op = "sleep", .kernel = timer});
+  Submit(stream, {.op = "sleep", .awaits = timer->alarm});
+}
+
 void SynchronizeStream(sim::Stream& stream) {
-  runtime::CountSync();
-  Check(Runtime().scheduler().Synchronize(stream));
+  CheckWait(Runtime().scheduler().Synchronize(stream));
 }
 
 void SynchronizeSignal(const sim::Signal& signal) {
-  runtime::CountSync();
-  Check(Runtime().scheduler().Synchronize(signal));
+  CheckWait(Runtime().scheduler().Synchronize(signal));
 }
 
 void SynchronizeDevice(c10::DeviceIndex device) {
-  runtime::CountSync();
-  Check(Runtime().scheduler().SynchronizeDevice(ResolveDevice(device)));
+  CheckWait(Runtime().scheduler().SynchronizeDevice(ResolveDevice(device)));
 }
 
 }  // namespace cardless::aten

@@ -6,6 +6,8 @@
 #include <c10/core/Device.h>
 #include <c10/core/Stream.h>
 
+#include <chrono>
+
 #include "core/runtime/runtime.h"
 #include "sim/launch.h"
 #include "sim/machine.h"
@@ -39,6 +41,9 @@ void RunNow(sim::Stream& stream, sim::Launch&& launch);
 
 // Later work on `waiter` starts after all that `other` holds now.
 void WaitForStream(sim::Stream& waiter, sim::Stream& other);
+
+// Later work on `stream` starts that much later.
+void Sleep(sim::Stream& stream, std::chrono::nanoseconds time);
 
 void SynchronizeStream(sim::Stream& stream);
 void SynchronizeSignal(const sim::Signal& signal);

@@ -2,6 +2,7 @@
 
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/core/DeviceGuard.h>
+#include <torch/csrc/autograd/autograd_not_implemented_fallback.h>
 #include <torch/library.h>
 
 #include <algorithm>
@@ -24,6 +25,7 @@
 #include "core/aten/errors.h"
 #include "core/aten/fallback.h"
 #include "core/aten/host.h"
+#include "core/aten/registration.h"
 #include "core/registry/registry.h"
 #include "core/runtime/counters.h"
 
@@ -98,6 +100,10 @@ class PluginKernel final : public c10::OperatorKernel {
   std::vector<char> is_dtype_;  // For each argument that a plan gets.
 };
 
+std::string NamespaceOf(const std::string& name) {
+  return name.substr(0, name.find(':'));
+}
+
 std::optional<c10::OperatorHandle> FindOverload(const std::string& name) {
   const std::pair<std::string, std::string> parts = absl::StrSplit(name, '.');
   return c10::Dispatcher::singleton().findSchema({parts.first, parts.second});
@@ -152,18 +158,27 @@ class Binder {
   static void Register(const registry::Operator& served,
                        const c10::FunctionSchema& schema) {
     const std::string name = c10::toString(schema.operator_name());
-    // Never destroyed, which would unregister it.
-    (new torch::Library(torch::Library::IMPL, name.substr(0, name.find(':')),
-                        c10::DispatchKey::PrivateUse1, __FILE__, __LINE__))
-        ->impl(name.c_str(),
-               torch::CppFunction::makeFromBoxedFunctor(
-                   std::make_unique<PluginKernel>(served, schema)));
+    NewLibrary(NamespaceOf(name))
+        .impl(name.c_str(),
+              torch::CppFunction::makeFromBoxedFunctor(
+                  std::make_unique<PluginKernel>(served, schema)));
   }
 
   absl::flat_hash_map<std::string, std::vector<std::string>> overloads_;
 };
 
-absl::Status CheckName(const std::string& name) {
+void Define(const std::string& name, const char* signature) {
+  (new torch::Library(torch::Library::FRAGMENT, NamespaceOf(name), std::nullopt,
+                      __FILE__, __LINE__))
+      ->def((name + signature).c_str());
+  // PyTorch's default would only warn, and lose the gradient.
+  NewLibrary(NamespaceOf(name), c10::DispatchKey::Autograd)
+      .impl(name.c_str(), torch::autograd::autogradNotImplementedFallback());
+}
+
+absl::Status Accept(const std::string& name, const CardlessOp& plugin) {
+  if (plugin.signature != nullptr && !FindOverload(name))
+    Define(name, plugin.signature);
   const auto op = FindOverload(name);
   if (!op) return absl::NotFoundError("PyTorch has no operator " + name);
   if (op->hasKernelForDispatchKey(
@@ -179,7 +194,7 @@ absl::Status CheckName(const std::string& name) {
 void LoadPlugins(const std::vector<std::string>& files) {
   Binder binder;
   for (const std::string& file : files) {
-    for (const auto* served : Check(Plugins().Load(file, CheckName))) {
+    for (const auto* served : Check(Plugins().Load(file, Accept))) {
       if (const auto named = FindOverload(served->name))
         binder.Bind(*served, *named);
     }

@@ -16,7 +16,6 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/functional/function_ref.h"
 #include "core/aten/arguments.h"
 #include "core/aten/device.h"
 #include "core/aten/generator.h"
@@ -25,21 +24,6 @@
 
 namespace cardless::aten {
 namespace {
-
-// `value` with `convert` applied to each defined tensor in it.
-c10::IValue MapTensors(
-    const c10::IValue& value,
-    absl::FunctionRef<at::Tensor(const at::Tensor&)> convert) {
-  if (value.isTensor() && value.toTensor().defined()) {
-    return convert(value.toTensor());
-  }
-  if (!value.isList()) return value;
-  c10::impl::GenericList list(value.toList().elementType());
-  for (const c10::IValue& item : value.toListRef()) {
-    list.push_back(MapTensors(item, convert));
-  }
-  return list;
-}
 
 // So that the device's seed, and not the host's, decides the values.
 at::Generator HostGenerator(const c10::IValue& generator, c10::Device device) {

@@ -121,6 +121,7 @@ CardlessHost HostServices() {
              int32_t count) {
             launch::FailRun(run, ToStatus(error, Print(parts, count)));
           },
+      .multiply = launch::Multiply,
   };
 }
 

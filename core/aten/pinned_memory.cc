@@ -26,6 +26,7 @@ class Allocator final : public c10::Allocator {
     const std::shared_ptr<void> memory(c10::alloc_cpu(bytes), c10::free_cpu);
     const std::lock_guard lock(mutex_);
     blocks_[static_cast<const std::byte*>(memory.get())] = {memory, bytes};
+    Count(1, bytes);
     return {memory.get(), memory.get(), Free, c10::kCPU};
   }
 
@@ -44,6 +45,15 @@ class Allocator final : public c10::Allocator {
     return found->second.memory;
   }
 
+  PinnedStats ReadStats(bool reset_peaks, bool reset_totals) {
+    const std::lock_guard lock(mutex_);
+    for (sim::Gauge* gauge : {&stats_.blocks, &stats_.bytes}) {
+      if (reset_peaks) gauge->peak = gauge->current;
+      if (reset_totals) gauge->added = gauge->removed = 0;
+    }
+    return stats_;
+  }
+
  private:
   struct Block {
     std::shared_ptr<const void> memory;
@@ -54,16 +64,29 @@ class Allocator final : public c10::Allocator {
     // In a forked child another thread may have held the lock.
     if (runtime::Runtime::InForkedChild()) return;
     const std::lock_guard lock(Get().mutex_);
-    Get().blocks_.erase(static_cast<const std::byte*>(address));
+    Get().Count(-1, Get()
+                        .blocks_.extract(static_cast<const std::byte*>(address))
+                        .mapped()
+                        .bytes);
+  }
+
+  void Count(int64_t sign, size_t bytes) {
+    stats_.blocks.Add(sign);
+    stats_.bytes.Add(sign * static_cast<int64_t>(bytes));
   }
 
   std::mutex mutex_;
+  PinnedStats stats_;
   absl::btree_map<const std::byte*, Block, std::greater<>> blocks_;
 };
 
 }  // namespace
 
 c10::Allocator& PinnedAllocator() { return Allocator::Get(); }
+
+PinnedStats ReadPinnedStats(bool reset_peaks, bool reset_totals) {
+  return Allocator::Get().ReadStats(reset_peaks, reset_totals);
+}
 
 std::shared_ptr<const void> PinnedBlockAt(const void* address) {
   return Allocator::Get().Find(static_cast<const std::byte*>(address));

@@ -7,9 +7,19 @@
 
 #include <memory>
 
+#include "sim/memory_report.h"
+
 namespace cardless::aten {
 
 c10::Allocator& PinnedAllocator();
+
+struct PinnedStats {
+  sim::Gauge blocks;
+  sim::Gauge bytes;
+};
+
+// Resets what is asked first.
+PinnedStats ReadPinnedStats(bool reset_peaks, bool reset_totals);
 
 // The pinned block that holds `address`, or null. A launch that keeps this
 // keeps the memory, even if its tensor is gone.

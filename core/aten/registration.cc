@@ -57,12 +57,13 @@ struct Hooks final : at::PrivateUse1HooksInterface {
   }
 };
 
-torch::Library& NewLibrary(const char* name_space) {
-  return *new torch::Library(torch::Library::IMPL, name_space,
-                             c10::DispatchKey::PrivateUse1, __FILE__, __LINE__);
-}
-
 }  // namespace
+
+torch::Library& NewLibrary(const std::string& name_space,
+                           c10::DispatchKey key) {
+  return *new torch::Library(torch::Library::IMPL, name_space, key, __FILE__,
+                             __LINE__);
+}
 
 // What is registered is never destroyed: tensors may outlive static objects.
 void RegisterDevice() {
@@ -72,6 +73,8 @@ void RegisterDevice() {
   torch::Library& aten = NewLibrary("aten");
   RegisterTensorOps(aten);
   RegisterTransfers(aten);
+  NewLibrary("_", c10::DispatchKey::AutocastPrivateUse1)
+      .fallback(torch::CppFunction::makeFallthrough());
   NewLibrary("_").fallback(
       torch::CppFunction::makeFromBoxedFunction<FallBackForLackOfPlugin>());
 }

@@ -4,6 +4,10 @@
 #ifndef CARDLESS_CORE_ATEN_REGISTRATION_H_
 #define CARDLESS_CORE_ATEN_REGISTRATION_H_
 
+#include <c10/core/DispatchKey.h>
+
+#include <string>
+
 namespace torch {
 class Library;
 }  // namespace torch
@@ -12,6 +16,11 @@ namespace cardless::aten {
 
 // Makes PyTorch's PrivateUse1 device the simulated card. Starts nothing.
 void RegisterDevice();
+
+// It is never destroyed, which would undo what it registered.
+torch::Library& NewLibrary(
+    const std::string& name_space,
+    c10::DispatchKey key = c10::DispatchKey::PrivateUse1);
 
 void RegisterGuard();
 void RegisterAllocator();

@@ -148,8 +148,8 @@ void RegisterTransfers(torch::Library& aten) {
   // Otherwise PyTorch would resolve these bits first, with another copy.
   for (const auto key :
        {c10::DispatchKey::Conjugate, c10::DispatchKey::Negative}) {
-    (new torch::Library(torch::Library::IMPL, "aten", key, __FILE__, __LINE__))
-        ->impl("_copy_from", torch::CppFunction::makeFallthrough());
+    NewLibrary("aten", key)
+        .impl("_copy_from", torch::CppFunction::makeFallthrough());
   }
 }
 

@@ -36,6 +36,7 @@ class Compiler {
   absl::StatusOr<Microkernel> GetMicrokernel(const jit::GemmTile& tile);
 
   CardlessIsa isa() const { return isa_; }
+  bool generates() const { return generates_; }
   const NativeKernels& native() const { return native_; }
   int64_t compiles() const { return code_.compiles(); }
 

@@ -16,6 +16,7 @@
 struct CardlessRun {
   const cardless::sim::Launch& launch;
   cardless::sim::ThreadPool& pool;
+  cardless::launch::Compiler& compiler;
   std::mutex mutex;
   absl::Status status;
 };
@@ -25,8 +26,10 @@ namespace {
 
 class CustomKernel : public sim::Kernel {
  public:
-  explicit CustomKernel(const CardlessLaunch& request)
-      : function_(request.kernel),
+  CustomKernel(Compiler& compiler, const CardlessLaunch& request)
+      : compiler_(compiler),
+        multiplies_(request.multiplies),
+        function_(request.kernel),
         closure_(static_cast<const std::byte*>(request.closure),
                  static_cast<const std::byte*>(request.closure) +
                      request.closure_bytes) {
@@ -51,13 +54,19 @@ class CustomKernel : public sim::Kernel {
       tensors[i] = &views[i];
       ++operand;
     }
-    CardlessRun run = {launch, pool};
+    CardlessRun run = {launch, pool, compiler_};
     const Scratch scratch;
     function_(&run, closure_.data(), tensors.data());
     return run.status;
   }
 
+  bool generated() const override {
+    return multiplies_ && compiler_.generates();
+  }
+
  private:
+  Compiler& compiler_;
+  bool multiplies_;
   decltype(CardlessLaunch::kernel) function_;
   std::vector<std::byte> closure_;
   absl::InlinedVector<bool, 8> present_;
@@ -65,8 +74,9 @@ class CustomKernel : public sim::Kernel {
 
 }  // namespace
 
-void PlanCustom(const CardlessLaunch& request, sim::Launch& launch) {
-  launch.kernel = std::make_shared<CustomKernel>(request);
+void PlanCustom(Compiler& compiler, const CardlessLaunch& request,
+                sim::Launch& launch) {
+  launch.kernel = std::make_shared<CustomKernel>(compiler, request);
 }
 
 void ParallelFor(CardlessRun* run, int64_t count, int64_t cost,
@@ -82,6 +92,25 @@ void ParallelFor(CardlessRun* run, int64_t count, int64_t cost,
 const sim::Launch& LaunchOf(const CardlessRun* run) { return run->launch; }
 
 void* TakeScratch(CardlessRun*, int64_t bytes) { return Scratch::Take(bytes); }
+
+void Multiply(CardlessRun* run, const CardlessMatrix* c,
+              const CardlessMatrix* a, const CardlessMatrix* b,
+              bool accumulate) {
+  if (c->rows == 0 || c->columns == 0) return;
+  sim::Launch product = {.threads = run->launch.threads};
+  for (const CardlessMatrix* matrix : {a, b, c, accumulate ? c : nullptr}) {
+    if (matrix == nullptr) continue;
+    product.operands.push_back(
+        {.dtype = static_cast<uint8_t>(matrix->dtype),
+         .element_bytes = static_cast<uint8_t>(SizeOf(matrix->dtype)),
+         .data = static_cast<std::byte*>(matrix->data),
+         .sizes = {matrix->rows, matrix->columns},
+         .strides = {matrix->row_stride, matrix->column_stride}});
+  }
+  absl::Status status = PlanContraction(run->compiler, {0, 1, 1}, product);
+  if (status.ok()) status = product.kernel->Run(product, run->pool);
+  if (!status.ok()) FailRun(run, std::move(status));
+}
 
 void FailRun(CardlessRun* run, absl::Status error) {
   const std::lock_guard lock(run->mutex);

@@ -39,7 +39,8 @@ absl::Status PlanContraction(Compiler& compiler, ContractionRanks ranks,
                              sim::Launch& launch);
 
 // Operands: those of the request's tensors that are not null.
-void PlanCustom(const CardlessLaunch& request, sim::Launch& launch);
+void PlanCustom(Compiler& compiler, const CardlessLaunch& request,
+                sim::Launch& launch);
 
 // What the host's table offers to such a kernel while it runs.
 void ParallelFor(CardlessRun* run, int64_t count, int64_t cost,
@@ -47,6 +48,9 @@ void ParallelFor(CardlessRun* run, int64_t count, int64_t cost,
                  void* context);
 const sim::Launch& LaunchOf(const CardlessRun* run);
 void* TakeScratch(CardlessRun* run, int64_t bytes);
+void Multiply(CardlessRun* run, const CardlessMatrix* c,
+              const CardlessMatrix* a, const CardlessMatrix* b,
+              bool accumulate);
 void FailRun(CardlessRun* run, absl::Status error);
 
 }  // namespace cardless::launch

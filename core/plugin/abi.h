@@ -176,6 +176,16 @@ typedef struct CardlessContract {
   const CardlessTensor* c;
 } CardlessContract;
 
+// Part of a kernel's tensor, or of its scratch. Strides count elements.
+typedef struct CardlessMatrix {
+  void* data;
+  CardlessDtype dtype;
+  int64_t rows;
+  int64_t columns;
+  int64_t row_stride;
+  int64_t column_stride;
+} CardlessMatrix;
+
 typedef enum CardlessAccess {
   kCardlessRead,
   kCardlessWrite,      // Every element is written, and none is read.
@@ -195,6 +205,8 @@ typedef struct CardlessLaunch {
   const CardlessAccess* accesses;
   // Reserves random numbers, from the call's generator or the device's own.
   bool is_random;
+  // The kernel calls `multiply`, and so counts as generated under the JIT.
+  bool multiplies;
 } CardlessLaunch;
 
 // ---- The two tables ----
@@ -256,6 +268,10 @@ typedef struct CardlessHost {
   // As `fail`, from any thread. The error surfaces at the next wait.
   void (*fail_run)(CardlessRun* run, CardlessError error,
                    const CardlessValue* parts, int32_t count);
+  // The matrix engine, at once: c = a b, or c += a b. All are floats.
+  void (*multiply)(CardlessRun* run, const CardlessMatrix* c,
+                   const CardlessMatrix* a, const CardlessMatrix* b,
+                   bool accumulate);
 } CardlessHost;
 
 typedef struct CardlessOp {
@@ -267,6 +283,9 @@ typedef struct CardlessOp {
   // `arguments` are the schema's, less the `out=` tensors.
   void (*plan)(CardlessCall* call, const CardlessValue* arguments,
                int32_t count);
+  // Null for an operator that PyTorch has. Otherwise the rest of its schema,
+  // such as "(Tensor self) -> Tensor": the host defines it, with no gradient.
+  const char* signature;
 } CardlessOp;
 
 typedef struct CardlessPlugin {

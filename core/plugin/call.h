@@ -150,13 +150,8 @@ class Call {
 
   // The elements in one dimension: a view if they are contiguous, else a copy.
   Tensor Flatten(Tensor tensor) const {
-    int64_t count = 1;
-    for (int dim = tensor.rank() - 1; dim >= 0; count *= tensor.size(dim--)) {
-      if (tensor.size(dim) > 1 && tensor.stride(dim) != count) {
-        tensor = Copy(Temporary(tensor.dtype(), tensor.sizes()), tensor);
-        break;
-      }
-    }
+    if (!tensor.is_contiguous())
+      tensor = Copy(Temporary(tensor.dtype(), tensor.sizes()), tensor);
     return tensor.Strided({tensor.numel()}, {1});
   }
 

@@ -8,7 +8,8 @@
 //
 // After the Call, Plan takes the schema's arguments, each as a Tensor (absent
 // for None), Value, bool, int64_t, double, Dtype, Shape (empty for None), List
-// or std::optional. It returns a Tensor, or a std::array of Tensors or Values.
+// Text or std::optional. It returns a Tensor, or a std::array of Tensors or
+// Values. An operator that PyTorch lacks also has kSignature: see CardlessOp.
 
 #ifndef CARDLESS_CORE_PLUGIN_EXPORT_H_
 #define CARDLESS_CORE_PLUGIN_EXPORT_H_
@@ -33,6 +34,16 @@ inline namespace CARDLESS_ISA {
 
 template <typename T>
 T Unbox(Call call, CardlessValue value);
+
+// A string argument.
+struct Text {
+  bool operator==(const char* other) const {
+    return __builtin_strlen(other) == static_cast<size_t>(abi.count) &&
+           __builtin_memcmp(other, abi.string, abi.count) == 0;
+  }
+
+  CardlessValue abi;
+};
 
 // A list argument of any length, such as `Tensor[]`.
 template <typename T>
@@ -74,6 +85,9 @@ T Unbox(Call call, CardlessValue value) {
       shape.push_back(Unbox<int64_t>(call, value.items[i]));
     }
     return shape;
+  } else if constexpr (std::is_same_v<T, Text>) {
+    expect(kCardlessString);
+    return {value};
   } else if constexpr (requires(T optional) { optional.has_value(); }) {
     if (value.tag == kCardlessNone) return std::nullopt;
     return Unbox<typename T::value_type>(call, value);
@@ -107,19 +121,28 @@ void PlanOp(CardlessCall* abi, const CardlessValue* arguments, int32_t count) {
         return Op::template DefaultPlan<Op>(call, arguments, count);
       }
     }()};
-    CardlessValue values[results.size()];
-    for (size_t i = 0; i < results.size(); ++i) {
-      values[i] = Value(results[i]).abi();
+    std::array<CardlessValue, std::tuple_size_v<decltype(results)>> values;
+    for (size_t i = 0; const Value result : results) {
+      values[i++] = result.abi();
     }
-    host->set_results(abi, values, results.size());
+    host->set_results(abi, values.data(), results.size());
   } catch (
       const PlanFailed&) {  // NOLINT(bugprone-empty-catch): the host knows.
   }
 }
 
 template <typename Op>
+constexpr const char* SignatureOf() {
+  if constexpr (requires { Op::kSignature; }) {
+    return Op::kSignature;
+  } else {
+    return nullptr;
+  }
+}
+
+template <typename Op>
 inline constexpr CardlessOp kExported = {sizeof(CardlessOp), Op::kOp,
-                                         PlanOp<Op>};
+                                         PlanOp<Op>, SignatureOf<Op>()};
 
 // All constant: code that ran at load would run on CPUs without this ISA.
 template <typename... Ops>

@@ -36,6 +36,8 @@ class Boxed {
         items_[i] = Boxed<int64_t>(value[i]).abi();
       }
       abi_ = {.tag = kCardlessList, .count = value.size(), .items = items_};
+    } else if constexpr (std::is_same_v<T, CardlessValue>) {
+      abi_ = value;
     } else if constexpr (std::is_same_v<T, Dtype>) {
       abi_ = {.tag = kCardlessDtype, .integer = value};
     } else if constexpr (std::is_same_v<T, bool>) {

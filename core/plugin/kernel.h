@@ -81,7 +81,13 @@ class Run {
     return static_cast<T*>(host->scratch(abi_, count * sizeof(T)));
   }
 
-  // For a kernel from LaunchRandom(): words of its own endless sequence.
+  // c = a b, or c += a b.
+  void Multiply(const CardlessMatrix& c, const CardlessMatrix& a,
+                const CardlessMatrix& b, bool accumulate) const {
+    host->multiply(abi_, &c, &a, &b, accumulate);
+  }
+
+  // Words of the launch's own endless sequence.
   void RandomBits(int64_t first, int64_t count, uint32_t* words) const {
     host->random_bits(abi_, first, count, words);
   }
@@ -95,6 +101,9 @@ class Run {
   CardlessRun* abi_;
 };
 
+// The services of Run that a launch has to announce.
+enum class Needs : uint8_t { kNothing, kRandomBits, kMultiply };
+
 struct Use {
   Tensor tensor;
   CardlessAccess access;
@@ -106,7 +115,7 @@ inline Use Updates(Tensor tensor) { return {tensor, kCardlessReadWrite}; }
 // Queues `kernel`, which gets a Run and a View for each use. An absent tensor
 // gives an absent View. It runs after the plan, so it may capture numbers and
 // Shapes by value, but no reference and no Tensor.
-template <bool kIsRandom = false, typename Kernel, typename... Uses>
+template <Needs kNeeds = Needs::kNothing, typename Kernel, typename... Uses>
 void Launch(Call call, Kernel kernel, Uses... uses) {
   static_assert(std::is_trivially_copyable_v<Kernel>);
   const CardlessTensor* const tensors[] = {uses.tensor.abi()...};
@@ -126,14 +135,10 @@ void Launch(Call call, Kernel kernel, Uses... uses) {
       .tensor_count = sizeof...(uses),
       .tensors = tensors,
       .accesses = accesses,
-      .is_random = kIsRandom,
+      .is_random = kNeeds == Needs::kRandomBits,
+      .multiplies = kNeeds == Needs::kMultiply,
   };
   Checked(host->launch(call.abi(), &launch));
-}
-
-// The same, and advances the call's generator.
-void LaunchRandom(Call call, auto kernel, auto... uses) {
-  Launch</*kIsRandom=*/true>(call, kernel, uses...);
 }
 
 }  // namespace CARDLESS_ISA

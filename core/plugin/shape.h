@@ -48,6 +48,14 @@ class Shape {
     return product;
   }
 
+  // For a tensor of these sizes.
+  Shape ContiguousStrides() const {
+    Shape strides = Filled(size_, 1);
+    for (int i = size_ - 1; i > 0; --i)
+      strides[i - 1] = strides[i] * values_[i];
+    return strides;
+  }
+
   // Concatenates.
   friend Shape operator+(Shape a, const Shape& b) {
     for (const int64_t value : b) a.push_back(value);

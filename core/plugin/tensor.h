@@ -29,6 +29,14 @@ class Layout {
   Shape strides() const { return {abi_->strides, rank()}; }
   int64_t numel() const { return sizes().Product(); }
 
+  bool is_contiguous() const {
+    const Shape dense = sizes().ContiguousStrides();
+    for (int dim = 0; dim < rank(); ++dim) {
+      if (size(dim) > 1 && stride(dim) != dense[dim]) return false;
+    }
+    return true;
+  }
+
  protected:
   int Wrap(int dim) const { return dim < 0 ? dim + rank() : dim; }
 

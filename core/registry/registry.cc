@@ -31,7 +31,9 @@ std::vector<std::pair<std::string, const CardlessOp*>> OpsByName(
 
 absl::StatusOr<std::vector<const Operator*>> Registry::Load(
     const std::string& file,
-    absl::FunctionRef<absl::Status(const std::string& name)> accept) {
+    absl::FunctionRef<absl::Status(const std::string& name,
+                                   const CardlessOp& op)>
+        accept) {
   const auto refuse = [&](const auto&... reason) {
     return absl::InvalidArgumentError(
         absl::StrCat("cannot load the plugin ", file, ": ", reason...));
@@ -50,7 +52,7 @@ absl::StatusOr<std::vector<const Operator*>> Registry::Load(
                   " of the ABI, and this is version ", kCardlessAbiVersion);
   }
   for (const auto& [name, op] : OpsByName(table)) {
-    const absl::Status status = accept(name);
+    const absl::Status status = accept(name, *op);
     if (!status.ok()) return refuse(status.message());
   }
   std::vector<const Operator*> added;

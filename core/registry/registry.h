@@ -31,7 +31,9 @@ class Registry {
   // operators that no plugin served before.
   absl::StatusOr<std::vector<const Operator*>> Load(
       const std::string& file,
-      absl::FunctionRef<absl::Status(const std::string& name)> accept);
+      absl::FunctionRef<absl::Status(const std::string& name,
+                                     const CardlessOp& op)>
+          accept);
 
   // Has every plugin choose its code anew. Plugins are loaded at import, before
   // the setting that caps the ISA is fixed.

@@ -25,7 +25,10 @@ Runtime::Runtime(const Settings& settings)
     : settings_(settings),
       machine_(settings.devices, settings.memory_bytes, wait_hooks),
       jit_(settings.isa, CompileMode::kJit),
-      precompiled_(settings.isa, CompileMode::kPrecompiled) {}
+      precompiled_(settings.isa, CompileMode::kPrecompiled) {
+  for (int i = 0; i < settings.devices; ++i)
+    machine_.device(i).allocator().SetOptions(settings.allocator);
+}
 
 absl::StatusOr<Runtime*> Runtime::Start() {
   if (forked) {
@@ -61,9 +64,10 @@ void Runtime::SetWaitHooks(sim::WaitHooks hooks) { wait_hooks = hooks; }
 void Runtime::SetCompileMode(CompileMode mode) { chosen_mode = mode; }
 
 CompileMode Runtime::compile_mode() const {
-  return chosen_mode.load().value_or(settings_.chip->jit_by_default
-                                         ? CompileMode::kJit
-                                         : CompileMode::kPrecompiled);
+  const sim::Family& family = settings_.chip->family;
+  if (!family.has_jit) return CompileMode::kPrecompiled;
+  return chosen_mode.load().value_or(
+      family.jit_by_default ? CompileMode::kJit : CompileMode::kPrecompiled);
 }
 
 }  // namespace cardless::runtime

@@ -78,6 +78,15 @@ class Variable {
     return Refuse("a size from 2MiB to 16TiB, such as 256MiB or 32GiB");
   }
 
+  bool is_set() const { return !text_.empty(); }
+
+  absl::StatusOr<sim::AllocatorOptions> Allocator() const {
+    auto options = sim::AllocatorOptions::Parse(text_, {});
+    if (options.ok()) return options;
+    return absl::InvalidArgumentError(
+        absl::StrCat(name_, " is not valid: ", options.status().message()));
+  }
+
  private:
   absl::Status Refuse(std::string_view accepted) const {
     return absl::InvalidArgumentError(
@@ -155,6 +164,26 @@ absl::StatusOr<Settings> ReadSettings(Environment environment) {
 
   ABSL_ASSIGN_OR_RETURN(settings.fallback_is_error,
                         variable("CARDLESS_FALLBACK").Choice({"cpu", "error"}));
+  ABSL_ASSIGN_OR_RETURN(settings.launches_block,
+                        variable("ASCEND_LAUNCH_BLOCKING").Choice({"0", "1"}));
+  // It chooses the thread that hands work to the card, which runs it late in
+  // any case.
+  ABSL_RETURN_IF_ERROR(
+      variable("TASK_QUEUE_ENABLE").Choice({"0", "1", "2"}).status());
+
+  const Variable own = variable("PYTORCH_NPU_ALLOC_CONF");
+  const Variable general = variable("PYTORCH_ALLOC_CONF");
+  if (own.is_set() && general.is_set()) {
+    return absl::InvalidArgumentError(
+        "Both PYTORCH_NPU_ALLOC_CONF and PYTORCH_ALLOC_CONF are set. Set only "
+        "one.");
+  }
+  ABSL_ASSIGN_OR_RETURN(settings.allocator,
+                        (own.is_set() ? own : general).Allocator());
+  ABSL_ASSIGN_OR_RETURN(
+      const bool uncached,
+      variable("PYTORCH_NO_NPU_MEMORY_CACHING").Choice({"0", "1"}));
+  settings.allocator.caches = !uncached;
   return settings;
 }
 

@@ -7,6 +7,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "core/plugin/abi.h"
+#include "sim/allocator_options.h"
 #include "sim/chip.h"
 
 namespace cardless::runtime {
@@ -17,6 +18,8 @@ struct Settings {
   int64_t memory_bytes;
   CardlessIsa isa;
   bool fallback_is_error;
+  bool launches_block;
+  sim::AllocatorOptions allocator;
 };
 
 using Environment = absl::FunctionRef<const char*(const char* name)>;

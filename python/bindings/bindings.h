@@ -5,6 +5,8 @@
 
 namespace cardless::python {
 
+void BindDistributed(pybind11::module_& module);
+void BindMemory(pybind11::module_& module);
 void BindQueue(pybind11::module_& module);
 
 }  // namespace cardless::python

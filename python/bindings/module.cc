@@ -3,13 +3,17 @@
 
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
+#include <torch/csrc/Event.h>
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/Generator.h>
 #include <torch/csrc/utils/device_lazy_init.h>
 
+#include <chrono>
+#include <cstdint>
 #include <exception>
 #include <optional>
 
+#include "core/aten/autocast.h"
 #include "core/aten/device.h"
 #include "core/aten/dispatch.h"
 #include "core/aten/errors.h"
@@ -42,6 +46,16 @@ absl::Status CheckSignals() {
   return aten::Interrupted(std::make_exception_ptr(py::error_already_set()));
 }
 
+double ElapsedTime(py::handle start, py::handle end) {
+  const auto finished = [](py::handle object) -> const c10::Event& {
+    TORCH_CHECK_TYPE(PyObject_TypeCheck(object.ptr(), &THPEventType), "expected an event");
+    const c10::Event& event = reinterpret_cast<THPEvent*>(object.ptr())->event;
+    event.synchronize();
+    return event;
+  };
+  return finished(start).elapsedTime(finished(end));
+}
+
 void BindDevice(py::module_& module) {
   module.def("register_device", [] {
     Runtime::SetWaitHooks({.around = WithoutGil, .poll = CheckSignals});
@@ -52,12 +66,22 @@ void BindDevice(py::module_& module) {
     // So that in a child, PyTorch asks to start again and gets the error.
     torch::utils::register_fork_handler_for_device_init(aten::kDeviceType);
   });
+  module.attr("STREAMS_PER_DEVICE") = sim::Device::kStreams;
   module.def("is_started", [] { return Runtime::IfStarted() != nullptr; });
   module.def("in_forked_child", Runtime::InForkedChild);
   module.def("device_count", Runtime::DeviceCount);
   module.def("current_device", [] { return int{aten::CurrentDevice()}; });
   module.def("set_device", aten::SetCurrentDevice);
   module.def("synchronize", aten::SynchronizeDevice);
+  module.def("elapsed_time", ElapsedTime);
+  module.def("sleep", [](int64_t nanoseconds) {
+    aten::Sleep(aten::CurrentStream(-1), std::chrono::nanoseconds(nanoseconds));
+  });
+  module.def("busy_seconds", [](c10::DeviceIndex device) {
+    return std::chrono::duration<double>(
+               aten::Runtime().scheduler().BusyTime(device))
+        .count();
+  });
   module.def("default_generator", [](c10::DeviceIndex device) {
     return py::reinterpret_steal<py::object>(
         THPGenerator_Wrap(aten::DefaultGenerator(device)));
@@ -67,7 +91,18 @@ void BindDevice(py::module_& module) {
 void BindSettings(py::module_& module) {
   py::class_<sim::Chip>(module, "Chip")
       .def_readonly("name", &sim::Chip::name)
-      .def_readonly("has_bfloat16", &sim::Chip::has_bfloat16);
+      .def_readonly("version", &sim::Chip::version)
+      .def_readonly("matrix_cores", &sim::Chip::matrix_cores)
+      .def_readonly("vector_cores", &sim::Chip::vector_cores)
+      .def_property_readonly("family",
+                             [](const sim::Chip& chip) { return chip.family; });
+  py::class_<sim::Family>(module, "Family")
+      .def_readonly("has_jit", &sim::Family::has_jit)
+      .def_readonly("has_bfloat16", &sim::Family::has_bfloat16)
+      .def_readonly("has_infinity", &sim::Family::has_infinity)
+      .def_readonly("internal_formats_by_default",
+                    &sim::Family::internal_formats_by_default)
+      .def_readonly("l2_bytes", &sim::Family::l2_bytes);
   using runtime::Settings;
   py::class_<Settings>(module, "Settings")
       .def_readonly("chip", &Settings::chip)
@@ -86,6 +121,14 @@ void BindSettings(py::module_& module) {
 void BindKernels(py::module_& module) {
   module.def("load_plugins", aten::LoadPlugins);
   module.def("plugin_files", aten::PluginFiles);
+  using Policy = aten::AutocastPolicy;
+  py::enum_<Policy>(module, "AutocastPolicy")
+      .value("LOWER", Policy::kLower)
+      .value("FLOAT32", Policy::kFloat32)
+      .value("FLOAT32_RESULT", Policy::kFloat32Result)
+      .value("WIDEST", Policy::kWidest)
+      .value("UNSAFE", Policy::kUnsafe);
+  module.def("register_autocast", aten::RegisterAutocast);
   module.def("set_jit", [](bool jit) {
     Runtime::SetCompileMode(jit ? CompileMode::kJit
                                 : CompileMode::kPrecompiled);
@@ -118,6 +161,8 @@ PYBIND11_MODULE(_C, module) {
   BindDevice(module);
   BindSettings(module);
   BindKernels(module);
+  BindDistributed(module);
+  BindMemory(module);
   BindQueue(module);
 }
 

@@ -81,3 +81,11 @@ def test_cat_and_masked_select(dtype, mode):
     check(lambda *x: torch.cat(x, -1), nothing, a, b, op="aten::cat", path="precompiled")
     mask = sample(2, 1, 3, dtype=torch.bool)
     check(torch.masked_select, b, mask, op="aten::masked_select", path=mode)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_unique_along_a_dimension(dtype, mode):
+    x = torch.randint(2, (3, 40, 1)).to(dtype)
+    for dim in (0, 1, -1):
+        options = {"dim": dim, "return_inverse": True, "return_counts": True}
+        check(lambda x, o=options: x.unique(**o), x, op="aten::unique_dim", path="precompiled")

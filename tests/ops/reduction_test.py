@@ -86,3 +86,15 @@ def test_the_thread_count_changes_no_bit(mode):
     torch.set_num_threads(before)
     for result in results[1:]:
         torch.testing.assert_close(result, results[0], rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("name", ["all", "any"])
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_all_and_any(name, dtype, mode):
+    x = torch.tensor([[0, 0, 0], [0, 0.5, 2], [1, 2, 9]]).to(dtype)
+    function = getattr(torch, name)
+
+    def reduce(x):
+        return function(x), function(x, 1), function(x[:0]), function((x / x).isfinite(), 0, True)
+
+    check(reduce, x, op=f"aten::{name}", path=mode)

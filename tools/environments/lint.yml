@@ -2,8 +2,10 @@
 channels: [conda-forge]
 dependencies:
   - python=3.12
-  - clang-tools=19
-  - clang-19  # clang-tidy's built-in headers
+  - clang-format-19
+  # Older ones spend most of their time in the headers of libraries.
+  - clang-tools=23
+  - clang-23  # clang-tidy's built-in headers
   - buildifier=8.5
   - ruff=0.16
   - mypy=1.20

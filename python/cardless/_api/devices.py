@@ -1,5 +1,7 @@
 """Counting, choosing and describing devices."""
 
+import time
+
 import torch
 
 from cardless import _C
@@ -8,6 +10,10 @@ DeviceLike = torch.device | str | int | None
 
 # PyTorch holds a device's index in one signed byte.
 _LARGEST_INDEX = 127
+
+_IMPORT_TIME = time.monotonic()
+# For each device, when `utilization` last looked, and how long it had been busy.
+_last_samples: dict[int, tuple[float, float]] = {}
 
 
 def device_type() -> str:
@@ -105,7 +111,28 @@ def get_device_name(device_name: DeviceLike = None) -> str:
     return _C.settings().chip.name
 
 
-def is_bf16_supported() -> bool:
-    """Whether the simulated chip has bfloat16."""
+def is_bf16_supported(including_emulation: bool = False) -> bool:
+    """Whether the simulated chip has bfloat16. No chip emulates it."""
     init()
-    return _C.settings().chip.has_bfloat16
+    return _C.settings().chip.family.has_bfloat16
+
+
+class device_of(device):  # noqa: N801  The vendors' spelling.
+    """A context in which the device of a tensor or a storage is current, if it is a card."""
+
+    def __init__(self, obj: torch.Tensor | torch.UntypedStorage) -> None:
+        super().__init__(obj.device if obj.device.type == device_type() else -1)
+
+
+def can_device_access_peer(device_id: DeviceLike, peer_device_id: DeviceLike) -> bool:
+    """Any card reaches any other."""
+    return existing_index(device_id) != existing_index(peer_device_id)
+
+
+def utilization(device: DeviceLike = None) -> int:
+    """The percentage of the time since the last call that the device's kernels ran."""
+    index = existing_index(device)
+    now, busy = time.monotonic(), _C.busy_seconds(index)
+    then, busy_then = _last_samples.get(index, (_IMPORT_TIME, 0.0))
+    _last_samples[index] = now, busy
+    return min(100, round(100 * (busy - busy_then) / (now - then)))

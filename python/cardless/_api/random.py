@@ -1,15 +1,64 @@
-"""Seeding the devices' generators. None of this starts the device."""
+"""The devices' Philox generators. None of this starts the device."""
+
+from collections.abc import Iterable
+
+import torch
 
 from cardless import _C
-from cardless._api.devices import device_count
+from cardless._api.devices import DeviceLike, device_count, existing_index
+
+
+def default_generators() -> tuple[torch.Generator, ...]:
+    """One for each device."""
+    return tuple(map(_C.default_generator, range(device_count())))
+
+
+def _generator(device: DeviceLike = None) -> torch.Generator:
+    return _C.default_generator(existing_index(device))
 
 
 def manual_seed(seed: int) -> None:
-    """Seeds the current device's generator."""
+    """Seeds the current device's generator, if there is a device."""
     _C.default_generator(_C.current_device()).manual_seed(int(seed))
 
 
 def manual_seed_all(seed: int) -> None:
     """Seeds every device's generator."""
-    for index in range(device_count()):
-        _C.default_generator(index).manual_seed(int(seed))
+    for generator in default_generators():
+        generator.manual_seed(int(seed))
+
+
+def seed() -> None:
+    """Seeds the current device's generator at random."""
+    _C.default_generator(_C.current_device()).seed()
+
+
+def seed_all() -> None:
+    """Seeds every device's generator with one random number."""
+    manual_seed_all(torch.Generator().seed())
+
+
+def initial_seed() -> int:
+    """The current device's seed."""
+    return _generator().initial_seed()
+
+
+def get_rng_state(device: DeviceLike = None) -> torch.Tensor:
+    """Sixteen bytes: the seed and the offset."""
+    return _generator(device).get_state()
+
+
+def set_rng_state(new_state: torch.Tensor, device: DeviceLike = None) -> None:
+    """Restores what `get_rng_state` gave."""
+    _generator(device).set_state(new_state)
+
+
+def get_rng_state_all() -> list[torch.Tensor]:
+    """The state of each device."""
+    return [generator.get_state() for generator in default_generators()]
+
+
+def set_rng_state_all(new_states: Iterable[torch.Tensor]) -> None:
+    """Restores what `get_rng_state_all` gave."""
+    for index, state in enumerate(new_states):
+        set_rng_state(state, index)

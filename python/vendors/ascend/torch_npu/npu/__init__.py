@@ -1,38 +1,66 @@
 """`torch.npu`."""
 
+import types as _types
+from collections.abc import Callable as _Callable
+from typing import Any as _Any
+
 from cardless import _C
+from cardless._api import legacy_types as _legacy_types
+from cardless._api import random as _random
+from cardless._api import streams as _streams
+from cardless._api.amp import (
+    get_amp_supported_dtype,
+    get_autocast_dtype,
+    is_autocast_enabled,
+    set_autocast_dtype,
+    set_autocast_enabled,
+)
 from cardless._api.devices import (
-    current_device,
-    device,
+    can_device_access_peer,
     device_count,
     get_device_name,
     init,
     is_available,
-    is_bf16_supported,
     is_initialized,
-    set_device,
-    synchronize,
+    utilization,
 )
-from cardless._api.random import manual_seed, manual_seed_all
-from torch_npu.npu.npu_config import is_jit_compile_false, set_compile_mode
+from cardless._api.streams import Event, ExternalStream, Stream
+from torch_npu.npu import amp, memory, random, streams, utils
+from torch_npu.npu._chip import get_device_capability, get_device_properties, get_soc_version
+from torch_npu.npu._unavailable import UNAVAILABLE as _UNAVAILABLE
+from torch_npu.npu.memory import *
+from torch_npu.npu.npu_config import *
+from torch_npu.npu.random import *
+from torch_npu.npu.utils import *
+
+vars().update(_legacy_types.make_types("npu"), **_UNAVAILABLE)
+
+
+def is_current_stream_capturing() -> bool:
+    """Never, since there are no graphs."""
+    return False
+
 
 __all__ = [
-    "current_device",
-    "device",
-    "device_count",
-    "get_device_name",
-    "init",
-    "is_available",
-    "is_bf16_supported",
-    "is_initialized",
-    "is_jit_compile_false",
-    "manual_seed",
-    "manual_seed_all",
-    "set_compile_mode",
-    "set_device",
-    "synchronize",
+    name
+    for name, value in vars().items()
+    if name[0] != "_" and not isinstance(value, _types.ModuleType)
 ]
 
-# PyTorch looks for these.
+
+def __getattr__(name: str) -> _Any:
+    # Not at import, when the number of devices is not fixed yet.
+    if name == "default_generators":
+        return _random.default_generators()
+    raise AttributeError(f"module 'torch_npu.npu' has no attribute {name!r}")
+
+
+def _lazy_call(callback: _Callable[[], object], **hints: bool) -> None:
+    """Calls it at once: nothing here has to wait for a driver."""
+    callback()
+
+
+# PyTorch and other libraries look for these.
 _lazy_init = init
 _is_in_bad_fork = _C.in_forked_child
+_sleep = _streams.sleep

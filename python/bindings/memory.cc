@@ -1,0 +1,172 @@
+// The allocators, beyond what torch.accelerator offers.
+
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+#include <torch/csrc/utils/pybind.h>
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/aten/allocator.h"
+#include "core/aten/device.h"
+#include "core/aten/errors.h"
+#include "core/aten/pinned_memory.h"
+#include "core/aten/shared_memory.h"
+#include "python/bindings/bindings.h"
+
+namespace cardless::python {
+namespace {
+
+namespace py = pybind11;
+using py::literals::operator""_a;
+
+sim::Allocator& AllocatorOf(c10::DeviceIndex device) {
+  return aten::SimDevice(device).allocator();
+}
+
+sim::Stack PythonStack() {
+  auto frames = std::make_shared<std::vector<sim::Frame>>();
+  if (Py_IsInitialized() == 0) return frames;
+  const py::gil_scoped_acquire gil;
+  // A tensor may be freed while an exception unwinds.
+  const py::error_scope pending_error;
+  auto frame = py::reinterpret_borrow<py::object>(
+      reinterpret_cast<PyObject*>(PyEval_GetFrame()));
+  for (; frame && !frame.is_none(); frame = frame.attr("f_back")) {
+    const py::object code = frame.attr("f_code");
+    frames->push_back(
+        {py::bytes(code.attr("co_filename").attr("encode")("utf-8", "replace")),
+         PyFrame_GetLineNumber(reinterpret_cast<PyFrameObject*>(frame.ptr())),
+         py::str(code.attr("co_name"))});
+  }
+  return frames;
+}
+
+py::list Frames(const sim::Stack& stack) {
+  py::list frames;
+  if (stack == nullptr) return frames;
+  for (const sim::Frame& frame : *stack) {
+    frames.append(py::dict("filename"_a = frame.file, "line"_a = frame.line,
+                           "name"_a = frame.function));
+  }
+  return frames;
+}
+
+uintptr_t Address(const void* pointer) {
+  return reinterpret_cast<uintptr_t>(pointer);
+}
+
+// These two are in the format of PyTorch's memory viewer.
+py::list Segments(c10::DeviceIndex device) {
+  constexpr const char* kStates[] = {"active_allocated", "active_pending_free",
+                                     "inactive"};
+  py::list segments;
+  for (const sim::SegmentReport& segment : AllocatorOf(device).Segments()) {
+    py::list blocks;
+    int64_t sizes[3] = {};
+    int64_t requested = 0;
+    for (const sim::SegmentReport::Block& block : segment.blocks) {
+      const auto state = static_cast<size_t>(block.state);
+      sizes[state] += block.size;
+      requested += block.requested;
+      blocks.append(py::dict(
+          "address"_a = Address(block.address), "size"_a = block.size,
+          "requested_size"_a = block.requested, "state"_a = kStates[state],
+          "frames"_a = Frames(block.stack)));
+    }
+    segments.append(py::dict(
+        "device"_a = int{device},
+        "address"_a = Address(segment.blocks.front().address),
+        "total_size"_a = sizes[0] + sizes[1] + sizes[2],
+        "allocated_size"_a = sizes[0], "active_size"_a = sizes[0] + sizes[1],
+        "requested_size"_a = requested, "stream"_a = segment.stream,
+        "segment_type"_a = segment.is_small ? "small" : "large",
+        "segment_pool_id"_a = py::make_tuple(0, segment.pool),
+        "is_expandable"_a = segment.is_expandable, "frames"_a = py::list(),
+        "blocks"_a = blocks));
+  }
+  return segments;
+}
+
+py::list History(c10::DeviceIndex device) {
+  py::list events;
+  for (const sim::MemoryEvent& event : AllocatorOf(device).History()) {
+    py::dict entry("action"_a = event.action, "size"_a = event.size,
+                   "stream"_a = event.stream,
+                   "time_us"_a = event.time.time_since_epoch() /
+                                 std::chrono::microseconds(1),
+                   "frames"_a = Frames(event.stack));
+    if (event.address != nullptr) entry["addr"] = Address(event.address);
+    events.append(entry);
+  }
+  return events;
+}
+
+// NOLINTBEGIN(performance-no-int-to-ptr): ctypes gives addresses as integers.
+sim::Pool MakePool(int64_t id, uintptr_t allocate, uintptr_t free) {
+  return {id, reinterpret_cast<decltype(sim::Pool::allocate)>(allocate),
+          reinterpret_cast<decltype(sim::Pool::free)>(free)};
+}
+// NOLINTEND(performance-no-int-to-ptr)
+
+void BindOptions(py::module_& module) {
+  module.def("configure_allocator",
+             [](c10::DeviceIndex device, const std::string& text) {
+               sim::Allocator& allocator = AllocatorOf(device);
+               allocator.SetOptions(aten::Check(
+                   sim::AllocatorOptions::Parse(text, allocator.options())));
+             });
+  module.def("memory_fraction", [](c10::DeviceIndex device) {
+    return AllocatorOf(device).options().fraction;
+  });
+  module.def("set_memory_fraction",
+             [](c10::DeviceIndex device, double fraction) {
+               sim::AllocatorOptions options = AllocatorOf(device).options();
+               options.fraction = fraction;
+               AllocatorOf(device).SetOptions(options);
+             });
+
+  py::class_<sim::Pool>(module, "Pool").def(py::init(&MakePool));
+  module.def("exchange_pool", aten::ExchangePool);
+  module.def("replace_allocator", aten::ReplaceAllocator);
+  module.def("retain_pool",
+             [](c10::DeviceIndex device, int64_t pool, bool retained) {
+               AllocatorOf(device).RetainPool(pool, retained);
+             });
+}
+
+}  // namespace
+
+void BindMemory(py::module_& module) {
+  BindOptions(module);
+  module.def("segments", Segments);
+  module.def("history", History);
+  module.def("keep_history", [](c10::DeviceIndex device, size_t length) {
+    AllocatorOf(device).KeepHistory(length);
+  });
+  module.def("capture_stacks", [](bool on_allocation, bool on_free) {
+    aten::SetStackSources(on_allocation ? PythonStack : nullptr,
+                          on_free ? PythonStack : nullptr);
+  });
+
+  module.def("pinned_stats", [](bool reset_peaks, bool reset_totals) {
+    const auto convert = [](const sim::Gauge& gauge) {
+      return py::dict("current"_a = gauge.current, "peak"_a = gauge.peak,
+                      "allocated"_a = gauge.added, "freed"_a = gauge.removed);
+    };
+    const aten::PinnedStats stats =
+        aten::ReadPinnedStats(reset_peaks, reset_totals);
+    return py::dict("allocations"_a = convert(stats.blocks),
+                    "allocated_bytes"_a = convert(stats.bytes),
+                    "active_requests"_a = convert(stats.blocks),
+                    "active_bytes"_a = convert(stats.bytes));
+  });
+
+  module.def("share", aten::Share);
+  module.def("open_shared", aten::OpenShared);
+}
+
+}  // namespace cardless::python

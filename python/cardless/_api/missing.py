@@ -1,0 +1,13 @@
+"""Names of a vendor's that exist, since libraries import them, but raise when used."""
+
+from typing import Any, NoReturn
+
+
+def missing(name: str, reason: str) -> Any:
+    """A class if `name` is capitalised, and otherwise a function."""
+
+    def refuse(*arguments: object, **options: object) -> NoReturn:
+        raise NotImplementedError(f"{name} is not available in cardless: {reason}.")
+
+    short = refuse.__name__ = name.rpartition(".")[2]
+    return type(short, (), {"__init__": refuse}) if short[0].isupper() else refuse

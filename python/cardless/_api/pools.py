@@ -1,0 +1,87 @@
+"""Private memory pools, and users' own allocators."""
+
+import contextlib
+import ctypes
+import itertools
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+from cardless import _C
+from cardless._api import snapshots
+from cardless._api.devices import DeviceLike, device_index
+
+_pool_ids = itertools.count(1)
+_backend = "native"
+
+
+class PluggableAllocator:
+    """Two C functions in a shared library, which hand out host memory.
+
+    They are `void* alloc(size_t, int device, void* stream)` and
+    `void free(void*, size_t, int device, void* stream)`.
+    """
+
+    def __init__(self, path_to_so_file: str, alloc_fn_name: str, free_fn_name: str) -> None:
+        library = ctypes.CDLL(path_to_so_file)
+        self.addresses = tuple(
+            ctypes.cast(library[name], ctypes.c_void_p).value or 0
+            for name in (alloc_fn_name, free_fn_name)
+        )
+
+    def allocator(self) -> "PluggableAllocator":
+        """What a MemPool takes."""
+        return self
+
+
+def change_current_allocator(allocator: PluggableAllocator) -> None:
+    """Sends every allocation to `allocator`. It has to come before the first."""
+    global _backend
+    _C.replace_allocator(_C.Pool(0, *allocator.addresses))
+    _backend = "pluggable"
+
+
+def get_allocator_backend() -> str:
+    """ "native", or "pluggable" after `change_current_allocator`."""
+    return _backend
+
+
+class MemPool:
+    """Memory that is kept apart, and cached for as long as the pool lives."""
+
+    def __init__(self, allocator: PluggableAllocator | None = None) -> None:
+        self.allocator = allocator
+        self.id = (0, next(_pool_ids))
+        self._native = _C.Pool(self.id[1], *(allocator.addresses if allocator else (0, 0)))
+        self._devices: set[int] = set()
+        self._users = 0
+        weakref.finalize(self, _release, self.id[1], self._devices)
+
+    def use_count(self) -> int:
+        """One, plus the contexts that use it now."""
+        return 1 + self._users
+
+    def snapshot(self) -> list[dict[str, Any]]:
+        """Its segments."""
+        return [s for s in snapshots.memory_snapshot() if s["segment_pool_id"] == self.id]
+
+
+def _release(pool: int, devices: set[int]) -> None:
+    if _C.is_started():
+        for index in devices:
+            _C.retain_pool(index, pool, False)
+
+
+@contextlib.contextmanager
+def use_mem_pool(pool: MemPool, device: DeviceLike = None) -> Iterator[None]:
+    """A context in which this thread's allocations on a device come from `pool`."""
+    index = device_index(device)
+    _C.retain_pool(index, pool.id[1], True)
+    pool._devices.add(index)
+    before = _C.exchange_pool(index, pool._native)
+    pool._users += 1
+    try:
+        yield
+    finally:
+        pool._users -= 1
+        _C.exchange_pool(index, before)

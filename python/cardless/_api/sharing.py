@@ -1,0 +1,57 @@
+"""Sending a device's tensor to another process, which then shares its memory."""
+
+import os
+from multiprocessing import reduction
+from typing import Any
+
+import torch
+from torch.multiprocessing import reductions
+
+from cardless import _C
+from cardless._api.devices import device_type
+
+# Read before any vendor replaces it.
+_reduce_other_tensor: Any = reductions.reduce_tensor
+
+
+def reduce_tensor(tensor: torch.Tensor) -> Any:
+    """Waits for the tensor's device. What it gives can be rebuilt once."""
+    if tensor.device.type != device_type() or (tensor.requires_grad and not tensor.is_leaf):
+        return _reduce_other_tensor(tensor)
+    storage = tensor.untyped_storage()
+    handle = reduction.DupFd(_C.share(storage)) if storage.nbytes() else None
+    layout = tensor.size(), tensor.stride(), tensor.storage_offset()
+    # The vendors' users rewrite the device, which is the seventh argument.
+    memory = storage.nbytes(), tensor.dtype, tensor.device.index, handle
+    return rebuild_tensor, (type(tensor), *layout, *memory, tensor.requires_grad)
+
+
+def rebuild_tensor(
+    cls: type[torch.Tensor],
+    size: torch.Size,
+    stride: tuple[int, ...],
+    offset: int,
+    nbytes: int,
+    dtype: torch.dtype,
+    device: int,
+    handle: Any,
+    requires_grad: bool,
+) -> torch.Tensor:
+    """The other half of `reduce_tensor`."""
+    tensor = torch.empty(0, dtype=dtype, device=torch.device(device_type(), device))
+    storage = tensor.untyped_storage()
+    if handle is not None:
+        descriptor = handle.detach()
+        os.set_inheritable(descriptor, False)
+        storage = _C.open_shared(descriptor, nbytes, device)
+    tensor.set_(storage, offset, size, stride)
+    if cls is torch.nn.Parameter:
+        return torch.nn.Parameter(tensor, requires_grad)
+    return tensor.requires_grad_(requires_grad)
+
+
+def install() -> None:
+    """Has multiprocessing use these."""
+    reductions.reduce_tensor = reduce_tensor
+    for cls in (torch.Tensor, torch.nn.Parameter):
+        reduction.ForkingPickler.register(cls, reduce_tensor)

@@ -1,0 +1,121 @@
+"""Streams and events, over PyTorch's generic ones."""
+
+from typing import Any, Self
+
+import torch
+
+from cardless import _C
+from cardless._api.devices import DeviceLike, device_index, device_type, init
+
+
+class Stream(torch.Stream):
+    """A queue of work on one device. Streams take turns, whatever their priority."""
+
+    native_handle: int
+
+    def __new__(cls, device: DeviceLike = None, priority: int = 0, **identity: int) -> Self:
+        init()
+        if identity:
+            return super().__new__(cls, **identity)
+        where = torch.device(device_type(), device_index(device))
+        return super().__new__(cls, where, priority=priority)
+
+    def __init__(self, device: DeviceLike = None, priority: int = 0, **identity: int) -> None:
+        self.priority = priority
+
+    def record_event(self, event: torch.Event | None = None) -> torch.Event:
+        """Records `event`, or a new one, after the work that is queued now."""
+        event = event or Event()
+        event.record(self)
+        return event
+
+
+class ExternalStream(Stream):
+    """The stream that has an address. Only this process's own streams have one."""
+
+    def __new__(cls, stream_ptr: int, device: DeviceLike = None) -> Self:
+        default = default_stream(device)
+        for stream_id in range(_C.STREAMS_PER_DEVICE):
+            if _stream_like(default, stream_id).native_handle == stream_ptr:
+                identity = {
+                    "device_index": default.device_index,
+                    "device_type": default.device_type,
+                }
+                return super().__new__(cls, stream_id=stream_id, **identity)
+        raise ValueError(f"{stream_ptr:#x} is not the address of a stream of {default.device}")
+
+    def __init__(self, stream_ptr: int, device: DeviceLike = None) -> None:
+        super().__init__()
+
+
+class Event(torch.Event):
+    """A point in a stream. A wait always sleeps, so `blocking` changes nothing."""
+
+    def __new__(
+        cls, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False
+    ) -> Self:
+        if interprocess:
+            raise NotImplementedError(
+                "cardless has no events between processes. Synchronize, then tell the other one."
+            )
+        where = torch.device(device_type())
+        return super().__new__(cls, where, enable_timing=enable_timing, blocking=blocking)
+
+    def __init__(self, *arguments: bool, **options: bool) -> None:
+        pass
+
+    def elapsed_time(self, end_event: torch.Event) -> float:
+        """Waits for both events, and gives the host's milliseconds between them."""
+        # PyTorch's own method refuses any subclass.
+        return _C.elapsed_time(self, end_event)
+
+
+def _stream_like(other: torch.Stream, stream_id: int) -> Stream:
+    return Stream(
+        stream_id=stream_id, device_index=other.device_index, device_type=other.device_type
+    )
+
+
+def current_stream(device: DeviceLike = None) -> Stream:
+    """The stream on which this thread queues a device's work."""
+    current = torch.accelerator.current_stream(device_index(device))
+    return _stream_like(current, current.stream_id)
+
+
+def default_stream(device: DeviceLike = None) -> Stream:
+    """The stream that is current until another is chosen."""
+    return _stream_like(current_stream(device), 0)
+
+
+def set_stream(stream: torch.Stream | None) -> None:
+    """Makes `stream`, and its device, current."""
+    if stream is not None:
+        torch.accelerator.set_stream(stream)
+
+
+class StreamContext:
+    """A context in which a stream and its device are current. None changes nothing."""
+
+    def __init__(self, stream_ctx: torch.Stream | None) -> None:
+        self.stream = stream_ctx
+        self._before: list[Stream] = []
+
+    def __enter__(self) -> None:
+        if self.stream is not None:
+            self._before += [current_stream(), current_stream(self.stream.device)]
+            set_stream(self.stream)
+
+    def __exit__(self, *exception: Any) -> None:
+        if self.stream is not None:
+            set_stream(self._before.pop())
+            set_stream(self._before.pop())
+
+
+def stream(stream: torch.Stream | None) -> StreamContext:
+    """A context in which `stream` is current."""
+    return StreamContext(stream)
+
+
+def sleep(cycles: int) -> None:
+    """Holds up the current stream for a nanosecond for each cycle."""
+    _C.sleep(int(cycles))

@@ -1,0 +1,98 @@
+"""The vendor's memory formats. Here one is a tag on the storage, and moves nothing."""
+
+import enum
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from torch_npu.npu import npu_config
+
+
+class Format(enum.IntEnum):
+    UNDEFINED = -1
+    NCHW = 0
+    NHWC = 1
+    ND = 2
+    NC1HWC0 = 3
+    FRACTAL_Z = 4
+    NC1HWC0_C04 = 12
+    HWCN = 16
+    NDHWC = 27
+    FRACTAL_NZ = 29
+    NCDHW = 30
+    NDC1HWC0 = 32
+    FRACTAL_Z_3D = 33
+    NC = 35
+    NCL = 47
+    FRACTAL_NZ_C0_16 = 50
+    FRACTAL_NZ_C0_32 = 51
+    FRACTAL_NZ_C0_2 = 52
+    FRACTAL_NZ_C0_4 = 53
+    FRACTAL_NZ_C0_8 = 54
+
+    def __str__(self) -> str:
+        return self.name
+
+
+_TAG = "_npu_format"
+
+
+def _base_of(layout: Format) -> Format:
+    """The plain format that an internal one is a tiling of."""
+    if layout.name.startswith("FRACTAL_NZ"):
+        return Format.ND
+    if layout in (Format.NC1HWC0, Format.NC1HWC0_C04, Format.FRACTAL_Z):
+        return Format.NCHW
+    return Format.NCDHW if layout in (Format.NDC1HWC0, Format.FRACTAL_Z_3D) else layout
+
+
+def _granted(acl_format: int, rank: int) -> Format:
+    """The format that the card gives when it is asked for `acl_format`."""
+    if acl_format not in Format or acl_format == Format.UNDEFINED:
+        raise RuntimeError(f"Unknown format {acl_format}: see torch_npu.Format.")
+    layout = Format(acl_format)
+    if layout != _base_of(layout) and not npu_config.allows_internal_formats():
+        warnings.warn(
+            "Cannot create tensor with internal format while allow_internal_format=False, "
+            "tensor will be created with base format.",
+            stacklevel=3,
+        )
+        return _base_of(layout)
+    return Format.ND if rank < 2 and _base_of(layout) == Format.ND else layout
+
+
+def _tagged(tensor: torch.Tensor, layout: Format) -> torch.Tensor:
+    setattr(tensor.untyped_storage(), _TAG, layout)
+    return tensor
+
+
+def get_npu_format(self: torch.Tensor) -> Format:
+    """The storage's tag, or else the plain format for the tensor's rank."""
+    if self.device.type != "npu":
+        raise RuntimeError(f"Expected an NPU tensor, but it is on {self.device}.")
+    plain = {4: Format.NCHW, 5: Format.NCDHW}.get(self.dim(), Format.ND)
+    return getattr(self.untyped_storage(), _TAG, plain)
+
+
+def npu_format_cast(self: torch.Tensor, acl_format: int | torch.Tensor) -> torch.Tensor:
+    """`self` in a format, or in another tensor's. Between plain ones it is `self`, relabelled."""
+    if isinstance(acl_format, torch.Tensor):
+        acl_format = get_npu_format(acl_format)
+    current, wanted = get_npu_format(self), _granted(acl_format, self.dim())
+    relabels = current == wanted or all(f == _base_of(f) for f in (current, wanted))
+    return _tagged(self if relabels else self.clone(), wanted)
+
+
+def npu_format_cast_(self: torch.Tensor, acl_format: int | torch.Tensor) -> torch.Tensor:
+    """Changes the format in place. Given a tensor, it copies that into `self`'s format."""
+    get_npu_format(self)
+    if isinstance(acl_format, torch.Tensor):
+        return self.copy_(acl_format)
+    return _tagged(self, _granted(acl_format, self.dim()))
+
+
+def empty_with_format(size: Sequence[int], *, acl_format: int = 2, **options: Any) -> torch.Tensor:
+    """`torch.empty`, in a format."""
+    return npu_format_cast_(torch.empty(size, **{"device": "npu", **options}), acl_format)

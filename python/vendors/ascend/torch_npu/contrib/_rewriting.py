@@ -1,0 +1,65 @@
+"""Rewrites the arguments of a function from CUDA's names to the NPU's."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+_DEVICE_KEYWORDS = ("device", "device_type", "map_location", "device_id")
+
+
+def renamed(value: Any, int_is_device: bool = False) -> Any:
+    """`value` with "npu" for "cuda", if it is a string, a device or a dict of strings."""
+    if isinstance(value, str):
+        return value.replace("cuda", "npu")
+    if isinstance(value, torch.device) and value.type == "cuda":
+        return torch.device(renamed(str(value)))
+    if int_is_device and type(value) is int:
+        return f"npu:{value}"
+    if type(value) is dict:
+        return {renamed(key): renamed(item) for key, item in value.items()}
+    return value
+
+
+def rewriting(function: Callable[..., Any], backends: bool = False) -> Callable[..., Any]:
+    """`function`, taking CUDA's names. With `backends`, "nccl" becomes "hccl" too."""
+    moves = function.__name__ in ("to", "to_empty")
+
+    def rename(value: Any, int_is_device: bool) -> Any:
+        if backends and isinstance(value, str):
+            value = value.replace("nccl", "hccl")
+        return renamed(value, int_is_device)
+
+    @functools.wraps(function)
+    def rewritten(*arguments: Any, **options: Any) -> Any:
+        for key, value in options.items():
+            if key in _DEVICE_KEYWORDS or (backends and key == "backend"):
+                options[key] = rename(value, True)
+            elif key == "device_ids" and isinstance(value, list | tuple):
+                options[key] = type(value)(map(renamed, value))
+        return function(*(rename(argument, moves) for argument in arguments), **options)
+
+    return rewritten
+
+
+def rewrite(owner: object, names: str, backends: bool = False) -> None:
+    """Replaces each of the `names` that `owner` has by its rewriting form."""
+    for name in names.split():
+        if function := getattr(owner, name, None):
+            setattr(owner, name, rewriting(function, backends))
+
+
+def rewriting_subclass(base: type) -> type:
+    """For a class of PyTorch's that cannot be patched. Instances of `base` pass for its own."""
+
+    def instancecheck(cls: type, value: object) -> bool:
+        return isinstance(value, base) if cls is subclass else type.__instancecheck__(cls, value)
+
+    def new(cls: type, *arguments: Any, **options: Any) -> Any:
+        # Parts of PyTorch take only the class itself.
+        return rewriting(base.__new__)(base if cls is subclass else cls, *arguments, **options)
+
+    metaclass = type("_Proxy", (type(base),), {"__instancecheck__": instancecheck})
+    subclass: type = metaclass(base.__name__, (base,), {"__new__": new})
+    return subclass

@@ -1,0 +1,131 @@
+"""Importing this sends a program that was written for CUDA to the NPU. There is no undo."""
+
+import os
+import sys
+import warnings
+from typing import Any
+
+import torch
+import torch._dynamo.trace_rules
+import torch._inductor.utils
+import torch.distributed.fsdp
+import torch.utils._device
+import torch.utils._triton
+import torch.utils.cpp_extension
+
+from cardless import _C
+from torch_npu import npu
+from torch_npu.contrib._libraries import patch_probes
+from torch_npu.contrib._rewriting import rewrite, rewriting_subclass
+
+_FUNCTIONS = """
+    _cudnn_init_dropout_state _empty_affine_quantized _empty_per_channel_affine_quantized
+    _pin_memory _sparse_coo_tensor_unsafe _sparse_csr_tensor_unsafe arange as_tensor
+    bartlett_window blackman_window empty empty_like empty_quantized empty_strided eye from_file
+    frombuffer full full_like get_device_module hamming_window hann_window kaiser_window linspace
+    logspace normal ones ones_like rand rand_like randint randint_like randn randn_like randperm
+    range scalar_tensor set_default_device sparse_compressed_tensor sparse_coo_tensor
+    sparse_csr_tensor tensor tril_indices triu_indices zeros zeros_like load
+"""
+_METHODS = "new_empty new_empty_strided new_full new_ones new_tensor new_zeros pin_memory to"
+_CUDA_FUNCTIONS = """
+    caching_allocator_alloc can_device_access_peer current_stream default_stream
+    get_device_capability get_device_name get_device_properties max_memory_allocated
+    max_memory_reserved mem_get_info memory_allocated memory_reserved memory_stats memory_summary
+    reset_max_memory_allocated reset_max_memory_cached reset_peak_memory_stats set_device
+    set_per_process_memory_fraction synchronize utilization
+"""
+
+
+def _assign(owner: object, **attributes: Any) -> None:
+    for name, value in attributes.items():
+        setattr(owner, name, value)
+
+
+def _replace_cuda_module() -> None:
+    cuda = torch.cuda
+    for target, source in [(cuda, npu), (cuda.amp, npu.amp), (cuda.random, npu.random)]:
+        _assign(target, **{name: getattr(source, name) for name in source.__all__})
+    for name in ("autocast_mode", "common", "grad_scaler"):
+        sys.modules[f"torch.cuda.amp.{name}"] = getattr(npu.amp, name)
+    rewrite(cuda, _CUDA_FUNCTIONS)
+    rewrite(npu.device, "__init__")
+    rewrite(npu.memory, "_record_memory_history _snapshot")
+    for name in ("_record_memory_history", "_snapshot", "_dump_snapshot"):
+        setattr(cuda.memory, name, getattr(npu.memory, name))
+    _assign(
+        cuda,
+        DoubleTensor=npu.FloatTensor,
+        CUDAGraph=npu.NPUGraph,
+        default_generators=npu.default_generators,
+    )
+    _assign(torch._C, _host_emptyCache=npu.host_empty_cache)
+
+
+def _redirect_tensors() -> None:
+    # It remembers the functions that it first sees, and `with torch.device()` needs the real ones.
+    torch.utils._device._device_constructors()
+    rewrite(torch, _FUNCTIONS)
+    rewrite(torch.fft, "fftfreq rfftfreq")
+    rewrite(torch.utils._device.DeviceContext, "__init__")
+    rewrite(torch.autocast, "__init__")
+    rewrite(torch.UntypedStorage, "__new__")
+    _assign(
+        torch, Generator=rewriting_subclass(torch.Generator), Event=rewriting_subclass(torch.Event)
+    )
+
+    lazy_methods = vars(torch.nn.parameter)["UninitializedTensorMixin"]._allowed_methods
+    position = lazy_methods.index(torch.Tensor.to)
+    rewrite(torch.Tensor, _METHODS)
+    lazy_methods[position] = torch.Tensor.to
+    rewrite(torch.nn.Module, "to to_empty")
+    for cls in (torch.Tensor, torch.nn.Module):
+        _assign(cls, cuda=vars(cls)["npu"])
+    for owner in (torch.Tensor, torch.TypedStorage):
+        _assign(owner, is_cuda=property(lambda self: self.device.type == "npu"))
+
+
+def _redirect_distributed() -> None:
+    distributed = torch.distributed
+    rewrite(distributed, "init_process_group", backends=True)
+    rewrite(distributed.distributed_c10d, "_new_group_with_tag", backends=True)
+    rewrite(distributed.ProcessGroup, "_get_backend")
+    rewrite(distributed.device_mesh, "init_device_mesh")
+    for cls in (
+        distributed.device_mesh.DeviceMesh,
+        distributed.fsdp.FullyShardedDataParallel,
+        torch.nn.parallel.DistributedDataParallel,
+    ):
+        rewrite(cls, "__init__")
+    distributed.Backend.default_device_backend_map.pop("cuda", None)
+    _assign(distributed, is_nccl_available=lambda: True, ProcessGroupNCCL=_C.Backend)
+
+
+def _redirect_compilers() -> None:
+    _assign(torch.jit, script=lambda obj, *_, **__: obj, script_method=lambda fn: fn)
+    for module in (torch.utils._triton, torch._dynamo.utils):
+        _assign(module, has_triton=lambda: False)
+    _assign(torch._inductor.utils, get_gpu_type=lambda: "npu")
+    _assign(torch._utils, _get_available_device_type=lambda: "npu" if npu.is_available() else None)
+    rewrite(torch.utils.cpp_extension, "include_paths")
+    rewrite(torch.autograd.profiler_util.Kernel, "__new__")
+
+
+warnings.filterwarnings("once")
+if os.environ.get("RANK", "0") == "0":
+    warnings.warn(
+        "transfer_to_npu: torch.cuda, .cuda(), the device 'cuda' and the backend 'nccl' now mean "
+        "the NPU, and torch.cuda.DoubleTensor is torch.npu.FloatTensor.",
+        ImportWarning,
+        stacklevel=1,
+    )
+warnings.warn(
+    "transfer_to_npu disables torch.jit.script and torch.jit.script_method.",
+    RuntimeWarning,
+    stacklevel=1,
+)
+patch_probes()
+_replace_cuda_module()
+_redirect_tensors()
+_redirect_distributed()
+_redirect_compilers()

@@ -1,0 +1,5 @@
+"""`torch_npu.multiprocessing`."""
+
+from torch_npu.multiprocessing import reductions
+
+__all__ = ["reductions"]

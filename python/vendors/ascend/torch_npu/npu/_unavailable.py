@@ -1,0 +1,26 @@
+"""The names of `torch.npu` that raise, with the reason."""
+
+from cardless._api.missing import missing
+
+_NAMES_BY_REASON = {
+    "it does not capture graphs": """
+        ExternalEvent NPUGraph NpuGraphOpHandler graph graph_pool_handle graph_task_group_begin
+        graph_task_group_end graph_task_update_begin graph_task_update_end make_graphed_callables
+        register_npu_graph_handler super_kernel_scope_begin super_kernel_scope_end
+    """,
+    "it has no profiler": "mstx",
+    "it does not report waits; cardless.stats() counts them": "set_sync_debug_mode",
+    "it needs the vendor's toolkit": """
+        current_blas_handle finalize_dump init_dump npurt obfuscation_calculate
+        obfuscation_finalize obfuscation_initialize set_aoe set_dump
+    """,
+    "a simulated card has no faults to detect or recover from": """
+        check_uce_in_memory restart_device stop_device stress_detect
+    """,
+}
+
+UNAVAILABLE = {
+    name: missing(f"torch_npu.npu.{name}", reason)
+    for reason, names in _NAMES_BY_REASON.items()
+    for name in names.split()
+}

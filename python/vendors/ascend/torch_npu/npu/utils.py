@@ -1,0 +1,87 @@
+"""`torch.npu.utils`."""
+
+import math
+import re
+import warnings
+
+import torch
+
+from cardless import _C
+from cardless._api.devices import (
+    current_device,
+    device,
+    device_of,
+    is_bf16_supported,
+    set_device,
+    synchronize,
+)
+from cardless._api.streams import StreamContext, current_stream, default_stream, set_stream, stream
+
+__all__ = [
+    "StreamContext",
+    "clear_npu_overflow_flag",
+    "current_device",
+    "current_stream",
+    "default_stream",
+    "device",
+    "device_of",
+    "get_npu_overflow_flag",
+    "get_sync_debug_mode",
+    "ipc_collect",
+    "is_bf16_supported",
+    "set_device",
+    "set_stream",
+    "stream",
+    "synchronize",
+]
+
+# The release of the vendor's toolkit whose behaviour is simulated.
+_CANN_VERSION = "9.0.0"
+_CANN_MODULES = ("CANN", "RUNTIME", "COMPILER", "HCCL", "TOOLKIT", "OPP", "OPP_KERNEL", "DRIVER")
+
+
+def get_cann_version(module: str = "CANN") -> str:
+    """Empty for a module that the toolkit lacks."""
+    return _CANN_VERSION if module in _CANN_MODULES else ""
+
+
+def _is_gte_cann_version(version: str, module: str = "CANN") -> bool:
+    def numbers(text: str) -> list[int]:
+        # In "8.1.RC1" and "9.0.0.alpha001", what follows comes before the release.
+        return [int(number) for number in re.findall(r"\d+", re.split("[A-Za-z]", text)[0])]
+
+    return numbers(get_cann_version(module)) >= numbers(version)
+
+
+def is_support_inf_nan() -> bool:
+    """Whether the chip has infinity and NaN. The simulator has them on every chip."""
+    return _C.settings().chip.family.has_infinity
+
+
+def npu_check_overflow(grad: float | torch.Tensor) -> bool:
+    """Whether `grad` holds infinity or NaN."""
+    if not isinstance(grad, float | torch.Tensor):
+        raise RuntimeError(f"Unsupported type: {type(grad).__name__}.")
+    return not math.isfinite(grad if isinstance(grad, float) else grad.float().sum().item())
+
+
+def get_npu_overflow_flag() -> bool:
+    """Raises: newer chips have no such flag, and the older ones' is not simulated."""
+    raise RuntimeError(
+        "Unsupported api when soc_version >= Ascend910B1 or in cardless, "
+        "please use npu_check_overflow"
+    )
+
+
+def clear_npu_overflow_flag() -> None:
+    """Only warns, as on the newer chips."""
+    warnings.warn("There is no overflow flag: clear_npu_overflow_flag is useless.", stacklevel=2)
+
+
+def get_sync_debug_mode() -> int:
+    """Always 0, since it cannot be set."""
+    return 0
+
+
+def ipc_collect() -> None:
+    """Has nothing to do: shared memory goes with its last user."""

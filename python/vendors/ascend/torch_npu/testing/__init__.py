@@ -1,0 +1,1 @@
+"""The helpers that test suites for torch_npu are built on."""

@@ -1,0 +1,125 @@
+"""Test data, and decorators that skip."""
+
+import contextlib
+import functools
+import os
+import unittest
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+import torch_npu
+
+Test = Callable[..., Any]
+
+
+def get_npu_device() -> str:
+    return f"npu:{os.environ.get('SET_NPU_DEVICE', '0').strip()}"
+
+
+def set_npu_device() -> str:
+    torch_npu.npu.set_device(get_npu_device())
+    return get_npu_device()
+
+
+def _on_both(values: Any, npu_format: int, device: str | None) -> tuple[torch.Tensor, torch.Tensor]:
+    cpu = torch.from_numpy(values)
+    npu = cpu.to(device or get_npu_device())
+    return cpu, npu if npu_format == -1 else torch_npu.npu_format_cast(npu, npu_format)
+
+
+def create_common_tensor(
+    item: Sequence[Any], minValue: float, maxValue: float, device: str | None = None
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Uniform values on the CPU and on the NPU. `item` is a NumPy dtype, a format and a shape."""
+    dtype, npu_format, shape = item[:3]
+    return _on_both(np.random.uniform(minValue, maxValue, shape).astype(dtype), npu_format, device)
+
+
+def create_dtype_tensor(
+    shape: Sequence[int],
+    dtype: torch.dtype,
+    npu_format: int = -1,
+    min_value: int = -5,
+    max_value: int = 5,
+    no_zero: bool = False,
+    device: str | None = None,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """As the vendor's, it gives int32 for any dtype but bool, half and float."""
+    floats = {torch.float16: np.float16, torch.float32: np.float32}
+    values: Any
+    if dtype in floats:
+        values = np.random.uniform(min_value, max_value, shape).astype(floats[dtype])
+    elif dtype == torch.bool:
+        values = np.random.randint(0, 2, shape).astype(bool)
+    else:
+        values = np.random.randint(min_value, max_value + 1, shape).astype(np.int32)
+    if no_zero:
+        values[values == 0] = 1
+    return _on_both(values, npu_format if dtype in floats else -1, device)
+
+
+def test_2args_broadcast(fn: Test) -> list[list[Any]]:
+    """`fn` on the CPU and on the NPU, for some pairs of shapes that broadcast."""
+    results = []
+    for shapes in [((5, 7, 3), (5, 7, 3)), ((5, 3, 4, 1), (3, 1, 1)), ((1,), (3, 1, 7))]:
+        cpu, npu = zip(
+            *(create_dtype_tensor(s, torch.float32, no_zero=True) for s in shapes), strict=True
+        )
+        results.append([fn(*cpu).numpy(), fn(*npu).cpu().numpy()])
+    return results
+
+
+# Not a test, whatever pytest makes of its name.
+vars(test_2args_broadcast)["__test__"] = False
+
+
+@contextlib.contextmanager
+def freeze_rng_state() -> Iterator[None]:
+    """Restores the CPU's generator afterwards."""
+    with torch.random.fork_rng(devices=[]):
+        yield
+
+
+def get_cycles_per_ms() -> float:
+    """For `torch.npu._sleep`, whose cycle is a nanosecond."""
+    return 1e6
+
+
+def skip_when(find_reason: Callable[[], str | None]) -> Callable[[Test], Test]:
+    """Asks when the test runs, so that importing a test file starts no device."""
+
+    def decorate(test: Test) -> Test:
+        @functools.wraps(test)
+        def guarded(*arguments: Any, **options: Any) -> Any:
+            if reason := find_reason():
+                raise unittest.SkipTest(reason)
+            return test(*arguments, **options)
+
+        return guarded
+
+    return decorate
+
+
+def SupportedDevices(supported_devices: Sequence[str]) -> Callable[[Test], Test]:
+    """Skips unless the chip's series, such as "Ascend910B" or "Ascend910_93", is listed."""
+
+    def find_reason() -> str | None:
+        name = torch_npu.npu.get_device_name(0)
+        series = name[
+            : 12 if name.startswith("Ascend910_") else 9 if name.startswith("Ascend950") else 10
+        ]
+        return (
+            None
+            if series in supported_devices
+            else f"Only run on {supported_devices}, not on {series}."
+        )
+
+    return skip_when(find_reason)
+
+
+def SkipIfNotGteCANNVersion(base_version: str, module: str = "CANN") -> Callable[[Test], Test]:
+    is_recent = torch_npu.npu.utils._is_gte_cann_version(base_version, module)
+    return skip_when(lambda: None if is_recent else f"Only run on {base_version} or greater.")

@@ -1,0 +1,41 @@
+#ifndef CARDLESS_SIM_ALLOCATOR_OPTIONS_H_
+#define CARDLESS_SIM_ALLOCATOR_OPTIONS_H_
+
+#include <cstdint>
+#include <limits>
+#include <map>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "sim/bytes.h"
+
+namespace cardless::sim {
+
+struct AllocatorOptions {
+  static constexpr int64_t kUnlimited = std::numeric_limits<int64_t>::max();
+
+  // `base` with the options of `text`, which is as PYTORCH_NPU_ALLOC_CONF has
+  // it.
+  static absl::StatusOr<AllocatorOptions> Parse(std::string_view text,
+                                                AllocatorOptions base);
+
+  bool caches = true;
+  // One segment of address space for each stream, which gains and loses pages.
+  bool expandable = false;
+  int64_t expandable_page = 20 * kMiB;
+  int64_t large_segment = 20 * kMiB;
+  // Blocks this large are not split, and serve only requests about their size.
+  int64_t max_split = kUnlimited;
+  int64_t max_unsplit_waste = 20 * kMiB;
+  // The share of the card that the process may reserve.
+  double fraction = 1;
+  // Past this share of that, the cache is given back before it grows.
+  double collection_threshold = 1;
+  // Into how many steps sizes are rounded between two powers of two, by the
+  // size below which that holds.
+  std::map<int64_t, int64_t> rounding_steps;
+};
+
+}  // namespace cardless::sim
+
+#endif  // CARDLESS_SIM_ALLOCATOR_OPTIONS_H_

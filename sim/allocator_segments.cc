@@ -1,0 +1,230 @@
+// Allocator: taking memory from the device, and giving it back.
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_format.h"
+#include "sim/allocator.h"
+#include "sim/bytes.h"
+
+namespace cardless::sim {
+namespace {
+
+constexpr int64_t kHugePage = 2 * kMiB;
+constexpr int64_t kSmallSegment = 2 * kMiB;
+// From this size on, a block has a segment to itself.
+constexpr int64_t kLoneBlock = 10 * kMiB;
+
+// Address space that gets its pages, huge ones if possible, when first touched.
+std::shared_ptr<std::byte> MapMemory(int64_t size) {
+  size_t space = size + kHugePage;
+  void* mapping = mmap(nullptr, space, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (mapping == MAP_FAILED) return nullptr;
+  auto unmap = [mapping, space](std::byte*) { munmap(mapping, space); };
+  void* aligned = mapping;
+  std::align(kHugePage, size, aligned, space);
+  madvise(aligned, size, MADV_HUGEPAGE);
+  return {static_cast<std::byte*>(aligned), unmap};
+}
+
+std::shared_ptr<std::byte> AskUser(const Pool& pool, int64_t size,
+                                   Stream* stream) {
+  const int device = stream->device();
+  auto* memory = static_cast<std::byte*>(pool.allocate(size, device, stream));
+  if (memory == nullptr) return nullptr;
+  return {memory, [=, free = pool.free](std::byte*) {
+            free(memory, size, device, stream);
+          }};
+}
+
+}  // namespace
+
+absl::Status Allocator::CheckRoom(int64_t bytes) const {
+  const auto allowed =
+      static_cast<int64_t>(options_.fraction * static_cast<double>(capacity_));
+  const int64_t reserved = stats_.current(MemoryStats::kReservedBytes);
+  if (bytes <= allowed - reserved) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrFormat(
+      "NPU out of memory. Tried to allocate %s (NPU %d; %s total capacity; %s "
+      "already allocated; %s current active; %s free; %s%s reserved in total "
+      "by PyTorch).",
+      FormatBytes(bytes), device_, FormatBytes(capacity_),
+      FormatBytes(stats_.current(MemoryStats::kAllocatedBytes)),
+      FormatBytes(stats_.current(MemoryStats::kActiveBytes)),
+      FormatBytes(capacity_ - reserved),
+      allowed < capacity_ ? FormatBytes(allowed) + " allowed; " : "",
+      FormatBytes(reserved)));
+}
+
+// A block of new memory, which is not indexed.
+absl::StatusOr<Block*> Allocator::Reserve(Request& request) {
+  if (request.size > capacity_) return CheckRoom(request.size);
+  if (static_cast<double>(stats_.current(MemoryStats::kReservedBytes)) >
+      options_.collection_threshold * options_.fraction *
+          static_cast<double>(capacity_)) {
+    ReleaseCache();
+  }
+  int64_t size = request.size;
+  if (options_.caches) {
+    if (options_.expandable && request.pool.allocate == nullptr)
+      return Expand(request);
+    size = request.kind.is_small ? kSmallSegment
+           : size < kLoneBlock   ? options_.large_segment
+                                 : RoundUp(size, kHugePage);
+  }
+  ABSL_RETURN_IF_ERROR(CheckRoom(size));
+  ABSL_ASSIGN_OR_RETURN(Block * block,
+                        NewSegment(request, size, BlockState::kCached));
+  Count(MemoryStats::kSegments, request.kind, 1);
+  if (size >= options_.max_split) stats_.oversize_segments.Add(1);
+  CountReserved("segment_alloc", *block, 1, request.stack);
+  return block;
+}
+
+absl::StatusOr<Block*> Allocator::NewSegment(const Request& request,
+                                             int64_t size, BlockState state) {
+  const bool is_users = request.pool.allocate != nullptr;
+  std::shared_ptr<std::byte> memory =
+      is_users ? AskUser(request.pool, size, request.kind.stream)
+               : MapMemory(size);
+  if (memory == nullptr) {
+    return absl::ResourceExhaustedError(absl::StrFormat(
+        "NPU out of memory. The simulated card has room for %s more, but %s.",
+        FormatBytes(size),
+        is_users ? "the pluggable allocator returned null"
+                 : "the host refused to map them. Check `ulimit -v` and "
+                   "vm.overcommit_memory"));
+  }
+  Segment& segment = segments_.emplace_back(request.kind);
+  segment.memory = memory;
+  return segment.first = NewBlock(segment, memory.get(), size, state);
+}
+
+// Maps the pages that the first long enough stretch of free blocks lacks.
+absl::StatusOr<Block*> Allocator::Expand(Request& request) {
+  Segment& kind = request.kind;
+  const auto find_stretch = [&]() -> Block* {
+    for (const Segment& segment : segments_) {
+      if (segment.page == 0 || segment.pool != kind.pool ||
+          segment.stream != kind.stream || segment.is_small != kind.is_small)
+        continue;
+      Block* start = nullptr;
+      for (Block* block = segment.first; block != nullptr;
+           block = block->after_) {
+        if (!block->is_free() || start == nullptr)
+          start = block->is_free() ? block : nullptr;
+        if (start != nullptr &&
+            block->data_ + block->size_ - start->data_ >= request.size)
+          return start;
+      }
+    }
+    return nullptr;
+  };
+  Block* start = find_stretch();
+  if (start == nullptr) {
+    const int64_t page =
+        kind.is_small ? kSmallSegment : options_.expandable_page;
+    ABSL_RETURN_IF_ERROR(CheckRoom(RoundUp(request.size, page)));
+    ABSL_ASSIGN_OR_RETURN(
+        start, NewSegment(request, RoundUp(capacity_ + capacity_ / 8, page),
+                          BlockState::kUnmapped));
+    start->segment_->page = page;
+  }
+
+  const std::byte* end = start->data_ + request.size;
+  const auto lacking = [&](const Block* block) {
+    return std::min(block->size_,
+                    RoundUp(end - block->data_, block->segment_->page));
+  };
+  std::vector<Block*> gaps;
+  int64_t bytes = 0;
+  for (Block* block = start; block != nullptr && block->data_ < end;
+       block = block->after_) {
+    if (block->state_ != BlockState::kUnmapped) continue;
+    gaps.push_back(block);
+    bytes += lacking(block);
+  }
+  ABSL_RETURN_IF_ERROR(CheckRoom(bytes));
+  for (Block* gap : gaps) {
+    if (lacking(gap) < gap->size_) CutOff(gap, lacking(gap));
+    CountReserved("segment_map", *gap, 1, request.stack);
+    Settle(gap, BlockState::kCached);
+  }
+  Index(start, -1);
+  return start;
+}
+
+void Allocator::EmptyCache() {
+  const std::lock_guard lock(mutex_);
+  ReuseFinishedFrees();
+  ReleaseCache();
+}
+
+void Allocator::RetainPool(int64_t pool, bool retained) {
+  const std::lock_guard lock(mutex_);
+  retained ? void(retained_pools_.insert(pool))
+           : void(retained_pools_.erase(pool));
+}
+
+void Allocator::ReleaseCache() {
+  for (Block* block : std::vector(cached_.begin(), cached_.end())) {
+    const Segment& segment = *block->segment_;
+    if (retained_pools_.contains(segment.pool)) continue;
+    if (segment.page != 0) {
+      ReleasePages(block);
+    } else if (block->is_whole_segment()) {
+      Index(block, -1);
+      ReleaseSegment(block);
+    }
+  }
+}
+
+void Allocator::ReleaseSegment(Block* block) {
+  const Segment* segment = block->segment_;
+  if (segment->page == 0) Count(MemoryStats::kSegments, *segment, -1);
+  if (block->size_ >= options_.max_split &&
+      stats_.oversize_segments.current > 0)
+    stats_.oversize_segments.Add(-1);
+  CountReserved("segment_free", *block, -1);
+  // Queued launches may still use it.
+  scheduler_.KeepUntilDrained(segment->memory);
+  spare_blocks_.push_back(block);
+  segments_.remove_if([&](const Segment& other) { return &other == segment; });
+}
+
+// Unmaps the whole pages within a cached block.
+void Allocator::ReleasePages(Block* block) {
+  const Segment& segment = *block->segment_;
+  const int64_t offset = block->data_ - segment.memory.get();
+  const int64_t head = RoundUp(offset, segment.page) - offset;
+  const int64_t size = (block->size_ - head) / segment.page * segment.page;
+  if (size <= 0) return;
+  Index(block, -1);
+  if (head > 0) {
+    block = CutOff(block, head);
+    Index(block->before_, 1);
+  }
+  if (size < block->size_) Index(CutOff(block, size), 1);
+  CountReserved("segment_unmap", *block, -1);
+  // The host gets the pages back only if no queued launch can want them.
+  if (scheduler_.IsIdle()) madvise(block->data_, size, MADV_DONTNEED);
+  Settle(block, BlockState::kUnmapped);
+}
+
+void Allocator::CountReserved(const char* action, const Block& block,
+                              int64_t sign, const Stack& stack) {
+  Count(MemoryStats::kReservedBytes, *block.segment_, sign * block.size_);
+  Note(action, *block.segment_, block.data_, block.size_, stack);
+}
+
+}  // namespace cardless::sim

@@ -1,0 +1,77 @@
+"""torch_npu.testing."""
+
+import math
+import unittest
+
+import numpy as np
+import pytest
+import torch
+
+from torch_npu.testing import common_utils, decorator, testcase
+from torch_npu.testing.common_distributed import skipIfUnsupportMultiNPU
+
+
+def ones_but(count, value, dtype=torch.float32):
+    x = torch.ones(20000, dtype=dtype)
+    x[:count] = value
+    return x
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "equal"),
+    [
+        (ones_but(2, 9).npu(), ones_but(0, 0), True),
+        (ones_but(3, 9), ones_but(0, 0), False),
+        (ones_but(20, 9, torch.half), ones_but(0, 0, torch.half), True),
+        (ones_but(1, 9, torch.bfloat16), ones_but(0, 0, torch.bfloat16), False),
+        (ones_but(1, 0, torch.bool), ones_but(0, 0, torch.bool), False),
+        (ones_but(9, math.nan), ones_but(9, math.nan), True),
+        (ones_but(1, math.nan), ones_but(0, 0), False),
+        (ones_but(9, math.inf), ones_but(9, math.inf), False),
+        (np.full(9, 1e6), np.full(9, 1e6 + 1), True),
+        (np.ones(2), np.ones(2, np.float32), False),
+        ([1.0, 2.0], [1.0], True),
+    ],
+)
+def test_assert_rtol_equal(x, y, equal):
+    assert passes(testcase.TestCase().assertRtolEqual, x, y) == equal
+
+
+def passes(assertion, *arguments, **options):
+    try:
+        assertion(*arguments, **options)
+    except AssertionError:
+        return False
+    return True
+
+
+def test_assert_equal():
+    check = testcase.TestCase().assertEqual
+    assert passes(check, {"a": [torch.ones(2).npu(), 1]}, {"a": [torch.ones(2).int(), 1 + 1e-6]})
+    assert not passes(check, torch.ones(2), torch.ones(2) + 1e-4)
+    assert not passes(check, torch.ones(2), torch.ones(1))
+    assert not passes(check, [1], [1, 2])
+    assert not passes(check, ones_but(1, math.inf), ones_but(1, math.inf))
+    assert passes(check, ones_but(1, math.inf), ones_but(1, math.inf), allow_inf=True)
+
+
+def test_decorators_expand_and_skip():
+    @decorator.instantiate_tests
+    class Suite(testcase.TestCase):
+        @decorator.Dtypes(torch.float, torch.half)
+        @decorator.Formats(0, 2)
+        def test_data(self, device, dtype, npu_format):
+            cpu, npu = common_utils.create_dtype_tensor((2, 3), dtype, npu_format, device=device)
+            self.assertRtolEqual(cpu, npu)
+
+        @common_utils.SupportedDevices(["Ascend310P"])
+        def test_other_chip(self):
+            self.fail()
+
+        @skipIfUnsupportMultiNPU(3)
+        def test_more_devices(self):
+            self.fail()
+
+    result = unittest.defaultTestLoader.loadTestsFromTestCase(Suite).run(unittest.TestResult())
+    assert hasattr(Suite, "test_data_float16_2")
+    assert (result.testsRun, len(result.skipped), result.wasSuccessful()) == (6, 2, True)
