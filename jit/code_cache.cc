@@ -11,7 +11,7 @@
 namespace cardless::jit {
 
 CodeOrError CodeCache::Get(const Source& source) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   if (const auto found = entries_.find(source); found != entries_.end()) {
     entries_.splice(entries_.end(), entries_, found);
     return found->second;

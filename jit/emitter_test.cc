@@ -4,11 +4,11 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <deque>
 #include <limits>
 #include <random>
@@ -249,7 +249,8 @@ struct Block {
 
 template <typename T>
 bool SameBitsOrBothNan(T a, T b) {
-  return std::memcmp(&a, &b, sizeof a) == 0 ||
+  using Bytes = std::array<std::byte, sizeof(T)>;
+  return std::bit_cast<Bytes>(a) == std::bit_cast<Bytes>(b) ||
          (std::isnan(CastElement<double>(a)) &&
           std::isnan(CastElement<double>(b)));
 }

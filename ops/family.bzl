@@ -36,7 +36,7 @@ def op_family(name, deps = []):
         for index, source in enumerate(sources)
         for line in [
             "#define CARDLESS_ENTRY entry_%d" % index,
-            '#include "%s/%s"' % (native.package_name(), source),
+            '#include "%s/%s"  // NOLINT(bugprone-suspicious-include)' % (native.package_name(), source),
             "#undef CARDLESS_ENTRY",
         ]
     ]

@@ -103,7 +103,7 @@ absl::StatusOr<Block*> Allocator::Allocate(int64_t bytes, Stream& stream,
 }
 
 void Allocator::Free(Block* block, const Stack& stack) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   const Segment& segment = *block->segment_;
   Count(MemoryStats::kAllocations, segment, -1);
   Count(MemoryStats::kAllocatedBytes, segment, -block->size_);
@@ -120,7 +120,7 @@ void Allocator::Free(Block* block, const Stack& stack) {
 }
 
 void Allocator::RecordUse(Block* block, Stream& stream) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   if (&stream != block->segment_->stream &&
       std::ranges::count(block->other_users_, &stream) == 0) {
     block->other_users_.push_back(&stream);

@@ -11,17 +11,17 @@
 namespace cardless::sim {
 
 AllocatorOptions Allocator::options() const {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   return options_;
 }
 
 void Allocator::SetOptions(const AllocatorOptions& options) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   options_ = options;
 }
 
 MemoryStats Allocator::stats() const {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   return stats_;
 }
 
@@ -34,19 +34,19 @@ void Allocator::ForEachGauge(void (*visit)(Gauge& gauge)) {
 }
 
 void Allocator::ResetPeaks() {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   ForEachGauge([](Gauge& gauge) { gauge.peak = gauge.current; });
 }
 
 void Allocator::ResetTotals() {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   ForEachGauge([](Gauge& gauge) { gauge.added = gauge.removed = 0; });
   stats_.retries = stats_.failures = 0;
 }
 
 // Each mapped stretch of an expandable segment is reported as a segment.
 std::vector<SegmentReport> Allocator::Segments() const {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   std::vector<SegmentReport> reports;
   for (const Segment& segment : segments_) {
     for (const Block* block = segment.first; block != nullptr;
@@ -66,13 +66,13 @@ std::vector<SegmentReport> Allocator::Segments() const {
 }
 
 void Allocator::KeepHistory(size_t length) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   history_length_ = length;
   while (history_.size() > length) history_.pop_front();
 }
 
 std::vector<MemoryEvent> Allocator::History() const {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   return {history_.begin(), history_.end()};
 }
 

@@ -165,13 +165,13 @@ absl::StatusOr<Block*> Allocator::Expand(Request& request) {
 }
 
 void Allocator::EmptyCache() {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   ReuseFinishedFrees();
   ReleaseCache();
 }
 
 void Allocator::RetainPool(int64_t pool, bool retained) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   retained ? void(retained_pools_.insert(pool))
            : void(retained_pools_.erase(pool));
 }

@@ -60,7 +60,7 @@ void ThreadPool::ParallelFor(int threads, int64_t count,
 void ThreadPool::Announce() {
   ++epoch_;
   if (sleepers_ > 0) {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     wake_.notify_all();
   }
 }

@@ -40,7 +40,7 @@ TEST(ThreadPoolTest, KeepsToTheThreadCountAfterItShrinks) {
   std::set<std::thread::id> threads;
   pool.ParallelFor(2, 2000, [&](int64_t) {
     std::this_thread::yield();
-    const std::lock_guard lock(mutex);
+    const std::scoped_lock lock(mutex);
     threads.insert(std::this_thread::get_id());
   });
   EXPECT_LE(threads.size(), 2);

@@ -11,7 +11,7 @@ filegroup(
 OPS = glob(["ops/*_test.py"])
 
 pytest(
-    name = "ops",
+    name = "ops_native",
     srcs = OPS,
 )
 

@@ -78,3 +78,18 @@ def test_printing_needs_no_fallback():
     x = sample(40, 40)
     assert str(x.npu()).split("]]")[0] == str(x).split("]]")[0]
     assert cardless.stats()["fallback"] == {}
+
+
+def test_moving_a_module_keeps_its_parameters():
+    model = torch.nn.Sequential(
+        torch.nn.Linear(2, 2), torch.nn.Linear(2, 2), torch.nn.LazyLinear(1)
+    )
+    weight = model[1].weight = model[0].weight
+    optimizer = torch.optim.SGD([weight], lr=1)
+    before = weight.detach().clone()
+    model.npu()(torch.ones(1, 2).npu()).sum().backward()
+    optimizer.step()
+    assert model[0].weight is model[1].weight is weight
+    assert weight.is_npu
+    weight.data = weight.data.cpu()
+    assert not torch.equal(weight, before)

@@ -4,9 +4,10 @@ from pathlib import Path
 from support import run_python, run_script
 
 
-def test_cudas_names_mean_the_npu():
+def test_cudas_names_mean_the_npu(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     source = """
-        import torch
+        import pickle, torch
         from accelerate.utils.imports import is_cuda_available
         assert torch.cuda.is_available() and not is_cuda_available()
         with torch.device("cuda:1"):
@@ -15,6 +16,11 @@ def test_cudas_names_mean_the_npu():
         tensors.append(torch.nn.LazyLinear(2).to("cuda:1").weight)
         tensors.append(torch.rand(1, device="cuda:1", generator=torch.Generator("cuda")))
         assert tensors[0].is_cuda and isinstance(torch.default_generator, torch.Generator)
+        tensors.append(torch.nn.LazyLinear(2).cuda("cuda:1").weight)
+        torch.save(torch.ones(1), "cuda.pt")
+        tensors.append(torch.load("cuda.pt", "cuda:1"))
+        assert torch.cuda.memory.memory_allocated("cuda:1") > 0
+        assert pickle.loads(pickle.dumps(torch.Generator().manual_seed(3))).initial_seed() == 3
         store = torch.distributed.HashStore()
         torch.distributed.init_process_group("nccl", store=store, rank=0, world_size=1)
         print(*{tensor.device for tensor in tensors}, torch.distributed.get_backend())

@@ -28,7 +28,7 @@ create_environment() {
   # `conda create` reads no YAML, and `conda env create` cannot leave out the user's own channels.
   mapfile -t packages < <(sed -n 's/^  - \([^ ]*\).*/\1/p' "$file")
   rm -rf "$prefix"
-  "$installer" create --yes --quiet --override-channels --channel conda-forge \
+  "$installer" create --yes --override-channels --channel conda-forge \
     --prefix "$prefix" "${packages[@]}" </dev/null && touch "$prefix/.complete"
 }
 

@@ -94,10 +94,11 @@ struct CardlessCall {
 
   const at::Tensor* DestinationTensor(size_t result) const;
   bool IsOut(const at::Tensor& tensor) const;
-  bool OverlapsAnotherArgument(size_t argument) const;
+  bool OverlapsAnotherArgument(const at::Tensor& argument) const;
   void PrepareDestination(size_t result, at::IntArrayRef sizes,
                           at::ScalarType dtype) const;
-  void CheckAccepted(const CardlessFormula& formula, at::ScalarType type) const;
+  CardlessDtype CheckAccepted(const CardlessFormula& formula,
+                              at::ScalarType type) const;
 
   // Each gives a pointwise launch its operands, and returns their common dtype.
   CardlessDtype SetOperands(const CardlessMap& map,

@@ -23,12 +23,13 @@ void CardlessCall::Submit(sim::Launch&& launch) {
   aten::Submit(stream_, std::move(launch));
 }
 
-void CardlessCall::CheckAccepted(const CardlessFormula& formula,
-                                 at::ScalarType type) const {
+CardlessDtype CardlessCall::CheckAccepted(const CardlessFormula& formula,
+                                          at::ScalarType type) const {
   const auto dtype = aten::ToDtype(type);
   TORCH_CHECK_NOT_IMPLEMENTED(
       dtype && cardless::Contains(formula.dtypes, *dtype), '"', name(),
       "\" not implemented for '", type, "'");
+  return dtype.value_or(kCardlessBool);
 }
 
 void CardlessCall::Copy(const CardlessTensor* to, const CardlessTensor* from) {

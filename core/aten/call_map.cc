@@ -179,8 +179,7 @@ Dtype CardlessCall::SetOperands(const CardlessMap& map,
 
   const at::ScalarType type =
       fills ? iterator.dtype(0) : iterator.common_dtype();
-  CheckAccepted(formula, type);
-  const Dtype common = *aten::ToDtype(type);
+  const Dtype common = CheckAccepted(formula, type);
   for (int i = 0; i < map.operand_count; ++i) {
     if (iterator.device(outputs + i).is_cpu()) {
       // As on the CPU, arithmetic on halves sees the number unrounded.

@@ -149,11 +149,10 @@ bool CardlessCall::IsOut(const at::Tensor& tensor) const {
   });
 }
 
-bool CardlessCall::OverlapsAnotherArgument(size_t argument) const {
+bool CardlessCall::OverlapsAnotherArgument(const at::Tensor& argument) const {
   const auto overlaps = [&](const c10::IValue& other) {
-    return &other != &arguments_[argument] && other.isTensor() &&
-           other.toTensor().defined() &&
-           other.toTensor().is_alias_of(arguments_[argument].toTensor());
+    return other.isTensor() && &other.toTensor() != &argument &&
+           other.toTensor().defined() && other.toTensor().is_alias_of(argument);
   };
   return std::ranges::any_of(arguments_, [&](const c10::IValue& other) {
     return other.isList() ? std::ranges::any_of(other.toListRef(), overlaps)
@@ -188,7 +187,7 @@ const CardlessTensor* CardlessCall::Allocate(int32_t result,
   // If the caller's tensor will not do, SetResults() copies to it.
   const at::Tensor* destination = DestinationTensor(result);
   if (destination != nullptr && IsOut(*destination) &&
-      !OverlapsAnotherArgument(form_.destinations[result]->argument)) {
+      !OverlapsAnotherArgument(*destination)) {
     PrepareDestination(result, shape, type);
     if (layout.empty() ? destination->is_contiguous()
                        : destination->strides() == layout) {

@@ -81,7 +81,7 @@ class PluginKernel final : public c10::OperatorKernel {
     CardlessCall call(form_, arguments, device);
     absl::InlinedVector<CardlessValue, 12> boxed;
     for (size_t i = 0; i < is_dtype_.size(); ++i) {
-      boxed.push_back(call.Box(arguments[i], is_dtype_[i] != 0));
+      boxed.push_back(call.Box(arguments[i], is_dtype_[i]));
     }
     served_.op.load()->plan(&call, boxed.data(),
                             static_cast<int32_t>(boxed.size()));
@@ -97,7 +97,8 @@ class PluginKernel final : public c10::OperatorKernel {
   const registry::Operator& served_;
   Form form_;
   runtime::OpCounters& counters_;
-  std::vector<char> is_dtype_;  // For each argument that a plan gets.
+  absl::InlinedVector<bool, 12>
+      is_dtype_;  // For each argument that a plan gets.
 };
 
 std::string NamespaceOf(const std::string& name) {
@@ -124,8 +125,8 @@ bool TakesSameArguments(const c10::FunctionSchema& form,
 class Binder {
  public:
   Binder() {
-    for (auto& name : c10::Dispatcher::singleton().getAllOpNames()) {
-      overloads_[name.name].push_back(std::move(name.overload_name));
+    for (const auto& name : c10::Dispatcher::singleton().getAllOpNames()) {
+      overloads_[name.name].push_back(name.overload_name);
     }
   }
 

@@ -98,7 +98,7 @@ sim::Philox ReserveRandom(const at::Generator& generator,
   TORCH_CHECK(IsOurs(source.device()), "Expected a '", kDeviceType,
               "' device type for generator but found '", source.device().type(),
               "'");
-  const std::lock_guard lock(source.mutex());
+  const std::scoped_lock lock(source.mutex());
   const sim::Philox reserved = {source.current_seed(), source.get_offset()};
   source.set_offset(reserved.offset + kWordsPerCounter);
   return reserved;

@@ -24,7 +24,7 @@ class Allocator final : public c10::Allocator {
   c10::DataPtr allocate(size_t bytes) override {
     if (bytes == 0) return {nullptr, c10::kCPU};
     const std::shared_ptr<void> memory(c10::alloc_cpu(bytes), c10::free_cpu);
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     blocks_[static_cast<const std::byte*>(memory.get())] = {memory, bytes};
     Count(1, bytes);
     return {memory.get(), memory.get(), Free, c10::kCPU};
@@ -36,7 +36,7 @@ class Allocator final : public c10::Allocator {
 
   std::shared_ptr<const void> Find(const std::byte* address) {
     if (runtime::Runtime::InForkedChild()) return nullptr;
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     const auto found = blocks_.lower_bound(address);
     if (found == blocks_.end() ||
         address >= found->first + found->second.bytes) {
@@ -46,7 +46,7 @@ class Allocator final : public c10::Allocator {
   }
 
   PinnedStats ReadStats(bool reset_peaks, bool reset_totals) {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     for (sim::Gauge* gauge : {&stats_.blocks, &stats_.bytes}) {
       if (reset_peaks) gauge->peak = gauge->current;
       if (reset_totals) gauge->added = gauge->removed = 0;
@@ -63,7 +63,7 @@ class Allocator final : public c10::Allocator {
   static void Free(void* address) {
     // In a forked child another thread may have held the lock.
     if (runtime::Runtime::InForkedChild()) return;
-    const std::lock_guard lock(Get().mutex_);
+    const std::scoped_lock lock(Get().mutex_);
     Get().Count(-1, Get()
                         .blocks_.extract(static_cast<const std::byte*>(address))
                         .mapped()

@@ -84,7 +84,7 @@ const at::Tensor& Resize(const at::Tensor& self, at::IntArrayRef sizes,
     SetLayout(self, sizes, std::nullopt, self.storage_offset());
   }
   if (format) self.unsafeGetTensorImpl()->empty_tensor_restride(*format);
-  return self;
+  return self;  // NOLINT(bugprone-return-const-ref-from-parameter): the schema.
 }
 
 at::Tensor& SetStorage(at::Tensor& self, at::Storage storage, int64_t offset,
@@ -101,6 +101,18 @@ at::Tensor& SetEmpty(at::Tensor& self) {
   const c10::DeviceGuard guard(self.device());
   return SetStorage(self, NewTensor({0}, {}, self.scalar_type()).storage(), 0,
                     {0}, {});
+}
+
+// Lets `p.data = p.data.npu()` work, and so `Module.to` keep its parameters.
+// Otherwise it replaces them, behind the back of optimizers and tied weights.
+bool CanShareImpl(const at::Tensor& self, const at::Tensor& from) {
+  const auto is_plain = [](const at::Tensor& tensor) {
+    return tensor.key_set().has(c10::DispatchKey::Dense) &&
+           (tensor.is_cpu() || IsOurs(tensor.device()));
+  };
+  return (is_plain(self) && is_plain(from)) ||
+         self.unsafeGetTensorImpl()->has_compatible_shallow_copy_type(
+             from.key_set());
 }
 
 void RecordStream(at::Tensor& self, at::Stream stream) {
@@ -127,6 +139,10 @@ void RegisterTensorOps(torch::Library& aten) {
   aten.impl("set_", TORCH_FN(SetEmpty));
   aten.impl("set_.source_Storage_storage_offset", TORCH_FN(SetStorage));
   aten.impl("record_stream", TORCH_FN(RecordStream));
+  for (torch::Library* library :
+       {&aten, &NewLibrary("aten", c10::DispatchKey::AutogradPrivateUse1)}) {
+    library->impl("_has_compatible_shallow_copy_type", TORCH_FN(CanShareImpl));
+  }
 
   // PyTorch's own serve any device.
   aten.impl(

@@ -32,7 +32,7 @@ bool CanCast(const at::Tensor& tensor) {
 // An element of any dtype moves as integers.
 void ViewAsIntegers(sim::Operand& operand) {
   if (operand.element_bytes > sizeof(int64_t)) {
-    const int64_t words = operand.element_bytes / sizeof(int64_t);
+    const int64_t words = operand.element_bytes / SizeOf(kCardlessI64);
     for (int64_t& stride : operand.strides) stride *= words;
     operand.sizes.push_back(words);
     operand.strides.push_back(1);

@@ -31,7 +31,7 @@ Compiler::Compiler(CardlessIsa isa, CompileMode mode)
 
 absl::StatusOr<std::shared_ptr<const Loop>> Compiler::GetLoop(
     const LoopSpec& spec) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   if (const auto found = loops_.find(spec); found != loops_.end()) {
     return found->second;
   }

@@ -113,7 +113,7 @@ void Multiply(CardlessRun* run, const CardlessMatrix* c,
 }
 
 void FailRun(CardlessRun* run, absl::Status error) {
-  const std::lock_guard lock(run->mutex);
+  const std::scoped_lock lock(run->mutex);
   run->status.Update(std::move(error));
 }
 

@@ -30,12 +30,15 @@ void ConvertContiguous(To* __restrict to, const From* __restrict from,
                        int64_t count) {
   int64_t i = 0;
 #ifdef __F16C__
-  using Floats [[gnu::vector_size(32), gnu::aligned(4)]] = float;
-  using Halves [[gnu::vector_size(16), gnu::aligned(2)]] = int16_t;
+  using Floats [[gnu::vector_size(32), gnu::aligned(4), gnu::may_alias]] =
+      float;
+  using Halves [[gnu::vector_size(16), gnu::aligned(2), gnu::may_alias]] =
+      int16_t;
   if constexpr (std::is_same_v<From, Half> && std::is_same_v<To, float>) {
     for (; i + 8 <= count; i += 8) {
-      *reinterpret_cast<Floats*>(to + i) = __builtin_ia32_vcvtph2ps256(
-          *reinterpret_cast<const Halves*>(from + i));
+      asm("vcvtph2ps %1, %0"
+          : "=x"(*reinterpret_cast<Floats*>(to + i))
+          : "xm"(*reinterpret_cast<const Halves*>(from + i)));
     }
   } else if constexpr (std::is_same_v<From, float> &&
                        std::is_same_v<To, Half>) {

@@ -242,19 +242,19 @@ class ReductionKernel : public sim::Kernel {
     }
   }
 
-  // Each row has `count` groups of `unit` states. Merges them into the first.
-  void MergeHalves(std::byte* states, int64_t rows, int64_t count,
+  // Each row has that many groups of `unit` states. Merges them into the first.
+  void MergeHalves(std::byte* states, int64_t rows, int64_t groups,
                    int64_t unit) const {
-    const int64_t row_stride = count * unit * state_bytes_;
-    while (count > 1) {
+    const int64_t row_stride = groups * unit * state_bytes_;
+    while (groups > 1) {
       const auto kept = static_cast<int64_t>(
-          std::bit_floor(static_cast<uint64_t>(count - 1)));
+          std::bit_floor(static_cast<uint64_t>(groups - 1)));
       const Cursor low = {states, state_bytes_, row_stride};
       const Cursor high = {states + kept * unit * state_bytes_, state_bytes_,
                            row_stride};
       const Cursor cursors[] = {low, high, low};
-      merge_->Apply(cursors, rows, (count - kept) * unit);
-      count = kept;
+      merge_->Apply(cursors, rows, (groups - kept) * unit);
+      groups = kept;
     }
   }
 

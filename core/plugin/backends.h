@@ -24,9 +24,10 @@ struct RegisterOf {
   using Type [[gnu::vector_size(CARDLESS_REGISTER_BYTES)]] = T;
 };
 
+// NOLINTBEGIN(bugprone-branch-clone): it does not read assembly.
 struct Simd {
   template <typename T>
-  using Value = typename RegisterOf<T>::Type;
+  using Value = RegisterOf<T>::Type;
 
   template <typename T>
   static constexpr int kLanes = CARDLESS_REGISTER_BYTES / sizeof(T);
@@ -145,6 +146,7 @@ struct Simd {
   }
 #undef CARDLESS_ROUND
 };
+// NOLINTEND(bugprone-branch-clone)
 
 struct Trace {
   template <typename T>

@@ -72,8 +72,9 @@ struct Half {
 
   operator float() const {
 #ifdef __F16C__
-    using Halves [[gnu::vector_size(16)]] = int16_t;
-    return __builtin_ia32_vcvtph2ps(Halves{static_cast<int16_t>(bits)})[0];
+    auto value = std::bit_cast<float>(uint32_t{bits});
+    asm("vcvtph2ps %0, %0" : "+x"(value));
+    return value;
 #else
     const uint32_t shifted = (bits & 0x7fffU) << 13;
     const float magnitude = shifted >= 0x0f800000

@@ -126,8 +126,8 @@ void PlanOp(CardlessCall* abi, const CardlessValue* arguments, int32_t count) {
       values[i++] = result.abi();
     }
     host->set_results(abi, values.data(), results.size());
-  } catch (
-      const PlanFailed&) {  // NOLINT(bugprone-empty-catch): the host knows.
+  } catch (const PlanFailed&) {
+    return;  // The host has the error.
   }
 }
 

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <numbers>
 
 #include "core/plugin/ir.h"
 #include "core/plugin/lanes.h"
@@ -74,9 +75,9 @@ struct Format {
 };
 
 // ln 2 in two parts. The first is so short that its multiples are exact.
+// NOLINTNEXTLINE(modernize-use-std-numbers)
 inline constexpr double kLn2High = 0x1.62e4p-1;
 inline constexpr double kLn2Low = 1.4286068203094172321e-6;
-inline constexpr double kLog2E = 1.4426950408889634074;
 
 // coefficient(kFirst) + coefficient(kFirst + 1) x + ... up to kLast.
 template <int kFirst, int kLast, double (*kCoefficient)(int), typename V>
@@ -107,7 +108,7 @@ struct ExpParts {  // exp(x) = 2^n (1 + fraction)
 
 template <typename V>
 ExpParts<V> SplitExp(V x) {
-  const V n = Round<kCardlessToEven>(x * kLog2E);
+  const V n = Round<kCardlessToEven>(x * std::numbers::log2e);
   const V r = Fma(n, -kLn2Low, Fma(n, -kLn2High, x));
   constexpr int kDegree = Format<V>::kDouble ? 13 : 7;
   const V rest = Horner<2, kDegree, ExpTerm>(r);

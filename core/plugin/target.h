@@ -5,7 +5,7 @@
 
 // Code that is compiled once for each ISA lives in a namespace of that name.
 // Otherwise the linker might keep the AVX-512 copy of an inline function.
-#if defined(__AVX512F__)
+#ifdef __AVX512F__
 #define CARDLESS_ISA avx512
 #define CARDLESS_REGISTER_BYTES 64
 #elif defined(__AVX2__)

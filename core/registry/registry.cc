@@ -38,7 +38,7 @@ absl::StatusOr<std::vector<const Operator*>> Registry::Load(
     return absl::InvalidArgumentError(
         absl::StrCat("cannot load the plugin ", file, ": ", reason...));
   };
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) return refuse(dlerror());
   const auto entry =
@@ -61,14 +61,14 @@ absl::StatusOr<std::vector<const Operator*>> Registry::Load(
 }
 
 void Registry::SetIsa(CardlessIsa isa) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   host_.isa = isa;
   std::vector<const Operator*> added;
   for (const Plugin& plugin : plugins_) Install(plugin, added);
 }
 
 std::map<std::string, std::string> Registry::Files() {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   std::map<std::string, std::string> files;
   for (const auto& [name, served] : operators_) files[name] = served.file;
   return files;

@@ -35,7 +35,7 @@ int64_t Compiles() {
 }  // namespace
 
 OpCounters& CountersOf(std::string_view op) {
-  const std::lock_guard lock(AllCounters().mutex);
+  const std::scoped_lock lock(AllCounters().mutex);
   return AllCounters().ops[op];
 }
 
@@ -43,7 +43,7 @@ void CountSync() { ++AllCounters().syncs; }
 
 Stats ReadStats() {
   Counters& all = AllCounters();
-  const std::lock_guard lock(all.mutex);
+  const std::scoped_lock lock(all.mutex);
   Stats stats = {.jit_compiles = Compiles() - all.compiles_at_reset,
                  .syncs = all.syncs};
   for (const auto& [op, calls] : all.ops) {
@@ -56,7 +56,7 @@ Stats ReadStats() {
 
 void ResetStats() {
   Counters& all = AllCounters();
-  const std::lock_guard lock(all.mutex);
+  const std::scoped_lock lock(all.mutex);
   for (auto& [op, calls] : all.ops) {
     calls.jit = calls.precompiled = calls.fallback = 0;
   }

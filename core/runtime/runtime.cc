@@ -37,7 +37,7 @@ absl::StatusOr<Runtime*> Runtime::Start() {
         "multiprocessing, you must use the 'spawn' start method");
   }
   static std::mutex mutex;
-  const std::lock_guard lock(mutex);
+  const std::scoped_lock lock(mutex);
   if (started != nullptr) return started.load();
 
   ABSL_ASSIGN_OR_RETURN(const Settings settings, ReadSettings());

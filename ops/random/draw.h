@@ -9,7 +9,9 @@ namespace cardless {
 inline namespace CARDLESS_ISA {
 
 // From 0 up to, but not including, 1.
-inline double UnitInterval(uint64_t bits) { return static_cast<double>(bits >> 11) * 0x1p-53; }
+inline double UnitInterval(uint64_t bits) {
+  return static_cast<double>(bits >> 11) * 0x1p-53;
+}
 
 // Fills `self` with `sample.operator()<T>(bits)`. An element's 64 bits follow
 // from its index, and so not from the layout or the threads.

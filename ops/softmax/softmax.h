@@ -25,6 +25,7 @@ inline Tensor PerRow(Call call, Tensor tensor, int64_t dim) {
 
 // `Sum` folds a row and its maximum, and `Op` has Apply(x, max, sum).
 template <typename Op, typename Sum>
+// NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): never constructed.
 struct SoftmaxPasses : Pointwise<3, Promote::kCommon, kFloats> {
   static Tensor Plan(Call call, Tensor self, int64_t dim, bool half_to_float) {
     const Dtype type = LaneType(self.dtype());
@@ -42,6 +43,7 @@ struct SoftmaxPasses : Pointwise<3, Promote::kCommon, kFloats> {
 // `Sum` folds a row of the gradient and the output, and `Op` has
 // Apply(grad, output, sum).
 template <typename Op, typename Sum>
+// NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): never constructed.
 struct SoftmaxBackwardPasses : Pointwise<3, Promote::kCommon, kFloats> {
   static Tensor Plan(Call call, Tensor grad, Tensor output, int64_t dim,
                      Dtype input_dtype) {

@@ -48,7 +48,8 @@ absl::Status CheckSignals() {
 
 double ElapsedTime(py::handle start, py::handle end) {
   const auto finished = [](py::handle object) -> const c10::Event& {
-    TORCH_CHECK_TYPE(PyObject_TypeCheck(object.ptr(), &THPEventType), "expected an event");
+    TORCH_CHECK_TYPE(PyObject_TypeCheck(object.ptr(), &THPEventType),
+                     "expected an event");
     const c10::Event& event = reinterpret_cast<THPEvent*>(object.ptr())->event;
     event.synchronize();
     return event;

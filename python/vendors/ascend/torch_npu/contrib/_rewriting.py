@@ -22,8 +22,13 @@ def renamed(value: Any, int_is_device: bool = False) -> Any:
     return value
 
 
-def rewriting(function: Callable[..., Any], backends: bool = False) -> Callable[..., Any]:
-    """`function`, taking CUDA's names. With `backends`, "nccl" becomes "hccl" too."""
+def rewriting(
+    function: Callable[..., Any], backends: bool = False, kept: int = 0
+) -> Callable[..., Any]:
+    """`function`, taking CUDA's names in all but its first `kept` arguments.
+
+    With `backends`, "nccl" becomes "hccl" too.
+    """
     moves = function.__name__ in ("to", "to_empty")
 
     def rename(value: Any, int_is_device: bool) -> Any:
@@ -38,7 +43,8 @@ def rewriting(function: Callable[..., Any], backends: bool = False) -> Callable[
                 options[key] = rename(value, True)
             elif key == "device_ids" and isinstance(value, list | tuple):
                 options[key] = type(value)(map(renamed, value))
-        return function(*(rename(argument, moves) for argument in arguments), **options)
+        rest = (rename(argument, moves) for argument in arguments[kept:])
+        return function(*arguments[:kept], *rest, **options)
 
     return rewritten
 
@@ -61,5 +67,5 @@ def rewriting_subclass(base: type) -> type:
         return rewriting(base.__new__)(base if cls is subclass else cls, *arguments, **options)
 
     metaclass = type("_Proxy", (type(base),), {"__instancecheck__": instancecheck})
-    subclass: type = metaclass(base.__name__, (base,), {"__new__": new})
+    subclass: type = metaclass(base.__name__, (base,), {"__new__": new, "__module__": "torch"})
     return subclass

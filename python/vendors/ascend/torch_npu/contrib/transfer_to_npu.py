@@ -13,10 +13,10 @@ import torch.utils._device
 import torch.utils._triton
 import torch.utils.cpp_extension
 
-from cardless import _C
+from cardless import _C, _backend
 from torch_npu import npu
 from torch_npu.contrib._libraries import patch_probes
-from torch_npu.contrib._rewriting import rewrite, rewriting_subclass
+from torch_npu.contrib._rewriting import rewrite, rewriting, rewriting_subclass
 
 _FUNCTIONS = """
     _cudnn_init_dropout_state _empty_affine_quantized _empty_per_channel_affine_quantized
@@ -25,7 +25,7 @@ _FUNCTIONS = """
     frombuffer full full_like get_device_module hamming_window hann_window kaiser_window linspace
     logspace normal ones ones_like rand rand_like randint randint_like randn randn_like randperm
     range scalar_tensor set_default_device sparse_compressed_tensor sparse_coo_tensor
-    sparse_csr_tensor tensor tril_indices triu_indices zeros zeros_like load
+    sparse_csr_tensor tensor tril_indices triu_indices zeros zeros_like asarray
 """
 _METHODS = "new_empty new_empty_strided new_full new_ones new_tensor new_zeros pin_memory to"
 _CUDA_FUNCTIONS = """
@@ -33,7 +33,7 @@ _CUDA_FUNCTIONS = """
     get_device_capability get_device_name get_device_properties max_memory_allocated
     max_memory_reserved mem_get_info memory_allocated memory_reserved memory_stats memory_summary
     reset_max_memory_allocated reset_max_memory_cached reset_peak_memory_stats set_device
-    set_per_process_memory_fraction synchronize utilization
+    set_per_process_memory_fraction synchronize utilization get_rng_state set_rng_state
 """
 
 
@@ -44,11 +44,18 @@ def _assign(owner: object, **attributes: Any) -> None:
 
 def _replace_cuda_module() -> None:
     cuda = torch.cuda
-    for target, source in [(cuda, npu), (cuda.amp, npu.amp), (cuda.random, npu.random)]:
+    for target, source in [
+        (cuda, npu),
+        (cuda.amp, npu.amp),
+        (cuda.memory, npu.memory),
+        (cuda.random, npu.random),
+    ]:
         _assign(target, **{name: getattr(source, name) for name in source.__all__})
     for name in ("autocast_mode", "common", "grad_scaler"):
         sys.modules[f"torch.cuda.amp.{name}"] = getattr(npu.amp, name)
     rewrite(cuda, _CUDA_FUNCTIONS)
+    rewrite(cuda.memory, _CUDA_FUNCTIONS)
+    rewrite(npu.Stream, "__new__")
     rewrite(npu.device, "__init__")
     rewrite(npu.memory, "_record_memory_history _snapshot")
     for name in ("_record_memory_history", "_snapshot", "_dump_snapshot"):
@@ -66,6 +73,11 @@ def _redirect_tensors() -> None:
     # It remembers the functions that it first sees, and `with torch.device()` needs the real ones.
     torch.utils._device._device_constructors()
     rewrite(torch, _FUNCTIONS)
+    # Not its first argument: a file's name may well say "cuda".
+    _assign(torch, load=rewriting(torch.load, kept=1))
+    is_enabled = torch.is_autocast_enabled
+    _assign(torch, is_autocast_enabled=rewriting(lambda device_type="npu": is_enabled(device_type)))
+    rewrite(torch.amp, "custom_bwd custom_fwd")
     rewrite(torch.fft, "fftfreq rfftfreq")
     rewrite(torch.utils._device.DeviceContext, "__init__")
     rewrite(torch.autocast, "__init__")
@@ -74,13 +86,13 @@ def _redirect_tensors() -> None:
         torch, Generator=rewriting_subclass(torch.Generator), Event=rewriting_subclass(torch.Event)
     )
 
-    lazy_methods = vars(torch.nn.parameter)["UninitializedTensorMixin"]._allowed_methods
+    lazy_methods = _backend.lazy_methods()
     position = lazy_methods.index(torch.Tensor.to)
     rewrite(torch.Tensor, _METHODS)
     lazy_methods[position] = torch.Tensor.to
     rewrite(torch.nn.Module, "to to_empty")
     for cls in (torch.Tensor, torch.nn.Module):
-        _assign(cls, cuda=vars(cls)["npu"])
+        _assign(cls, cuda=rewriting(vars(cls)["npu"]))
     for owner in (torch.Tensor, torch.TypedStorage):
         _assign(owner, is_cuda=property(lambda self: self.device.type == "npu"))
 

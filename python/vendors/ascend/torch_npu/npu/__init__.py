@@ -36,6 +36,10 @@ from torch_npu.npu.utils import *
 vars().update(_legacy_types.make_types("npu"), **_UNAVAILABLE)
 
 
+# It differs only in which thread hands work to the card.
+SyncLaunchStream = Stream
+
+
 def is_current_stream_capturing() -> bool:
     """Never, since there are no graphs."""
     return False

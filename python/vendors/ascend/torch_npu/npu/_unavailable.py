@@ -8,6 +8,13 @@ _NAMES_BY_REASON = {
         graph_task_group_end graph_task_update_begin graph_task_update_end make_graphed_callables
         register_npu_graph_handler super_kernel_scope_begin super_kernel_scope_end
     """,
+    "it leaves the choice of attention kernel to PyTorch": """
+        enable_flash_sdp enable_math_sdp enable_mem_efficient_sdp flash_sdp_enabled
+        math_sdp_enabled mem_efficient_sdp_enabled sdp_kernel
+    """,
+    "every kernel is deterministic already": """
+        disable_deterministic_with_backward enable_deterministic_with_backward
+    """,
     "it has no profiler": "mstx",
     "it does not report waits; cardless.stats() counts them": "set_sync_debug_mode",
     "it needs the vendor's toolkit": """

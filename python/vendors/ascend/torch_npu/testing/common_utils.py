@@ -2,15 +2,17 @@
 
 import contextlib
 import functools
+import itertools
 import os
 import unittest
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
 import torch_npu
+from cardless._api.missing import missing
 
 Test = Callable[..., Any]
 
@@ -123,3 +125,19 @@ def SupportedDevices(supported_devices: Sequence[str]) -> Callable[[Test], Test]
 def SkipIfNotGteCANNVersion(base_version: str, module: str = "CANN") -> Callable[[Test], Test]:
     is_recent = torch_npu.npu.utils._is_gte_cann_version(base_version, module)
     return skip_when(lambda: None if is_recent else f"Only run on {base_version} or greater.")
+
+
+def is_iterable(obj: object) -> bool:
+    return bool(np.iterable(obj))
+
+
+def iter_indices(tensor: torch.Tensor) -> Iterable[int | tuple[int, ...]]:
+    """Numbers for a vector, tuples for more dimensions, and nothing for a scalar."""
+    return (
+        range(sum(tensor.shape))
+        if tensor.dim() < 2
+        else itertools.product(*map(range, tensor.shape))
+    )
+
+
+check_operators_in_prof = missing(f"{__name__}.check_operators_in_prof", "it has no profiler")

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from cardless._api.missing import missing
 from torch_npu.testing.common_utils import Test
 
 
@@ -64,3 +65,6 @@ def instantiate_tests(arg: type) -> type:
             )
         delattr(arg, name)
     return arg
+
+
+instantiate_ops_tests = missing(f"{__name__}.instantiate_ops_tests", "it has no operator database")

@@ -88,6 +88,11 @@ class TestCase(expecttest.TestCase):
         if not any(mismatches(x, y, prec, allow_inf=True, exact_dtype=False)):
             self.fail(f"the tensors are equal within {prec} : {message}")
 
+    def assertTensorsSlowEqual(
+        self, x: Any, y: Any, prec: float | None = None, message: str = ""
+    ) -> None:
+        self.assertEqual(x, y, prec, message)
+
     def assertObjectIn(self, obj: object, iterable: Iterable[object]) -> None:
         self.assertTrue(any(item is obj for item in iterable), "object not found in iterable")
 

@@ -1,5 +1,14 @@
 """`torch_npu.utils`."""
 
+from cardless._api.missing import missing
 from torch_npu.npu.utils import get_cann_version
 
 __all__ = ["get_cann_version"]
+
+_UNAVAILABLE = """
+    FlopsCounter get_part_combined_tensor is_combined_tensor_valid npu_combine_tensors
+    reset_thread_affinity save_async set_thread_affinity
+"""
+vars().update(
+    {name: missing(f"{__name__}.{name}", "it is not built") for name in _UNAVAILABLE.split()}
+)
