@@ -68,7 +68,8 @@ void SetLengths(Call call, const char* name, Tensor row,
              " needs one length, or one for each of ", row.size(1),
              " samples, but has ", given);
   for (int i = 0; i < row.size(1); ++i) {
-    const int64_t length = given == 0 ? most : (*lengths)[given == 1 ? 0 : i];
+    const int64_t length =
+        lengths && given > 0 ? (*lengths)[given == 1 ? 0 : i] : most;
     call.Check(length >= 0 && length <= most, name, " must be from 0 to ", most,
                ", but has ", length);
     Fill<1 << kCardlessI64>(call, row.Narrow(1, i, 1), length);
