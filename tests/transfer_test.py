@@ -21,6 +21,9 @@ def test_cudas_names_mean_the_npu(tmp_path, monkeypatch):
         tensors.append(torch.load("cuda.pt", "cuda:1"))
         assert torch.cuda.memory.memory_allocated("cuda:1") > 0
         assert pickle.loads(pickle.dumps(torch.Generator().manual_seed(3))).initial_seed() == 3
+        with torch.cuda.stream(torch.cuda.Stream(torch.device("cuda:1"), priority=-1)):
+            assert isinstance(torch.cuda.current_stream(), torch.cuda.Stream)
+            tensors.append(torch.ones(1, device="cuda"))
         store = torch.distributed.HashStore()
         torch.distributed.init_process_group("nccl", store=store, rank=0, world_size=1)
         print(*{tensor.device for tensor in tensors}, torch.distributed.get_backend())

@@ -64,7 +64,9 @@ def rewriting_subclass(base: type) -> type:
 
     def new(cls: type, *arguments: Any, **options: Any) -> Any:
         # Parts of PyTorch take only the class itself.
-        return rewriting(base.__new__)(base if cls is subclass else cls, *arguments, **options)
+        if cls is subclass:
+            return rewriting(base)(*arguments, **options)
+        return rewriting(base.__new__)(cls, *arguments, **options)
 
     metaclass = type("_Proxy", (type(base),), {"__instancecheck__": instancecheck})
     subclass: type = metaclass(base.__name__, (base,), {"__new__": new, "__module__": "torch"})

@@ -55,7 +55,6 @@ def _replace_cuda_module() -> None:
         sys.modules[f"torch.cuda.amp.{name}"] = getattr(npu.amp, name)
     rewrite(cuda, _CUDA_FUNCTIONS)
     rewrite(cuda.memory, _CUDA_FUNCTIONS)
-    rewrite(npu.Stream, "__new__")
     rewrite(npu.device, "__init__")
     rewrite(npu.memory, "_record_memory_history _snapshot")
     for name in ("_record_memory_history", "_snapshot", "_dump_snapshot"):
@@ -63,6 +62,7 @@ def _replace_cuda_module() -> None:
     _assign(
         cuda,
         DoubleTensor=npu.FloatTensor,
+        Stream=rewriting_subclass(npu.Stream),
         CUDAGraph=npu.NPUGraph,
         default_generators=npu.default_generators,
     )
