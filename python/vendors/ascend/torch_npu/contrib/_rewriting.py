@@ -59,14 +59,16 @@ def rewrite(owner: object, names: str, backends: bool = False) -> None:
 def rewriting_subclass(base: type) -> type:
     """For a class of PyTorch's that cannot be patched. Instances of `base` pass for its own."""
 
+    construct, allocate = rewriting(base), rewriting(base.__new__)
+
     def instancecheck(cls: type, value: object) -> bool:
         return isinstance(value, base) if cls is subclass else type.__instancecheck__(cls, value)
 
     def new(cls: type, *arguments: Any, **options: Any) -> Any:
         # Parts of PyTorch take only the class itself.
         if cls is subclass:
-            return rewriting(base)(*arguments, **options)
-        return rewriting(base.__new__)(cls, *arguments, **options)
+            return construct(*arguments, **options)
+        return allocate(cls, *arguments, **options)
 
     metaclass = type("_Proxy", (type(base),), {"__instancecheck__": instancecheck})
     subclass: type = metaclass(base.__name__, (base,), {"__new__": new, "__module__": "torch"})
