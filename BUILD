@@ -12,3 +12,10 @@ package_group(
         "//python",
     ],
 )
+
+# Tests compare its listings and tables with the product.
+filegroup(
+    name = "manual",
+    srcs = glob(["docs/*.md"]),
+    visibility = ["//tests:__pkg__"],
+)

@@ -13,6 +13,7 @@ cc_library(
         "code.h",
         "code_cache.h",
         "gemm_emitter.h",
+        "printer.h",
         "program.h",
     ],
     defines = ["XBYAK_NO_EXCEPTION"],

@@ -18,6 +18,7 @@ installation(
     name = "installation",
     extension = ":_C.so",
     plugins = "//ops",
+    sdk = "//core/plugin:installed",
     sources = [
         "_cardless_site.py",
         "cardless.pth",

@@ -1,17 +1,32 @@
-"""Copies files into a site folder: install.py SITE [FILE PLACE]..."""
+"""Makes a folder for PYTHONUSERBASE: install.py BASE TORCH_VERSION_PY [FILE PLACE]..."""
 
 import compileall
 import py_compile
+import runpy
 import shutil
 import sys
+import sysconfig
 from pathlib import Path
 
+COMMAND = '#!/bin/sh\nexec python -P -m cardless "$@"\n'
 
-def main(site: str, *pairs: str) -> None:
+
+def main(base: str, torch_version_py: str, *pairs: str) -> None:
+    site = sysconfig.get_path("purelib", "posix_user", {"userbase": base})
+    torch_release = runpy.run_path(torch_version_py)["__version__"].partition("+")[0]
     for file, place in zip(pairs[::2], pairs[1::2], strict=True):
-        target = Path(site, place)
+        target = Path(site, place.removesuffix(".in"))
         target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(file, target)
+        if place.endswith(".in"):
+            target.write_text(Path(file).read_text().replace("@TORCH_VERSION@", torch_release))
+        else:
+            shutil.copyfile(file, target)
+
+    command = Path(base, "bin", "cardless")
+    command.parent.mkdir()
+    command.write_text(COMMAND)
+    command.chmod(0o755)
+
     # Else Python would write bytecode there later, and Bazel would rebuild it all.
     mode = py_compile.PycInvalidationMode.UNCHECKED_HASH
     if not compileall.compile_dir(site, quiet=1, invalidation_mode=mode):

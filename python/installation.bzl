@@ -1,11 +1,11 @@
 """The product as it is installed, in a folder that serves as PYTHONUSERBASE."""
 
-_SITE = "lib/python3.12/site-packages/"
-
 def _installation_impl(ctx):
     places = {ctx.file.extension: "cardless/_C.so"}
     for plugin in ctx.files.plugins:
         places[plugin] = "cardless/plugins/" + plugin.short_path.removeprefix("ops/")
+    for file in ctx.files.sdk:
+        places[file] = "cardless/sdk/" + file.short_path
     for source in ctx.files.sources:
         path = source.short_path.removeprefix("python/")
         places[source] = "_cardless_" + path if path.startswith("vendors/") else path
@@ -14,13 +14,14 @@ def _installation_impl(ctx):
     base = ctx.actions.declare_directory(ctx.label.name)
     arguments = ctx.actions.args()
     arguments.add(ctx.file._installer)
-    arguments.add(base.path + "/" + _SITE)
+    arguments.add(base.path)
+    arguments.add(ctx.file._torch_version)
     for file, place in places.items():
         arguments.add_all([file, place])
     ctx.actions.run(
         executable = ctx.file._python,
         arguments = [arguments],
-        inputs = places.keys() + [ctx.file._installer],
+        inputs = places.keys() + [ctx.file._installer, ctx.file._torch_version],
         outputs = [base],
         mnemonic = "Install",
     )
@@ -31,8 +32,10 @@ installation = rule(
     attrs = {
         "extension": attr.label(allow_single_file = True),
         "plugins": attr.label(),
+        "sdk": attr.label(),
         "sources": attr.label_list(allow_files = True),
         "_installer": attr.label(default = "install.py", allow_single_file = True),
         "_python": attr.label(default = "@cpython//:interpreter", allow_single_file = True),
+        "_torch_version": attr.label(default = "@libtorch//:version.py", allow_single_file = True),
     },
 )

@@ -28,5 +28,8 @@ pytest(
 [pytest(
     name = source.removesuffix("_test.py"),
     srcs = [source],
-    data = ["//examples"],
+    data = [
+        "//:manual",
+        "//examples",
+    ],
 ) for source in glob(["*_test.py"])]

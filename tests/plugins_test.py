@@ -1,12 +1,243 @@
+"""Loading plugins: what they may replace, and each way that a file is refused."""
+
+import os
+import shlex
+import shutil
+import subprocess
 from pathlib import Path
 
+import pytest
+import torch
+from support import assert_ran, build_op, run_python, run_script
+
 import cardless
+import torch_npu
+
+PACKAGE = Path(cardless.__file__).resolve().parent
 
 
-def test_each_plugin_serves_an_operator_without_libtorch():
-    files = set(Path(cardless.__file__).parent.glob("plugins/*/*.so"))
-    assert files == set(map(Path, cardless._C.plugin_files().values()))
+def plugin_source(name, formula):
+    return f"""
+        #include "core/plugin/pointwise.h"
+        namespace cardless {{
+        struct Op : Pointwise<1> {{
+          static constexpr auto kOp = "{name}";
+          static auto Apply(auto x) {{ return {formula}; }}
+        }};
+        CARDLESS_EXPORT(Op);
+        }}"""
+
+
+def bare_plugin(file, name="bad::op", signature="(Tensor x) -> Tensor", backward="", **table):
+    """Against the C ABI alone, which compiles in a blink. Its plan gives no result."""
+    fields = {"version": "kCardlessAbiVersion", "host_size": "sizeof *host", "count": 1} | table
+    literal = {text: f'"{text}"' if text else "0" for text in (signature, backward)}
+    source = f"""
+        #include "core/plugin/abi.h"
+        static void Plan(CardlessCall* call, const CardlessValue* arguments) {{}}
+        static const CardlessOp kOp =
+            {{sizeof kOp, "{name}", Plan, 1, 1, {literal[signature]}, {literal[backward]}}};
+        static const CardlessOp* const kOps[] = {{&kOp}};
+        const CardlessPlugin* {fields.get("symbol", "cardless_plugin")}(const CardlessHost* host) {{
+          static const CardlessPlugin kPlugin = {{
+              sizeof kPlugin, {fields["version"]}, {fields["host_size"]}, {fields["count"]}, kOps}};
+          return &kPlugin;
+        }}"""
+    compiler = shlex.split(os.environ.get("CXX", "c++"))
+    flags = ["-x", "c", "-shared", "-fPIC", f"-I{PACKAGE / 'sdk'}", "-", "-o", file]
+    subprocess.run([*compiler, *flags], input=source, text=True, check=True)
+    return file
+
+
+@pytest.fixture(scope="module")
+def doubling_relu(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("a folder")
+    return build_op(folder / "relu.cc", folder / "relu.so", plugin_source("aten::relu", "2 * x"))
+
+
+def test_each_built_in_file_serves_an_operator_without_libtorch():
+    files = set(PACKAGE.glob("plugins/*/*.so"))
+    plugins = [plugin for plugin in cardless._C.served_forms().values() if plugin.built_in]
+    assert {file.resolve() for file in files} == {Path(os.fsdecode(p.file)) for p in plugins}
     assert len(files) > 50
     for file in files:
         content = file.read_bytes()
         assert not any(name in content for name in (b"libtorch", b"libc10", b"libabsl")), file
+
+
+def test_a_plugin_replaces_a_built_in_that_has_run_and_then_itself(doubling_relu, tmp_path):
+    plugin = shutil.copy(doubling_relu, tmp_path)
+    rebuilt = build_op(tmp_path / "r.cc", tmp_path / "r.so", plugin_source("aten::relu", "3 * x"))
+    source = f"""
+        import os, torch, cardless
+        x = torch.tensor([-1.0, 1.0]).npu()
+        def show():
+            for jit in (True, False):
+                torch.npu.set_compile_mode(jit_compile=jit)
+                out = torch.ops.aten.relu.out(x, out=torch.empty_like(x))
+                print(*(int(y[0]) for y in (x.relu(), x.clone().relu_(), out)))
+        show()
+        queued = x.relu()
+        cardless.load_plugin({plugin!r})
+        show()
+        os.replace({str(rebuilt)!r}, {plugin!r})
+        cardless.load_plugin({plugin!r})
+        show()
+        print(queued.tolist())
+    """
+    expected = ["0 0 0"] * 2 + ["-2 -2 -2"] * 2 + ["-3 -3 -3"] * 2 + ["[0.0, 1.0]"]
+    assert run_script(source).splitlines() == expected
+
+
+def test_the_path_skips_each_bad_file_and_loads_the_rest(doubling_relu, tmp_path):
+    first, second = tmp_path / "first one", tmp_path / "second"
+    for folder in (first, second):
+        folder.mkdir()
+        shutil.copy(doubling_relu, folder / "relu.so")
+    (first / "cut.so").write_bytes(doubling_relu.read_bytes()[:5000])
+    (first / "notes.txt").write_text("not looked at")
+    path = f" {first} ::{tmp_path / 'absent'}:{second}:{first}/"
+    source = "import torch; print(torch.tensor([-1.0]).npu().relu().item())"
+    result = run_python("-c", source, CARDLESS_PLUGIN_PATH=path)
+    assert result.stdout == "-2.0\n"
+    assert result.stderr.count("PluginWarning: ") == 3
+    assert f"{first}/cut.so: it is truncated" in result.stderr
+    assert "absent on CARDLESS_PLUGIN_PATH: No such file" in result.stderr
+    rivals = f"{second}/relu.so: two files give aten::relu, and {first}/relu.so came first"
+    assert rivals in result.stderr
+
+
+def refusal(file):
+    before = cardless._C.served_forms().keys()
+    with pytest.raises(cardless.PluginError) as caught:
+        cardless.load_plugin(file)
+    assert str(file) in str(caught.value)
+    assert cardless._C.served_forms().keys() == before
+    return str(caught.value)
+
+
+def test_a_file_cut_anywhere_is_truncated(doubling_relu, tmp_path):
+    content = doubling_relu.read_bytes()
+    for length in [0, 4, 63, *range(64, len(content), 997), len(content) - 1]:
+        (tmp_path / "cut.so").write_bytes(content[:length])
+        assert "truncated" in refusal(tmp_path / "cut.so")
+
+
+def test_files_that_are_no_plugins(tmp_path):
+    (tmp_path / "text.so").write_text("int main() {}")
+    os.mkfifo(tmp_path / "pipe.so")
+    assert "not a shared object" in refusal(tmp_path / "text.so")
+    assert "not a regular file" in refusal(tmp_path / "pipe.so")
+    assert "not a regular file" in refusal(tmp_path)
+    assert "No such file" in refusal(tmp_path / os.fsdecode(b"\xff.so"))
+
+
+@pytest.mark.parametrize(
+    ("fields", "reason"),
+    [
+        ({"symbol": "other"}, "does not export the symbol cardless_plugin"),
+        ({"version": 99}, "built for version 99 of the plugin ABI"),
+        ({"host_size": 9999}, "a newer cardless"),
+        ({"count": 0}, "incomplete"),
+        ({"name": " "}, "names no operator"),
+        ({"name": "bad::op bad::op"}, "names bad::op twice"),
+        ({"name": "op"}, "needs a namespace"),
+        ({"name": "bad::op.default"}, "is not valid"),
+        ({"signature": "(Tensor x -> Tensor"}, 'schema "bad::op(Tensor x -> Tensor" is not valid'),
+        ({"signature": "(tensor x) -> Tensor"}, "is not valid"),
+        ({"signature": "(Tensor x, int y) -> Tensor"}, "takes 1 arguments"),
+        ({"signature": "(Storage x) -> Tensor"}, "takes a Storage"),
+        ({"signature": "(Tensor(a) x) -> Tensor(a)"}, "returns a view"),
+        ({"signature": ""}, "PyTorch has no operator bad::op"),
+        ({"name": "aten::exp", "signature": "(int x) -> Tensor"}, "differs from the one"),
+        ({"name": "aten::square", "signature": ""}, "PyTorch composes aten::square"),
+        ({"name": "aten::_local_scalar_dense", "signature": ""}, "a kernel that is no plugin"),
+        ({"backward": "bad::grad(grad)"}, "is not of the form"),
+        ({"backward": "y: f(grad)"}, "gradient for `y`, which is no argument"),
+        ({"backward": "x: f(grad1)"}, "passes `grad1`"),
+        ({"backward": "x: f(x)"}, "passes no gradient"),
+        ({"backward": "x: f(grad); x: g(grad)"}, "one gradient twice"),
+    ],
+)
+def test_a_bad_table_is_refused_with_the_reason(tmp_path, fields, reason):
+    assert reason in refusal(bare_plugin(tmp_path / "bad.so", **fields))
+    assert not hasattr(torch.ops.bad, "op")
+
+
+def test_a_second_file_for_one_op_is_refused(tmp_path):
+    cardless.load_plugin(bare_plugin(tmp_path / "one.so", name="twice::op"))
+    message = refusal(bare_plugin(tmp_path / "two.so", name="twice::op"))
+    assert f"two files give twice::op, and {tmp_path}/one.so came first" in message
+    with pytest.raises(RuntimeError, match="the plugin gave no results"):
+        torch.ops.twice.op(torch.ones(1).npu())
+
+
+SHAPES_OF_PLUGINS = """
+    #include <stdexcept>
+    #include "core/plugin/pointwise.h"
+    namespace cardless {
+    struct Copies {
+      static constexpr auto kOp = "npu::test_copies";
+      static constexpr auto kSignature = "(Tensor[] xs, Tensor? unused) -> (Tensor[], int)";
+      static constexpr auto kBackward = "xs, _: test_copies(grad0, None)";
+      static std::array<Value, 2> Plan(Call call, List<Tensor> xs, Tensor) {
+        const TensorList copies(call, xs.size());
+        for (int i = 0; i < xs.size(); ++i) copies.Set(i, xs[i]);
+        return {copies, xs.size()};
+      }
+    };
+    struct Sevens {
+      static constexpr auto kOp = "npu::test_sevens";
+      static constexpr auto kSignature = "(int[] size) -> Tensor";
+      static Tensor Plan(Call call, const Shape& size) {
+        if (size.size() == 0) throw std::invalid_argument("no size");
+        return Fill(call, call.Result(0, kCardlessF32, size), 7);
+      }
+    };
+    struct Exponential : Pointwise<1, Promote::kFloat> {
+      static constexpr auto kOp = "npu::test_exp";
+      static constexpr auto kSignature = "(Tensor self) -> Tensor";
+      static constexpr auto kBackward = "self: aten::mul.Tensor(grad, result)";
+      static auto Apply(auto x) { return Exp(x); }
+    };
+    CARDLESS_EXPORT(Copies, Sevens, Exponential);
+    }"""
+
+
+def test_lists_factories_and_backwards_from_results(tmp_path):
+    cardless.load_plugin(build_op(tmp_path / "x.cc", tmp_path / "x.so", SHAPES_OF_PLUGINS))
+    assert torch_npu.test_sevens([2]).tolist() == [7, 7]
+    with pytest.raises(RuntimeError, match="test_sevens: no size"):
+        torch_npu.test_sevens([])
+
+    xs = [torch.randn(n, dtype=torch.float64).npu().requires_grad_() for n in (2, 3)]
+    assert torch.autograd.gradgradcheck(torch_npu.test_exp, xs[0])
+    copies, count = torch_npu.test_copies(xs, None)
+    assert count == 2
+    assert copies[0].data_ptr() != xs[0].data_ptr()
+    (2 * copies[1]).sum().backward()
+    assert [x.grad.tolist() for x in xs] == [[0, 0], [2, 2, 2]]
+    copies, _ = torch_npu.test_copies(xs[:1], xs[1])
+    with pytest.raises(NotImplementedError, match="no gradient for `unused`"):
+        copies[0].sum().backward()
+
+
+def test_python_kernels_for_the_device(mode):
+    library = torch.library.Library("python_ops", "DEF")
+    for key in ("NPU", "PrivateUse1"):
+        library.define(f"{key}(Tensor x) -> Tensor")
+        library.impl(key, lambda x: x + 1, key)
+    library.define("by_type(Tensor x) -> Tensor")
+    torch.library.impl("python_ops::by_type", "npu", lambda x: x + 1, lib=library)
+
+    @torch.library.custom_op("python_ops::custom", mutates_args=(), device_types="npu")
+    def custom(x: torch.Tensor) -> torch.Tensor:
+        return x + 1
+
+    custom.register_autograd(lambda context, grad: grad * 5)
+    x = torch.ones(1).npu()
+    for name in ("NPU", "PrivateUse1", "by_type", "custom"):
+        assert getattr(torch.ops.python_ops, name)(x).item() == 2
+    assert_ran("aten::add", mode)
+    custom(x.requires_grad_()).backward()
+    assert x.grad.item() == 5

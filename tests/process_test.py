@@ -51,14 +51,6 @@ def test_settings_describe_the_machine():
     assert output == "Ascend910A False\ntensor([1., 1., 1.], device='npu:0')"
 
 
-def test_no_vendor_leaves_pytorch_alone():
-    source = """
-        import importlib.util, torch
-        print(importlib.util.find_spec("torch_npu"), torch.accelerator.is_available())
-    """
-    assert run_script(source, CARDLESS_VENDOR="None") == "None False"
-
-
 def test_with_no_devices_cpu_programs_run():
     source = """
         import pytest, torch

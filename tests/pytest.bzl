@@ -4,7 +4,7 @@ def pytest(name, srcs, data = [], **kwargs):
     native.sh_test(
         name = name,
         srcs = ["//tests:run_pytest.sh"],
-        args = ["$(rootpath @cpython//:interpreter)", "$(rootpath //python:installation)"] +
+        args = ["$(rootpath @cpython//:interpreter)", "$(rootpath //python:installation)", "$(CC)"] +
                ["$(rootpath %s)" % source for source in srcs],
         data = srcs + data + [
             "//:pyproject.toml",
@@ -12,5 +12,6 @@ def pytest(name, srcs, data = [], **kwargs):
             "//tests:support",
             "@cpython//:interpreter",
         ],
+        toolchains = ["@bazel_tools//tools/cpp:current_cc_toolchain"],
         **kwargs
     )

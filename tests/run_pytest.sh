@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# run_pytest.sh PYTHON INSTALLATION ARGUMENTS...
+# run_pytest.sh PYTHON INSTALLATION CC ARGUMENTS...
 set -euo pipefail
 python=$(readlink -f "$1")
-export PYTHONUSERBASE=$PWD/$2 HOME=$TEST_TMPDIR
-shift 2
+export PYTHONUSERBASE=$PWD/$2 HOME=$TEST_TMPDIR CXX=${3%gcc}g++
+shift 3
 exec "$python" -m pytest --basetemp="$TEST_TMPDIR/pytest" --junitxml="$XML_OUTPUT_FILE" -q "$@"

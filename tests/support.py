@@ -92,16 +92,30 @@ def held_stream():
         hold.release()
 
 
-def run_python(*arguments, cwd=None, **variables):
+def run_python(*arguments, cwd=None, stdin=None, **variables):
     return subprocess.run(
         [sys.executable, *map(str, arguments)],
         env=os.environ | variables,
         cwd=cwd,
+        input=stdin,
         capture_output=True,
         text=True,
         timeout=240,
         check=False,
     )
+
+
+def run_cardless(*arguments, **options):
+    return run_python("-m", "cardless", *arguments, **options)
+
+
+def build_op(source, plugin, text=None):
+    """Compiles the file `source`, after writing `text` to it. Gives the plugin's path."""
+    if text is not None:
+        source.write_text(text)
+    result = run_cardless("build-op", source, "-o", plugin)
+    assert (result.returncode, result.stderr) == (0, "")
+    return plugin
 
 
 def run_script(source, **variables):

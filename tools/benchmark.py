@@ -8,8 +8,11 @@ is the faster.
 import argparse
 import copy
 import functools
+import os
 import re
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -104,6 +107,20 @@ def measure(case: Case, rounds: int) -> dict[str, list[float]]:
     return times
 
 
+def autoload_share(rounds: int) -> str:
+    """What loading the backend adds to `import torch`, both timed in each new process."""
+    source = (
+        "from time import perf_counter as now; start = now(); import torch; between = now(); "
+        "torch._import_device_backends(); assert torch.npu; print((now() - between) / (between - start))"
+    )
+    variables = os.environ | {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
+    shares = [
+        float(subprocess.check_output([sys.executable, "-c", source], env=variables))
+        for _ in range(rounds)
+    ]
+    return f"{statistics.median(shares):.1%} ({min(shares):.1%} to {max(shares):.1%})"
+
+
 def ratio(cpu: list[float], ours: list[float]) -> str:
     ratios = [theirs / mine for theirs, mine in zip(cpu, ours, strict=True)]
     return f"{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
@@ -133,6 +150,7 @@ def main() -> None:
         times = measure(case, options.rounds)
         ratios = " | ".join(ratio(times["cpu"], times[mode]) for mode in ("jit", "precompiled"))
         print(f"| {case.name} | {statistics.median(times['cpu']) * 1e3:.1f} ms | {ratios} |")
+    print(f"\nAutoload adds {autoload_share(options.rounds)} to `import torch`.")
 
 
 if __name__ == "__main__":

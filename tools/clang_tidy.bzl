@@ -7,11 +7,11 @@ def _flags(target, ctx):
     flags += ["-D" + define for define in context.defines.to_list()]
     flags += ["-iquote" + path for path in context.quote_includes.to_list()]
     flags += ["-isystem" + path for path in context.system_includes.to_list()]
-    product = ctx.var["product_prefix"]
+    toolchain = ctx.var["toolchain_prefix"]
     return flags + [
         "--target=x86_64-conda-linux-gnu",
-        "--gcc-toolchain=" + product,
-        "--sysroot=" + product + "/x86_64-conda-linux-gnu/sysroot",
+        "--gcc-toolchain=" + toolchain,
+        "--sysroot=" + toolchain + "/x86_64-conda-linux-gnu/sysroot",
     ]
 
 def _clang_tidy_impl(target, ctx):

@@ -5,31 +5,38 @@ root=$(cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/cardless
 
 # Prints the prefix of the environment that tools/environments/$1.yml describes.
-# The prefix holds the file's hash, so clones share it and an edit starts afresh.
 environment() {
-  local file=$root/tools/environments/$1.yml prefix
-  prefix=$cache/$1-$(sha256sum <"$file" | cut -c1-8)
+  local file=$root/tools/environments/$1.yml packages
+  # `conda create` reads no YAML, and `conda env create` cannot leave out the user's own channels.
+  mapfile -t packages < <(sed -n 's/^  - \([^ ]*\).*/\1/p' "$file")
+  environment_with "$1" "${packages[@]}"
+}
+
+# environment_with NAME PACKAGE...
+# The prefix holds the packages' hash, so clones share it and a change starts afresh.
+environment_with() {
+  local prefix
+  prefix=$cache/$1-$(sha256sum <<<"${*:2}" | cut -c1-8)
   mkdir -p "$cache" || return
   (
-    flock 9 && create_environment "$file" "$prefix" && add_requirements "${file%.yml}.txt" "$prefix"
+    flock 9 && create_environment "$prefix" "${@:2}" &&
+      add_requirements "$root/tools/environments/$1.txt" "$prefix"
   ) 9>"$prefix.lock" >&2 || return
   echo "$prefix"
 }
 
 create_environment() {
-  local file=$1 prefix=$2 installer packages
+  local prefix=$1 installer
   [[ -e $prefix/.complete ]] && return
   if ! installer=$(command -v micromamba || command -v mamba || command -v conda); then
     echo "cardless installs its toolchain from conda-forge, and found none of micromamba, mamba and conda on PATH."
     echo "Get one: https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
     return 1
   fi
-  echo "cardless: installing $(basename "$file") into $prefix (first use only)"
-  # `conda create` reads no YAML, and `conda env create` cannot leave out the user's own channels.
-  mapfile -t packages < <(sed -n 's/^  - \([^ ]*\).*/\1/p' "$file")
+  echo "cardless: making the environment $prefix (first use only)"
   rm -rf "$prefix"
   "$installer" create --yes --override-channels --channel conda-forge \
-    --prefix "$prefix" "${packages[@]}" </dev/null && touch "$prefix/.complete"
+    --prefix "$prefix" "${@:2}" </dev/null && touch "$prefix/.complete"
 }
 
 add_requirements() {

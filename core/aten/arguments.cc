@@ -5,7 +5,9 @@
 #include <cstddef>
 #include <optional>
 #include <string>
+#include <utility>
 
+#include "absl/strings/str_split.h"
 #include "core/aten/device.h"
 
 namespace cardless::aten {
@@ -76,6 +78,26 @@ c10::Device CommonDevice(const c10::FunctionSchema& schema,
   const c10::Device current(kDeviceType, CurrentDevice());
   if (common) ThrowDeviceMismatch(*common, current);
   return current;
+}
+
+std::span<const c10::Argument> InputsOf(const c10::FunctionSchema& schema) {
+  std::span inputs(schema.arguments());
+  for (size_t result = schema.returns().size(); result-- > 0;) {
+    if (DestinationOf(schema, result) == inputs.size() - 1 &&
+        inputs.back().is_out())
+      inputs = inputs.first(inputs.size() - 1);
+  }
+  return inputs;
+}
+
+c10::OperatorName ParseName(std::string_view overload) {
+  std::pair<std::string, std::string> parts =
+      absl::StrSplit(overload, absl::MaxSplits('.', 1));
+  return {std::move(parts.first), std::move(parts.second)};
+}
+
+std::string NamespaceOf(std::string_view name) {
+  return std::string(name.substr(0, name.find(':')));
 }
 
 std::optional<size_t> DestinationOf(const c10::FunctionSchema& schema,

@@ -9,6 +9,9 @@
 
 #include <cstddef>
 #include <optional>
+#include <span>
+#include <string>
+#include <string_view>
 
 #include "absl/functional/function_ref.h"
 
@@ -29,6 +32,13 @@ c10::IValue MapTensors(
 inline bool IsWritten(const c10::Argument& argument) {
   return argument.alias_info() != nullptr && argument.alias_info()->isWrite();
 }
+
+// The arguments but for the `out=` tensors that receive the results.
+std::span<const c10::Argument> InputsOf(const c10::FunctionSchema& schema);
+
+// "aten::add.Tensor" has the name "aten::add", in the namespace "aten".
+c10::OperatorName ParseName(std::string_view overload);
+std::string NamespaceOf(std::string_view name);
 
 // The argument that a result is, for an in-place or `out=` form.
 std::optional<size_t> DestinationOf(const c10::FunctionSchema& schema,

@@ -65,6 +65,7 @@ struct CardlessCall {
   const CardlessTensor* View(const CardlessTensor* base, int32_t rank,
                              const int64_t* sizes, const int64_t* strides,
                              int64_t offset);
+  CardlessValue* NewList(int32_t count);
   void SetResults(const CardlessValue* values, int32_t count);
   void Copy(const CardlessTensor* to, const CardlessTensor* from);
   void Map(const CardlessMap* map);
@@ -83,14 +84,19 @@ struct CardlessCall {
  private:
   struct Handle : CardlessTensor {
     c10::MaybeOwned<at::Tensor> tensor;
+    bool is_argument;  // Or a view of one.
   };
 
-  const CardlessTensor* Wrap(c10::MaybeOwned<at::Tensor> tensor);
+  const CardlessTensor* Wrap(c10::MaybeOwned<at::Tensor> tensor,
+                             bool is_argument);
   const CardlessTensor* Adopt(at::TensorBase tensor);
+  static bool IsArgument(const CardlessTensor* handle);
   static const at::Tensor& Unwrap(const CardlessTensor* handle);
   // Throws for a CPU scalar, which only Map() can capture.
   const at::Tensor& OnDevice(const CardlessTensor* handle) const;
   static c10::IValue Unbox(const CardlessValue& value);
+  // The same, but with a copy in place of an argument: only a view may alias.
+  c10::IValue UnboxResult(const CardlessValue& value);
 
   const at::Tensor* DestinationTensor(size_t result) const;
   bool IsOut(const at::Tensor& tensor) const;

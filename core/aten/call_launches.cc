@@ -18,7 +18,6 @@ namespace launch = cardless::launch;
 namespace sim = cardless::sim;
 
 void CardlessCall::Submit(sim::Launch&& launch) {
-  launch.op = name();
   ran_generated_code |= launch.kernel->generated();
   aten::Submit(stream_, std::move(launch));
 }
@@ -48,7 +47,7 @@ void CardlessCall::Reduce(const CardlessReduce* reduce) {
               ": a reduction's output needs the rank of its inputs");
   if (output.numel() == 0) return;
 
-  sim::Launch launch;
+  sim::Launch launch = {.op = name()};
   for (const CardlessTensor* input : inputs) {
     launch.operands.push_back(
         aten::ToOperand(Unwrap(input), sim::Access::kRead, shape));
@@ -65,6 +64,7 @@ void CardlessCall::Reduce(const CardlessReduce* reduce) {
 
 void CardlessCall::Contract(const CardlessContract* contract) {
   sim::Launch launch = {
+      .op = name(),
       .operands = {
           aten::ToOperand(OnDevice(contract->a), sim::Access::kRead),
           aten::ToOperand(OnDevice(contract->b), sim::Access::kRead),
@@ -82,7 +82,7 @@ void CardlessCall::Contract(const CardlessContract* contract) {
 }
 
 void CardlessCall::Launch(const CardlessLaunch* request) {
-  sim::Launch launch;
+  sim::Launch launch = {.op = name()};
   for (int i = 0; i < request->tensor_count; ++i) {
     if (request->tensors[i] == nullptr) continue;
     const CardlessAccess access = request->accesses[i];

@@ -72,7 +72,7 @@ class Iterator final : public at::TensorIteratorBase {
 }  // namespace
 
 void CardlessCall::Map(const CardlessMap* map) {
-  sim::Launch launch;
+  sim::Launch launch = {.op = name()};
   const Dtype common = IsPlain(*map) ? SetPlainOperands(*map, launch.operands)
                                      : SetOperands(*map, launch.operands);
   if (std::ranges::count(launch.operands.back().sizes, 0) > 0) return;
@@ -194,7 +194,10 @@ Dtype CardlessCall::SetOperands(const CardlessMap& map,
   AppendParameters(map, common, operands);
   for (int i = 0; i < outputs; ++i) {
     iterator.AppendOperand(operands, i, sim::Access::kWrite);
-    map.outputs[i] = Adopt(iterator.output_base(i));
+    // Anew even if it was given, since it may have been resized.
+    map.outputs[i] = Wrap(
+        c10::MaybeOwned<at::Tensor>::owned(at::Tensor(iterator.output_base(i))),
+        map.outputs[i] != nullptr && IsArgument(map.outputs[i]));
   }
   return common;
 }

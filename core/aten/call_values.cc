@@ -40,7 +40,8 @@ CardlessCall::CardlessCall(const Form& form,
       stream_(aten::CurrentStream(device.index())),
       compiler_(aten::Runtime().compiler(aten::Runtime().compile_mode())) {}
 
-const CardlessTensor* CardlessCall::Wrap(c10::MaybeOwned<at::Tensor> tensor) {
+const CardlessTensor* CardlessCall::Wrap(c10::MaybeOwned<at::Tensor> tensor,
+                                         bool is_argument) {
   Handle& handle = handle_count_ < handles_.size()
                        ? handles_[handle_count_++]
                        : more_handles_.emplace_front();
@@ -53,12 +54,17 @@ const CardlessTensor* CardlessCall::Wrap(c10::MaybeOwned<at::Tensor> tensor) {
   handle.strides = tensor->strides().data();
   handle.data = nullptr;
   handle.tensor = std::move(tensor);
+  handle.is_argument = is_argument;
   return &handle;
 }
 
 const CardlessTensor* CardlessCall::Adopt(at::TensorBase tensor) {
-  return Wrap(
-      c10::MaybeOwned<at::Tensor>::owned(at::Tensor(std::move(tensor))));
+  return Wrap(c10::MaybeOwned<at::Tensor>::owned(at::Tensor(std::move(tensor))),
+              /*is_argument=*/false);
+}
+
+bool CardlessCall::IsArgument(const CardlessTensor* handle) {
+  return static_cast<const Handle*>(handle)->is_argument;
 }
 
 const at::Tensor& CardlessCall::Unwrap(const CardlessTensor* handle) {
@@ -79,7 +85,8 @@ CardlessValue CardlessCall::Box(const c10::IValue& value, bool is_dtype) {
     // Only a few ops are handed the bit unresolved.
     if (tensor.is_neg()) throw aten::Declined{"a tensor has the negative bit"};
     return {.tag = kCardlessTensor,
-            .tensor = Wrap(c10::MaybeOwned<at::Tensor>::borrowed(tensor))};
+            .tensor = Wrap(c10::MaybeOwned<at::Tensor>::borrowed(tensor),
+                           /*is_argument=*/true)};
   }
   if (value.isInt()) {
     if (!is_dtype) return {.tag = kCardlessInteger, .integer = value.toInt()};
@@ -89,7 +96,7 @@ CardlessValue CardlessCall::Box(const c10::IValue& value, bool is_dtype) {
   if (value.isDouble()) return {.tag = kCardlessReal, .real = value.toDouble()};
   if (value.isBool())
     return {.tag = kCardlessBoolean, .integer = value.toBool()};
-  if (value.isNone()) return {};
+  if (value.isNone() || value.isDevice()) return {};
   if (value.isString()) {
     const std::string& text = value.toStringRef();
     return {.tag = kCardlessString,
@@ -124,16 +131,26 @@ c10::IValue CardlessCall::Unbox(const CardlessValue& value) {
       return value.integer;
     case kCardlessReal:
       return value.real;
-    case kCardlessList: {
-      c10::List<at::Tensor> tensors;
-      for (const CardlessValue& item : std::span(value.items, value.count)) {
-        tensors.push_back(Unbox(item).toTensor());
-      }
-      return tensors;
-    }
     default:
-      TORCH_CHECK(false, "expected a tensor, a list of tensors or a number");
+      TORCH_CHECK(false, "expected a tensor or a number");
   }
+}
+
+c10::IValue CardlessCall::UnboxResult(const CardlessValue& value) {
+  if (value.tag == kCardlessList) {
+    c10::List<at::Tensor> tensors;
+    for (const CardlessValue& item : std::span(value.items, value.count)) {
+      tensors.push_back(UnboxResult(item).toTensor());
+    }
+    return tensors;
+  }
+  if (value.tag != kCardlessTensor || !IsArgument(value.tensor))
+    return Unbox(value);
+  const at::Tensor& argument = Unwrap(value.tensor);
+  at::Tensor copy(
+      aten::NewTensor(argument.sizes(), {}, argument.scalar_type()));
+  aten::Copy(copy, argument, /*non_blocking=*/true, name());
+  return copy;
 }
 
 const at::Tensor* CardlessCall::DestinationTensor(size_t result) const {
@@ -174,7 +191,8 @@ void CardlessCall::PrepareDestination(size_t result, at::IntArrayRef sizes,
 const CardlessTensor* CardlessCall::Destination(int32_t result) {
   const at::Tensor* tensor = DestinationTensor(result);
   if (tensor == nullptr) return nullptr;
-  return Wrap(c10::MaybeOwned<at::Tensor>::borrowed(*tensor));
+  return Wrap(c10::MaybeOwned<at::Tensor>::borrowed(*tensor),
+              /*is_argument=*/true);
 }
 
 const CardlessTensor* CardlessCall::Allocate(int32_t result,
@@ -202,9 +220,17 @@ const CardlessTensor* CardlessCall::View(const CardlessTensor* base,
                                          const int64_t* strides,
                                          int64_t offset) {
   const at::Tensor& tensor = Unwrap(base);
-  return Adopt(at::native::as_strided_tensorimpl(
-      tensor, Dimensions(sizes, rank), Dimensions(strides, rank),
-      tensor.storage_offset() + offset));
+  return Wrap(
+      c10::MaybeOwned<at::Tensor>::owned(at::native::as_strided_tensorimpl(
+          tensor, Dimensions(sizes, rank), Dimensions(strides, rank),
+          tensor.storage_offset() + offset)),
+      IsArgument(base));
+}
+
+CardlessValue* CardlessCall::NewList(int32_t count) {
+  TORCH_CHECK(count >= 0, name(), ": a list cannot have ", count, " items");
+  // With one to spare, since null would tell of a failure.
+  return lists_.emplace_front(size_t{1} + count).data();
 }
 
 void CardlessCall::SetResults(const CardlessValue* values, int32_t count) {
@@ -212,8 +238,9 @@ void CardlessCall::SetResults(const CardlessValue* values, int32_t count) {
               ": the plugin gave ", count, " results, but the schema has ",
               form_.destinations.size());
   for (int32_t i = 0; i < count; ++i) {
-    c10::IValue& result = results.emplace_back(Unbox(values[i]));
     const at::Tensor* destination = DestinationTensor(i);
+    c10::IValue& result = results.emplace_back(
+        destination == nullptr ? UnboxResult(values[i]) : Unbox(values[i]));
     if (destination == nullptr || result.toTensor().is_same(*destination))
       continue;
     if (const at::Tensor& made = result.toTensor(); made.defined()) {

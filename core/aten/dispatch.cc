@@ -1,207 +1,190 @@
 #include "core/aten/dispatch.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>
-#include <c10/core/DeviceGuard.h>
-#include <torch/csrc/autograd/autograd_not_implemented_fallback.h>
 #include <torch/library.h>
 
 #include <algorithm>
 #include <cstddef>
-#include <cstdint>
+#include <map>
 #include <memory>
-#include <mutex>
-#include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/base/no_destructor.h"
 #include "absl/container/flat_hash_map.h"
-#include "absl/container/inlined_vector.h"
-#include "absl/strings/str_split.h"
+#include "absl/strings/str_cat.h"
 #include "core/aten/arguments.h"
-#include "core/aten/call.h"
-#include "core/aten/device.h"
-#include "core/aten/errors.h"
-#include "core/aten/fallback.h"
-#include "core/aten/host.h"
+#include "core/aten/autograd.h"
+#include "core/aten/derivative.h"
+#include "core/aten/plugin_kernel.h"
 #include "core/aten/registration.h"
-#include "core/registry/registry.h"
-#include "core/runtime/counters.h"
+#include "core/aten/schemas.h"
 
 namespace cardless::aten {
 namespace {
 
-registry::Registry& Plugins() {
-  static absl::NoDestructor<registry::Registry> plugins(HostServices());
-  return *plugins;
+using c10::DispatchKey;
+using registry::Origin;
+
+// By overload. The dispatcher owns them, for good.
+std::map<std::string, PluginKernel*>& Kernels() {
+  static absl::NoDestructor<std::map<std::string, PluginKernel*>> kernels;
+  return *kernels;
 }
 
-// The one kernel that the dispatcher calls for every plugin.
-class PluginKernel final : public c10::OperatorKernel {
- public:
-  PluginKernel(const registry::Operator& served,
-               const c10::FunctionSchema& schema)
-      : served_(served),
-        form_{.name = schema.name()},
-        counters_(runtime::CountersOf(schema.name())) {
-    for (const c10::Argument& argument : schema.arguments()) {
-      if (argument.is_out()) break;
-      is_dtype_.push_back(
-          c10::ScalarTypeType::get()->isSubtypeOf(*argument.real_type()));
-    }
-    for (size_t i = 0; i < schema.returns().size(); ++i) {
-      auto& destination = form_.destinations.emplace_back();
-      if (const auto argument = DestinationOf(schema, i)) {
-        destination = {*argument, schema.arguments()[*argument].is_out()};
-      }
-    }
-  }
+bool HasForeignKernel(const c10::OperatorName& name) {
+  const auto op = c10::Dispatcher::singleton().findOp(name);
+  return op && op->hasKernelForDispatchKey(DispatchKey::PrivateUse1) &&
+         !Kernels().contains(c10::toString(name));
+}
 
-  void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet,
-                  torch::jit::Stack* stack) {
-    [[maybe_unused]] static const bool kIsaIsSet = [] {
-      Plugins().SetIsa(Runtime().settings().isa);
-      return true;
-    }();
-    try {
-      Plan(op.schema(), *stack);
-    } catch (const Declined& declined) {
-      FallBack(op, stack, declined.reason);
-    }
-  }
+c10::FunctionSchema UnclaimedSchema(const std::string& name,
+                                    const char* signature) {
+  TORCH_CHECK(!HasForeignKernel(ParseName(name)), name,
+              " has a kernel that is no plugin, from cardless's core or from "
+              "torch.library");
+  return ServableSchema(name, signature);
+}
 
- private:
-  void Plan(const c10::FunctionSchema& schema, torch::jit::Stack& stack) {
-    const auto arguments = torch::jit::last(stack, schema.arguments().size());
-    const c10::Device device = CommonDevice(schema, arguments);
-    std::optional<c10::DeviceGuard> guard;
-    if (device.index() != CurrentDevice()) guard.emplace(device);
+bool HoldsTensors(const c10::Argument& argument) {
+  return argument.type()->isSubtypeOf(*c10::TensorType::get()) ||
+         argument.type()->isSubtypeOf(*c10::ListType::ofTensors());
+}
 
-    CardlessCall call(form_, arguments, device);
-    absl::InlinedVector<CardlessValue, 12> boxed;
-    for (size_t i = 0; i < is_dtype_.size(); ++i) {
-      boxed.push_back(call.Box(arguments[i], is_dtype_[i]));
-    }
-    served_.op.load()->plan(&call, boxed.data(),
-                            static_cast<int32_t>(boxed.size()));
-    if (call.error) std::rethrow_exception(call.error);
-    TORCH_CHECK(call.results.size() == form_.destinations.size(), form_.name,
-                ": the plugin gave no results");
-
-    ++(call.ran_generated_code ? counters_.jit : counters_.precompiled);
-    torch::jit::drop(stack, arguments.size());
-    for (c10::IValue& result : call.results) stack.push_back(std::move(result));
-  }
-
-  const registry::Operator& served_;
-  Form form_;
-  runtime::OpCounters& counters_;
-  absl::InlinedVector<bool, 12>
-      is_dtype_;  // For each argument that a plan gets.
+// An offer that was checked, and can no longer fail.
+struct Accepted {
+  c10::FunctionSchema schema;
+  bool is_new;
+  std::shared_ptr<const Derivative> derivative;
 };
 
-std::string NamespaceOf(const std::string& name) {
-  return name.substr(0, name.find(':'));
+Accepted Accept(const registry::Offer& offer) {
+  const CardlessOp& op = *offer.op;
+  Accepted accepted = {UnclaimedSchema(offer.name, op.signature)};
+  const c10::FunctionSchema& schema = accepted.schema;
+  TORCH_CHECK(op.argument_count == std::ssize(InputsOf(schema)) &&
+                  op.result_count == std::ssize(schema.returns()),
+              "it takes ", op.argument_count, " arguments and gives ",
+              op.result_count, " results, which does not fit the schema \"",
+              schema, "\"");
+  accepted.is_new =
+      !c10::Dispatcher::singleton().findSchema(schema.operator_name());
+  if (op.backward != nullptr) {
+    accepted.derivative =
+        std::make_shared<Derivative>(Derivative::Parse(op.backward, schema));
+  }
+  return accepted;
 }
 
-std::optional<c10::OperatorHandle> FindOverload(const std::string& name) {
-  const std::pair<std::string, std::string> parts = absl::StrSplit(name, '.');
-  return c10::Dispatcher::singleton().findSchema({parts.first, parts.second});
-}
-
-// Whether `form` takes the arguments of `schema`, apart from its `out=` ones.
-bool TakesSameArguments(const c10::FunctionSchema& form,
-                        const c10::FunctionSchema& schema) {
-  const auto& arguments = form.arguments();
-  return std::equal(arguments.begin(),
-                    std::ranges::find_if(arguments, &c10::Argument::is_out),
-                    schema.arguments().begin(), schema.arguments().end(),
-                    [](const c10::Argument& a, const c10::Argument& b) {
-                      return *a.real_type() == *b.real_type();
-                    });
-}
-
-class Binder {
+class Loader {
  public:
-  Binder() {
+  explicit Loader(Origin origin) : origin_(origin) {
     for (const auto& name : c10::Dispatcher::singleton().getAllOpNames()) {
       overloads_[name.name].push_back(name.overload_name);
     }
   }
 
-  // By signature, since the names of many `out=` forms are irregular.
-  void Bind(const registry::Operator& served,
-            const c10::OperatorHandle& named) {
-    const c10::FunctionSchema& schema = named.schema();
-    Register(served, schema);
-    for (const std::string& name : {schema.name(), schema.name() + "_"}) {
+  absl::Status Load(const std::string& file) {
+    std::vector<Accepted> accepted;
+    const auto served = Plugins().Load(
+        file, origin_, [&](std::span<const registry::Offer> offers) {
+          try {
+            for (const auto& offer : offers) accepted.push_back(Accept(offer));
+            for (const Accepted& op : accepted) Add(op.schema);
+          } catch (const c10::Error& error) {
+            return absl::InvalidArgumentError(error.what_without_backtrace());
+          }
+          return absl::OkStatus();
+        });
+    if (!served.ok()) return served.status();
+    for (size_t i = 0; i < accepted.size(); ++i) {
+      Bind(*(*served)[i], accepted[i], accepted[i].schema);
+    }
+    for (size_t i = 0; i < accepted.size(); ++i) {
+      BindForms(*(*served)[i], accepted[i]);
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  void Add(const c10::FunctionSchema& schema) {
+    if (Define(schema))
+      overloads_[schema.name()].push_back(schema.overload_name());
+  }
+
+  void BindForms(const registry::Operator& served, const Accepted& op) {
+    // A built-in operator is a vendor's, and has only the forms that the card
+    // has.
+    if (op.is_new && origin_ == Origin::kAdded) {
+      for (const c10::FunctionSchema& form : DeriveForms(op.schema)) Add(form);
+    }
+    for (const std::string& name : {op.schema.name(), op.schema.name() + "_"}) {
       for (const std::string& overload : overloads_[name]) {
         const auto form =
             c10::Dispatcher::singleton().findSchema({name, overload});
-        if (form && IsFormOf(*form, schema)) Register(served, form->schema());
+        if (form && IsFormOf(form->schema(), op.schema) && IsFree(*form))
+          Bind(served, op, form->schema());
       }
     }
   }
 
- private:
-  static bool IsFormOf(const c10::OperatorHandle& form,
-                       const c10::FunctionSchema& schema) {
-    // A kernel for an op that PyTorch composes would hide it from autograd.
-    return form.schema().is_mutable() &&
-           TakesSameArguments(form.schema(), schema) &&
-           form.schema().returns().size() == schema.returns().size() &&
-           !form.hasKernelForDispatchKey(c10::DispatchKey::PrivateUse1) &&
+  // A form that a plugin names stays with that plugin.
+  static bool IsFree(const c10::OperatorHandle& form) {
+    const auto kernel = Kernels().find(c10::toString(form.operator_name()));
+    if (kernel != Kernels().end())
+      return kernel->second->served().name != kernel->first;
+    return !HasForeignKernel(form.operator_name()) &&
            !form.hasKernelForDispatchKey(
-               c10::DispatchKey::CompositeImplicitAutograd);
+               DispatchKey::CompositeImplicitAutograd);
   }
 
-  static void Register(const registry::Operator& served,
-                       const c10::FunctionSchema& schema) {
-    const std::string name = c10::toString(schema.operator_name());
-    NewLibrary(NamespaceOf(name))
+  static void Bind(const registry::Operator& served, const Accepted& op,
+                   const c10::FunctionSchema& form) {
+    const std::string name = c10::toString(form.operator_name());
+    SetDerivative(name, op.derivative);
+    PluginKernel*& bound = Kernels()[name];
+    if (bound != nullptr) return bound->Serve(served);
+    auto kernel = std::make_unique<PluginKernel>(served, form);
+    bound = kernel.get();
+    // Without a tensor to go by, a new operator would reach no device's kernel.
+    const bool is_factory =
+        op.is_new && std::ranges::none_of(form.arguments(), HoldsTensors);
+    NewLibrary(NamespaceOf(name), is_factory ? DispatchKey::BackendSelect
+                                             : DispatchKey::PrivateUse1)
         .impl(name.c_str(),
-              torch::CppFunction::makeFromBoxedFunctor(
-                  std::make_unique<PluginKernel>(served, schema)));
+              torch::CppFunction::makeFromBoxedFunctor(std::move(kernel)));
   }
 
+  const Origin origin_;
   absl::flat_hash_map<std::string, std::vector<std::string>> overloads_;
 };
 
-void Define(const std::string& name, const char* signature) {
-  (new torch::Library(torch::Library::FRAGMENT, NamespaceOf(name), std::nullopt,
-                      __FILE__, __LINE__))
-      ->def((name + signature).c_str());
-  // PyTorch's default would only warn, and lose the gradient.
-  NewLibrary(NamespaceOf(name), c10::DispatchKey::Autograd)
-      .impl(name.c_str(), torch::autograd::autogradNotImplementedFallback());
-}
-
-absl::Status Accept(const std::string& name, const CardlessOp& plugin) {
-  if (plugin.signature != nullptr && !FindOverload(name))
-    Define(name, plugin.signature);
-  const auto op = FindOverload(name);
-  if (!op) return absl::NotFoundError("PyTorch has no operator " + name);
-  if (op->hasKernelForDispatchKey(
-          c10::DispatchKey::CompositeImplicitAutograd)) {
-    return absl::InvalidArgumentError(
-        "PyTorch composes " + name + " from other operators, for its gradient");
-  }
-  return absl::OkStatus();
-}
-
 }  // namespace
 
-void LoadPlugins(const std::vector<std::string>& files) {
-  Binder binder;
+std::vector<std::string> LoadPlugins(const std::vector<std::string>& files,
+                                     Origin origin) {
+  Loader loader(origin);
+  std::vector<std::string> refusals;
   for (const std::string& file : files) {
-    for (const auto* served : Check(Plugins().Load(file, Accept))) {
-      if (const auto named = FindOverload(served->name))
-        binder.Bind(*served, *named);
+    if (const absl::Status status = loader.Load(file); !status.ok()) {
+      refusals.push_back(absl::StrCat("cannot load the plugin ", file, ": ",
+                                      status.message()));
     }
   }
+  return refusals;
 }
 
-std::map<std::string, std::string> PluginFiles() { return Plugins().Files(); }
+std::map<std::string, const registry::Plugin*> ServedForms() {
+  std::map<std::string, const registry::Plugin*> forms;
+  for (const auto& [name, kernel] : Kernels())
+    forms[name] = kernel->served().plugin;
+  return forms;
+}
+
+std::string CheckServable(const std::string& name, const char* signature) {
+  return c10::toString(UnclaimedSchema(name, signature));
+}
 
 }  // namespace cardless::aten

@@ -1,4 +1,5 @@
-// Binds the registry's operators to PyTorch's dispatcher.
+// Binds the registry's operators to PyTorch's dispatcher. The caller serialises
+// these calls, as Python's lock does.
 
 #ifndef CARDLESS_CORE_ATEN_DISPATCH_H_
 #define CARDLESS_CORE_ATEN_DISPATCH_H_
@@ -7,13 +8,20 @@
 #include <string>
 #include <vector>
 
+#include "core/registry/registry.h"
+
 namespace cardless::aten {
 
-// Each serves its overloads, and their in-place and `out=` forms.
-void LoadPlugins(const std::vector<std::string>& files);
+// Each file serves its overloads, and their in-place and `out=` forms, or else
+// changes nothing. Returns a message for each that was refused.
+std::vector<std::string> LoadPlugins(const std::vector<std::string>& files,
+                                     registry::Origin origin);
 
-// The file that serves each overload that a plugin names.
-std::map<std::string, std::string> PluginFiles();
+// The plugin behind each overload and form.
+std::map<std::string, const registry::Plugin*> ServedForms();
+
+// The schema that a new plugin for `name` would serve. Throws if it cannot.
+std::string CheckServable(const std::string& name, const char* signature);
 
 }  // namespace cardless::aten
 

@@ -49,6 +49,10 @@ void FallBack(const c10::OperatorHandle& op, torch::jit::Stack* stack,
   const c10::Device device =
       CommonDevice(schema, torch::jit::last(*stack, count));
   TORCH_CHECK_NOT_IMPLEMENTED(
+      op.hasComputedKernelForDispatchKey(c10::DispatchKey::CPU),
+      schema.operator_name(), " cannot run on ", device, ": ", reason,
+      ", and there is no CPU kernel to fall back on.");
+  TORCH_CHECK_NOT_IMPLEMENTED(
       !Runtime().settings().fallback_is_error, schema.operator_name(),
       " would run on PyTorch's CPU kernel, which CARDLESS_FALLBACK=error "
       "forbids: ",

@@ -122,6 +122,7 @@ CardlessHost HostServices() {
             launch::FailRun(run, ToStatus(error, Print(parts, count)));
           },
       .multiply = launch::Multiply,
+      .new_list = Service<&CardlessCall::NewList>::Call,
   };
 }
 

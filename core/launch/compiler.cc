@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
+#include "core/launch/listings.h"
 #include "sim/bytes.h"
 
 namespace cardless::launch {
@@ -30,14 +31,16 @@ Compiler::Compiler(CardlessIsa isa, CompileMode mode)
       code_(isa, kCodeCacheBytes) {}
 
 absl::StatusOr<std::shared_ptr<const Loop>> Compiler::GetLoop(
-    const LoopSpec& spec) {
+    const LoopSpec& spec, std::string_view op) {
   const std::scoped_lock lock(mutex_);
   if (const auto found = loops_.find(spec); found != loops_.end()) {
     return found->second;
   }
   std::shared_ptr<const Loop> loop;
   if (generates_) {
-    ABSL_ASSIGN_OR_RETURN(loop, MakeGeneratedLoop(spec, code_));
+    ABSL_ASSIGN_OR_RETURN(jit::Program program, Trace(spec));
+    ABSL_ASSIGN_OR_RETURN(auto code, Generate(std::move(program), op));
+    loop = MakeGeneratedLoop(std::move(code));
   } else {
     loop = MakePrecompiledLoop(spec, native_);
   }
@@ -47,11 +50,18 @@ absl::StatusOr<std::shared_ptr<const Loop>> Compiler::GetLoop(
   return loop;
 }
 
-absl::StatusOr<Microkernel> Compiler::GetMicrokernel(
-    const jit::GemmTile& tile) {
+absl::StatusOr<Microkernel> Compiler::GetMicrokernel(const jit::GemmTile& tile,
+                                                     std::string_view op) {
   if (!generates_) return Microkernel{native_.gemm(tile), nullptr};
-  ABSL_ASSIGN_OR_RETURN(auto code, code_.Get(tile));
+  ABSL_ASSIGN_OR_RETURN(auto code, Generate(tile, op));
   return Microkernel{code->As<jit::GemmFunction>(), std::move(code)};
+}
+
+jit::CodeOrError Compiler::Generate(const jit::CodeCache::Source& source,
+                                    std::string_view op) {
+  ABSL_ASSIGN_OR_RETURN(auto code, code_.Get(source));
+  NoteCode(op, source, *code);
+  return code;
 }
 
 }  // namespace cardless::launch

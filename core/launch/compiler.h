@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <string_view>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
@@ -32,8 +33,11 @@ class Compiler {
  public:
   Compiler(CardlessIsa isa, CompileMode mode);
 
-  absl::StatusOr<std::shared_ptr<const Loop>> GetLoop(const LoopSpec& spec);
-  absl::StatusOr<Microkernel> GetMicrokernel(const jit::GemmTile& tile);
+  // `op` only labels the listing.
+  absl::StatusOr<std::shared_ptr<const Loop>> GetLoop(const LoopSpec& spec,
+                                                      std::string_view op);
+  absl::StatusOr<Microkernel> GetMicrokernel(const jit::GemmTile& tile,
+                                             std::string_view op);
 
   CardlessIsa isa() const { return isa_; }
   bool generates() const { return generates_; }
@@ -41,6 +45,9 @@ class Compiler {
   int64_t compiles() const { return code_.compiles(); }
 
  private:
+  jit::CodeOrError Generate(const jit::CodeCache::Source& source,
+                            std::string_view op);
+
   const CardlessIsa isa_;
   const bool generates_;
   const NativeKernels& native_;

@@ -104,7 +104,7 @@ class ContractionKernel : public sim::Kernel {
     depth_slices_ = CeilDiv(depth() * element_bytes_, kDepthSliceBytes);
   }
 
-  absl::Status Compile(Compiler& compiler) {
+  absl::Status Compile(Compiler& compiler, std::string_view op) {
     const int64_t heights[] = {rows() < kGemmRows ? 0 : kGemmRows,
                                rows() % kGemmRows};
     const int64_t widths[] = {columns() < panel_columns_ ? 0 : panel_columns_,
@@ -115,7 +115,8 @@ class ContractionKernel : public sim::Kernel {
         ABSL_ASSIGN_OR_RETURN(
             microkernels_[i][j],
             compiler.GetMicrokernel({type_, static_cast<int>(heights[i]),
-                                     static_cast<int>(widths[j])}));
+                                     static_cast<int>(widths[j])},
+                                    op));
         generated_ = microkernels_[i][j].code != nullptr;
       }
     }
@@ -338,7 +339,7 @@ absl::Status PlanContraction(Compiler& compiler, ContractionRanks ranks,
   if (ranks.depth > 1) SortDepth(ranks, launch.operands);
   auto kernel =
       std::make_shared<ContractionKernel>(compiler, ranks, launch.operands);
-  ABSL_RETURN_IF_ERROR(kernel->Compile(compiler));
+  ABSL_RETURN_IF_ERROR(kernel->Compile(compiler, launch.op));
   launch.kernel = std::move(kernel);
   return absl::OkStatus();
 }

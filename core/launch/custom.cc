@@ -97,7 +97,7 @@ void Multiply(CardlessRun* run, const CardlessMatrix* c,
               const CardlessMatrix* a, const CardlessMatrix* b,
               bool accumulate) {
   if (c->rows == 0 || c->columns == 0) return;
-  sim::Launch product = {.threads = run->launch.threads};
+  sim::Launch product = {.op = run->launch.op, .threads = run->launch.threads};
   for (const CardlessMatrix* matrix : {a, b, c, accumulate ? c : nullptr}) {
     if (matrix == nullptr) continue;
     product.operands.push_back(

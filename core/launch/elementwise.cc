@@ -46,7 +46,7 @@ absl::Status PlanPointwise(Compiler& compiler, const CardlessFormula& formula,
                            Dtype common, sim::Launch& launch) {
   LoopSpec spec(formula, LaneType(common));
   for (const sim::Operand& operand : launch.operands) spec.Add(operand, common);
-  ABSL_ASSIGN_OR_RETURN(launch.kernel, compiler.GetLoop(spec));
+  ABSL_ASSIGN_OR_RETURN(launch.kernel, compiler.GetLoop(spec, launch.op));
   return absl::OkStatus();
 }
 

@@ -5,7 +5,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/status/status_macros.h"
 #include "core/launch/loop.h"
 
 namespace cardless::launch {
@@ -40,6 +39,8 @@ struct Tracer : CardlessTracer {
   jit::Builder& builder;
 };
 
+}  // namespace
+
 absl::StatusOr<jit::Program> Trace(const LoopSpec& spec) {
   std::vector<jit::Operand> operands;
   for (const LoopSpec::Operand& operand : spec.operands()) {
@@ -67,12 +68,8 @@ absl::StatusOr<jit::Program> Trace(const LoopSpec& spec) {
   return std::move(builder).Build();
 }
 
-}  // namespace
-
-absl::StatusOr<std::shared_ptr<const Loop>> MakeGeneratedLoop(
-    const LoopSpec& spec, jit::CodeCache& cache) {
-  ABSL_ASSIGN_OR_RETURN(jit::Program program, Trace(spec));
-  ABSL_ASSIGN_OR_RETURN(auto code, cache.Get(std::move(program)));
+std::shared_ptr<const Loop> MakeGeneratedLoop(
+    std::shared_ptr<const jit::Code> code) {
   return std::make_shared<GeneratedLoop>(std::move(code));
 }
 

@@ -16,7 +16,7 @@
 #include "core/launch/index_space.h"
 #include "core/launch/native.h"
 #include "core/plugin/abi.h"
-#include "jit/code_cache.h"
+#include "jit/code.h"
 #include "jit/program.h"
 #include "sim/launch.h"
 
@@ -80,8 +80,10 @@ class Loop : public sim::Kernel {
                    sim::ThreadPool& pool) const final;
 };
 
-absl::StatusOr<std::shared_ptr<const Loop>> MakeGeneratedLoop(
-    const LoopSpec& spec, jit::CodeCache& cache);
+// The formula between its loads and stores, and a Loop of the code for that.
+absl::StatusOr<jit::Program> Trace(const LoopSpec& spec);
+std::shared_ptr<const Loop> MakeGeneratedLoop(
+    std::shared_ptr<const jit::Code> code);
 
 std::shared_ptr<const Loop> MakePrecompiledLoop(const LoopSpec& spec,
                                                 const NativeKernels& native);

@@ -59,7 +59,8 @@ class ReductionKernel : public sim::Kernel {
   }
 
   absl::Status Compile(Compiler& compiler, const CardlessReduce& reduce,
-                       const sim::Operands& operands) {
+                       const sim::Launch& launch) {
+    const sim::Operands& operands = launch.operands;
     LoopSpec fold(*reduce.step, type_);
     fold.Add(type_, Pattern::kCarried);
     for (int i = 0; i < inputs_; ++i) {
@@ -74,9 +75,9 @@ class ReductionKernel : public sim::Kernel {
     }
     finish.Add(kept_.operands.back(), reduce.dtype);
 
-    ABSL_ASSIGN_OR_RETURN(fold_, compiler.GetLoop(fold));
-    ABSL_ASSIGN_OR_RETURN(merge_, compiler.GetLoop(merge));
-    ABSL_ASSIGN_OR_RETURN(finish_, compiler.GetLoop(finish));
+    ABSL_ASSIGN_OR_RETURN(fold_, compiler.GetLoop(fold, launch.op));
+    ABSL_ASSIGN_OR_RETURN(merge_, compiler.GetLoop(merge, launch.op));
+    ABSL_ASSIGN_OR_RETURN(finish_, compiler.GetLoop(finish, launch.op));
     return absl::OkStatus();
   }
 
@@ -297,7 +298,7 @@ absl::Status PlanReduction(Compiler& compiler, const CardlessReduce& reduce,
                            sim::Launch& launch) {
   auto kernel = std::make_shared<ReductionKernel>(reduce, launch.operands,
                                                   compiler.native());
-  ABSL_RETURN_IF_ERROR(kernel->Compile(compiler, reduce, launch.operands));
+  ABSL_RETURN_IF_ERROR(kernel->Compile(compiler, reduce, launch));
   launch.kernel = std::move(kernel);
   return absl::OkStatus();
 }

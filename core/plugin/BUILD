@@ -1,8 +1,26 @@
 # All that a plugin may include: the C ABI, and the header-only SDK over it.
 
+load(":build_defs.bzl", "ISA_FLAGS")
+
 package(default_visibility = ["//visibility:public"])
 
 exports_files(["exports.lds"])
+
+# What `cardless build-op` needs.
+filegroup(
+    name = "installed",
+    srcs = glob(["*.h"]) + [
+        "entry.cc",
+        "exports.lds",
+        ":isa_flags",
+    ],
+)
+
+genrule(
+    name = "isa_flags",
+    outs = ["isa_flags.json"],
+    cmd = "echo '%s' > $@" % json.encode(ISA_FLAGS.items()),
+)
 
 # The part that the JIT shares.
 cc_library(

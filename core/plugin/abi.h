@@ -56,7 +56,7 @@ typedef struct CardlessTensor {
 } CardlessTensor;
 
 typedef enum CardlessTag {
-  kCardlessNone,  // Also an undefined tensor, and a generator.
+  kCardlessNone,  // Also an undefined tensor, a generator and a device.
   kCardlessTensor,
   kCardlessBoolean,  // In `integer`.
   kCardlessInteger,
@@ -272,6 +272,9 @@ typedef struct CardlessHost {
   void (*multiply)(CardlessRun* run, const CardlessMatrix* c,
                    const CardlessMatrix* a, const CardlessMatrix* b,
                    bool accumulate);
+
+  // For plans. Room for the items of a list that is a result; all are None.
+  CardlessValue* (*new_list)(CardlessCall* call, int32_t count);
 } CardlessHost;
 
 typedef struct CardlessOp {
@@ -281,18 +284,31 @@ typedef struct CardlessOp {
   // forms by signature.
   const char* names;
   // `arguments` are the schema's, less the `out=` tensors.
-  void (*plan)(CardlessCall* call, const CardlessValue* arguments,
-               int32_t count);
+  void (*plan)(CardlessCall* call, const CardlessValue* arguments);
+  // The host checks these against each schema.
+  int32_t argument_count;
+  int32_t result_count;
   // Null for an operator that PyTorch has. Otherwise the rest of its schema,
-  // such as "(Tensor self) -> Tensor": the host defines it, with no gradient.
+  // such as "(Tensor self) -> Tensor", and the host defines it.
   const char* signature;
+  // Null, or rules with semicolons between them, such as
+  //   "self, weight: my_backward(grad, self, weight, result1)".
+  // Before the colon stand the arguments whose gradients the operator returns,
+  // with _ for a result that is none. It is in this one's namespace unless it
+  // names another. It is given arguments of this one, `result0`, `result1`...,
+  // their gradients `grad0`, `grad1`..., or `None`; the 0 may be left out.
+  // Without rules, PyTorch's own operators keep their gradient, and a backward
+  // pass through any other raises.
+  const char* backward;
 } CardlessOp;
 
 typedef struct CardlessPlugin {
   uint32_t struct_size;
   uint32_t abi_version;
+  uint32_t host_size;  // Of the host's table that it was compiled against.
   int32_t op_count;
   const CardlessOp* const* ops;
+  bool generates;  // Whether it may queue work that the JIT compiles.
 } CardlessPlugin;
 
 // The one symbol that a plugin exports. Both tables last for the process. It is

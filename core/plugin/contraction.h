@@ -31,6 +31,7 @@ inline Tensor Contract(Call call, ContractionRanks ranks, Tensor c, Tensor a,
       .addend = addend ? addend.Expand(c.sizes()).abi() : nullptr,
       .c = c.abi(),
   };
+  MayGenerate();
   Checked(host->contract(call.abi(), &contract));
   return c;
 }

@@ -7,9 +7,10 @@
 //   CARDLESS_EXPORT(Mm);
 //
 // After the Call, Plan takes the schema's arguments, each as a Tensor (absent
-// for None), Value, bool, int64_t, double, Dtype, Shape (empty for None), List
-// Text or std::optional. It returns a Tensor, or a std::array of Tensors or
-// Values. An operator that PyTorch lacks also has kSignature: see CardlessOp.
+// for None), Value, bool, int64_t, double, Dtype, Shape (empty for None), List,
+// Text or std::optional. It returns a Tensor, a Value or a TensorList, or a
+// std::array of one of those. A struct may also have kSignature and kBackward:
+// see CardlessOp.
 
 #ifndef CARDLESS_CORE_PLUGIN_EXPORT_H_
 #define CARDLESS_CORE_PLUGIN_EXPORT_H_
@@ -17,6 +18,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <optional>
 #include <type_traits>
 #include <utility>
@@ -97,59 +99,92 @@ T Unbox(Call call, CardlessValue value) {
   }
 }
 
+// A result of the type `Tensor[]`.
+class TensorList {
+ public:
+  TensorList(Call call, int size)
+      : size_(size), items_(Checked(host->new_list(call.abi(), size))) {}
+
+  void Set(int i, Tensor tensor) const { items_[i] = Value(tensor).abi(); }
+
+  operator Value() const {  // NOLINT(google-explicit-constructor)
+    return CardlessValue{.tag = kCardlessList, .count = size_, .items = items_};
+  }
+
+ private:
+  int size_;
+  CardlessValue* items_;
+};
+
+template <typename Result, typename... Parameters>
+constexpr int ParameterCount(Result (*)(Call, Parameters...)) {
+  return sizeof...(Parameters);
+}
+
 template <typename Result, typename... Parameters>
 Result CallPlan(Result (*plan)(Call, Parameters...), Call call,
-                const CardlessValue* arguments, int32_t count) {
-  call.Check(count == sizeof...(Parameters), "the plugin's Plan takes ",
-             int{sizeof...(Parameters)}, " arguments, but the schema has ",
-             count);
+                const CardlessValue* arguments) {
   return [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
     return plan(call,
                 Unbox<std::decay_t<Parameters>>(call, arguments[kIndex])...);
   }(std::index_sequence_for<Parameters...>());
 }
 
+// An array stays itself here, and one result becomes an array.
 template <typename Op>
-void PlanOp(CardlessCall* abi, const CardlessValue* arguments, int32_t count) {
-  const Call call(abi);
+auto ResultsOf(Call call, const CardlessValue* arguments) {
+  if constexpr (requires { &Op::Plan; }) {
+    return std::array{CallPlan(&Op::Plan, call, arguments)};
+  } else {
+    return std::array{Op::template DefaultPlan<Op>(call, arguments)};
+  }
+}
+
+template <typename Op>
+inline constexpr int kResultCount =
+    std::tuple_size_v<decltype(ResultsOf<Op>(Call(nullptr), nullptr))>;
+
+template <typename Op>
+void PlanOp(CardlessCall* abi, const CardlessValue* arguments) {
   try {
-    // An array stays itself here, and one result becomes an array.
-    const std::array results{[&] {
-      if constexpr (requires { &Op::Plan; }) {
-        return CallPlan(&Op::Plan, call, arguments, count);
-      } else {
-        return Op::template DefaultPlan<Op>(call, arguments, count);
-      }
-    }()};
-    std::array<CardlessValue, std::tuple_size_v<decltype(results)>> values;
-    for (size_t i = 0; const Value result : results) {
-      values[i++] = result.abi();
-    }
-    host->set_results(abi, values.data(), results.size());
+    std::array<CardlessValue, kResultCount<Op>> values;
+    const auto results = ResultsOf<Op>(Call(abi), arguments);
+    for (size_t i = 0; i != values.size(); ++i)
+      values[i] = Value(results[i]).abi();
+    host->set_results(abi, values.data(), values.size());
   } catch (const PlanFailed&) {
     return;  // The host has the error.
+  } catch (const std::exception& error) {
+    Report(host->fail, abi, kCardlessRuntimeError, error.what());
   }
 }
 
 template <typename Op>
-constexpr const char* SignatureOf() {
-  if constexpr (requires { Op::kSignature; }) {
-    return Op::kSignature;
+constexpr CardlessOp Describe() {
+  CardlessOp op = {.struct_size = sizeof op,
+                   .names = Op::kOp,
+                   .plan = PlanOp<Op>,
+                   .result_count = kResultCount<Op>};
+  if constexpr (requires { &Op::Plan; }) {
+    op.argument_count = ParameterCount(&Op::Plan);
   } else {
-    return nullptr;
+    op.argument_count = Op::template kDefaultArguments<Op>;
   }
+  if constexpr (requires { Op::kSignature; }) op.signature = Op::kSignature;
+  if constexpr (requires { Op::kBackward; }) op.backward = Op::kBackward;
+  return op;
 }
 
 template <typename Op>
-inline constexpr CardlessOp kExported = {sizeof(CardlessOp), Op::kOp,
-                                         PlanOp<Op>, SignatureOf<Op>()};
+inline constexpr CardlessOp kExported = Describe<Op>();
 
 // All constant: code that ran at load would run on CPUs without this ISA.
 template <typename... Ops>
 const CardlessPlugin* Export(const CardlessHost* table) {
   static constexpr const CardlessOp* kOps[] = {&kExported<Ops>...};
   static constexpr CardlessPlugin kPlugin = {
-      sizeof(CardlessPlugin), kCardlessAbiVersion, sizeof...(Ops), kOps};
+      sizeof(CardlessPlugin), kCardlessAbiVersion, sizeof(CardlessHost),
+      sizeof...(Ops), kOps};
   host = table;
   return &kPlugin;
 }

@@ -11,8 +11,14 @@
 #include "core/plugin/shape.h"
 #include "core/plugin/target.h"
 
+// An inline variable is emitted only where it is used, so entry.cc can tell
+// from the symbol whether a plugin has a JIT path, and no plugin has to say.
+extern "C" inline const bool cardless_generates = true;
+
 namespace cardless {
 inline namespace CARDLESS_ISA {
+
+inline void MayGenerate() { asm("" : : "m"(cardless_generates)); }
 
 // Set when the plugin is loaded.
 inline const CardlessHost* host = nullptr;

@@ -138,6 +138,7 @@ void Launch(Call call, Kernel kernel, Uses... uses) {
       .is_random = kNeeds == Needs::kRandomBits,
       .multiplies = kNeeds == Needs::kMultiply,
   };
+  if constexpr (kNeeds == Needs::kMultiply) MayGenerate();
   Checked(host->launch(call.abi(), &launch));
 }
 

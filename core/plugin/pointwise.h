@@ -69,6 +69,7 @@ auto MapBoxed(Call call, const CardlessValue* inputs, MapOutputs<Op> outputs) {
       .operand_count = Op::kOperands,
       .outputs = handles,
   };
+  MayGenerate();
   Checked(host->map(call.abi(), &map));
   for (size_t i = 0; i < outputs.size(); ++i) {
     outputs[i] = {call.abi(), handles[i]};
@@ -101,11 +102,9 @@ struct Pointwise {
 
   // Without a Plan, Apply takes the schema's arguments.
   template <typename Op>
-  static auto DefaultPlan(Call call, const CardlessValue* arguments,
-                          int32_t count) {
-    call.Check(count == kFormulaOf<Op>.input_count, "the plugin's Apply takes ",
-               kFormulaOf<Op>.input_count, " arguments, but the schema has ",
-               count);
+  static constexpr int kDefaultArguments = kFormulaOf<Op>.input_count;
+  template <typename Op>
+  static auto DefaultPlan(Call call, const CardlessValue* arguments) {
     MapOutputs<Op> outputs;
     for (int i = 0; i < kFormulaOf<Op>.output_count; ++i) {
       outputs[i] = call.Destination(i);

@@ -125,6 +125,7 @@ Tensor Reduce(Call call, Tensor output, Dtype dtype,
       .parameters = numbers.data(),
       .output = output.abi(),
   };
+  MayGenerate();
   Checked(host->reduce(call.abi(), &reduce));
   return output;
 }

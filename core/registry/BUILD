@@ -2,7 +2,11 @@
 
 cc_library(
     name = "registry",
-    srcs = ["registry.cc"],
+    srcs = [
+        "registry.cc",
+        "shared_object.cc",
+        "shared_object.h",
+    ],
     hdrs = ["registry.h"],
     linkopts = ["-ldl"],
     visibility = ["//:libtorch_users"],

@@ -2,90 +2,121 @@
 
 #include <dlfcn.h>
 
-#include <map>
+#include <algorithm>
 #include <mutex>
 #include <span>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "core/registry/shared_object.h"
 
 namespace cardless::registry {
 namespace {
 
-std::vector<std::pair<std::string, const CardlessOp*>> OpsByName(
-    const CardlessPlugin& plugin) {
-  std::vector<std::pair<std::string, const CardlessOp*>> ops;
-  for (const CardlessOp* op : std::span(plugin.ops, plugin.op_count)) {
+absl::Status CheckTable(const CardlessPlugin* table) {
+  if (table == nullptr) {
+    return absl::InvalidArgumentError("its entry point gave no table");
+  }
+  if (table->abi_version != kCardlessAbiVersion) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "it was built for version ", table->abi_version,
+        " of the plugin ABI, and this cardless has version ",
+        kCardlessAbiVersion, ". Build it again with `cardless build-op`"));
+  }
+  const auto is_whole = [](const CardlessOp* op) {
+    return op != nullptr && op->struct_size >= sizeof *op &&
+           op->names != nullptr && op->plan != nullptr;
+  };
+  if (table->struct_size < sizeof *table || table->op_count <= 0 ||
+      table->ops == nullptr ||
+      !std::all_of(table->ops, table->ops + table->op_count, is_whole)) {
+    return absl::InvalidArgumentError("its table of operators is incomplete");
+  }
+  if (table->host_size > sizeof(CardlessHost)) {
+    return absl::InvalidArgumentError(
+        "it was built for the plugin ABI of a newer cardless. Upgrade, or "
+        "build it again with `cardless build-op`");
+  }
+  return absl::OkStatus();
+}
+
+std::vector<Offer> OffersOf(const CardlessPlugin& table) {
+  std::vector<Offer> offers;
+  for (const CardlessOp* op : std::span(table.ops, table.op_count)) {
     for (const auto name : absl::StrSplit(op->names, ' ', absl::SkipEmpty())) {
-      ops.emplace_back(name, op);
+      offers.push_back({std::string(name), op});
     }
   }
-  return ops;
+  return offers;
 }
 
 }  // namespace
 
 absl::StatusOr<std::vector<const Operator*>> Registry::Load(
-    const std::string& file,
-    absl::FunctionRef<absl::Status(const std::string& name,
-                                   const CardlessOp& op)>
-        accept) {
-  const auto refuse = [&](const auto&... reason) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("cannot load the plugin ", file, ": ", reason...));
-  };
+    const std::string& file, Origin origin,
+    absl::FunctionRef<absl::Status(std::span<const Offer>)> accept) {
   const std::scoped_lock lock(mutex_);
-  void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) return refuse(dlerror());
-  const auto entry =
-      reinterpret_cast<CardlessEntry>(dlsym(library, CARDLESS_ENTRY_SYMBOL));
-  if (entry == nullptr)
-    return refuse("it has no symbol " CARDLESS_ENTRY_SYMBOL);
-
-  const CardlessPlugin& table = *entry(&host_);
-  if (table.abi_version != kCardlessAbiVersion) {
-    return refuse("it was built for version ", table.abi_version,
-                  " of the ABI, and this is version ", kCardlessAbiVersion);
-  }
-  for (const auto& [name, op] : OpsByName(table)) {
-    const absl::Status status = accept(name, *op);
-    if (!status.ok()) return refuse(status.message());
-  }
-  std::vector<const Operator*> added;
-  Install(plugins_.emplace_back(file, entry), added);
-  return added;
+  ABSL_ASSIGN_OR_RETURN(const CardlessEntry entry, Open(file));
+  const CardlessPlugin* table = entry(&host_);
+  ABSL_RETURN_IF_ERROR(CheckTable(table));
+  const Plugin plugin = {file, origin, entry, table->generates};
+  const std::vector<Offer> offers = OffersOf(*table);
+  ABSL_RETURN_IF_ERROR(CheckUnclaimed(offers, plugin));
+  ABSL_RETURN_IF_ERROR(accept(offers));
+  return Install(plugins_.emplace_back(plugin));
 }
 
 void Registry::SetIsa(CardlessIsa isa) {
   const std::scoped_lock lock(mutex_);
   host_.isa = isa;
-  std::vector<const Operator*> added;
-  for (const Plugin& plugin : plugins_) Install(plugin, added);
+  for (const Plugin& plugin : plugins_) Install(plugin);
 }
 
-std::map<std::string, std::string> Registry::Files() {
-  const std::scoped_lock lock(mutex_);
-  std::map<std::string, std::string> files;
-  for (const auto& [name, served] : operators_) files[name] = served.file;
-  return files;
+absl::StatusOr<CardlessEntry> Registry::Open(const std::string& file) {
+  ABSL_RETURN_IF_ERROR(CheckSharedObject(file, CARDLESS_ENTRY_SYMBOL));
+  // For a path that it has seen, dlopen() gives the old library without a look
+  // at the file. For a new spelling it compares inodes.
+  const std::string spelling = std::string(times_opened_[file]++, '/') + file;
+  void* library = dlopen(spelling.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* entry =
+      library == nullptr ? nullptr : dlsym(library, CARDLESS_ENTRY_SYMBOL);
+  if (entry == nullptr) return absl::InvalidArgumentError(dlerror());
+  return reinterpret_cast<CardlessEntry>(entry);
 }
 
-void Registry::Install(const Plugin& plugin,
-                       std::vector<const Operator*>& added) {
-  for (const auto& [name, op] : OpsByName(*plugin.entry(&host_))) {
-    const auto [entry, is_new] = operators_.try_emplace(name);
-    Operator& served = entry->second;
-    if (is_new) {
-      served.name = name;
-      added.push_back(&served);
+absl::Status Registry::CheckUnclaimed(std::span<const Offer> offers,
+                                      const Plugin& plugin) const {
+  if (offers.empty()) return absl::InvalidArgumentError("it names no operator");
+  for (const Offer& offer : offers) {
+    if (std::ranges::count(offers, offer.name, &Offer::name) > 1) {
+      return absl::AlreadyExistsError(
+          absl::StrCat("it names ", offer.name, " twice"));
     }
-    served.file = plugin.file;
-    served.op = op;
+    const auto served = operators_.find(offer.name);
+    if (served == operators_.end()) continue;
+    const Plugin& rival = *served->second.plugin;
+    if (rival.origin == plugin.origin && rival.file != plugin.file) {
+      return absl::AlreadyExistsError(absl::StrCat(
+          "two files give ", offer.name, ", and ", rival.file, " came first"));
+    }
   }
+  return absl::OkStatus();
+}
+
+std::vector<const Operator*> Registry::Install(const Plugin& plugin) {
+  std::vector<const Operator*> installed;
+  for (const auto& [name, op] : OffersOf(*plugin.entry(&host_))) {
+    Operator& served = operators_[name];
+    if (served.plugin == nullptr) served.name = name;
+    served.plugin = &plugin;
+    served.op = op;
+    installed.push_back(&served);
+  }
+  return installed;
 }
 
 }  // namespace cardless::registry

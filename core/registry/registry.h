@@ -2,8 +2,11 @@
 #define CARDLESS_CORE_REGISTRY_REGISTRY_H_
 
 #include <atomic>
+#include <cstdint>
+#include <deque>
 #include <map>
 #include <mutex>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -14,11 +17,27 @@
 
 namespace cardless::registry {
 
+// An added plugin replaces a built-in one.
+enum class Origin : uint8_t { kBuiltIn, kAdded };
+
+struct Plugin {
+  std::string file;
+  Origin origin;
+  CardlessEntry entry;
+  bool generates;
+};
+
+// An overload, such as "aten::add.Tensor", and what a plugin gives for it.
+struct Offer {
+  std::string name;
+  const CardlessOp* op;
+};
+
 // An overload that some plugin serves. It stays at its address, so the
 // dispatcher is told of it once, and a later plugin only swaps `op`.
 struct Operator {
-  std::string name;  // Such as "aten::add.Tensor".
-  std::string file;
+  std::string name;
+  const Plugin* plugin = nullptr;
   std::atomic<const CardlessOp*> op = nullptr;
 };
 
@@ -27,33 +46,28 @@ class Registry {
  public:
   explicit Registry(const CardlessHost& host) : host_(host) {}
 
-  // Loads a plugin, if `accept` agrees to each of its names. Returns the
-  // operators that no plugin served before.
+  // Loads the plugin at the canonical path `file`, if `accept` agrees to what
+  // it offers, and returns the operators that it then serves. A file that was
+  // loaded before is loaded anew if another has taken its path.
   absl::StatusOr<std::vector<const Operator*>> Load(
-      const std::string& file,
-      absl::FunctionRef<absl::Status(const std::string& name,
-                                     const CardlessOp& op)>
-          accept);
+      const std::string& file, Origin origin,
+      absl::FunctionRef<absl::Status(std::span<const Offer>)> accept);
 
   // Has every plugin choose its code anew. Plugins are loaded at import, before
   // the setting that caps the ISA is fixed.
   void SetIsa(CardlessIsa isa);
 
-  // Each operator's name and file.
-  std::map<std::string, std::string> Files();
-
  private:
-  struct Plugin {
-    std::string file;
-    CardlessEntry entry;
-  };
-
-  void Install(const Plugin& plugin, std::vector<const Operator*>& added);
+  absl::StatusOr<CardlessEntry> Open(const std::string& file);
+  absl::Status CheckUnclaimed(std::span<const Offer> offers,
+                              const Plugin& plugin) const;
+  std::vector<const Operator*> Install(const Plugin& plugin);
 
   std::mutex mutex_;
   CardlessHost host_;
-  std::vector<Plugin> plugins_;
+  std::deque<Plugin> plugins_;
   std::map<std::string, Operator> operators_;
+  std::map<std::string, int> times_opened_;
 };
 
 }  // namespace cardless::registry

@@ -1,4 +1,4 @@
-#include "ops/reduction/dims.h"
+#include "ops/reduction/plans.h"
 
 namespace cardless {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "core/plugin/reduction.h"
-#include "ops/reduction/dims.h"
+#include "ops/reduction/plans.h"
 
 namespace cardless {
 inline namespace CARDLESS_ISA {

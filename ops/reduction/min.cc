@@ -1,4 +1,4 @@
-#include "ops/reduction/dims.h"
+#include "ops/reduction/plans.h"
 #include "ops/reduction/positions.h"
 
 namespace cardless {

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <optional>
 
+#include "core/plugin/dims.h"
 #include "core/plugin/kernel.h"
-#include "ops/reduction/dims.h"
 
 namespace cardless {
 inline namespace CARDLESS_ISA {

@@ -1,7 +1,7 @@
 #include <optional>
 
+#include "core/plugin/dims.h"
 #include "core/plugin/reduction.h"
-#include "ops/reduction/dims.h"
 
 namespace cardless {
 namespace {

@@ -15,7 +15,6 @@
 
 #include "core/aten/autocast.h"
 #include "core/aten/device.h"
-#include "core/aten/dispatch.h"
 #include "core/aten/errors.h"
 #include "core/aten/generator.h"
 #include "core/aten/registration.h"
@@ -111,6 +110,7 @@ void BindSettings(py::module_& module) {
       .def_property_readonly("isa", [](const Settings& self) {
         return runtime::IsaName(self.isa);
       });
+  module.def("host_isa", [] { return runtime::IsaName(launch::HostIsa()); });
   // Those in force or, before the start, those that would be.
   module.def("settings", [] {
     const Runtime* started = Runtime::IfStarted();
@@ -120,8 +120,6 @@ void BindSettings(py::module_& module) {
 }
 
 void BindKernels(py::module_& module) {
-  module.def("load_plugins", aten::LoadPlugins);
-  module.def("plugin_files", aten::PluginFiles);
   using Policy = aten::AutocastPolicy;
   py::enum_<Policy>(module, "AutocastPolicy")
       .value("LOWER", Policy::kLower)
@@ -164,6 +162,7 @@ PYBIND11_MODULE(_C, module) {
   BindKernels(module);
   BindDistributed(module);
   BindMemory(module);
+  BindPlugins(module);
   BindQueue(module);
 }
 

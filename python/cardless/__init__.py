@@ -1,12 +1,24 @@
-"""What only a simulator has. Programs reach the card itself through `torch_npu`."""
+"""What only a simulator has. Programs reach the card itself through `torch_npu`.
 
+Importing this loads neither PyTorch nor the extension, so that the command line
+starts at once, and works where they do not fit together.
+"""
+
+import importlib
+import os
+from types import ModuleType
 from typing import TypedDict
 
-import torch  # noqa: F401  It has to load libtorch before the extension does.
+__version__ = "0.1.0"
+__all__ = ["PluginError", "PluginWarning", "Stats", "load_plugin", "reset_stats", "stats"]
 
-from cardless import _C
 
-__all__ = ["Stats", "reset_stats", "stats"]
+class PluginError(RuntimeError):
+    """A file could not be loaded as a plugin, and has changed nothing."""
+
+
+class PluginWarning(UserWarning):
+    """Something on CARDLESS_PLUGIN_PATH was skipped."""
 
 
 class Stats(TypedDict):
@@ -21,9 +33,35 @@ class Stats(TypedDict):
 
 def stats() -> Stats:
     """Counts since the process began, or since `reset_stats()`."""
+    from cardless import _C
+
     return _C.stats()
 
 
 def reset_stats() -> None:
     """Sets every count to zero. Code that was compiled stays."""
+    from cardless import _C
+
     _C.reset_stats()
+
+
+def load_plugin(path: str | os.PathLike[str]) -> None:
+    """Adds a plugin's operators under `torch.ops`, or replaces the built-in ones.
+
+    A file that was built again since it was last loaded replaces itself.
+    """
+    import torch  # noqa: F401  It loads the built-in ones.
+
+    from cardless import _plugins
+
+    _plugins.load(path)
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Checks PyTorch before `from cardless import _C`: the wrong one may crash the import."""
+    if name != "_C":
+        raise AttributeError(f"module 'cardless' has no attribute {name!r}")
+    from cardless import _compatibility
+
+    _compatibility.check_torch()
+    return importlib.import_module("cardless._C")

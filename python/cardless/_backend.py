@@ -1,12 +1,13 @@
 """Makes the simulated card a device of PyTorch, under a vendor's name."""
 
-from pathlib import Path
+import os
+import warnings
 from types import ModuleType
 
 import torch
 from torch.utils import backend_registration
 
-from cardless import _C
+from cardless import _C, _plugins
 from cardless._api import distributed, sharing
 
 
@@ -16,13 +17,33 @@ def lazy_methods() -> list[object]:
     return methods
 
 
+def _has_usable_gpu() -> bool:
+    # Asked any other way, CUDA starts, and then cannot be used in a forked child.
+    switch = "PYTORCH_NVML_BASED_CUDA_CHECK"
+    if switch in os.environ:
+        return torch.cuda.is_available()
+    os.environ[switch] = "1"
+    try:
+        return torch.cuda.is_available()
+    finally:
+        del os.environ[switch]
+
+
 def register(
     name: str, module: ModuleType, collectives: str, autocast: dict[_C.AutocastPolicy, str]
 ) -> None:
     """Afterwards `torch.device(name)` is the card and `torch.<name>` is `module`."""
+    if (owner := torch._C._get_privateuse1_backend_name()) != "privateuseone":
+        raise ImportError(f"PyTorch has room for one out-of-tree device, and {owner!r} has it.")
+    if _has_usable_gpu():
+        warnings.warn(
+            f"This machine has a GPU, but cardless takes over torch.accelerator for its simulated "
+            f"{name}. Set CARDLESS_VENDOR=none to switch cardless off.",
+            stacklevel=1,
+        )
     backend_registration.rename_privateuse1_backend(name)
     _C.register_device()
-    _C.load_plugins(sorted(map(str, Path(__file__).parent.glob("plugins/*/*.so"))))
+    _plugins.load_at_import()
     torch._register_device_module(name, module)
     backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
     lazy_methods().append(vars(torch.Tensor)[name])

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch  # First, since it imports this package in its turn.
 
-from cardless import _backend
+from cardless import _backend, _compatibility
 from cardless._api.missing import missing
 from torch_npu import _autocast_lists, multiprocessing, npu, utils
 from torch_npu._formats import (
@@ -18,7 +18,7 @@ from torch_npu._formats import (
     npu_format_cast_,
 )
 
-__version__ = "2.13.0"
+__version__ = _compatibility.built_for()  # The vendor's releases go by those of PyTorch.
 __all__ = [
     "Format",
     "empty_with_format",
@@ -38,10 +38,12 @@ def _operator_names() -> frozenset[str]:
 
 def __getattr__(name: str) -> Any:
     """Each of the vendor's operators exists, because libraries import them by name."""
+    if not name.startswith("__") and torch._C._jit_get_schemas_for_operator(f"npu::{name}"):
+        return getattr(torch.ops.npu, name)
     if name not in _operator_names():
         raise AttributeError(f"module 'torch_npu' has no attribute {name!r}")
-    absent = missing(f"torch_npu.{name}", "no plugin implements this operator")
-    return getattr(torch.ops.npu, name, absent)
+    reason = "no plugin implements this operator. `cardless new-op` starts one"
+    return missing(f"torch_npu.{name}", reason)
 
 
 def _transfer_if_asked() -> None:

@@ -1,10 +1,12 @@
-#ifndef CARDLESS_OPS_REDUCTION_DIMS_H_
-#define CARDLESS_OPS_REDUCTION_DIMS_H_
+// The `dim` and `keepdim` arguments of a reduction.
+
+#ifndef CARDLESS_CORE_PLUGIN_DIMS_H_
+#define CARDLESS_CORE_PLUGIN_DIMS_H_
 
 #include <cstdint>
 #include <optional>
 
-#include "core/plugin/reduction.h"
+#include "core/plugin/reduction.h"  // IWYU pragma: export
 
 namespace cardless {
 inline namespace CARDLESS_ISA {
@@ -84,25 +86,7 @@ inline Dtype RequestedDtype(Call call, std::optional<Dtype> dtype,
   return dtype.value_or(out ? out.dtype() : otherwise);
 }
 
-// The plan of amax and amin.
-template <typename Op>
-struct Extremum {
-  static Tensor Plan(Call call, Tensor self, const Shape& dims, bool keepdim) {
-    const ReducedDims reduced(call, self, dims, keepdim);
-    reduced.CheckNotEmpty();
-    return reduced.Apply<Op>(self.dtype());
-  }
-};
-
-// The plan of an overload that takes no `dim`.
-template <typename Dims>
-struct OverAll {
-  static Tensor Plan(Call call, Tensor self) {
-    return Dims::Plan(call, self, {}, false);
-  }
-};
-
 }  // namespace CARDLESS_ISA
 }  // namespace cardless
 
-#endif  // CARDLESS_OPS_REDUCTION_DIMS_H_
+#endif  // CARDLESS_CORE_PLUGIN_DIMS_H_

@@ -1,0 +1,81 @@
+#include "core/aten/plugin_kernel.h"
+
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <c10/core/DeviceGuard.h>
+
+#include <cstddef>
+#include <optional>
+#include <utility>
+
+#include "absl/base/no_destructor.h"
+#include "core/aten/arguments.h"
+#include "core/aten/device.h"
+#include "core/aten/fallback.h"
+#include "core/aten/host.h"
+
+namespace cardless::aten {
+
+registry::Registry& Plugins() {
+  static absl::NoDestructor<registry::Registry> plugins(HostServices());
+  return *plugins;
+}
+
+PluginKernel::PluginKernel(const registry::Operator& served,
+                           const c10::FunctionSchema& schema)
+    : served_(&served),
+      form_{.name = schema.name()},
+      counters_(runtime::CountersOf(schema.name())) {
+  for (const c10::Argument& argument : InputsOf(schema)) {
+    const c10::Type& type = *argument.real_type();
+    parameters_.push_back(
+        {.is_dtype = c10::ScalarTypeType::get()->isSubtypeOf(type),
+         .needs_tensor = type.kind() == c10::TypeKind::TensorType});
+  }
+  for (size_t i = 0; i < schema.returns().size(); ++i) {
+    auto& destination = form_.destinations.emplace_back();
+    if (const auto argument = DestinationOf(schema, i)) {
+      destination = {*argument, schema.arguments()[*argument].is_out()};
+    }
+  }
+}
+
+void PluginKernel::operator()(const c10::OperatorHandle& op,
+                              c10::DispatchKeySet, torch::jit::Stack* stack) {
+  [[maybe_unused]] static const bool kIsaIsSet = [] {
+    Plugins().SetIsa(Runtime().settings().isa);
+    return true;
+  }();
+  try {
+    Plan(op.schema(), *stack);
+  } catch (const Declined& declined) {
+    FallBack(op, stack, declined.reason);
+  }
+}
+
+void PluginKernel::Plan(const c10::FunctionSchema& schema,
+                        torch::jit::Stack& stack) {
+  const auto arguments = torch::jit::last(stack, schema.arguments().size());
+  const c10::Device device = CommonDevice(schema, arguments);
+  std::optional<c10::DeviceGuard> guard;
+  if (device.index() != CurrentDevice()) guard.emplace(device);
+
+  CardlessCall call(form_, arguments, device);
+  absl::InlinedVector<CardlessValue, 12> boxed;
+  for (size_t i = 0; i < parameters_.size(); ++i) {
+    boxed.push_back(call.Box(arguments[i], parameters_[i].is_dtype));
+    // PyTorch lets None through as an undefined tensor.
+    TORCH_CHECK(!parameters_[i].needs_tensor || boxed[i].tag != kCardlessNone,
+                form_.name, ": expected a tensor for `",
+                schema.arguments()[i].name(), "`, but got None");
+  }
+  served().op.load()->plan(&call, boxed.data());
+  if (call.error) std::rethrow_exception(call.error);
+  TORCH_CHECK(call.results.size() == form_.destinations.size(), form_.name,
+              ": the plugin gave no results");
+
+  ++(call.ran_generated_code ? counters_.jit : counters_.precompiled);
+  torch::jit::drop(stack, arguments.size());
+  for (c10::IValue& result : call.results) stack.push_back(std::move(result));
+}
+
+}  // namespace cardless::aten

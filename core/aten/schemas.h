@@ -1,0 +1,33 @@
+// The schemas that plugins name or bring, and their in-place and `out=` forms.
+
+#ifndef CARDLESS_CORE_ATEN_SCHEMAS_H_
+#define CARDLESS_CORE_ATEN_SCHEMAS_H_
+
+#include <ATen/core/function_schema.h>
+
+#include <string>
+#include <vector>
+
+namespace cardless::aten {
+
+// The schema of the overload `name`, such as "aten::add.Tensor". `signature` is
+// the rest of it, and may be null if the operator is defined. Throws if a
+// plugin cannot serve that operator.
+c10::FunctionSchema ServableSchema(const std::string& name,
+                                   const char* signature);
+
+// Whether `form` is `schema` in place or with `out=`. This goes by signature,
+// since the names of many `out=` forms are irregular.
+bool IsFormOf(const c10::FunctionSchema& form,
+              const c10::FunctionSchema& schema);
+
+// Those forms, for a new operator whose results allow them.
+std::vector<c10::FunctionSchema> DeriveForms(const c10::FunctionSchema& schema);
+
+// Tells the dispatcher of an operator, unless it has one of that name. Returns
+// whether it did.
+bool Define(const c10::FunctionSchema& schema);
+
+}  // namespace cardless::aten
+
+#endif  // CARDLESS_CORE_ATEN_SCHEMAS_H_

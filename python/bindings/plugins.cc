@@ -1,0 +1,51 @@
+// Loading plugins, and looking at them and at what the JIT made of them.
+
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/aten/dispatch.h"
+#include "core/launch/listings.h"
+#include "core/registry/registry.h"
+#include "python/bindings/bindings.h"
+
+namespace cardless::python {
+
+namespace py = pybind11;
+
+// Whatever holds a path is bytes, since a path need not be UTF-8.
+void BindPlugins(py::module_& module) {
+  using registry::Origin;
+  using registry::Plugin;
+  module.attr("PLUGIN_ABI") = +kCardlessAbiVersion;
+  module.def("load_plugins",
+             [](const std::vector<std::string>& files, bool built_in) {
+               const std::vector<std::string> refusals = aten::LoadPlugins(
+                   files, built_in ? Origin::kBuiltIn : Origin::kAdded);
+               return std::vector<py::bytes>(refusals.begin(), refusals.end());
+             });
+  py::class_<Plugin>(module, "Plugin")
+      .def_readonly("generates", &Plugin::generates)
+      .def_property_readonly(
+          "file", [](const Plugin& self) { return py::bytes(self.file); })
+      .def_property_readonly("built_in", [](const Plugin& self) {
+        return self.origin == Origin::kBuiltIn;
+      });
+  module.def("served_forms", aten::ServedForms, py::return_value_policy::copy);
+  module.def("check_servable", aten::CheckServable);
+
+  using launch::Listing;
+  py::class_<Listing>(module, "Listing")
+      .def_readonly("ops", &Listing::ops)
+      .def_readonly("ir", &Listing::ir)
+      .def_property_readonly("machine_code", [](const Listing& self) {
+        return py::bytes(self.machine_code);
+      });
+  module.def("keep_listings", launch::KeepListings);
+  module.def("listings", launch::Listings);
+}
+
+}  // namespace cardless::python

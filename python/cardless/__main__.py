@@ -1,0 +1,5 @@
+import sys
+
+from cardless._cli import main
+
+sys.exit(main())

@@ -1,0 +1,86 @@
+"""Show the versions, chip, ISA and settings, for a bug report.
+
+It works with bad settings and with the wrong PyTorch too, and says what is wrong.
+"""
+
+import argparse
+import importlib.util
+import os
+import platform
+import sys
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+import _cardless_site
+
+import cardless
+from cardless import _compatibility
+
+PREFIXES = ("CARDLESS_", "ASCEND_", "PYTORCH_", "TORCH_", "TASK_QUEUE_", "OMP_", "LOCAL_WORLD_")
+
+Rows = Iterator[tuple[str, object]]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """It has no options."""
+
+
+def _host() -> Rows:
+    yield "cardless", f"{cardless.__version__}, built for PyTorch {_compatibility.built_for()}"
+    yield "Installed in", Path(cardless.__file__).parent
+    yield "Python", f"{platform.python_version()} ({sys.executable})"
+    yield "System", platform.platform()
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    models = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    yield "CPU", f"{next(models, 'unknown')}, {len(os.sched_getaffinity(0))} cores"
+
+
+def _backend() -> Rows:
+    import torch
+
+    yield "PyTorch", f"{torch.__version__}, {torch.get_num_threads()} threads"
+    from cardless import _C
+
+    yield "Host ISA", _C.host_isa()
+    plugins = {plugin.file: plugin for plugin in _C.served_forms().values()}
+    if not plugins:
+        yield "Backend", f"off: {_why_off()}"
+        return
+    yield "Vendor", f"ascend, as torch_npu {sys.modules['torch_npu'].__version__}"
+    added = sorted(os.fsdecode(file) for file, plugin in plugins.items() if not plugin.built_in)
+    yield "Plugins", f"{len(plugins) - len(added)} built in, of ABI version {_C.PLUGIN_ABI}"
+    for file in added:
+        yield "Added plugin", file
+
+    settings = _C.settings()
+    yield "ISA", settings.isa
+    yield "Chip", settings.chip.name
+    yield "Devices", f"{_C.device_count()}, of {settings.memory_bytes >> 20} MiB each"
+    yield "Compile mode", "jit" if _C.is_jit() else "precompiled"
+
+
+def _why_off() -> str:
+    if _cardless_site.is_switched_off():
+        return "CARDLESS_VENDOR is none"
+    spec = importlib.util.find_spec("torch_npu")
+    if spec and "_cardless_vendors" not in str(spec.origin):
+        return f"a real torch_npu is installed, at {spec.origin}"
+    return "PyTorch did not load it. See any warning below, and TORCH_DEVICE_BACKEND_AUTOLOAD"
+
+
+def run(options: argparse.Namespace) -> None:
+    rows = list(_host())
+    with warnings.catch_warnings(record=True) as caught:
+        try:
+            for row in _backend():
+                rows.append(row)
+        except (ImportError, RuntimeError, ValueError) as error:
+            rows.append(("Problem", error))
+    rows += [("Warning", warning.message) for warning in caught]
+    names = sorted(name for name in os.environ if name.startswith(PREFIXES))
+    rows += [("Setting", f"{name}={os.environ[name]!r}") for name in names] or [
+        ("Settings", "all at their defaults")
+    ]
+    for label, value in rows:
+        print(f"{label:<14}" + str(value).replace("\n", "\n" + " " * 14))

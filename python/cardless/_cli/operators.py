@@ -1,0 +1,106 @@
+"""From what a user typed or a vendor listed to the operators that a plugin would serve."""
+
+import dataclasses
+import functools
+
+import torch
+
+from cardless import _C
+from cardless._cli.errors import CommandError, reporting
+from cardless._cli.vendor_yaml import Entry
+
+
+@dataclasses.dataclass
+class Operator:
+    overload: str  # Such as "aten::add.Tensor".
+    signature: str | None  # The rest of its schema, unless PyTorch has it.
+    outputs: list[dict[str, object]] = dataclasses.field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return self.overload.partition(".")[0]
+
+    @property
+    def stem(self) -> str:
+        return self.name.rpartition(":")[2].strip("_") or "op"
+
+    @functools.cached_property
+    def schema(self) -> torch.FunctionSchema:
+        """Raises if no plugin could serve it."""
+        with reporting(RuntimeError):
+            return torch._C.parse_schema(_C.check_servable(self.overload, self.signature))
+
+
+def _overloads(name: str) -> list[str]:
+    return [op for op in torch._C._dispatch_get_all_op_names() if op.partition(".")[0] == name]
+
+
+def _qualified(overload: str, is_custom: bool = False) -> str:
+    if "::" in overload:
+        return overload
+    if not is_custom and _overloads(f"aten::{overload.partition('.')[0]}"):
+        return f"aten::{overload}"
+    return f"{torch._C._get_privateuse1_backend_name()}::{overload}"
+
+
+def _operator(overload: str, signature: str | None) -> Operator:
+    known = _overloads(overload.partition(".")[0])
+    if overload not in known and signature is None:
+        raise CommandError(
+            f"{overload} is no overload. These are: {', '.join(sorted(known))}"
+            if known
+            else f"there is no operator {overload}. Give a whole schema, in quotes, such as "
+            '"my_ops::swish(Tensor self) -> Tensor"'
+        )
+    if overload in known and not overload.startswith("aten::") and signature is None:
+        # Whatever defined it here may be absent where the plugin is loaded.
+        signature = _signature(str(Operator(overload, None).schema))
+    return Operator(overload, signature)
+
+
+def _signature(schema: str) -> str | None:
+    _, bracket, rest = schema.partition("(")
+    return bracket + " ".join(rest.splitlines()).strip() if bracket else None
+
+
+def from_text(text: str) -> Operator:
+    operator = _operator(_qualified(text.partition("(")[0].strip()), _signature(text))
+    if str(operator.schema).startswith("aten::") and operator.overload in _overloads(operator.name):
+        operator.signature = None
+    return operator
+
+
+def _is_named(entry: Entry, name: str) -> bool:
+    overload = entry.overload.rpartition(":")[2].lower()
+    base = overload.partition(".")[0]
+    return name.strip().rpartition(":")[2].lower() in (overload, base, base.removesuffix("_"))
+
+
+def select(entries: list[Entry], names: list[str]) -> list[Entry]:
+    for name in names:
+        if not any(_is_named(entry, name) for entry in entries):
+            raise CommandError(f"the YAML has no operator {name}")
+    return [e for e in entries if not names or any(_is_named(e, name) for name in names)]
+
+
+def _from_entry(entry: Entry) -> Operator:
+    overload = _qualified(entry.overload, entry.is_custom)
+    # A vendor's copy of PyTorch's schema may be from another release.
+    signature = None if overload.startswith("aten::") else _signature(entry.func)
+    return dataclasses.replace(_operator(overload, signature), outputs=entry.outputs)
+
+
+def from_entries(entries: list[Entry]) -> list[Operator]:
+    """Without PyTorch's in-place and `out=` forms of another, which come from its plugin."""
+    operators = [_from_entry(entry) for entry in entries]
+
+    def inputs(operator: Operator) -> tuple[str, list[str]]:
+        arguments = operator.schema.arguments
+        return operator.name.removesuffix("_"), [str(a.type) for a in arguments if not a.is_out]
+
+    functional = [inputs(op) for op in operators if not op.schema.is_mutable]
+    return [
+        op
+        for op in operators
+        if op.signature or not op.schema.is_mutable or inputs(op) not in functional
+    ]

@@ -1,0 +1,37 @@
+"""A user's program, run in this process as `python` would run it."""
+
+import argparse
+import os
+import runpy
+import sys
+from collections.abc import Callable
+
+from cardless._cli.errors import CommandError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    kind = parser.add_mutually_exclusive_group()
+    kind.add_argument("-m", dest="is_module", action="store_true", help="PROGRAM is a module")
+    kind.add_argument("-c", dest="is_code", action="store_true", help="PROGRAM is Python code")
+    parser.add_argument("program", metavar="PROGRAM", help="a Python script")
+    parser.add_argument("arguments", nargs=argparse.REMAINDER, metavar="ARGS", help="its arguments")
+
+
+def prepare(options: argparse.Namespace) -> Callable[[], None]:
+    """Checks what can be checked at once, and gives the function that runs the program."""
+    program: str = options.program
+    is_script = not options.is_module and not options.is_code
+    if is_script and not os.path.exists(program):
+        raise CommandError(f"there is no script {program}")
+
+    def start() -> None:
+        sys.argv = ["-c" if options.is_code else program, *options.arguments]
+        sys.path.insert(0, os.path.dirname(os.path.realpath(program)) if is_script else os.getcwd())
+        if is_script:
+            runpy.run_path(program, run_name="__main__")
+        elif options.is_module:
+            runpy.run_module(program, run_name="__main__", alter_sys=True)
+        else:
+            exec(program, {"__name__": "__main__"})
+
+    return start

@@ -1,0 +1,45 @@
+"""Which plugin files are loaded: the built-in ones, those on the path, and any that is given."""
+
+import os
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+
+from cardless import _C, PluginError, PluginWarning
+
+BUILT_IN = Path(__file__).resolve().parent / "plugins"
+
+
+def _refusals(files: Iterable[Path], built_in: bool = False) -> list[str]:
+    # A file is known by its real path, so that one reached twice is not its own rival.
+    real = dict.fromkeys(os.fsencode(os.path.realpath(file)) for file in files)
+    return [os.fsdecode(message) for message in _C.load_plugins(list(real), built_in)]
+
+
+def load_at_import() -> None:
+    skipped = _refusals(sorted(BUILT_IN.glob("*/*.so")), built_in=True)
+    for entry in map(str.strip, os.environ.get("CARDLESS_PLUGIN_PATH", "").split(":")):
+        if not entry:
+            continue
+        folder = os.path.expanduser(entry)
+        try:
+            names = sorted(name for name in os.listdir(folder) if name.lower().endswith(".so"))
+        except OSError as error:
+            skipped.append(f"cannot read {folder} on CARDLESS_PLUGIN_PATH: {error.strerror}")
+        else:
+            skipped += _refusals(Path(folder, name) for name in names)
+    for reason in skipped:
+        warnings.warn(f"{reason}\ncardless goes on without it.", PluginWarning, stacklevel=1)
+
+
+def require_backend() -> None:
+    if not _C.served_forms():
+        raise PluginError(
+            "cardless is not PyTorch's backend in this process. `cardless info` says why."
+        )
+
+
+def load(path: str | os.PathLike[str]) -> None:
+    require_backend()
+    if refusals := _refusals([Path(path).expanduser()]):
+        raise PluginError(refusals[0])

@@ -1,0 +1,164 @@
+"""Installs the product as users do, and uses it away from the checkout. See tools/install-matrix."""
+
+import dataclasses
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+TEST_PACKAGES = ["accelerate", "diffusers", "expecttest", "pytest", "scikit-learn", "transformers"]
+
+
+@dataclasses.dataclass
+class Row:
+    python: str
+    torch: str
+    source: str  # Of PyTorch.
+    way: str
+
+
+ROWS = {
+    # The checkout's own environment: Bazel's disk cache gives the build that was tested.
+    "pinned": Row("3.12", "2.13.0", "checkout", "wheel"),
+    "absent-py3.11": Row("3.11", "2.13.0", "dependency", "folder"),
+    "conda-2.14-py3.13": Row("3.13", "2.14.1", "conda", "wheel"),
+    "pypi-2.15-py3.12": Row("3.12", "2.15.0", "pypi", "folder"),
+    "pypi-2.16-py3.13": Row("3.13", "2.16.0", "pypi", "git"),
+}
+
+
+class Installation:
+    def __init__(self, row, folder):
+        self.row, self.folder = row, folder
+        self.prefix = folder / "env"
+        self.python = self.prefix / "bin" / "python"
+
+    def run(self, *command, **variables):
+        inherited = {
+            k: v for k, v in os.environ.items() if not k.startswith(("PYTHON", "CARDLESS"))
+        }
+        result = subprocess.run(
+            list(map(str, command)),
+            env=inherited | variables,
+            cwd=self.folder,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            check=False,
+        )
+        assert result.returncode == 0, result.stdout[-8000:]
+        return result.stdout.strip()
+
+    def pip(self, *arguments):
+        return self.run(self.python, "-m", "pip", *arguments)
+
+    def files(self):
+        """Those that could be ours."""
+        paths = (str(path.relative_to(self.prefix)) for path in self.prefix.rglob("*"))
+        return [path for path in paths if "cardless" in path or "torch_npu" in path]
+
+    def make_environment(self):
+        row = self.row
+        if row.source == "checkout":
+            self.run(sys.executable, "-m", "venv", "--system-site-packages", self.prefix)
+            return
+        packages = [f"python={row.python}", "pip"]
+        if row.source == "conda":
+            packages.append(f"pytorch={row.torch}=cpu*")
+        conda = next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])))
+        channel = ["--override-channels", "--channel", "conda-forge"]
+        self.run(conda, "create", "--yes", *channel, "--prefix", self.prefix, *packages)
+        if row.source == "pypi":
+            self.pip("install", f"torch=={row.torch}")
+
+    def install(self):
+        source = f"git+file://{ROOT}".replace(" ", "%20") if self.row.way == "git" else ROOT
+        if self.row.way == "wheel":
+            self.pip("wheel", "--no-deps", "--wheel-dir", "wheels", ROOT)
+            (source,) = (self.folder / "wheels").iterdir()
+        self.pip("install", source)
+        self.pip("install", *TEST_PACKAGES)
+
+
+@pytest.fixture(scope="module", params=ROWS)
+def installed(request, tmp_path_factory):
+    installation = Installation(ROWS[request.param], tmp_path_factory.mktemp("install"))
+    installation.make_environment()
+    installation.install()
+    for name in ["docs", "examples", "tests"]:
+        shutil.copytree(ROOT / name, installation.folder / name)
+    yield installation
+    shutil.rmtree(installation.folder)
+
+
+@pytest.mark.parametrize("mode", ["jit", "precompiled"])
+def test_the_main_job_runs_with_no_tool_on_the_path(installed, mode):
+    command = [installed.python, "examples/train_cnn.py", "--compile-mode", mode]
+    output = installed.run(*command, PATH="", CARDLESS_FALLBACK="error")
+    assert float(output.split("accuracy ")[-1].split("%")[0]) > 95, output
+
+
+def test_info_names_the_pytorch_that_it_was_built_for(installed):
+    output = installed.run(installed.prefix / "bin" / "cardless", "info")
+    assert f"built for PyTorch {installed.row.torch}" in output
+    assert f"Installed in  {installed.prefix}" in output
+    assert "Problem" not in output
+    assert "Warning" not in output
+
+
+def test_it_maps_nothing_from_the_build(installed):
+    source = "import torch; torch.ones(2).npu() + 1; print(open('/proc/self/maps').read())"
+    maps = installed.run(installed.python, "-c", source)
+    assert "cardless.libs/libabsl_status-" in maps
+    assert "/toolchain-" not in maps
+
+
+def test_the_products_tests_pass(installed):
+    if installed.row.source == "checkout":
+        chosen = ["tests/guide_test.py"]  # Bazel has run the rest on this build.
+    else:
+        left_out = ["install", "models_test.py"]  # The second needs torchvision.
+        chosen = ["tests", *(f"--ignore=tests/{name}" for name in left_out)]
+    assert " passed" in installed.run(installed.python, "-m", "pytest", "-q", *chosen)
+
+
+def test_the_wheel_is_manylinux_and_holds_no_libtorch(installed):
+    tags = next(installed.prefix.glob("lib/*/site-packages/cardless-*/WHEEL")).read_text()
+    assert tags.count("Tag:") == 1
+    assert "manylinux_2_28_x86_64" in tags
+    files = installed.pip("show", "--files", "cardless")
+    assert "libtorch" not in files
+    assert "libc10" not in files
+
+
+def test_a_real_torch_npu_installs_beside_it_and_wins(installed):
+    wheel = installed.folder / "torch_npu-9.9-py3-none-any.whl"
+    with zipfile.ZipFile(wheel, "w") as archive:
+        archive.writestr("torch_npu/__init__.py", "IS_REAL = True")
+        facts = "torch_npu-9.9.dist-info"
+        archive.writestr(
+            f"{facts}/METADATA", "Metadata-Version: 2.1\nName: torch_npu\nVersion: 9.9"
+        )
+        archive.writestr(f"{facts}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
+        archive.writestr(f"{facts}/RECORD", "")
+    installed.pip("install", wheel)
+    source = "import torch, torch_npu; print(hasattr(torch_npu, 'IS_REAL'), hasattr(torch, 'npu'))"
+    assert installed.run(installed.python, "-c", source) == "True False"
+    installed.pip("uninstall", "--yes", "torch_npu")
+    assert installed.run(installed.python, "-c", source) == "False True"
+
+
+def test_uninstalling_leaves_nothing(installed):
+    """The last, for each row."""
+    assert installed.files()
+    installed.pip("uninstall", "--yes", "cardless")
+    assert installed.files() == []
+    assert (
+        installed.run(installed.python, "-c", "import torch; print(hasattr(torch, 'npu'))")
+        == "False"
+    )

@@ -1,0 +1,9 @@
+cc_binary(
+    name = "backport.so",
+    srcs = ["backport.cc"],
+    copts = [
+        "-fno-access-control",
+        "-fvisibility=default",
+    ],
+    linkshared = True,
+)

@@ -1,0 +1,109 @@
+"""Makes a manylinux wheel of a built site folder: pack.py SITE BACKPORT OUTPUT_FOLDER"""
+
+import runpy
+import shutil
+import subprocess
+import sys
+import tempfile
+import tomllib
+from pathlib import Path
+
+import lief
+from packaging.requirements import Requirement
+from packaging.version import Version
+from pyproject_metadata import StandardMetadata
+
+ROOT = Path(__file__).resolve().parents[2]
+PLATFORM = "manylinux_2_28_x86_64"
+NEWEST_SYMBOLS = {"GLIBCXX": Version("3.4.24"), "CXXABI": Version("1.3.11")}
+# The platform has it, under an older version that differs only in thread cancellation.
+CONDITION_WAIT = "_ZNSt18condition_variable4waitERSt11unique_lockISt5mutexE"
+BACKPORT = "libcardless_backport.so"
+
+
+def write_metadata(stage: Path, python: str) -> None:
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    metadata = StandardMetadata.from_pyproject(project, ROOT)
+    torch = (stage / "cardless/torch_version.txt").read_text().strip()
+    version = runpy.run_path(str(stage / "cardless/__init__.py"))["__version__"]
+    metadata.version = Version(f"{version}+torch{torch}")
+    metadata.dependencies.append(Requirement(f"torch=={torch}"))
+
+    folder = stage / f"cardless-{metadata.version}.dist-info"
+    folder.mkdir()
+    (folder / "METADATA").write_bytes(bytes(metadata.as_rfc822()))
+    scripts = "".join(f"{name} = {target}\n" for name, target in metadata.scripts.items())
+    (folder / "entry_points.txt").write_text(f"[console_scripts]\n{scripts}")
+    tag = f"{python}-{python}-linux_x86_64"
+    (folder / "WHEEL").write_text(f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n")
+
+
+def is_too_new(version: str) -> bool:
+    family, _, number = version.partition("_")
+    return family in NEWEST_SYMBOLS and Version(number) > NEWEST_SYMBOLS[family]
+
+
+def bundle_abseil(stage: Path, backport: Path) -> None:
+    """Copies it to where auditwheel takes it from, since its symbols need lowering too."""
+    extension = stage / "cardless/_C.so"
+    libraries = Path(
+        subprocess.check_output(["patchelf", "--print-rpath", extension], text=True).strip()
+    )
+    copies = stage.with_name("libraries")
+    copies.mkdir()
+    for library in libraries.glob("libabsl_*.so.*"):
+        shutil.copyfile(library, copies / library.name)
+    shutil.copyfile(backport, copies / BACKPORT)
+
+
+def lower_symbols(file: Path, backported: set[str]) -> None:
+    """Lets each symbol that is too new for the platform come from any library that has it."""
+    binary = lief.ELF.parse(str(file))
+    needs_backport = False
+    for symbol in binary.imported_symbols:
+        version = symbol.symbol_version
+        if version and version.has_auxiliary_version:
+            if not is_too_new(version.symbol_version_auxiliary.name):
+                continue
+            if symbol.name not in backported:
+                sys.exit(f"{file.name} needs {symbol.demangled_name}: add it to backport.cc.")
+            version.as_global()
+            needs_backport = True
+    if needs_backport:
+        for requirement in binary.symbols_version_requirement:
+            for name in [needed.name for needed in requirement.get_auxiliary_symbols()]:
+                if is_too_new(name):
+                    requirement.remove_aux_requirement(name)
+        binary.write(str(file))
+
+
+def main(site: Path, backport: Path, output: Path) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        stage = Path(scratch, "stage")
+        skipped = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(site, stage, ignore=skipped, copy_function=shutil.copyfile)
+        write_metadata(stage, "cp" + site.parent.name.removeprefix("python").replace(".", ""))
+
+        bundle_abseil(stage, backport)
+        libraries = stage.with_name("libraries")
+        backported = {s.name for s in lief.ELF.parse(str(backport)).exported_symbols}
+        for file in [*stage.rglob("*.so"), *libraries.iterdir()]:
+            lower_symbols(file, backported | {CONDITION_WAIT})
+            # The compiler has written its own folder there.
+            subprocess.run(["patchelf", "--remove-rpath", file], check=True)
+        subprocess.run(["patchelf", "--add-needed", BACKPORT, stage / "cardless/_C.so"], check=True)
+
+        subprocess.run(["wheel", "pack", stage, "--dest-dir", scratch], check=True)
+        (wheel,) = Path(scratch).glob("*.whl")
+        subprocess.run(
+            [
+                *["env", f"LD_LIBRARY_PATH={libraries}", "auditwheel", "repair", wheel],
+                *["--plat", PLATFORM, "--only-plat", "--wheel-dir", output],
+                *["--exclude", "libtorch*.so", "--exclude", "libc10.so"],
+            ],
+            check=True,
+        )
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))
