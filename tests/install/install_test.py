@@ -122,7 +122,7 @@ def test_the_products_tests_pass(installed):
     if installed.row.source == "checkout":
         chosen = ["tests/guide_test.py"]  # Bazel has run the rest on this build.
     else:
-        left_out = ["install", "models_test.py"]  # The second needs torchvision.
+        left_out = ["install", "examples_test.py", "models_test.py"]  # They need timm.
         chosen = ["tests", *(f"--ignore=tests/{name}" for name in left_out)]
     assert " passed" in installed.run(installed.python, "-m", "pytest", "-q", *chosen)
 

@@ -43,15 +43,11 @@ def is_too_new(version: str) -> bool:
     return family in NEWEST_SYMBOLS and Version(number) > NEWEST_SYMBOLS[family]
 
 
-def bundle_abseil(stage: Path, backport: Path) -> None:
-    """Copies it to where auditwheel takes it from, since its symbols need lowering too."""
-    extension = stage / "cardless/_C.so"
-    libraries = Path(
-        subprocess.check_output(["patchelf", "--print-rpath", extension], text=True).strip()
-    )
-    copies = stage.with_name("libraries")
+def copy_libraries(extension: Path, backport: Path, copies: Path) -> None:
+    """auditwheel takes them from there, once Abseil's symbols have been lowered too."""
+    rpath = subprocess.check_output(["patchelf", "--print-rpath", extension], text=True)
     copies.mkdir()
-    for library in libraries.glob("libabsl_*.so.*"):
+    for library in Path(rpath.strip()).glob("libabsl_*.so.*"):
         shutil.copyfile(library, copies / library.name)
     shutil.copyfile(backport, copies / BACKPORT)
 
@@ -59,21 +55,22 @@ def bundle_abseil(stage: Path, backport: Path) -> None:
 def lower_symbols(file: Path, backported: set[str]) -> None:
     """Lets each symbol that is too new for the platform come from any library that has it."""
     binary = lief.ELF.parse(str(file))
-    needs_backport = False
-    for symbol in binary.imported_symbols:
-        version = symbol.symbol_version
-        if version and version.has_auxiliary_version:
-            if not is_too_new(version.symbol_version_auxiliary.name):
-                continue
-            if symbol.name not in backported:
-                sys.exit(f"{file.name} needs {symbol.demangled_name}: add it to backport.cc.")
-            version.as_global()
-            needs_backport = True
-    if needs_backport:
-        for requirement in binary.symbols_version_requirement:
-            for name in [needed.name for needed in requirement.get_auxiliary_symbols()]:
-                if is_too_new(name):
-                    requirement.remove_aux_requirement(name)
+    too_new = [
+        symbol
+        for symbol in binary.imported_symbols
+        if symbol.has_version
+        and symbol.symbol_version.has_auxiliary_version
+        and is_too_new(symbol.symbol_version.symbol_version_auxiliary.name)
+    ]
+    if missing := [symbol.demangled_name for symbol in too_new if symbol.name not in backported]:
+        sys.exit(f"{file.name} needs {', '.join(missing)}: add that to backport.cc.")
+    for symbol in too_new:
+        symbol.symbol_version.as_global()
+    for requirement in binary.symbols_version_requirement:
+        for name in [needed.name for needed in requirement.get_auxiliary_symbols()]:
+            if is_too_new(name):
+                requirement.remove_aux_requirement(name)
+    if too_new:
         binary.write(str(file))
 
 
@@ -84,14 +81,15 @@ def main(site: Path, backport: Path, output: Path) -> None:
         shutil.copytree(site, stage, ignore=skipped, copy_function=shutil.copyfile)
         write_metadata(stage, "cp" + site.parent.name.removeprefix("python").replace(".", ""))
 
-        bundle_abseil(stage, backport)
-        libraries = stage.with_name("libraries")
-        backported = {s.name for s in lief.ELF.parse(str(backport)).exported_symbols}
+        extension, libraries = stage / "cardless/_C.so", Path(scratch, "libraries")
+        copy_libraries(extension, backport, libraries)
+        provider = lief.ELF.parse(str(backport))
+        backported = {CONDITION_WAIT, *(symbol.name for symbol in provider.exported_symbols)}
         for file in [*stage.rglob("*.so"), *libraries.iterdir()]:
-            lower_symbols(file, backported | {CONDITION_WAIT})
+            lower_symbols(file, backported)
             # The compiler has written its own folder there.
             subprocess.run(["patchelf", "--remove-rpath", file], check=True)
-        subprocess.run(["patchelf", "--add-needed", BACKPORT, stage / "cardless/_C.so"], check=True)
+        subprocess.run(["patchelf", "--add-needed", BACKPORT, extension], check=True)
 
         subprocess.run(["wheel", "pack", stage, "--dest-dir", scratch], check=True)
         (wheel,) = Path(scratch).glob("*.whl")
