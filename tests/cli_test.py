@@ -87,7 +87,12 @@ symint:\r
     ("words", "stem"),
     [
         (["my_ops::swish(Tensor self,\n float beta=1.0) -> Tensor"], "swish"),
-        (["- func: amax\n- func: amax.out\n  dispatch:\n    PrivateUse1: AMaxOut"], "amax"),
+        (
+            [
+                "- func: amax\n- func: amax.gone\n- func: amax.out\n  dispatch:\n    PrivateUse1: AMaxOut"
+            ],
+            "amax",
+        ),
         (["../vendor.yaml", "npu_odd"], "npu_odd"),
     ],
 )
@@ -103,10 +108,9 @@ def test_a_new_op_builds_and_passes_as_generated(command, tmp_path, monkeypatch,
     assert "warning" not in result.stderr
 
     Path(f"{stem}.cc").write_text("mine")
-    assert command("new-op", *words) == (
-        1,
-        f"cardless: not overwriting {stem}.cc, test_{stem}.py\n",
-    )
+    status, output = command("new-op", *words)
+    assert status == 1
+    assert output.endswith(f"cardless: not overwriting {stem}.cc, test_{stem}.py\n")
     assert Path(f"{stem}.cc").read_text() == "mine"
 
 

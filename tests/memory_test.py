@@ -1,7 +1,6 @@
+import os
 import pickle
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import torch
@@ -113,10 +112,8 @@ def test_a_pluggable_allocator_is_called(tmp_path):
         void give(void* at, size_t size, int device, void* stream) { live -= size; free(at); }
     """)
     library = tmp_path / "counting.so"
-    compiler = Path(sys.executable).resolve().with_name("x86_64-conda-linux-gnu-gcc")
-    subprocess.run(
-        [compiler, "-shared", "-fPIC", tmp_path / "counting.c", "-o", library], check=True
-    )
+    compiler = [os.environ.get("CXX", "c++"), "-x", "c", "-shared", "-fPIC"]
+    subprocess.run([*compiler, tmp_path / "counting.c", "-o", library], check=True)
     source = f"""
         import ctypes, pytest, torch
         live = ctypes.c_long.in_dll(ctypes.CDLL("{library}"), "live")

@@ -136,8 +136,7 @@ class Loader {
     if (kernel != Kernels().end())
       return kernel->second->served().name != kernel->first;
     return !HasForeignKernel(form.operator_name()) &&
-           !form.hasKernelForDispatchKey(
-               DispatchKey::CompositeImplicitAutograd);
+           !IsComposed(form.operator_name());
   }
 
   static void Bind(const registry::Operator& served, const Accepted& op,

@@ -117,13 +117,18 @@ c10::FunctionSchema ServableSchema(const std::string& name,
   TORCH_CHECK(schema == known->schema(), "the schema \"", schema,
               "\" differs from the one that is defined, \"", known->schema(),
               "\"");
-  // A kernel for such an op would hide it from autograd.
   TORCH_CHECK(
-      !known->hasKernelForDispatchKey(
-          c10::DispatchKey::CompositeImplicitAutograd),
-      "PyTorch composes ", name,
+      !IsComposed(parts), "PyTorch composes ", name,
       " from other operators, for its gradient. Write plugins for those");
   return schema;
+}
+
+bool IsComposed(const c10::OperatorName& name) {
+  const auto op = c10::Dispatcher::singleton().findOp(name);
+  return op &&
+         op->hasKernelForDispatchKey(
+             c10::DispatchKey::CompositeImplicitAutograd) &&
+         !op->hasKernelForDispatchKey(c10::DispatchKey::CPU);
 }
 
 bool IsFormOf(const c10::FunctionSchema& form,

@@ -16,6 +16,10 @@ namespace cardless::aten {
 c10::FunctionSchema ServableSchema(const std::string& name,
                                    const char* signature);
 
+// Whether PyTorch makes it of other operators on every device. A kernel for it
+// would hide it from autograd.
+bool IsComposed(const c10::OperatorName& name);
+
 // Whether `form` is `schema` in place or with `out=`. This goes by signature,
 // since the names of many `out=` forms are irregular.
 bool IsFormOf(const c10::FunctionSchema& form,

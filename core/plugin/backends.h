@@ -27,7 +27,7 @@ struct RegisterOf {
 // NOLINTBEGIN(bugprone-branch-clone): it does not read assembly.
 struct Simd {
   template <typename T>
-  using Value = RegisterOf<T>::Type;
+  using Value = typename RegisterOf<T>::Type;
 
   template <typename T>
   static constexpr int kLanes = CARDLESS_REGISTER_BYTES / sizeof(T);

@@ -21,7 +21,7 @@ class Lanes {
   using Scalar = T;
   using Bits = Lanes<Backend, BitsOf<T>>;
   using Mask = Bits;
-  using Value = Backend::template Value<T>;
+  using Value = typename Backend::template Value<T>;
 
   static constexpr bool kIsFloat = std::is_floating_point_v<T>;
 

@@ -25,9 +25,9 @@ class Row:
 ROWS = {
     # The checkout's own environment: Bazel's disk cache gives the build that was tested.
     "pinned": Row("3.12", "2.13.0", "checkout", "wheel"),
-    "absent-py3.11": Row("3.11", "2.13.0", "dependency", "folder"),
+    "absent-py3.10": Row("3.10", "2.13.0", "dependency", "wheel"),
+    "pypi-2.15-py3.11": Row("3.11", "2.15.0", "pypi", "folder"),
     "conda-2.14-py3.13": Row("3.13", "2.14.1", "conda", "wheel"),
-    "pypi-2.15-py3.12": Row("3.12", "2.15.0", "pypi", "folder"),
     "pypi-2.16-py3.13": Row("3.13", "2.16.0", "pypi", "git"),
 }
 

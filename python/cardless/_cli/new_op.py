@@ -57,7 +57,7 @@ def run(options: argparse.Namespace) -> None:
         chosen = [operators.from_text(options.schema)]
     else:
         entries = operators.select(vendor_yaml.read(text), options.names)
-        count = len({entry.overload.partition(".")[0].strip("_") for entry in entries})
+        count = len({operators.stem_of(entry.overload) for entry in entries})
         if count > MAX_UNNAMED and not options.names:
             raise CommandError(f"that is {count} operators. Name those that you want after it")
         chosen = operators.from_entries(entries)

@@ -2,12 +2,18 @@
 
 import dataclasses
 import functools
+import sys
 
 import torch
 
 from cardless import _C
 from cardless._cli.errors import CommandError, reporting
 from cardless._cli.vendor_yaml import Entry
+
+
+def stem_of(overload: str) -> str:
+    """The name of its plugin's file."""
+    return overload.partition(".")[0].rpartition(":")[2].strip("_") or "op"
 
 
 @dataclasses.dataclass
@@ -22,7 +28,7 @@ class Operator:
 
     @property
     def stem(self) -> str:
-        return self.name.rpartition(":")[2].strip("_") or "op"
+        return stem_of(self.overload)
 
     @functools.cached_property
     def schema(self) -> torch.FunctionSchema:
@@ -90,9 +96,27 @@ def _from_entry(entry: Entry) -> Operator:
     return dataclasses.replace(_operator(overload, signature), outputs=entry.outputs)
 
 
+def _servable(entries: list[Entry]) -> list[Operator]:
+    """Vendors list overloads that PyTorch has dropped. Only a name with no other is an error."""
+    operators, failures = [], []
+    for entry in entries:
+        try:
+            operator = _from_entry(entry)
+            operator.schema  # noqa: B018  It raises.
+        except CommandError as error:
+            failures.append((entry, error))
+        else:
+            operators.append(operator)
+    for entry, failure in failures:
+        if stem_of(entry.overload) not in {operator.stem for operator in operators}:
+            raise failure
+        print(f"cardless: skipping {entry.overload}: {failure}", file=sys.stderr)
+    return operators
+
+
 def from_entries(entries: list[Entry]) -> list[Operator]:
     """Without PyTorch's in-place and `out=` forms of another, which come from its plugin."""
-    operators = [_from_entry(entry) for entry in entries]
+    operators = _servable(entries)
 
     def inputs(operator: Operator) -> tuple[str, list[str]]:
         arguments = operator.schema.arguments
