@@ -4,7 +4,8 @@ import os
 import sys
 
 _PACKAGE = "torch_npu"
-_FOLDER = os.path.join(os.path.dirname(__file__), "_cardless_vendors", "ascend")
+# Inside the package, since pip leaves behind a folder that held only folders.
+_FOLDER = os.path.join(os.path.dirname(__file__), "cardless", "_vendors", "ascend")
 
 
 def is_switched_off() -> bool:

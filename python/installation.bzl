@@ -8,7 +8,7 @@ def _installation_impl(ctx):
         places[file] = "cardless/sdk/" + file.short_path
     for source in ctx.files.sources:
         path = source.short_path.removeprefix("python/")
-        places[source] = "_cardless_" + path if path.startswith("vendors/") else path
+        places[source] = "cardless/_" + path if path.startswith("vendors/") else path
 
     # One folder, made anew each time, so that a removed plugin leaves no file.
     base = ctx.actions.declare_directory(ctx.label.name)

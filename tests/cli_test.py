@@ -88,9 +88,7 @@ symint:\r
     [
         (["my_ops::swish(Tensor self,\n float beta=1.0) -> Tensor"], "swish"),
         (
-            [
-                "- func: amax\n- func: amax.gone\n- func: amax.out\n  dispatch:\n    PrivateUse1: AMaxOut"
-            ],
+            ["- func: amax\n- func: amax.gone\n- func: amax.out\n  dispatch:\n    PrivateUse1: A"],
             "amax",
         ),
         (["../vendor.yaml", "npu_odd"], "npu_odd"),

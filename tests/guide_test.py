@@ -88,7 +88,7 @@ def test_gate_fails_in_autograd_where_pytorchs_own_ops_do():
     x, gate = leaves()
     with pytest.raises(RuntimeError, match="leaf Variable"):
         ops.gate_(x, gate)
-    with pytest.raises(RuntimeError, match="out=.* don't support automatic differentiation"):
+    with pytest.raises(RuntimeError, match=r"out=.* don't support automatic differentiation"):
         ops.gate(x, gate, out=torch.empty_like(x))
 
     saved = x.clone()

@@ -111,7 +111,8 @@ def autoload_share(rounds: int) -> str:
     """What loading the backend adds to `import torch`, both timed in each new process."""
     source = (
         "from time import perf_counter as now; start = now(); import torch; between = now(); "
-        "torch._import_device_backends(); assert torch.npu; print((now() - between) / (between - start))"
+        "torch._import_device_backends(); assert torch.npu; "
+        "print((now() - between) / (between - start))"
     )
     variables = os.environ | {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
     shares = [

@@ -1,4 +1,4 @@
-"""Installs the product as users do, and uses it away from the checkout. See tools/install-matrix."""
+"""Installs the product as users do, and uses it outside the checkout. See tools/install-matrix."""
 
 import dataclasses
 import os

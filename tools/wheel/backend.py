@@ -70,7 +70,7 @@ def build_wheel(
         # A copy, so that a checkout's own build stays as it is. The disk cache is shared.
         source, made = Path(scratch, "source"), Path(scratch, "wheel")
         _copy_sources(source)
-        command = [source / "tools/wheel/build", sysconfig.get_python_version(), torch, made]
+        command = [f"{source}/tools/wheel/build", sysconfig.get_python_version(), torch, str(made)]
         if subprocess.run(command, env=_outside_isolation(), check=False).returncode != 0:
             sys.exit("The build of cardless failed; the cause is above.")
         (wheel,) = made.iterdir()

@@ -95,8 +95,8 @@ def main(site: Path, backport: Path, output: Path) -> None:
         (wheel,) = Path(scratch).glob("*.whl")
         subprocess.run(
             [
-                *["env", f"LD_LIBRARY_PATH={libraries}", "auditwheel", "repair", wheel],
-                *["--plat", PLATFORM, "--only-plat", "--wheel-dir", output],
+                *["env", f"LD_LIBRARY_PATH={libraries}", "auditwheel", "repair", str(wheel)],
+                *["--plat", PLATFORM, "--only-plat", "--wheel-dir", str(output)],
                 *["--exclude", "libtorch*.so", "--exclude", "libc10.so"],
             ],
             check=True,

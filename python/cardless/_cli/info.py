@@ -64,7 +64,7 @@ def _why_off() -> str:
     if _cardless_site.is_switched_off():
         return "CARDLESS_VENDOR is none"
     spec = importlib.util.find_spec("torch_npu")
-    if spec and "_cardless_vendors" not in str(spec.origin):
+    if spec and not str(spec.origin).startswith(cardless.__path__[0]):
         return f"a real torch_npu is installed, at {spec.origin}"
     return "PyTorch did not load it. See any warning below, and TORCH_DEVICE_BACKEND_AUTOLOAD"
 

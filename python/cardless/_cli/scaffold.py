@@ -55,7 +55,7 @@ def _variable(argument: torch.Argument) -> _Code:
     return _Code(f"{name}_" if name in _RESERVED else name, f'arguments["{name}"]')
 
 
-def _parameter(kind: torch.Type, length: int | None = None) -> _Code:
+def _parameter(kind: object, length: int | None = None) -> _Code:
     if isinstance(kind, torch.OptionalType):
         inner = _parameter(kind.getElementType())
         may_be_absent = inner.cpp in ("Tensor", "Value", "Shape")
@@ -79,17 +79,17 @@ class _Overload:
         self.tensors = {a.name: a for a in self.inputs if str(a.type) == "Tensor"}
 
     def _written_for(self, result: torch.Argument) -> torch.Argument | None:
-        for argument in self.schema.arguments if result.alias_info else []:
-            if argument.alias_info and argument.alias_info.after_set == result.alias_info.after_set:
+        alias = result.alias_info
+        for argument in self.schema.arguments:
+            if alias and argument.alias_info and argument.alias_info.after_set == alias.after_set:
                 return argument
         return None
 
     @property
     def is_pointwise(self) -> bool:
         kinds = [str(argument.type) for argument in self.inputs]
-        if self.operator.signature is None:
-            if torch.Tag.pointwise not in self._torch_op().tags:
-                return False
+        if self.operator.signature is None and torch.Tag.pointwise not in self._torch_op().tags:
+            return False
         return (
             [str(result.type) for result in self.schema.returns] == ["Tensor"]
             and 0 < len(self.tensors) <= len(kinds) < 16  # kCardlessMaxOperands
@@ -191,7 +191,7 @@ class _Overload:
 
     def test(self) -> str:
         values = {
-            argument.name: _parameter(argument.real_type, argument.N).python
+            argument.name: _parameter(argument.real_type, argument.N).python  # type: ignore[attr-defined]
             for argument in self.schema.arguments
         }
         for index, written in enumerate(self.written):
