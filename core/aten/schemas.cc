@@ -106,8 +106,8 @@ c10::FunctionSchema ServableSchema(const std::string& name,
   const auto known = c10::Dispatcher::singleton().findSchema(parts);
   TORCH_CHECK(known || signature != nullptr, "PyTorch has no operator ", name,
               ", and the plugin has no kSignature with the rest of its schema");
-  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): just checked.
   c10::FunctionSchema schema =
+      // NOLINTNEXTLINE(bugprone-unchecked-optional-access): just checked.
       signature != nullptr ? Parse(name + signature) : known->schema();
   TORCH_CHECK(schema.operator_name() == parts, "the schema \"", schema,
               "\" is not that of ", name);

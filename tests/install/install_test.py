@@ -50,6 +50,7 @@ class Installation:
             stderr=subprocess.STDOUT,
             text=True,
             check=False,
+            timeout=3600,
         )
         assert result.returncode == 0, result.stdout[-8000:]
         return result.stdout.strip()
@@ -120,7 +121,8 @@ def test_it_maps_nothing_from_the_build(installed):
 
 def test_the_products_tests_pass(installed):
     if installed.row.source == "checkout":
-        chosen = ["tests/guide_test.py"]  # Bazel has run the rest on this build.
+        # Bazel has run all on this build. Packing changes the SDK's place and how exceptions link.
+        chosen = [f"tests/{name}_test.py" for name in ["cli", "errors", "guide"]]
     else:
         left_out = ["install", "examples_test.py", "models_test.py"]  # They need timm.
         chosen = ["tests", *(f"--ignore=tests/{name}" for name in left_out)]

@@ -5,5 +5,6 @@ cc_binary(
         "-fno-access-control",
         "-fvisibility=default",
     ],
+    linkopts = ["-ldl"],
     linkshared = True,
 )

@@ -1,25 +1,40 @@
 // What GCC 12's headers call that the libstdc++ of manylinux_2_28, which is
 // GCC 8's, lacks. These work with any later one too.
 
+#include <dlfcn.h>
+
 #include <exception>
 #include <new>
 #include <sstream>
 #include <string>
 
-// That library has these two out of line, and they count the references.
-void CopyPointer(void* to, const void* from) noexcept
-    asm("_ZNSt15__exception_ptr13exception_ptrC1ERKS0_");
-void DestroyPointer(void* pointer) noexcept
-    asm("_ZNSt15__exception_ptr13exception_ptrD1Ev");
+namespace {
+
+// Not by linking: our libraries have inline copies of the two functions below,
+// which would come first and call back here for ever.
+template <typename Function>
+Function* FromLibstdcxx(const char* symbol) {
+  return reinterpret_cast<Function*>(
+      dlsym(dlopen("libstdc++.so.6", RTLD_LAZY), symbol));
+}
+
+}  // namespace
 
 // NOLINTBEGIN(bugprone-*): the names are the standard library's.
 
+// Its copy constructor and its destructor count the references.
 void std::exception_ptr::_M_addref() noexcept {
+  static auto* const kCopy = FromLibstdcxx<void(void**, const void*)>(
+      "_ZNSt15__exception_ptr13exception_ptrC1ERKS0_");
   void* copy = nullptr;
-  CopyPointer(static_cast<void*>(&copy), this);
+  kCopy(&copy, this);
 }
 
-void std::exception_ptr::_M_release() noexcept { DestroyPointer(this); }
+void std::exception_ptr::_M_release() noexcept {
+  static auto* const kDestroy =
+      FromLibstdcxx<void(void*)>("_ZNSt15__exception_ptr13exception_ptrD1Ev");
+  kDestroy(this);
+}
 
 void std::__throw_bad_array_new_length() { throw std::bad_array_new_length(); }
 
