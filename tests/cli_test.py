@@ -86,7 +86,7 @@ symint:\r
 @pytest.mark.parametrize(
     ("words", "stem"),
     [
-        (["my_ops::swish(Tensor self,\n float beta=1.0) -> Tensor"], "swish"),
+        (["my_ops::random(Tensor self,\n float beta=1.0) -> Tensor"], "random_op"),
         (
             ["- func: amax\n- func: amax.gone\n- func: amax.out\n  dispatch:\n    PrivateUse1: A"],
             "amax",
@@ -155,6 +155,26 @@ def test_build_op_names_what_failed_and_keeps_the_old_plugin(command, monkeypatc
         "op.cc": "int x;",
         "op.so": "old",
     }
+
+
+def test_a_mistake_in_a_formula_is_told_once(command):
+    Path("op.cc").write_text("""
+        #include "core/plugin/pointwise.h"
+        struct Op : cardless::Pointwise<1> {
+          static constexpr auto kOp = "aten::relu";
+          static auto Apply(auto x) { return Misspelt(x); }
+        };
+        CARDLESS_EXPORT(Op);""")
+    status, output = command("build-op", "op.cc")
+    assert (status, output.count("error:")) == (1, 1)
+    assert "Misspelt" in output
+
+
+def test_jit_dump_refuses_before_it_writes(tmp_path):
+    (tmp_path / "job.py").write_text("mine")
+    for words, reason in [("job.py job.py", "overwrite job.py"), ("dump -m a.b", "no module a.b")]:
+        assert reason in run_cardless("jit-dump", "-o", *words.split(), cwd=tmp_path).stderr
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
 
 
 def test_jit_dump_shows_the_ir_and_the_machine_code(tmp_path):

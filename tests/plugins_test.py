@@ -200,7 +200,12 @@ SHAPES_OF_PLUGINS = """
       static constexpr auto kBackward = "self: aten::mul.Tensor(grad, result)";
       static auto Apply(auto x) { return Exp(x); }
     };
-    CARDLESS_EXPORT(Copies, Sevens, Exponential);
+    struct Scale : Pointwise<1> {
+      static constexpr auto kOp = "npu::test_scale";
+      static constexpr auto kSignature = "(Tensor self, float factor) -> Tensor";
+      static auto Apply(auto x, auto factor) { return x * factor; }
+    };
+    CARDLESS_EXPORT(Copies, Sevens, Exponential, Scale);
     }"""
 
 
@@ -209,6 +214,12 @@ def test_lists_factories_and_backwards_from_results(tmp_path):
     assert torch_npu.test_sevens([2]).tolist() == [7, 7]
     with pytest.raises(RuntimeError, match="test_sevens: no size"):
         torch_npu.test_sevens([])
+
+    whole = torch.tensor([1, 2]).npu()
+    assert torch_npu.test_scale(whole, 3.0).tolist() == [3, 6]
+    assert torch_npu.test_scale(whole.half(), 0.5).tolist() == [0.5, 1]
+    with pytest.raises(RuntimeError, match=r"need a whole number, but got 0\.5"):
+        torch_npu.test_scale(whole, 0.5)
 
     xs = [torch.randn(n, dtype=torch.float64).npu().requires_grad_() for n in (2, 3)]
     assert torch.autograd.gradgradcheck(torch_npu.test_exp, xs[0])

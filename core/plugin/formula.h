@@ -113,8 +113,12 @@ template <typename Probe, DtypeSet kDtypes, typename... Tried>
 constexpr size_t Arity() {
   if constexpr (requires(Tried... arguments) { Probe()(arguments...); }) {
     return sizeof...(Tried);
+  } else if constexpr (sizeof...(Tried) == kCardlessMaxOperands) {
+    static_assert(sizeof...(Tried) == 0,
+                  "A formula is a static function of fewer than 16 `auto` "
+                  "arguments.");
+    return 0;
   } else {
-    static_assert(sizeof...(Tried) < kCardlessMaxOperands);
     using T = std::conditional_t<(kDtypes & kFloats) != 0, float, int32_t>;
     return Arity<Probe, kDtypes, Tried..., Lanes<Trace, T>>();
   }

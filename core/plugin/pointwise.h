@@ -90,6 +90,18 @@ auto Map(Call call, const MapInputs<Op>& inputs, auto... outputs) {
   return MapBoxed<Op>(call, boxed, {outputs...});
 }
 
+inline void CheckNoFractionIsLost(Call call, const CardlessValue* inputs,
+                                  int operand_count, int count) {
+  for (int i = 0; i < operand_count; ++i) {
+    if (IsFloat(Value(inputs[i]).dtype())) return;
+  }
+  for (int i = operand_count; i < count; ++i) {
+    const double number = Value(inputs[i]).number();
+    call.Check(number == __builtin_trunc(number),
+               "integer tensors need a whole number, but got ", number);
+  }
+}
+
 // The first kOperandCount arguments of Apply broadcast, and choose the dtype,
 // which has to be in kAccepted. The others are numbers.
 template <int kOperandCount, Promote kPromotion = Promote::kCommon,
@@ -105,6 +117,11 @@ struct Pointwise {
   static constexpr int kDefaultArguments = kFormulaOf<Op>.input_count;
   template <typename Op>
   static auto DefaultPlan(Call call, const CardlessValue* arguments) {
+    // Some of PyTorch's own operators do truncate.
+    if constexpr (requires { Op::kSignature; } &&
+                  kPromotion != Promote::kFloat) {
+      CheckNoFractionIsLost(call, arguments, kOperands, kDefaultArguments<Op>);
+    }
     MapOutputs<Op> outputs;
     for (int i = 0; i < kFormulaOf<Op>.output_count; ++i) {
       outputs[i] = call.Destination(i);

@@ -121,7 +121,7 @@ def test_it_maps_nothing_from_the_build(installed):
 
 def test_the_products_tests_pass(installed):
     if installed.row.source == "checkout":
-        # Bazel has run all on this build. Packing changes the SDK's place and how exceptions link.
+        # Bazel has run all on this build. Packing moves the SDK, and relinks exceptions.
         chosen = [f"tests/{name}_test.py" for name in ["cli", "errors", "guide"]]
     else:
         left_out = ["install", "examples_test.py", "models_test.py"]  # They need timm.

@@ -1,8 +1,9 @@
 """Streams and events, over PyTorch's generic ones."""
 
-from typing import Any, Self
+from typing import Any
 
 import torch
+from typing_extensions import Self
 
 from cardless import _C
 from cardless._api.devices import DeviceLike, device_index, device_type, init

@@ -24,8 +24,11 @@ from cardless._cli.errors import CommandError, reporting
 
 SDK = Path(__file__).parent.parent / "sdk"
 HEADERS = SDK / "core" / "plugin"
-# Without the last, the two compile modes would round differently.
-FLAGS = ["-std=c++20", "-O3", "-fPIC", "-Wall", "-fvisibility=hidden", "-ffp-contract=off"]
+FLAGS = [
+    *["-std=c++20", "-O3", "-fPIC", "-Wall", "-fvisibility=hidden"],
+    "-ffp-contract=off",  # Or the two compile modes would round differently.
+    "-Wfatal-errors",  # A mistake in a formula would be told for each dtype and mode.
+]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

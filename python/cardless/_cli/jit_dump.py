@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from typing import TextIO
 
 from cardless._cli import program
-from cardless._cli.errors import load_backend, reporting
+from cardless._cli.errors import CommandError, load_backend, reporting
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -57,6 +57,8 @@ def _report(output: TextIO, wanted: str) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    if options.output and options.output.endswith(".py"):
+        raise CommandError(f"the output would overwrite {options.output}, which names a program")
     start = program.prepare(options)
     load_backend()
     from cardless import _C

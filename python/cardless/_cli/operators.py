@@ -13,7 +13,9 @@ from cardless._cli.vendor_yaml import Entry
 
 def stem_of(overload: str) -> str:
     """The name of its plugin's file."""
-    return overload.partition(".")[0].rpartition(":")[2].strip("_") or "op"
+    stem = overload.partition(".")[0].rpartition(":")[2].strip("_") or "op"
+    # Python would import random.so from that folder in place of its own module.
+    return f"{stem}_op" if stem in sys.stdlib_module_names else stem
 
 
 @dataclasses.dataclass

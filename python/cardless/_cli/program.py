@@ -1,6 +1,7 @@
 """A user's program, run in this process as `python` would run it."""
 
 import argparse
+import importlib.util
 import os
 import runpy
 import sys
@@ -23,10 +24,13 @@ def prepare(options: argparse.Namespace) -> Callable[[], None]:
     is_script = not options.is_module and not options.is_code
     if is_script and not os.path.exists(program):
         raise CommandError(f"there is no script {program}")
+    sys.path.insert(0, os.path.dirname(os.path.realpath(program)) if is_script else os.getcwd())
+    package = program.partition(".")[0]
+    if options.is_module and not (package and importlib.util.find_spec(package)):
+        raise CommandError(f"there is no module {program}")
 
     def start() -> None:
         sys.argv = ["-c" if options.is_code else program, *options.arguments]
-        sys.path.insert(0, os.path.dirname(os.path.realpath(program)) if is_script else os.getcwd())
         if is_script:
             runpy.run_path(program, run_name="__main__")
         elif options.is_module:
