@@ -26,7 +26,7 @@ def test_save_and_load_keep_values_and_views(map_location, device, zipped):
     file = io.BytesIO()
     torch.save([x, x[2:]], file, _use_new_zipfile_serialization=zipped)
     file.seek(0)
-    whole, part = torch.load(file, map_location=map_location)
+    whole, part = torch.load(file, map_location=map_location, weights_only=zipped)
     assert whole.device == torch.device(device)
     part.zero_()
     assert whole.tolist() == [0, 1, 0, 0, 0, 0]

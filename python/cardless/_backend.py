@@ -17,7 +17,7 @@ def lazy_methods() -> list[object]:
     return methods
 
 
-def _has_usable_gpu() -> bool:
+def has_usable_gpu() -> bool:
     # Asked any other way, CUDA starts, and then cannot be used in a forked child.
     switch = "PYTORCH_NVML_BASED_CUDA_CHECK"
     if switch in os.environ:
@@ -35,7 +35,7 @@ def register(
     """Afterwards `torch.device(name)` is the card and `torch.<name>` is `module`."""
     if (owner := torch._C._get_privateuse1_backend_name()) != "privateuseone":
         raise ImportError(f"PyTorch has room for one out-of-tree device, and {owner!r} has it.")
-    if _has_usable_gpu():
+    if has_usable_gpu():
         warnings.warn(
             f"This machine has a GPU, but cardless takes over torch.accelerator for its simulated "
             f"{name}. Set CARDLESS_VENDOR=none to switch cardless off.",

@@ -50,7 +50,7 @@ def _base_of(layout: Format) -> Format:
 
 def _granted(acl_format: int, rank: int) -> Format:
     """The format that the card gives when it is asked for `acl_format`."""
-    if acl_format not in Format or acl_format == Format.UNDEFINED:
+    if acl_format not in list(Format) or acl_format == Format.UNDEFINED:
         raise RuntimeError(f"Unknown format {acl_format}: see torch_npu.Format.")
     layout = Format(acl_format)
     if layout != _base_of(layout) and not npu_config.allows_internal_formats():

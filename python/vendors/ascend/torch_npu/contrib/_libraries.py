@@ -10,6 +10,8 @@ from typing import Any
 
 import torch
 
+from cardless import _backend
+
 _PROBES = {
     "accelerate.commands.config.default": "write_basic_config",
     "accelerate.commands.env": "env_command",
@@ -38,13 +40,14 @@ _PROBES = {
     "trl.trainer.utils": "get_kbit_device_map",
 }
 
-_cuda_is_available = torch.cuda.is_available
+# Asked now, since a CUDA build would later go by the patched device_count().
+_HAS_GPU = _backend.has_usable_gpu()
 
 
 def _truthful(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def probe(*arguments: Any, **options: Any) -> Any:
-        patched, torch.cuda.is_available = torch.cuda.is_available, _cuda_is_available
+        patched, torch.cuda.is_available = torch.cuda.is_available, lambda: _HAS_GPU
         try:
             return function(*arguments, **options)
         finally:
