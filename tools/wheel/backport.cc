@@ -7,6 +7,7 @@
 #include <new>
 #include <sstream>
 #include <string>
+#include <string_view>
 
 namespace {
 
@@ -38,7 +39,11 @@ void std::exception_ptr::_M_release() noexcept {
 
 void std::__throw_bad_array_new_length() { throw std::bad_array_new_length(); }
 
+// Which of these PyTorch's headers call differs from release to release.
 template std::ostringstream::basic_ostringstream();
+template std::stringstream::basic_stringstream();
 template std::string std::stringbuf::str() const&;
+template std::string std::stringbuf::str() &&;
+template std::string_view std::stringbuf::view() const;
 
 // NOLINTEND(bugprone-*)
