@@ -34,7 +34,8 @@ auto KindOf(const Segment& segment) {
 }  // namespace
 
 bool Allocator::BestFit::operator()(const Block* a, const Block* b) const {
-  if (KindOf(*a->segment_) != KindOf(*b->segment_))
+  if (a->segment_ != b->segment_ &&
+      KindOf(*a->segment_) != KindOf(*b->segment_))
     return KindOf(*a->segment_) < KindOf(*b->segment_);
   return std::tie(a->size_, a->data_) < std::tie(b->size_, b->data_);
 }

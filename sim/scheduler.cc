@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -43,6 +44,18 @@ bool IsLong(const Launch& launch) {
     touched += elements;
   }
   return touched > kElements;
+}
+
+// The worker's core last had the queue's memory. Fetching a slot from there is
+// slow, so it is asked for one launch ahead.
+void PrefetchNextSlot(const std::vector<Launch>& queue) {
+  constexpr size_t kCacheLine = 64;
+  if (queue.size() == queue.capacity()) return;
+  const auto* slot =
+      reinterpret_cast<const char*>(std::to_address(queue.end()));
+  for (size_t i = 0; i < sizeof(Launch); i += kCacheLine) {
+    asm("prefetchw %0" : : "m"(slot[i]));
+  }
 }
 
 // A result must not depend on which thread took the turn, and a host thread
@@ -92,6 +105,7 @@ uint64_t Scheduler::Append(Stream& stream, Launch&& launch) {
     avoidance_.KeepOffThisCore({&worker_, 1});
   }
   stream.pending_.push_back(std::move(launch));
+  PrefetchNextSlot(stream.pending_);
   stream.submitted_.store(sequence, std::memory_order_release);
   ++submissions_;
   if (std::exchange(worker_asleep_, false)) worker_wake_.notify_one();
