@@ -87,10 +87,7 @@ symint:\r
     ("words", "stem"),
     [
         (["my_ops::random(Tensor self,\n float beta=1.0) -> Tensor"], "random_op"),
-        (
-            ["- func: amax\n- func: amax.gone\n- func: amax.out\n  dispatch:\n    PrivateUse1: A"],
-            "amax",
-        ),
+        (["- func: amax\n- func: amax.out\n  dispatch:\n    PrivateUse1: AMaxOut"], "amax"),
         (["../vendor.yaml", "npu_odd"], "npu_odd"),
     ],
 )
@@ -106,10 +103,18 @@ def test_a_new_op_builds_and_passes_as_generated(command, tmp_path, monkeypatch,
     assert "warning" not in result.stderr
 
     Path(f"{stem}.cc").write_text("mine")
-    status, output = command("new-op", *words)
-    assert status == 1
-    assert output.endswith(f"cardless: not overwriting {stem}.cc, test_{stem}.py\n")
+    assert command("new-op", *words) == (
+        1,
+        f"cardless: not overwriting {stem}.cc, test_{stem}.py\n",
+    )
     assert Path(f"{stem}.cc").read_text() == "mine"
+
+
+def test_new_op_skips_an_overload_that_pytorch_has_dropped(command):
+    status, output = command("new-op", "- func: amax\n- func: amax.gone")
+    assert status == 0
+    assert "cardless: skipping amax.gone: aten::amax.gone is no overload" in output
+    assert re.findall('kOp = "(.*)"', Path("amax.cc").read_text()) == ["aten::amax"]
 
 
 def test_new_op_reads_standard_input_and_folds_pytorchs_forms(tmp_path):

@@ -1,10 +1,8 @@
-import os
 import pickle
-import subprocess
 
 import pytest
 import torch
-from support import run_script
+from support import build_c, run_script
 from torch.cuda import _memory_viz
 
 MIB = 1 << 20
@@ -105,15 +103,13 @@ def test_expandable_segments_undo_fragmentation(expandable, fits):
 
 
 def test_a_pluggable_allocator_is_called(tmp_path):
-    (tmp_path / "counting.c").write_text("""
+    counting = """
         #include <stdlib.h>
         long live;
         void* take(size_t size, int device, void* stream) { live += size; return malloc(size); }
         void give(void* at, size_t size, int device, void* stream) { live -= size; free(at); }
-    """)
-    library = tmp_path / "counting.so"
-    compiler = [os.environ.get("CXX", "c++"), "-x", "c", "-shared", "-fPIC"]
-    subprocess.run([*compiler, tmp_path / "counting.c", "-o", library], check=True)
+    """
+    library = build_c(counting, tmp_path / "counting.so")
     source = f"""
         import ctypes, pytest, torch
         live = ctypes.c_long.in_dll(ctypes.CDLL("{library}"), "live")

@@ -1,14 +1,12 @@
 """Loading plugins: what they may replace, and each way that a file is refused."""
 
 import os
-import shlex
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 import torch
-from support import assert_ran, build_op, run_python, run_script
+from support import assert_ran, build_c, build_op, run_python, run_script
 
 import cardless
 import torch_npu
@@ -43,10 +41,7 @@ def bare_plugin(file, name="bad::op", signature="(Tensor x) -> Tensor", backward
               sizeof kPlugin, {fields["version"]}, {fields["host_size"]}, {fields["count"]}, kOps}};
           return &kPlugin;
         }}"""
-    compiler = shlex.split(os.environ.get("CXX", "c++"))
-    flags = ["-x", "c", "-shared", "-fPIC", f"-I{PACKAGE / 'sdk'}", "-", "-o", file]
-    subprocess.run([*compiler, *flags], input=source, text=True, check=True)
-    return file
+    return build_c(source, file, f"-I{PACKAGE / 'sdk'}")
 
 
 @pytest.fixture(scope="module")

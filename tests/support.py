@@ -1,5 +1,6 @@
 import contextlib
 import os
+import shlex
 import subprocess
 import sys
 import textwrap
@@ -116,6 +117,14 @@ def build_op(source, plugin, text=None):
     result = run_cardless("build-op", source, "-o", plugin)
     assert (result.returncode, result.stderr) == (0, "")
     return plugin
+
+
+def build_c(source, library, *flags):
+    """Compiles the C text `source` into a shared object. Gives its path."""
+    compiler = shlex.split(os.environ.get("CXX", "c++"))
+    command = [*compiler, "-x", "c", "-shared", "-fPIC", *flags, "-", "-o", library]
+    subprocess.run(command, input=source, text=True, check=True)
+    return library
 
 
 def run_script(source, **variables):
