@@ -2,6 +2,7 @@
 
 #include "core/plugin/kernel.h"
 #include "core/plugin/reduction.h"
+#include "ops/indexing/words.h"
 
 namespace cardless {
 namespace {
@@ -19,13 +20,18 @@ struct MaskedSelect {
     const Tensor result =
         call.Result(0, self.dtype(), {call.ReadCount(count, chosen.numel())});
 
-    call.Dispatch<kAnyDtype>(self.dtype(), [&]<typename T>() {
+    VisitWord(self.dtype(), [&]<typename T>() {
       const auto kernel = [](Run, View<const T> values, View<const bool> chosen,
                              View<T> result) {
+        const T* from = values.data();
+        const bool* keeps = chosen.data();
+        T* to = result.data();
         // Bounded on both sides, in case another stream changes the mask.
-        for (int64_t i = 0, kept = 0;
-             i < values.size(0) && kept < result.size(0); ++i) {
-          if (chosen.data()[i]) result.data()[kept++] = values.data()[i];
+        const int64_t length = values.size(0);
+        const int64_t room = result.size(0);
+        for (int64_t i = 0, kept = 0; i < length && kept < room; ++i) {
+          to[kept] = from[i];
+          kept += keeps[i];
         }
       };
       Launch(call, kernel, Reads(values), Reads(chosen), Writes(result));

@@ -1,0 +1,23 @@
+#include <cstdint>
+
+#include "core/plugin/export.h"
+#include "ops/indexing/elements.h"
+#include "ops/indexing/selection.h"
+
+namespace cardless {
+namespace {
+
+struct GatherAlong {
+  static constexpr auto kOp = "aten::gather";
+  // Only autograd reads `sparse_grad`.
+  static Tensor Plan(Call call, Tensor self, int64_t dim, Tensor index,
+                     bool /*sparse_grad*/) {
+    return Gather(call, SelectAlong(call, self, dim, index), self);
+  }
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(GatherAlong);
+
+}  // namespace cardless

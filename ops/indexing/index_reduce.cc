@@ -1,0 +1,32 @@
+#include <cstdint>
+
+#include "core/plugin/export.h"
+#include "ops/indexing/axis.h"
+#include "ops/indexing/operands.h"
+#include "ops/indexing/reduce_at.h"
+#include "ops/indexing/slices.h"
+
+namespace cardless {
+namespace {
+
+struct IndexReduce {
+  static constexpr auto kOp = "aten::index_reduce";
+  static Tensor Plan(Call call, Tensor self, int64_t dim, Tensor index,
+                     Tensor source, Text reduce, bool include_self) {
+    call.Check(reduce == "prod" || reduce == "mean" || reduce == "amax" ||
+                   reduce == "amin",
+               "Expected reduce to be one of prod, mean, amax or amin but got ",
+               reduce.abi);
+    const Tensor result = ContiguousResult(call, self);
+    const Selection selection =
+        SelectSlices(call, result, dim, index, kSliceIndices);
+    return ReductionAt(call, selection, result, include_self)
+        .Apply(reduce, SourceSlices(call, selection, self, source));
+  }
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(IndexReduce);
+
+}  // namespace cardless
