@@ -1,3 +1,6 @@
 load("//ops:family.bzl", "op_family")
 
-op_family(name = "sorting")
+op_family(
+    name = "sorting",
+    deps = ["//ops/indexing:headers"],
+)
