@@ -1,0 +1,9 @@
+load("//ops:family.bzl", "op_family")
+
+op_family(
+    name = "embedding",
+    deps = [
+        "//ops/indexing:headers",
+        "//ops/sorting:headers",
+    ],
+)
