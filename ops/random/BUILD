@@ -1,3 +1,9 @@
 load("//ops:family.bzl", "op_family")
 
-op_family(name = "random")
+op_family(
+    name = "random",
+    deps = [
+        "//ops/creation:headers",
+        "//ops/loss:headers",
+    ],
+)

@@ -1,53 +1,120 @@
+// Distributions that are a formula of uniform numbers.
+
 #ifndef CARDLESS_OPS_RANDOM_DRAW_H_
 #define CARDLESS_OPS_RANDOM_DRAW_H_
 
+#include <array>
 #include <cstdint>
+#include <numbers>
+#include <type_traits>
 
+#include "core/plugin/backends.h"
 #include "core/plugin/kernel.h"
+#include "core/plugin/lanes.h"
+#include "core/plugin/library.h"
+#include "core/plugin/math.h"
+#include "ops/creation/flat_output.h"
+#include "ops/random/stream.h"
 
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// From 0 up to, but not including, 1.
-inline double UnitInterval(uint64_t bits) {
-  return static_cast<double>(bits >> 11) * 0x1p-53;
+// What a value of type T is drawn in.
+template <typename T>
+using RealOf = std::conditional_t<sizeof(T) == 8, double, float>;
+
+inline constexpr int kDrawChunk = 128;
+
+// The values from index `first` on. `formula` maps the lanes of one uniform
+// number to a value, or those of two to an array of two.
+template <typename Real>
+[[gnu::noinline, gnu::flatten]] void DrawChunk(Run run, int64_t first,
+                                               const auto& formula,
+                                               Real* values) {
+  using V = Lanes<Simd, Real>;
+  using Bits = std::make_unsigned_t<BitsOf<Real>>;
+  constexpr int kWords = sizeof(Real) / sizeof(uint32_t);
+  uint32_t words[kWords * kDrawChunk];
+  run.RandomBits(kWords * first, kWords * kDrawChunk, words);
+  for (int i = 0; i < kDrawChunk; ++i) {
+    Bits bits;
+    __builtin_memcpy(&bits, words + kWords * i, sizeof bits);
+    values[i] = OpenUnit(bits);
+  }
+
+  const auto load = [&](int i) {
+    return V::Wrap(Simd::Load<Real>(values + i));
+  };
+  if constexpr (std::is_invocable_v<decltype(formula), V>) {
+    for (int i = 0; i < kDrawChunk; i += Simd::kLanes<Real>) {
+      Simd::Store(values + i, formula(load(i)).value());
+    }
+  } else {
+    // Partners are half a chunk apart, whatever the width of a register.
+    constexpr int kHalf = kDrawChunk / 2;
+    for (int i = 0; i < kHalf; i += Simd::kLanes<Real>) {
+      const std::array<V, 2> pair = formula(load(i), load(kHalf + i));
+      Simd::Store(values + i, pair[0].value());
+      Simd::Store(values + kHalf + i, pair[1].value());
+    }
+  }
 }
 
-// Fills `self` with `sample.operator()<T>(bits)`. An element's 64 bits follow
-// from its index, and so not from the layout or the threads.
-template <DtypeSet kAccepted>
-Tensor Draw(Call call, Tensor self, auto sample) {
-  for (int dim = 0; dim < self.rank(); ++dim) {
-    call.Check(self.stride(dim) != 0 || self.size(dim) <= 1,
-               "more than one element of the written-to tensor refers to a "
-               "single memory location");
+struct ToNearest {
+  template <typename T>
+  T operator()(RealOf<T> value) const {
+    return CastElement<T>(value);
   }
-  const Tensor flat = self.is_contiguous()
-                          ? call.Flatten(self)
-                          : call.Temporary(self.dtype(), {self.numel()});
+};
+
+// Fills `self` with draws of `formula`, each of which `round` makes an element.
+template <DtypeSet kAccepted, typename Rounding = ToNearest>
+Tensor Draw(Call call, Tensor self, auto formula, Rounding round = {}) {
+  const FlatOutput output(call, self);
   call.Dispatch<kAccepted>(self.dtype(), [&]<typename T>() {
-    const auto kernel = [sample](Run run, View<T> values) {
-      run.ForRanges(values.size(0), 16, [&](int64_t begin, int64_t end) {
-        constexpr int64_t kChunk = 256;
-        uint32_t words[2 * kChunk];
-        for (int64_t first = begin; first < end; first += kChunk) {
-          const int64_t count = end - first < kChunk ? end - first : kChunk;
-          run.RandomBits(2 * first, 2 * count, words);
-          for (int64_t i = 0; i < count; ++i) {
-            const uint64_t bits =
-                uint64_t{words[2 * i]} << 32 | words[2 * i + 1];
-            values.data()[first + i] =
-                CastElement<T>(sample.template operator()<T>(bits));
-          }
-        }
-      });
+    const auto kernel = [formula, round](Run run, View<T> values) {
+      const int64_t size = values.size(0);
+      run.ForEach((size + kDrawChunk - 1) / kDrawChunk, 8 * kDrawChunk,
+                  [&](int64_t chunk) {
+                    const int64_t first = chunk * kDrawChunk;
+                    const int64_t count =
+                        size - first < kDrawChunk ? size - first : kDrawChunk;
+                    RealOf<T> drawn[kDrawChunk];
+                    DrawChunk(run, first, formula, drawn);
+                    T* __restrict elements = values.data() + first;
+                    for (int64_t i = 0; i < count; ++i)
+                      elements[i] = round.template operator()<T>(drawn[i]);
+                  });
     };
-    Launch<Needs::kRandomBits>(call, kernel, Writes(flat));
+    Launch<Needs::kRandomBits>(call, kernel, Writes(output.vector()));
   });
-  return self.is_contiguous()
-             ? self
-             : call.Copy(self, flat.Strided(self.sizes(),
-                                            self.sizes().ContiguousStrides()));
+  return output.Finish();
+}
+
+// Draws in full precision, for a formula that has tensors for parameters.
+Tensor DrawTemporary(Call call, Dtype dtype, const Shape& sizes, auto formula) {
+  call.CheckDtype(kFloats, dtype);
+  return Draw < 1 << kCardlessF32 |
+         1 << kCardlessF64 >
+             (call, call.Temporary(LaneType(dtype), sizes), formula);
+}
+
+inline auto UniformFormula(double from, double to) {
+  return [from, width = to - from](auto u) { return u * width + from; };
+}
+
+inline auto BernoulliFormula(double p) {
+  return [p](auto u) { return Select(u < p, decltype(u)(1), 0); };
+}
+
+// By Box and Muller.
+inline auto NormalFormula(double mean, double deviation) {
+  return [=](auto u, auto v) {
+    const auto radius = deviation * Sqrt(-2 * Log(u));
+    const auto angle = 2 * std::numbers::pi * v;
+    return std::array{mean + radius * Library<kCardlessCos>(angle),
+                      mean + radius * Library<kCardlessSin>(angle)};
+  };
 }
 
 }  // namespace CARDLESS_ISA
