@@ -1,3 +1,6 @@
 load("//ops:family.bzl", "op_family")
 
-op_family(name = "pooling")
+op_family(
+    name = "pooling",
+    deps = ["//ops/resampling:headers"],
+)
