@@ -81,6 +81,19 @@ class Random {
   std::mt19937_64 engine_;
 };
 
+// A lane function that spoils every register which a callee may.
+template <typename Word>
+void MixBits(void* a, const void* b, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) {
+    static_cast<Word*>(a)[i] ^= static_cast<const Word*>(b)[i] >> 9;
+  }
+  if (__builtin_cpu_supports("avx")) asm volatile("vzeroall");
+  asm volatile(
+      ".irp r, ax, cx, dx, si, di, 8, 9, 10, 11; mov $-1, %%r\\r; .endr" ::
+          : "rax", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11",
+            "memory");
+}
+
 // Well-typed programs over every opcode, dtype and pattern, with enough live
 // values to spill.
 class ProgramMaker {
@@ -178,6 +191,12 @@ class ProgramMaker {
         [[fallthrough]];
       case kCardlessDiv:
         if (!IsFloat(type)) return;
+        break;
+      case kCardlessCall:
+        a = WithoutNan(a, type);
+        b = WithoutNan(b, type);
+        instruction.immediate = std::bit_cast<int64_t>(
+            SizeOf(type) == 4 ? &MixBits<uint32_t> : &MixBits<uint64_t>);
         break;
       case kCardlessFma:
         c = Any(type);

@@ -1,6 +1,7 @@
 #include "jit/interpreter.h"
 
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -9,6 +10,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "core/plugin/abi.h"
 #include "core/plugin/dtype.h"
 
 namespace cardless::jit {
@@ -97,6 +99,13 @@ Word Compute(const Instruction& instruction, std::array<Word, 3> words) {
       return i != 0 ? j : k;
     case kCardlessRoundToHalf:
       return ToWord(static_cast<float>(Half(static_cast<float>(a))));
+    case kCardlessCall: {
+      alignas(kCardlessVectorBytes)
+          T lanes[2][kCardlessVectorBytes / sizeof(T)] = {{a}, {b}};
+      std::bit_cast<CardlessLaneFunction>(instruction.immediate)(lanes[0],
+                                                                 lanes[1], 1);
+      return ToWord(lanes[0][0]);
+    }
     case kCardlessConvert: {
       Word result = 0;
       VisitDtype<kLaneTypes>(instruction.type, [&]<typename To>() {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -34,6 +35,10 @@ constexpr Reg64 kLane = x86::r9;
 constexpr Reg64 kTailLanes = x86::r10;
 constexpr Reg64 kRowPointers[] = {x86::r11, x86::rbx, x86::r12,
                                   x86::r13, x86::r14, x86::r15};
+
+// Those of them that a call may change.
+constexpr Reg64 kCallerSaved[] = {kCursors, kRowsLeft,  kColumns,
+                                  kColumn,  kTailLanes, x86::r11};
 
 // Enough independent chains to hide the latency of an addition.
 constexpr int kFoldVectors = 4;
@@ -84,16 +89,30 @@ class LoopEmitter {
     return {std::move(schedule), std::move(allocation), vectors};
   }
 
-  // ---- The frame: staged lanes, spills, the row count, the row pointers ----
+  // ---- The frame: staged lanes, spills, room for calls, the row count, the
+  // row pointers ----
 
   void Enter(int stack_slots) {
-    scalars_ = (1 + stack_slots) * kCardlessVectorBytes;
+    const bool calls = std::ranges::count(program_.code, kCardlessCall,
+                                          &Instruction::opcode) > 0;
+    call_room_ = (1 + stack_slots) * kCardlessVectorBytes;
+    scalars_ = call_room_ + (calls ? kFirstSavedVector + registers_ : 0) *
+                                kCardlessVectorBytes;
     x_.Enter(scalars_ + 8 * (1 + static_cast<int>(row_pointers_.size())));
   }
   static RegExp Staging() { return Assembler::Frame(); }
   static Xbyak::Address Spill(Location location) {
     return ptr[Assembler::Frame() +
                (1 + location.index) * kCardlessVectorBytes];
+  }
+  enum CallSlot : uint8_t {
+    kArgumentA,
+    kArgumentB,
+    kSavedScalars,
+    kFirstSavedVector
+  };
+  RegExp CallRoom(int slot) const {
+    return Assembler::Frame() + call_room_ + slot * kCardlessVectorBytes;
   }
   Xbyak::Address RowCount() const { return ptr[Assembler::Frame() + scalars_]; }
   Xbyak::Address RowPointerSlot(size_t operand) const {
@@ -239,6 +258,11 @@ class LoopEmitter {
         Load(instruction.immediate, vector, result, extent);
       } else if (instruction.opcode == kCardlessConstant) {
         x_.Constant(result, instruction.type, instruction.immediate);
+      } else if (instruction.opcode == kCardlessCall) {
+        x_.vmovaps(ptr[CallRoom(kArgumentA)], arguments[0]);
+        x_.vmovaps(ptr[CallRoom(kArgumentB)], arguments[1]);
+        Call(instruction.immediate, loop.allocation.registers_used, extent);
+        x_.vmovaps(result, ptr[CallRoom(kArgumentA)]);
       } else {
         x_.Compute(instruction, loop.schedule.steps[a].instruction.type, result,
                    arguments[0], arguments[1], arguments[2]);
@@ -246,6 +270,32 @@ class LoopEmitter {
       const Location location = loop.allocation.locations[value];
       if (location.spilled) x_.vmovaps(Spill(location), result);
     }
+  }
+
+  // Calls a CardlessLaneFunction, and keeps the first `vectors` registers.
+  void Call(int64_t function, int vectors, Extent extent) {
+    const auto for_each_saved = [&](auto move_scalar, auto move_vector) {
+      for (int i = 0; const Reg64& scalar : kCallerSaved) {
+        move_scalar(scalar, ptr[CallRoom(kSavedScalars) + 8 * i++]);
+      }
+      const Dtype widest =
+          WidestType(program_) == 8 ? kCardlessF64 : kCardlessF32;
+      for (int i = 0; i < vectors; ++i) {
+        move_vector(x_.Vector(i, widest), ptr[CallRoom(kFirstSavedVector + i)]);
+      }
+    };
+    for_each_saved([&](auto scalar, auto slot) { x_.mov(slot, scalar); },
+                   [&](auto vector, auto slot) { x_.vmovaps(slot, vector); });
+    x_.lea(x86::rdi, ptr[CallRoom(kArgumentA)]);
+    x_.lea(x86::rsi, ptr[CallRoom(kArgumentB)]);
+    extent == Extent::kTail ? x_.mov(x86::rdx, kTailLanes)
+                            : x_.mov(x86::rdx, x_.lanes());
+    x_.mov(x86::rax, function);
+    x_.vzeroupper();
+    x_.call(x86::rax);
+    for_each_saved([&](auto scalar, auto slot) { x_.mov(scalar, slot); },
+                   [&](auto vector, auto slot) { x_.vmovaps(vector, slot); });
+    x_.SetTail(kTailLanes);  // It may be in a mask register.
   }
 
   // ---- Memory ----
@@ -318,7 +368,9 @@ class LoopEmitter {
   Assembler& x_;
   const int registers_;
   std::vector<std::optional<Reg64>> row_pointers_;  // Else in the frame.
-  int scalars_ = 0;  // Where they start in the frame.
+  // Where they start in the frame.
+  int call_room_ = 0;
+  int scalars_ = 0;
 };
 
 }  // namespace

@@ -22,7 +22,8 @@ constexpr const char* kOpcodes[] = {
     "sqrt",     "round",         "and",         "or",
     "xor",      "shift_left",    "shift_right", "equal",
     "less",     "less_equal",    "select",      "bitcast",
-    "convert",  "round_to_half", "load",        "store"};
+    "convert",  "round_to_half", "call",        "load",
+    "store"};
 static_assert(std::size(kOpcodes) == kCardlessStore + 1);
 
 constexpr const char* kPatterns[] = {"contiguous", "broadcast", "strided",

@@ -87,6 +87,8 @@ bool Builder::IsValid(const Instruction& instruction) const {
       return SizeOf(TypeOf(a)) == SizeOf(type);
     case kCardlessConvert:
       return true;
+    case kCardlessCall:
+      return alike && immediate != 0;
     case kCardlessRoundToHalf:
       return alike && type == kCardlessF32;
     default:

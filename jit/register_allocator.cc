@@ -57,6 +57,8 @@ Allocation AllocateRegisters(const Schedule& schedule, int registers) {
     allocation.locations[step] = {false,
                                   static_cast<int>(chosen - occupants.begin())};
   }
+  allocation.registers_used = static_cast<int>(
+      std::ranges::find(occupants, kNoValue) - occupants.begin());
   return allocation;
 }
 

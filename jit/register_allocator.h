@@ -15,6 +15,7 @@ struct Location {
 
 struct Allocation {
   std::vector<Location> locations;  // One for each step.
+  int registers_used = 0;           // They are the lowest.
   int stack_slots = 0;
 };
 

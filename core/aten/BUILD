@@ -1,11 +1,28 @@
 # The simulated machine as a device of libtorch.
 
+load("//core/plugin:build_defs.bzl", "ISA_FLAGS")
+
+cc_library(
+    name = "sleef",
+    srcs = ["sleef.cc"],
+    hdrs = ["sleef.h"],
+    copts = ISA_FLAGS["avx2"],
+    deps = [
+        "//core/plugin:ir",
+        "@libtorch",
+    ],
+)
+
 cc_library(
     name = "aten",
-    srcs = glob(["*.cc"]),
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["sleef.cc"],
+    ),
     hdrs = glob(["*.h"]),
     visibility = ["//:libtorch_users"],
     deps = [
+        ":sleef",
         "//core/launch",
         "//core/plugin:abi",
         "//core/registry",

@@ -66,6 +66,7 @@ struct CardlessCall {
                              const int64_t* sizes, const int64_t* strides,
                              int64_t offset);
   CardlessValue* NewList(int32_t count);
+  void CheckApart(int32_t first);
   void SetResults(const CardlessValue* values, int32_t count);
   void Copy(const CardlessTensor* to, const CardlessTensor* from);
   void Map(const CardlessMap* map);
@@ -74,6 +75,8 @@ struct CardlessCall {
   void Launch(const CardlessLaunch* request);
   void ReadCount(const CardlessTensor* count, int64_t upper_bound,
                  int64_t* value);
+  const CardlessValue* Invoke(const char* overload, const CardlessValue* values,
+                              int32_t count, int32_t result_count);
 
   const std::string& name() const { return form_.name; }
 
@@ -95,7 +98,8 @@ struct CardlessCall {
   // Throws for a CPU scalar, which only Map() can capture.
   const at::Tensor& OnDevice(const CardlessTensor* handle) const;
   static c10::IValue Unbox(const CardlessValue& value);
-  // The same, but with a copy in place of an argument: only a view may alias.
+  static c10::IValue UnboxAs(const c10::Type& type, const CardlessValue& value);
+  // Unbox(), but with a copy in place of an argument: only a view may alias.
   c10::IValue UnboxResult(const CardlessValue& value);
 
   const at::Tensor* DestinationTensor(size_t result) const;
@@ -129,6 +133,7 @@ struct CardlessCall {
   size_t handle_count_ = 0;
   std::forward_list<Handle> more_handles_;
   std::forward_list<std::vector<CardlessValue>> lists_;
+  std::forward_list<std::vector<c10::IValue>> invoked_results_;
 };
 
 #endif  // CARDLESS_CORE_ATEN_CALL_H_

@@ -162,24 +162,29 @@ Dtype CardlessCall::SetOperands(const CardlessMap& map,
   }
   for (const CardlessValue& input : std::span(map.inputs, map.operand_count)) {
     input.tag == kCardlessTensor
-        ? config.add_const_input(Unwrap(input.tensor))
+        ? config.add_const_input(input.tensor->rank == 0
+                                     ? Unwrap(input.tensor)
+                                     : OnDevice(input.tensor))
         : config.add_owned_const_input(
               at::native::wrapped_scalar_tensor(Unbox(input).toScalar()));
   }
   config.resize_outputs(resizes)
       .set_check_mem_overlap(!fills)
-      .allow_cpu_scalars(true)
+      .check_all_same_device(false)  // It would allow only one CPU scalar.
+      .declare_static_device(device_)
       .promote_inputs_to_common_dtype(!fills)
       .promote_integer_inputs_to_float(map.promotion == kCardlessPromoteFloat)
       .enforce_safe_casting_to_output(!fills && !compares);
   Iterator iterator;
   iterator.build(config);
-  TORCH_CHECK(aten::IsOurs(iterator.device(0)), name(),
-              ": a formula needs a tensor on the device");
 
   const at::ScalarType type =
       fills ? iterator.dtype(0) : iterator.common_dtype();
   const Dtype common = CheckAccepted(formula, type);
+  for (int i = 0; i < outputs && map.promotion == kCardlessPromoteExact; ++i) {
+    TORCH_CHECK(iterator.dtype(i) == type, "Found dtype ", iterator.dtype(i),
+                " but expected ", type);
+  }
   for (int i = 0; i < map.operand_count; ++i) {
     if (iterator.device(outputs + i).is_cpu()) {
       // As on the CPU, arithmetic on halves sees the number unrounded.

@@ -1,8 +1,10 @@
 // CardlessCall: the arguments, temporaries and results of a plan.
 
+#include <ATen/MemoryOverlap.h>
 #include <ATen/native/Resize.h>
 #include <ATen/ops/as_strided_native.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <utility>
@@ -52,7 +54,9 @@ const CardlessTensor* CardlessCall::Wrap(c10::MaybeOwned<at::Tensor> tensor,
   handle.rank = static_cast<int32_t>(sizes.size());
   handle.sizes = sizes.data();
   handle.strides = tensor->strides().data();
-  handle.data = nullptr;
+  handle.data = tensor->is_cpu() && sizes.empty()
+                    ? const_cast<void*>(tensor->const_data_ptr())
+                    : nullptr;
   handle.tensor = std::move(tensor);
   handle.is_argument = is_argument;
   return &handle;
@@ -175,6 +179,21 @@ bool CardlessCall::OverlapsAnotherArgument(const at::Tensor& argument) const {
     return other.isList() ? std::ranges::any_of(other.toListRef(), overlaps)
                           : overlaps(other);
   });
+}
+
+void CardlessCall::CheckApart(int32_t first) {
+  for (size_t result = 0; result < form_.destinations.size(); ++result) {
+    const at::Tensor* written = DestinationTensor(result);
+    if (written == nullptr) continue;
+    at::assert_no_internal_overlap(*written);
+    for (const c10::IValue& argument :
+         arguments_.slice(std::min<size_t>(first, arguments_.size()))) {
+      aten::MapTensors(argument, [&](const at::Tensor& other) {
+        if (&other != written) at::assert_no_overlap(*written, other);
+        return other;
+      });
+    }
+  }
 }
 
 void CardlessCall::PrepareDestination(size_t result, at::IntArrayRef sizes,

@@ -9,6 +9,7 @@
 #include <ATen/core/Tensor.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -35,6 +36,16 @@ at::Generator HostGenerator(const c10::IValue& generator, c10::Device device) {
   return at::detail::createCPUGenerator(seed);
 }
 
+void WriteBack(const at::Tensor& tensor, const at::Tensor& result) {
+  if (tensor.is_nested() || tensor.is_sparse()) {
+    tensor.copy_(result);
+  } else if (tensor.layout() != at::kStrided) {
+    tensor.resize_as_sparse_(result.to(tensor.device())).copy_(result);
+  } else {
+    Copy(tensor.resize_(result.sizes()), result);
+  }
+}
+
 bool IsGenerator(const c10::Argument& argument) {
   return c10::GeneratorType::get()->isSubtypeOf(*argument.type()) &&
          argument.type()->kind() != c10::TypeKind::AnyType;
@@ -42,26 +53,29 @@ bool IsGenerator(const c10::Argument& argument) {
 
 }  // namespace
 
+bool MakesView(const c10::FunctionSchema& schema) {
+  return std::ranges::any_of(schema.returns(), [](const c10::Argument& result) {
+    return result.alias_info() != nullptr && !IsWritten(result);
+  });
+}
+
 void FallBack(const c10::OperatorHandle& op, torch::jit::Stack* stack,
-              std::string_view reason) {
+              std::string_view reason, c10::DispatchKey key) {
   const c10::FunctionSchema& schema = op.schema();
   const size_t count = schema.arguments().size();
   const c10::Device device =
       CommonDevice(schema, torch::jit::last(*stack, count));
-  TORCH_CHECK_NOT_IMPLEMENTED(
-      op.hasComputedKernelForDispatchKey(c10::DispatchKey::CPU),
-      schema.operator_name(), " cannot run on ", device, ": ", reason,
-      ", and there is no CPU kernel to fall back on.");
+  TORCH_CHECK_NOT_IMPLEMENTED(op.hasComputedKernelForDispatchKey(key),
+                              schema.operator_name(), " cannot run on ", device,
+                              ": ", reason,
+                              ", and there is no CPU kernel to fall back on.");
   TORCH_CHECK_NOT_IMPLEMENTED(
       !Runtime().settings().fallback_is_error, schema.operator_name(),
       " would run on PyTorch's CPU kernel, which CARDLESS_FALLBACK=error "
       "forbids: ",
       reason, ".");
-  for (const c10::Argument& result : schema.returns()) {
-    TORCH_CHECK_NOT_IMPLEMENTED(
-        result.alias_info() == nullptr || IsWritten(result),
-        schema.operator_name(), " makes a view, which cardless lacks.");
-  }
+  TORCH_CHECK_NOT_IMPLEMENTED(!MakesView(schema), schema.operator_name(),
+                              " makes a view, which cardless lacks.");
 
   const at::AutoDispatchBelowADInplaceOrView below_autograd;
   const std::vector<c10::IValue> originals = torch::jit::pop(*stack, count);
@@ -83,14 +97,13 @@ void FallBack(const c10::OperatorHandle& op, torch::jit::Stack* stack,
     }
   }
 
-  op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
+  op.redispatchBoxed(c10::DispatchKeySet(key), stack);
   ++runtime::CountersOf(schema.name()).fallback;
 
   for (size_t i = 0; i < count; ++i) {
     if (!IsWritten(schema.arguments()[i])) continue;
     MapTensors(originals[i], [&](const at::Tensor& tensor) {
-      const at::Tensor result = host_copy(tensor);
-      if (!tensor.is_cpu()) Copy(tensor.resize_(result.sizes()), result);
+      if (!tensor.is_cpu()) WriteBack(tensor, host_copy(tensor));
       return tensor;
     });
   }

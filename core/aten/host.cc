@@ -13,6 +13,7 @@
 #include "core/aten/call.h"
 #include "core/aten/errors.h"
 #include "core/aten/generator.h"
+#include "core/aten/math_library.h"
 #include "core/aten/operand.h"
 #include "core/launch/kernels.h"
 
@@ -54,9 +55,13 @@ absl::Status ToStatus(CardlessError error, std::string_view message) {
 void Fail(CardlessCall* call, CardlessError error, const CardlessValue* parts,
           int32_t count) {
   try {
-    const std::string message = Print(parts, count);
-    if (error == kCardlessDeclined) throw Declined{message};
-    Throw(ToStatus(error, absl::StrCat(call->name(), ": ", message)));
+    if (error == kCardlessDeclined) throw Declined{Print(parts, count)};
+    const std::string message =
+        absl::StrCat(call->name(), ": ", Print(parts, count));
+    TORCH_CHECK_VALUE(error != kCardlessValueError, message);
+    TORCH_CHECK_TYPE(error != kCardlessTypeError, message);
+    TORCH_CHECK_NOT_IMPLEMENTED(error != kCardlessNotImplemented, message);
+    Throw(ToStatus(error, message));
   } catch (...) {
     call->error = std::current_exception();
   }
@@ -123,6 +128,9 @@ CardlessHost HostServices() {
           },
       .multiply = launch::Multiply,
       .new_list = Service<&CardlessCall::NewList>::Call,
+      .invoke = Service<&CardlessCall::Invoke>::Call,
+      .check_apart = Service<&CardlessCall::CheckApart>::Call,
+      .find_function = FindFunction,
   };
 }
 

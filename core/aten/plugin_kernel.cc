@@ -59,21 +59,25 @@ void PluginKernel::Plan(const c10::FunctionSchema& schema,
   std::optional<c10::DeviceGuard> guard;
   if (device.index() != CurrentDevice()) guard.emplace(device);
 
+  runtime::CountedCall counted(counters_);
   CardlessCall call(form_, arguments, device);
+  const CardlessOp& op = *served().op;
   absl::InlinedVector<CardlessValue, 12> boxed;
   for (size_t i = 0; i < parameters_.size(); ++i) {
     boxed.push_back(call.Box(arguments[i], parameters_[i].is_dtype));
     // PyTorch lets None through as an undefined tensor.
-    TORCH_CHECK(!parameters_[i].needs_tensor || boxed[i].tag != kCardlessNone,
+    TORCH_CHECK(!parameters_[i].needs_tensor || boxed[i].tag != kCardlessNone ||
+                    (i < 32 && (op.undefined_tensors >> i & 1) != 0),
                 form_.name, ": expected a tensor for `",
                 schema.arguments()[i].name(), "`, but got None");
   }
-  served().op.load()->plan(&call, boxed.data());
+  op.plan(&call, boxed.data());
   if (call.error) std::rethrow_exception(call.error);
   TORCH_CHECK(call.results.size() == form_.destinations.size(), form_.name,
               ": the plugin gave no results");
 
-  ++(call.ran_generated_code ? counters_.jit : counters_.precompiled);
+  counted.Ran(call.ran_generated_code);
+  counted.Finish();
   torch::jit::drop(stack, arguments.size());
   for (c10::IValue& result : call.results) stack.push_back(std::move(result));
 }

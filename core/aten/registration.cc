@@ -4,9 +4,12 @@
 #include <torch/library.h>
 
 #include "core/aten/allocator.h"
+#include "core/aten/attention_choice.h"
 #include "core/aten/device.h"
 #include "core/aten/fallback.h"
+#include "core/aten/foreach.h"
 #include "core/aten/generator.h"
+#include "core/aten/layouts.h"
 #include "core/aten/pinned_memory.h"
 
 namespace cardless::aten {
@@ -73,6 +76,9 @@ void RegisterDevice() {
   torch::Library& aten = NewLibrary("aten");
   RegisterTensorOps(aten);
   RegisterTransfers(aten);
+  RegisterForeachForms(aten);
+  RegisterAttentionChoice();
+  RegisterLayouts();
   NewLibrary("_", c10::DispatchKey::AutocastPrivateUse1)
       .fallback(torch::CppFunction::makeFallthrough());
   NewLibrary("_").fallback(

@@ -121,7 +121,15 @@ class PrecompiledLoop : public Loop {
     Grid from = {First(cursor, block), operand.dtype(), cursor.stride / bytes,
                  cursor.row_stride / bytes};
     Grid to = {tile.bytes, spec_.type, 1, block.pitch};
-    if (direction == kCardlessStore) std::swap(from, to);
+    if (direction == kCardlessStore) {
+      std::swap(from, to);
+    } else if (columns % group_ != 0) {
+      // The lanes past the end are computed too, and garbage can take long.
+      for (int64_t row = 1; row <= rows; ++row) {
+        std::fill_n(tile.bytes + (row * block.pitch - group_) * element_bytes_,
+                    kCardlessVectorBytes, std::byte{0});
+      }
+    }
 
     Tile rounding;
     if (operand.through() != operand.dtype()) {

@@ -52,7 +52,9 @@ typedef struct CardlessTensor {
   int32_t rank;
   const int64_t* sizes;
   const int64_t* strides;  // In elements; never negative.
-  void* data;              // The first element. Null in a plan.
+  // The first element. Null in a plan, but for a tensor of rank 0 on the host,
+  // which is how PyTorch passes many a number.
+  void* data;
 } CardlessTensor;
 
 typedef enum CardlessTag {
@@ -86,6 +88,10 @@ typedef enum CardlessError {
   // No error: the call runs on PyTorch's CPU kernel, and counts as a fallback.
   // Only for a plan that has written to none of its arguments.
   kCardlessDeclined,
+  // Only for plans.
+  kCardlessValueError,
+  kCardlessTypeError,
+  kCardlessNotImplemented,
 } CardlessError;
 
 // ---- Formulas: lane-wise arithmetic, in both compile modes ----
@@ -130,6 +136,7 @@ typedef enum CardlessPromotion {
   kCardlessPromoteCommon,   // PyTorch's type promotion.
   kCardlessPromoteFloat,    // The same, but integers become the default float.
   kCardlessPromoteCompare,  // The same, but new outputs are bool.
+  kCardlessPromoteExact,    // The same, but no output may have another dtype.
 } CardlessPromotion;
 
 // A formula over tensors that broadcast together.
@@ -275,10 +282,26 @@ typedef struct CardlessHost {
 
   // For plans. Room for the items of a list that is a result; all are None.
   CardlessValue* (*new_list)(CardlessCall* call, int32_t count);
+  // For plans. Calls the overload `name`, such as "aten::sort.stable", as part
+  // of this call. Later arguments take their defaults. Gives its results.
+  const CardlessValue* (*invoke)(CardlessCall* call, const char* name,
+                                 const CardlessValue* arguments, int32_t count,
+                                 int32_t result_count);
+
+  // For plans. Fails if a destination shares memory with itself, or with an
+  // argument from number `first` on.
+  bool (*check_apart)(CardlessCall* call, int32_t first);
+
+  // For formulas. `type` is F32 or F64.
+  CardlessLaneFunction (*find_function)(CardlessFunction function,
+                                        CardlessDtype type);
 } CardlessHost;
 
 typedef struct CardlessOp {
   uint32_t struct_size;
+  // Bit i lets argument i be None though its type is `Tensor`, as some of
+  // PyTorch's backward ops need.
+  uint32_t undefined_tensors;
   // Overloads that take alike arguments, separated by spaces, such as
   // "aten::eq.Tensor aten::eq.Scalar". The host finds their in-place and `out=`
   // forms by signature.
@@ -308,7 +331,8 @@ typedef struct CardlessPlugin {
   uint32_t host_size;  // Of the host's table that it was compiled against.
   int32_t op_count;
   const CardlessOp* const* ops;
-  bool generates;  // Whether it may queue work that the JIT compiles.
+  bool generates;          // Whether it may queue work that the JIT compiles.
+  int32_t function_count;  // Of the maths library that it was compiled against.
 } CardlessPlugin;
 
 // The one symbol that a plugin exports. Both tables last for the process. It is

@@ -87,6 +87,15 @@ struct Simd {
     if constexpr (kOp == kCardlessFma) return Fma<T>(a, b, c);
   }
 
+  template <typename T>
+  static Value<T> Call(CardlessLaneFunction function, Value<T> a, Value<T> b) {
+    alignas(kCardlessVectorBytes) char lanes[2][kCardlessVectorBytes];
+    Store(lanes[0], a);
+    Store(lanes[1], b);
+    function(lanes[0], lanes[1], kLanes<T>);
+    return Load<T>(lanes[0]);
+  }
+
   // One line of assembly serves every width, and <immintrin.h> would double the
   // time to compile a plugin.
   template <typename T>
@@ -161,6 +170,12 @@ struct Trace {
   template <CardlessOpcode kOp, typename T, int kImmediate = 0>
   static int32_t Apply(int32_t a, int32_t b = -1, int32_t c = -1) {
     return tracer->emit(tracer, kOp, kDtypeOf<T>, a, b, c, kImmediate);
+  }
+
+  template <typename T>
+  static int32_t Call(CardlessLaneFunction function, int32_t a, int32_t b) {
+    return tracer->emit(tracer, kCardlessCall, kDtypeOf<T>, a, b, -1,
+                        reinterpret_cast<int64_t>(function));
   }
 
   // Not in each value, since a literal has no value to take it from.

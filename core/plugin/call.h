@@ -40,7 +40,20 @@ class Value {
     return abi_.tag == kCardlessReal ? kCardlessF64 : kCardlessI64;
   }
 
+  // Whether the plan can read it: a number, or a scalar tensor on the host.
+  bool is_number() const {
+    return abi_.tag == kCardlessTensor ? abi_.tensor->data != nullptr
+                                       : !is_none();
+  }
+
   double number() const {
+    if (abi_.tag == kCardlessTensor) {
+      double value = 0;
+      VisitDtype(dtype(), [&]<typename T>() {
+        value = CastElement<double>(*static_cast<const T*>(abi_.tensor->data));
+      });
+      return value;
+    }
     return abi_.tag == kCardlessReal ? abi_.real
                                      : static_cast<double>(abi_.integer);
   }
@@ -77,7 +90,14 @@ class Call {
   }
 
   void CheckDtype(DtypeSet accepted, Dtype dtype) const {
-    Check(Contains(accepted, dtype), "not implemented for ", dtype);
+    if (!Contains(accepted, dtype))
+      Fail(kCardlessNotImplemented, "not implemented for ", dtype);
+  }
+
+  // Refuses an `out=` or in-place tensor that overlaps itself, or an argument
+  // from number `first` on.
+  void CheckApart(int first = 0) const {
+    Checked(host->check_apart(abi_, first));
   }
 
   // Leaves the call to PyTorch's CPU kernel.
@@ -101,6 +121,12 @@ class Call {
            count - 1, "], but got ", dim, ")");
     }
     return static_cast<int>(dim < 0 ? dim + count : dim);
+  }
+
+  // Absent if `value` is no tensor.
+  Tensor TensorOf(Value value) const {
+    return {abi_,
+            value.abi().tag == kCardlessTensor ? value.abi().tensor : nullptr};
   }
 
   // The caller's tensor for a result, by `out=` or in place; else absent.

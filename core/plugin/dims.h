@@ -62,12 +62,17 @@ class ReducedDims {
 
   template <typename Op>
   Tensor ApplyTo(Tensor result, Dtype dtype, auto... parameters) const {
+    Reduce<Op>(call_, Kept(result), dtype, {self_}, parameters...);
+    return result;
+  }
+
+  // A view of a result with the input's rank, as Reduce() needs it.
+  Tensor Kept(Tensor result) const {
     Shape order;
     for (int dim = 0, next = 0; dim < self_.rank(); ++dim) {
       order.push_back(keepdim_ || !Has(dim) ? next++ : Tensor::kNewDim);
     }
-    Reduce<Op>(call_, result.Arrange(order), dtype, {self_}, parameters...);
-    return result;
+    return result.Arrange(order);
   }
 
  private:

@@ -37,6 +37,20 @@ constexpr int SizeOf(Dtype dtype) {
   return kSizes[dtype];
 }
 
+// Of a float dtype: the gap above 1, the least positive value, the greatest.
+struct FloatLimits {
+  double epsilon;
+  double tiniest;
+  double greatest;
+};
+
+constexpr FloatLimits LimitsOf(Dtype dtype) {
+  if (dtype == kCardlessF16) return {0x1p-10, 0x1p-24, 0x1.ffcp15};
+  if (dtype == kCardlessBF16) return {0x1p-7, 0x1p-133, 0x1.fep127};
+  if (dtype == kCardlessF32) return {0x1p-23, 0x1p-149, 0x1.fffffep127};
+  return {0x1p-52, 0x1p-1074, 0x1.fffffffffffffp1023};
+}
+
 // The type that arithmetic on `dtype` happens in.
 constexpr Dtype LaneType(Dtype dtype) {
   if (SizeOf(dtype) == 8) return dtype;

@@ -122,6 +122,16 @@ constexpr int ParameterCount(Result (*)(Call, Parameters...)) {
 }
 
 template <typename Result, typename... Parameters>
+constexpr uint32_t OptionalTensors(Result (*)(Call, Parameters...)) {
+  uint64_t bits = 0;
+  [[maybe_unused]] int index = 0;
+  ((bits |= uint64_t{std::is_same_v<Parameters, std::optional<Tensor>>}
+            << index++),
+   ...);
+  return static_cast<uint32_t>(bits);
+}
+
+template <typename Result, typename... Parameters>
 Result CallPlan(Result (*plan)(Call, Parameters...), Call call,
                 const CardlessValue* arguments) {
   return [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
@@ -167,6 +177,7 @@ constexpr CardlessOp Describe() {
                    .result_count = kResultCount<Op>};
   if constexpr (requires { &Op::Plan; }) {
     op.argument_count = ParameterCount(&Op::Plan);
+    op.undefined_tensors = OptionalTensors(&Op::Plan);
   } else {
     op.argument_count = Op::template kDefaultArguments<Op>;
   }
@@ -182,9 +193,13 @@ inline constexpr CardlessOp kExported = Describe<Op>();
 template <typename... Ops>
 const CardlessPlugin* Export(const CardlessHost* table) {
   static constexpr const CardlessOp* kOps[] = {&kExported<Ops>...};
-  static constexpr CardlessPlugin kPlugin = {
-      sizeof(CardlessPlugin), kCardlessAbiVersion, sizeof(CardlessHost),
-      sizeof...(Ops), kOps};
+  static constexpr CardlessPlugin kPlugin = {sizeof(CardlessPlugin),
+                                             kCardlessAbiVersion,
+                                             sizeof(CardlessHost),
+                                             sizeof...(Ops),
+                                             kOps,
+                                             /*generates=*/false,
+                                             kCardlessFunctionCount};
   host = table;
   return &kPlugin;
 }

@@ -6,6 +6,8 @@
 
 // NOLINTBEGIN(modernize-*,performance-enum-size): this is C.
 
+#include <stdint.h>
+
 // Arithmetic happens in lanes of I32, I64, F32 or F64. The narrower dtypes
 // widen to I32 or F32 on a load, and round on a store.
 typedef enum CardlessDtype {
@@ -57,6 +59,9 @@ typedef enum CardlessOpcode {
   kCardlessConvert,
   kCardlessRoundToHalf,  // The nearest F32 that F16 can hold.
 
+  // f(a, b), where the immediate is the address of a CardlessLaneFunction.
+  kCardlessCall,
+
   // The host's own: a plugin never emits these. The immediate is an operand.
   kCardlessLoad,
   kCardlessStore,
@@ -68,6 +73,50 @@ typedef enum CardlessRounding {
   kCardlessUp,
   kCardlessToZero,
 } CardlessRounding;
+
+// a[i] = f(a[i], b[i]) for the first `count` lanes, with no other effect. Both
+// arrays are aligned vectors of the widest kind, which it may use in full.
+typedef void (*CardlessLaneFunction)(void* a, const void* b, int64_t count);
+
+// The host's maths library, for F32 and F64. Each is C's function of that name,
+// or else that of torch.special.
+typedef enum CardlessFunction {
+  kCardlessAcos,
+  kCardlessAcosh,
+  kCardlessAsin,
+  kCardlessAsinh,
+  kCardlessAtan,
+  kCardlessAtan2,
+  kCardlessAtanh,
+  kCardlessCos,
+  kCardlessCosh,
+  kCardlessDigamma,
+  kCardlessErf,
+  kCardlessErfc,
+  kCardlessErfcx,
+  kCardlessErfinv,
+  kCardlessExp2,
+  kCardlessFmod,
+  kCardlessGammainc,
+  kCardlessGammaincc,
+  kCardlessHypot,
+  kCardlessI0,
+  kCardlessI0e,
+  kCardlessI1,
+  kCardlessI1e,
+  kCardlessLgamma,
+  kCardlessLog10,
+  kCardlessLog2,
+  kCardlessLogNdtr,
+  kCardlessNdtri,
+  kCardlessPolygamma,
+  kCardlessPow,
+  kCardlessSin,
+  kCardlessSinh,
+  kCardlessTan,
+  kCardlessZeta,
+  kCardlessFunctionCount,
+} CardlessFunction;
 
 // NOLINTEND(modernize-*,performance-enum-size)
 

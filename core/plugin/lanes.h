@@ -43,6 +43,10 @@ class Lanes {
     return Wrap(Backend::template Apply<kOp, T, kImmediate>(value_));
   }
 
+  static Lanes Call(CardlessLaneFunction function, Lanes a, Lanes b) {
+    return Wrap(Backend::template Call<T>(function, a.value_, b.value_));
+  }
+
   Bits ToBits() const { return Bits::template Of<kCardlessBitcast>(*this); }
   static Lanes FromBits(Bits bits) { return Of<kCardlessBitcast>(bits); }
 
@@ -50,7 +54,7 @@ class Lanes {
   friend Lanes operator-(Lanes a, Lanes b) { return Of<kCardlessSub>(a, b); }
   friend Lanes operator*(Lanes a, Lanes b) { return Of<kCardlessMul>(a, b); }
   friend Lanes operator/(Lanes a, Lanes b) {
-    static_assert(kIsFloat, "Lanes have no integer division.");
+    static_assert(kIsFloat, "Integers divide in EachLane().");
     return Of<kCardlessDiv>(a, b);
   }
   friend Lanes operator-(Lanes a) { return kIsFloat ? a ^ -0.0 : 0 - a; }

@@ -50,6 +50,17 @@ V Abs(V x) {
 }
 
 template <typename V>
+V CopySign(V magnitude, V sign) {
+  return Abs(magnitude) | SignBit(sign);
+}
+
+// -1, 0 or 1. It is 0 for a NaN.
+template <typename V>
+V Sign(V x) {
+  return Select(x > 0, V(1), Select(x < 0, V(-1), 0));
+}
+
+template <typename V>
 V Sqrt(V x) {
   return V::template Of<kCardlessSqrt>(x);
 }
@@ -160,6 +171,27 @@ V Log(V x) {
   const V special =
       Select(x == 0, Lowest<V>(), Select(x < 0, Limits<V>::quiet_NaN(), x));
   return Select((x > 0) & (x < Highest<V>()), result, special);
+}
+
+// exp(x) - 1, without the cancellation near 0.
+template <typename V>
+V Expm1(V x) {
+  constexpr double kOverflow = math_internal::Format<V>::kDouble ? 710 : 89;
+  const auto [n, fraction] =
+      math_internal::SplitExp(Max(-80, Min(kOverflow, x)));
+  // Halved, since 2^n itself may overflow where the result does not.
+  const V scale = math_internal::Pow2(n - 1);
+  return Select(n == 0, fraction | SignBit(x),
+                2 * Fma(fraction, scale, scale - 0.5));
+}
+
+// log(1 + x), likewise.
+template <typename V>
+V Log1p(V x) {
+  const V sum = 1 + x;
+  const V rounding =
+      Select((sum > 0) & (sum < Highest<V>()), (sum - 1 - x) / sum, 0);
+  return Select(sum == 1, x, Log(sum) - rounding);
 }
 
 template <typename V>

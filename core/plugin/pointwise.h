@@ -18,7 +18,8 @@
 #include "core/plugin/dtype.h"
 #include "core/plugin/export.h"  // IWYU pragma: export
 #include "core/plugin/formula.h"
-#include "core/plugin/math.h"  // IWYU pragma: export
+#include "core/plugin/library.h"  // IWYU pragma: export
+#include "core/plugin/math.h"     // IWYU pragma: export
 #include "core/plugin/target.h"
 
 namespace cardless {
@@ -28,6 +29,7 @@ enum class Promote : uint8_t {
   kCommon = kCardlessPromoteCommon,
   kFloat = kCardlessPromoteFloat,
   kCompare = kCardlessPromoteCompare,  // Apply returns a mask.
+  kExact = kCardlessPromoteExact,
 };
 
 template <typename Op>
@@ -129,6 +131,10 @@ struct Pointwise {
     return MapBoxed<Op>(call, arguments, outputs);
   }
 };
+
+// For floats only, which is most of what models compute.
+template <int kOperandCount>
+using OnFloats = Pointwise<kOperandCount, Promote::kCommon, kFloats>;
 
 template <DtypeSet kAccepted>
 struct Filling : Pointwise<0, Promote::kCommon, kAccepted> {

@@ -65,6 +65,16 @@ struct Average : Summation<kFloats> {
   static auto Finish(auto sum, auto count) { return sum / count; }
 };
 
+// Of a second input that is the mean.
+struct Variance : Average {
+  static auto Lift(auto x, auto mean) { return (x - mean) * (x - mean); }
+};
+
+template <DtypeSet kAccepted>
+struct InnerProduct : Summation<kAccepted> {
+  static auto Lift(auto a, auto b) { return a * b; }
+};
+
 template <typename Op>
 struct ReductionFormulas {
   struct LiftProbe {

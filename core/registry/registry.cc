@@ -36,7 +36,8 @@ absl::Status CheckTable(const CardlessPlugin* table) {
       !std::all_of(table->ops, table->ops + table->op_count, is_whole)) {
     return absl::InvalidArgumentError("its table of operators is incomplete");
   }
-  if (table->host_size > sizeof(CardlessHost)) {
+  if (table->host_size > sizeof(CardlessHost) ||
+      table->function_count > kCardlessFunctionCount) {
     return absl::InvalidArgumentError(
         "it was built for the plugin ABI of a newer cardless. Upgrade, or "
         "build it again with `cardless build-op`");

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "absl/base/no_destructor.h"
 #include "absl/container/node_hash_map.h"
@@ -12,6 +13,8 @@
 
 namespace cardless::runtime {
 namespace {
+
+thread_local CountedCall* innermost_call = nullptr;
 
 struct Counters {
   std::mutex mutex;
@@ -37,6 +40,17 @@ int64_t Compiles() {
 OpCounters& CountersOf(std::string_view op) {
   const std::scoped_lock lock(AllCounters().mutex);
   return AllCounters().ops[op];
+}
+
+CountedCall::CountedCall(OpCounters& counters)
+    : counters_(counters), outer_(std::exchange(innermost_call, this)) {}
+
+CountedCall::~CountedCall() { innermost_call = outer_; }
+
+void CountedCall::Finish() const {
+  if (!ran_) return;
+  if (outer_ != nullptr) return outer_->Ran(ran_generated_code_);
+  ++(ran_generated_code_ ? counters_.jit : counters_.precompiled);
 }
 
 void CountSync() { ++AllCounters().syncs; }

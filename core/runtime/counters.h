@@ -21,6 +21,29 @@ struct OpCounters {
 // For a name such as "aten::mm". The reference stays valid.
 OpCounters& CountersOf(std::string_view op);
 
+// One call of an op. Calls that its thread makes meanwhile are part of it.
+class CountedCall {
+ public:
+  explicit CountedCall(OpCounters& counters);
+  CountedCall(const CountedCall&) = delete;
+  CountedCall& operator=(const CountedCall&) = delete;
+  ~CountedCall();
+
+  // A plugin has served it, or part of it.
+  void Ran(bool generated_code) {
+    ran_ = true;
+    ran_generated_code_ |= generated_code;
+  }
+  // A call that fails is not finished, and so not counted.
+  void Finish() const;
+
+ private:
+  OpCounters& counters_;
+  CountedCall* outer_;
+  bool ran_ = false;
+  bool ran_generated_code_ = false;
+};
+
 // The host has waited for a device.
 void CountSync();
 

@@ -1,0 +1,95 @@
+// CardlessCall::Invoke(): a plan's call of another operator.
+
+#include <ATen/ScalarOps.h>
+#include <ATen/core/LegacyTypeDispatch.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/aten/arguments.h"
+#include "core/aten/call.h"
+#include "core/aten/operand.h"
+
+namespace aten = cardless::aten;
+
+c10::IValue CardlessCall::UnboxAs(const c10::Type& type,
+                                  const CardlessValue& value) {
+  if (type.kind() == c10::TypeKind::OptionalType) {
+    return value.tag == kCardlessNone ? c10::IValue()
+                                      : UnboxAs(*type.containedType(0), value);
+  }
+  if (type.kind() == c10::TypeKind::ListType && value.tag == kCardlessList) {
+    c10::impl::GenericList list(type.containedType(0));
+    for (const CardlessValue& item : std::span(value.items, value.count)) {
+      list.push_back(UnboxAs(*type.containedType(0), item));
+    }
+    return list;
+  }
+  if (value.tag == kCardlessString)
+    return std::string(value.string, value.count);
+  if (value.tag == kCardlessDtype) {
+    return aten::ToScalarType(static_cast<CardlessDtype>(value.integer));
+  }
+  c10::IValue unboxed = Unbox(value);
+  if (!unboxed.isScalar()) return unboxed;
+  switch (type.kind()) {
+    case c10::TypeKind::TensorType:
+      return at::native::wrapped_scalar_tensor(unboxed.toScalar());
+    case c10::TypeKind::FloatType:
+      return unboxed.toScalar().toDouble();
+    case c10::TypeKind::BoolType:
+      return unboxed.toScalar().toBool();
+    default:
+      return unboxed;
+  }
+}
+
+const CardlessValue* CardlessCall::Invoke(const char* overload,
+                                          const CardlessValue* values,
+                                          int32_t count, int32_t result_count) {
+  const auto op =
+      c10::Dispatcher::singleton().findSchema(aten::ParseName(overload));
+  if (!op)
+    C10_THROW_ERROR(
+        Error, c10::str(name(), " calls ", overload, ", which is no operator"));
+  const c10::FunctionSchema& schema = op->schema();
+  TORCH_CHECK(count <= std::ssize(schema.arguments()) &&
+                  result_count == std::ssize(schema.returns()),
+              name(), " gives ", count, " arguments and takes ", result_count,
+              " results, which does not fit the schema \"", schema, "\"");
+  std::vector<c10::IValue>& stack = invoked_results_.emplace_front();
+  for (int32_t i = 0; i < count; ++i) {
+    stack.push_back(UnboxAs(*schema.arguments()[i].type(), values[i]));
+  }
+  // The check knows no Scalar that is a bool, though kernels do.
+  std::vector<c10::IValue> checked = stack;
+  for (int32_t i = 0; i < count; ++i) {
+    if (checked[i].isBool() &&
+        c10::NumberType::get()->isSubtypeOf(*schema.arguments()[i].type()))
+      checked[i] = 0;
+  }
+  schema.checkAndNormalizeInputs(checked);
+  stack.insert(stack.end(), checked.begin() + count, checked.end());
+  {
+    const at::AutoDispatchBelowADInplaceOrView below_autograd;
+    const c10::impl::ExcludeDispatchKeyGuard no_autocast(
+        c10::autocast_dispatch_keyset);
+    op->callBoxed(stack);
+  }
+
+  CardlessValue* boxed = NewList(result_count);
+  for (int32_t i = 0; i < result_count; ++i) {
+    if (stack[i].isTensor() && stack[i].toTensor().defined()) {
+      const at::Tensor& tensor = stack[i].toTensor();
+      boxed[i] = {.tag = kCardlessTensor,
+                  .tensor = Wrap(c10::MaybeOwned<at::Tensor>::borrowed(tensor),
+                                 OverlapsAnotherArgument(tensor))};
+    } else {
+      boxed[i] = Box(stack[i]);
+    }
+  }
+  return boxed;
+}

@@ -1,0 +1,16 @@
+#ifndef CARDLESS_CORE_ATEN_FOREACH_H_
+#define CARDLESS_CORE_ATEN_FOREACH_H_
+
+namespace torch {
+class Library;
+}  // namespace torch
+
+namespace cardless::aten {
+
+// The `_foreach_` form of an op calls its plugin for each tensor, and counts
+// once.
+void RegisterForeachForms(torch::Library& aten);
+
+}  // namespace cardless::aten
+
+#endif  // CARDLESS_CORE_ATEN_FOREACH_H_

@@ -1,0 +1,90 @@
+#include "core/aten/layouts.h"
+
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <torch/library.h>
+
+#include <algorithm>
+#include <string_view>
+
+#include "core/aten/arguments.h"
+#include "core/aten/fallback.h"
+#include "core/aten/registration.h"
+
+namespace cardless::aten {
+namespace {
+
+using c10::DispatchKey;
+
+// These, and the views, only handle a tensor's parts or call other ops on them.
+// So the CPU's kernel serves any device.
+constexpr std::string_view kStructuralOps[] = {
+    "aten::_coalesced_",
+    "aten::_dimI",
+    "aten::_dimV",
+    "aten::_nested_tensor_size",
+    "aten::_nested_tensor_storage_offsets",
+    "aten::_nested_tensor_strides",
+    "aten::_nnz",
+    "aten::_sparse_coo_tensor_with_dims",
+    "aten::_sparse_coo_tensor_with_dims_and_tensors",
+    "aten::_to_copy",
+    "aten::clone",
+    "aten::copy_",
+    "aten::copy_sparse_to_sparse_",
+    "aten::dense_dim",
+    "aten::empty",
+    "aten::empty_like",
+    "aten::is_coalesced",
+    "aten::resize_",
+    "aten::resize_as_sparse_",
+    "aten::sparse_dim",
+    "aten::sparse_resize_",
+    "aten::sparse_resize_and_clear_"};
+
+bool IsStructural(const c10::FunctionSchema& schema) {
+  return std::ranges::count(kStructuralOps, schema.name()) > 0 ||
+         MakesView(schema);
+}
+
+template <DispatchKey kOnCpu>
+void Borrow(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  op.redispatchBoxed(c10::DispatchKeySet(kOnCpu), stack);
+}
+
+template <DispatchKey kOnCpu>
+void FallBackTo(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  FallBack(op, stack, "plugins take only strided tensors", kOnCpu);
+}
+
+template <DispatchKey kOnCpu>
+void Register(DispatchKey key) {
+  torch::Library& aten = NewLibrary("aten", key);
+  for (const auto& name : c10::Dispatcher::singleton().getAllOpNames()) {
+    const auto op = c10::Dispatcher::singleton().findSchema(name);
+    if (!op || !op->hasKernelForDispatchKey(kOnCpu) ||
+        NamespaceOf(name.name) != "aten")
+      continue;
+    if (IsStructural(op->schema())) {
+      aten.impl(c10::toString(name).c_str(),
+                torch::CppFunction::makeFromBoxedFunction<Borrow<kOnCpu>>());
+    } else if (op->hasComputedKernelForDispatchKey(key)) {
+      // That is the composite for dense tensors, which would come before a
+      // fallback.
+      aten.impl(
+          c10::toString(name).c_str(),
+          torch::CppFunction::makeFromBoxedFunction<FallBackTo<kOnCpu>>());
+    }
+  }
+  NewLibrary("_", key).fallback(
+      torch::CppFunction::makeFromBoxedFunction<FallBackTo<kOnCpu>>());
+}
+
+}  // namespace
+
+void RegisterLayouts() {
+  Register<DispatchKey::SparseCPU>(DispatchKey::SparsePrivateUse1);
+  Register<DispatchKey::SparseCsrCPU>(DispatchKey::SparseCsrPrivateUse1);
+  Register<DispatchKey::NestedTensorCPU>(DispatchKey::NestedTensorPrivateUse1);
+}
+
+}  // namespace cardless::aten
