@@ -3,7 +3,7 @@
 namespace cardless {
 namespace {
 
-struct Silu : Pointwise<1, Promote::kCommon, kFloats> {
+struct Silu : Pointwise<1, Promote::kExact, kFloats> {
   static constexpr auto kOp = "aten::silu";
   static auto Apply(auto x) { return x / (1 + Exp(-x)); }
 };

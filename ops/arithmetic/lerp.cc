@@ -3,8 +3,8 @@
 namespace cardless {
 namespace {
 
-struct Lerp : Pointwise<2, Promote::kCommon, kFloats> {
-  static constexpr auto kOp = "aten::lerp.Scalar";
+struct Lerp : OnFloats<3> {
+  static constexpr auto kOp = "aten::lerp.Scalar aten::lerp.Tensor";
   // From the nearer end, so that both ends are exact.
   static auto Apply(auto start, auto end, auto weight) {
     const auto near_start = Abs(weight) < 0.5;
@@ -13,7 +13,11 @@ struct Lerp : Pointwise<2, Promote::kCommon, kFloats> {
   }
 
   static Tensor Plan(Call call, Tensor start, Tensor end, Value weight) {
+    call.CheckDtype(kFloats, start.dtype());
     call.CheckSameDtype(start, end);
+    if (const Tensor weights = call.TensorOf(weight);
+        weights && weights.rank() > 0)
+      call.CheckSameDtype(start, weights);
     return Map<Lerp>(call, {start, end, weight}, call.Destination());
   }
 };

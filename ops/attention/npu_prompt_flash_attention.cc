@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "core/plugin/pointwise.h"
-#include "ops/attention/engine.h"
+#include "ops/attention/forward.h"
 
 namespace cardless {
 namespace {
@@ -118,7 +118,7 @@ struct PromptFlashAttention {
                ", must be a positive multiple of num_key_value_heads, ",
                key_heads);
 
-    AttentionTensors t = {
+    AttentionInputs<Tensor> t = {
         .query = ByHead(call, "query", query, layout, heads),
         .key = ByHead(call, "key", key, layout, key_heads),
         .value = ByHead(call, "value", value, layout, key_heads)};
@@ -128,7 +128,7 @@ struct PromptFlashAttention {
         "query ", query.sizes(), " and key ", key.sizes(),
         " differ in their batch or head size");
     const AttentionOptions options = {
-        .scale = static_cast<float>(scale),
+        .scale = scale,
         .band = BandOf(call, mask, mode, before, after),
         // The card takes its high-precision path only when there is a bias.
         .half_scores = query.dtype() == kCardlessF16 && !bias,
@@ -148,9 +148,9 @@ struct PromptFlashAttention {
     const Tensor result =
         call.Result(0, query.dtype(),
                     (swaps ? query.Arrange({0, 2, 1, 3}) : query).sizes());
-    t.output = swaps ? result.Arrange({0, 2, 1, 3})
-                     : ByHead(call, "output", result, layout, heads);
-    Attend<kHalves>(call, options, t);
+    const Tensor output = swaps ? result.Arrange({0, 2, 1, 3})
+                                : ByHead(call, "output", result, layout, heads);
+    Attend<1 << kCardlessF32>(call, options, t, output);
     return result;
   }
 };

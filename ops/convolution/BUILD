@@ -1,3 +1,6 @@
 load("//ops:family.bzl", "op_family")
 
-op_family(name = "convolution")
+op_family(
+    name = "convolution",
+    deps = ["//ops/matmul:headers"],
+)

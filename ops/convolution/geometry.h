@@ -6,8 +6,8 @@
 
 #include <cstdint>
 
-#include "core/plugin/contraction.h"
 #include "core/plugin/pointwise.h"
+#include "ops/matmul/any_contraction.h"
 
 namespace cardless {
 inline namespace CARDLESS_ISA {
@@ -28,8 +28,7 @@ class Geometry {
                input.sizes(), " and ", weight.sizes());
     call.Check(input.dtype() == weight.dtype(), "Input type (", input.dtype(),
                ") and weight type (", weight.dtype(), ") should be the same");
-    if (!IsFloat(input.dtype()))
-      call.Decline("the matrix engine takes only floats");
+
     call.Check(
         groups > 0 && weight.size(0) >= groups && weight.size(0) % groups == 0,
         "Given groups=", groups,
@@ -81,20 +80,20 @@ class Geometry {
   Tensor Correlate(Tensor features, Tensor image, Tensor weight,
                    Tensor bias) const {
     const Tensor filters = ForEachSample(weight.Split(0, groups_), image);
-    Contract(call_, {.batch = 2, .rows = 1, .depth = 1 + spatial_},
-             features.Split(1, groups_), filters, Patches(image, features),
-             bias ? AlongChannels(bias).Split(1, groups_) : bias);
+    ContractAny(call_, {.batch = 2, .rows = 1, .depth = 1 + spatial_},
+                features.Split(1, groups_), filters, Patches(image, features),
+                bias ? AlongChannels(bias).Split(1, groups_) : bias);
     return features;
   }
 
   // weight = features * the image's patches, summed over samples and windows
   Tensor WeightGradient(Tensor weight, Tensor image, Tensor features) const {
-    Contract(call_, {.batch = 1, .rows = 1, .depth = 1 + spatial_},
-             weight.Split(0, groups_),
-             features.Split(1, groups_).Arrange(Shape{1, 2, 0} + Spatial(3)),
-             Patches(image, features)
-                 .Arrange(Shape{1, 0} + Spatial(3 + spatial_) + Shape{2} +
-                          Spatial(3)));
+    ContractAny(call_, {.batch = 1, .rows = 1, .depth = 1 + spatial_},
+                weight.Split(0, groups_),
+                features.Split(1, groups_).Arrange(Shape{1, 2, 0} + Spatial(3)),
+                Patches(image, features)
+                    .Arrange(Shape{1, 0} + Spatial(3 + spatial_) + Shape{2} +
+                             Spatial(3)));
     return weight;
   }
 
@@ -106,8 +105,7 @@ class Geometry {
     const bool in_place = !IsPadded() && image.dtype() == type;
     const Tensor sums =
         in_place ? image : call_.Temporary(type, PaddedSizes(image));
-    bias ? call_.Copy(sums, AlongChannels(bias))
-         : Fill<kFloats>(call_, sums, 0);
+    bias ? call_.Copy(sums, AlongChannels(bias)) : Fill(call_, sums, 0);
 
     const Tensor filters = ForEachSample(weight.Split(0, groups_), image);
     const Tensor patches = Windows(sums, features);
@@ -115,9 +113,9 @@ class Geometry {
       const Tensor target =
           AtTap(patches, 3, tap)
               .Arrange(Shape{0, 1, 2} + Spatial(3 + spatial_));
-      Contract(call_, {.batch = 2}, target,
-               AtTap(filters, 4, tap).Arrange({0, 1, 3, 2}),
-               features.Split(1, groups_), target);
+      ContractAny(call_, {.batch = 2}, target,
+                  AtTap(filters, 4, tap).Arrange({0, 1, 3, 2}),
+                  features.Split(1, groups_), target);
     }
     return in_place ? image : call_.Copy(image, Interior(sums));
   }
@@ -186,8 +184,8 @@ class Geometry {
 
   Tensor Patches(Tensor image, Tensor features) const {
     if (!IsPadded()) return Windows(image, features);
-    const Tensor padded = Fill<kFloats>(
-        call_, call_.Temporary(image.dtype(), PaddedSizes(image)), 0);
+    const Tensor padded =
+        Fill(call_, call_.Temporary(image.dtype(), PaddedSizes(image)), 0);
     call_.Copy(Interior(padded), image);
     return Windows(padded, features);
   }

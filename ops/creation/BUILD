@@ -1,3 +1,6 @@
 load("//ops:family.bzl", "op_family")
 
-op_family(name = "creation")
+op_family(
+    name = "creation",
+    deps = ["//ops/common:headers"],
+)

@@ -6,8 +6,8 @@
 #include <cstdint>
 
 #include "core/plugin/kernel.h"
-#include "ops/creation/flat_output.h"
-#include "ops/creation/value_range.h"
+#include "ops/common/flat_output.h"
+#include "ops/common/value_range.h"
 
 namespace cardless {
 inline namespace CARDLESS_ISA {

@@ -39,7 +39,7 @@ struct EmbeddingRenorm {
   static Tensor Plan(Call call, Tensor self, Tensor indices, double max_norm,
                      double norm_type) {
     CheckTable(call, self);
-    CheckNoRepeatedElements(call, self);
+    call.CheckApart(/*first=*/1);
     call.CheckDtype(kFloats, self.dtype());
     const auto kernel = [=](Run run, View<void> table,
                             View<const int64_t> ids) {

@@ -1,3 +1,6 @@
 load("//ops:family.bzl", "op_family")
 
-op_family(name = "indexing")
+op_family(
+    name = "indexing",
+    deps = ["//ops/common:headers"],
+)

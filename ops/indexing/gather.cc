@@ -12,6 +12,7 @@ struct GatherAlong {
   // Only autograd reads `sparse_grad`.
   static Tensor Plan(Call call, Tensor self, int64_t dim, Tensor index,
                      bool /*sparse_grad*/) {
+    call.CheckApart();
     return Gather(call, SelectAlong(call, self, dim, index), self);
   }
 };

@@ -36,6 +36,7 @@ struct IndexPut {
         return self;
       }
     }
+    call.CheckApart();
     const Selection selection = Subscript(call, self, indices).Select();
     bool fits = values.rank() <= selection.sizes.size();
     for (int dim = -values.rank(); dim < 0 && fits; ++dim)

@@ -12,6 +12,7 @@ namespace {
 struct IndexSelect {
   static constexpr auto kOp = "aten::index_select";
   static Tensor Plan(Call call, Tensor self, int64_t dim, Tensor index) {
+    call.CheckApart();
     // The CPU's kind of error depends on the dimension.
     const IndexRule rule =
         call.WrapDim(dim, self.rank()) == 1 ? kScatterIndices : kSliceIndices;

@@ -1,8 +1,8 @@
 #include <cstdint>
 
 #include "core/plugin/kernel.h"
+#include "ops/common/words.h"
 #include "ops/indexing/operands.h"
-#include "ops/indexing/words.h"
 
 namespace cardless {
 namespace {
@@ -10,7 +10,7 @@ namespace {
 struct MaskedScatter {
   static constexpr auto kOp = "aten::masked_scatter_";
   static Tensor Plan(Call call, Tensor self, Tensor mask, Tensor source) {
-    CheckNoRepeatedElements(call, self);
+    call.CheckApart(/*first=*/1);
     call.CheckSameDtype(self, source);
     call.Check(mask.dtype() == kCardlessBool,
                "masked_scatter_ only supports boolean masks, but got ",

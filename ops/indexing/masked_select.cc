@@ -2,7 +2,7 @@
 
 #include "core/plugin/kernel.h"
 #include "core/plugin/reduction.h"
-#include "ops/indexing/words.h"
+#include "ops/common/words.h"
 
 namespace cardless {
 namespace {
@@ -12,6 +12,7 @@ struct MaskedSelect {
   static Tensor Plan(Call call, Tensor self, Tensor mask) {
     call.Check(mask.dtype() == kCardlessBool,
                "expected BoolTensor for mask, but got ", mask.dtype());
+    call.CheckApart();
     const Shape shape = BroadcastShape(self, mask);
     const Tensor values = call.Flatten(self.Expand(shape));
     const Tensor chosen = call.Flatten(mask.Expand(shape));

@@ -21,8 +21,6 @@ inline Tensor AsVector(Tensor tensor) {
 
 // A new tensor of `value`, which has to fit the dtype.
 inline Tensor Filled(Call call, Dtype dtype, const Shape& sizes, Value value) {
-  // Invoke takes no bool for a Scalar.
-  if (value.dtype() == kCardlessBool) value = value.abi().integer;
   return Invoke(call, "aten::fill_.Scalar", call.Temporary(dtype, sizes),
                 value);
 }
@@ -41,15 +39,6 @@ inline Tensor LongIndex(Call call, Tensor index) {
   return call.Cast(Uploaded(call, index), kCardlessI64);
 }
 
-inline void CheckNoRepeatedElements(Call call, Layout written) {
-  for (int dim = 0; dim < written.rank(); ++dim) {
-    call.Check(written.size(dim) < 2 || written.stride(dim) != 0 ||
-                   written.numel() == 0,
-               "unsupported operation: more than one element of the written-to "
-               "tensor refers to a single memory location");
-  }
-}
-
 // A result that starts as a copy of `self`.
 inline Tensor ContiguousResult(Call call, Tensor self) {
   return call.Copy(call.Result(0, self.dtype(), self.sizes()), self);
@@ -58,11 +47,12 @@ inline Tensor ContiguousResult(Call call, Tensor self) {
 // The result of an operator that changes part of `self`: that itself if the
 // call is in place, else a copy.
 inline Tensor Updatable(Call call, Tensor self) {
+  call.CheckApart(/*first=*/1);
   // Handles of one tensor share its array of sizes.
   const Tensor destination = call.Destination();
   if (!destination || destination.abi()->sizes != self.abi()->sizes)
     return ContiguousResult(call, self);
-  CheckNoRepeatedElements(call, self);
+
   return self;
 }
 

@@ -10,7 +10,7 @@ struct Put {
   static Tensor Plan(Call call, Tensor self, Tensor index, Tensor source,
                      bool accumulate) {
     CheckIndexDtype(call, index, kLongIndex);
-    CheckNoRepeatedElements(call, self);
+    call.CheckApart(/*first=*/1);
     call.CheckSameDtype(self, source);
     if (source.numel() != index.numel()) {
       call.Fail(kCardlessIndexError,

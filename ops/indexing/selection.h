@@ -8,9 +8,9 @@
 #include <type_traits>
 
 #include "core/plugin/kernel.h"
+#include "ops/common/words.h"
 #include "ops/indexing/axis.h"
 #include "ops/indexing/nest.h"
-#include "ops/indexing/words.h"
 
 namespace cardless {
 inline namespace CARDLESS_ISA {

@@ -10,6 +10,7 @@ namespace {
 struct Take {
   static constexpr auto kOp = "aten::take";
   static Tensor Plan(Call call, Tensor self, Tensor index) {
+    call.CheckApart();
     CheckIndexDtype(call, index, kLongIndex);
     if (self.numel() == 0 && index.numel() > 0)
       call.Fail(kCardlessIndexError, "tried to take from an empty tensor");

@@ -1,3 +1,6 @@
 load("//ops:family.bzl", "op_family")
 
-op_family(name = "loss")
+op_family(
+    name = "loss",
+    deps = ["//ops/common:headers"],
+)

@@ -1,7 +1,7 @@
 #include <cstdint>
 
 #include "core/plugin/pointwise.h"
-#include "ops/loss/interval.h"
+#include "ops/common/interval.h"
 #include "ops/loss/reduction_mode.h"
 
 namespace cardless {

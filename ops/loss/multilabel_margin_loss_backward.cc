@@ -1,6 +1,6 @@
 #include <cstdint>
 
-#include "ops/loss/interval.h"
+#include "ops/common/interval.h"
 #include "ops/loss/multilabel_margin.h"
 #include "ops/loss/reduction_mode.h"
 

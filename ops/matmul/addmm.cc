@@ -1,4 +1,4 @@
-#include "ops/matmul/product.h"
+#include "ops/matmul/scaled_product.h"
 
 namespace cardless {
 namespace {
@@ -7,8 +7,12 @@ struct Addmm : ScaledProduct<2> {
   static constexpr auto kOp = "aten::addmm";
 };
 
+struct AddmmInDtype : ScaledProductInDtype<2> {
+  static constexpr auto kOp = "aten::addmm.dtype";
+};
+
 }  // namespace
 
-CARDLESS_EXPORT(Addmm);
+CARDLESS_EXPORT(Addmm, AddmmInDtype);
 
 }  // namespace cardless

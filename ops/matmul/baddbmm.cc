@@ -1,4 +1,4 @@
-#include "ops/matmul/product.h"
+#include "ops/matmul/scaled_product.h"
 
 namespace cardless {
 namespace {
@@ -7,8 +7,12 @@ struct Baddbmm : ScaledProduct<3> {
   static constexpr auto kOp = "aten::baddbmm";
 };
 
+struct BaddbmmInDtype : ScaledProductInDtype<3> {
+  static constexpr auto kOp = "aten::baddbmm.dtype";
+};
+
 }  // namespace
 
-CARDLESS_EXPORT(Baddbmm);
+CARDLESS_EXPORT(Baddbmm, BaddbmmInDtype);
 
 }  // namespace cardless

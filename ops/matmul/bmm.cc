@@ -7,8 +7,12 @@ struct Bmm : Product<3> {
   static constexpr auto kOp = "aten::bmm";
 };
 
+struct BmmInDtype : ProductInDtype<3> {
+  static constexpr auto kOp = "aten::bmm.dtype";
+};
+
 }  // namespace
 
-CARDLESS_EXPORT(Bmm);
+CARDLESS_EXPORT(Bmm, BmmInDtype);
 
 }  // namespace cardless

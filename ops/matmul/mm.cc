@@ -7,8 +7,12 @@ struct Mm : Product<2> {
   static constexpr auto kOp = "aten::mm";
 };
 
+struct MmInDtype : ProductInDtype<2> {
+  static constexpr auto kOp = "aten::mm.dtype";
+};
+
 }  // namespace
 
-CARDLESS_EXPORT(Mm);
+CARDLESS_EXPORT(Mm, MmInDtype);
 
 }  // namespace cardless

@@ -1,23 +1,11 @@
 #include <array>
 
-#include "core/plugin/pointwise.h"
-#include "core/plugin/reduction.h"
 #include "ops/normalization/channels.h"
 
 namespace cardless {
 namespace {
 
-struct Variance : Average {
-  static auto Lift(auto x, auto mean) { return (x - mean) * (x - mean); }
-};
-
-struct MovingAverage : Pointwise<2, Promote::kCommon, kFloats> {
-  static auto Apply(auto running, auto value, auto kept, auto weight) {
-    return Fma(running, kept, value * weight);
-  }
-};
-
-struct BatchNorm : Pointwise<4, Promote::kCommon, kFloats> {
+struct BatchNorm : OnFloats<4> {
   static constexpr auto kOp =
       "aten::native_batch_norm aten::_native_batch_norm_legit";
   static auto Apply(auto x, auto mean, auto scale, auto bias) {
@@ -29,41 +17,26 @@ struct BatchNorm : Pointwise<4, Promote::kCommon, kFloats> {
                                     Tensor running_var, bool training,
                                     double momentum, double eps) {
     const Channels channels(call, input);
-    const Dtype type = channels.type();
     const Value gain = Value(channels.Read(weight)).Or(1);
     const Value shift = Value(channels.Read(bias)).Or(0);
-    const Shape saved = {training ? input.size(1) : 0};
-    const Tensor saved_mean = call.Result(1, type, saved);
-    const Tensor saved_invstd = call.Result(2, type, saved);
-
-    Tensor mean;
-    Tensor variance;
+    const Dtype saved =
+        ParameterDtype(call, input, weight, bias, running_mean, running_var);
+    const Shape sizes = {training ? input.size(1) : 0};
+    const Tensor saved_mean = call.Result(1, saved, sizes);
+    const Tensor saved_invstd = call.Result(2, saved, sizes);
+    call.Check(
+        training || (running_mean && running_var),
+        "running_mean and running_var must be defined in evaluation mode");
+    const auto [mean, variance] = training
+                                      ? channels.Statistics()
+                                      : std::array{channels.Read(running_mean),
+                                                   channels.Read(running_var)};
     if (training) {
-      const auto count = static_cast<double>(channels.elements_each());
-      call.Check(count > 0,
-                 "input tensor must have at least one element, but got shape ",
-                 input.sizes());
-      mean = Reduce<Average>(call, channels.Broadcast(saved_mean), type,
-                             {input}, count);
-      variance = Reduce<Variance>(call, channels.Temporary(), type,
-                                  {input, mean}, count);
+      call.Copy(channels.Broadcast(saved_mean), mean);
       Map<OverDeviation>(call, {1, variance, eps},
                          channels.Broadcast(saved_invstd));
-      const auto update = [&](Tensor running, Tensor value, double factor) {
-        if (!running) return;
-        Map<MovingAverage>(
-            call, {running, value, 1 - momentum, momentum * factor}, running);
-      };
-      update(channels.Broadcast(running_mean), mean, 1);
-      update(channels.Broadcast(running_var), variance, count / (count - 1));
-    } else {
-      call.Check(
-          running_mean && running_var,
-          "running_mean and running_var must be defined in evaluation mode");
-      mean = channels.Read(running_mean);
-      variance = channels.Read(running_var);
+      channels.Track(running_mean, running_var, mean, variance, momentum);
     }
-
     const Tensor scale = Map<OverDeviation>(call, {gain, variance, eps});
     return {Map<BatchNorm>(call, {input, mean, scale, shift},
                            call.ResultLike(0, input.dtype(), input)),
@@ -71,8 +44,46 @@ struct BatchNorm : Pointwise<4, Promote::kCommon, kFloats> {
   }
 };
 
+struct BatchNormUntracked {
+  static constexpr auto kOp = "aten::_native_batch_norm_legit.no_stats";
+  static std::array<Tensor, 3> Plan(Call call, Tensor input, Tensor weight,
+                                    Tensor bias, bool training, double momentum,
+                                    double eps) {
+    return BatchNorm::Plan(call, input, weight, bias, {}, {}, training,
+                           momentum, eps);
+  }
+};
+
+struct BatchNormWithUpdate {
+  static constexpr auto kOp = "aten::_batch_norm_with_update";
+  static std::array<Tensor, 4> Plan(Call call, Tensor input, Tensor weight,
+                                    Tensor bias, Tensor running_mean,
+                                    Tensor running_var, double momentum,
+                                    double eps) {
+    const auto [output, mean, invstd] =
+        BatchNorm::Plan(call, input, weight, bias, running_mean, running_var,
+                        true, momentum, eps);
+    return {output, mean, invstd, call.Result(3, kCardlessU8, {0})};
+  }
+};
+
+struct BatchNormUpdateStats {
+  static constexpr auto kOp = "aten::batch_norm_update_stats";
+  static std::array<Tensor, 2> Plan(Call call, Tensor input,
+                                    Tensor running_mean, Tensor running_var,
+                                    double momentum) {
+    const Channels channels(call, input);
+    const Dtype dtype = ParameterDtype(call, input, running_mean, running_var);
+    const auto [mean, variance] = channels.Statistics();
+    channels.Track(running_mean, running_var, mean, variance, momentum);
+    return {call.Cast(mean.Arrange({1}), dtype),
+            call.Cast(variance.Arrange({1}), dtype)};
+  }
+};
+
 }  // namespace
 
-CARDLESS_EXPORT(BatchNorm);
+CARDLESS_EXPORT(BatchNorm, BatchNormUntracked, BatchNormWithUpdate,
+                BatchNormUpdateStats);
 
 }  // namespace cardless

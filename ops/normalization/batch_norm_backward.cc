@@ -1,17 +1,13 @@
 #include <array>
+#include <optional>
 
 #include "core/plugin/pointwise.h"
 #include "core/plugin/reduction.h"
 #include "ops/normalization/channels.h"
+#include "ops/normalization/standardize_backward.h"
 
 namespace cardless {
 namespace {
-
-struct Projection : Summation<kFloats> {
-  static auto Lift(auto grad, auto x, auto mean, auto invstd) {
-    return grad * (x - mean) * invstd;
-  }
-};
 
 struct GradientInEvaluation : Pointwise<3, Promote::kCommon, kFloats> {
   static auto Apply(auto grad, auto invstd, auto gain) {
@@ -68,8 +64,23 @@ struct BatchNormBackward : Pointwise<7, Promote::kCommon, kFloats> {
   }
 };
 
+struct BatchNormBackwardWithReserve {
+  static constexpr auto kOp = "aten::batch_norm_backward";
+  static std::array<Tensor, 3> Plan(Call call, Tensor grad, Tensor input,
+                                    std::optional<Tensor> weight,
+                                    Tensor running_mean, Tensor running_var,
+                                    Tensor saved_mean, Tensor saved_invstd,
+                                    bool training, double eps,
+                                    const Shape& wanted,
+                                    Tensor /*reserve, which is empty*/) {
+    return BatchNormBackward::Plan(call, grad, input, weight.value_or(Tensor()),
+                                   running_mean, running_var, saved_mean,
+                                   saved_invstd, training, eps, wanted);
+  }
+};
+
 }  // namespace
 
-CARDLESS_EXPORT(BatchNormBackward);
+CARDLESS_EXPORT(BatchNormBackward, BatchNormBackwardWithReserve);
 
 }  // namespace cardless

@@ -1,12 +1,20 @@
 #ifndef CARDLESS_OPS_NORMALIZATION_CHANNELS_H_
 #define CARDLESS_OPS_NORMALIZATION_CHANNELS_H_
 
+#include <array>
 #include <cstdint>
 
 #include "core/plugin/pointwise.h"
+#include "ops/normalization/standardize.h"
 
 namespace cardless {
 inline namespace CARDLESS_ISA {
+
+struct MovingAverage : OnFloats<2> {
+  static auto Apply(auto running, auto value, auto kept, auto weight) {
+    return Fma(running, kept, value * weight);
+  }
+};
 
 // Vectors with a number for each channel of an input, which is its dimension 1.
 class Channels {
@@ -44,15 +52,32 @@ class Channels {
     return call_.Cast(Broadcast(vector), type());
   }
 
+  // The mean and the variance of each channel, with the input's rank.
+  std::array<Tensor, 2> Statistics() const {
+    call_.Check(elements_each() > 0,
+                "input tensor must have at least one element, but got shape ",
+                input_.sizes());
+    Shape sizes = Shape::Filled(input_.rank(), 1);
+    sizes[1] = input_.size(1);
+    return Moments(call_, input_, sizes);
+  }
+
+  // Moves the running statistics that are there towards those.
+  void Track(Tensor running_mean, Tensor running_var, Tensor mean,
+             Tensor variance, double momentum) const {
+    const auto count = static_cast<double>(elements_each());
+    const auto update = [&](Tensor running, Tensor value, double weight) {
+      if (running)
+        Map<MovingAverage>(call_, {running, value, 1 - momentum, weight},
+                           running);
+    };
+    update(Broadcast(running_mean), mean, momentum);
+    update(Broadcast(running_var), variance, momentum * count / (count - 1));
+  }
+
  private:
   Call call_;
   Tensor input_;
-};
-
-struct OverDeviation : Pointwise<2, Promote::kCommon, kFloats> {
-  static auto Apply(auto x, auto variance, auto eps) {
-    return x / Sqrt(variance + eps);
-  }
 };
 
 }  // namespace CARDLESS_ISA

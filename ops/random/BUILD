@@ -2,8 +2,5 @@ load("//ops:family.bzl", "op_family")
 
 op_family(
     name = "random",
-    deps = [
-        "//ops/creation:headers",
-        "//ops/loss:headers",
-    ],
+    deps = ["//ops/common:headers"],
 )

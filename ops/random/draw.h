@@ -13,7 +13,7 @@
 #include "core/plugin/lanes.h"
 #include "core/plugin/library.h"
 #include "core/plugin/math.h"
-#include "ops/creation/flat_output.h"
+#include "ops/common/flat_output.h"
 #include "ops/random/stream.h"
 
 namespace cardless {

@@ -1,5 +1,5 @@
 #include "core/plugin/pointwise.h"
-#include "ops/loss/interval.h"
+#include "ops/common/interval.h"
 #include "ops/random/draw.h"
 
 namespace cardless {

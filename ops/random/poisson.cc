@@ -1,5 +1,5 @@
 #include "core/plugin/kernel.h"
-#include "ops/loss/interval.h"
+#include "ops/common/interval.h"
 #include "ops/random/counts.h"
 #include "ops/random/rejection.h"
 

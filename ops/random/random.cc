@@ -3,8 +3,8 @@
 #include <optional>
 
 #include "core/plugin/kernel.h"
-#include "ops/creation/flat_output.h"
-#include "ops/creation/value_range.h"
+#include "ops/common/flat_output.h"
+#include "ops/common/value_range.h"
 #include "ops/random/stream.h"
 
 namespace cardless {

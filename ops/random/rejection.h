@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "core/plugin/kernel.h"
-#include "ops/creation/flat_output.h"
+#include "ops/common/flat_output.h"
 #include "ops/random/stream.h"
 
 namespace cardless {

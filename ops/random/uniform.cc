@@ -1,4 +1,4 @@
-#include "ops/creation/value_range.h"
+#include "ops/common/value_range.h"
 #include "ops/random/draw.h"
 
 namespace cardless {

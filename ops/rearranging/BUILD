@@ -2,5 +2,8 @@ load("//ops:family.bzl", "op_family")
 
 op_family(
     name = "rearranging",
-    deps = ["//ops/indexing:headers"],
+    deps = [
+        "//ops/common:headers",
+        "//ops/indexing:headers",
+    ],
 )

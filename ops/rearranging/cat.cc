@@ -1,41 +1,11 @@
 #include <cstdint>
 
 #include "core/plugin/export.h"
-#include "ops/indexing/promotion.h"
+#include "ops/common/memory_format.h"
+#include "ops/common/promotion.h"
 
 namespace cardless {
 namespace {
-
-// The dimensions of a channels-last tensor of `rank`, innermost first.
-Shape ChannelsLastOrder(int rank) {
-  Shape order = {1};
-  for (int dim = rank - 1; dim > 1; --dim) order.push_back(dim);
-  return order + Shape{0};
-}
-
-// Where the strides fit both layouts, it counts as contiguous.
-bool IsChannelsLast(Layout tensor) {
-  if (tensor.rank() != 4 && tensor.rank() != 5) return false;
-  if (tensor.numel() == 0 || tensor.stride(1) == 0) return false;
-  int64_t extent = 0;
-  for (const int64_t dim : ChannelsLastOrder(tensor.rank())) {
-    const int64_t stride = tensor.stride(static_cast<int>(dim));
-    if (stride < extent || (dim == 0 && extent == tensor.stride(1)))
-      return false;
-    extent = stride * tensor.size(static_cast<int>(dim));
-  }
-  return true;
-}
-
-Shape ChannelsLastStrides(const Shape& sizes) {
-  Shape strides = sizes;
-  int64_t stride = 1;
-  for (const int64_t dim : ChannelsLastOrder(sizes.size())) {
-    strides[static_cast<int>(dim)] = stride;
-    stride *= sizes[static_cast<int>(dim)];
-  }
-  return strides;
-}
 
 // A vector of no elements goes with any shape.
 bool IsSkipped(Layout tensor) {
@@ -47,6 +17,7 @@ struct Cat {
   static Tensor Plan(Call call, List<Tensor> tensors, int64_t dim) {
     if (tensors.size() == 0)
       call.Fail(kCardlessValueError, "expected a non-empty list of Tensors");
+    call.CheckApart();
     Tensor model = tensors[0];
     Dtype dtype = kCardlessBool;
     bool channels_last = true;

@@ -1,8 +1,8 @@
 #include <cstdint>
 
 #include "core/plugin/kernel.h"
+#include "ops/common/words.h"
 #include "ops/indexing/nest.h"
-#include "ops/indexing/words.h"
 
 namespace cardless {
 namespace {

@@ -1,6 +1,8 @@
 #ifndef CARDLESS_OPS_REDUCTION_PLANS_H_
 #define CARDLESS_OPS_REDUCTION_PLANS_H_
 
+#include <optional>
+
 #include "core/plugin/dims.h"
 
 namespace cardless {
@@ -13,6 +15,17 @@ struct Extremum {
     const ReducedDims reduced(call, self, dims, keepdim);
     reduced.CheckNotEmpty();
     return reduced.Apply<Op>(self.dtype());
+  }
+};
+
+// The plan of a sum or a product, for which integers widen.
+template <typename Op>
+struct Accumulation {
+  static Tensor Plan(Call call, Tensor self, const Shape& dims, bool keepdim,
+                     std::optional<Dtype> dtype) {
+    const Dtype natural = IsFloat(self.dtype()) ? self.dtype() : kCardlessI64;
+    return ReducedDims(call, self, dims, keepdim)
+        .Apply<Op>(RequestedDtype(call, dtype, natural));
   }
 };
 

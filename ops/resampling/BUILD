@@ -1,3 +1,6 @@
 load("//ops:family.bzl", "op_family")
 
-op_family(name = "resampling")
+op_family(
+    name = "resampling",
+    deps = ["//ops/common:headers"],
+)

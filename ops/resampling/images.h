@@ -8,6 +8,7 @@
 #include <cstdint>
 
 #include "core/plugin/kernel.h"  // IWYU pragma: export
+#include "ops/common/memory_format.h"
 
 namespace cardless {
 inline namespace CARDLESS_ISA {
@@ -55,18 +56,6 @@ inline Shape Resized(const Shape& sizes, const Shape& last) {
   return sizes.First(sizes.size() - last.size()) + last;
 }
 
-// PyTorch's reading of strides, in which an ambiguous tensor is contiguous.
-inline bool IsChannelsLast(Layout tensor) {
-  if (tensor.rank() != 4 && tensor.rank() != 5) return false;
-  if (tensor.numel() == 0 || tensor.stride(1) == 0) return false;
-  int64_t extent = tensor.stride(1) * tensor.size(1);
-  for (int dim = tensor.rank() - 1; dim > 1; --dim) {
-    if (tensor.stride(dim) < extent) return false;
-    extent = tensor.stride(dim) * tensor.size(dim);
-  }
-  return tensor.stride(0) >= extent && extent != tensor.stride(1);
-}
-
 // Makes the tensors of one call, all in the same memory format.
 class Images {
  public:
@@ -108,9 +97,8 @@ class Images {
 
  private:
   Shape Strides(const Shape& sizes) const {
-    if (!channels_last_) return sizes.ContiguousStrides();
-    const Shape strides = (sizes.From(1) + Shape{sizes[1]}).ContiguousStrides();
-    return Shape{strides[0], 1} + strides.First(dims_ + 1).From(1);
+    return channels_last_ ? ChannelsLastStrides(sizes)
+                          : sizes.ContiguousStrides();
   }
 
   bool IsDense(Layout tensor) const {

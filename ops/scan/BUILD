@@ -2,5 +2,5 @@ load("//ops:family.bzl", "op_family")
 
 op_family(
     name = "scan",
-    deps = ["//ops/creation:headers"],
+    deps = ["//ops/common:headers"],
 )

@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "core/plugin/kernel.h"
-#include "ops/creation/flat_output.h"
+#include "ops/common/flat_output.h"
 #include "ops/scan/lines.h"
 
 namespace cardless {

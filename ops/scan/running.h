@@ -9,7 +9,7 @@
 
 #include "core/plugin/dims.h"
 #include "core/plugin/kernel.h"
-#include "ops/creation/flat_output.h"
+#include "ops/common/flat_output.h"
 #include "ops/scan/lines.h"
 
 namespace cardless {

@@ -43,8 +43,11 @@ struct Histc {
         min == max || (__builtin_isfinite(min) && __builtin_isfinite(max)),
         "range of [", min, ", ", max, "] is not finite");
     call.Check(min <= max, "max must be larger than min");
-    call.CheckDtype(kFloats, self.dtype());
-    const Tensor values = call.Flatten(call.Cast(self, LaneType(self.dtype())));
+    // Unlike the CPU, accelerators take integers, and libraries count on it.
+    call.CheckDtype(kNumbers, self.dtype());
+    const Dtype type =
+        IsFloat(self.dtype()) ? LaneType(self.dtype()) : kCardlessF64;
+    const Tensor values = call.Flatten(call.Cast(self, type));
     const Tensor counts = call.Temporary(kCardlessI64, {bins});
     call.Dispatch<1 << kCardlessF32 | 1 << kCardlessF64>(
         values.dtype(), [&]<typename T>() {

@@ -1,8 +1,8 @@
 #include <cstdint>
 
 #include "core/plugin/kernel.h"
+#include "ops/common/promotion.h"
 #include "ops/indexing/operands.h"
-#include "ops/indexing/promotion.h"
 #include "ops/sorting/entries.h"
 #include "ops/sorting/numbers.h"
 

@@ -13,6 +13,7 @@ struct Kthvalue {
   static std::array<Tensor, 2> Plan(Call call, Tensor self, int64_t k,
                                     int64_t dim, bool keepdim) {
     call.CheckDtype(kNumbers, self.dtype());
+    call.CheckApart();
     const int axis = call.WrapDim(dim, self.rank());
     const int64_t length = self.MoveLast(axis).size(-1);
     // An empty dimension is an error of another kind.

@@ -7,7 +7,7 @@
 #include <cstdint>
 
 #include "core/plugin/kernel.h"
-#include "ops/indexing/words.h"
+#include "ops/common/words.h"
 #include "ops/sorting/entries.h"
 
 namespace cardless {

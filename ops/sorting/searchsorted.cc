@@ -3,8 +3,8 @@
 
 #include "core/plugin/invoke.h"
 #include "core/plugin/kernel.h"
+#include "ops/common/promotion.h"
 #include "ops/indexing/operands.h"
-#include "ops/indexing/promotion.h"
 #include "ops/sorting/bisect.h"
 #include "ops/sorting/numbers.h"
 

@@ -3,7 +3,7 @@
 namespace cardless {
 namespace {
 
-struct Absolute : Pointwise<1, Promote::kCommon, kNumbers> {
+struct Absolute : Pointwise<1, Promote::kExact, kNumbers> {
   static constexpr auto kOp = "aten::abs";
   static auto Apply(auto x) { return Abs(x); }
 };

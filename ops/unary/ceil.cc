@@ -3,7 +3,7 @@
 namespace cardless {
 namespace {
 
-struct Ceil : Pointwise<1, Promote::kCommon, kNumbers> {
+struct Ceil : Pointwise<1, Promote::kExact, kNumbers> {
   static constexpr auto kOp = "aten::ceil";
   static auto Apply(auto x) { return Round<kCardlessUp>(x); }
 };

@@ -3,7 +3,7 @@
 namespace cardless {
 namespace {
 
-struct Floor : Pointwise<1, Promote::kCommon, kNumbers> {
+struct Floor : Pointwise<1, Promote::kExact, kNumbers> {
   static constexpr auto kOp = "aten::floor";
   static auto Apply(auto x) { return Round<kCardlessDown>(x); }
 };

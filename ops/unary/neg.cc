@@ -3,7 +3,7 @@
 namespace cardless {
 namespace {
 
-struct Neg : Pointwise<1, Promote::kCommon, kNumbers> {
+struct Neg : Pointwise<1, Promote::kExact, kNumbers> {
   static constexpr auto kOp = "aten::neg";
   static auto Apply(auto x) { return -x; }
 };

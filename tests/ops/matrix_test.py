@@ -3,9 +3,7 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
-from support import FLOATS, check, loose, sample, with_gradients
-
-import cardless
+from support import FLOATS, INTEGERS, check, loose, sample, with_gradients
 
 SHAPES = [(1, 1, 1), (1, 300, 70), (70, 300, 1), (13, 7, 29), (131, 1001, 203), (1300, 9, 700)]
 
@@ -46,10 +44,37 @@ def test_no_depth_gives_zeros(mode):
     check(torch.addmm, sample(5), sample(3, 0), sample(0, 5), op="aten::addmm", path=mode)
 
 
-def test_integers_are_left_to_the_cpu(mode):
-    a = sample(4, 4, dtype=torch.int64)
-    assert torch.equal((a.npu() @ a.npu()).cpu(), a @ a)
-    assert cardless.stats()["fallback"] == {"aten::mm": 1}
+@pytest.mark.parametrize("dtype", FLOATS + INTEGERS)
+def test_the_other_forms(dtype, mode):
+    a, b = sample(3, 17, 40, dtype=dtype), sample(3, 23, 40, dtype=dtype).mT
+    how = {"path": mode, "exact": dtype, **(loose(dtype) if dtype in FLOATS else {})}
+    check(torch.bmm, a, b, op="aten::bmm", **how)
+    check(lambda *x: torch.addbmm(*x, beta=2, alpha=3), b[0, 0], a, b, op="aten::addbmm", **how)
+    check(torch.addmv, a[0, :, 0], a[0], b[0, :, 0], op="aten::addmv", **how)
+    check(torch.dot, a[0, 0], b[0, :, 0], op="aten::dot", **how)
+    check(lambda a, b: a.cross(b, 0), a[..., :23], b[:, :1], op="aten::linalg_cross", **how)
+
+
+def test_integer_products_are_exact(mode):
+    a, b = sample(20, 300, dtype=torch.int8), sample(300, 24, dtype=torch.int8)
+    check(torch._int_mm, a, b, op="aten::_int_mm", path=mode)
+    x, w = sample(2, 4, 9, 9, dtype=torch.int64) << 30, sample(6, 2, 3, 3, dtype=torch.int64)
+    check(lambda x, w: F.conv2d(x, w, padding=1, groups=2), x, w, op="aten::convolution", path=mode)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize(
+    "shapes",
+    [[(32, 16), (3, 16, 8)], [(3, 8, 16), (16, 32)], [(8, 32), (32, 16)], [(3, 8, 16), (3, 16, 8)]],
+)
+def test_grouped_mm(shapes, dtype, mode):
+    a, b = (sample(*shape, dtype=dtype) for shape in shapes)
+    offsets = [torch.tensor([8, 8, 32], dtype=torch.int32)] if min(a.dim(), b.dim()) == 2 else []
+    how = {"op": "aten::_grouped_mm", "path": mode, **loose(dtype)}
+    check(with_gradients(torch._grouped_mm), a, b, *offsets, **how)
+    if offsets:
+        with pytest.raises(RuntimeError, match=r"offs\[2\] is 64"):
+            torch._grouped_mm(a.npu(), b.npu(), 2 * offsets[0].npu()).cpu()
 
 
 CONVOLUTIONS = [

@@ -1,0 +1,63 @@
+#include <array>
+#include <cstdint>
+
+#include "ops/activation/gelu.h"
+#include "ops/activation/halves.h"
+
+namespace cardless {
+namespace {
+
+struct Product : OnFloats<2> {
+  static auto Apply(auto a, auto b) { return a * b; }
+};
+
+bool MeansTanh(Call call, int64_t approximate) {
+  call.Check(approximate == 0 || approximate == 1,
+             "approximate must be 0 (none) or 1 (tanh), but is ", approximate);
+  return approximate == 1;
+}
+
+struct Geglu {
+  static constexpr auto kOp = "npu::npu_geglu";
+  static constexpr auto kSignature =
+      "(Tensor self, int dim=-1, int approximate=1, bool activate_left=False) "
+      "-> (Tensor, Tensor)";
+  static constexpr auto kBackward =
+      "self: npu_geglu_grad(grad, self, result1, dim, approximate, "
+      "activate_left)";
+
+  static std::array<Tensor, 2> Plan(Call call, Tensor self, int64_t dim,
+                                    int64_t approximate, bool activate_left) {
+    const Halves input(call, self, dim, activate_left);
+    const Tensor gelu =
+        MapGelu<GeluOf>(call, MeansTanh(call, approximate), {input.gate}, {});
+    return {Map<Product>(call, {input.value, gelu}), gelu};
+  }
+};
+
+struct GegluGrad {
+  static constexpr auto kOp = "npu::npu_geglu_grad";
+  static constexpr auto kSignature =
+      "(Tensor grad_output, Tensor self, Tensor gelu, int dim=-1, int "
+      "approximate=1, bool activate_left=False) -> Tensor";
+
+  static Tensor Plan(Call call, Tensor grad, Tensor self, Tensor gelu,
+                     int64_t dim, int64_t approximate, bool activate_left) {
+    const Halves input(call, self, dim, activate_left);
+    call.CheckShape("grad_output", grad, input.value.sizes());
+    call.CheckShape("gelu", gelu, input.value.sizes());
+    const Tensor result = call.Result(0, self.dtype(), self.sizes());
+    const Halves output(call, result, dim, activate_left);
+    Map<Product>(call, {grad, gelu}, output.value);
+    MapGelu<GeluGradientOf>(
+        call, MeansTanh(call, approximate),
+        {Map<Product>(call, {grad, input.value}), input.gate}, output.gate);
+    return result;
+  }
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(Geglu, GegluGrad);
+
+}  // namespace cardless

@@ -1,0 +1,41 @@
+#include "core/plugin/pointwise.h"
+
+namespace cardless {
+namespace {
+
+struct PromotedFirst : OnFloats<2> {
+  static auto Apply(auto first, auto /*second*/) { return first; }
+};
+
+// By arithmetic, since a half's neighbour is not that of its lane.
+struct Nextafter : OnFloats<2> {
+  static constexpr auto kOp = "aten::nextafter";
+  template <typename V>
+  static V Apply(V from, V to, V epsilon, V tiniest, V greatest) {
+    const auto gap_above = [&](V x) {
+      return Max((x & Highest<V>()) * epsilon, tiniest);
+    };
+    const V size = Abs(from);
+    const V larger = size + gap_above(size);
+    const V smaller = Min(size - gap_above(size * (1 - epsilon / 2)), greatest);
+    const V next =
+        CopySign(Select((to > from) ^ (from < 0), larger, smaller), from);
+    const V moved = Select(from == 0, CopySign(tiniest, to), next);
+    return Select((from < to) | (from > to), moved,
+                  Select(from == to, to, from + to));
+  }
+
+  static Tensor Plan(Call call, Tensor self, Tensor other) {
+    if (self.dtype() != other.dtype())
+      self = Map<PromotedFirst>(call, {self, other});
+    const auto [epsilon, tiniest, greatest] = LimitsOf(self.dtype());
+    return Map<Nextafter>(call, {self, other, epsilon, tiniest, greatest},
+                          call.Destination());
+  }
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(Nextafter);
+
+}  // namespace cardless

@@ -1,0 +1,15 @@
+#include "core/plugin/pointwise.h"
+
+namespace cardless {
+namespace {
+
+struct BitwiseXor : Pointwise<2, Promote::kCommon, kBools | kIntegers> {
+  static constexpr auto kOp = "aten::bitwise_xor.Tensor";
+  static auto Apply(auto a, auto b) { return a ^ b; }
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(BitwiseXor);
+
+}  // namespace cardless

@@ -1,0 +1,40 @@
+#include "core/plugin/pointwise.h"
+
+namespace cardless {
+namespace {
+
+// The value is a number, and so has to fit the dtype, unless kOperands is 3.
+template <int kOperands>
+struct Masking : Pointwise<kOperands, Promote::kExact> {
+  static auto Apply(auto x, auto mask, auto value) {
+    return Select(mask == 0, x, value);
+  }
+};
+
+struct MaskedFill {
+  static constexpr auto kOp =
+      "aten::masked_fill.Scalar aten::masked_fill.Tensor";
+  static Tensor Plan(Call call, Tensor self, Tensor mask, Value value) {
+    call.Check(
+        mask.dtype() == kCardlessBool,
+        "masked_fill_ only supports boolean masks, but got mask with dtype ",
+        mask.dtype());
+    Tensor result = call.Destination();
+    if (!result)
+      result = call.Result(0, self.dtype(), BroadcastShape(self, mask));
+    const Tensor tensor = call.TensorOf(value);
+    if (!tensor) return Map<Masking<2>>(call, {self, mask, value}, result);
+    call.Check(tensor.rank() == 0,
+               "masked_fill_ only supports a 0-dimensional value tensor, but "
+               "got tensor with ",
+               tensor.rank(), " dimension(s).");
+    return Map<Masking<3>>(call, {self, mask, call.Cast(tensor, self.dtype())},
+                           result);
+  }
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(MaskedFill);
+
+}  // namespace cardless

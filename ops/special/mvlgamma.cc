@@ -1,0 +1,20 @@
+#include <cstdint>
+
+#include "core/plugin/invoke.h"
+
+namespace cardless {
+namespace {
+
+// PyTorch composes every form but this one.
+struct Mvlgamma {
+  static constexpr auto kOp = "aten::mvlgamma.out";
+  static Tensor Plan(Call call, Tensor self, int64_t p) {
+    return Invoke(call, "aten::mvlgamma", self, p);
+  }
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(Mvlgamma);
+
+}  // namespace cardless

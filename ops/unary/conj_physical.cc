@@ -1,0 +1,18 @@
+#include "core/plugin/call.h"
+#include "core/plugin/export.h"
+
+namespace cardless {
+namespace {
+
+struct ConjPhysical {
+  static constexpr auto kOp = "aten::conj_physical.out";
+  static Tensor Plan(Call, Tensor self) {
+    return self;
+  }  // Plugins see only real numbers.
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(ConjPhysical);
+
+}  // namespace cardless

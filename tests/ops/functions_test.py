@@ -1,0 +1,158 @@
+"""The long tail of pointwise ops, on every dtype and on the values at the edges."""
+
+import functools
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+from support import DTYPES, FLOATS, INTEGERS, check, loose, sample, to_npu, with_gradients
+
+import cardless
+import torch_npu
+
+aten = torch.ops.aten
+EDGES = [0.0, -0.0, 1.0, -1.0, 0.5, 2.0, -2.5, math.inf, -math.inf, math.nan, 1e-20, 3e4, -3e4]
+UNARY = """
+    acos acosh asin asinh atan atanh cos cosh sin sinh tan angle exp2 expm1 log1p log2 log10 erf
+    erfc erfinv digamma lgamma i0 special_i1 special_i0e special_i1e special_erfcx special_ndtri
+    special_log_ndtr special_entr logit trunc frac round sign frexp bitwise_not
+    logical_not isnan isposinf isneginf signbit hardsigmoid hardtanh hardshrink softshrink elu
+    leaky_relu softplus
+"""
+BINARY = """
+    atan2 hypot copysign fmax fmin nextafter pow logaddexp logaddexp2 xlogy special_xlog1py gcd
+    lcm bitwise_xor bitwise_left_shift bitwise_right_shift logical_and logical_or logical_xor
+    heaviside clamp_min clamp_max fmod remainder floor_divide
+"""
+
+
+def values(dtype):
+    numbers = sample(30, dtype=dtype)
+    if dtype in FLOATS:
+        return torch.cat([numbers, torch.tensor(EDGES).to(dtype)])
+    return (
+        numbers.where(numbers.abs() != 89, 0) if dtype in INTEGERS else numbers
+    )  # The CPU's cosh overflows.
+
+
+def check_wherever_the_cpu_can(name, *arguments, path):
+    function = getattr(aten, name)
+    try:
+        function(*arguments)
+    except RuntimeError:
+        with pytest.raises(RuntimeError):
+            to_npu(function(*to_npu(arguments))).cpu()
+    else:
+        tolerances = loose(arguments[0].dtype) if name != "nextafter" else {"rtol": 0, "atol": 0}
+        check(function, *arguments, op=f"aten::{name}", path=path, **tolerances)
+
+
+@pytest.mark.parametrize("name", UNARY.split())
+def test_unary(name, mode):
+    for dtype in DTYPES:
+        check_wherever_the_cpu_can(name, values(dtype), path=mode)
+
+
+@pytest.mark.parametrize("name", BINARY.split())
+def test_binary(name, mode):
+    for dtype in DTYPES:
+        second = values(dtype)
+        if name in ("fmod", "remainder", "floor_divide") and dtype in INTEGERS:
+            second = second[second != 0]
+        check_wherever_the_cpu_can(name, values(dtype)[:, None], second, path=mode)
+
+
+@pytest.mark.parametrize("name", ["expm1", "log1p", "sin", "cos", "erf"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_maths_is_good_to_a_few_units_in_the_last_place(name, dtype, mode):
+    limits = torch.finfo(dtype)
+    x = torch.linspace(math.log(limits.tiny), math.log(limits.max) - 1, 9001, dtype=dtype).exp()
+    x = torch.cat([x, -x, torch.linspace(-750, 750, 9001), torch.randn(9999)]).to(dtype)
+    tolerances = {"rtol": 4 * limits.eps, "atol": 0}
+    check(getattr(torch, name), x, op=f"aten::{name}", path=mode, exact=dtype, **tolerances)
+
+
+@pytest.mark.parametrize("exponent", [0, 1, 2, 3, 0.5, -0.5, -1.0, -2.0, 1.7])
+def test_powers_of_a_number(exponent, mode):
+    for x in (values(torch.float32), values(torch.int16), values(torch.bool)):
+        check(lambda x: (x**exponent, abs(exponent) ** x), x, op="aten::pow", path=mode)
+
+
+def test_integer_division_never_traps(mode):
+    lowest = torch.tensor([-(2**63)]).npu()
+    assert (lowest // -1).item() == -(2**63)
+    assert (lowest % -1).item() == 0
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        lowest // 0
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        lowest.div(torch.tensor([3, 0]).npu(), rounding_mode="trunc").cpu()
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_selection(dtype, mode):
+    x, mask = values(dtype), sample(3, 1, dtype=torch.bool)
+    check(torch.where, mask, x, values(torch.int8)[0], op="aten::where", path=mode)
+    check(lambda x, m: x.masked_fill(m, 1), x, mask, op="aten::masked_fill", path=mode)
+    check(lambda x: x.clone().masked_fill_(x > 0, x[0]), x, op="aten::masked_fill_", path=mode)
+    check(lambda x: (x.clamp(0, 9), x.clamp(max=0.5)), x, op="aten::clamp", path=mode)
+    how = {"op": "aten::nan_to_num", "path": mode if dtype in FLOATS else "precompiled"}
+    check(lambda x: (x.nan_to_num(), x.nan_to_num(1, 2, 3)), x, **how)
+
+
+def test_a_number_that_the_dtype_cannot_hold_raises():
+    x = torch.ones(3, dtype=torch.float16, device="npu")
+    for function in (lambda: x.clamp(max=1e9), lambda: x.masked_fill(x > 0, -1e9)):
+        with pytest.raises(RuntimeError, match="overflow"):
+            function()
+
+
+ACTIVATIONS = [
+    ("gelu", F.gelu),
+    ("gelu", functools.partial(F.gelu, approximate="tanh")),
+    ("elu", F.selu),
+    ("elu", lambda x: F.elu_(x.clone(), 0.3)),
+    ("log_sigmoid", F.logsigmoid),
+    ("_prelu_kernel", lambda x: F.prelu(x, x[0])),
+    *((name, getattr(F, name)) for name in ["silu", "mish", "glu", "softplus", "leaky_relu"]),
+    *((name, getattr(F, name)) for name in ["hardswish", "hardsigmoid", "hardtanh", "softshrink"]),
+]
+
+
+@pytest.mark.parametrize(("op", "function"), ACTIVATIONS)
+def test_activations_and_their_gradients(op, function, mode):
+    for dtype in FLOATS:
+        how = {"op": f"aten::{op}_backward", "path": mode, "exact": dtype}
+        how |= loose(torch.float32 if op == "hardsigmoid" and dtype.itemsize == 8 else dtype)
+        check(with_gradients(function), 3 * sample(10, 7, dtype=dtype).T, **how)
+
+
+@pytest.mark.parametrize("left", [False, True])
+@pytest.mark.parametrize("approximate", [0, 1])
+def test_npu_geglu(approximate, left, mode):
+    def geglu(x):
+        if x.is_npu:
+            return torch_npu.npu_geglu(x, 1, approximate, left)[0]
+        gate, value = x.chunk(2, 1)[:: 1 if left else -1]
+        return value * F.gelu(gate, approximate=["none", "tanh"][approximate])
+
+    for dtype in FLOATS:
+        how = {"op": "npu::npu_geglu_grad", "path": mode, "exact": dtype, **loose(dtype)}
+        check(with_gradients(geglu), sample(3, 10, 7, dtype=dtype), **how)
+
+
+def test_a_foreach_form_counts_once_under_its_own_name(mode):
+    tensors = [sample(5), sample(2, 3, dtype=torch.bfloat16), sample(0)]
+    check(torch._foreach_norm, tensors, op="aten::_foreach_norm", path=mode)
+    check(lambda x: torch._foreach_add(x, [1, 2, 3]), tensors, op="aten::_foreach_add", path=mode)
+    assert cardless.stats()[mode] == {"aten::_foreach_add": 1}
+
+
+def test_equal_and_asserting(mode):
+    x = values(torch.float32)
+    pairs = [(x, x), (x[:9], x[:9].clone()), (x[:9], x[1:10])]
+    check(lambda pairs: [a.equal(b) for a, b in pairs], pairs, op="aten::equal", path=mode)
+    assert not x.npu().equal(x[:1].npu())
+    torch._assert_async(torch.tensor(0).npu(), "no tokens")
+    with pytest.raises(RuntimeError, match="no tokens"):
+        torch.npu.synchronize()

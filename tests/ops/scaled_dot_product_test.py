@@ -1,0 +1,81 @@
+import copy
+
+import pytest
+import torch
+import torch.nn.functional as F
+from support import FLOATS, check, loose, sample, to_npu, with_gradients
+from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+import cardless
+
+FORWARD = "aten::_scaled_dot_product_fused_attention_overrideable"
+QUERIES, KEYS = 203, 421  # Each is more than a tile.
+
+
+def heads(dtype, queries=QUERIES, keys=KEYS):
+    shapes = [(queries, 4, 24), (keys, 2, 24), (keys, 2, 10)]
+    return [sample(2, *shape, dtype=dtype).transpose(1, 2) for shape in shapes]
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("mask", ["none", "causal", "bool", "bias"])
+def test_matches_the_formula_with_its_gradients(mask, dtype, mode):
+    kept = torch.rand(2, 1, QUERIES, KEYS) < 0.5
+    kept[0, 0, 5] = False
+    masks = {"bool": [kept], "bias": [sample(4, 1, KEYS, dtype=dtype)]}.get(mask, [])
+    options = {"is_causal": mask == "causal", "scale": 0.3, "enable_gqa": True}
+    attend = with_gradients(lambda *x: F.scaled_dot_product_attention(*x, **options))
+    how = {"op": f"{FORWARD}_backward", "path": mode, "exact": dtype, **loose(dtype)}
+    check(attend, *heads(dtype), *masks, **how)
+
+
+def test_memory_does_not_grow_with_the_square_of_the_sequence():
+    x = torch.randn(1, 1, 2048, 8, device="npu", requires_grad=True)
+    torch.npu.reset_peak_memory_stats()
+    before = torch.npu.memory_allocated()
+    F.scaled_dot_product_attention(x, x, x, is_causal=True).sum().backward()
+    assert torch.npu.max_memory_allocated() - before < 10 * x.nbytes
+
+
+def test_dropout_drops_its_share_and_the_backward_pass_repeats_it(mode):
+    zeros = torch.zeros(1, 2, 400, 400, device="npu")
+    identity = torch.eye(400, device="npu").expand_as(zeros)
+    weights = F.scaled_dot_product_attention(zeros, zeros, identity, dropout_p=0.3).cpu()
+    assert weights.unique().tolist() == pytest.approx([0, 1 / 400 / 0.7])
+    for dims in [(0, 1, 2), (0, 1, 3)]:
+        assert ((weights == 0).float().mean(dims) - 0.3).abs().max() < 0.08
+
+    def attend(*tensors):
+        torch.manual_seed(1)
+        return F.scaled_dot_product_attention(*tensors, dropout_p=0.3, enable_gqa=True)
+
+    leaves = [tensor.requires_grad_() for tensor in to_npu(heads(torch.float64, 5, 7))]
+    assert torch.autograd.gradcheck(attend, leaves, fast_mode=True)
+    assert f"{FORWARD}_backward" in cardless.stats()[mode]
+
+
+def test_what_the_plugin_does_not_take_is_composed(mode):
+    query, key, _ = heads(torch.float32, 5, 7)
+    how = {"op": "aten::bmm", "path": mode, **loose(torch.float32)}
+    check(F.scaled_dot_product_attention, query[0, :2], key[0], key[0], **how)
+    with sdpa_kernel(SDPBackend.MATH):
+        check(F.scaled_dot_product_attention, key, key, key, **how)
+    assert FORWARD not in cardless.stats()[mode]
+
+
+@pytest.mark.parametrize("norm_first", [False, True])
+@torch.no_grad()
+def test_the_inference_paths_of_the_transformer_modules(norm_first, mode):
+    layer = nn.TransformerEncoderLayer(16, 4, 24, batch_first=True, norm_first=norm_first).eval()
+    x, padding = sample(2, 9, 16), torch.arange(9) >= torch.tensor([[6], [9]])
+    how = {"path": mode, **loose(torch.float32)}
+
+    def encode(x, padding):
+        return copy.deepcopy(layer).to(x.device)(x, src_key_padding_mask=padding)
+
+    def attend(x, padding):
+        return copy.deepcopy(layer.self_attn).to(x.device)(x, x, x, key_padding_mask=padding)
+
+    check(encode, x, padding, op="aten::_transformer_encoder_layer_fwd", **how)
+    check(attend, x, padding, op="aten::_native_multi_head_attention", **how)
