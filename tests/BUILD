@@ -25,11 +25,22 @@ pytest(
     "avx2",
 ]]
 
+pytest(
+    name = "opinfo_part",
+    srcs = ["opinfo/opinfo_test.py"],
+    data = [
+        "opinfo/checks.py",
+        "opinfo/known_failures.txt",
+        "opinfo/sweep.py",
+    ],
+)
+
 [pytest(
     name = source.removesuffix("_test.py"),
     srcs = [source],
     data = [
         "//:manual",
         "//examples",
+        "//tools:operator_table.py",
     ],
 ) for source in glob(["*_test.py"])]

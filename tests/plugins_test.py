@@ -34,7 +34,7 @@ def bare_plugin(file, name="bad::op", signature="(Tensor x) -> Tensor", backward
         #include "core/plugin/abi.h"
         static void Plan(CardlessCall* call, const CardlessValue* arguments) {{}}
         static const CardlessOp kOp =
-            {{sizeof kOp, "{name}", Plan, 1, 1, {literal[signature]}, {literal[backward]}}};
+            {{sizeof kOp, 0, "{name}", Plan, 1, 1, {literal[signature]}, {literal[backward]}}};
         static const CardlessOp* const kOps[] = {{&kOp}};
         const CardlessPlugin* {fields.get("symbol", "cardless_plugin")}(const CardlessHost* host) {{
           static const CardlessPlugin kPlugin = {{

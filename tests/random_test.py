@@ -10,7 +10,7 @@ def draw():
         x.clone().uniform_(),
         x.clone().normal_(),
         x.bernoulli_(0.5),
-        x[:9].clone().geometric_(0.1),
+        torch.randn(9, dtype=torch.complex64, device="npu").real,
     )
     return torch.cat(draws).cpu()
 

@@ -93,3 +93,36 @@ def test_moving_a_module_keeps_its_parameters():
     assert weight.is_npu
     weight.data = weight.data.cpu()
     assert not torch.equal(weight, before)
+
+
+@pytest.mark.parametrize("layout", [torch.sparse_coo, torch.sparse_csr])
+def test_sparse_tensors_compute_on_the_fallback(layout):
+    dense = torch.randn(5, 7).relu()
+    sparse = dense.npu().to_sparse(layout=layout)
+    assert (sparse.is_npu, sparse.values().is_npu, sparse.layout) == (True, True, layout)
+    sparse.mul_(2)
+    torch.testing.assert_close((sparse @ dense.T.npu()).cpu(), 2 * dense @ dense.T)
+    torch.testing.assert_close(sparse.cpu(), 2 * dense.to_sparse(layout=layout))
+    assert cardless.stats()["fallback"]
+
+
+def test_an_embedding_with_sparse_gradients_trains():
+    results = []
+    for device in ("cpu", "npu"):
+        torch.manual_seed(0)
+        table = torch.nn.Embedding(9, 4, sparse=True).to(device)
+        table(torch.tensor([1, 7, 1], device=device)).square().sum().backward()
+        torch.optim.SparseAdam(table.parameters(), 0.1).step()
+        results.append(table.weight.cpu())
+    torch.testing.assert_close(*results)
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
+@torch.no_grad()
+def test_a_transformer_encoder_nests_its_padded_batch_on_the_fallback():
+    layer = torch.nn.TransformerEncoderLayer(8, 2, 12, batch_first=True)
+    encoder = torch.nn.TransformerEncoder(layer, 2).eval()
+    x, padding = torch.randn(2, 5, 8), torch.arange(5) >= torch.tensor([[3], [5]])
+    expected = encoder(x, src_key_padding_mask=padding)
+    actual = encoder.npu()(x.npu(), src_key_padding_mask=padding.npu())
+    torch.testing.assert_close(actual.cpu(), expected)

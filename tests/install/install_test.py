@@ -91,7 +91,7 @@ def installed(request, tmp_path_factory):
     installation = Installation(ROWS[request.param], tmp_path_factory.mktemp("install"))
     installation.make_environment()
     installation.install()
-    for name in ["docs", "examples", "tests"]:
+    for name in ["docs", "examples", "tests", "tools"]:
         shutil.copytree(ROOT / name, installation.folder / name)
     yield installation
     shutil.rmtree(installation.folder)
@@ -124,7 +124,11 @@ def test_the_products_tests_pass(installed):
         # Bazel has run all on this build. Packing moves the SDK, and relinks exceptions.
         chosen = [f"tests/{name}_test.py" for name in ["cli", "errors", "guide"]]
     else:
-        left_out = ["install", "examples_test.py", "models_test.py"]  # They need timm.
+        # They need timm, transformers and their like.
+        left_out = ["install", "opinfo", "pretrained"]
+        left_out += [
+            f"{name}_test.py" for name in ["architectures", "examples", "huggingface", "models"]
+        ]
         chosen = ["tests", *(f"--ignore=tests/{name}" for name in left_out)]
     assert " passed" in installed.run(installed.python, "-m", "pytest", "-q", *chosen)
 

@@ -1,0 +1,60 @@
+"""The ways in which transformers, peft and accelerate drive a device."""
+
+import peft
+import pytest
+import torch
+import transformers as hf
+from support import run_script
+
+import cardless
+
+SIZES = {"hidden_size": 32, "intermediate_size": 48, "num_attention_heads": 4, "vocab_size": 99}
+
+
+def fine_tune(folder, checkpoint=None):
+    """Gives the loss of each step."""
+    torch.manual_seed(0)
+    base = hf.LlamaForCausalLM(hf.LlamaConfig(num_hidden_layers=2, initializer_range=0.2, **SIZES))
+    lora = peft.LoraConfig(task_type="CAUSAL_LM", target_modules="all-linear", lora_dropout=0.1)
+    rows = torch.randint(99, (8, 12))
+    arguments = hf.TrainingArguments(
+        folder,
+        bf16=True,
+        max_steps=10,
+        save_steps=5,
+        logging_steps=1,
+        learning_rate=2e-2,
+        per_device_train_batch_size=4,
+        report_to="none",
+    )
+    data = [{"input_ids": row, "labels": row} for row in rows]
+    trainer = hf.Trainer(peft.get_peft_model(base, lora), arguments, train_dataset=data)
+    trainer.train(resume_from_checkpoint=checkpoint)
+    assert trainer.model.device.type == "npu"
+    return [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
+
+
+def test_a_lora_trains_in_bfloat16_and_resumes_to_the_same_losses(tmp_path, mode):
+    losses = fine_tune(tmp_path / "whole")
+    assert losses[-1] < losses[0] - 0.5
+    assert fine_tune(tmp_path / "resumed", tmp_path / "whole" / "checkpoint-5") == losses
+    assert cardless.stats()["fallback"] == {}
+    assert "aten::mm" in cardless.stats()[mode]
+
+
+@pytest.mark.parametrize("jit", [True, False])
+def test_device_map_auto_spreads_a_model_over_two_small_devices(tmp_path, jit):
+    sizes = SIZES | {"hidden_size": 256, "intermediate_size": 512}
+    hf.LlamaForCausalLM(hf.LlamaConfig(num_hidden_layers=24, **sizes)).save_pretrained(tmp_path)
+    source = f"""
+        import torch, transformers, cardless
+        torch.npu.set_compile_mode(jit_compile={jit})
+        load = transformers.AutoModelForCausalLM.from_pretrained
+        model, ids = load({str(tmp_path)!r}, device_map="auto"), torch.randint(99, (1, 7))
+        size = sum(parameter.nbytes for parameter in model.parameters())
+        assert size > torch.npu.get_device_properties(0).total_memory
+        actual, expected = model(ids.npu()).logits.cpu(), load({str(tmp_path)!r})(ids).logits
+        torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4)
+        print(sorted(set(model.hf_device_map.values())), cardless.stats()["fallback"])
+    """
+    assert run_script(source, CARDLESS_MEMORY="56MiB") == "[0, 1] {}"
