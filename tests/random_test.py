@@ -1,6 +1,7 @@
 import pytest
 import scipy.stats
 import torch
+import torch.utils.checkpoint
 from support import FLOATS, assert_ran
 
 
@@ -57,3 +58,10 @@ def test_distributions(dtype, mode):
     assert scipy.stats.kstest(normal, scipy.stats.norm(1, 3).cdf).statistic < 0.02
     assert x.bernoulli_(0.2).cpu().double().mean() == pytest.approx(0.2, abs=0.02)
     assert_ran("aten::normal_", "precompiled")
+
+
+def test_checkpointing_replays_dropout():
+    x = torch.ones(64, device="npu", requires_grad=True)
+    y = torch.utils.checkpoint.checkpoint(torch.nn.functional.dropout, x, use_reentrant=False)
+    y.sum().backward()
+    assert y.equal(x.grad)

@@ -58,13 +58,14 @@ def test_the_fallback_gives_the_cpus_result_and_is_counted():
 def test_the_fallback_writes_through_views_and_resizes():
     x = sample(4, 6)
     on_device = to_npu(x)
-    on_device[:, ::2].erfinv_()
-    x[:, ::2].erfinv_()
+    for tensor in (on_device, x):
+        torch.special.bessel_j0(tensor[:, ::2], out=tensor[:, ::2])
     torch.testing.assert_close(on_device.cpu(), x, equal_nan=True)
     out = torch.empty(0, device="npu")
-    assert torch.hypot(torch.tensor(3.0), torch.tensor([4.0]).npu(), out=out) is out
-    assert out.tolist() == [5]
-    assert on_device[torch.tensor([3, 0])].shape == (2, 6)
+    polynomial = torch.special.hermite_polynomial_h
+    assert polynomial(torch.tensor(3.0), torch.tensor([1.0]).npu(), out=out) is out
+    assert out.tolist() == [6]
+    assert len(cardless.stats()["fallback"]) == 2
 
 
 def test_plugins_leave_other_dtypes_to_the_fallback():
@@ -126,3 +127,24 @@ def test_a_transformer_encoder_nests_its_padded_batch_on_the_fallback():
     expected = encoder(x, src_key_padding_mask=padding)
     actual = encoder.npu()(x.npu(), src_key_padding_mask=padding.npu())
     torch.testing.assert_close(actual.cpu(), expected)
+
+
+@pytest.mark.filterwarnings("ignore:torch.quantize_per")
+def test_quantized_tensors_compute_on_the_fallback():
+    x, scales, zeros = torch.randn(3, 4), torch.rand(3) + 0.1, torch.arange(3)
+    for quantize in (
+        lambda x: torch.quantize_per_tensor(x, 0.1, 3, torch.qint8),
+        lambda x: torch.quantize_per_channel(x, scales.to(x), zeros.to(x.device), 0, torch.quint8),
+    ):
+        quantized = quantize(x.npu())
+        assert quantized.is_npu
+        assert quantized.cpu().equal(quantize(x))
+        assert quantized.dequantize().cpu().equal(quantize(x).dequantize())
+
+
+def test_an_output_of_another_dtype_is_left_to_the_fallback():
+    options = {"dtype": torch.complex64, "device": "npu"}
+    assert torch.eye(3, **options).cpu().equal(torch.eye(3, dtype=torch.complex64))
+    x = torch.ones(2, device="npu")
+    assert torch.add(x, x, out=torch.empty(2, **options)).tolist() == [2, 2]
+    assert {"aten::eye", "aten::add"} <= cardless.stats()["fallback"].keys()

@@ -185,15 +185,18 @@ Dtype CardlessCall::SetOperands(const CardlessMap& map,
     TORCH_CHECK(iterator.dtype(i) == type, "Found dtype ", iterator.dtype(i),
                 " but expected ", type);
   }
+  // As on the CPU, arithmetic on halves sees a scalar unrounded.
+  const bool keeps_precision = cardless::IsFloat(common) && !compares;
+  bool has_wider_scalar = false;
   for (int i = 0; i < map.operand_count; ++i) {
     if (iterator.device(outputs + i).is_cpu()) {
-      // As on the CPU, arithmetic on halves sees the number unrounded.
-      const bool keeps_precision = cardless::IsFloat(common) && !compares;
       aten::Capture(operands.emplace_back(),
                     at::native::_local_scalar_dense_cpu(iterator.input(i)),
                     keeps_precision ? cardless::LaneType(common) : common);
     } else {
       iterator.AppendOperand(operands, outputs + i, sim::Access::kRead);
+      has_wider_scalar |=
+          iterator.input_base(i).dim() == 0 && iterator.input_dtype(i) != type;
     }
   }
   AppendParameters(map, common, operands);
@@ -204,5 +207,6 @@ Dtype CardlessCall::SetOperands(const CardlessMap& map,
         c10::MaybeOwned<at::Tensor>::owned(at::Tensor(iterator.output_base(i))),
         map.outputs[i] != nullptr && IsArgument(map.outputs[i]));
   }
-  return common;
+  return keeps_precision && has_wider_scalar ? cardless::LaneType(common)
+                                             : common;
 }

@@ -85,6 +85,9 @@ void FallBack(const c10::OperatorHandle& op, torch::jit::Stack* stack,
     const auto [copy, is_new] =
         copies.try_emplace(tensor.unsafeGetTensorImpl());
     if (is_new) copy->second = tensor.cpu();
+    // Some kernels go by it, in what they keep for the backward pass.
+    if (tensor.requires_grad() && !tensor.is_cpu())
+      copy->second.set_requires_grad(true);
     return copy->second;
   };
   for (size_t i = 0; i < count; ++i) {

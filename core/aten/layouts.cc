@@ -21,6 +21,8 @@ constexpr std::string_view kStructuralOps[] = {
     "aten::_coalesced_",
     "aten::_dimI",
     "aten::_dimV",
+    "aten::_empty_affine_quantized",
+    "aten::_empty_per_channel_affine_quantized",
     "aten::_nested_tensor_size",
     "aten::_nested_tensor_storage_offsets",
     "aten::_nested_tensor_strides",
@@ -34,7 +36,14 @@ constexpr std::string_view kStructuralOps[] = {
     "aten::dense_dim",
     "aten::empty",
     "aten::empty_like",
+    "aten::empty_quantized",
     "aten::is_coalesced",
+    "aten::q_per_channel_axis",
+    "aten::q_per_channel_scales",
+    "aten::q_per_channel_zero_points",
+    "aten::q_scale",
+    "aten::q_zero_point",
+    "aten::qscheme",
     "aten::resize_",
     "aten::resize_as_sparse_",
     "aten::sparse_dim",
@@ -46,14 +55,14 @@ bool IsStructural(const c10::FunctionSchema& schema) {
          MakesView(schema);
 }
 
-template <DispatchKey kOnCpu>
+template <DispatchKey kLender>
 void Borrow(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
-  op.redispatchBoxed(c10::DispatchKeySet(kOnCpu), stack);
+  op.redispatchBoxed(c10::DispatchKeySet(kLender), stack);
 }
 
 template <DispatchKey kOnCpu>
 void FallBackTo(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
-  FallBack(op, stack, "plugins take only strided tensors", kOnCpu);
+  FallBack(op, stack, "plugins take only plain dense tensors", kOnCpu);
 }
 
 template <DispatchKey kOnCpu>
@@ -85,6 +94,10 @@ void RegisterLayouts() {
   Register<DispatchKey::SparseCPU>(DispatchKey::SparsePrivateUse1);
   Register<DispatchKey::SparseCsrCPU>(DispatchKey::SparseCsrPrivateUse1);
   Register<DispatchKey::NestedTensorCPU>(DispatchKey::NestedTensorPrivateUse1);
+  Register<DispatchKey::QuantizedCPU>(DispatchKey::QuantizedPrivateUse1);
+  NewLibrary("aten", DispatchKey::QuantizedPrivateUse1)
+      .impl("_copy_from", torch::CppFunction::makeFromBoxedFunction<
+                              Borrow<DispatchKey::PrivateUse1>>());
 }
 
 }  // namespace cardless::aten

@@ -1,4 +1,4 @@
-// Sparse and nested tensors. Their parts are dense tensors of the device, and
+// Sparse, nested and quantized tensors. Their memory is on the device, and
 // whatever computes on them falls back.
 
 #ifndef CARDLESS_CORE_ATEN_LAYOUTS_H_

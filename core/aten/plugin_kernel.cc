@@ -61,6 +61,11 @@ void PluginKernel::Plan(const c10::FunctionSchema& schema,
 
   runtime::CountedCall counted(counters_);
   CardlessCall call(form_, arguments, device);
+  for (const auto& destination : form_.destinations) {
+    // An `out=` tensor is not boxed, but may be as foreign as an argument.
+    if (destination && destination->is_out)
+      call.Box(arguments[destination->argument]);
+  }
   const CardlessOp& op = *served().op;
   absl::InlinedVector<CardlessValue, 12> boxed;
   for (size_t i = 0; i < parameters_.size(); ++i) {

@@ -20,9 +20,10 @@ struct Cdist {
     call.Check(mode >= 0 && mode <= 2,
                "possible modes: 0, 1, 2, but was: ", mode);
     const PointSets sets(call, x1, x2, p);
-    const Tensor result = call.Result(0, x1.dtype(), sets.distance_sizes);
-    if (result.numel() == 0) return result;
-    call.Dispatch<kDistanceDtypes>(x1.dtype(), [&]<typename T>() {
+    const Dtype type = LaneType(x1.dtype());
+    const Tensor result = call.Temporary(type, sets.distance_sizes);
+    if (result.numel() == 0) return call.Cast(result, x1.dtype());
+    call.Dispatch<kDistanceDtypes>(type, [&]<typename T>() {
       const auto kernel = [p](Run run, View<const T> first,
                               View<const T> second, View<T> result) {
         const int64_t partners = second.size(-2);
@@ -40,7 +41,7 @@ struct Cdist {
       Launch(call, kernel, Reads(sets.first), Reads(sets.second),
              Writes(result));
     });
-    return result;
+    return call.Cast(result, x1.dtype());
   }
 };
 

@@ -17,9 +17,10 @@ struct CdistBackward {
                       sets.distance_sizes);
       call.CheckSameDtype(x1, tensor);
     }
-    const Tensor result = call.Result(0, x1.dtype(), sets.first.sizes());
-    if (result.numel() == 0) return result;
-    call.Dispatch<kDistanceDtypes>(x1.dtype(), [&]<typename T>() {
+    const Dtype type = LaneType(x1.dtype());
+    const Tensor result = call.Temporary(type, sets.first.sizes());
+    if (result.numel() == 0) return call.Cast(result, x1.dtype());
+    call.Dispatch<kDistanceDtypes>(type, [&]<typename T>() {
       const auto kernel = [p](Run run, View<const T> first,
                               View<const T> second, View<const T> cdist,
                               View<const T> grad, View<T> result) {
@@ -38,10 +39,11 @@ struct CdistBackward {
                                                distances[j], grads[j], sum);
                         });
       };
-      Launch(call, kernel, Reads(sets.first), Reads(sets.second), Reads(cdist),
-             Reads(grad), Writes(result));
+      Launch(call, kernel, Reads(sets.first), Reads(sets.second),
+             Reads(call.Cast(cdist, type)), Reads(call.Cast(grad, type)),
+             Writes(result));
     });
-    return result;
+    return call.Cast(result, x1.dtype());
   }
 };
 

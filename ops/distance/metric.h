@@ -96,7 +96,8 @@ void ForEachPoint(Run run, double p, int64_t count, int64_t partners,
   with.template operator()<Norm::kOther>();
 }
 
-// Checks a tensor whose rows are points, and makes it contiguous.
+// Checks a tensor whose rows are points, and makes it contiguous and of its
+// lane type.
 inline Tensor Points(Call call, Tensor tensor, double p) {
   call.Check(tensor.rank() >= 2,
              "expected points of at least 2 dimensions, but got shape ",
@@ -104,8 +105,8 @@ inline Tensor Points(Call call, Tensor tensor, double p) {
   call.Check(IsFloat(tensor.dtype()),
              "only supports floating-point dtypes, but got ", tensor.dtype());
   call.Check(p >= 0, "only supports non-negative p values");
-  return call.Flatten(tensor).Strided(tensor.sizes(),
-                                      tensor.sizes().ContiguousStrides());
+  return call.Flatten(call.Cast(tensor, LaneType(tensor.dtype())))
+      .Strided(tensor.sizes(), tensor.sizes().ContiguousStrides());
 }
 
 }  // namespace CARDLESS_ISA

@@ -11,10 +11,10 @@ namespace {
 struct Pdist {
   static constexpr auto kOp = "aten::_pdist_forward";
   static Tensor Plan(Call call, Tensor self, double p) {
-    const Tensor result =
-        call.Result(0, self.dtype(), {CountPairs(call, self)});
+    const Dtype type = LaneType(self.dtype());
+    const Tensor result = call.Temporary(type, {CountPairs(call, self)});
     const Tensor points = Points(call, self, p);
-    call.Dispatch<kDistanceDtypes>(self.dtype(), [&]<typename T>() {
+    call.Dispatch<kDistanceDtypes>(type, [&]<typename T>() {
       const auto kernel = [p](Run run, View<const T> points, View<T> result) {
         const int64_t count = points.size(0);
         ForEachPoint<T>(run, p, count, count / 2, points.size(1),
@@ -29,7 +29,7 @@ struct Pdist {
       };
       Launch(call, kernel, Reads(points), Writes(result));
     });
-    return result;
+    return call.Cast(result, self.dtype());
   }
 };
 

@@ -17,8 +17,9 @@ struct PdistBackward {
       call.CheckSameDtype(self, tensor);
     }
     const Tensor points = Points(call, self, p);
-    const Tensor result = call.Result(0, self.dtype(), self.sizes());
-    call.Dispatch<kDistanceDtypes>(self.dtype(), [&]<typename T>() {
+    const Dtype type = LaneType(self.dtype());
+    const Tensor result = call.Temporary(type, self.sizes());
+    call.Dispatch<kDistanceDtypes>(type, [&]<typename T>() {
       // Each pair is met from both sides, so that no two threads share a sum.
       const auto kernel = [p](Run run, View<const T> points,
                               View<const T> pdist, View<const T> grad,
@@ -40,10 +41,10 @@ struct PdistBackward {
               }
             });
       };
-      Launch(call, kernel, Reads(points), Reads(pdist), Reads(grad),
-             Writes(result));
+      Launch(call, kernel, Reads(points), Reads(call.Cast(pdist, type)),
+             Reads(call.Cast(grad, type)), Writes(result));
     });
-    return result;
+    return call.Cast(result, self.dtype());
   }
 };
 

@@ -5,6 +5,7 @@
 
 #include "core/plugin/invoke.h"
 #include "core/plugin/kernel.h"
+#include "ops/common/index_dtypes.h"
 
 namespace cardless {
 inline namespace CARDLESS_ISA {
@@ -24,9 +25,6 @@ inline Tensor Filled(Call call, Dtype dtype, const Shape& sizes, Value value) {
   return Invoke(call, "aten::fill_.Scalar", call.Temporary(dtype, sizes),
                 value);
 }
-
-inline constexpr DtypeSet kLongIndex = 1 << kCardlessI64;
-inline constexpr DtypeSet kAnyIndex = 1 << kCardlessI32 | kLongIndex;
 
 inline void CheckIndexDtype(Call call, Tensor index, DtypeSet accepted) {
   call.Check(Contains(accepted, index.dtype()), "Expected dtype ",

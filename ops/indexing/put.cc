@@ -9,7 +9,7 @@ struct Put {
   static constexpr auto kOp = "aten::put_";
   static Tensor Plan(Call call, Tensor self, Tensor index, Tensor source,
                      bool accumulate) {
-    CheckIndexDtype(call, index, kLongIndex);
+    CheckIndexDtype(call, index, kAnyIndex);
     call.CheckApart(/*first=*/1);
     call.CheckSameDtype(self, source);
     if (source.numel() != index.numel()) {

@@ -63,7 +63,7 @@ struct CtcBatch {
     call.Check(log_probs.numel() > 0, "log_probs tensor must not be empty");
     call.CheckDtype(kCtcDtypes, log_probs.dtype());
     call.Check(blank >= 0 && blank < log_probs.size(2),
-               "blank must be in label range");
+               "blank must be in label range, but is ", blank);
     call.Check(
         targets.dtype() == kCardlessI64 || targets.dtype() == kCardlessI32,
         "expected targets of type Long or Int, but got ", targets.dtype());

@@ -11,6 +11,7 @@
 #include <cstdint>
 
 #include "core/plugin/kernel.h"
+#include "ops/common/index_dtypes.h"
 #include "ops/loss/reduction_mode.h"
 
 namespace cardless {
@@ -27,8 +28,8 @@ inline Tensor CheckedScores(Call call, Tensor self, Tensor target) {
              "size, but got: ",
              self.sizes());
   call.CheckDtype(kFloats, self.dtype());
-  call.Check(target.dtype() == kCardlessI64,
-             "expected scalar type Long but found ", target.dtype());
+  call.Check(Contains(kAnyIndex, target.dtype()),
+             "expected scalar type Long or Int but found ", target.dtype());
   return SampleRows(call.Cast(self, kCardlessF64));
 }
 

@@ -46,7 +46,10 @@ inline MarginLoss<SingleLabelHinges> MultiMargin(Call call, Tensor self,
     call.CheckSameDtype(self, weight);
     weight = call.Cast(weight, kCardlessF64).Expand(scores.sizes());
   }
-  return {{margin, p == 2}, scores, target.MoveLast(0).Unsqueeze(1), weight};
+  return {{margin, p == 2},
+          scores,
+          call.Cast(target, kCardlessI64).MoveLast(0).Unsqueeze(1),
+          weight};
 }
 
 }  // namespace CARDLESS_ISA

@@ -48,7 +48,7 @@ inline MarginLoss<MultilabelHinges> MultilabelMargin(Call call, Tensor self,
   call.CheckShape("is_target", is_target, target.sizes());
   return {{},
           scores,
-          SampleRows(target),
+          SampleRows(call.Cast(target, kCardlessI64)),
           SampleRows(call.Cast(is_target, kCardlessF64))};
 }
 

@@ -8,6 +8,7 @@
 
 #include "core/plugin/kernel.h"
 #include "core/plugin/pointwise.h"
+#include "ops/common/index_dtypes.h"
 #include "ops/loss/reduction_mode.h"
 
 namespace cardless {
@@ -31,10 +32,10 @@ void CheckTargets(Call call, Tensor self, Tensor target) {
     call.Check(target.rank() <= 1,
                "0D or 1D target tensor expected, multi-target not supported");
   }
-  call.Check(target.dtype() == kCardlessI64 ||
+  call.Check(Contains(kAnyIndex, target.dtype()) ||
                  (!kImages && target.dtype() == kCardlessU8),
-             "expected target dtype to be Long", kImages ? "" : " or Byte",
-             ", but got ", target.dtype());
+             "expected target dtype to be Long or Int",
+             kImages ? "" : " or Byte", ", but got ", target.dtype());
   call.Check(kImages ? target.sizes() ==
                            Shape{self.size(0), self.size(2), self.size(3)}
                      : target.numel() == (self.rank() == 2 ? self.size(0) : 1),

@@ -21,6 +21,10 @@ inline Tensor AddProduct(Call call, ContractionRanks ranks, Tensor result,
   self = self.Expand(result.sizes());
   // With a beta of 0, not even a NaN in `self` shows.
   const Tensor addend = beta.number() == 0 ? Tensor() : self;
+  // Nor, with an alpha of 0, does one in the factors.
+  if (alpha.number() == 0)
+    return addend ? Map<WeightedSum>(call, {0, addend, 0, beta}, result)
+                  : Fill<kNumbers>(call, result, 0);
   if (alpha.number() == 1 && (beta.number() == 1 || !addend)) {
     return ContractAny(call, ranks, result, a, b, addend);
   }

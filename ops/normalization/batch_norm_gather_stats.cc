@@ -55,8 +55,9 @@ struct GatherStatsWithCounts {
     };
     update(running_mean, mean);
     update(running_var, Map<Unbiased>(call, {variance, total}));
-    return {mean.Arrange({1}),
-            Map<OverDeviation>(call, {1, variance.Arrange({1}), eps})};
+    return {call.Cast(mean.Arrange({1}), means.dtype()),
+            Map<OverDeviation>(call, {1, variance.Arrange({1}), eps},
+                               channels.Result(1, means.dtype()))};
   }
 };
 

@@ -16,11 +16,16 @@ class Trailing {
         leading_(input.rank() - sizes.size()) {
     call.Check(sizes.size() > 0,
                "Expected normalized_shape to be at least 1-dimensional");
-    call.Check(
-        leading_ >= 0 && input.sizes().From(leading_) == sizes,
-        "Given normalized_shape=", sizes,
-        ", expected an input whose shape ends so, but got input of size ",
-        input.sizes());
+    if (leading_ >= 0 && input.sizes().From(leading_) == sizes) return;
+    CardlessValue pattern[Shape::kCapacity] = {Boxed<const char*>("*").abi()};
+    for (int i = 0; i < sizes.size(); ++i)
+      pattern[1 + i] = Value(sizes[i]).abi();
+    call.Fail(
+        kCardlessRuntimeError, "Given normalized_shape=", sizes,
+        ", expected input with shape ",
+        CardlessValue{
+            .tag = kCardlessList, .count = 1 + sizes.size(), .items = pattern},
+        ", but got input of size", input.sizes());
   }
 
   // Of a statistic.

@@ -101,9 +101,8 @@ inline Axes<Window> PoolingWindows(Call call, Tensor input, int dims,
   }
   CheckImages(call, input, dims);
   for (const Window& window : windows) {
-    call.Check(window.outputs > 0,
-               "Output size is too small for an input of shape ", input.sizes(),
-               " and a kernel of size ", kernel);
+    call.Check(window.outputs > 0, "Given input size: ", input.sizes(),
+               " and a kernel of size ", kernel, ". Output size is too small");
   }
   return windows;
 }

@@ -20,8 +20,10 @@ struct Logical : Reduction<kBools> {
 
   static Tensor Plan(Call call, Tensor self, const Shape& dims, bool keepdim) {
     const ReducedDims reduced(call, self, dims, keepdim);
-    const Dtype dtype =
-        self.dtype() == kCardlessU8 ? kCardlessU8 : kCardlessBool;
+    const Dtype dtype = RequestedDtype(
+        call, {}, self.dtype() == kCardlessU8 ? kCardlessU8 : kCardlessBool);
+    call.Check(dtype == kCardlessBool || dtype == kCardlessU8,
+               "only supports bool tensor for result, got: ", dtype);
     return reduced.ApplyTo<Logical>(reduced.Result(0, dtype), kCardlessBool);
   }
 };

@@ -58,6 +58,10 @@ struct ArgExtremum {
   static Tensor Plan(Call call, Tensor self, std::optional<int64_t> dim,
                      bool keepdim) {
     call.CheckDtype(kNumbers, self.dtype());
+    if (!dim && self.numel() == 0)
+      call.Fail(
+          kCardlessIndexError,
+          "Expected reduction dim to be specified for input.numel() == 0.");
     const ReducedDims reduced(call, self, dim ? Shape{*dim} : Shape(), keepdim);
     reduced.CheckNotEmpty();
     const Tensor indices = reduced.Result(0, kCardlessI64);

@@ -58,6 +58,8 @@ struct Histc {
               },
               Reads(values), Writes(counts));
         });
+    // Callers expect the refusal of a range that is not finite at once.
+    if (min == max) call.ReadCount(counts, self.numel());
     return call.Copy(call.Result(0, self.dtype(), {bins}), counts);
   }
 };

@@ -1,4 +1,4 @@
-"""A seeded tenth of the database. sweep.py runs the whole."""
+"""A seeded twentieth of the database. sweep.py runs the whole."""
 
 import random
 
@@ -6,7 +6,7 @@ import pytest
 from checks import OPS, checks_of
 from sweep import known_failures, sweep
 
-CHOSEN = sorted(random.Random(0).sample(sorted(OPS), len(OPS) // 10))
+CHOSEN = sorted(random.Random(0).sample(sorted(OPS), len(OPS) // 20))
 
 
 @pytest.mark.parametrize("name", CHOSEN)

@@ -150,3 +150,8 @@ def test_new_numbers_and_sizes_compile_nothing(mode):
     for i in range(2, 50):
         torch.ones(i, device="npu").mul(i / 7).add_(i, alpha=i)
     assert cardless.stats()["jit_compiles"] == 0
+
+
+def test_halves_see_a_scalar_on_the_device_unrounded(mode):
+    x, scale = torch.tensor([6e4, 3.0]).half(), torch.tensor(65536.0)
+    check(torch.div, x, scale, op="aten::div", path=mode)

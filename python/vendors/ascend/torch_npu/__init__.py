@@ -9,7 +9,7 @@ import torch  # First, since it imports this package in its turn.
 
 from cardless import _backend, _compatibility
 from cardless._api.missing import missing
-from torch_npu import _autocast_lists, multiprocessing, npu, utils
+from torch_npu import _autocast_lists, _composites, multiprocessing, npu, utils
 from torch_npu._formats import (
     Format,
     empty_with_format,
@@ -55,6 +55,7 @@ def _transfer_if_asked() -> None:
 
 
 _backend.register("npu", npu, collectives="hccl", autocast=_autocast_lists.POLICIES)
+_composites.register()
 vars(torch.version)["cann"] = utils.get_cann_version()
 vars(torch.distributed)["is_hccl_available"] = lambda: True
 _transfer_if_asked()

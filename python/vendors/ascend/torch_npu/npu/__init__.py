@@ -56,6 +56,8 @@ def __getattr__(name: str) -> _Any:
     # Not at import, when the number of devices is not fixed yet.
     if name == "default_generators":
         return _random.default_generators()
+    if name == "_initialized":  # Without it, checkpointing would not replay dropout.
+        return _C.is_started()
     raise AttributeError(f"module 'torch_npu.npu' has no attribute {name!r}")
 
 

@@ -94,6 +94,10 @@ def skip_when(find_reason: Callable[[], str | None]) -> Callable[[Test], Test]:
     """Asks when the test runs, so that importing a test file starts no device."""
 
     def decorate(test: Test) -> Test:
+        if isinstance(test, type):
+            test.setUp = decorate(test.setUp)  # type: ignore[attr-defined]
+            return test
+
         @functools.wraps(test)
         def guarded(*arguments: Any, **options: Any) -> Any:
             if reason := find_reason():

@@ -1,0 +1,45 @@
+"""Ops that PyTorch composes, and to which the card also allows other dtypes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+Composite = Callable[..., Any]
+_library = torch.library.Library("aten", "IMPL")
+
+
+def _one_hot(composite: Composite, labels: torch.Tensor, *arguments: Any) -> Any:
+    return composite(labels.long() if labels.dtype == torch.int32 else labels, *arguments)
+
+
+def _lstm(composite: Composite, *arguments: Any) -> Any:
+    """Half inputs may meet float weights. The results have the dtype of the inputs."""
+    tensors = (leaf for leaf in tree_leaves(arguments) if isinstance(leaf, torch.Tensor))
+    dtypes = {tensor.dtype for tensor in tensors if tensor.is_floating_point()}
+    if dtypes != {torch.float16, torch.float32} or torch.is_autocast_enabled("npu"):
+        return composite(*arguments)
+    widened = tree_map_only(
+        torch.Tensor, lambda t: t.float() if t.dtype in dtypes else t, arguments
+    )
+    return tree_map_only(torch.Tensor, lambda t: t.to(arguments[0].dtype), composite(*widened))
+
+
+def _wrap(overload: str, wrapper: Callable[..., Any], key: str) -> None:
+    original = torch.library.get_kernel(f"aten::{overload}", key)
+
+    def kernel(keys: torch.DispatchKeySet, *arguments: Any) -> Any:
+        return wrapper(lambda *changed: original.call_boxed(keys, *changed), *arguments)
+
+    _library.impl(overload, kernel, key, with_keyset=True)
+
+
+def register() -> None:
+    wrappers = {"one_hot": _one_hot} | dict.fromkeys(
+        ["lstm.input", "lstm.data", "lstm_cell"], _lstm
+    )
+    for overload, wrapper in wrappers.items():
+        # The second is for inference mode, and would hide the composite from the first.
+        for key in ("AutogradPrivateUse1", "PrivateUse1"):
+            _wrap(overload, wrapper, key)
