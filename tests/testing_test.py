@@ -75,3 +75,17 @@ def test_decorators_expand_and_skip():
     result = unittest.defaultTestLoader.loadTestsFromTestCase(Suite).run(unittest.TestResult())
     assert hasattr(Suite, "test_data_float16_2")
     assert (result.testsRun, len(result.skipped), result.wasSuccessful()) == (6, 2, True)
+
+
+def test_a_whole_class_can_be_limited_to_some_chips():
+    def ran_on(chip):
+        @common_utils.SupportedDevices([chip])
+        class Limited(unittest.TestCase):
+            def test(self):
+                self.assertEqual(torch.ones(1).npu().item(), 1)  # noqa: PT009
+
+        result = Limited("test").run()
+        return result.wasSuccessful() and not result.skipped
+
+    assert ran_on("Ascend910B")
+    assert not ran_on("Ascend310P")

@@ -20,8 +20,10 @@ namespace {
 bool AreHeads(const at::Tensor& query, const at::Tensor& key,
               const at::Tensor& value, bool enable_gqa) {
   for (const at::Tensor* tensor : {&query, &key, &value}) {
-    // vmap and its like have no rule for the overrideable op.
-    if (tensor->key_set().has_any(c10::functorch_transforms_ks) ||
+    // vmap has no rule for the overrideable op, and tracing cannot save its
+    // results.
+    if (tensor->key_set().has_any(c10::functorch_transforms_ks |
+                                  c10::python_ks) ||
         tensor->is_nested() || tensor->dim() != 4 || tensor->sym_numel() == 0 ||
         tensor->sym_size(0) != query.sym_size(0)) {
       return false;

@@ -32,8 +32,7 @@ struct ScaledDotProduct {
     call.Check(dropout >= 0 && dropout <= 1,
                "dropout probability has to be between 0 and 1, but got ",
                dropout);
-    call.Check(!bias || !is_causal,
-               "Explicit attn_mask should not be set when is_causal=True");
+
     if (bias) {
       call.CheckDtype(kFloats, bias.dtype());
       inputs.bias = bias.Expand(RowSizes() + Shape{key.size(2)});

@@ -28,8 +28,10 @@ struct MaskedFill {
                "masked_fill_ only supports a 0-dimensional value tensor, but "
                "got tensor with ",
                tensor.rank(), " dimension(s).");
-    return Map<Masking<3>>(call, {self, mask, call.Cast(tensor, self.dtype())},
-                           result);
+    // A copy, since it may be an element of `self`.
+    return Map<Masking<3>>(
+        call, {self, mask, call.Copy(call.Temporary(self.dtype(), {}), tensor)},
+        result);
   }
 };
 

@@ -53,7 +53,7 @@ def test_labels_may_be_int32():
         lambda x, labels: F.nll_loss(x, labels[:, 0]),
         lambda x, labels: F.nll_loss(x[..., None, None], labels[:, :1, None]),
         lambda x, labels: F.multilabel_margin_loss(x, labels),
-        lambda x, labels: F.one_hot(labels, 5),
+        lambda x, labels: F.one_hot(labels, 5).long(),
         lambda x, labels: x.put(labels, x, accumulate=True),
     ):
         actual = function(x.npu(), labels.int().npu())

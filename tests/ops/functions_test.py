@@ -94,7 +94,9 @@ def test_selection(dtype, mode):
     x, mask = values(dtype), sample(3, 1, dtype=torch.bool)
     check(torch.where, mask, x, values(torch.int8)[0], op="aten::where", path=mode)
     check(lambda x, m: x.masked_fill(m, 1), x, mask, op="aten::masked_fill", path=mode)
-    check(lambda x: x.clone().masked_fill_(x > 0, x[0]), x, op="aten::masked_fill_", path=mode)
+    check(
+        lambda x: (y := x.clone()).masked_fill_(x > 0, y[0]), x, op="aten::masked_fill_", path=mode
+    )
     check(lambda x: (x.clamp(0, 9), x.clamp(max=0.5)), x, op="aten::clamp", path=mode)
     how = {"op": "aten::nan_to_num", "path": mode if dtype in FLOATS else "precompiled"}
     check(lambda x: (x.nan_to_num(), x.nan_to_num(1, 2, 3)), x, **how)

@@ -11,7 +11,9 @@ _library = torch.library.Library("aten", "IMPL")
 
 
 def _one_hot(composite: Composite, labels: torch.Tensor, *arguments: Any) -> Any:
-    return composite(labels.long() if labels.dtype == torch.int32 else labels, *arguments)
+    if labels.dtype == torch.int32:
+        return composite(labels.long(), *arguments).int()
+    return composite(labels, *arguments)
 
 
 def _lstm(composite: Composite, *arguments: Any) -> Any:
