@@ -11,8 +11,9 @@ BUILT_IN = Path(__file__).resolve().parent / "plugins"
 
 
 def _refusals(files: Iterable[Path], built_in: bool = False) -> list[str]:
-    # A file is known by its real path, so that one reached twice is not its own rival.
-    real = dict.fromkeys(os.fsencode(os.path.realpath(file)) for file in files)
+    # A file is known by its real path, so that one reached twice is not its own rival. The
+    # built-in ones are known to differ, and resolving so many would slow the import.
+    real = dict.fromkeys(os.fsencode(f if built_in else os.path.realpath(f)) for f in files)
     return [os.fsdecode(message) for message in _C.load_plugins(list(real), built_in)]
 
 
