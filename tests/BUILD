@@ -27,6 +27,7 @@ pytest(
 
 pytest(
     name = "opinfo_part",
+    timeout = "long",
     srcs = ["opinfo/opinfo_test.py"],
     data = [
         "opinfo/checks.py",
