@@ -1,0 +1,131 @@
+"""Measures cardless beside PyTorch's CPU backend and other peers, with the same threads."""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from subprocess import CalledProcessError
+
+import torch
+
+import cases
+import host
+import memory
+import report
+import startup
+import timing
+from cases import Case
+from contenders import CheckError
+
+PARTS = ("speed", "memory", "scaling", "compile", "autoload")
+# Each round of these parts is long, and their targets are coarse.
+FEW_ROUNDS = 3
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="tools/benchmark", description=__doc__)
+    add = parser.add_argument
+    add("--only", action="append", metavar="TEXT", help="the cases with this in their name")
+    add("--parts", nargs="+", choices=PARTS, help="default: all, or with --only just speed")
+    add("--rounds", type=int, default=5, help="turns for each contender (default 5)")
+    add("--threads", type=int, default=torch.get_num_threads(), help="default: PyTorch's")
+    add("--no-slow-peers", action="store_true", help="leave out Inductor and ONNX Runtime")
+    add("--chart", type=Path, metavar="FILE.svg", help="draw the speed's ratios")
+    add("--list", action="store_true", help="name the cases, and stop")
+    return parser
+
+
+class Run:
+    def __init__(self, options: argparse.Namespace) -> None:
+        def chosen(case: Case) -> bool:
+            return any(text.lower() in case.name.lower() for text in options.only or [""])
+
+        self.options = options
+        self.cases = [case for case in cases.CASES if chosen(case)]
+        self.models = [case for case in self.cases if case.is_model]
+        self.growths = [pair for pair in cases.GROWTHS if any(map(chosen, pair))]
+        has_work = {
+            "speed": self.cases,
+            "memory": self.models,
+            "scaling": self.growths,
+            "compile": chosen(cases.RESNET_50),
+            "autoload": True,
+        }
+        asked = options.parts or (["speed"] if options.only else PARTS)
+        self.parts = [part for part in PARTS if part in asked and has_work[part]]
+        self.failures: list[str] = []
+
+    @contextmanager
+    def attempt(self, case: Case) -> Iterator[None]:
+        """A failure gives no figure, but doesn't cost the rest of a long run."""
+        try:
+            yield
+        except (CheckError, CalledProcessError) as error:
+            print(error, file=sys.stderr)
+            self.failures.append(case.name)
+
+    def speed(self) -> None:
+        report.speed_header(self.options.rounds)
+        comparisons = []
+        for case in self.cases:
+            with self.attempt(case):
+                rows = timing.compare(case, self.options.rounds, not self.options.no_slow_peers)
+                for comparison in rows:
+                    report.speed_row(comparison)
+                comparisons += rows
+        report.peak_table(comparisons)
+        if self.options.chart and comparisons:
+            import chart  # matplotlib is slow to import.
+
+            chart.write(comparisons, self.options.chart)
+
+    def memory(self) -> None:
+        report.memory_header()
+        for case in self.models:
+            with self.attempt(case):
+                report.memory_row(case.name, memory.measure(case))
+
+    def scaling(self) -> None:
+        report.scaling_header()
+        for small, large in self.growths:
+            with self.attempt(large):
+                factors = timing.growth(small, large, min(self.options.rounds, FEW_ROUNDS))
+                report.scaling_row(small.name, large.name, factors)
+
+    def compile(self) -> None:
+        case = cases.RESNET_50
+        with self.attempt(case):
+            ours = startup.jit_seconds(case, min(self.options.rounds, FEW_ROUNDS))
+            inductor = None if self.options.no_slow_peers else startup.inductor_seconds(case)
+            report.compile_table(case.name, ours, inductor)
+
+    def autoload(self) -> None:
+        report.autoload(startup.autoload_shares(self.options.rounds))
+
+
+def main() -> None:
+    parser = make_parser()
+    options = parser.parse_args()
+    run = Run(options)
+    if min(options.rounds, options.threads) < 1:
+        parser.error("--rounds and --threads have to be positive")
+    if not run.parts:
+        parser.error("--only matches no case of these parts; see --list")
+    if options.chart and not ("speed" in run.parts and options.chart.parent.is_dir()):
+        parser.error("--chart needs the part speed, and a folder that exists")
+    if options.list:
+        print(*(case.name for case in run.cases), sep="\n")
+        return
+
+    host.cap_peers()
+    torch.set_num_threads(options.threads)
+    print(host.description())
+    for part in run.parts:
+        getattr(run, part)()
+    if run.failures:
+        raise SystemExit(f"These failed, and have no figures: {'; '.join(run.failures)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,188 @@
+"""What is measured, at which sizes, against which peers, and with which targets."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+
+import peers
+import workloads
+from peers import Peer
+from workloads import Work
+
+# The least ratio of a peer's time to ours, by mode.
+Targets = dict[str, float]
+MODES = ("JIT", "precompiled")
+
+MEMORY_TARGET = 1.25
+COMPILE_TARGET = 100
+SCALE = 10
+
+
+@dataclass(frozen=True)
+class Rival:
+    make: Callable[[], Peer]
+    targets: Targets
+
+    def peer(self) -> Peer:
+        torch.manual_seed(0)
+        return self.make()
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    make: Callable[[str], Work]
+    # The first is the CPU backend, whose results are the reference. The rest are slow to set up.
+    rivals: list[Rival]
+    # The greatest error of a result, as a share of its greatest value.
+    tolerance: float = 1e-4
+    flops: Callable[[], float] | None = None
+    is_model: bool = False
+    # Each call changes the next one's results.
+    trains: bool = False
+    # Each result chooses the input of the next.
+    is_greedy: bool = False
+
+    def prepare(self, device: str) -> Work:
+        torch.manual_seed(0)
+        return self.make(device)
+
+
+def targets(jit: float, precompiled: float) -> Targets:
+    return dict(zip(MODES, (jit, precompiled), strict=True))
+
+
+def against_eager(
+    name: str, make: Callable[[str], Work], goals: Targets, *others: Rival, **traits: Any
+) -> Case:
+    eager = Rival(lambda: Peer("eager", make("cpu")), goals)
+    return Case(name, make, [eager, *others], **traits)
+
+
+def matmul(kind: str, m: int, k: int, n: int) -> Case:
+    dtype, tolerance = {
+        "fp32": (torch.float32, 1e-4),
+        "bf16": (torch.bfloat16, 1e-2),
+        "fp16": (torch.float16, 2e-3),
+        # Sums of random int8 products stay below 2^24, so a peer in fp32 is exact too.
+        "int8": (torch.int8, 0.0),
+    }[kind]
+    goals = {} if dtype == torch.int8 else targets(0.95, 0.85)
+    return Case(
+        f"matmul {kind} {m}x{k}x{n}",
+        partial(workloads.matmul, dtype, m, k, n),
+        [Rival(partial(peers.best_matmul, dtype, m, k, n), goals)],
+        tolerance,
+        flops=lambda: 2 * m * k * n,
+    )
+
+
+def attention(heads: int, tokens: int, width: int) -> Case:
+    name = f"causal attention fp16 {heads}x{tokens}x{width}"
+    make = partial(workloads.attention, heads, tokens, width)
+    return against_eager(name, make, targets(1.2, 1.0), tolerance=2e-3)
+
+
+def chain(values: int) -> Case:
+    make = partial(workloads.chain, values)
+    inductor = Rival(partial(peers.inductor, make), {"JIT": 1.2})
+    return against_eager(f"pointwise chain {values}", make, targets(3.0, 1.0), inductor)
+
+
+def rowwise(name: str, workload: Callable[[int, int, str], Work], rows: int, columns: int) -> Case:
+    make = partial(workload, rows, columns)
+    return against_eager(f"{name} {rows}x{columns}", make, targets(1.2, 1.0))
+
+
+def small_ops(count: int, values: int) -> Case:
+    make = partial(workloads.small_ops, count, values)
+    return against_eager(f"small ops {count} of {values} values", make, targets(0.8, 0.8))
+
+
+def dependent_ops(count: int) -> Case:
+    return against_eager(f"dependent ops {count}", partial(workloads.dependent_ops, count), {})
+
+
+def resnet(depth: int, batch: int, height: int, width: int) -> Case:
+    make = partial(workloads.resnet, depth, batch, height, width)
+
+    def flops() -> float:
+        """Of direct convolution, so Winograd can pass the peak."""
+        from torch.utils.flop_counter import FlopCounterMode
+
+        work = make("cpu")
+        with FlopCounterMode(display=False) as counter:
+            work()
+        return float(counter.get_total_flops())
+
+    name = f"ResNet-{depth} {batch}x{height}x{width}"
+    onnx_runtime = Rival(partial(peers.onnx_runtime, depth, batch, height, width), {"JIT": 1.0})
+    return against_eager(name, make, targets(1.5, 1.0), onnx_runtime, flops=flops, is_model=True)
+
+
+def prefill(model: str, tokens: int) -> Case:
+    name = f"prefill bf16 {model} {tokens} tokens"
+    make = partial(workloads.prefill, model, tokens)
+    return against_eager(name, make, targets(1.25, 1.0), tolerance=4e-2, is_model=True)
+
+
+def decoding(model: str, context: int, steps: int) -> Case:
+    name = f"decoding fp16 {model} {context}+{steps} tokens"
+    make = partial(workloads.decoding, model, context, steps)
+    goals = targets(1.25, 1.0)
+    return against_eager(name, make, goals, tolerance=1e-2, is_model=True, is_greedy=True)
+
+
+def training(model: str, batch: int, tokens: int) -> Case:
+    name = f"training fp32 {model} {batch}x{tokens} tokens"
+    make = partial(workloads.training, model, batch, tokens)
+    return against_eager(name, make, targets(1.4, 1.0), is_model=True, trains=True)
+
+
+RESNET_50 = resnet(50, 1, 224, 224)
+
+CASES = [
+    *(
+        matmul(kind, *shape)
+        for kind in ("fp32", "bf16", "fp16", "int8")
+        for shape in ((1024, 1024, 1024), (997, 1213, 859))
+    ),
+    attention(8, 1024, 64),
+    attention(6, 1091, 80),
+    chain(4_194_304),
+    chain(16_000_057),
+    rowwise("softmax", workloads.softmax, 4096, 1024),
+    rowwise("softmax", workloads.softmax, 3001, 1531),
+    rowwise("layer norm", workloads.layer_norm, 4096, 1024),
+    rowwise("layer norm", workloads.layer_norm, 5003, 771),
+    small_ops(2000, 16),
+    small_ops(3005, 13),
+    RESNET_50,
+    resnet(50, 1, 193, 261),
+    resnet(18, 4, 224, 224),
+    prefill("Llama", 128),
+    prefill("odd Llama", 101),
+    decoding("Llama", 64, 16),
+    decoding("odd Llama", 37, 13),
+    training("Llama", 2, 128),
+    training("GPT-2", 3, 67),
+]
+
+# Pairs whose second is SCALE times the work of the first.
+GROWTHS = [
+    (small_ops(2000, 16), small_ops(2000 * SCALE, 16)),
+    (dependent_ops(2000), dependent_ops(2000 * SCALE)),
+    (chain(4_194_304), chain(4_194_304 * SCALE)),
+    (resnet(18, 1, 128, 128), resnet(18, SCALE, 128, 128)),
+]
+
+
+def find(text: str) -> Case:
+    """The first case with this in its name."""
+    for case in CASES:
+        if text.lower() in case.name.lower():
+            return case
+    raise LookupError(f"no case has {text!r} in its name")

@@ -1,0 +1,110 @@
+"""Markdown tables. Each row is printed as soon as it is known."""
+
+from statistics import median
+
+from cases import COMPILE_TARGET, MEMORY_TARGET, MODES, SCALE
+from memory import Peaks
+from timing import Comparison, Samples, quotients
+
+OURS = [mode[0].upper() + mode[1:] for mode in MODES]
+
+
+def row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def table(title: str, caption: str, *columns: str) -> None:
+    print(f"\n## {title}\n\n{caption}\n")
+    row(*columns)
+    row(*("---" for _ in columns))
+
+
+def spread(samples: Samples, form: str = ".2f", unit: str = "x") -> str:
+    return f"{median(samples):{form}}{unit} ({min(samples):{form}} to {max(samples):{form}})"
+
+
+def milliseconds(samples: Samples) -> str:
+    return f"{median(samples) * 1e3:.1f}"
+
+
+def verdict(target: float, met: bool) -> str:
+    return f"{target:g}" if met else f"{target:g} **missed**"
+
+
+def speed_header(rounds: int) -> None:
+    caption = (
+        "The peer's time over ours, so above 1 cardless is the faster: the median of "
+        f"the rounds ({rounds}), with the least and the greatest."
+    )
+    ours = (column for name in OURS for column in (name, "Target"))
+    table("Speed", caption, "Work", "Peer", *ours, f"ms: peer, {', '.join(MODES)}")
+
+
+def speed_row(comparison: Comparison) -> None:
+    cells = []
+    for mode in MODES:
+        ratios, target = comparison.ratios(mode), comparison.targets.get(mode)
+        cells += [spread(ratios), verdict(target, median(ratios) >= target) if target else ""]
+    times = map(milliseconds, (comparison.peer_seconds, *comparison.seconds.values()))
+    row(comparison.case, comparison.peer, *cells, ", ".join(times))
+
+
+def peak_table(comparisons: list[Comparison]) -> None:
+    counted = [comparison for comparison in comparisons if comparison.peak_seconds]
+    if not counted:
+        return
+    caption = (
+        "Of the fp32 FMA peak, measured in each round. Narrower dtypes and Winograd can pass it."
+    )
+    table("Share of the peak", caption, "Work", "Peer", "The peer's", *OURS)
+    for comparison in counted:
+        times = (comparison.peer_seconds, *comparison.seconds.values())
+        shares = (spread(quotients(comparison.peak_seconds, time), ".0%", "") for time in times)
+        row(comparison.case, comparison.peer, *shares)
+
+
+def memory_header() -> None:
+    caption = (
+        "The peak resident size of a new process, imports included, over the CPU's. "
+        "The target is an upper bound, with the cache of packed weights off."
+    )
+    off, on = ([f"{name}, cache {state}" for name in OURS] for state in ("off", "on"))
+    table("Peak host memory", caption, "Work", "CPU", *off, "Target", *on)
+
+
+def memory_row(name: str, peaks: Peaks) -> None:
+    def cells(sizes: dict[str, int]) -> list[str]:
+        return [f"{size / peaks.cpu:.2f}x ({size >> 20} MiB)" for size in sizes.values()]
+
+    target = verdict(MEMORY_TARGET, max(peaks.without_cache.values()) <= MEMORY_TARGET * peaks.cpu)
+    off, on = cells(peaks.without_cache), cells(peaks.with_cache)
+    row(name, f"{peaks.cpu >> 20} MiB", *off, target, *on)
+
+
+def scaling_header() -> None:
+    caption = f"The time of {SCALE} times the work, over the time of the work."
+    table("Scaling", caption, "From", "To", "CPU", *OURS, "Target")
+
+
+def scaling_row(small: str, large: str, factors: dict[str, Samples]) -> None:
+    cells = (spread(samples, ".1f") for samples in factors.values())
+    row(small, large, *cells, f"about {SCALE} at most")
+
+
+def compile_table(name: str, ours: dict[str, Samples], inductor: float | None) -> None:
+    caption = f"{name}, in new processes with cold caches."
+    table("Time spent compiling", caption, "Measure", "Time", "Inductor's over ours", "Target")
+    if inductor:
+        row("Inductor: the first call less a warm one", f"{inductor:.1f} s", "", "")
+    for measure, seconds in ours.items():
+        time = spread([second * 1e3 for second in seconds], ".1f", " ms")
+        # On a noisy host a first call can be as quick as a warm one.
+        if inductor and median(seconds) > 0:
+            ratio = inductor / median(seconds)
+            row(measure, time, f"{ratio:.0f}x", verdict(COMPILE_TARGET, ratio >= COMPILE_TARGET))
+        else:
+            row(measure, time, "", "")
+
+
+def autoload(shares: Samples) -> None:
+    print(f"\n## Autoload\n\nIt adds {spread(shares, '.1%', '')} to the time of `import torch`.")

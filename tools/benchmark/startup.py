@@ -1,0 +1,65 @@
+"""What a process pays once: compiling a model, and loading the backend."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+
+import cardless
+import cases
+import child
+import contenders
+import peers
+import timing
+from cases import Case
+from contenders import Contender
+from timing import Samples
+
+
+def first_call_excess(case: Case, contender: Contender) -> float:
+    first = timing.seconds_of_call(contender)
+    warm = statistics.median(timing.seconds_of_call(contender) for _ in range(3))
+    contenders.check_all(case, [contenders.prepare(case, "CPU"), contender])
+    return first - warm
+
+
+def jit_here(name: str) -> dict[str, float]:
+    case = cases.find(name)
+    excess = first_call_excess(case, contenders.prepare(case, "JIT"))
+    seconds = {"JIT: the first call less a warm one, with packing weights": excess}
+    # A build without it can still be timed, for comparison.
+    if compile_seconds := getattr(cardless._C, "compile_seconds", None):
+        return {"JIT: tracing and emitting": compile_seconds()} | seconds
+    return seconds
+
+
+def inductor_here(name: str) -> float:
+    case = cases.find(name)
+    peer = peers.inductor(case.prepare)
+    return first_call_excess(case, Contender(peer.name, peer.work))
+
+
+def jit_seconds(case: Case, rounds: int) -> dict[str, Samples]:
+    runs = [child.call(jit_here, case.name) for _ in range(rounds)]
+    return {measure: [run[measure] for run in runs] for measure in runs[0]}
+
+
+def inductor_seconds(case: Case) -> float:
+    # Its precompiled headers go under TMPDIR, whatever the cache's folder is.
+    with tempfile.TemporaryDirectory() as cold:
+        return child.call(inductor_here, case.name, TORCHINDUCTOR_CACHE_DIR=cold, TMPDIR=cold)
+
+
+def autoload_shares(rounds: int) -> Samples:
+    """What loading the backend adds to `import torch`, both timed in each new process."""
+    source = (
+        "from time import perf_counter as now; start = now(); import torch; between = now(); "
+        "torch._import_device_backends(); assert torch.npu; "
+        "print((now() - between) / (between - start))"
+    )
+    variables = os.environ | {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
+    return [
+        float(subprocess.check_output([sys.executable, "-c", source], env=variables))
+        for _ in range(rounds)
+    ]
