@@ -4,5 +4,6 @@ package_group(
         "//core/aten",
         "//core/launch",
         "//core/runtime",
+        "//python",
     ],
 )

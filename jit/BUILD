@@ -7,11 +7,15 @@ cc_library(
             "*.cc",
             "*.h",
         ],
-        exclude = ["*_test.cc"],
+        exclude = [
+            "*_test.cc",
+            "testing.h",
+        ],
     ),
     hdrs = [
         "code.h",
         "code_cache.h",
+        "dot_emitter.h",
         "gemm_emitter.h",
         "printer.h",
         "program.h",
@@ -27,12 +31,20 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "testing",
+    testonly = True,
+    hdrs = ["testing.h"],
+    visibility = ["//core/launch:__pkg__"],
+)
+
 cc_test(
     name = "jit_test",
     size = "small",
     srcs = glob(["*_test.cc"]),
     deps = [
         ":jit",
+        ":testing",
         "@googletest",
     ],
 )

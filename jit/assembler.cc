@@ -112,6 +112,12 @@ void Assembler::LoadUnaligned(const Xmm& to, Dtype dtype, const RegExp& from) {
   }
 }
 
+void Assembler::LoadFloats(const Xmm& to, Dtype dtype, const RegExp& from) {
+  if (dtype != kCardlessBF16) return LoadUnaligned(to, dtype, from);
+  vpmovzxwd(to, ptr[from]);
+  vpslld(to, to, 16);
+}
+
 uint8_t Assembler::FloatPredicate(CardlessOpcode opcode) {
   constexpr uint8_t kEqual = 0x00;
   constexpr uint8_t kQuietLess = 0x11;

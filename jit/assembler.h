@@ -51,6 +51,8 @@ class Assembler : public Xbyak::CodeGenerator {
                     Extent extent) = 0;
   virtual void Store(const RegExp& to, Dtype dtype, const Xmm& from,
                      Extent extent) = 0;
+  // A whole vector of any float dtype, BF16 too.
+  void LoadFloats(const Xmm& to, Dtype dtype, const RegExp& from);
   virtual bool HasTailFor(Dtype dtype) const = 0;
   virtual void SetTail(const Xbyak::Reg64& count) = 0;
 

@@ -19,6 +19,8 @@ CardlessIsa HostIsa() {
                                               : kCardlessAvx512;
 }
 
+bool HostHasVnni() { return __builtin_cpu_supports("avx512vnni"); }
+
 CodeOrError Code::Load(std::span<const uint8_t> bytes) {
   const auto refused = [] {
     return absl::UnavailableError(absl::StrCat(

@@ -13,6 +13,8 @@ namespace cardless::jit {
 
 // The most that this CPU and its operating system can run.
 CardlessIsa HostIsa();
+// Some CPUs with AVX-512 have it, and all with AVX512-BF16.
+bool HostHasVnni();
 
 // Machine code in pages of its own, which are never writable and executable at
 // once.

@@ -1,5 +1,6 @@
 #include "jit/code_cache.h"
 
+#include <chrono>
 #include <memory>
 #include <mutex>
 #include <variant>
@@ -17,11 +18,15 @@ CodeOrError CodeCache::Get(const Source& source) {
     return found->second;
   }
 
+  const auto start = std::chrono::steady_clock::now();
   ABSL_ASSIGN_OR_RETURN(
       std::shared_ptr<const Code> code,
       std::visit([&](const auto& kind) { return Compile(kind, isa_); },
                  source));
   ++compiles_;
+  nanoseconds_ +=
+      std::chrono::nanoseconds(std::chrono::steady_clock::now() - start)
+          .count();
   entries_.emplace(source, code);
   bytes_ += code->mapped_bytes();
   while (bytes_ > capacity_bytes_) {

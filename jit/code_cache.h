@@ -2,6 +2,7 @@
 #define CARDLESS_JIT_CODE_CACHE_H_
 
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -11,6 +12,7 @@
 #include "absl/container/linked_hash_map.h"
 #include "core/plugin/abi.h"
 #include "jit/code.h"
+#include "jit/dot_emitter.h"
 #include "jit/gemm_emitter.h"
 #include "jit/program.h"
 
@@ -20,21 +22,25 @@ namespace cardless::jit {
 // of bytes. Evicted code lives on while someone holds it. Thread-safe.
 class CodeCache {
  public:
-  using Source = std::variant<Program, GemmTile>;
+  using Source = std::variant<Program, GemmTile, DotTile>;
 
   // `isa` is AVX2 or above.
   CodeCache(CardlessIsa isa, size_t capacity_bytes)
       : isa_(isa), capacity_bytes_(capacity_bytes) {}
 
-  // A LoopFunction for a Program, and a GemmFunction for a GemmTile.
+  // What Compile() gives for that kind of source.
   CodeOrError Get(const Source& source);
 
   int64_t compiles() const { return compiles_; }
+  std::chrono::nanoseconds time() const {
+    return std::chrono::nanoseconds(nanoseconds_);
+  }
 
  private:
   const CardlessIsa isa_;
   const size_t capacity_bytes_;
   std::atomic<int64_t> compiles_ = 0;
+  std::atomic<int64_t> nanoseconds_ = 0;
 
   std::mutex mutex_;
   // The least recently used comes first.

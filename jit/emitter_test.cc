@@ -1,7 +1,5 @@
 // Generated code against the interpreter, bit for bit, with every operand
-// ending at a guard page: no sanitizer sees into that code.
-
-#include <sys/mman.h>
+// ending at a guard page.
 
 #include <algorithm>
 #include <array>
@@ -18,43 +16,18 @@
 
 #include "gtest/gtest.h"
 #include "jit/code.h"
+#include "jit/dot_emitter.h"
 #include "jit/gemm_emitter.h"
 #include "jit/interpreter.h"
 #include "jit/loop_emitter.h"
 #include "jit/program.h"
+#include "jit/testing.h"
 
 namespace cardless::jit {
 namespace {
 
 constexpr Dtype kLaneTypes[] = {kCardlessI32, kCardlessI64, kCardlessF32,
                                 kCardlessF64};
-
-class GuardedBuffer {
- public:
-  explicit GuardedBuffer(size_t size)
-      : mapped_(size / kPage * kPage + 2 * kPage) {
-    pages_ =
-        static_cast<std::byte*>(mmap(nullptr, mapped_, PROT_READ | PROT_WRITE,
-                                     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-    std::byte* guard = pages_ + mapped_ - kPage;
-    mprotect(guard, kPage, PROT_NONE);
-    bytes_ = {guard - size, size};
-  }
-  GuardedBuffer(const GuardedBuffer&) = delete;
-  ~GuardedBuffer() { munmap(pages_, mapped_); }
-
-  std::span<std::byte> bytes() const { return bytes_; }
-  template <typename T>
-  std::span<T> As() const {
-    return {reinterpret_cast<T*>(bytes_.data()), bytes_.size() / sizeof(T)};
-  }
-
- private:
-  static constexpr size_t kPage = 4096;
-  size_t mapped_;
-  std::byte* pages_;
-  std::span<std::byte> bytes_;
-};
 
 class Random {
  public:
@@ -308,12 +281,17 @@ class EmitterTest : public testing::TestWithParam<CardlessIsa> {
     }
 
     const auto code =
-        Compile(GemmTile{kDtypeOf<T>, rows, columns}, GetParam()).value();
+        Compile(GemmTile{kDtypeOf<T>, kDtypeOf<T>, rows, columns}, GetParam())
+            .value();
     constexpr int64_t kSize = sizeof(T);
-    const GemmArguments arguments = {a.bytes().data(), a_stride * kSize,
-                                     b.bytes().data(), c.bytes().data(),
-                                     c_stride * kSize, depth,
-                                     columns,          accumulate};
+    const GemmArguments arguments = {.a = a.bytes().data(),
+                                     .a_stride = a_stride * kSize,
+                                     .b = b.bytes().data(),
+                                     .c = c.bytes().data(),
+                                     .c_stride = c_stride * kSize,
+                                     .steps = depth,
+                                     .columns = columns,
+                                     .accumulate = accumulate};
     code->template As<GemmFunction>()(&arguments);
     EXPECT_TRUE(std::ranges::equal(c.As<T>(), expected))
         << rows << " x " << columns << " x " << depth;
@@ -370,6 +348,17 @@ TEST(EncodingTest, EveryIsaAssemblesOnAnyHost) {
       ASSERT_TRUE(code.ok()) << "seed " << seed << ": " << code.status();
     }
   }
+}
+
+TEST(EncodingTest, EveryMicrokernelAssemblesOnAnyHost) {
+  for (const GemmTile& tile :
+       {GemmTile{kCardlessBF16, kCardlessBF16, 6, 61},
+        GemmTile{kCardlessU8, kCardlessI8, 6, 64},
+        GemmTile{kCardlessI16, kCardlessI16, 6, 61},
+        GemmTile{kCardlessF32, kCardlessBF16, 6, 64, true}}) {
+    EXPECT_TRUE(Compile(tile, kCardlessAvx512Bf16).ok()) << tile.a;
+  }
+  EXPECT_TRUE(Compile(DotTile{kCardlessF16, kDotRows}, kCardlessAvx512).ok());
 }
 
 }  // namespace

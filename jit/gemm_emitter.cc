@@ -17,8 +17,11 @@ using Xbyak::RegExp;
 using Xbyak::Xmm;
 
 constexpr Reg64 kArguments = x86::rdi;
-constexpr Reg64 kDepthLeft = x86::rsi;
+constexpr Reg64 kStepsLeft = x86::rsi;
 constexpr Reg64 kB = x86::rdx;
+constexpr Reg64 kBStride = x86::rcx;
+constexpr Reg64 kPrefetch = x86::r13;
+constexpr Reg64 kPrefetchStride = x86::r14;
 
 // Addressing reaches three rows from one base.
 struct Rows {
@@ -35,7 +38,7 @@ constexpr Rows kA = {x86::r8, x86::r9, x86::r10};
 constexpr Rows kC = {x86::r11, x86::rbx, x86::r12};
 
 constexpr int kCacheLine = 64;
-constexpr int kUnroll = 8;
+
 // How many rows of the panel ahead it is fetched, from L2.
 constexpr int kPrefetchRows = 8;
 
@@ -43,7 +46,8 @@ class GemmEmitter {
  public:
   GemmEmitter(const GemmTile& tile, CardlessIsa isa)
       : tile_(tile),
-        element_bytes_(SizeOf(tile.type)),
+        type_(tile.sum_type()),
+        element_bytes_(SizeOf(type_)),
         panel_bytes_(GemmPanelBytes(isa)),
         assembler_(Assembler::For(isa, element_bytes_)),
         x_(*assembler_),
@@ -53,7 +57,7 @@ class GemmEmitter {
   CodeOrError Emit() {
     x_.Enter(0);
     Prepare();
-    Multiply(kUnroll);
+    Multiply(Prefetch::kSteps);
     Multiply(1);
     WriteTile();
     return x_.Finish();
@@ -65,7 +69,7 @@ class GemmEmitter {
   }
 
   Xmm Sum(int row, int vector) const {
-    return x_.Vector(row * vectors_ + vector, tile_.type);
+    return x_.Vector(row * vectors_ + vector, type_);
   }
   Xmm B(int vector) const { return Sum(tile_.rows, vector); }
   Xmm A(int row) const { return B(vectors_ + row % 2); }
@@ -87,7 +91,10 @@ class GemmEmitter {
     x_.mov(kB, Field(offsetof(GemmArguments, b)));
     x_.mov(kC.first, Field(offsetof(GemmArguments, c)));
     x_.mov(kC.stride, Field(offsetof(GemmArguments, c_stride)));
-    x_.mov(kDepthLeft, Field(offsetof(GemmArguments, depth)));
+    x_.mov(kStepsLeft, Field(offsetof(GemmArguments, steps)));
+    x_.mov(kBStride, Field(offsetof(GemmArguments, b_stride)));
+    x_.mov(kPrefetch, Field(offsetof(GemmArguments, prefetch.next)));
+    x_.mov(kPrefetchStride, Field(offsetof(GemmArguments, prefetch.stride)));
     SetFourthRow(kA);
     SetFourthRow(kC);
 
@@ -114,14 +121,28 @@ class GemmEmitter {
     for (int step = 0; step < steps; ++step) OuterProduct(step);
     x_.add(kA.first, steps * element_bytes_);
     x_.add(kA.fourth, steps * element_bytes_);
-    x_.add(kB, steps * panel_bytes_);
-    x_.sub(kDepthLeft, steps);
+    if (!tile_.b_in_place) x_.add(kB, steps * panel_bytes_);
+    if (steps == Prefetch::kSteps) {
+      static_assert(Prefetch::kLines == 3);
+      x_.prefetcht1(ptr[kPrefetch]);
+      x_.prefetcht1(ptr[kPrefetch + kPrefetchStride]);
+      x_.prefetcht1(ptr[kPrefetch + kPrefetchStride * 2]);
+      x_.add(kPrefetch, Field(offsetof(GemmArguments, prefetch.advance)));
+    }
+    x_.sub(kStepsLeft, steps);
     x_.L(test);
-    x_.cmp(kDepthLeft, steps);
+    x_.cmp(kStepsLeft, steps);
     x_.jge(top);
   }
 
-  void OuterProduct(int step) {
+  void LoadB(int step) {
+    if (tile_.b_in_place) {
+      for (int vector = 0; vector < vectors_; ++vector) {
+        x_.LoadFloats(B(vector), tile_.b,
+                      kB + vector * x_.lanes() * SizeOf(tile_.b));
+      }
+      return x_.add(kB, kBStride);
+    }
     for (int at = 0; at < vectors_ * vector_bytes_; at += kCacheLine) {
       x_.prefetcht0(ptr[kB + ((step + kPrefetchRows) * panel_bytes_ + at)]);
     }
@@ -129,13 +150,26 @@ class GemmEmitter {
       x_.vmovaps(B(vector),
                  ptr[kB + (step * panel_bytes_ + vector * vector_bytes_)]);
     }
+  }
+
+  void OuterProduct(int step) {
+    LoadB(step);
     ForEachSum([&](int row, int vector) {
-      if (vector == 0) {
-        x_.Broadcast(A(row), tile_.type, kA[row] + step * element_bytes_);
-      }
+      if (vector == 0)
+        x_.Broadcast(A(row), type_, kA[row] + step * element_bytes_);
       const Xmm sum = Sum(row, vector);
-      x_.Compute({kCardlessFma, tile_.type}, tile_.type, sum, A(row), B(vector),
-                 sum);
+      switch (tile_.a) {
+        case kCardlessBF16:
+          return x_.vdpbf16ps(sum, A(row), B(vector));
+        case kCardlessU8:
+          return x_.vpdpbusd(sum, A(row), B(vector), Xbyak::EvexEncoding);
+        case kCardlessI16:
+          x_.vpmaddwd(A(row + 1), A(row), B(vector));
+          return x_.vpaddd(sum, sum, A(row + 1));
+        default:
+          return x_.Compute({kCardlessFma, type_}, type_, sum, A(row),
+                            B(vector), sum);
+      }
     });
   }
 
@@ -146,8 +180,8 @@ class GemmEmitter {
                                                        : Extent::kWhole;
     };
     if (tail_lanes != 0) {
-      x_.mov(kDepthLeft, tail_lanes);
-      x_.SetTail(kDepthLeft);
+      x_.mov(kStepsLeft, tail_lanes);
+      x_.SetTail(kStepsLeft);
     }
 
     Label store;
@@ -155,18 +189,18 @@ class GemmEmitter {
     x_.je(store);
     ForEachSum([&](int row, int vector) {
       const Xmm sum = Sum(row, vector);
-      x_.Load(B(0), tile_.type, kC[row] + vector * vector_bytes_,
-              extent(vector));
-      x_.Compute({kCardlessAdd, tile_.type}, tile_.type, sum, sum, B(0));
+      x_.Load(B(0), type_, kC[row] + vector * vector_bytes_, extent(vector));
+      x_.Compute({kCardlessAdd, type_}, type_, sum, sum, B(0));
     });
     x_.L(store);
     ForEachSum([&](int row, int vector) {
-      x_.Store(kC[row] + vector * vector_bytes_, tile_.type, Sum(row, vector),
+      x_.Store(kC[row] + vector * vector_bytes_, type_, Sum(row, vector),
                extent(vector));
     });
   }
 
   const GemmTile tile_;
+  const Dtype type_;
   const int element_bytes_;
   const int panel_bytes_;
   const std::unique_ptr<Assembler> assembler_;

@@ -79,8 +79,13 @@ std::string Print(const Program& program) {
 }
 
 std::string Print(const GemmTile& tile) {
-  return absl::StrFormat("gemm.%s rows=%d columns=%d\n", kDtypes[tile.type],
-                         tile.rows, tile.columns);
+  return absl::StrFormat(
+      "gemm.%s rows=%d columns=%d b=%s %s\n", kDtypes[tile.a], tile.rows,
+      tile.columns, kDtypes[tile.b], tile.b_in_place ? "in place" : "packed");
+}
+
+std::string Print(const DotTile& tile) {
+  return absl::StrFormat("dot.f32 rows=%d b=%s\n", tile.rows, kDtypes[tile.b]);
 }
 
 }  // namespace cardless::jit

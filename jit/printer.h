@@ -5,6 +5,7 @@
 
 #include <string>
 
+#include "jit/dot_emitter.h"
 #include "jit/gemm_emitter.h"
 #include "jit/program.h"
 
@@ -13,6 +14,7 @@ namespace cardless::jit {
 // A line for each operand, and then for each instruction.
 std::string Print(const Program& program);
 std::string Print(const GemmTile& tile);
+std::string Print(const DotTile& tile);
 
 }  // namespace cardless::jit
 

@@ -27,16 +27,11 @@ AllocationId NewAllocationId() {
   return ++last;
 }
 
-auto KindOf(const Segment& segment) {
-  return std::tie(segment.pool, segment.stream, segment.is_small);
-}
-
 }  // namespace
 
 bool Allocator::BestFit::operator()(const Block* a, const Block* b) const {
-  if (a->segment_ != b->segment_ &&
-      KindOf(*a->segment_) != KindOf(*b->segment_))
-    return KindOf(*a->segment_) < KindOf(*b->segment_);
+  if (a->segment_ != b->segment_ && a->segment_->kind() != b->segment_->kind())
+    return a->segment_->kind() < b->segment_->kind();
   return std::tie(a->size_, a->data_) < std::tie(b->size_, b->data_);
 }
 
@@ -111,6 +106,8 @@ void Allocator::Free(Block* block, const Stack& stack) {
   if (block->is_oversize_) stats_.oversize_allocations.Add(-1);
   if (history_length_ > 0)
     Note("free_requested", segment, block->data_, block->requested_, stack);
+  if (block->requested_ >= kLeastNotedBytes)
+    scheduler_.NoteFree(*segment.stream, block->id_);
   if (block->other_users_.empty()) return Reuse(block);
 
   block->state_ = BlockState::kAwaitingFree;
@@ -133,10 +130,13 @@ Block* Allocator::TakeCached(Request& request) {
   wanted.segment_ = &request.kind;
   wanted.size_ = request.size;
   const auto found = cached_.lower_bound(&wanted);
-  if (found == cached_.end() ||
-      KindOf(*(*found)->segment_) != KindOf(request.kind))
+  Block* block = found == cached_.end() ? nullptr : *found;
+  if (latest_cached_ != nullptr && !BestFit()(latest_cached_, &wanted) &&
+      (block == nullptr || BestFit()(latest_cached_, block))) {
+    block = latest_cached_;
+  }
+  if (block == nullptr || block->segment_->kind() != request.kind.kind())
     return nullptr;
-  Block* block = *found;
   const int64_t too_large = request.size < options_.max_split
                                 ? options_.max_split
                                 : request.size + options_.max_unsplit_waste;
@@ -221,7 +221,14 @@ void Allocator::Settle(Block* block, BlockState state) {
 
 // Adds a block to the index of cached ones, or with a sign of -1 removes it.
 void Allocator::Index(Block* block, int64_t sign) {
-  sign > 0 ? void(cached_.insert(block)) : void(cached_.erase(block));
+  if (sign > 0) {
+    if (latest_cached_ != nullptr) cached_.insert(latest_cached_);
+    latest_cached_ = block;
+  } else if (block == latest_cached_) {
+    latest_cached_ = nullptr;
+  } else {
+    cached_.erase(block);
+  }
   const Segment& segment = *block->segment_;
   if (block->is_whole_segment() || segment.page != 0) return;
   Count(MemoryStats::kSplitBlocks, segment, sign);

@@ -7,6 +7,7 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <tuple>
 #include <vector>
 
 #include "absl/container/btree_set.h"
@@ -33,6 +34,9 @@ class Block;
 
 // Memory that was taken from the device in one piece.
 struct Segment {
+  // Only blocks of one kind can stand in for each other.
+  auto kind() const { return std::tie(pool, stream, is_small); }
+
   Allocator* allocator;
   int64_t pool;
   Stream* stream;  // Only this stream's work may reuse its blocks.
@@ -164,6 +168,8 @@ class Allocator {
   AllocatorOptions options_;
   std::list<Segment> segments_;
   absl::btree_set<Block*, BestFit> cached_;
+  // Kept out of the tree, since the next call is likely to split or merge it.
+  Block* latest_cached_ = nullptr;
   absl::btree_set<int64_t> retained_pools_;
   std::vector<DeferredFree> deferred_;
   // Nearly every allocation splits a block, and every free merges two.

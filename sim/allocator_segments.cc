@@ -15,27 +15,14 @@
 #include "absl/strings/str_format.h"
 #include "sim/allocator.h"
 #include "sim/bytes.h"
+#include "sim/pages.h"
 
 namespace cardless::sim {
 namespace {
 
-constexpr int64_t kHugePage = 2 * kMiB;
 constexpr int64_t kSmallSegment = 2 * kMiB;
 // From this size on, a block has a segment to itself.
 constexpr int64_t kLoneBlock = 10 * kMiB;
-
-// Address space that gets its pages, huge ones if possible, when first touched.
-std::shared_ptr<std::byte> MapMemory(int64_t size) {
-  size_t space = size + kHugePage;
-  void* mapping = mmap(nullptr, space, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (mapping == MAP_FAILED) return nullptr;
-  auto unmap = [mapping, space](std::byte*) { munmap(mapping, space); };
-  void* aligned = mapping;
-  std::align(kHugePage, size, aligned, space);
-  madvise(aligned, size, MADV_HUGEPAGE);
-  return {static_cast<std::byte*>(aligned), unmap};
-}
 
 std::shared_ptr<std::byte> AskUser(const Pool& pool, int64_t size,
                                    Stream* stream) {
@@ -96,7 +83,7 @@ absl::StatusOr<Block*> Allocator::NewSegment(const Request& request,
   const bool is_users = request.pool.allocate != nullptr;
   std::shared_ptr<std::byte> memory =
       is_users ? AskUser(request.pool, size, request.kind.stream)
-               : MapMemory(size);
+               : MapPages(size);
   if (memory == nullptr) {
     return absl::ResourceExhaustedError(absl::StrFormat(
         "NPU out of memory. The simulated card has room for %s more, but %s.",
@@ -115,9 +102,7 @@ absl::StatusOr<Block*> Allocator::Expand(Request& request) {
   Segment& kind = request.kind;
   const auto find_stretch = [&]() -> Block* {
     for (const Segment& segment : segments_) {
-      if (segment.page == 0 || segment.pool != kind.pool ||
-          segment.stream != kind.stream || segment.is_small != kind.is_small)
-        continue;
+      if (segment.page == 0 || segment.kind() != kind.kind()) continue;
       Block* start = nullptr;
       for (Block* block = segment.first; block != nullptr;
            block = block->after_) {
@@ -177,7 +162,9 @@ void Allocator::RetainPool(int64_t pool, bool retained) {
 }
 
 void Allocator::ReleaseCache() {
-  for (Block* block : std::vector(cached_.begin(), cached_.end())) {
+  std::vector<Block*> blocks(cached_.begin(), cached_.end());
+  if (latest_cached_ != nullptr) blocks.push_back(latest_cached_);
+  for (Block* block : blocks) {
     const Segment& segment = *block->segment_;
     if (retained_pools_.contains(segment.pool)) continue;
     if (segment.page != 0) {

@@ -44,6 +44,7 @@ struct Operand {
   Access access = Access::kRead;
   uint8_t dtype = 0;  // The kernel's own code for it.
   uint8_t element_bytes = 0;
+  bool is_unrounded = false;  // It skips the cast to the op's common dtype.
   AllocationId allocation = kHostMemory;
   union {
     std::byte* data = nullptr;

@@ -5,6 +5,8 @@
 #include <atomic>
 #include <cstdint>
 #include <deque>
+#include <memory>
+#include <utility>
 
 #include "sim/allocator.h"
 #include "sim/scheduler.h"
@@ -43,8 +45,9 @@ class Machine {
  public:
   static constexpr int kMaxDevices = 32;
 
-  Machine(int devices, int64_t memory_bytes, WaitHooks hooks = {})
-      : scheduler_(hooks) {
+  Machine(int devices, int64_t memory_bytes, WaitHooks hooks = {},
+          std::shared_ptr<Executor> executor = std::make_shared<Executor>())
+      : scheduler_(hooks, std::move(executor)) {
     for (int i = 0; i < devices; ++i) {
       devices_.emplace_back(scheduler_, i, memory_bytes);
     }

@@ -14,6 +14,7 @@
 #include "absl/status/status.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "sim/thread_pool.h"
 
 namespace cardless::sim {
 namespace {
@@ -71,8 +72,11 @@ class DefaultFloatMode {
 
 }  // namespace
 
-Scheduler::Scheduler(WaitHooks hooks)
-    : hooks_(hooks), worker_(&Scheduler::Work, this) {}
+Scheduler::Scheduler(WaitHooks hooks, std::shared_ptr<Executor> executor)
+    : hooks_(hooks),
+      executor_(std::move(executor)),
+      pool_(std::make_unique<ThreadPool>()),
+      worker_(&Scheduler::Work, this) {}
 
 Scheduler::~Scheduler() {
   {
@@ -107,7 +111,7 @@ uint64_t Scheduler::Append(Stream& stream, Launch&& launch) {
   stream.pending_.push_back(std::move(launch));
   PrefetchNextSlot(stream.pending_);
   stream.submitted_.store(sequence, std::memory_order_release);
-  ++submissions_;
+  submissions_.store(submissions_ + 1, std::memory_order_relaxed);
   if (std::exchange(worker_asleep_, false)) worker_wake_.notify_one();
   return sequence;
 }
@@ -143,6 +147,18 @@ void Scheduler::Fire(Signal& signal) {
   worker_asleep_ = false;
   worker_wake_.notify_one();
   waiter_wake_.notify_all();
+}
+
+void Scheduler::NoteFree(Stream& stream, AllocationId allocation) {
+  const Lock lock(mutex_);
+  if (stream.idle()) return executor_->Forget(allocation);
+  stream.pending_frees_.emplace(allocation, stream.submitted());
+}
+
+void Scheduler::Forget(FreeNotes& frees) {
+  for (const auto& [allocation, sequence] : frees)
+    executor_->Forget(allocation);
+  frees.clear();
 }
 
 void Scheduler::KeepUntilDrained(const std::shared_ptr<const void>& resource) {
@@ -284,15 +300,20 @@ void Scheduler::TakeTurn(Lock& lock, Stream& stream,
   turn_taken_ = true;
   std::vector<Launch>& batch = stream.batch_;
   size_t& next = stream.next_in_batch_;
-  if (batch.empty()) batch.swap(stream.pending_);
+  if (batch.empty()) {
+    batch.swap(stream.pending_);
+    stream.batch_frees_.swap(stream.pending_frees_);
+  }
   lock.unlock();
 
   const Clock::time_point start = Clock::now();
   {
     const DefaultFloatMode float_mode;
     do {
+      const Backlog backlog = {std::span(batch).subspan(next),
+                               stream.batch_frees_};
       Launch& launch = batch[next++];
-      if (absl::Status status = Execute(launch); !status.ok()) {
+      if (absl::Status status = Execute(backlog); !status.ok()) {
         const Lock error_lock(mutex_);
         errors_.try_emplace(stream.device(), std::move(status));
       }
@@ -304,6 +325,7 @@ void Scheduler::TakeTurn(Lock& lock, Stream& stream,
   if (next == batch.size()) {
     batch.clear();
     next = 0;
+    Forget(stream.batch_frees_);
   }
 
   const Clock::duration busy = Clock::now() - start;
@@ -312,7 +334,8 @@ void Scheduler::TakeTurn(Lock& lock, Stream& stream,
   busy_times_[stream.device()] += busy;
   turn_taken_ = false;
   std::erase(busy_streams_, &stream);
-  if (!stream.idle()) busy_streams_.push_back(&stream);
+  stream.idle() ? Forget(stream.pending_frees_)
+                : busy_streams_.push_back(&stream);
   // A waiter that has its answer is woken. So is one that may have to go on by
   // itself, because this thread was a waiter too.
   const bool is_worker = std::this_thread::get_id() == worker_.get_id();
@@ -322,9 +345,10 @@ void Scheduler::TakeTurn(Lock& lock, Stream& stream,
   }
 }
 
-absl::Status Scheduler::Execute(const Launch& launch) {
+absl::Status Scheduler::Execute(Backlog backlog) {
+  const Launch& launch = backlog.launches.front();
   absl::Status status;
-  if (launch.kernel != nullptr) status = launch.kernel->Run(launch, pool_);
+  if (launch.kernel != nullptr) status = executor_->Run(backlog, *pool_);
   if (launch.fires != nullptr) {
     launch.fires->time_ = Clock::now();
     launch.fires->fired_ = true;

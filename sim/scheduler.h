@@ -15,9 +15,9 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "sim/affinity.h"
+#include "sim/executor.h"
 #include "sim/launch.h"
 #include "sim/stream.h"
-#include "sim/thread_pool.h"
 
 namespace cardless::sim {
 
@@ -40,7 +40,8 @@ class Scheduler {
  public:
   static constexpr uint64_t kQueueCapacity = 4096;
 
-  explicit Scheduler(WaitHooks hooks = {});
+  explicit Scheduler(WaitHooks hooks = {}, std::shared_ptr<Executor> executor =
+                                               std::make_shared<Executor>());
   // Drops the work that has not started.
   ~Scheduler();
 
@@ -55,6 +56,8 @@ class Scheduler {
   void Await(Stream& stream, std::shared_ptr<Signal> signal);
   // Fires a signal that no stream recorded.
   void Fire(Signal& signal);
+  // No launch that is submitted from now on touches `allocation`.
+  void NoteFree(Stream& stream, AllocationId allocation);
   // Holds `resource` until all that any stream holds now has run.
   void KeepUntilDrained(const std::shared_ptr<const void>& resource);
 
@@ -96,13 +99,15 @@ class Scheduler {
   Stream* NextRunnable();
   void TakeTurn(Lock& lock, Stream& stream,
                 absl::FunctionRef<bool(const Launch&)> goes_on);
-  absl::Status Execute(const Launch& launch);
+  absl::Status Execute(Backlog backlog);
+  void Forget(FreeNotes& frees);
 
   void Work();
   void AwaitWork(Lock& lock);
 
   const WaitHooks hooks_;
-  ThreadPool pool_;
+  const std::shared_ptr<Executor> executor_;
+  const std::unique_ptr<ThreadPool> pool_;
 
   std::mutex mutex_;
   std::deque<Stream> streams_;
@@ -110,7 +115,7 @@ class Scheduler {
   std::vector<const Goal*> goals_;     // Of the threads that are waiting.
   absl::flat_hash_map<int, absl::Status> errors_;
   absl::flat_hash_map<int, Clock::duration> busy_times_;
-  uint64_t submissions_ = 0;
+  std::atomic<uint64_t> submissions_ = 0;
   bool turn_taken_ = false;
   bool worker_asleep_ = false;
   bool stopping_ = false;

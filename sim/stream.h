@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "sim/executor.h"
 #include "sim/launch.h"
 
 namespace cardless::sim {
@@ -35,9 +36,11 @@ class Stream {
   // The host appends to one buffer while the other runs, so that neither takes
   // a lock or a cache line from the other for each launch.
   std::vector<Launch> pending_;
+  FreeNotes pending_frees_;
   std::atomic<uint64_t> submitted_ = 0;
 
   alignas(64) std::vector<Launch> batch_;
+  FreeNotes batch_frees_;
   size_t next_in_batch_ = 0;
   std::atomic<uint64_t> completed_ = 0;
 };

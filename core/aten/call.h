@@ -19,7 +19,7 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
-#include "core/launch/compiler.h"
+#include "core/launch/compile_mode.h"
 #include "core/plugin/abi.h"
 #include "sim/launch.h"
 #include "sim/stream.h"

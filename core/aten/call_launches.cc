@@ -25,10 +25,9 @@ void CardlessCall::Submit(sim::Launch&& launch) {
 CardlessDtype CardlessCall::CheckAccepted(const CardlessFormula& formula,
                                           at::ScalarType type) const {
   const auto dtype = aten::ToDtype(type);
-  TORCH_CHECK_NOT_IMPLEMENTED(
-      dtype && cardless::Contains(formula.dtypes, *dtype), '"', name(),
-      "\" not implemented for '", type, "'");
-  return dtype.value_or(kCardlessBool);
+  if (dtype && cardless::Contains(formula.dtypes, *dtype)) return *dtype;
+  C10_THROW_ERROR(NotImplementedError,
+                  c10::str('"', name(), "\" not implemented for '", type, "'"));
 }
 
 void CardlessCall::Copy(const CardlessTensor* to, const CardlessTensor* from) {

@@ -26,6 +26,20 @@ using cardless::Dtype;
 
 namespace {
 
+// Python's numbers reach most ops as scalar tensors on the host.
+bool IsNumber(const CardlessValue& value) {
+  return value.tag == kCardlessTensor
+             ? value.tensor->data != nullptr
+             : value.tag == kCardlessReal || value.tag == kCardlessInteger;
+}
+
+// As on the CPU, arithmetic on halves sees a scalar unrounded.
+Dtype ScalarPrecision(const CardlessMap& map, Dtype common) {
+  return cardless::IsFloat(common) && map.promotion != kCardlessPromoteCompare
+             ? cardless::LaneType(common)
+             : common;
+}
+
 // Allocates its outputs directly, which saves a trip through the dispatcher.
 class Iterator final : public at::TensorIteratorBase {
  public:
@@ -86,6 +100,11 @@ void CardlessCall::Map(const CardlessMap* map) {
 bool CardlessCall::IsPlain(const CardlessMap& map) {
   const std::span inputs(map.inputs, map.operand_count);
   const auto is_like_first = [&](const CardlessValue& input) {
+    if (IsNumber(input)) {
+      // It gives way to floats that have a dimension.
+      return &input != inputs.data() && inputs[0].tensor->rank > 0 &&
+             cardless::IsFloat(inputs[0].tensor->dtype);
+    }
     if (input.tag != kCardlessTensor) return false;
     const at::Tensor& tensor = Unwrap(input.tensor);
     return !tensor.is_cpu() && tensor.is_contiguous() &&
@@ -95,7 +114,8 @@ bool CardlessCall::IsPlain(const CardlessMap& map) {
   const auto is_new_or_first = [&](const CardlessTensor* output) {
     if (output == nullptr) return true;
     const auto overlaps = [&](const CardlessValue& input) {
-      return Unwrap(input.tensor).is_alias_of(Unwrap(output));
+      return !IsNumber(input) &&
+             Unwrap(input.tensor).is_alias_of(Unwrap(output));
     };
     return map.formula->output_count == 1 &&
            Unwrap(output).is_same(Unwrap(inputs[0].tensor)) &&
@@ -119,8 +139,18 @@ Dtype CardlessCall::SetPlainOperands(const CardlessMap& map,
     operand.sizes.push_back(first.numel());
     operand.strides.push_back(1);
   };
-  for (int i = 0; i < map.operand_count; ++i)
-    append(map.inputs[i].tensor, sim::Access::kRead);
+  for (const CardlessValue& input : std::span(map.inputs, map.operand_count)) {
+    if (!IsNumber(input)) {
+      append(input.tensor, sim::Access::kRead);
+      continue;
+    }
+    aten::Capture(
+        operands.emplace_back(),
+        input.tag == kCardlessTensor
+            ? at::native::_local_scalar_dense_cpu(Unwrap(input.tensor))
+            : Unbox(input).toScalar(),
+        ScalarPrecision(map, common));
+  }
   AppendParameters(map, common, operands);
   const at::ScalarType type = map.promotion == kCardlessPromoteCompare
                                   ? at::kBool
@@ -185,18 +215,16 @@ Dtype CardlessCall::SetOperands(const CardlessMap& map,
     TORCH_CHECK(iterator.dtype(i) == type, "Found dtype ", iterator.dtype(i),
                 " but expected ", type);
   }
-  // As on the CPU, arithmetic on halves sees a scalar unrounded.
-  const bool keeps_precision = cardless::IsFloat(common) && !compares;
-  bool has_wider_scalar = false;
+
   for (int i = 0; i < map.operand_count; ++i) {
     if (iterator.device(outputs + i).is_cpu()) {
       aten::Capture(operands.emplace_back(),
                     at::native::_local_scalar_dense_cpu(iterator.input(i)),
-                    keeps_precision ? cardless::LaneType(common) : common);
+                    ScalarPrecision(map, common));
     } else {
       iterator.AppendOperand(operands, outputs + i, sim::Access::kRead);
-      has_wider_scalar |=
-          iterator.input_base(i).dim() == 0 && iterator.input_dtype(i) != type;
+      operands.back().is_unrounded = iterator.input_base(i).dim() == 0 &&
+                                     ScalarPrecision(map, common) != common;
     }
   }
   AppendParameters(map, common, operands);
@@ -207,6 +235,5 @@ Dtype CardlessCall::SetOperands(const CardlessMap& map,
         c10::MaybeOwned<at::Tensor>::owned(at::Tensor(iterator.output_base(i))),
         map.outputs[i] != nullptr && IsArgument(map.outputs[i]));
   }
-  return keeps_precision && has_wider_scalar ? cardless::LaneType(common)
-                                             : common;
+  return common;
 }

@@ -20,12 +20,13 @@ void CallForEach(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
 
 }  // namespace
 
-void RegisterForeachForms(torch::Library& aten) {
-  for (const auto& name : c10::Dispatcher::singleton().getAllOpNames()) {
-    if (!name.name.starts_with("aten::_foreach_")) continue;
-    const auto op = c10::Dispatcher::singleton().findOp(name);
-    if (op && !op->hasKernelForDispatchKey(DispatchKey::CPU) &&
-        op->hasKernelForDispatchKey(DispatchKey::CompositeExplicitAutograd)) {
+void RegisterForeachForms(torch::Library& aten,
+                          const std::vector<c10::OperatorHandle>& ops) {
+  for (const c10::OperatorHandle& op : ops) {
+    const c10::OperatorName& name = op.operator_name();
+    if (name.name.starts_with("aten::_foreach_") &&
+        !op.hasKernelForDispatchKey(DispatchKey::CPU) &&
+        op.hasKernelForDispatchKey(DispatchKey::CompositeExplicitAutograd)) {
       aten.impl(c10::toString(name).c_str(),
                 torch::CppFunction::makeFromBoxedFunction<CallForEach>());
     }

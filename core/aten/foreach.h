@@ -1,6 +1,11 @@
 #ifndef CARDLESS_CORE_ATEN_FOREACH_H_
 #define CARDLESS_CORE_ATEN_FOREACH_H_
 
+#include <vector>
+
+namespace c10 {
+class OperatorHandle;
+}  // namespace c10
 namespace torch {
 class Library;
 }  // namespace torch
@@ -9,7 +14,8 @@ namespace cardless::aten {
 
 // The `_foreach_` form of an op calls its plugin for each tensor, and counts
 // once.
-void RegisterForeachForms(torch::Library& aten);
+void RegisterForeachForms(torch::Library& aten,
+                          const std::vector<c10::OperatorHandle>& ops);
 
 }  // namespace cardless::aten
 

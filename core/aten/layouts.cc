@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <string_view>
+#include <vector>
 
 #include "core/aten/arguments.h"
 #include "core/aten/fallback.h"
@@ -66,17 +67,15 @@ void FallBackTo(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
 }
 
 template <DispatchKey kOnCpu>
-void Register(DispatchKey key) {
+void Register(DispatchKey key, const std::vector<c10::OperatorHandle>& ops) {
   torch::Library& aten = NewLibrary("aten", key);
-  for (const auto& name : c10::Dispatcher::singleton().getAllOpNames()) {
-    const auto op = c10::Dispatcher::singleton().findSchema(name);
-    if (!op || !op->hasKernelForDispatchKey(kOnCpu) ||
-        NamespaceOf(name.name) != "aten")
-      continue;
-    if (IsStructural(op->schema())) {
+  for (const c10::OperatorHandle& op : ops) {
+    if (!op.hasKernelForDispatchKey(kOnCpu)) continue;
+    const c10::OperatorName& name = op.operator_name();
+    if (IsStructural(op.schema())) {
       aten.impl(c10::toString(name).c_str(),
                 torch::CppFunction::makeFromBoxedFunction<Borrow<kOnCpu>>());
-    } else if (op->hasComputedKernelForDispatchKey(key)) {
+    } else if (op.hasComputedKernelForDispatchKey(key)) {
       // That is the composite for dense tensors, which would come before a
       // fallback.
       aten.impl(
@@ -90,11 +89,12 @@ void Register(DispatchKey key) {
 
 }  // namespace
 
-void RegisterLayouts() {
-  Register<DispatchKey::SparseCPU>(DispatchKey::SparsePrivateUse1);
-  Register<DispatchKey::SparseCsrCPU>(DispatchKey::SparseCsrPrivateUse1);
-  Register<DispatchKey::NestedTensorCPU>(DispatchKey::NestedTensorPrivateUse1);
-  Register<DispatchKey::QuantizedCPU>(DispatchKey::QuantizedPrivateUse1);
+void RegisterLayouts(const std::vector<c10::OperatorHandle>& ops) {
+  Register<DispatchKey::SparseCPU>(DispatchKey::SparsePrivateUse1, ops);
+  Register<DispatchKey::SparseCsrCPU>(DispatchKey::SparseCsrPrivateUse1, ops);
+  Register<DispatchKey::NestedTensorCPU>(DispatchKey::NestedTensorPrivateUse1,
+                                         ops);
+  Register<DispatchKey::QuantizedCPU>(DispatchKey::QuantizedPrivateUse1, ops);
   NewLibrary("aten", DispatchKey::QuantizedPrivateUse1)
       .impl("_copy_from", torch::CppFunction::makeFromBoxedFunction<
                               Borrow<DispatchKey::PrivateUse1>>());

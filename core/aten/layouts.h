@@ -4,9 +4,15 @@
 #ifndef CARDLESS_CORE_ATEN_LAYOUTS_H_
 #define CARDLESS_CORE_ATEN_LAYOUTS_H_
 
+#include <vector>
+
+namespace c10 {
+class OperatorHandle;
+}
+
 namespace cardless::aten {
 
-void RegisterLayouts();
+void RegisterLayouts(const std::vector<c10::OperatorHandle>& ops);
 
 }  // namespace cardless::aten
 

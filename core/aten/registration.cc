@@ -1,7 +1,10 @@
 #include "core/aten/registration.h"
 
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 #include <torch/library.h>
+
+#include <vector>
 
 #include "core/aten/allocator.h"
 #include "core/aten/attention_choice.h"
@@ -60,6 +63,16 @@ struct Hooks final : at::PrivateUse1HooksInterface {
   }
 };
 
+std::vector<c10::OperatorHandle> AtenOperators() {
+  std::vector<c10::OperatorHandle> ops;
+  for (const auto& name : c10::Dispatcher::singleton().getAllOpNames()) {
+    if (!name.name.starts_with("aten::")) continue;
+    if (auto op = c10::Dispatcher::singleton().findSchema(name))
+      ops.push_back(*op);
+  }
+  return ops;
+}
+
 }  // namespace
 
 torch::Library& NewLibrary(const std::string& name_space,
@@ -76,9 +89,10 @@ void RegisterDevice() {
   torch::Library& aten = NewLibrary("aten");
   RegisterTensorOps(aten);
   RegisterTransfers(aten);
-  RegisterForeachForms(aten);
+  const std::vector<c10::OperatorHandle> ops = AtenOperators();
+  RegisterForeachForms(aten, ops);
   RegisterAttentionChoice();
-  RegisterLayouts();
+  RegisterLayouts(ops);
   NewLibrary("_", c10::DispatchKey::AutocastPrivateUse1)
       .fallback(torch::CppFunction::makeFallthrough());
   NewLibrary("_").fallback(

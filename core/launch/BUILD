@@ -13,11 +13,7 @@ cc_library(
 
 NATIVE = cc_library_per_isa(
     name = "native",
-    srcs = [
-        "native.cc",
-        "native_convert.h",
-        "native_gemm.h",
-    ],
+    srcs = glob(["native/*"]),
     linkstatic = True,
     deps = [
         ":native_table",
@@ -28,15 +24,19 @@ NATIVE = cc_library_per_isa(
 cc_library(
     name = "launch",
     srcs = glob(
-        ["*.cc"],
+        ["**/*.cc"],
         exclude = [
-            "*_test.cc",
-            "native*",
+            "**/*_test.cc",
+            "native/*",
         ],
     ),
     hdrs = glob(
-        ["*.h"],
-        exclude = ["native*"],
+        ["**/*.h"],
+        exclude = [
+            "native.h",
+            "native/*",
+            "testing.h",
+        ],
     ),
     visibility = ["//core:simulator_users"],
     deps = NATIVE + [
@@ -51,10 +51,11 @@ cc_library(
 cc_test(
     name = "launch_test",
     size = "small",
-    srcs = glob(["*_test.cc"]),
+    srcs = glob(["**/*_test.cc"]) + ["testing.h"],
     deps = [
         ":launch",
         "//core/plugin:sdk",
+        "//jit:testing",
         "@googletest",
     ],
 )

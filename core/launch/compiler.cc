@@ -1,16 +1,24 @@
 #include "core/launch/compiler.h"
 
+#include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <mutex>
+#include <numeric>
+#include <span>
+#include <string_view>
 #include <utility>
 
 #include "absl/status/status_macros.h"
+#include "absl/status/statusor.h"
 #include "core/launch/listings.h"
 #include "sim/bytes.h"
 
 namespace cardless::launch {
 namespace {
+
+using Clock = std::chrono::steady_clock;
 
 // Most kernels take one page.
 constexpr size_t kCodeCacheBytes = 32 * sim::kMiB;
@@ -22,46 +30,73 @@ const NativeKernels& NativeKernelsAtMost(CardlessIsa isa) {
   return NativeKernelsFor<kCardlessBaseline>();
 }
 
-}  // namespace
-
-Compiler::Compiler(CardlessIsa isa, CompileMode mode)
-    : isa_(isa),
-      generates_(mode == CompileMode::kJit && isa >= kCardlessAvx2),
-      native_(NativeKernelsAtMost(isa)),
-      code_(isa, kCodeCacheBytes) {}
-
-absl::StatusOr<std::shared_ptr<const Loop>> Compiler::GetLoop(
-    const LoopSpec& spec, std::string_view op) {
-  const std::scoped_lock lock(mutex_);
-  if (const auto found = loops_.find(spec); found != loops_.end()) {
+Compiler::LoopOrError FindOrMake(auto& loops, const auto& key, auto make) {
+  if (const auto found = loops.find(key); found != loops.end())
     return found->second;
-  }
-  std::shared_ptr<const Loop> loop;
-  if (generates_) {
-    ABSL_ASSIGN_OR_RETURN(jit::Program program, Trace(spec));
-    ABSL_ASSIGN_OR_RETURN(auto code, Generate(std::move(program), op));
-    loop = MakeGeneratedLoop(std::move(code));
-  } else {
-    loop = MakePrecompiledLoop(spec, native_);
-  }
+  ABSL_ASSIGN_OR_RETURN(std::shared_ptr<const Loop> loop, make());
   // The code cache still has what is in use, so starting over costs little.
-  if (loops_.size() == kMaxLoops) loops_.clear();
-  loops_.emplace(spec, loop);
+  if (loops.size() == kMaxLoops) loops.clear();
+  loops.emplace(key, loop);
   return loop;
 }
 
-absl::StatusOr<Microkernel> Compiler::GetMicrokernel(const jit::GemmTile& tile,
-                                                     std::string_view op) {
-  if (!generates_) return Microkernel{native_.gemm(tile), nullptr};
-  ABSL_ASSIGN_OR_RETURN(auto code, Generate(tile, op));
-  return Microkernel{code->As<jit::GemmFunction>(), std::move(code)};
+}  // namespace
+
+Compiler::Compiler(CardlessIsa isa, CompileMode mode, WeightCache* weights)
+    : isa_(isa),
+      generates_(mode == CompileMode::kJit && isa >= kCardlessAvx2),
+      native_(NativeKernelsAtMost(isa)),
+      weights_(weights),
+      code_(isa, kCodeCacheBytes) {}
+
+Compiler::LoopOrError Compiler::GetLoop(const LoopSpec& spec,
+                                        std::string_view op) {
+  const std::scoped_lock lock(mutex_);
+  return FindOrMake(loops_, spec, [&]() -> LoopOrError {
+    if (!generates_) return MakePrecompiledLoop(spec, native_);
+    Link link = {spec};
+    std::iota(link.wires.begin(), link.wires.end(), 0);
+    return Generate(Chain{link}, {&op, 1});
+  });
 }
 
-jit::CodeOrError Compiler::Generate(const jit::CodeCache::Source& source,
-                                    std::string_view op) {
+Compiler::LoopOrError Compiler::GetLoop(const Chain& chain,
+                                        std::span<const std::string_view> ops) {
+  const std::scoped_lock lock(mutex_);
+  return FindOrMake(chains_, chain, [&] { return Generate(chain, ops); });
+}
+
+Compiler::LoopOrError Compiler::Generate(
+    const Chain& chain, std::span<const std::string_view> ops) {
+  const Clock::time_point start = Clock::now();
+  ABSL_ASSIGN_OR_RETURN(const jit::CodeCache::Source source, Trace(chain));
+  tracing_nanoseconds_ +=
+      std::chrono::nanoseconds(Clock::now() - start).count();
   ABSL_ASSIGN_OR_RETURN(auto code, code_.Get(source));
-  NoteCode(op, source, *code);
-  return code;
+  for (const std::string_view op : ops) NoteCode(op, source, *code);
+  return MakeGeneratedLoop(chain, std::move(code));
+}
+
+template <typename Function>
+absl::StatusOr<Microkernel<Function>> Compiler::Generate(
+    const jit::CodeCache::Source& tile, std::string_view op) {
+  ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<const jit::Code> code,
+                        code_.Get(tile));
+
+  NoteCode(op, tile, *code);
+  return Microkernel<Function>{code->As<Function>(), code};
+}
+
+absl::StatusOr<Microkernel<jit::GemmFunction>> Compiler::GetMicrokernel(
+    const jit::GemmTile& tile, std::string_view op) {
+  if (generates_) return Generate<jit::GemmFunction>(tile, op);
+  return Microkernel<jit::GemmFunction>{native_.gemm(tile)};
+}
+
+absl::StatusOr<Microkernel<jit::DotFunction>> Compiler::GetMicrokernel(
+    const jit::DotTile& tile, std::string_view op) {
+  if (generates_) return Generate<jit::DotFunction>(tile, op);
+  return Microkernel<jit::DotFunction>{native_.dot(tile)};
 }
 
 }  // namespace cardless::launch

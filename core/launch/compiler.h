@@ -1,29 +1,33 @@
 #ifndef CARDLESS_CORE_LAUNCH_COMPILER_H_
 #define CARDLESS_CORE_LAUNCH_COMPILER_H_
 
+#include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <string_view>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
+#include "core/launch/compile_mode.h"
 #include "core/launch/loop.h"
 #include "core/launch/native.h"
 #include "core/plugin/abi.h"
 #include "jit/code.h"
 #include "jit/code_cache.h"
-#include "jit/gemm_emitter.h"
 
 namespace cardless::launch {
-
-enum class CompileMode : uint8_t { kPrecompiled, kJit };
 
 // The most that this CPU can run.
 using jit::HostIsa;
 
+class WeightCache;
+
+template <typename Function>
 struct Microkernel {
-  jit::GemmFunction* function = nullptr;
+  Function* function = nullptr;
   std::shared_ptr<const jit::Code> code;  // Null if precompiled.
 };
 
@@ -31,31 +35,48 @@ struct Microkernel {
 // CPU without AVX2, it gives precompiled code, which says so. Thread-safe.
 class Compiler {
  public:
-  Compiler(CardlessIsa isa, CompileMode mode);
+  using LoopOrError = absl::StatusOr<std::shared_ptr<const Loop>>;
+
+  Compiler(CardlessIsa isa, CompileMode mode, WeightCache* weights = nullptr);
 
   // `op` only labels the listing.
-  absl::StatusOr<std::shared_ptr<const Loop>> GetLoop(const LoopSpec& spec,
-                                                      std::string_view op);
-  absl::StatusOr<Microkernel> GetMicrokernel(const jit::GemmTile& tile,
-                                             std::string_view op);
+  LoopOrError GetLoop(const LoopSpec& spec, std::string_view op);
+  // Only if it generates. There is an op for each link.
+  LoopOrError GetLoop(const Chain& chain,
+                      std::span<const std::string_view> ops);
+  absl::StatusOr<Microkernel<jit::GemmFunction>> GetMicrokernel(
+      const jit::GemmTile& tile, std::string_view op);
+  absl::StatusOr<Microkernel<jit::DotFunction>> GetMicrokernel(
+      const jit::DotTile& tile, std::string_view op);
 
   CardlessIsa isa() const { return isa_; }
   bool generates() const { return generates_; }
   const NativeKernels& native() const { return native_; }
+  WeightCache* weights() const { return weights_; }  // May be null.
   int64_t compiles() const { return code_.compiles(); }
+  // Spent on tracing formulas and emitting code.
+  std::chrono::duration<double> time() const {
+    return std::chrono::nanoseconds(tracing_nanoseconds_) + code_.time();
+  }
 
  private:
-  jit::CodeOrError Generate(const jit::CodeCache::Source& source,
-                            std::string_view op);
+  LoopOrError Generate(const Chain& chain,
+                       std::span<const std::string_view> ops);
+  template <typename Function>
+  absl::StatusOr<Microkernel<Function>> Generate(
+      const jit::CodeCache::Source& tile, std::string_view op);
 
   const CardlessIsa isa_;
   const bool generates_;
   const NativeKernels& native_;
+  WeightCache* const weights_;
   jit::CodeCache code_;
+  std::atomic<int64_t> tracing_nanoseconds_ = 0;
 
-  // Saves tracing the formula at each call.
+  // These save tracing the formulas at each call.
   std::mutex mutex_;
   absl::flat_hash_map<LoopSpec, std::shared_ptr<const Loop>> loops_;
+  absl::flat_hash_map<Chain, std::shared_ptr<const Loop>> chains_;
 };
 
 }  // namespace cardless::launch

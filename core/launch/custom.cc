@@ -9,6 +9,7 @@
 
 #include "absl/container/fixed_array.h"
 #include "absl/container/inlined_vector.h"
+#include "core/launch/compiler.h"
 #include "core/launch/index_space.h"
 #include "core/launch/kernels.h"
 #include "core/launch/scratch.h"

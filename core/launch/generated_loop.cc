@@ -1,7 +1,8 @@
-// The JIT's side of a Loop: traces the formula between loads and stores.
+// The JIT's side of a Loop: traces formulas between loads and stores.
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -12,8 +13,11 @@ namespace {
 
 class GeneratedLoop : public Loop {
  public:
-  explicit GeneratedLoop(std::shared_ptr<const jit::Code> code)
-      : code_(std::move(code)), function_(code_->As<jit::LoopFunction>()) {}
+  GeneratedLoop(const std::optional<LoopSpec>& spec,
+                std::shared_ptr<const jit::Code> code)
+      : Loop(spec),
+        code_(std::move(code)),
+        function_(code_->As<jit::LoopFunction>()) {}
 
   void Apply(const Cursor* cursors, int64_t rows,
              int64_t columns) const override {
@@ -39,38 +43,63 @@ struct Tracer : CardlessTracer {
   jit::Builder& builder;
 };
 
+std::vector<jit::Operand> OperandsOf(const Chain& chain) {
+  std::vector<jit::Operand> operands;
+  for (const auto& [spec, wires] : chain) {
+    for (int i = 0; i < spec.count; ++i) {
+      if (wires[i] < 0) continue;
+      if (wires[i] >= std::ssize(operands)) operands.resize(wires[i] + 1);
+      operands[wires[i]] = {spec.slots[i].dtype(), spec.slots[i].pattern};
+    }
+  }
+  return operands;
+}
+
 }  // namespace
 
-absl::StatusOr<jit::Program> Trace(const LoopSpec& spec) {
-  std::vector<jit::Operand> operands;
-  for (const LoopSpec::Operand& operand : spec.operands()) {
-    operands.push_back({operand.dtype(), operand.pattern});
-  }
-  jit::Builder builder(std::move(operands));
-  const auto rounded = [&](int index, jit::Value value) {
-    const LoopSpec::Operand& operand = spec.slots[index];
-    return operand.through() == operand.dtype()
-               ? value
-               : builder.Cast(value, operand.through());
-  };
-
-  jit::Value inputs[kCardlessMaxOperands];
-  jit::Value outputs[kCardlessMaxOperands];
-  for (int i = 0; i < spec.formula->input_count; ++i) {
-    inputs[i] = builder.Cast(rounded(i, builder.Load(i)), spec.type);
-  }
+absl::StatusOr<jit::Program> Trace(const Chain& chain) {
+  jit::Builder builder(OperandsOf(chain));
   Tracer tracer(builder);
-  spec.formula->trace(&tracer, spec.type, inputs, outputs);
-  for (int i = 0; i < spec.formula->output_count; ++i) {
-    const int operand = spec.OutputOperand(i);
-    builder.Store(operand, rounded(operand, outputs[i]));
+  // Each output as a load would find it, so that fusing changes no bit.
+  std::vector<jit::Value> forwarded;
+  // They come last, since an output may be the memory of a later input.
+  std::vector<std::pair<int, jit::Value>> stores;
+
+  for (const Link& link : chain) {
+    const LoopSpec& spec = link.spec;
+    const auto rounded = [&](int slot, jit::Value value) {
+      const LoopSpec::Operand& operand = spec.slots[slot];
+      return operand.through() == operand.dtype()
+                 ? value
+                 : builder.Cast(value, operand.through());
+    };
+    jit::Value inputs[kCardlessMaxOperands];
+    jit::Value outputs[kCardlessMaxOperands];
+    for (int i = 0; i < spec.formula->input_count; ++i) {
+      const jit::Value value = link.wires[i] < 0
+                                   ? forwarded[Link::Forward(link.wires[i])]
+                                   : builder.Load(link.wires[i]);
+      inputs[i] = builder.Cast(rounded(i, value), spec.type);
+    }
+    spec.formula->trace(&tracer, spec.type, inputs, outputs);
+    for (int i = 0; i < spec.formula->output_count; ++i) {
+      const int slot = spec.OutputOperand(i);
+      const jit::Value value = rounded(slot, outputs[i]);
+      if (link.wires[slot] != Link::kDropped)
+        stores.emplace_back(link.wires[slot], value);
+      if (&link != &chain.back())
+        forwarded.push_back(builder.Cast(value, spec.slots[slot].dtype()));
+    }
   }
+  for (const auto& [operand, value] : stores) builder.Store(operand, value);
   return std::move(builder).Build();
 }
 
 std::shared_ptr<const Loop> MakeGeneratedLoop(
-    std::shared_ptr<const jit::Code> code) {
-  return std::make_shared<GeneratedLoop>(std::move(code));
+    const Chain& chain, std::shared_ptr<const jit::Code> code) {
+  return std::make_shared<GeneratedLoop>(
+      chain.size() == 1 ? std::optional(chain[0].spec) : std::nullopt,
+      std::move(code));
 }
 
 }  // namespace cardless::launch

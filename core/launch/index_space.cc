@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <utility>
 
@@ -53,6 +54,28 @@ void Coalesce(std::span<sim::Operand> operands) {
   }
 }
 
+std::optional<sim::Operand> Reindex(const sim::Operand& operand,
+                                    const Space& space) {
+  sim::Operand view = operand;
+  view.sizes = space.sizes;
+  view.strides.assign(space.sizes.size(), 0);
+  if (operand.access == sim::Access::kCaptured) return view;
+  for (size_t i = 0; i < space.sizes.size(); ++i) {
+    if (space.sizes[i] == 1) continue;
+    const int64_t step = space.steps[i];
+    size_t dim = 0;
+    int64_t inside = 1;
+    while (dim < operand.sizes.size() && inside * operand.sizes[dim] <= step)
+      inside *= operand.sizes[dim++];
+    if (dim == operand.sizes.size() || step % inside != 0 ||
+        inside * operand.sizes[dim] % (step * space.sizes[i]) != 0) {
+      return std::nullopt;
+    }
+    view.strides[i] = operand.strides[dim] * (step / inside);
+  }
+  return view;
+}
+
 void ForRanges(const sim::Launch& launch, sim::ThreadPool& pool, int64_t count,
                int64_t cost,
                absl::FunctionRef<void(int64_t begin, int64_t end)> body) {
@@ -61,6 +84,7 @@ void ForRanges(const sim::Launch& launch, sim::ThreadPool& pool, int64_t count,
   // More than one, in case a thread loses its core for a while.
   constexpr int64_t kRangesPerThread = 4;
   if (count == 0) return;
+  if (cost == 1 && count < kGrain) return body(0, count);
   const int64_t shortest = sim::CeilDiv(kGrain, std::max<int64_t>(cost, 1));
   if (launch.threads == 1 || count < 2 * shortest) return body(0, count);
 

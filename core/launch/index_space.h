@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "absl/functional/function_ref.h"
@@ -19,6 +20,9 @@
 namespace cardless::launch {
 
 using jit::Cursor;
+
+// Of a loop, which may be several formulas fused.
+inline constexpr int kMaxLoopOperands = 32;
 
 inline Dtype DtypeOf(const sim::Operand& operand) {
   return static_cast<Dtype>(operand.dtype);
@@ -42,6 +46,17 @@ inline int64_t ByteStride(const sim::Operand& operand, size_t dim) {
 // tells, and merges those that are adjacent in all.
 void Coalesce(std::span<sim::Operand> operands);
 
+// Dimensions over a linear index, which moves by `steps` along each.
+struct Space {
+  sim::Dims sizes;
+  sim::Dims steps;
+};
+
+// The same elements of a coalesced operand, along the dimensions of `space`.
+// Nothing if one of those straddles two of its own.
+std::optional<sim::Operand> Reindex(const sim::Operand& operand,
+                                    const Space& space);
+
 // Sets `cursors` to the element of each operand that has the linear `index`.
 inline void Seek(std::span<const sim::Operand> operands,
                  std::span<const int64_t> sizes, int64_t index,
@@ -64,7 +79,11 @@ void ForEachBlock(std::span<const sim::Operand> operands,
                   auto visit) {
   const int64_t width = sizes.empty() ? 1 : sizes[0];
   const int64_t height = sizes.size() < 2 ? 1 : sizes[1];
-  Cursor cursors[kCardlessMaxOperands];
+  Cursor cursors[kMaxLoopOperands];
+  if (begin == 0 && end == width) {  // Spares a small op the divisions.
+    Seek(operands, sizes, 0, cursors);
+    return width == 0 ? void() : visit(cursors, 1, width);
+  }
   while (begin < end) {
     Seek(operands, sizes, begin, cursors);
     const int64_t columns = std::min(width - begin % width, end - begin);

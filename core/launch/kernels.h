@@ -8,7 +8,7 @@
 #include <cstdint>
 
 #include "absl/status/status.h"
-#include "core/launch/compiler.h"
+#include "core/launch/compile_mode.h"
 #include "core/plugin/abi.h"
 #include "core/plugin/dtype.h"
 #include "sim/launch.h"

@@ -3,24 +3,29 @@
 #include <cstdint>
 
 #include "absl/status/status.h"
+#include "absl/status/status_macros.h"
+#include "core/launch/compiler.h"
 #include "core/launch/index_space.h"
+#include "core/launch/kernels.h"
 
 namespace cardless::launch {
 
+jit::Pattern PatternOf(const sim::Operand& operand) {
+  if (operand.access == sim::Access::kCaptured) return jit::Pattern::kBroadcast;
+  if (operand.strides.empty() || operand.strides[0] == 1)
+    return jit::Pattern::kContiguous;
+  return operand.strides[0] == 0 && operand.access == sim::Access::kRead
+             ? jit::Pattern::kBroadcast
+             : jit::Pattern::kStrided;
+}
+
 void LoopSpec::Add(const sim::Operand& operand, Dtype common) {
   const Dtype dtype = DtypeOf(operand);
-  if (operand.access == sim::Access::kCaptured) {
-    return Add(dtype, jit::Pattern::kBroadcast);
-  }
-  jit::Pattern pattern = jit::Pattern::kContiguous;
-  if (!operand.strides.empty() && operand.strides[0] != 1) {
-    const bool repeats =
-        operand.strides[0] == 0 && operand.access == sim::Access::kRead;
-    pattern = repeats ? jit::Pattern::kBroadcast : jit::Pattern::kStrided;
-  }
   // PyTorch casts each operand to the common dtype, which may be too narrow to
   // be that of the lanes.
-  Add(dtype, pattern, common == type ? dtype : common);
+  const bool is_cast = common != type && !operand.is_unrounded &&
+                       operand.access != sim::Access::kCaptured;
+  Add(dtype, PatternOf(operand), is_cast ? common : dtype);
 }
 
 int LoopSpec::OutputOperand(int index) const {
@@ -35,6 +40,14 @@ absl::Status Loop::Run(const sim::Launch& launch, sim::ThreadPool& pool) const {
       [&](const Cursor* cursors, int64_t rows, int64_t columns) {
         Apply(cursors, rows, columns);
       });
+  return absl::OkStatus();
+}
+
+absl::Status PlanPointwise(Compiler& compiler, const CardlessFormula& formula,
+                           Dtype common, sim::Launch& launch) {
+  LoopSpec spec(formula, LaneType(common));
+  for (const sim::Operand& operand : launch.operands) spec.Add(operand, common);
+  ABSL_ASSIGN_OR_RETURN(launch.kernel, compiler.GetLoop(spec, launch.op));
   return absl::OkStatus();
 }
 

@@ -6,10 +6,12 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -69,21 +71,50 @@ struct LoopSpec {
 };
 static_assert(std::has_unique_object_representations_v<LoopSpec>);
 
+jit::Pattern PatternOf(const sim::Operand& operand);
+
+// A formula among others in one loop. A wire says where the value of a slot
+// comes from or goes to: an operand of the loop, or an earlier link's output.
+struct Link {
+  // For an output that is not stored.
+  static constexpr int8_t kDropped = -1;
+  // For an input that is the chain's output number `index`, and back.
+  static constexpr int Forward(int index) { return ~index; }
+
+  bool operator==(const Link&) const = default;
+  template <typename H>
+  friend H AbslHashValue(H h, const Link& link) {
+    return H::combine(std::move(h), link.spec, link.wires);
+  }
+
+  LoopSpec spec;
+  std::array<int8_t, kCardlessMaxOperands> wires = {};
+};
+using Chain = std::vector<Link>;
+
 // As a kernel it is a pointwise op, on a launch's coalesced operands.
 class Loop : public sim::Kernel {
  public:
+  explicit Loop(const std::optional<LoopSpec>& spec) : spec_(spec) {}
+
+  // Nothing unless it is generated from one formula, and so can be fused.
+  const std::optional<LoopSpec>& spec() const { return spec_; }
+
   // On a block of at least one row and one column.
   virtual void Apply(const Cursor* cursors, int64_t rows,
                      int64_t columns) const = 0;
 
   absl::Status Run(const sim::Launch& launch,
                    sim::ThreadPool& pool) const final;
+
+ private:
+  const std::optional<LoopSpec> spec_;
 };
 
-// The formula between its loads and stores, and a Loop of the code for that.
-absl::StatusOr<jit::Program> Trace(const LoopSpec& spec);
+// The formulas between their loads and stores, and a Loop of the code for that.
+absl::StatusOr<jit::Program> Trace(const Chain& chain);
 std::shared_ptr<const Loop> MakeGeneratedLoop(
-    std::shared_ptr<const jit::Code> code);
+    const Chain& chain, std::shared_ptr<const jit::Code> code);
 
 std::shared_ptr<const Loop> MakePrecompiledLoop(const LoopSpec& spec,
                                                 const NativeKernels& native);

@@ -1,4 +1,5 @@
-// The core's own precompiled kernels. native.cc is compiled once for each ISA.
+// The core's own precompiled kernels. native/native.cc is compiled once for
+// each ISA.
 
 #ifndef CARDLESS_CORE_LAUNCH_NATIVE_H_
 #define CARDLESS_CORE_LAUNCH_NATIVE_H_
@@ -7,6 +8,7 @@
 #include <cstdint>
 
 #include "core/plugin/abi.h"
+#include "jit/dot_emitter.h"
 #include "jit/gemm_emitter.h"
 
 namespace cardless::launch {
@@ -20,6 +22,21 @@ struct Grid {
   const int64_t* row_offsets = nullptr;  // If set, in place of `row_stride`.
 };
 
+// Winograd's algorithm makes a square tile of outputs from a square of pixels
+// and a square of taps.
+inline constexpr int kWinogradTaps = 3;
+inline constexpr int kWinogradTile = 4;
+inline constexpr int kWinogradSpan = kWinogradTile + kWinogradTaps - 1;
+
+// Such a square, with contiguous channels at each point.
+struct Patch {
+  float* At(int y, int x) const { return data + y * y_stride + x * x_stride; }
+
+  float* data;
+  int64_t y_stride;
+  int64_t x_stride;
+};
+
 struct NativeKernels {
   // to[i][j] = from[i][j], for any two dtypes.
   void (*convert)(const Grid& to, const Grid& from, int64_t rows,
@@ -27,7 +44,20 @@ struct NativeKernels {
   // to[j][i] = from[i][j], from a float to F32 or F64. Both have stride 1.
   void (*transpose)(const Grid& to, const Grid& from, int64_t rows,
                     int64_t columns);
+  // Fills each word of `to` with a column of 2 or 4 dense rows of `from`.
+  void (*interleave)(std::byte* to, const std::byte* from, int element_bytes,
+                     int64_t steps, int64_t columns);
+
   jit::GemmFunction* (*gemm)(const jit::GemmTile& tile);
+  jit::DotFunction* (*dot)(const jit::DotTile& tile);
+  // Runs at the core's peak for a while. Gives the count of operations.
+  int64_t (*multiply_in_registers)(int64_t rounds);
+
+  // `channels` is a multiple of the lanes.
+  void (*winograd_weights)(Patch to, Patch from, int64_t channels);
+  void (*winograd_input)(Patch to, Patch from, int64_t channels);
+  void (*winograd_output)(Patch to, Patch from, const float* bias,
+                          int64_t channels);
 };
 
 template <CardlessIsa kIsa>

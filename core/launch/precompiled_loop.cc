@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 #include "core/launch/loop.h"
 #include "sim/bytes.h"
@@ -23,7 +24,8 @@ struct alignas(kCardlessVectorBytes) Tile {
 class PrecompiledLoop : public Loop {
  public:
   PrecompiledLoop(const LoopSpec& spec, const NativeKernels& native)
-      : spec_(spec),
+      : Loop(std::nullopt),
+        spec_(spec),
         native_(native),
         lanes_(PrecompiledLanes(*spec.formula, spec.type)),
         element_bytes_(SizeOf(spec.type)),

@@ -1,8 +1,4 @@
-// A reduction runs in three stages, each a Loop:
-//   fold    each part of the reduced range into a state for each output,
-//   merge   the parts' states, pairwise,
-//   finish  the states into the output.
-// The parts have a fixed length, so the thread count changes no bit.
+#include "core/launch/reduction.h"
 
 #include <algorithm>
 #include <bit>
@@ -12,10 +8,9 @@
 #include <span>
 #include <utility>
 
+#include "absl/status/status.h"
 #include "absl/status/status_macros.h"
-#include "core/launch/index_space.h"
 #include "core/launch/kernels.h"
-#include "core/launch/loop.h"
 #include "core/launch/scratch.h"
 #include "sim/bytes.h"
 
@@ -24,9 +19,11 @@ namespace {
 
 using jit::Pattern;
 
-// When the innermost dimension is reduced, a row is folded onto this many
-// lanes, which are then merged. It is the same on every ISA.
+// When the innermost dimension is reduced, a row is folded onto at most this
+// many lanes, which are then merged. It is the same on every ISA.
 constexpr int64_t kRowLanes = 64;
+// A short row takes fewer, since merging them would cost more than the fold.
+constexpr int64_t kLongRow = 16 * kRowLanes;
 constexpr int64_t kShortestRow = 16;
 constexpr int64_t kRowPartLength = 512 * kRowLanes;
 constexpr int64_t kOutputsPerMerge = 32;
@@ -37,262 +34,308 @@ constexpr int64_t kColumnPartLength = 1024;
 constexpr int64_t kColumnTile = 1024;
 constexpr int64_t kElementsPerFold = 8 * kColumnTile;
 
-// Operands seen along some of their dimensions.
-struct Space {
-  int64_t count() const { return Product(sizes()); }
-  const sim::Dims& sizes() const { return operands.back().sizes; }
-
-  sim::Operands operands;
-};
-
-class ReductionKernel : public sim::Kernel {
- public:
-  ReductionKernel(const CardlessReduce& reduce, const sim::Operands& operands,
-                  const NativeKernels& native)
-      : native_(native),
-        type_(LaneType(reduce.dtype)),
-        state_bytes_(SizeOf(type_)),
-        inputs_(reduce.step->input_count - 1) {
-    const CardlessLanes identity = {reinterpret_cast<char*>(identity_), 0, -1};
-    PrecompiledLanes(*reduce.init, type_)(&identity, 1, sizeof identity_);
-    SplitDimensions(operands);
+// Its dimensions from `first`, `count` of them.
+sim::Operand Along(sim::Operand operand, size_t first, size_t count) {
+  for (sim::Dims* dims : {&operand.sizes, &operand.strides}) {
+    *dims = sim::Dims(dims->begin() + first, dims->begin() + first + count);
   }
+  return operand;
+}
 
-  absl::Status Compile(Compiler& compiler, const CardlessReduce& reduce,
-                       const sim::Launch& launch) {
-    const sim::Operands& operands = launch.operands;
-    LoopSpec fold(*reduce.step, type_);
-    fold.Add(type_, Pattern::kCarried);
-    for (int i = 0; i < inputs_; ++i) {
-      fold.Add((along_rows_ ? reduced_ : kept_).operands[i], reduce.dtype);
-    }
-    LoopSpec merge(*reduce.merge, type_);
-    for (int i = 0; i < 3; ++i) merge.Add(type_, Pattern::kContiguous);
-    LoopSpec finish(*reduce.finish, type_);
-    finish.Add(type_, Pattern::kContiguous);
-    for (size_t i = inputs_; i + 1 < operands.size(); ++i) {
-      finish.Add(operands[i], reduce.dtype);
-    }
-    finish.Add(kept_.operands.back(), reduce.dtype);
+}  // namespace
 
-    ABSL_ASSIGN_OR_RETURN(fold_, compiler.GetLoop(fold, launch.op));
-    ABSL_ASSIGN_OR_RETURN(merge_, compiler.GetLoop(merge, launch.op));
-    ABSL_ASSIGN_OR_RETURN(finish_, compiler.GetLoop(finish, launch.op));
-    return absl::OkStatus();
+ReductionKernel::ReductionKernel(const CardlessReduce& reduce,
+                                 const sim::Operands& operands,
+                                 const NativeKernels& native)
+    : native_(native),
+      type_(LaneType(reduce.dtype)),
+      state_bytes_(SizeOf(type_)),
+      inputs_(reduce.step->input_count - 1) {
+  const CardlessLanes identity = {reinterpret_cast<char*>(identity_), 0, -1};
+  PrecompiledLanes(*reduce.init, type_)(&identity, 1, sizeof identity_);
+  SplitDimensions(operands);
+}
+
+void ReductionKernel::SplitDimensions(const sim::Operands& operands) {
+  const sim::Operand& output = operands.back();
+  const sim::Dims& sizes = operands.front().sizes;
+  const auto along = [&](sim::Operand operand, bool reduced) {
+    for (size_t dim = 0; dim < sizes.size(); ++dim) {
+      const bool is_reduced = output.sizes[dim] == 1;
+      operand.sizes[dim] = is_reduced == reduced ? sizes[dim] : 1;
+    }
+    return operand;
+  };
+  for (int i = 0; i < inputs_; ++i) {
+    reduced_.operands.push_back(along(operands[i], true));
+    kept_.operands.push_back(along(operands[i], false));
   }
+  kept_.operands.push_back(output);
+  Coalesce(reduced_.operands);
+  Coalesce(kept_.operands);
 
-  bool generated() const override { return fold_->generated(); }
+  along_rows_ =
+      kept_.sizes().empty() ||
+      (!reduced_.sizes().empty() && reduced_.sizes()[0] >= kShortestRow &&
+       reduced_.operands[0].strides[0] <= kept_.operands[0].strides[0]);
+}
 
-  absl::Status Run(const sim::Launch& launch,
-                   sim::ThreadPool& pool) const override {
-    const int64_t outputs = kept_.count();
-    const int64_t length = reduced_.count();
-    const int64_t part_length =
-        along_rows_ ? kRowPartLength : kColumnPartLength;
-    const int64_t parts =
-        std::max<int64_t>(1, sim::CeilDiv(length, part_length));
-    const Scratch scratch;
-    std::byte* states = Scratch::Take(parts * outputs * state_bytes_);
+absl::Status ReductionKernel::Compile(Compiler& compiler,
+                                      const CardlessReduce& reduce,
+                                      const sim::Launch& launch) {
+  const sim::Operands& operands = launch.operands;
+  LoopSpec fold(*reduce.step, type_);
+  fold.Add(type_, Pattern::kCarried);
+  for (int i = 0; i < inputs_; ++i)
+    fold.Add((along_rows_ ? reduced_ : kept_).operands[i], reduce.dtype);
 
-    const int64_t cost = std::min(length, part_length);
-    ForRanges(launch, pool, parts * outputs, cost,
-              [&](int64_t at, int64_t end) {
-                while (at < end) {
-                  const int64_t start = at / outputs * part_length;
-                  const Work work = {
-                      .output = at % outputs,
-                      .outputs = std::min(end - at, outputs - at % outputs),
-                      .begin = start,
-                      .end = std::min(length, start + part_length),
-                      .states = states + at * state_bytes_,
-                  };
-                  along_rows_ ? FoldRows(work) : FoldColumns(work);
-                  at += work.outputs;
+  LoopSpec merge(*reduce.merge, type_);
+  for (int i = 0; i < 3; ++i) merge.Add(type_, Pattern::kContiguous);
+
+  LoopSpec finish(*reduce.finish, type_);
+  finish.Add(type_, Pattern::kContiguous);
+  for (size_t i = inputs_; i + 1 < operands.size(); ++i)
+    finish.Add(operands[i], reduce.dtype);
+  finish.Add(output(), reduce.dtype);
+
+  ABSL_ASSIGN_OR_RETURN(fold_, compiler.GetLoop(fold, launch.op));
+  ABSL_ASSIGN_OR_RETURN(merge_, compiler.GetLoop(merge, launch.op));
+  ABSL_ASSIGN_OR_RETURN(finish_, compiler.GetLoop(finish, launch.op));
+  return absl::OkStatus();
+}
+
+sim::Operands ReductionKernel::Inputs() const {
+  sim::Operands inputs;
+  for (int i = 0; i < inputs_; ++i) {
+    sim::Operand& input =
+        inputs.emplace_back((along_rows_ ? reduced_ : kept_).operands[i]);
+    const sim::Operand& outer = (along_rows_ ? kept_ : reduced_).operands[i];
+    input.sizes.insert(input.sizes.end(), outer.sizes.begin(),
+                       outer.sizes.end());
+    input.strides.insert(input.strides.end(), outer.strides.begin(),
+                         outer.strides.end());
+  }
+  return inputs;
+}
+
+std::shared_ptr<ReductionKernel> ReductionKernel::WithFold(
+    std::shared_ptr<const Loop> fold,
+    std::span<const sim::Operand> inputs) const {
+  auto fused = std::make_shared<ReductionKernel>(*this);
+  fused->fold_ = std::move(fold);
+  fused->inputs_ = static_cast<int>(inputs.size());
+  fused->reduced_ = fused->kept_ = {};
+  const size_t reduced = reduced_.sizes().size();
+  const size_t kept = kept_.sizes().size();
+  for (const sim::Operand& input : inputs) {
+    fused->reduced_.operands.push_back(
+        Along(input, along_rows_ ? 0 : kept, reduced));
+    fused->kept_.operands.push_back(
+        Along(input, along_rows_ ? reduced : 0, kept));
+  }
+  fused->kept_.operands.push_back(output());
+  return fused;
+}
+
+int64_t ReductionKernel::part_length() const {
+  return along_rows_ ? kRowPartLength : kColumnPartLength;
+}
+
+int64_t ReductionKernel::parts() const {
+  return std::max<int64_t>(1, sim::CeilDiv(length(), part_length()));
+}
+
+absl::Status ReductionKernel::Run(const sim::Launch& launch,
+                                  sim::ThreadPool& pool) const {
+  const int64_t count = outputs();
+  const Scratch scratch;
+  std::byte* states = Scratch::Take(parts() * count * state_bytes_);
+  ForRanges(launch, pool, parts() * count, std::min(length(), part_length()),
+            [&](int64_t at, int64_t end) {
+              while (at < end) {
+                const int64_t some = std::min(end - at, count - at % count);
+                Fold(at / count, at % count, some, states + at * state_bytes_);
+                at += some;
+              }
+            });
+  MergeParts(states, count);
+  ForRanges(launch, pool, count, 1, [&](int64_t begin, int64_t end) {
+    Finish(launch, states + begin * state_bytes_, begin, end);
+  });
+  return absl::OkStatus();
+}
+
+void ReductionKernel::RunOutputs(const sim::Launch& launch, int64_t begin,
+                                 int64_t end) const {
+  const int64_t count = end - begin;
+  const Scratch scratch;
+  std::byte* states = Scratch::Take(parts() * count * state_bytes_);
+  for (int64_t part = 0; part < parts(); ++part)
+    Fold(part, begin, count, states + part * count * state_bytes_);
+  MergeParts(states, count);
+  Finish(launch, states, begin, end);
+}
+
+void ReductionKernel::Initialise(std::byte* states, int64_t count) const {
+  native_.convert({states, type_},
+                  {const_cast<std::byte*>(identity_), type_, 0}, 1, count);
+}
+
+// How far `block`, a block of the reduced space, is from its start.
+ptrdiff_t ReductionKernel::Offset(const Cursor* block, int input) const {
+  return block[input].data - reduced_.operands[input].begin();
+}
+
+void ReductionKernel::Fold(int64_t part, int64_t output, int64_t outputs,
+                           std::byte* states) const {
+  const int64_t begin = part * part_length();
+  const Work work = {output, outputs, begin,
+                     std::min(length(), begin + part_length()), states};
+  along_rows_ ? FoldRows(work) : FoldColumns(work);
+}
+
+void ReductionKernel::FoldRows(const Work& work) const {
+  const int64_t width =
+      reduced_.sizes().empty() ? 1 : std::max<int64_t>(reduced_.sizes()[0], 1);
+  const auto lanes = std::min(
+      length() < kLongRow ? kRowLanes / 2 : kRowLanes,
+      static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(width))));
+  // With a row to spare for MergeLanes().
+  alignas(kCardlessVectorBytes)
+      std::byte states[(kOutputsPerMerge + 1) * kRowLanes * sizeof(double)];
+  for (int64_t done = 0; done < work.outputs; done += kOutputsPerMerge) {
+    const int64_t first = work.output + done;
+    const int64_t count = std::min(kOutputsPerMerge, work.outputs - done);
+    Initialise(states, (count + 1) * lanes);
+    ForEachBlock(
+        reduced_.operands, reduced_.sizes(), work.begin, work.end,
+        [&](const Cursor* block, int64_t rows, int64_t columns) {
+          std::byte* state = states;
+          Cursor moved[kMaxLoopOperands];
+          std::copy_n(block, inputs_, moved);
+          ForEachBlock(
+              kept_.operands, kept_.sizes(), first, first + count,
+              [&](const Cursor* origin, int64_t runs, int64_t outputs) {
+                for (int64_t run = 0; run < runs; ++run) {
+                  for (int64_t output = 0; output < outputs;
+                       ++output, state += lanes * state_bytes_) {
+                    for (int i = 0; i < inputs_; ++i) {
+                      moved[i].data =
+                          origin[i].data + run * origin[i].row_stride +
+                          output * origin[i].stride + Offset(block, i);
+                    }
+                    FoldRowBlock(state, lanes, moved, rows, columns);
+                  }
                 }
               });
-    MergeHalves(states, /*rows=*/1, parts, /*unit=*/outputs);
-    Finish(launch, pool, states);
-    return absl::OkStatus();
+        });
+    MergeLanes(states, count, lanes);
+    native_.convert({work.states + done * state_bytes_, type_},
+                    {states, type_, lanes}, 1, count);
   }
+}
 
- private:
-  // The range [begin, end) of what is reduced, for some adjacent outputs.
-  struct Work {
-    int64_t output;
-    int64_t outputs;
-    int64_t begin;
-    int64_t end;
-    std::byte* states;
-  };
-
-  void SplitDimensions(const sim::Operands& operands) {
-    const sim::Operand& output = operands.back();
-    const sim::Dims& sizes = operands.front().sizes;
-    const auto along = [&](sim::Operand operand, bool reduced) {
-      for (size_t dim = 0; dim < sizes.size(); ++dim) {
-        const bool is_reduced = output.sizes[dim] == 1;
-        operand.sizes[dim] = is_reduced == reduced ? sizes[dim] : 1;
-      }
-      return operand;
-    };
+void ReductionKernel::FoldRowBlock(std::byte* state, int64_t lanes,
+                                   const Cursor* block, int64_t rows,
+                                   int64_t columns) const {
+  Cursor cursors[kMaxLoopOperands];
+  cursors[0] = {state, state_bytes_, 0};
+  // Each call takes either one row, cut into pieces as long as the lanes, or
+  // one such piece of every row.
+  const auto fold = [&](int64_t row, int64_t column, bool one_row,
+                        int64_t count, int64_t width) {
     for (int i = 0; i < inputs_; ++i) {
-      reduced_.operands.push_back(along(operands[i], true));
-      kept_.operands.push_back(along(operands[i], false));
+      const auto [data, stride, row_stride] = block[i];
+      cursors[1 + i] = {data + row * row_stride + column * stride, stride,
+                        one_row ? lanes * stride : row_stride};
     }
-    kept_.operands.push_back(output);
-    Coalesce(reduced_.operands);
-    Coalesce(kept_.operands);
-
-    along_rows_ =
-        kept_.sizes().empty() ||
-        (!reduced_.sizes().empty() && reduced_.sizes()[0] >= kShortestRow &&
-         reduced_.operands[0].strides[0] <= kept_.operands[0].strides[0]);
+    fold_->Apply(cursors, count, width);
+  };
+  const int64_t pieces =
+      columns >> std::countr_zero(static_cast<uint64_t>(lanes));
+  for (int64_t i = 0; i < std::min(rows, pieces); ++i) {
+    rows <= pieces ? fold(i, 0, true, pieces, lanes)
+                   : fold(0, i * lanes, false, rows, lanes);
   }
+  if (pieces * lanes < columns)
+    fold(0, pieces * lanes, false, rows, columns - pieces * lanes);
+}
 
-  void Initialise(std::byte* states, int64_t count) const {
-    native_.convert({states, type_},
-                    {const_cast<std::byte*>(identity_), type_, 0}, 1, count);
-  }
-
-  // How far `block`, a block of the reduced space, is from its start.
-  ptrdiff_t Offset(const Cursor* block, int input) const {
-    return block[input].data - reduced_.operands[input].data;
-  }
-
-  void FoldRows(const Work& work) const {
-    const int64_t width = reduced_.sizes().empty() ? 1 : reduced_.sizes()[0];
-    const int64_t lanes = std::min(kRowLanes, std::max<int64_t>(width, 1));
-    alignas(kCardlessVectorBytes)
-        std::byte rows[kOutputsPerMerge * kRowLanes * sizeof(double)];
-    for (int64_t done = 0; done < work.outputs; done += kOutputsPerMerge) {
-      const int64_t count = std::min(kOutputsPerMerge, work.outputs - done);
-      Initialise(rows, count * lanes);
-      for (int64_t i = 0; i < count; ++i) {
-        FoldRow(work, work.output + done + i, rows + i * lanes * state_bytes_,
-                lanes);
-      }
-      MergeHalves(rows, count, lanes, /*unit=*/1);
-      native_.convert({work.states + done * state_bytes_, type_},
-                      {rows, type_, lanes}, 1, count);
-    }
-  }
-
-  void FoldRow(const Work& work, int64_t output, std::byte* state,
-               int64_t lanes) const {
-    Cursor origin[kCardlessMaxOperands];
+void ReductionKernel::FoldColumns(const Work& work) const {
+  Initialise(work.states, work.outputs);
+  const int64_t width = kept_.sizes()[0];
+  for (int64_t done = 0; done < work.outputs;) {
+    const int64_t output = work.output + done;
+    const int64_t columns =
+        std::min({kColumnTile, work.outputs - done, width - output % width});
+    Cursor origin[kMaxLoopOperands];
     Seek(kept_.operands, kept_.sizes(), output, origin);
-    Cursor cursors[kCardlessMaxOperands];
-    cursors[0] = {state, state_bytes_, 0};
-    const auto fold_block = [&](const Cursor* block, int64_t rows,
-                                int64_t columns) {
-      // Each call takes either one row, cut into pieces as long as the lanes,
-      // or one such piece of every row.
-      const auto fold = [&](int64_t row, int64_t column, bool one_row,
-                            int64_t count, int64_t width) {
-        for (int i = 0; i < inputs_; ++i) {
-          const auto [data, stride, row_stride] = block[i];
-          cursors[1 + i] = {origin[i].data + Offset(block, i) +
-                                row * row_stride + column * stride,
-                            stride, one_row ? lanes * stride : row_stride};
+    Cursor cursors[kMaxLoopOperands];
+    cursors[0] = {work.states + done * state_bytes_, state_bytes_, 0};
+
+    // The columns of the reduced space are the rows of the fold.
+    const auto fold_block = [&](const Cursor* block, int64_t runs,
+                                int64_t length) {
+      const int64_t step = kElementsPerFold / columns;
+      for (int64_t run = 0; run < runs; ++run) {
+        for (int64_t row = 0; row < length; row += step) {
+          for (int i = 0; i < inputs_; ++i) {
+            cursors[1 + i] = {origin[i].data + Offset(block, i) +
+                                  run * block[i].row_stride +
+                                  row * block[i].stride,
+                              origin[i].stride, block[i].stride};
+          }
+          fold_->Apply(cursors, std::min(step, length - row), columns);
         }
-        fold_->Apply(cursors, count, width);
-      };
-      const int64_t pieces = columns / lanes;
-      for (int64_t i = 0; i < std::min(rows, pieces); ++i) {
-        rows <= pieces ? fold(i, 0, true, pieces, lanes)
-                       : fold(0, i * lanes, false, rows, lanes);
-      }
-      if (columns % lanes != 0) {
-        fold(0, pieces * lanes, false, rows, columns % lanes);
       }
     };
     ForEachBlock(reduced_.operands, reduced_.sizes(), work.begin, work.end,
                  fold_block);
+    done += columns;
   }
+}
 
-  void FoldColumns(const Work& work) const {
-    Initialise(work.states, work.outputs);
-    const int64_t width = kept_.sizes()[0];
-    for (int64_t done = 0; done < work.outputs;) {
-      const int64_t output = work.output + done;
-      const int64_t columns =
-          std::min({kColumnTile, work.outputs - done, width - output % width});
-      Cursor origin[kCardlessMaxOperands];
-      Seek(kept_.operands, kept_.sizes(), output, origin);
-      Cursor cursors[kCardlessMaxOperands];
-      cursors[0] = {work.states + done * state_bytes_, state_bytes_, 0};
-      // The columns of the reduced space are the rows of the fold.
-      const auto fold_block = [&](const Cursor* block, int64_t runs,
-                                  int64_t length) {
-        const int64_t step = kElementsPerFold / columns;
-        for (int64_t run = 0; run < runs; ++run) {
-          for (int64_t row = 0; row < length; row += step) {
-            for (int i = 0; i < inputs_; ++i) {
-              cursors[1 + i] = {origin[i].data + Offset(block, i) +
-                                    run * block[i].row_stride +
-                                    row * block[i].stride,
-                                origin[i].stride, block[i].stride};
-            }
-            fold_->Apply(cursors, std::min(step, length - row), columns);
-          }
-        }
-      };
-      ForEachBlock(reduced_.operands, reduced_.sizes(), work.begin, work.end,
-                   fold_block);
-      done += columns;
-    }
+// Merges the lanes of each row, a power of two, into its first.
+void ReductionKernel::MergeLanes(std::byte* states, int64_t rows,
+                                 int64_t lanes) const {
+  // A whole vector, of which the rest is ignored, is quicker than part of one.
+  const int64_t vector = lanes < kShortestRow ? 1 : kShortestRow;
+  for (int64_t half = lanes / 2; half > 0; half /= 2) {
+    const Cursor low = {states, state_bytes_, lanes * state_bytes_};
+    const Cursor cursors[] = {
+        low, {states + half * state_bytes_, low.stride, low.row_stride}, low};
+    merge_->Apply(cursors, rows, std::max(half, vector));
   }
+}
 
-  // Each row has that many groups of `unit` states. Merges them into the first.
-  void MergeHalves(std::byte* states, int64_t rows, int64_t groups,
-                   int64_t unit) const {
-    const int64_t row_stride = groups * unit * state_bytes_;
-    while (groups > 1) {
-      const auto kept = static_cast<int64_t>(
-          std::bit_floor(static_cast<uint64_t>(groups - 1)));
-      const Cursor low = {states, state_bytes_, row_stride};
-      const Cursor high = {states + kept * unit * state_bytes_, state_bytes_,
-                           row_stride};
-      const Cursor cursors[] = {low, high, low};
-      merge_->Apply(cursors, rows, (groups - kept) * unit);
-      groups = kept;
-    }
+// Merges the parts, each of `outputs` states, into the first.
+void ReductionKernel::MergeParts(std::byte* states, int64_t outputs) const {
+  for (int64_t left = parts(); left > 1;) {
+    const auto kept =
+        static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(left - 1)));
+    const Cursor low = {states, state_bytes_, 0};
+    const Cursor cursors[] = {
+        low, {states + kept * outputs * state_bytes_, state_bytes_, 0}, low};
+    merge_->Apply(cursors, 1, (left - kept) * outputs);
+    left = kept;
   }
+}
 
-  void Finish(const sim::Launch& launch, sim::ThreadPool& pool,
-              std::byte* states) const {
-    sim::Operands operands(1);
-    sim::Operand& state = operands.front();
-    state.element_bytes = state_bytes_;
-    state.data = states;
-    int64_t stride = 1;
-    for (const int64_t size : kept_.sizes()) {
-      state.strides.push_back(std::exchange(stride, stride * size));
-    }
-    operands.insert(operands.end(), launch.operands.begin() + inputs_,
-                    launch.operands.end() - 1);
-    operands.push_back(kept_.operands.back());
-    ForEachBlockInParallel(
-        launch, pool, operands,
-        [&](const Cursor* cursors, int64_t rows, int64_t columns) {
-          finish_->Apply(cursors, rows, columns);
-        });
-  }
-
-  const NativeKernels& native_;
-  const Dtype type_;
-  const int64_t state_bytes_;
-  const int inputs_;
-  std::byte identity_[kCardlessVectorBytes];
-  Space reduced_;  // Of the inputs.
-  Space kept_;     // Of the inputs, then the output.
-  bool along_rows_ = false;
-  std::shared_ptr<const Loop> fold_;
-  std::shared_ptr<const Loop> merge_;
-  std::shared_ptr<const Loop> finish_;
-};
-
-}  // namespace
+void ReductionKernel::Finish(const sim::Launch& launch, const std::byte* states,
+                             int64_t begin, int64_t end) const {
+  const std::span operands = std::span(launch.operands).subspan(inputs_);
+  Cursor cursors[kCardlessMaxOperands];
+  for (size_t i = 1; i < operands.size(); ++i)
+    cursors[i] = {operands[i - 1].begin(), 0, 0};
+  ForEachBlock({&output(), 1}, kept_.sizes(), begin, end,
+               [&](const Cursor* target, int64_t rows, int64_t columns) {
+                 cursors[0] = {const_cast<std::byte*>(states), state_bytes_,
+                               columns * state_bytes_};
+                 cursors[operands.size()] = *target;
+                 finish_->Apply(cursors, rows, columns);
+                 states += rows * columns * state_bytes_;
+               });
+}
 
 absl::Status PlanReduction(Compiler& compiler, const CardlessReduce& reduce,
                            sim::Launch& launch) {

@@ -3,47 +3,48 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <new>
+#include <utility>
 #include <vector>
 
 #include "core/plugin/abi.h"
 #include "sim/bytes.h"
+#include "sim/pages.h"
 
 namespace cardless::launch {
 namespace {
 
-constexpr int64_t kLargestKept = 16 * sim::kMiB;
+// Huge pages spare the TLB, and spread a packed block evenly over the cache.
+// Only what is touched takes memory.
+constexpr int64_t kArenaBytes = 32 * sim::kMiB;
 
-struct Buffer {
-  struct alignas(kCardlessVectorBytes) Line {
-    std::byte bytes[kCardlessVectorBytes];
-  };
+thread_local std::shared_ptr<std::byte> arena;
+thread_local int64_t arena_taken = 0;
+// What the arena has no room for.
+thread_local std::vector<std::shared_ptr<std::byte>> overflow;
 
-  std::unique_ptr<Line[]> lines;
-  int64_t bytes = 0;
-};
-
-thread_local std::vector<Buffer> buffers;
-thread_local size_t taken = 0;
+std::shared_ptr<std::byte> MapOrThrow(int64_t bytes) {
+  std::shared_ptr<std::byte> pages = sim::MapPages(bytes);
+  if (pages == nullptr) throw std::bad_alloc();
+  return pages;
+}
 
 }  // namespace
 
-Scratch::Scratch() : taken_before_(taken) {}
+Scratch::Scratch()
+    : taken_before_(arena_taken), overflow_before_(overflow.size()) {}
 
 Scratch::~Scratch() {
-  for (; taken > taken_before_; --taken) {
-    if (buffers[taken - 1].bytes > kLargestKept) buffers[taken - 1] = {};
-  }
+  arena_taken = taken_before_;
+  overflow.resize(overflow_before_);
 }
 
 std::byte* Scratch::Take(int64_t bytes) {
-  if (taken == buffers.size()) buffers.emplace_back();
-  Buffer& buffer = buffers[taken++];
-  if (buffer.bytes < bytes) {
-    buffer = {std::make_unique_for_overwrite<Buffer::Line[]>(
-                  sim::CeilDiv(bytes, kCardlessVectorBytes)),
-              bytes};
-  }
-  return reinterpret_cast<std::byte*>(buffer.lines.get());
+  bytes = sim::RoundUp(bytes, kCardlessVectorBytes);
+  if (bytes > kArenaBytes - arena_taken)
+    return overflow.emplace_back(MapOrThrow(bytes)).get();
+  if (arena == nullptr) arena = MapOrThrow(kArenaBytes);
+  return arena.get() + std::exchange(arena_taken, arena_taken + bytes);
 }
 
 }  // namespace cardless::launch

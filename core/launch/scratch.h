@@ -6,8 +6,8 @@
 
 namespace cardless::launch {
 
-// A scope of vector-aligned host memory for a kernel. A thread keeps its
-// buffers from one scope to the next, so they cost no page faults.
+// A scope of vector-aligned host memory for a kernel. A thread keeps it
+// from one scope to the next, so it costs no page faults.
 class Scratch {
  public:
   Scratch();
@@ -19,7 +19,8 @@ class Scratch {
   static std::byte* Take(int64_t bytes);
 
  private:
-  size_t taken_before_;
+  int64_t taken_before_;
+  size_t overflow_before_;
 };
 
 }  // namespace cardless::launch

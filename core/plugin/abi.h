@@ -171,7 +171,8 @@ typedef struct CardlessReduce {
 //     a[batch, row, depth] * b[batch, depth, column],
 // where each index is a group of any number of dimensions. With views that
 // overlap or repeat, this is every matmul and every convolution. All are
-// floats; sums are in F32, or F64 if `c` is.
+// floats, with sums in F32, or F64 if `c` is. Or else `a` is I8 or U8, `b` is
+// I8, and the others are I32.
 typedef struct CardlessContract {
   uint32_t struct_size;
   int32_t batch_rank;

@@ -18,8 +18,7 @@ struct ContractionRanks {
   int depth = 1;
 };
 
-// Queues c = addend + a b, and returns `c`. All are floats. The addend
-// broadcasts.
+// Queues c = addend + a b, and returns `c`. The addend broadcasts.
 inline Tensor Contract(Call call, ContractionRanks ranks, Tensor c, Tensor a,
                        Tensor b, Tensor addend = {}) {
   const CardlessContract contract = {

@@ -22,8 +22,9 @@ inline constexpr DtypeSet kBools = 1 << kCardlessBool;
 inline constexpr DtypeSet kIntegers = 1 << kCardlessU8 | 1 << kCardlessI8 |
                                       1 << kCardlessI16 | 1 << kCardlessI32 |
                                       1 << kCardlessI64;
-inline constexpr DtypeSet kFloats = 1 << kCardlessF16 | 1 << kCardlessBF16 |
-                                    1 << kCardlessF32 | 1 << kCardlessF64;
+inline constexpr DtypeSet kWideFloats = 1 << kCardlessF32 | 1 << kCardlessF64;
+inline constexpr DtypeSet kFloats =
+    1 << kCardlessF16 | 1 << kCardlessBF16 | kWideFloats;
 inline constexpr DtypeSet kNumbers = kIntegers | kFloats;
 inline constexpr DtypeSet kAnyDtype = kBools | kNumbers;
 

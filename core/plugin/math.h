@@ -81,6 +81,7 @@ struct Format {
   static constexpr bool kDouble = sizeof(typename V::Scalar) == 8;
   static constexpr int kMantissa = Limits<V>::digits - 1;
   static constexpr int kBias = Limits<V>::max_exponent - 1;
+  static constexpr int kExpDegree = kDouble ? 13 : 7;
   // From here to twice this, floats are the integers.
   static constexpr double kIntegral = int64_t{1} << kMantissa;
 };
@@ -121,8 +122,7 @@ template <typename V>
 ExpParts<V> SplitExp(V x) {
   const V n = Round<kCardlessToEven>(x * std::numbers::log2e);
   const V r = Fma(n, -kLn2Low, Fma(n, -kLn2High, x));
-  constexpr int kDegree = Format<V>::kDouble ? 13 : 7;
-  const V rest = Horner<2, kDegree, ExpTerm>(r);
+  const V rest = Horner<2, Format<V>::kExpDegree, ExpTerm>(r);
   return {n, Fma(r * r, rest, r)};
 }
 
@@ -139,6 +139,22 @@ V Exp(V x) {
   const V half = Round<kCardlessDown>(n * 0.5);
   const V scale = Pow2(half);
   return Fma(fraction, scale, scale) * Pow2(n - half);
+}
+
+// For x <= 0, in half the time. What would be denormal may be 0.
+template <typename V>
+V ExpOfNonPositive(V x) {
+  using Format = math_internal::Format<V>;
+  constexpr double kOffset = Format::kIntegral + Format::kBias;
+  x = Max(-Format::kBias * std::numbers::ln2, x);
+  // The sum rounds to a whole number, and its low bits are the exponent's.
+  const V biased = Fma(x, std::numbers::log2e, kOffset);
+  const V n = biased - kOffset;
+  const V r =
+      Fma(n, -math_internal::kLn2Low, Fma(n, -math_internal::kLn2High, x));
+  return math_internal::Horner<0, Format::kExpDegree, math_internal::ExpTerm>(
+             r) *
+         biased.template With<kCardlessShiftLeft, Format::kMantissa>();
 }
 
 template <typename V>

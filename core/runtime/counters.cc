@@ -9,6 +9,7 @@
 
 #include "absl/base/no_destructor.h"
 #include "absl/container/node_hash_map.h"
+#include "core/launch/compiler.h"
 #include "core/runtime/runtime.h"
 
 namespace cardless::runtime {

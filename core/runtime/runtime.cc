@@ -3,11 +3,13 @@
 #include <pthread.h>
 
 #include <atomic>
+#include <memory>
 #include <mutex>
 #include <optional>
 
 #include "absl/status/status.h"
 #include "absl/status/status_macros.h"
+#include "core/launch/engine.h"
 
 namespace cardless::runtime {
 namespace {
@@ -23,9 +25,9 @@ std::atomic<std::optional<CompileMode>> chosen_mode;
 
 Runtime::Runtime(const Settings& settings)
     : settings_(settings),
-      machine_(settings.devices, settings.memory_bytes, wait_hooks),
-      jit_(settings.isa, CompileMode::kJit),
-      precompiled_(settings.isa, CompileMode::kPrecompiled) {
+      engine_(std::make_shared<launch::Engine>(settings.isa,
+                                               settings.weight_cache_bytes)),
+      machine_(settings.devices, settings.memory_bytes, wait_hooks, engine_) {
   for (int i = 0; i < settings.devices; ++i)
     machine_.device(i).allocator().SetOptions(settings.allocator);
 }
@@ -62,6 +64,10 @@ int Runtime::DeviceCount() {
 void Runtime::SetWaitHooks(sim::WaitHooks hooks) { wait_hooks = hooks; }
 
 void Runtime::SetCompileMode(CompileMode mode) { chosen_mode = mode; }
+
+launch::Compiler& Runtime::compiler(CompileMode mode) {
+  return engine_->compiler(mode);
+}
 
 CompileMode Runtime::compile_mode() const {
   const sim::Family& family = settings_.chip->family;

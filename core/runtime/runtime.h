@@ -1,11 +1,17 @@
 #ifndef CARDLESS_CORE_RUNTIME_RUNTIME_H_
 #define CARDLESS_CORE_RUNTIME_RUNTIME_H_
 
+#include <memory>
+
 #include "absl/status/statusor.h"
-#include "core/launch/compiler.h"
+#include "core/launch/compile_mode.h"
 #include "core/runtime/settings.h"
 #include "sim/machine.h"
 #include "sim/scheduler.h"
+
+namespace cardless::launch {
+class Engine;
+}
 
 namespace cardless::runtime {
 
@@ -31,17 +37,15 @@ class Runtime {
 
   // The last that was set, or else the chip's default.
   launch::CompileMode compile_mode() const;
-  launch::Compiler& compiler(launch::CompileMode mode) {
-    return mode == launch::CompileMode::kJit ? jit_ : precompiled_;
-  }
+  launch::Engine& engine() { return *engine_; }
+  launch::Compiler& compiler(launch::CompileMode mode);
 
  private:
   explicit Runtime(const Settings& settings);
 
   const Settings settings_;
+  const std::shared_ptr<launch::Engine> engine_;
   sim::Machine machine_;
-  launch::Compiler jit_;
-  launch::Compiler precompiled_;
 };
 
 }  // namespace cardless::runtime

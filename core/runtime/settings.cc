@@ -28,6 +28,7 @@ namespace {
 using Names = std::vector<std::string_view>;
 
 constexpr int kDefaultDevices = 2;
+constexpr int64_t kDefaultWeightCache = 512 * sim::kMiB;
 constexpr int kMaxDevices = sim::Machine::kMaxDevices;
 constexpr const char* kIsaNames[] = {"baseline", "avx2", "avx512",
                                      "avx512_bf16"};
@@ -58,7 +59,7 @@ class Variable {
     return Refuse(absl::StrCat("a whole number from 0 to ", most));
   }
 
-  absl::StatusOr<int64_t> Bytes(int64_t if_unset) const {
+  absl::StatusOr<int64_t> Bytes(int64_t least_mib, int64_t if_unset) const {
     if (text_.empty()) return if_unset;
     const size_t digits =
         std::min(text_.size(), text_.find_first_not_of("0123456789."));
@@ -69,13 +70,15 @@ class Variable {
       for (const std::string prefix : {"", "k", "m", "g", "t"}) {
         // A data sheet's "64 GB" are GiB too.
         if ((unit == prefix || unit == prefix + "b" || unit == prefix + "ib") &&
-            bytes >= 2 * sim::kMiB && bytes <= 16384 * sim::kGiB) {
+            bytes >= static_cast<double>(least_mib * sim::kMiB) &&
+            bytes <= 16384 * sim::kGiB) {
           return static_cast<int64_t>(bytes);
         }
         bytes *= 1024;
       }
     }
-    return Refuse("a size from 2MiB to 16TiB, such as 256MiB or 32GiB");
+    return Refuse(absl::StrCat("a size from ", least_mib,
+                               "MiB to 16TiB, such as 256MiB or 32GiB"));
   }
 
   bool is_set() const { return !text_.empty(); }
@@ -154,7 +157,10 @@ absl::StatusOr<Settings> ReadSettings(Environment environment) {
   ABSL_ASSIGN_OR_RETURN(settings.devices, ReadDevices(environment));
   ABSL_ASSIGN_OR_RETURN(
       settings.memory_bytes,
-      variable("CARDLESS_MEMORY").Bytes(settings.chip->memory_bytes));
+      variable("CARDLESS_MEMORY").Bytes(2, settings.chip->memory_bytes));
+  ABSL_ASSIGN_OR_RETURN(
+      settings.weight_cache_bytes,
+      variable("CARDLESS_WEIGHT_CACHE").Bytes(0, kDefaultWeightCache));
 
   ABSL_ASSIGN_OR_RETURN(const size_t cap, variable("CARDLESS_ISA")
                                               .Choice({std::begin(kIsaNames),

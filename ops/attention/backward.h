@@ -142,7 +142,7 @@ class AttentionBackward {
 inline void AttendBackward(Call call, const AttentionOptions& options,
                            const AttentionInputs<Tensor>& inputs,
                            const AttentionGradients<Tensor>& g) {
-  call.Dispatch<kRealLanes>(g.logsumexp.dtype(), [&]<typename Real>() {
+  call.Dispatch<kWideFloats>(g.logsumexp.dtype(), [&]<typename Real>() {
     const auto kernel = [options](Run run, const AttentionInputs<Layout>& in,
                                   auto... gradients) {
       const int64_t heads = in.key.size(1);

@@ -79,7 +79,7 @@ class AttentionForward {
 
 // Queues output = dropout(softmax(scale query key' + bias)) value. `logsumexp`
 // is absent, or [batch, heads, queries] of the lane type.
-template <DtypeSet kLaneTypes = kRealLanes>
+template <DtypeSet kLaneTypes = kWideFloats>
 void Attend(Call call, const AttentionOptions& options,
             const AttentionInputs<Tensor>& inputs, Tensor output,
             Tensor logsumexp = {}) {

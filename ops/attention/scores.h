@@ -145,7 +145,7 @@ class Scores {
     for (int64_t j = 0; j < count; j += kLanes) {
       const Vector exponent = Load(row(i) + j) - base;
       const Vector weights =
-          Select(exponent < kNegligible, 0, Exp(Max(kNegligible, exponent)));
+          Select(exponent < kNegligible, 0, ExpOfNonPositive(exponent));
       Simd::Store(row(i) + j, weights.value());
       totals = totals + weights;
     }
@@ -243,8 +243,6 @@ void StoreRow(const CardlessMatrix& to, int64_t row, const Real* sums,
     element = CastElement<T>(sums[i] * factor);
   });
 }
-
-inline constexpr DtypeSet kRealLanes = 1 << kCardlessF32 | 1 << kCardlessF64;
 
 }  // namespace CARDLESS_ISA
 }  // namespace cardless

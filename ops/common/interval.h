@@ -19,7 +19,7 @@ inline void CheckInterval(Call call, Tensor tensor, float low, float high,
   }
   const Dtype type =
       tensor.dtype() == kCardlessF64 ? kCardlessF64 : kCardlessF32;
-  call.Dispatch<1 << kCardlessF32 | 1 << kCardlessF64>(type, [&]<typename T>() {
+  call.Dispatch<kWideFloats>(type, [&]<typename T>() {
     const auto kernel = [=](Run run, View<const T> vector) {
       const T* values = vector.data();
       const auto is_inside = [=](T value) {

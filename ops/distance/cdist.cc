@@ -23,7 +23,7 @@ struct Cdist {
     const Dtype type = LaneType(x1.dtype());
     const Tensor result = call.Temporary(type, sets.distance_sizes);
     if (result.numel() == 0) return call.Cast(result, x1.dtype());
-    call.Dispatch<kDistanceDtypes>(type, [&]<typename T>() {
+    call.Dispatch<kWideFloats>(type, [&]<typename T>() {
       const auto kernel = [p](Run run, View<const T> first,
                               View<const T> second, View<T> result) {
         const int64_t partners = second.size(-2);

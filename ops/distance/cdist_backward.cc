@@ -20,7 +20,7 @@ struct CdistBackward {
     const Dtype type = LaneType(x1.dtype());
     const Tensor result = call.Temporary(type, sets.first.sizes());
     if (result.numel() == 0) return call.Cast(result, x1.dtype());
-    call.Dispatch<kDistanceDtypes>(type, [&]<typename T>() {
+    call.Dispatch<kWideFloats>(type, [&]<typename T>() {
       const auto kernel = [p](Run run, View<const T> first,
                               View<const T> second, View<const T> cdist,
                               View<const T> grad, View<T> result) {

@@ -11,9 +11,6 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-inline constexpr DtypeSet kDistanceDtypes =
-    1 << kCardlessF32 | 1 << kCardlessF64;
-
 // The values of p that have loops of their own.
 enum class Norm : uint8_t { kZero, kOne, kTwo, kInfinity, kOther };
 

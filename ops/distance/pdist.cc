@@ -14,7 +14,7 @@ struct Pdist {
     const Dtype type = LaneType(self.dtype());
     const Tensor result = call.Temporary(type, {CountPairs(call, self)});
     const Tensor points = Points(call, self, p);
-    call.Dispatch<kDistanceDtypes>(type, [&]<typename T>() {
+    call.Dispatch<kWideFloats>(type, [&]<typename T>() {
       const auto kernel = [p](Run run, View<const T> points, View<T> result) {
         const int64_t count = points.size(0);
         ForEachPoint<T>(run, p, count, count / 2, points.size(1),

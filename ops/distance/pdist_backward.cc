@@ -19,7 +19,7 @@ struct PdistBackward {
     const Tensor points = Points(call, self, p);
     const Dtype type = LaneType(self.dtype());
     const Tensor result = call.Temporary(type, self.sizes());
-    call.Dispatch<kDistanceDtypes>(type, [&]<typename T>() {
+    call.Dispatch<kWideFloats>(type, [&]<typename T>() {
       // Each pair is met from both sides, so that no two threads share a sum.
       const auto kernel = [p](Run run, View<const T> points,
                               View<const T> pdist, View<const T> grad,

@@ -10,8 +10,6 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-inline constexpr DtypeSet kCtcDtypes = 1 << kCardlessF32 | 1 << kCardlessF64;
-
 // A row of the table that the kernels read.
 struct CtcSample {
   int64_t frames;
@@ -61,7 +59,7 @@ struct CtcBatch {
                "expected log_probs of 3 dimensions, but got shape ",
                log_probs.sizes());
     call.Check(log_probs.numel() > 0, "log_probs tensor must not be empty");
-    call.CheckDtype(kCtcDtypes, log_probs.dtype());
+    call.CheckDtype(kWideFloats, log_probs.dtype());
     call.Check(blank >= 0 && blank < log_probs.size(2),
                "blank must be in label range, but is ", blank);
     call.Check(

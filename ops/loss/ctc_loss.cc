@@ -43,7 +43,7 @@ struct CtcLoss {
         call.Result(0, log_probs.dtype(), {log_probs.size(1)});
     const Tensor alphas =
         call.Result(1, log_probs.dtype(), batch.AlphaSizes(log_probs));
-    call.Dispatch<kCtcDtypes>(log_probs.dtype(), [&]<typename T>() {
+    call.Dispatch<kWideFloats>(log_probs.dtype(), [&]<typename T>() {
       const auto kernel = [blank](Run run, View<const T> log_probs,
                                   View<const CtcSample> samples,
                                   View<const int64_t> labels, View<T> losses,

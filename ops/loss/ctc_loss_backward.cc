@@ -58,7 +58,7 @@ struct CtcLossBackward {
       call.CheckSameDtype(log_probs, tensor);
     const Tensor result = call.Result(0, log_probs.dtype(), log_probs.sizes());
 
-    call.Dispatch<kCtcDtypes>(log_probs.dtype(), [&]<typename T>() {
+    call.Dispatch<kWideFloats>(log_probs.dtype(), [&]<typename T>() {
       const auto kernel =
           [=](Run run, View<const T> grads, View<const T> log_probs,
               View<const CtcSample> samples, View<const int64_t> labels,

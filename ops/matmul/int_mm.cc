@@ -10,10 +10,9 @@ struct IntMm {
                    b.dtype() == kCardlessI8,
                "expected int8 or uint8 times int8, but got ", a.dtype(),
                " and ", b.dtype());
-    a = call.Cast(a, kCardlessI16);
-    b = call.Cast(b, kCardlessI16);
-    return ContractAny(
-        call, {}, call.Result(0, kCardlessI32, ProductShape(call, a, b, 2)), a,
+    return Contract(
+        call, {},
+        call.Result(0, kCardlessI32, ProductShapeOfAnyDtypes(call, a, b, 2)), a,
         b);
   }
 };

@@ -8,7 +8,7 @@ inline namespace CARDLESS_ISA {
 
 // Checks the factors of a product of matrices, or of batches of them if `rank`
 // is 3. Returns the shape of the product.
-inline Shape ProductShape(Call call, Tensor a, Tensor b, int rank) {
+inline Shape ProductShapeOfAnyDtypes(Call call, Tensor a, Tensor b, int rank) {
   call.Check(a.rank() == rank && b.rank() == rank, "expected two ", rank,
              "D tensors, but got shapes ", a.sizes(), " and ", b.sizes());
   call.Check(a.size(-1) == b.size(-2),
@@ -16,8 +16,13 @@ inline Shape ProductShape(Call call, Tensor a, Tensor b, int rank) {
              a.size(-1), " and ", b.size(-2), "x", b.size(-1), ")");
   call.Check(rank == 2 || a.size(0) == b.size(0),
              "the batch sizes differ: ", a.size(0), " and ", b.size(0));
-  call.CheckSameDtype(a, b);
   return a.sizes().First(rank - 1) + Shape{b.size(-1)};
+}
+
+inline Shape ProductShape(Call call, Tensor a, Tensor b, int rank) {
+  const Shape shape = ProductShapeOfAnyDtypes(call, a, b, rank);
+  call.CheckSameDtype(a, b);
+  return shape;
 }
 
 // The `out_dtype` of a product, which may keep the precision of its sums.

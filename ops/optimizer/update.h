@@ -87,20 +87,19 @@ class ParameterUpdate {
     constexpr int kCount = std::tuple_size_v<decltype(schedule(0.0, 0.0))>;
     const Tensor table = call_.Temporary(LaneType(param_.dtype()), {kCount});
     const double known_lr = lr.is_number() ? lr.number() : 0;
-    call_.Dispatch<1 << kCardlessF32 | 1 << kCardlessF64>(
-        table.dtype(), [&]<typename T>() {
-          const auto kernel = [=](Run, View<const double> lr,
-                                  View<const float> step, View<T> table) {
-            T* next = table.data();
-            for (const double value :
-                 schedule(lr ? *lr.data() : known_lr, *step.data())) {
-              *next++ = static_cast<T>(value);
-            }
-          };
-          Launch(call_, kernel,
-                 Reads(lr.is_number() ? Tensor() : Scalar(lr, kCardlessF64)),
-                 Reads(call_.Cast(step, kCardlessF32)), Writes(table));
-        });
+    call_.Dispatch<kWideFloats>(table.dtype(), [&]<typename T>() {
+      const auto kernel = [=](Run, View<const double> lr,
+                              View<const float> step, View<T> table) {
+        T* next = table.data();
+        for (const double value :
+             schedule(lr ? *lr.data() : known_lr, *step.data())) {
+          *next++ = static_cast<T>(value);
+        }
+      };
+      Launch(call_, kernel,
+             Reads(lr.is_number() ? Tensor() : Scalar(lr, kCardlessF64)),
+             Reads(call_.Cast(step, kCardlessF32)), Writes(table));
+    });
     const Shape ones = Shape::Filled(param_.rank(), 1);
     std::array<Tensor, kCount> operands;
     for (int i = 0; i < kCount; ++i) operands[i] = table.Strided(ones, ones, i);

@@ -85,37 +85,33 @@ struct Multinomial {
         0, kCardlessI64, self.sizes().First(self.rank() - 1) + Shape{count});
     const Tensor weights = call.Cast(self, LaneType(self.dtype()));
     const bool is_independent = replacement || count == 1;
-    call.Dispatch<1 << kCardlessF32 | 1 << kCardlessF64>(
-        weights.dtype(), [&]<typename T>() {
-          const auto kernel = [=](Run run, View<const T> weights,
-                                  View<int64_t> result) {
-            const int64_t draws = is_independent ? count : size;
-            run.ForRanges(weights.rows(), size + 32 * draws,
-                          [&](int64_t begin, int64_t end) {
-                            auto* categories = run.Scratch<Category>(size);
-                            Stream stream(run, begin * draws);
-                            for (int64_t i = begin; i < end; ++i) {
-                              const Row<const T> row = weights.row(i);
-                              int64_t* samples = result.row(i).data;
-                              if (!Accumulate(run, row, size, categories)) {
-                                // They may be used as indices before the error
-                                // surfaces.
-                                std::fill_n(samples, count, 0);
-                              } else if (is_independent) {
-                                DrawIndependently(stream, categories, size,
-                                                  samples, count);
-                              } else {
-                                for (int64_t j = 0; j < size; ++j)
-                                  categories[j].key =
-                                      row[j] / -__builtin_log(stream.Unit());
-                                DrawDistinct(categories, size, samples, count);
-                              }
-                            }
-                          });
-          };
-          Launch<Needs::kRandomBits>(call, kernel, Reads(weights),
-                                     Writes(result));
-        });
+    call.Dispatch<kWideFloats>(weights.dtype(), [&]<typename T>() {
+      const auto kernel = [=](Run run, View<const T> weights,
+                              View<int64_t> result) {
+        const int64_t draws = is_independent ? count : size;
+        run.ForRanges(
+            weights.rows(), size + 32 * draws, [&](int64_t begin, int64_t end) {
+              auto* categories = run.Scratch<Category>(size);
+              Stream stream(run, begin * draws);
+              for (int64_t i = begin; i < end; ++i) {
+                const Row<const T> row = weights.row(i);
+                int64_t* samples = result.row(i).data;
+                if (!Accumulate(run, row, size, categories)) {
+                  // They may be used as indices before the error
+                  // surfaces.
+                  std::fill_n(samples, count, 0);
+                } else if (is_independent) {
+                  DrawIndependently(stream, categories, size, samples, count);
+                } else {
+                  for (int64_t j = 0; j < size; ++j)
+                    categories[j].key = row[j] / -__builtin_log(stream.Unit());
+                  DrawDistinct(categories, size, samples, count);
+                }
+              }
+            });
+      };
+      Launch<Needs::kRandomBits>(call, kernel, Reads(weights), Writes(result));
+    });
     return result;
   }
 };

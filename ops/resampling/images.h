@@ -15,7 +15,6 @@ inline namespace CARDLESS_ISA {
 
 // The dtypes that kernels compute in. The host's casts are quicker than a
 // kernel's own, and spare it an instance for each dtype.
-inline constexpr DtypeSet kWideFloats = 1 << kCardlessF32 | 1 << kCardlessF64;
 inline constexpr DtypeSet kWideNumbers = kWideFloats | 1 << kCardlessI64;
 constexpr Dtype WideType(Dtype dtype) {
   return IsFloat(dtype) ? LaneType(dtype) : kCardlessI64;

@@ -59,8 +59,7 @@ class Lines {
 };
 
 // Scans are compiled for these only: other dtypes are widened without loss.
-inline constexpr DtypeSet kScanned =
-    1 << kCardlessI64 | 1 << kCardlessF32 | 1 << kCardlessF64;
+inline constexpr DtypeSet kScanned = 1 << kCardlessI64 | kWideFloats;
 
 constexpr Dtype ScannedType(Dtype dtype) {
   return IsFloat(dtype) ? LaneType(dtype) : kCardlessI64;

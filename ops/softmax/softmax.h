@@ -11,8 +11,13 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
+// It may lose a NaN, which reaches every result through the sum anyway.
+struct Peak : Greatest<kFloats> {
+  static auto Combine(auto a, auto b) { return Max(b, a); }
+};
+
 struct SumOfExponentials : Summation<kFloats> {
-  static auto Lift(auto x, auto max) { return Exp(x - max); }
+  static auto Lift(auto x, auto max) { return ExpOfNonPositive(x - max); }
 };
 
 // Room for one number for each row of `tensor` along `dim`, in full precision.
@@ -23,22 +28,16 @@ inline Tensor PerRow(Call call, Tensor tensor, int64_t dim) {
   return call.Temporary(LaneType(tensor.dtype()), sizes);
 }
 
-// `Sum` folds a row and its maximum, and `Op` has Apply(x, max, sum).
-template <typename Op, typename Sum>
-// NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): never constructed.
-struct SoftmaxPasses : Pointwise<3, Promote::kCommon, kFloats> {
-  static Tensor Plan(Call call, Tensor self, int64_t dim, bool half_to_float) {
-    const Dtype type = LaneType(self.dtype());
-    call.CheckDtype(kFloats, self.dtype());
-    const Tensor max =
-        Reduce<Greatest<kFloats>>(call, PerRow(call, self, dim), type, {self});
-    const Tensor sum =
-        Reduce<Sum>(call, PerRow(call, self, dim), type, {self, max});
-    return Map<Op>(
-        call, {self, max, sum},
-        call.Result(0, half_to_float ? type : self.dtype(), self.sizes()));
-  }
-};
+inline Tensor RowMaxima(Call call, Tensor self, int64_t dim) {
+  call.CheckDtype(kFloats, self.dtype());
+  return Reduce<Peak>(call, PerRow(call, self, dim), LaneType(self.dtype()),
+                      {self});
+}
+
+inline Tensor SoftmaxResult(Call call, Tensor self, bool half_to_float) {
+  return call.Result(0, half_to_float ? LaneType(self.dtype()) : self.dtype(),
+                     self.sizes());
+}
 
 // `Sum` folds a row of the gradient and the output, and `Op` has
 // Apply(grad, output, sum).

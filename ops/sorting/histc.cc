@@ -49,15 +49,14 @@ struct Histc {
         IsFloat(self.dtype()) ? LaneType(self.dtype()) : kCardlessF64;
     const Tensor values = call.Flatten(call.Cast(self, type));
     const Tensor counts = call.Temporary(kCardlessI64, {bins});
-    call.Dispatch<1 << kCardlessF32 | 1 << kCardlessF64>(
-        values.dtype(), [&]<typename T>() {
-          Launch(
-              call,
-              [min, max](Run run, auto... views) {
-                FillHistogram<T>(run, min, max, views...);
-              },
-              Reads(values), Writes(counts));
-        });
+    call.Dispatch<kWideFloats>(values.dtype(), [&]<typename T>() {
+      Launch(
+          call,
+          [min, max](Run run, auto... views) {
+            FillHistogram<T>(run, min, max, views...);
+          },
+          Reads(values), Writes(counts));
+    });
     // Callers expect the refusal of a range that is not finite at once.
     if (min == max) call.ReadCount(counts, self.numel());
     return call.Copy(call.Result(0, self.dtype(), {bins}), counts);

@@ -110,7 +110,7 @@ void BindSettings(py::module_& module) {
       .def_property_readonly("isa", [](const Settings& self) {
         return runtime::IsaName(self.isa);
       });
-  module.def("host_isa", [] { return runtime::IsaName(launch::HostIsa()); });
+
   // Those in force or, before the start, those that would be.
   module.def("settings", [] {
     const Runtime* started = Runtime::IfStarted();
@@ -161,6 +161,7 @@ PYBIND11_MODULE(_C, module) {
   BindSettings(module);
   BindKernels(module);
   BindDistributed(module);
+  BindEngine(module);
   BindMemory(module);
   BindPlugins(module);
   BindQueue(module);

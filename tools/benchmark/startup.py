@@ -27,11 +27,7 @@ def first_call_excess(case: Case, contender: Contender) -> float:
 def jit_here(name: str) -> dict[str, float]:
     case = cases.find(name)
     excess = first_call_excess(case, contenders.prepare(case, "JIT"))
-    seconds = {"JIT: the first call less a warm one, with packing weights": excess}
-    # A build without it can still be timed, for comparison.
-    if compile_seconds := getattr(cardless._C, "compile_seconds", None):
-        return {"JIT: tracing and emitting": compile_seconds()} | seconds
-    return seconds
+    return {"JIT: tracing and emitting": cardless._C.compile_seconds(), "JIT: the first call less a warm one": excess}
 
 
 def inductor_here(name: str) -> float:

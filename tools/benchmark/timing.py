@@ -76,17 +76,15 @@ def compare(case: Case, rounds: int, slow_peers: bool) -> list[Comparison]:
     rivals = case.rivals if slow_peers else case.rivals[:1]
     peers = [Contender(peer.name, peer.work) for peer in (rival.peer() for rival in rivals)]
     field = peers + [contenders.prepare(case, mode) for mode in MODES]
-    # A build without it can still be timed, for comparison.
-    peak_flops = getattr(cardless._C, "peak_flops", None)
-    flops = case.flops() if case.flops and peak_flops else 0
+    flops = case.flops() if case.flops else 0
 
     times: dict[str, Samples] = {contender.name: [] for contender in field}
     at_peak = []
     for _ in checked_rounds([(case, field)], rounds):
         for contender in field:
             times[contender.name].append(turn(contender))
-        if flops and peak_flops:
-            at_peak.append(flops / peak_flops(torch.get_num_threads()))
+        if flops:
+            at_peak.append(flops / cardless._C.peak_flops(torch.get_num_threads()))
 
     ours = {mode: times[mode] for mode in MODES}
     return [

@@ -1,9 +1,11 @@
-#include "core/launch/matrix.h"
+#include "core/launch/matrix/matrix.h"
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
+
+#include "sim/bytes.h"
 
 namespace cardless::launch {
 namespace {
@@ -75,6 +77,12 @@ void GatherTransposed(const NativeKernels& native, const Matrix& matrix,
 
 }  // namespace
 
+Range Part(int64_t total, int64_t unit, int64_t parts, int64_t index) {
+  const int64_t units = sim::CeilDiv(total, unit);
+  const int64_t begin = units * index / parts * unit;
+  return {begin, std::min(total, units * (index + 1) / parts * unit) - begin};
+}
+
 Axis::Axis(std::span<const int64_t> sizes, std::span<const int64_t> strides) {
   for (size_t dim = sizes.size(); dim-- > 0;) {
     size_ *= sizes[dim];
@@ -115,7 +123,8 @@ void Matrix::Gather(const NativeKernels& native, Range row_range,
   const bool along_columns =
       columns.stride() <= 1 &&
       columns.run_length() >= std::min(kLongRun, rows.run_length());
-  if (!along_columns && rows.stride() == 1 && rows.run_length() >= kLongRun) {
+  if (Contains(kWideFloats, to.dtype) && !along_columns && rows.stride() == 1 &&
+      rows.run_length() >= kLongRun) {
     return GatherTransposed(native, *this, row_range, column_range, to);
   }
   ForEachPiece(*this, row_range, column_range, to, native.convert);

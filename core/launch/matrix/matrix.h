@@ -1,8 +1,8 @@
 // Tensors seen as matrices whose row and column indices each span several
 // dimensions, and the moves between those and dense blocks.
 
-#ifndef CARDLESS_CORE_LAUNCH_MATRIX_H_
-#define CARDLESS_CORE_LAUNCH_MATRIX_H_
+#ifndef CARDLESS_CORE_LAUNCH_MATRIX_MATRIX_H_
+#define CARDLESS_CORE_LAUNCH_MATRIX_MATRIX_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -28,6 +28,10 @@ class Axis {
   bool is_one_run() const { return sizes_.size() == 1; }
   bool is_contiguous() const { return is_one_run() && stride() == 1; }
 
+  // Innermost first.
+  const sim::Dims& sizes() const { return sizes_; }
+  const sim::Dims& strides() const { return strides_; }
+
   int64_t Offset(int64_t index) const;
   void Offsets(int64_t begin, int64_t count, int64_t* offsets) const;
 
@@ -44,8 +48,20 @@ struct Range {
   int64_t count;
 };
 
+// Part `index` of `total`, cut as evenly as it goes at multiples of `unit`.
+Range Part(int64_t total, int64_t unit, int64_t parts, int64_t index);
+
 // A dense block, cut into panels of `panel_columns` that lie one after another.
 struct Panels {
+  // One panel, with rows that are `pitch` elements apart.
+  static Panels Dense(std::byte* data, Dtype dtype, int64_t pitch) {
+    return {data, dtype, INT64_MAX, pitch};
+  }
+  int64_t row_bytes() const { return row_stride * SizeOf(dtype); }
+  Panels FromRow(int64_t row) const {
+    return {data + row * row_bytes(), dtype, panel_columns, row_stride};
+  }
+
   std::byte* data;
   Dtype dtype;
   int64_t panel_columns;
@@ -56,6 +72,8 @@ struct Matrix {
   std::byte* At(int64_t row, int64_t column) const {
     return data + (rows.Offset(row) + columns.Offset(column)) * SizeOf(dtype);
   }
+
+  Matrix Transposed() const { return {data, dtype, columns, rows}; }
 
   void Gather(const NativeKernels& native, Range row_range, Range column_range,
               const Panels& to) const;
@@ -70,4 +88,4 @@ struct Matrix {
 
 }  // namespace cardless::launch
 
-#endif  // CARDLESS_CORE_LAUNCH_MATRIX_H_
+#endif  // CARDLESS_CORE_LAUNCH_MATRIX_MATRIX_H_

@@ -1,4 +1,4 @@
-// Moving and casting blocks of elements. Part of native.cc.
+// Moving and casting blocks of elements.
 
 #ifndef CARDLESS_CORE_LAUNCH_NATIVE_CONVERT_H_
 #define CARDLESS_CORE_LAUNCH_NATIVE_CONVERT_H_
@@ -51,6 +51,24 @@ void ConvertContiguous(To* __restrict to, const From* __restrict from,
   for (; i < count; ++i) to[i] = CastElement<To>(from[i]);
 }
 
+template <typename To, typename From>
+void ConvertEveryOther(To* __restrict to, const From* __restrict from,
+                       int64_t count) {
+  int64_t i = 0;
+  if constexpr (std::is_same_v<To, float> && std::is_same_v<From, float>) {
+    using Quad [[gnu::vector_size(16), gnu::aligned(4), gnu::may_alias]] =
+        float;
+    // The loads overlap by one, so as to read nothing past the last element.
+    for (; count >= 4 && i < count; i += 4) {
+      const int64_t at = std::min(i, count - 4);
+      *reinterpret_cast<Quad*>(to + at) = __builtin_shufflevector(
+          *reinterpret_cast<const Quad*>(from + 2 * at),
+          *reinterpret_cast<const Quad*>(from + 2 * at + 3), 0, 2, 5, 7);
+    }
+  }
+  for (; i < count; ++i) to[i] = CastElement<To>(from[2 * i]);
+}
+
 // Packing a matrix copies very many short rows, too short for a call to memcpy.
 // Each goes in whole chunks, of which the last overlaps the one before.
 template <typename T, size_t kChunk = CARDLESS_REGISTER_BYTES>
@@ -95,6 +113,10 @@ void ConvertAs(Grid to, Grid from, int64_t rows, int64_t columns) {
       ConvertContiguous(target, source, columns);
     } else if (to.stride == 1 && from.stride == 0) {
       std::fill_n(target, columns, CastElement<To>(*source));
+    } else if (std::is_same_v<To, float> && to.stride == 1 &&
+               from.stride == 2) {
+      // Apart, so that the patches of a strided convolution are vectorised.
+      ConvertEveryOther(target, source, columns);
     } else {
       for (int64_t i = 0; i < columns; ++i) {
         target[i * to.stride] = CastElement<To>(source[i * from.stride]);
@@ -110,6 +132,32 @@ inline void Convert(const Grid& to, const Grid& from, int64_t rows,
       ConvertAs<To, From>(to, from, rows, columns);
     });
   });
+}
+
+template <typename T>
+void InterleaveAs(uint32_t* __restrict to, const T* __restrict from,
+                  int64_t steps, int64_t columns) {
+  constexpr int kRows = sizeof(uint32_t) / sizeof(T);
+  for (int64_t step = 0; step < steps;
+       ++step, to += columns, from += kRows * columns) {
+    for (int64_t i = 0; i < columns; ++i) {
+      uint32_t word = 0;
+#pragma GCC unroll 4
+      for (int row = 0; row < kRows; ++row)
+        word |= uint32_t{from[row * columns + i]} << (8 * sizeof(T) * row);
+      to[i] = word;
+    }
+  }
+}
+
+inline void Interleave(std::byte* to, const std::byte* from, int element_bytes,
+                       int64_t steps, int64_t columns) {
+  auto* words = reinterpret_cast<uint32_t*>(to);
+  element_bytes == 1
+      ? InterleaveAs(words, reinterpret_cast<const uint8_t*>(from), steps,
+                     columns)
+      : InterleaveAs(words, reinterpret_cast<const uint16_t*>(from), steps,
+                     columns);
 }
 
 // A square of vectors, transposed by swapping ever smaller blocks.

@@ -1,0 +1,24 @@
+#ifndef CARDLESS_CORE_LAUNCH_COPY_H_
+#define CARDLESS_CORE_LAUNCH_COPY_H_
+
+#include "absl/status/status.h"
+#include "core/launch/native.h"
+#include "sim/launch.h"
+
+namespace cardless::launch {
+
+// Operands: the target, then the source, coalesced.
+class CopyKernel : public sim::Kernel {
+ public:
+  explicit CopyKernel(const NativeKernels& native) : native_(native) {}
+
+  absl::Status Run(const sim::Launch& launch,
+                   sim::ThreadPool& pool) const override;
+
+ private:
+  const NativeKernels& native_;
+};
+
+}  // namespace cardless::launch
+
+#endif  // CARDLESS_CORE_LAUNCH_COPY_H_

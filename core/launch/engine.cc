@@ -1,0 +1,86 @@
+#include "core/launch/engine.h"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "absl/status/status.h"
+#include "absl/status/status_macros.h"
+#include "core/launch/fusion/row_passes.h"
+#include "core/launch/fusion/window.h"
+#include "core/launch/index_space.h"
+#include "sim/thread_pool.h"
+
+namespace cardless::launch {
+
+absl::Status Engine::Run(sim::Backlog backlog, sim::ThreadPool& pool) {
+  const sim::Launch& first = backlog.launches.front();
+  const auto is_large = [](const sim::Operand& operand) {
+    return Product(operand.sizes) >= kLeastFusedElements;
+  };
+  if (backlog.launches.size() > 1 &&
+      std::ranges::any_of(first.operands, is_large)) {
+    for (sim::Launch* prerequisite :
+         Fuse(jit_, backlog, /*is_next=*/true, counts_)) {
+      ABSL_RETURN_IF_ERROR(RunAlone(*prerequisite, pool));
+      Vacate(*prerequisite);
+    }
+    if (RunRowPasses(backlog, pool)) return absl::OkStatus();
+  }
+  return RunAlone(first, pool);
+}
+
+absl::Status Engine::RunAlone(const sim::Launch& launch,
+                              sim::ThreadPool& pool) {
+  absl::Status status = launch.kernel->Run(launch, pool);
+  weights_.NoteWrites(launch);
+  return status;
+}
+
+bool Engine::RunRowPasses(sim::Backlog backlog, sim::ThreadPool& pool) {
+  constexpr size_t kLookAhead = 64;
+  const sim::Launch& first = backlog.launches.front();
+  std::optional<RowPasses> passes = RowPasses::Begin(first);
+  if (!passes) return false;
+
+  Window window(backlog, kLookAhead);
+  size_t end = 1;
+  for (; window.Reaches(end); ++end) {
+    const sim::Launch& next = window[end];
+    if (next.kernel == nullptr) continue;
+    Fuse(jit_, {backlog.launches.subspan(end), backlog.frees},
+         /*is_next=*/false, counts_);
+    // Precompiled ops are each by themselves, however many passes they take.
+    const bool may_join = first.kernel->generated() ? next.kernel->generated()
+                                                    : next.op == first.op;
+    if (!may_join || !passes->Add(next)) break;
+  }
+  if (passes->launches().size() == 1) return false;
+
+  passes->Run(pool);
+  counts_.launches += std::ssize(passes->launches()) - 1;
+  for (sim::Launch& launch : backlog.launches.first(end)) {
+    weights_.NoteWrites(launch);
+    Vacate(launch);
+  }
+  return true;
+}
+
+double Engine::MeasurePeak(int threads) const {
+  constexpr int64_t kRounds = 1 << 17;
+  constexpr int64_t kTasksPerThread = 64;
+  sim::ThreadPool pool;
+  std::atomic<int64_t> operations = 0;
+  const auto start = std::chrono::steady_clock::now();
+  pool.ParallelFor(threads, threads * kTasksPerThread, [&](int64_t) {
+    operations += jit_.native().multiply_in_registers(kRounds);
+  });
+  return static_cast<double>(operations) /
+         std::chrono::duration<double>(std::chrono::steady_clock::now() - start)
+             .count();
+}
+
+}  // namespace cardless::launch

@@ -1,0 +1,100 @@
+#include "core/launch/fusion/epilogue.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "core/launch/footprint.h"
+#include "core/launch/scratch.h"
+
+namespace cardless::launch {
+namespace {
+
+// The allocator is quick to give a factor's memory to the next op's result.
+bool IsOverwritten(const sim::Operand& factor, const sim::Operands& operands) {
+  return !IsWritten(factor) &&
+         std::ranges::any_of(operands, [&](const sim::Operand& operand) {
+           return Conflict(factor, operand);
+         });
+}
+
+class EpilogueKernel : public sim::Kernel {
+ public:
+  EpilogueKernel(sim::Launch product, std::shared_ptr<const Loop> loop)
+      : product_(std::move(product)), loop_(std::move(loop)) {}
+
+  absl::Status Run(const sim::Launch& launch,
+                   sim::ThreadPool& pool) const override {
+    const Scratch scratch;
+    sim::Launch product = product_;
+    for (sim::Operand& factor : product.operands) {
+      if (IsOverwritten(factor, launch.operands))
+        MoveToScratch(factor, launch, pool);
+    }
+    const sim::Dims& sizes = launch.operands.back().sizes;
+    const auto apply = [&](int64_t batch, Range rows, Range columns,
+                           const Panels& sums) {
+      Cursor cursors[kMaxLoopOperands];
+      cursors[0] = {sums.data, SizeOf(sums.dtype), sums.row_bytes()};
+      Seek(launch.operands, sizes,
+           (batch * sizes[1] + rows.begin) * sizes[0] + columns.begin,
+           cursors + 1);
+      loop_->Apply(cursors, rows.count, columns.count);
+    };
+    static_cast<const ContractionKernel&>(*product.kernel)
+        .Run(product, pool, apply);
+    return absl::OkStatus();
+  }
+
+  bool generated() const override { return true; }
+
+ private:
+  static void MoveToScratch(sim::Operand& factor, const sim::Launch& launch,
+                            sim::ThreadPool& pool) {
+    const int64_t bytes = Footprint(factor).bytes();
+    std::byte* copy = Scratch::Take(bytes);
+    ForRanges(launch, pool, bytes, 1, [&](int64_t begin, int64_t end) {
+      std::memcpy(copy + begin, factor.data + begin, end - begin);
+    });
+    factor.data = copy;
+    factor.allocation = sim::kHostMemory;
+  }
+
+  const sim::Launch product_;
+  const std::shared_ptr<const Loop> loop_;
+};
+
+}  // namespace
+
+std::optional<Space> EpilogueSpace(const Contraction& contraction) {
+  const Batch& c = contraction.c;
+  if (!c.rows.is_one_run() || !c.columns.is_one_run()) return std::nullopt;
+  Space space = {{c.columns.size(), c.rows.size()},
+                 {c.columns.stride(), c.rows.stride()}};
+  space.sizes.insert(space.sizes.end(), c.batch.sizes().begin(),
+                     c.batch.sizes().end());
+  space.steps.insert(space.steps.end(), c.batch.strides().begin(),
+                     c.batch.strides().end());
+  return space;
+}
+
+std::shared_ptr<const sim::Kernel> WithEpilogue(
+    const sim::Launch& product, std::shared_ptr<const Loop> loop,
+    const sim::Operands& operands) {
+  // A copy much larger than C costs more than the pass over C that is saved.
+  constexpr int64_t kLargestCopy = 2;
+  const int64_t saved = Footprint(product.operands[kC]).bytes();
+  for (const sim::Operand& factor : product.operands) {
+    if (IsOverwritten(factor, operands) &&
+        Footprint(factor).bytes() > kLargestCopy * saved)
+      return nullptr;
+  }
+  return std::make_shared<EpilogueKernel>(product, std::move(loop));
+}
+
+}  // namespace cardless::launch

@@ -1,0 +1,317 @@
+#include "core/launch/fusion/fusion.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <ranges>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "core/launch/copy.h"
+#include "core/launch/fusion/epilogue.h"
+#include "core/launch/fusion/window.h"
+#include "core/launch/fusion/wiring.h"
+#include "core/launch/reduction.h"
+
+namespace cardless::launch {
+namespace {
+
+constexpr size_t kMaxMembers = 24;
+constexpr size_t kMaxPredecessors = 8;
+// A window is as long as the work repays. An optimizer's `_foreach_` calls put
+// the ops on one parameter hundreds of launches apart.
+constexpr int64_t kElementsPerLaunchSeen = 256;
+constexpr int64_t kLongestWindow = 4096;
+// A launch is small beside one that has this many times its elements.
+constexpr int64_t kSmallShare = 8;
+
+constexpr CardlessFormula kIdentity = {
+    .struct_size = sizeof(CardlessFormula),
+    .input_count = 1,
+    .output_count = 1,
+    .dtypes = kAnyDtype,
+    .trace = [](CardlessTracer*, Dtype, const int32_t* inputs,
+                int32_t* outputs) { *outputs = *inputs; }};
+
+template <typename Kernel>
+const Kernel* As(const sim::Launch& launch) {
+  return dynamic_cast<const Kernel*>(launch.kernel.get());
+}
+
+int64_t ElementsOf(const sim::Operand& view) { return Product(view.sizes); }
+
+LoopSpec CastSpec(Dtype from, Dtype to) {
+  LoopSpec spec(kIdentity, LaneType(to));
+  spec.Add(from, jit::Pattern::kContiguous);
+  spec.Add(to, jit::Pattern::kContiguous);
+  return spec;
+}
+
+// Nothing unless the launch is a generated map, or a cast between floats. A
+// plain copy is left alone, since it has to keep even a NaN's bits.
+std::optional<Member> AsMap(const sim::Launch& launch) {
+  if (launch.keepalive != nullptr) return std::nullopt;
+  if (const auto* loop = As<Loop>(launch); loop != nullptr && loop->spec())
+    return Member{*loop->spec(), launch.operands};
+  if (As<CopyKernel>(launch) == nullptr) return std::nullopt;
+  const sim::Operand& to = launch.operands[0];
+  const sim::Operand& from = launch.operands[1];
+  if (to.dtype == from.dtype || !IsFloat(DtypeOf(to)) ||
+      !IsFloat(DtypeOf(from)) || to.allocation == sim::kHostMemory ||
+      from.allocation == sim::kHostMemory) {
+    return std::nullopt;
+  }
+  return Member{CastSpec(DtypeOf(from), DtypeOf(to)), {from, to}};
+}
+
+// Whether the steps number the elements from 0 on, each once.
+bool IsDense(const Space& space) {
+  int64_t step = 1;
+  for (const int64_t count = Product(space.sizes); step < count;) {
+    size_t dim = 0;
+    while (dim < space.sizes.size() &&
+           (space.steps[dim] != step || space.sizes[dim] == 1))
+      ++dim;
+    if (dim == space.sizes.size()) return false;
+    step *= space.sizes[dim];
+  }
+  return true;
+}
+
+// The fewest dimensions that straddle no member's.
+std::optional<Space> CommonSpace(std::span<const Member> members) {
+  sim::Dims bounds = {1};
+  for (const Member& member : members) {
+    for (int64_t inside = 1; const int64_t size : member.views.back().sizes)
+      bounds.push_back(inside *= size);
+  }
+  std::ranges::sort(bounds);
+  Space space;
+  for (size_t i = 1; i < bounds.size(); ++i) {
+    if (bounds[i] % bounds[i - 1] != 0) return std::nullopt;
+    if (bounds[i] == bounds[i - 1]) continue;
+    space.sizes.push_back(bounds[i] / bounds[i - 1]);
+    space.steps.push_back(bounds[i - 1]);
+  }
+  return space;
+}
+
+bool Reindex(std::span<Member> members, const Space& space) {
+  for (Member& member : members) {
+    for (sim::Operand& view : member.views) {
+      if (view.element_bytes == 0) continue;
+      std::optional<sim::Operand> moved = launch::Reindex(view, space);
+      if (!moved) return false;
+      view = std::move(*moved);
+    }
+  }
+  return true;
+}
+
+// Launches of a window, by index and in order.
+struct Group {
+  std::vector<size_t> members;
+  std::vector<size_t> prerequisites;
+};
+
+class Fuser {
+ public:
+  Fuser(Compiler& compiler, sim::Backlog backlog, int64_t elements,
+        bool is_next)
+      : compiler_(compiler),
+        window_(backlog,
+                std::min(elements / kElementsPerLaunchSeen, kLongestWindow)),
+        product_(As<ContractionKernel>(window_[0])),
+        elements_(elements),
+        is_next_(is_next) {}
+
+  std::vector<sim::Launch*> Fuse(FusionCounts& counts) {
+    const std::vector<Group> groups = Grow();
+    for (const Group& group : std::views::reverse(groups)) {
+      if (!Join(group.members, counts)) continue;
+      std::vector<sim::Launch*> prerequisites;
+      for (const size_t index : group.prerequisites)
+        prerequisites.push_back(&window_[index]);
+      return prerequisites;
+    }
+    return {};
+  }
+
+ private:
+  // Ever larger groups that could run now, each with one more user of a result.
+  std::vector<Group> Grow() {
+    std::vector<Group> groups;
+    Group group = {{0}};
+    std::vector<sim::AllocationId> results;
+    NoteResults(0, results);
+    for (size_t index = 1;
+         window_.Reaches(index) && group.members.size() < kMaxMembers;
+         ++index) {
+      const auto is_result = [&](const sim::Operand& operand) {
+        return std::ranges::count(results, operand.allocation) > 0;
+      };
+      if (std::ranges::none_of(window_[index].operands, is_result)) continue;
+      const bool ends = FoldOf(index) != nullptr;
+      if (!(ends || Fits(index)) || !Add(group, index)) break;
+      groups.push_back(group);
+      if (ends) break;
+      for (const size_t member : group.members) NoteResults(member, results);
+    }
+    return groups;
+  }
+
+  void NoteResults(size_t index,
+                   std::vector<sim::AllocationId>& results) const {
+    for (const sim::Operand& operand : window_[index].operands) {
+      if (IsWritten(operand) && operand.allocation != sim::kHostMemory &&
+          std::ranges::count(results, operand.allocation) == 0) {
+        results.push_back(operand.allocation);
+      }
+    }
+  }
+
+  bool Fits(size_t index) const {
+    const sim::Launch& launch = window_[index];
+    return !launch.operands.empty() &&
+           ElementsOf(launch.operands.back()) == elements_ && AsMap(launch);
+  }
+
+  const ReductionKernel* FoldOf(size_t index) const {
+    const auto* reduction = As<ReductionKernel>(window_[index]);
+    return product_ == nullptr && reduction != nullptr &&
+                   reduction->fold().spec() &&
+                   reduction->outputs() * reduction->length() == elements_
+               ? reduction
+               : nullptr;
+  }
+
+  // Such as the one that prepares a BatchNorm's scale. It cannot fail.
+  bool CanRunFirst(size_t index, const Group& group) const {
+    const sim::Launch& launch = window_[index];
+    const auto is_overtaken = [&](size_t member) {
+      return member < index && Conflict(window_[member], launch);
+    };
+    return is_next_ &&
+           (As<Loop>(launch) != nullptr || As<CopyKernel>(launch) != nullptr) &&
+           ElementsOf(launch.operands.back()) * kSmallShare <= elements_ &&
+           std::ranges::none_of(group.members, is_overtaken);
+  }
+
+  // Adds a launch, and all that has to precede it.
+  bool Add(Group& group, size_t index) const {
+    std::vector<size_t> gone = group.members;
+    gone.insert(gone.end(), group.prerequisites.begin(),
+                group.prerequisites.end());
+    const auto predecessors =
+        window_.Predecessors(index, gone, kMaxPredecessors);
+    if (!predecessors) return false;
+    for (const size_t earlier : *predecessors) {
+      const bool joins = Fits(earlier);
+      if (!joins && !CanRunFirst(earlier, group)) return false;
+      std::vector<size_t>& list = joins ? group.members : group.prerequisites;
+      list.insert(std::ranges::upper_bound(list, earlier), earlier);
+    }
+    group.members.push_back(index);
+    return true;
+  }
+
+  // The members' formulas, in the dimensions that the fused kernel walks.
+  std::optional<std::vector<Member>> Arrange(
+      std::span<const size_t> indices) const {
+    std::vector<Member> members;
+    if (product_ != nullptr) {
+      sim::Operand c = window_[0].operands[kC];
+      c.sizes = {elements_};
+      c.strides = {1};
+      members.push_back({CastSpec(product_->contraction().sum_type, DtypeOf(c)),
+                         {CallersMemory(), c}});
+    }
+    for (const size_t index : indices) {
+      if (auto map = AsMap(window_[index])) members.push_back(std::move(*map));
+    }
+
+    const ReductionKernel* reduction = FoldOf(indices.back());
+    sim::Operands inputs;
+    std::optional<Space> space;
+    if (reduction != nullptr) {
+      inputs = reduction->Inputs();
+      for (const sim::Operand& input : inputs) {
+        if (!space && IsDense({input.sizes, input.strides}))
+          space = {input.sizes, input.strides};
+      }
+    } else {
+      space = product_ != nullptr ? EpilogueSpace(product_->contraction())
+                                  : CommonSpace(members);
+    }
+    if (!space || !IsDense(*space) || !Reindex(members, *space))
+      return std::nullopt;
+    if (reduction != nullptr && reduction->fold().spec()) {
+      inputs.insert(inputs.begin(), CallersMemory());
+      members.push_back({*reduction->fold().spec(), inputs});
+    }
+    return members;
+  }
+
+  bool Join(std::span<const size_t> indices, FusionCounts& counts) {
+    const auto is_generated = [&](size_t index) {
+      return window_[index].kernel->generated();
+    };
+    if (std::ranges::none_of(indices, is_generated)) return false;
+    const auto members = Arrange(indices);
+    if (!members) return false;
+    std::optional<Wiring> wiring =
+        Wire(*members, [&](size_t member, const sim::Operand& view) {
+          return window_.IsDead(view, indices[member], indices);
+        });
+    if (!wiring || wiring->operands.empty()) return false;
+
+    std::vector<std::string_view> ops;
+    for (const size_t index : indices) ops.push_back(window_[index].op);
+    const auto loop = compiler_.GetLoop(wiring->chain, ops);
+    if (!loop.ok()) return false;
+
+    std::shared_ptr<const sim::Kernel> kernel = *loop;
+    sim::Operands& operands = wiring->operands;
+    if (product_ != nullptr) {
+      kernel = WithEpilogue(window_[0], *loop, operands);
+      if (kernel == nullptr) return false;
+    } else if (const ReductionKernel* reduction = FoldOf(indices.back())) {
+      kernel = reduction->WithFold(*loop, operands);
+      const sim::Operands& own = window_[indices.back()].operands;
+      operands.insert(operands.end(),
+                      own.begin() + members->back().spec.count - 1, own.end());
+    }
+    for (const size_t index : indices) Vacate(window_[index]);
+    window_[0].kernel = std::move(kernel);
+    window_[0].operands = std::move(operands);
+    counts.launches += std::ssize(indices) - 1;
+    counts.dropped_writes += wiring->dropped_writes;
+    return true;
+  }
+
+  Compiler& compiler_;
+  Window window_;
+  const ContractionKernel* const product_;  // If the first launch is one.
+  const int64_t elements_;
+  const bool is_next_;
+};
+
+}  // namespace
+
+std::vector<sim::Launch*> Fuse(Compiler& compiler, sim::Backlog backlog,
+                               bool is_next, FusionCounts& counts) {
+  const sim::Launch& first = backlog.launches.front();
+  const bool is_product = is_next && As<ContractionKernel>(first) != nullptr &&
+                          first.kernel->generated();
+  if (!compiler.generates() || !(is_product || AsMap(first))) return {};
+  const int64_t elements =
+      ElementsOf(is_product ? first.operands[kC] : first.operands.back());
+  if (elements < kLeastFusedElements) return {};
+  return Fuser(compiler, backlog, elements, is_next).Fuse(counts);
+}
+
+}  // namespace cardless::launch

@@ -1,0 +1,178 @@
+#include "core/launch/matrix/contraction.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <functional>
+#include <memory>
+#include <numeric>
+#include <span>
+#include <utility>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "core/launch/index_space.h"
+
+namespace cardless::launch {
+namespace {
+
+Batch MakeBatch(const sim::Operands& operands, OperandIndex index,
+                size_t batch_rank, size_t row_rank) {
+  const auto axis = [&](size_t begin, size_t count) {
+    return Axis(std::span(operands[index].sizes).subspan(begin, count),
+                std::span(operands[index].strides).subspan(begin, count));
+  };
+  return {index, axis(0, batch_rank), axis(batch_rank, row_rank),
+          axis(batch_rank + row_rank, std::dynamic_extent)};
+}
+
+bool HaveValidDtypes(const sim::Operands& operands) {
+  if (std::ranges::all_of(operands, IsFloat, DtypeOf)) return true;
+  return Contains(1 << kCardlessI8 | 1 << kCardlessU8, DtypeOf(operands[kA])) &&
+         DtypeOf(operands[kB]) == kCardlessI8 &&
+         DtypeOf(operands[kC]) == kCardlessI32 &&
+         DtypeOf(operands.back()) == kCardlessI32;
+}
+
+absl::Status CheckShapes(ContractionRanks ranks,
+                         const sim::Operands& operands) {
+  const sim::Dims& a = operands[kA].sizes;
+  const sim::Dims& c = operands[kC].sizes;
+  const int outer = ranks.batch + ranks.rows;
+  bool valid = std::min({ranks.batch, ranks.rows, ranks.depth}) >= 0 &&
+               std::ssize(a) == outer + ranks.depth && std::ssize(c) >= outer;
+  if (valid) {
+    sim::Dims b(a.begin(), a.begin() + ranks.batch);
+    b.insert(b.end(), a.begin() + outer, a.end());
+    b.insert(b.end(), c.begin() + outer, c.end());
+    valid = operands[kB].sizes == b && operands.back().sizes == c &&
+            std::equal(c.begin(), c.begin() + outer, a.begin()) &&
+            HaveValidDtypes(operands);
+  }
+  if (valid) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat(
+      "[", absl::StrJoin(a, ", "), "] and [",
+      absl::StrJoin(operands[kB].sizes, ", "), "] do not contract to [",
+      absl::StrJoin(c, ", "), "], or their dtypes do not"));
+}
+
+// The depth may be walked in any order, so it follows A's memory.
+void SortDepth(ContractionRanks ranks, sim::Operands& operands) {
+  const sim::Operand a = operands[kA];
+  const sim::Operand b = operands[kB];
+  const int in_a = ranks.batch + ranks.rows;
+  sim::Dims order(ranks.depth);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(),
+                           [&](int64_t dim) { return a.strides[in_a + dim]; });
+  for (int i = 0; i < ranks.depth; ++i) {
+    operands[kA].sizes[in_a + i] = operands[kB].sizes[ranks.batch + i] =
+        a.sizes[in_a + order[i]];
+    operands[kA].strides[in_a + i] = a.strides[in_a + order[i]];
+    operands[kB].strides[ranks.batch + i] = b.strides[ranks.batch + order[i]];
+  }
+}
+
+KernelOrError ChooseKernel(Compiler& compiler, ContractionRanks ranks,
+                           sim::Launch& launch) {
+  ABSL_ASSIGN_OR_RETURN(auto kernel, PlanWinograd(compiler, ranks, launch));
+  if (kernel != nullptr) return kernel;
+
+  if (ranks.depth > 1) SortDepth(ranks, launch.operands);
+  Contraction contraction(ranks, launch.operands);
+  // Vectors run along C's columns, so those should be the contiguous ones. The
+  // factors of an integer product differ in sign, and keep their places.
+  const Batch& c = contraction.c;
+  if (IsFloat(contraction.sum_type) && c.rows.size() > 1 &&
+      c.rows.stride() == 1 &&
+      (c.columns.stride() != 1 || c.columns.size() == 1)) {
+    contraction.Transpose();
+  }
+  ABSL_ASSIGN_OR_RETURN(kernel, PlanDotProducts(compiler, contraction, launch));
+  if (kernel != nullptr) return kernel;
+  return PlanBlocks(compiler, std::move(contraction), launch);
+}
+
+}  // namespace
+
+Matrix Batch::Get(const sim::Launch& launch, int64_t index) const {
+  const sim::Operand& view = launch.operands[operand];
+  return {view.data + batch.Offset(index) * view.element_bytes, DtypeOf(view),
+          rows, columns};
+}
+
+Contraction::Contraction(ContractionRanks ranks, const sim::Operands& operands)
+    : sum_type(LaneType(DtypeOf(operands[kC]))),
+      a(MakeBatch(operands, kA, ranks.batch, ranks.rows)),
+      b(MakeBatch(operands, kB, ranks.batch, ranks.depth)),
+      c(MakeBatch(operands, kC, ranks.batch, ranks.rows)) {
+  if (operands.size() > kAddend)
+    addend = MakeBatch(operands, kAddend, ranks.batch, ranks.rows);
+}
+
+double Contraction::multiplications() const {
+  return static_cast<double>(c.batch.size() * rows() * columns()) *
+         static_cast<double>(depth());
+}
+
+void Contraction::Transpose() {
+  a = std::exchange(b, a.Transposed()).Transposed();
+  c = c.Transposed();
+  if (addend) addend = addend->Transposed();
+}
+
+absl::Status ContractionKernel::Run(const sim::Launch& launch,
+                                    sim::ThreadPool& pool) const {
+  const auto scatter = [&](int64_t batch, Range rows, Range columns,
+                           const Panels& sums) {
+    of_.c.Get(launch, batch).Scatter(native_, rows, columns, sums);
+  };
+  Compute({launch, pool, scatter, /*writes_c=*/true});
+  return absl::OkStatus();
+}
+
+int ContractionKernel::Threads(const Job& job, double grain) const {
+  return static_cast<int>(
+      std::clamp<double>(of_.multiplications() / grain, 1, job.launch.threads));
+}
+
+void ContractionKernel::Initialise(const Job& job, int64_t batch, Range rows,
+                                   Range columns, const Panels& sums) const {
+  if (of_.addend)
+    return of_.addend->Get(job.launch, batch)
+        .Gather(native_, rows, columns, sums);
+  for (int64_t row = 0; row < rows.count; ++row) {
+    std::memset(sums.FromRow(row).data, 0, columns.count * SizeOf(sums.dtype));
+  }
+}
+
+std::shared_ptr<const std::byte> ContractionKernel::Cached(
+    const Job& job, const Batch& factor, WeightCache::Format format,
+    int64_t bytes, absl::FunctionRef<void(std::byte*)> pack) const {
+  // An activation may be read again too, but it is younger than the weights.
+  const sim::Operand& operand = job.launch.operands[factor.operand];
+  const sim::Operand& other =
+      job.launch.operands[factor.operand == kA ? kB : kA];
+  const bool is_younger = operand.allocation > other.allocation &&
+                          other.allocation != sim::kHostMemory;
+  if (compiler_.weights() == nullptr || !factor.is_one_matrix() || is_younger) {
+    return nullptr;
+  }
+  format.is_first_factor = factor.operand == kA;
+  format.rows = factor.rows.size();
+  format.columns = factor.columns.size();
+  return compiler_.weights()->Get(operand, format, bytes, pack);
+}
+
+absl::Status PlanContraction(Compiler& compiler, ContractionRanks ranks,
+                             sim::Launch& launch) {
+  ABSL_RETURN_IF_ERROR(CheckShapes(ranks, launch.operands));
+  ABSL_ASSIGN_OR_RETURN(launch.kernel, ChooseKernel(compiler, ranks, launch));
+  return absl::OkStatus();
+}
+
+}  // namespace cardless::launch
