@@ -62,7 +62,7 @@ class Assembler : public Xbyak::CodeGenerator {
                const Xmm& a, const Xmm& b = Xmm(), const Xmm& c = Xmm());
 
  protected:
-  static constexpr int kOwnFrameBytes = 128;  // From rsp, for subclasses.
+  static constexpr int kOwnFrameBytes = 192;  // From rsp, for subclasses.
 
   Assembler(int registers, int lanes);
 

@@ -21,9 +21,7 @@ class Avx2Assembler : public Assembler {
 
   void Store(const RegExp& to, Dtype dtype, const Xmm& from,
              Extent extent) override {
-    if (extent == Extent::kTail) {
-      return vmaskmovps(ptr[to], TailMask(dtype), from);
-    }
+    if (extent == Extent::kTail) return StoreTail(to, SizeOf(dtype), from);
     if (SizeOf(dtype) >= 4) return vmovups(ptr[to], from);
     if (dtype == kCardlessF16) return vcvtps2ph(ptr[to], from, kCardlessToEven);
     StoreLowBits(to, SizeOf(dtype), from);
@@ -34,6 +32,7 @@ class Avx2Assembler : public Assembler {
   // A mask is a window on a table of ones followed by zeros.
   void SetTail(const Xbyak::Reg64& count) override {
     const Xbyak::Ymm mask(stable_registers());
+    mov(ptr[TailCountSlot()], count);
     lea(rax, ptr[rip + zeros_]);
     neg(count);
     for (const int bytes : {4, 8}) {
@@ -49,6 +48,30 @@ class Avx2Assembler : public Assembler {
     return rsp + (element_bytes == 8 ? kRegisterBytes : 0);
   }
   RegExp LaneSlot() const { return rsp + 2 * kRegisterBytes; }
+
+  RegExp TailCountSlot() const { return rsp + 4 * kRegisterBytes; }
+
+  // In pieces, since a masked store takes dozens of cycles on AMD's cores.
+  void StoreTail(const RegExp& to, int element_bytes, const Xmm& from) {
+    const Xmm rest(stable_registers());
+    lea(rax, ptr[to]);
+    vmovaps(rest, Xmm(from.getIdx()));
+    for (int bytes = element_bytes * lanes() / 2; bytes >= element_bytes;
+         bytes /= 2) {
+      Xbyak::Label skip;
+      test(byte[TailCountSlot()], bytes / element_bytes);
+      jz(skip);
+      if (bytes == 16) {
+        vmovups(ptr[rax], rest);
+        vextractf128(rest, Xbyak::Ymm(from.getIdx()), 1);
+      } else {
+        bytes == 8 ? vmovq(ptr[rax], rest) : vmovd(ptr[rax], rest);
+        vpsrldq(rest, rest, bytes);
+      }
+      add(rax, bytes);
+      L(skip);
+    }
+  }
 
   Xmm TailMask(Dtype dtype) {
     const Xmm mask = Temporary(0, dtype);

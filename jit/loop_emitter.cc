@@ -42,6 +42,7 @@ constexpr Reg64 kCallerSaved[] = {kCursors, kRowsLeft,  kColumns,
 
 // Enough independent chains to hide the latency of an addition.
 constexpr int kFoldVectors = 4;
+constexpr int kMapVectors = 2;
 // Vector registers that stand in for the spilled arguments of one instruction.
 constexpr int kSpillRegisters = 3;
 
@@ -61,12 +62,15 @@ class LoopEmitter {
         x_(*assembler_),
         registers_(x_.stable_registers() - kSpillRegisters),
         row_pointers_(program.operands.size()) {
-    // A broadcast operand is read once in a row, so its pointer can wait.
+    // A broadcast operand is read once in a row, so its pointer comes last.
     const auto* next = std::begin(kRowPointers);
-    for (size_t i = 0; i < row_pointers_.size(); ++i) {
-      if (program.operands[i].pattern != Pattern::kBroadcast &&
-          next != std::end(kRowPointers)) {
-        row_pointers_[i] = *next++;
+    for (const bool broadcasts : {false, true}) {
+      for (size_t i = 0; i < row_pointers_.size(); ++i) {
+        if ((program.operands[i].pattern == Pattern::kBroadcast) ==
+                broadcasts &&
+            next != std::end(kRowPointers)) {
+          row_pointers_[i] = *next++;
+        }
       }
     }
   }
@@ -124,18 +128,32 @@ class LoopEmitter {
 
   // ---- Loops ----
 
-  // for each row { invariants; for each vector { body } }
+  // for each row { invariants; for each two vectors { body } };
+  // then likewise for what is left of the row
   void EmitMap() {
-    const Loop loop = Plan(1);
-    const int begin = loop.schedule.loop_begin;
-    const int end = loop.schedule.loop_end;
-    Enter(loop.allocation.stack_slots);
+    const Loop wide = Plan(kMapVectors);
+    const Loop narrow = Plan(1);
+    Enter(std::max(wide.allocation.stack_slots, narrow.allocation.stack_slots));
     SetTail();
+    const auto emit = [&](const Loop& loop, Extent extent) {
+      EmitSteps(loop, loop.schedule.loop_begin, loop.schedule.loop_end, extent);
+    };
     ForEachRow([&] {
-      EmitSteps(loop, 0, begin, Extent::kWhole);
+      Label few;
+      Label done;
       x_.xor_(kColumn, kColumn);
-      ForEachWhole(1, [&] { EmitSteps(loop, begin, end, Extent::kWhole); });
-      IfTail([&] { EmitSteps(loop, begin, end, Extent::kTail); });
+      x_.cmp(kColumns, wide.vectors * x_.lanes());
+      x_.jl(few);
+      EmitSteps(wide, 0, wide.schedule.loop_begin, Extent::kWhole);
+      ForEachWhole(wide.vectors, [&] { emit(wide, Extent::kWhole); });
+      x_.lea(x86::rax, ptr[kColumns + kTailLanes]);
+      x_.cmp(kColumn, x86::rax);
+      x_.je(done);
+      x_.L(few);
+      EmitSteps(narrow, 0, narrow.schedule.loop_begin, Extent::kWhole);
+      ForEachWhole(1, [&] { emit(narrow, Extent::kWhole); });
+      IfTail([&] { emit(narrow, Extent::kTail); });
+      x_.L(done);
     });
   }
 
@@ -241,11 +259,14 @@ class LoopEmitter {
     if (value == kNoValue) return Xmm();
     const Xmm vector = Register(loop, value, stand_in);
     const Location location = loop.allocation.locations[value];
-    if (location.spilled) x_.vmovaps(vector, Spill(location));
+    if (location.spilled &&
+        std::exchange(standing_in_[stand_in], value) != value)
+      x_.vmovaps(vector, Spill(location));
     return vector;
   }
 
   void EmitSteps(const Loop& loop, int begin, int end, Extent extent) {
+    standing_in_.fill(kNoValue);
     for (Value value = begin; value < end; ++value) {
       const auto& [instruction, vector] = loop.schedule.steps[value];
       const auto [a, b, c] = instruction.arguments;
@@ -262,13 +283,16 @@ class LoopEmitter {
         x_.vmovaps(ptr[CallRoom(kArgumentA)], arguments[0]);
         x_.vmovaps(ptr[CallRoom(kArgumentB)], arguments[1]);
         Call(instruction.immediate, loop.allocation.registers_used, extent);
+        standing_in_.fill(kNoValue);
         x_.vmovaps(result, ptr[CallRoom(kArgumentA)]);
       } else {
         x_.Compute(instruction, loop.schedule.steps[a].instruction.type, result,
                    arguments[0], arguments[1], arguments[2]);
       }
       const Location location = loop.allocation.locations[value];
-      if (location.spilled) x_.vmovaps(Spill(location), result);
+      if (!location.spilled) continue;
+      x_.vmovaps(Spill(location), result);
+      standing_in_[0] = value;
     }
   }
 
@@ -368,6 +392,8 @@ class LoopEmitter {
   Assembler& x_;
   const int registers_;
   std::vector<std::optional<Reg64>> row_pointers_;  // Else in the frame.
+  // What the stand-ins hold, within a run of steps.
+  std::array<Value, kSpillRegisters> standing_in_;
   // Where they start in the frame.
   int call_room_ = 0;
   int scalars_ = 0;

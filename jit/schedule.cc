@@ -88,8 +88,13 @@ Schedule MakeSchedule(const Program& program, int vectors) {
 
   schedule.loop_begin = static_cast<int>(schedule.steps.size());
   std::vector<Schedule::Step> final_stores;
-  for (int vector = 0; vector < vectors; ++vector) {
-    for (Value i = 0; i < count; ++i) {
+  // Two vectors go in step. A core does not look far enough ahead to overlap
+  // two long formulas, and more would run out of registers.
+  const int abreast = std::min(vectors, 2);
+  for (int first = 0; first < vectors; first += abreast) {
+    for (Value at = 0; at < count * abreast; ++at) {
+      const Value i = at / abreast;
+      const int vector = first + at % abreast;
       if (places[i] != Place::kBody) continue;
       Instruction instruction = renamed(i, vector);
       if (instruction.opcode != kCardlessStore ||

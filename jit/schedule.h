@@ -30,7 +30,8 @@ struct Schedule {
   std::vector<Carry> carries;
 };
 
-// One iteration covers `vectors` adjacent vectors of columns.
+// One iteration covers `vectors` adjacent vectors of columns: 1, or an even
+// number.
 Schedule MakeSchedule(const Program& program, int vectors);
 
 }  // namespace cardless::jit

@@ -7,7 +7,7 @@ cc_binary(
     deps = [
         "//core/aten",
         "//core/c10d",
-        "//core/launch",
+        "//core/launch:engine",
         "//core/runtime",
         "@abseil",
         "@libtorch//:python",

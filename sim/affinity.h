@@ -6,6 +6,9 @@
 
 namespace cardless::sim {
 
+// How many cores the user allows this process.
+int AllowedCores();
+
 // Keeps threads off the core of the thread that gives them work. Linux likes to
 // wake a thread on its waker's core, above all in a virtual machine, and can
 // leave the two there for seconds while other cores idle.

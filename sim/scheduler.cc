@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <memory>
 #include <mutex>
 #include <utility>
@@ -19,9 +20,11 @@
 namespace cardless::sim {
 namespace {
 
-// The worker starts once the host has been quiet this long, or a queue is this
-// long. Batches keep the two threads off each other's cache lines.
+// The worker starts once the host has been quiet this long, or a queue is long,
+// or has waited for a few such periods. Batches give it launches to fuse, and
+// keep the two threads off each other's cache lines.
 constexpr std::chrono::microseconds kQuietTime(100);
+constexpr int kBusyPeriodsBeforeStart = 2;
 constexpr uint64_t kLongQueue = 256;
 // It sleeps for good after this many quiet periods with nothing to run.
 constexpr int kQuietPeriodsBeforeSleep = 20;
@@ -33,9 +36,7 @@ bool IsParked(const Launch& launch) {
   return launch.awaits != nullptr && !launch.awaits->fired();
 }
 
-// A waiting thread leaves long launches to the worker, to notice Ctrl-C.
-bool IsLong(const Launch& launch) {
-  constexpr double kElements = 1 << 24;
+double ElementsTouched(const Launch& launch) {
   double touched = 0;
   for (const Operand& operand : launch.operands) {
     double elements = 1;
@@ -44,7 +45,15 @@ bool IsLong(const Launch& launch) {
     }
     touched += elements;
   }
-  return touched > kElements;
+  return touched;
+}
+
+// A waiting thread leaves long launches to the worker, to notice Ctrl-C.
+bool IsLong(const Launch& launch) { return ElementsTouched(launch) > 1 << 24; }
+
+// Whether it is worth knowing what comes after it.
+bool IsSizable(const Launch& launch) {
+  return ElementsTouched(launch) > 1 << 16;
 }
 
 // The worker's core last had the queue's memory. Fetching a slot from there is
@@ -111,7 +120,8 @@ uint64_t Scheduler::Append(Stream& stream, Launch&& launch) {
   stream.pending_.push_back(std::move(launch));
   PrefetchNextSlot(stream.pending_);
   stream.submitted_.store(sequence, std::memory_order_release);
-  submissions_.store(submissions_ + 1, std::memory_order_relaxed);
+  ++submissions_;
+  pool_->NoteHostIsBusy();
   if (std::exchange(worker_asleep_, false)) worker_wake_.notify_one();
   return sequence;
 }
@@ -233,6 +243,7 @@ absl::Status Scheduler::WaitFor(Goal goal, bool interruptible) {
   hooks_.around([&] {
     Lock lock(mutex_);
     goals_.push_back(&goal);
+    pool_->NoteHostWaits();
     while (status.ok() && !Pursue(lock, goal, Clock::now() + kPollInterval)) {
       lock.unlock();
       if (interruptible) status = hooks_.poll();
@@ -294,6 +305,14 @@ Stream* Scheduler::NextRunnable() {
   return nullptr;
 }
 
+// Whether the batch should take in what has been submitted since, so that its
+// head can be fused with that. It at least doubles, which bounds the moving.
+bool Scheduler::WantsPending(const Stream& stream) {
+  const size_t left = stream.batch_.size() - stream.next_in_batch_;
+  return IsSizable(*Head(stream)) &&
+         stream.submitted() >= stream.batch_.back().sequence + left;
+}
+
 // Runs the head of `stream`, and each launch after it that `goes_on` accepts.
 void Scheduler::TakeTurn(Lock& lock, Stream& stream,
                          absl::FunctionRef<bool(const Launch&)> goes_on) {
@@ -303,6 +322,17 @@ void Scheduler::TakeTurn(Lock& lock, Stream& stream,
   if (batch.empty()) {
     batch.swap(stream.pending_);
     stream.batch_frees_.swap(stream.pending_frees_);
+  } else if (WantsPending(stream)) {
+    batch.erase(batch.begin(),
+                batch.begin() + static_cast<ptrdiff_t>(std::exchange(next, 0)));
+    std::ranges::move(stream.pending_, std::back_inserter(batch));
+    stream.pending_.clear();
+    absl::erase_if(stream.batch_frees_, [&](const auto& note) {
+      if (note.second > stream.completed()) return false;
+      executor_->Forget(note.first);
+      return true;
+    });
+    stream.batch_frees_.merge(stream.pending_frees_);
   }
   lock.unlock();
 
@@ -320,7 +350,7 @@ void Scheduler::TakeTurn(Lock& lock, Stream& stream,
       launch.keepalive.reset();
       stream.completed_.store(launch.sequence, std::memory_order_release);
     } while (next < batch.size() && !IsParked(batch[next]) &&
-             goes_on(batch[next]));
+             !WantsPending(stream) && goes_on(batch[next]));
   }
   if (next == batch.size()) {
     batch.clear();
@@ -386,12 +416,15 @@ void Scheduler::AwaitWork(Lock& lock) {
     return stream->submitted() - stream->completed() >= kLongQueue;
   };
   int quiet_periods = 0;
+  int busy_periods = 0;
   while (!stopping_) {
-    if (!turn_taken_ && NextRunnable() != nullptr &&
-        (quiet_periods > 0 || turn_wanted_ ||
-         std::ranges::any_of(busy_streams_, is_long))) {
+    const bool can_run = !turn_taken_ && NextRunnable() != nullptr;
+    if (can_run && (quiet_periods > 0 || turn_wanted_ ||
+                    busy_periods >= kBusyPeriodsBeforeStart ||
+                    std::ranges::any_of(busy_streams_, is_long))) {
       return;
     }
+    busy_periods = can_run ? busy_periods + 1 : 0;
     const uint64_t seen = submissions_;
     if (quiet_periods < kQuietPeriodsBeforeSleep) {
       worker_wake_.wait_for(lock, kQuietTime);

@@ -95,6 +95,7 @@ class Scheduler {
   absl::Status TakeError(int device);
 
   static const Launch* Head(const Stream& stream);
+  static bool WantsPending(const Stream& stream);
   static Stream* RunnableFor(Stream* stream);
   Stream* NextRunnable();
   void TakeTurn(Lock& lock, Stream& stream,
@@ -115,7 +116,7 @@ class Scheduler {
   std::vector<const Goal*> goals_;     // Of the threads that are waiting.
   absl::flat_hash_map<int, absl::Status> errors_;
   absl::flat_hash_map<int, Clock::duration> busy_times_;
-  std::atomic<uint64_t> submissions_ = 0;
+  uint64_t submissions_ = 0;
   bool turn_taken_ = false;
   bool worker_asleep_ = false;
   bool stopping_ = false;

@@ -7,27 +7,55 @@
 #include <mutex>
 #include <thread>
 
+#include "absl/container/fixed_array.h"
+
 namespace cardless::sim {
 namespace {
 
 // Bridges the gap between two launches, since a wake-up costs about 10 us.
 constexpr std::chrono::microseconds kSpinTime(200);
 
+// A host that submits nothing for this long is taken to be idle.
+constexpr std::chrono::microseconds kHostPause(500);
+
 thread_local bool in_task = false;
 
 }  // namespace
 
+// Each thread has a stretch of the tasks, the same in every job, so that it
+// tends to find in its own cache what the last launch wrote. Once through, it
+// takes from the far end of the others'.
 struct ThreadPool::Job {
-  void Drain() {
+  Job(absl::FunctionRef<void(int64_t)> task, int64_t count, int threads)
+      : task(task), stretches(threads) {
+    for (int i = 0; i < threads; ++i) {
+      stretches[i].front = count * i / threads;
+      stretches[i].back = count * (i + 1) / threads;
+      stretches[i].left.store(stretches[i].back - stretches[i].front,
+                              std::memory_order_relaxed);
+    }
+  }
+
+  int threads() const { return static_cast<int>(stretches.size()); }
+
+  void Drain(int thread) {
     in_task = true;
-    for (int64_t i = next++; i < count; i = next++) task(i);
+    for (int i = 0; i < threads(); ++i) {
+      Stretch& stretch = stretches[(thread + i) % threads()];
+      while (stretch.left > 0 && stretch.left-- > 0)
+        task(i == 0 ? stretch.front++ : --stretch.back);
+    }
     in_task = false;
   }
 
+  struct alignas(64) Stretch {
+    std::atomic<int64_t> left;
+    int64_t front;  // Only its own thread moves this.
+    std::atomic<int64_t> back;
+  };
+
   absl::FunctionRef<void(int64_t)> task;
-  int64_t count;
-  int helpers;
-  std::atomic<int64_t> next = 0;
+  absl::FixedArray<Stretch, 8> stretches;
 };
 
 ThreadPool::~ThreadPool() {
@@ -48,10 +76,10 @@ void ThreadPool::ParallelFor(int threads, int64_t count,
   }
   avoidance_.KeepOffThisCore(helpers_);
 
-  Job job{task, count, helpers};
+  Job job(task, count, helpers + 1);
   job_ = &job;
   Announce();
-  job.Drain();
+  job.Drain(0);
   // A helper that is still waking finds no job, and is not waited for.
   job_ = nullptr;
   while (inside_job_ > 0) std::this_thread::yield();
@@ -66,22 +94,42 @@ void ThreadPool::Announce() {
 }
 
 void ThreadPool::Help(int helper, uint64_t seen_epoch) {
+  const bool gives_way = helper + 2 >= AllowedCores();
   bool wanted = true;
   while (!stopping_) {
-    AwaitEpochAfter(seen_epoch, /*spin=*/wanted);
+    AwaitEpochAfter(seen_epoch, /*spin=*/wanted, gives_way);
+    if (gives_way) GiveWayToHost();
     seen_epoch = epoch_;
     ++inside_job_;
     if (Job* job = job_) {
-      wanted = helper < job->helpers;
-      if (wanted) job->Drain();
+      wanted = helper + 1 < job->threads();
+      if (wanted) job->Drain(helper + 1);
     }
     --inside_job_;
   }
 }
 
-void ThreadPool::AwaitEpochAfter(uint64_t seen_epoch, bool spin) {
+void ThreadPool::NoteHostWaits() {
+  const std::scoped_lock lock(mutex_);
+  host_calls_seen_ = host_calls_.load();
+  host_waits_.notify_all();
+}
+
+void ThreadPool::GiveWayToHost() {
+  if (!HostIsBusy()) return;
+  std::unique_lock lock(mutex_);
+  while (HostIsBusy() && !stopping_) {
+    host_calls_seen_ = host_calls_.load();
+    if (host_waits_.wait_for(lock, kHostPause) == std::cv_status::no_timeout)
+      break;
+  }
+}
+
+void ThreadPool::AwaitEpochAfter(uint64_t seen_epoch, bool spin,
+                                 bool gives_way) {
   const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-  while (spin && std::chrono::steady_clock::now() < deadline) {
+  while (spin && !(gives_way && HostIsBusy()) &&
+         std::chrono::steady_clock::now() < deadline) {
     if (epoch_ != seen_epoch) return;
     // The host thread, or another process, may want this core.
     std::this_thread::yield();

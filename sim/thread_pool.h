@@ -27,11 +27,22 @@ class ThreadPool {
   void ParallelFor(int threads, int64_t count,
                    absl::FunctionRef<void(int64_t)> task);
 
+  // Where the threads would take every core, the last helper leaves its core to
+  // a host that is busy submitting, since all else waits for that.
+  void NoteHostIsBusy() {
+    host_calls_.store(host_calls_.load(std::memory_order_relaxed) + 1,
+                      std::memory_order_relaxed);
+  }
+  void NoteHostWaits();
+
  private:
   struct Job;
 
+  bool HostIsBusy() const { return host_calls_ != host_calls_seen_; }
+  void GiveWayToHost();
+
   void Help(int helper, uint64_t seen_epoch);
-  void AwaitEpochAfter(uint64_t seen_epoch, bool spin);
+  void AwaitEpochAfter(uint64_t seen_epoch, bool spin, bool gives_way);
   void Announce();
 
   std::atomic<uint64_t> epoch_ = 0;  // Advances with each job, and at the end.
@@ -39,7 +50,10 @@ class ThreadPool {
   std::atomic<int> inside_job_ = 0;
   std::atomic<int> sleepers_ = 0;
   std::atomic<bool> stopping_ = false;
-  std::mutex mutex_;
+  alignas(64) std::atomic<uint64_t> host_calls_ = 0;
+  std::atomic<uint64_t> host_calls_seen_ = 0;
+  alignas(64) std::mutex mutex_;
+  std::condition_variable host_waits_;
   std::condition_variable wake_;
   std::vector<std::thread> helpers_;
   CoreAvoidance avoidance_;

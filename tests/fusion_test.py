@@ -137,6 +137,13 @@ def test_passes_over_rows_run_together(shape, dtype):
         assert launches >= 3
 
 
+def test_a_result_too_large_for_the_cache():
+    x, weight = sample(4201, 771), sample(771)
+    assert fuse(lambda x, w: functional.layer_norm(x, (771,), w), x, weight) == (3, 0)
+    actual = functional.layer_norm(x.npu(), (771,), weight.npu())
+    torch.testing.assert_close(actual.cpu(), functional.layer_norm(x, (771,), weight))
+
+
 @pytest.mark.parametrize("rows", [3, 131])
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_a_product_takes_its_epilogue(rows, dtype):

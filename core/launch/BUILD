@@ -21,8 +21,31 @@ NATIVE = cc_library_per_isa(
     ],
 )
 
+API = [
+    "compile_mode.h",
+    "kernels.h",
+]
+
+cc_library(
+    name = "api",
+    hdrs = API,
+    deps = [
+        "//core/plugin:abi",
+        "//sim",
+        "@abseil",
+    ],
+)
+
+# Only the API, so that work on the kernels recompiles nothing of libtorch's.
 cc_library(
     name = "launch",
+    implementation_deps = [":engine"],
+    visibility = ["//core:simulator_users"],
+    deps = [":api"],
+)
+
+cc_library(
+    name = "engine",
     srcs = glob(
         ["**/*.cc"],
         exclude = [
@@ -32,7 +55,7 @@ cc_library(
     ),
     hdrs = glob(
         ["**/*.h"],
-        exclude = [
+        exclude = API + [
             "native.h",
             "native/*",
             "testing.h",
@@ -40,6 +63,7 @@ cc_library(
     ),
     visibility = ["//core:simulator_users"],
     deps = NATIVE + [
+        ":api",
         ":native_table",
         "//core/plugin:abi",
         "//jit",
@@ -53,7 +77,7 @@ cc_test(
     size = "small",
     srcs = glob(["**/*_test.cc"]) + ["testing.h"],
     deps = [
-        ":launch",
+        ":engine",
         "//core/plugin:sdk",
         "//jit:testing",
         "@googletest",

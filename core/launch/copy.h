@@ -1,6 +1,8 @@
 #ifndef CARDLESS_CORE_LAUNCH_COPY_H_
 #define CARDLESS_CORE_LAUNCH_COPY_H_
 
+#include <cstdint>
+
 #include "absl/status/status.h"
 #include "core/launch/native.h"
 #include "sim/launch.h"
@@ -16,6 +18,9 @@ class CopyKernel : public sim::Kernel {
                    sim::ThreadPool& pool) const override;
 
  private:
+  void Transpose(const Grid& to, const Grid& from, int64_t rows,
+                 int64_t columns) const;
+
   const NativeKernels& native_;
 };
 

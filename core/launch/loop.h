@@ -107,6 +107,14 @@ class Loop : public sim::Kernel {
   absl::Status Run(const sim::Launch& launch,
                    sim::ThreadPool& pool) const final;
 
+  // On the linear indices [begin, end). With `streams`, the last output goes
+  // past the cache, and the thread has to call FinishStreaming() in the end.
+  void RunRange(const sim::Launch& launch, int64_t begin, int64_t end,
+                bool streams) const;
+  // Whether the next op would not find that output in the cache anyway.
+  static bool ShouldStream(const sim::Launch& launch);
+  static void FinishStreaming();
+
  private:
   const std::optional<LoopSpec> spec_;
 };

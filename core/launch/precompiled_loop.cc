@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <optional>
 
@@ -20,6 +21,18 @@ constexpr int64_t kTileElements = 512;
 struct alignas(kCardlessVectorBytes) Tile {
   std::byte bytes[kTileElements * sizeof(double)];
 };
+
+// In pieces of fixed sizes, which need no call.
+template <typename T, int64_t kPiece = kCardlessVectorBytes / sizeof(T)>
+[[gnu::always_inline]] inline void CopyFew(T* to, const T* from,
+                                           int64_t count) {
+  if (count >= 2 * kPiece) return void(std::copy_n(from, count, to));
+  if ((count & kPiece) != 0)
+    std::memcpy(to + (count - kPiece), from + (count - kPiece),
+                kPiece * sizeof(T));
+  if constexpr (kPiece > 1)
+    CopyFew<T, kPiece / 2>(to, from, count & (kPiece - 1));
+}
 
 class PrecompiledLoop : public Loop {
  public:
@@ -39,11 +52,12 @@ class PrecompiledLoop : public Loop {
   void Apply(const Cursor* cursors, int64_t rows,
              int64_t columns) const override {
     // Unless operands are converted, only the tail needs whole tiles.
-    const int64_t whole = converts_ ? 0 : columns / group_ * group_;
+    const int64_t whole = converts_ ? 0 : columns & -group_;
     if (whole > 0) ApplyToColumns(cursors, rows, 0, whole, group_);
     for (int64_t first = whole; first < columns; first += kTileElements) {
       const int64_t count = std::min(kTileElements, columns - first);
-      ApplyToColumns(cursors, rows, first, count, sim::RoundUp(count, group_));
+      ApplyToColumns(cursors, rows, first, count,
+                     (count + group_ - 1) & -group_);
     }
   }
 
@@ -65,6 +79,8 @@ class PrecompiledLoop : public Loop {
 
   void ApplyToColumns(const Cursor* cursors, int64_t rows, int64_t column,
                       int64_t columns, int64_t pitch) const {
+    if (rows * pitch <= kTileElements)
+      return ApplyToBlock(cursors, {0, rows, column, columns, pitch});
     const int64_t tile_rows = kTileElements / pitch;
     for (int64_t row = 0; row < rows; row += tile_rows) {
       ApplyToBlock(cursors, {row, std::min(tile_rows, rows - row), column,
@@ -77,9 +93,10 @@ class PrecompiledLoop : public Loop {
     Tile tiles[kCardlessMaxOperands];
     CardlessLanes operands[kCardlessMaxOperands];
     bool staged[kCardlessMaxOperands];
+    const bool is_tail = (block.columns & (group_ - 1)) != 0;
     for (int i = 0; i < spec_.count; ++i) {
       const Cursor& cursor = cursors[i];
-      staged[i] = !IsDirect(spec_.slots[i]) || block.columns % group_ != 0;
+      staged[i] = is_tail || !IsDirect(spec_.slots[i]);
       if (!staged[i]) {
         operands[i] = {reinterpret_cast<char*>(First(cursor, block)),
                        cursor.row_stride, -1};
@@ -111,6 +128,27 @@ class PrecompiledLoop : public Loop {
            block.column * cursor.stride;
   }
 
+  // Stage() for a tail or a scalar that needs no cast, as each row may have.
+  template <typename T>
+  void Move(Pattern pattern, const Cursor& cursor, const Block& block,
+            Tile& tile, CardlessOpcode direction) const {
+    constexpr int64_t kGroup = kCardlessVectorBytes / sizeof(T);
+    for (int64_t row = 0; row < (cursor.row_stride == 0 ? 1 : block.rows);
+         ++row) {
+      auto* lanes = reinterpret_cast<T*>(tile.bytes) + row * block.pitch;
+      auto* elements =
+          reinterpret_cast<T*>(First(cursor, block) + row * cursor.row_stride);
+      if (pattern == Pattern::kBroadcast) {
+        std::fill_n(lanes, kGroup, *elements);
+      } else if (direction == kCardlessStore) {
+        CopyFew(elements, lanes, block.columns);
+      } else {
+        std::fill_n(lanes + block.pitch - kGroup, kGroup, 0);
+        CopyFew(lanes, elements, block.columns);
+      }
+    }
+  }
+
   // Converts between an operand and its tile. Rows that are the same memory
   // share one row of the tile.
   void Stage(int index, const Cursor& cursor, const Block& block, Tile& tile,
@@ -120,6 +158,13 @@ class PrecompiledLoop : public Loop {
     const int64_t columns =
         operand.pattern == Pattern::kBroadcast ? group_ : block.columns;
     const int bytes = SizeOf(operand.dtype());
+    if (operand.dtype() == spec_.type && operand.through() == spec_.type &&
+        operand.pattern != Pattern::kStrided) {
+      return bytes == 4 ? Move<uint32_t>(operand.pattern, cursor, block, tile,
+                                         direction)
+                        : Move<uint64_t>(operand.pattern, cursor, block, tile,
+                                         direction);
+    }
     Grid from = {First(cursor, block), operand.dtype(), cursor.stride / bytes,
                  cursor.row_stride / bytes};
     Grid to = {tile.bytes, spec_.type, 1, block.pitch};
@@ -146,7 +191,7 @@ class PrecompiledLoop : public Loop {
   const NativeKernels& native_;
   const CardlessLoop lanes_;
   const int64_t element_bytes_;
-  const int64_t group_;  // The elements in a vector of the widest ISA.
+  const int64_t group_;  // The elements in the widest vector: a power of two.
   const bool converts_;
 };
 

@@ -23,7 +23,7 @@ using jit::Pattern;
 // many lanes, which are then merged. It is the same on every ISA.
 constexpr int64_t kRowLanes = 64;
 // A short row takes fewer, since merging them would cost more than the fold.
-constexpr int64_t kLongRow = 16 * kRowLanes;
+constexpr int64_t kLongRow = 8 * kRowLanes;
 constexpr int64_t kShortestRow = 16;
 constexpr int64_t kRowPartLength = 512 * kRowLanes;
 constexpr int64_t kOutputsPerMerge = 32;
@@ -154,7 +154,8 @@ absl::Status ReductionKernel::Run(const sim::Launch& launch,
             [&](int64_t at, int64_t end) {
               while (at < end) {
                 const int64_t some = std::min(end - at, count - at % count);
-                Fold(at / count, at % count, some, states + at * state_bytes_);
+                Fold(at / count, at % count, some, states + at * state_bytes_,
+                     [] {});
                 at += some;
               }
             });
@@ -166,12 +167,13 @@ absl::Status ReductionKernel::Run(const sim::Launch& launch,
 }
 
 void ReductionKernel::RunOutputs(const sim::Launch& launch, int64_t begin,
-                                 int64_t end) const {
+                                 int64_t end,
+                                 absl::FunctionRef<void()> before_row) const {
   const int64_t count = end - begin;
   const Scratch scratch;
   std::byte* states = Scratch::Take(parts() * count * state_bytes_);
   for (int64_t part = 0; part < parts(); ++part)
-    Fold(part, begin, count, states + part * count * state_bytes_);
+    Fold(part, begin, count, states + part * count * state_bytes_, before_row);
   MergeParts(states, count);
   Finish(launch, states, begin, end);
 }
@@ -187,10 +189,12 @@ ptrdiff_t ReductionKernel::Offset(const Cursor* block, int input) const {
 }
 
 void ReductionKernel::Fold(int64_t part, int64_t output, int64_t outputs,
-                           std::byte* states) const {
+                           std::byte* states,
+                           absl::FunctionRef<void()> before_row) const {
   const int64_t begin = part * part_length();
-  const Work work = {output, outputs, begin,
-                     std::min(length(), begin + part_length()), states};
+  const Work work = {output, outputs,
+                     begin,  std::min(length(), begin + part_length()),
+                     states, before_row};
   along_rows_ ? FoldRows(work) : FoldColumns(work);
 }
 
@@ -224,6 +228,7 @@ void ReductionKernel::FoldRows(const Work& work) const {
                           origin[i].data + run * origin[i].row_stride +
                           output * origin[i].stride + Offset(block, i);
                     }
+                    work.before_row();
                     FoldRowBlock(state, lanes, moved, rows, columns);
                   }
                 }

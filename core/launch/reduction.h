@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "core/launch/compiler.h"
 #include "core/launch/index_space.h"
@@ -30,7 +31,8 @@ class ReductionKernel : public sim::Kernel {
   absl::Status Run(const sim::Launch& launch,
                    sim::ThreadPool& pool) const override;
   // Some of the outputs, on this thread. They get the same bits.
-  void RunOutputs(const sim::Launch& launch, int64_t begin, int64_t end) const;
+  void RunOutputs(const sim::Launch& launch, int64_t begin, int64_t end,
+                  absl::FunctionRef<void()> before_row) const;
   bool generated() const override { return fold_->generated(); }
 
   bool along_rows() const { return along_rows_; }
@@ -64,6 +66,7 @@ class ReductionKernel : public sim::Kernel {
     int64_t begin;
     int64_t end;
     std::byte* states;
+    absl::FunctionRef<void()> before_row;
   };
 
   void SplitDimensions(const sim::Operands& operands);
@@ -72,8 +75,8 @@ class ReductionKernel : public sim::Kernel {
   void Initialise(std::byte* states, int64_t count) const;
   ptrdiff_t Offset(const Cursor* block, int input) const;
 
-  void Fold(int64_t part, int64_t output, int64_t outputs,
-            std::byte* states) const;
+  void Fold(int64_t part, int64_t output, int64_t outputs, std::byte* states,
+            absl::FunctionRef<void()> before_row) const;
   void FoldRows(const Work& work) const;
   void FoldRowBlock(std::byte* state, int64_t lanes, const Cursor* block,
                     int64_t rows, int64_t columns) const;

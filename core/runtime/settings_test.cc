@@ -61,6 +61,7 @@ TEST(SettingsTest, AnErrorNamesTheVariableAndWhatItAccepts) {
       {"CARDLESS_DEVICES", "33", "0 to 32"},
       {"CARDLESS_DEVICES", "-1", "0 to 32"},
       {"CARDLESS_MEMORY", "64", "256MiB"},
+      {"CARDLESS_WEIGHT_CACHE", "off", "from 0MiB"},
       {"CARDLESS_MEMORY", "-1GiB", "256MiB"},
       {"CARDLESS_MEMORY", "1e30", "256MiB"},
       {"CARDLESS_MEMORY", "1,5GiB", "256MiB"},

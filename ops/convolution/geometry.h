@@ -5,6 +5,7 @@
 #define CARDLESS_OPS_CONVOLUTION_GEOMETRY_H_
 
 #include <cstdint>
+#include <utility>
 
 #include "core/plugin/pointwise.h"
 #include "ops/matmul/any_contraction.h"
@@ -184,8 +185,14 @@ class Geometry {
 
   Tensor Patches(Tensor image, Tensor features) const {
     if (!IsPadded()) return Windows(image, features);
+    // Channels lie within lines, so that the thread which pads some lines is
+    // the one that convolves them.
+    const Shape order =
+        spatial_ == 1 ? Shape{0, 1, 2} : Shape{0, 2, 1} + Spatial(2).From(1);
+    Shape sizes = PaddedSizes(image);
+    std::swap(sizes[1], sizes[static_cast<int>(order[1])]);
     const Tensor padded =
-        Fill(call_, call_.Temporary(image.dtype(), PaddedSizes(image)), 0);
+        Fill(call_, call_.Temporary(image.dtype(), sizes), 0).Arrange(order);
     call_.Copy(Interior(padded), image);
     return Windows(padded, features);
   }

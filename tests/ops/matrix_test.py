@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
-from support import FLOATS, INTEGERS, check, loose, sample, with_gradients
+from support import FLOATS, INTEGERS, assert_ran, check, loose, sample, with_gradients
 
 SHAPES = [(1, 1, 1), (1, 300, 70), (70, 300, 1), (13, 7, 29), (131, 1001, 203), (1300, 9, 700)]
 
@@ -112,3 +112,29 @@ def test_convolution_of_no_samples(mode):
     convolve = with_gradients(F.conv2d)
     arguments = sample(0, 3, 8, 8), sample(4, 3, 3, 3), sample(4)
     check(convolve, *arguments, op="aten::convolution_backward", path=mode)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last])
+def test_winograd(dtype, memory_format, mode):
+    x = sample(2, 37, 19, 26, dtype=dtype).contiguous(memory_format=memory_format)
+    weight = (sample(45, 37, 3, 3, dtype=dtype) / 18).contiguous(memory_format=memory_format)
+    tolerances = {"rtol": 1e-5, "atol": 1e-5} if dtype == torch.float32 else {}
+    for padding in (0, 1, 3):
+        check(
+            lambda x, w, b, padding=padding: F.conv2d(x, w, b, padding=padding),
+            *(x, weight, sample(45, dtype=dtype)),
+            op="aten::convolution",
+            path=mode,
+            exact=dtype,
+            **tolerances,
+        )
+
+
+def test_winograd_keeps_a_nan_within_its_tiles(mode):
+    x, weight = sample(1, 32, 18, 18), sample(32, 32, 3, 3)
+    x[0, 5, 6, 10] = torch.nan
+    spoilt = F.conv2d(x.npu(), weight.npu()).isnan().cpu()
+    assert_ran("aten::convolution", mode)
+    assert spoilt[..., 4:7, 8:11].all()
+    assert spoilt.sum() == spoilt[..., 4:8, 8:12].sum()

@@ -27,7 +27,10 @@ def first_call_excess(case: Case, contender: Contender) -> float:
 def jit_here(name: str) -> dict[str, float]:
     case = cases.find(name)
     excess = first_call_excess(case, contenders.prepare(case, "JIT"))
-    return {"JIT: tracing and emitting": cardless._C.compile_seconds(), "JIT: the first call less a warm one": excess}
+    return {
+        "JIT: tracing and emitting": cardless._C.compile_seconds(),
+        "JIT: the first call less a warm one": excess,
+    }
 
 
 def inductor_here(name: str) -> float:

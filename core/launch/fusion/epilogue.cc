@@ -23,6 +23,43 @@ bool IsOverwritten(const sim::Operand& factor, const sim::Operands& operands) {
          });
 }
 
+class LoopEpilogue final : public Epilogue {
+ public:
+  LoopEpilogue(const Loop& loop, const sim::Operands& operands)
+      : loop_(loop), operands_(operands) {}
+
+  void Finish(int64_t batch, Range rows, Range columns,
+              const Panels& sums) const override {
+    Cursor cursors[kMaxLoopOperands];
+    cursors[0] = {sums.data, SizeOf(sums.dtype), sums.row_bytes()};
+    SeekTo(batch, rows.begin, columns.begin, cursors + 1);
+    loop_.Apply(cursors, rows.count, columns.count);
+  }
+
+  Streams StreamsAt(int64_t batch, int64_t row, int64_t column) const override {
+    Cursor cursors[kMaxLoopOperands];
+    SeekTo(batch, row, column, cursors);
+    Streams streams;
+    for (size_t i = 0; i < operands_.size(); ++i) {
+      if (cursors[i].stride == operands_[i].element_bytes &&
+          cursors[i].row_stride != 0)
+        streams.push_back(cursors[i]);
+    }
+    return streams;
+  }
+
+ private:
+  void SeekTo(int64_t batch, int64_t row, int64_t column,
+              Cursor* cursors) const {
+    const sim::Dims& sizes = operands_.back().sizes;
+    Seek(operands_, sizes, (batch * sizes[1] + row) * sizes[0] + column,
+         cursors);
+  }
+
+  const Loop& loop_;
+  const sim::Operands& operands_;
+};
+
 class EpilogueKernel : public sim::Kernel {
  public:
   EpilogueKernel(sim::Launch product, std::shared_ptr<const Loop> loop)
@@ -36,18 +73,8 @@ class EpilogueKernel : public sim::Kernel {
       if (IsOverwritten(factor, launch.operands))
         MoveToScratch(factor, launch, pool);
     }
-    const sim::Dims& sizes = launch.operands.back().sizes;
-    const auto apply = [&](int64_t batch, Range rows, Range columns,
-                           const Panels& sums) {
-      Cursor cursors[kMaxLoopOperands];
-      cursors[0] = {sums.data, SizeOf(sums.dtype), sums.row_bytes()};
-      Seek(launch.operands, sizes,
-           (batch * sizes[1] + rows.begin) * sizes[0] + columns.begin,
-           cursors + 1);
-      loop_->Apply(cursors, rows.count, columns.count);
-    };
     static_cast<const ContractionKernel&>(*product.kernel)
-        .Run(product, pool, apply);
+        .Run(product, pool, LoopEpilogue(*loop_, launch.operands));
     return absl::OkStatus();
   }
 

@@ -26,6 +26,8 @@ constexpr size_t kMaxPredecessors = 8;
 // the ops on one parameter hundreds of launches apart.
 constexpr int64_t kElementsPerLaunchSeen = 256;
 constexpr int64_t kLongestWindow = 4096;
+// A gradient's product would take only part of that update, and split it.
+constexpr int64_t kProductWindow = 32;
 // A launch is small beside one that has this many times its elements.
 constexpr int64_t kSmallShare = 8;
 
@@ -124,7 +126,10 @@ class Fuser {
         bool is_next)
       : compiler_(compiler),
         window_(backlog,
-                std::min(elements / kElementsPerLaunchSeen, kLongestWindow)),
+                std::min(elements / kElementsPerLaunchSeen,
+                         As<ContractionKernel>(backlog.launches[0]) != nullptr
+                             ? kProductWindow
+                             : kLongestWindow)),
         product_(As<ContractionKernel>(window_[0])),
         elements_(elements),
         is_next_(is_next) {}
@@ -151,6 +156,10 @@ class Fuser {
     for (size_t index = 1;
          window_.Reaches(index) && group.members.size() < kMaxMembers;
          ++index) {
+      std::erase_if(results, [&](sim::AllocationId result) {
+        return !window_.Outlives(result, index);
+      });
+      if (results.empty()) break;
       const auto is_result = [&](const sim::Operand& operand) {
         return std::ranges::count(results, operand.allocation) > 0;
       };

@@ -1,25 +1,28 @@
 #include "core/launch/fusion/row_passes.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <utility>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "core/launch/index_space.h"
 #include "core/launch/loop.h"
 #include "core/launch/reduction.h"
+#include "sim/bytes.h"
 
 namespace cardless::launch {
 namespace {
 
-// The elements that stay in L1 from one pass to the next, or else in L2.
-constexpr int64_t kTileElements = 4096;
-// Fewer rows at a time would not repay each pass's setting up.
-constexpr int64_t kLeastTileRows = 16;
-constexpr int64_t kMostTileElements = 32768;
+// They stay in L2. Fewer, for L1, would not repay each pass's setting up.
+constexpr int64_t kTileElements = 24576;
 constexpr int64_t kLeastRowsPerThread = 2;
+constexpr int64_t kCacheLine = 64;
+constexpr int64_t kLeastFetchedBytes = sim::kMiB;
+constexpr int64_t kElementsPerFetch = 2048;
 constexpr size_t kMaxPasses = 16;
 
 const ReductionKernel* AlongRows(const sim::Launch& launch) {
@@ -90,32 +93,104 @@ bool RowPasses::Add(const sim::Launch& next) {
   return true;
 }
 
-void RowPasses::Run(sim::ThreadPool& pool) const {
-  const int64_t tile =
-      std::clamp<int64_t>(kMostTileElements / length_, 1,
-                          std::max(kLeastTileRows, kTileElements / length_));
-  std::vector<const ReductionKernel*> reductions;
-  for (const sim::Launch* launch : launches_)
-    reductions.push_back(AlongRows(*launch));
+// One thread's way through some rows, a tile of them at a time.
+class RowPasses::Sweep {
+ public:
+  explicit Sweep(const RowPasses& passes) : p_(passes) {
+    for (const sim::Launch* launch : p_.launches_) {
+      reductions_.push_back(AlongRows(*launch));
+      if (reductions_.back() != nullptr || PerRow(*launch) == p_.length_)
+        ++long_passes_;
+    }
+    const Strip& last = p_.strips_.back();
+    const auto overlaps_last = [&](const Strip& strip) {
+      return strip.all.Overlaps(last.all);
+    };
+    streams_ = reductions_.back() == nullptr &&
+               Loop::ShouldStream(*p_.launches_.back()) &&
+               std::ranges::count_if(p_.strips_, overlaps_last) == 1;
 
-  const auto run_pass = [&](size_t pass, int64_t begin, int64_t end) {
-    const sim::Launch& launch = *launches_[pass];
-    if (reductions[pass] != nullptr)
-      return reductions[pass]->RunOutputs(launch, begin, end);
-    const sim::Dims& sizes = launch.operands.back().sizes;
-    const int64_t per_row = Product(sizes) / rows_;
-    ForEachBlock(launch.operands, sizes, begin * per_row, end * per_row,
-                 [&](const Cursor* cursors, int64_t rows, int64_t columns) {
-                   static_cast<const Loop&>(*launch.kernel)
-                       .Apply(cursors, rows, columns);
-                 });
+    for (const Strip& strip :
+         std::span(p_.strips_).first(p_.strips_.size() - (streams_ ? 1 : 0))) {
+      const auto is_same = [&](const Fetched& other) {
+        return other.begin == strip.all.begin;
+      };
+      if (strip.pitch >= kCacheLine && strip.pitch <= 2 * strip.row_bytes &&
+          strip.all.bytes() >= kLeastFetchedBytes &&
+          std::ranges::none_of(fetched_, is_same)) {
+        fetched_.push_back(
+            {strip.all.begin, strip.pitch, strip.pitch / long_passes_});
+      }
+    }
+  }
+
+  void RunTile(int64_t begin, int64_t end) {
+    for (Fetched& strip : fetched_)
+      strip.next = strip.due = strip.begin + end * strip.pitch;
+    for (size_t pass = 0; pass < reductions_.size(); ++pass) {
+      const sim::Launch& launch = *p_.launches_[pass];
+      if (reductions_[pass] != nullptr) {
+        reductions_[pass]->RunOutputs(launch, begin, end, [&] { Fetch(1); });
+      } else {
+        Map(launch, begin, end, streams_ && pass + 1 == reductions_.size());
+      }
+    }
+  }
+
+ private:
+  struct Fetched {
+    intptr_t begin;
+    int64_t pitch;
+    int64_t share;  // Of a row, for each pass.
+    intptr_t next;
+    intptr_t due;
   };
+
+  int64_t PerRow(const sim::Launch& map) const {
+    return Product(map.operands.back().sizes) / p_.rows_;
+  }
+
+  // Only the first pass would wait for memory, and it computes little. So all
+  // fetch the next tile, a few lines with each row.
+  void Fetch(int64_t rows) {
+    for (Fetched& strip : fetched_) {
+      intptr_t next = strip.next;
+      for (strip.due += rows * strip.share; next < strip.due;
+           next += kCacheLine) {
+        __builtin_prefetch(std::bit_cast<const void*>(next), 0, 2);
+      }
+      strip.next = next;
+    }
+  }
+
+  void Map(const sim::Launch& launch, int64_t begin, int64_t end,
+           bool streams) {
+    const auto& loop = static_cast<const Loop&>(*launch.kernel);
+    const int64_t per_row = PerRow(launch);
+    const int64_t step = sim::CeilDiv(kElementsPerFetch, per_row);
+    for (int64_t row = begin; row < end; row += step) {
+      const int64_t stop = std::min(end, row + step);
+      if (per_row == p_.length_) Fetch(stop - row);
+      loop.RunRange(launch, row * per_row, stop * per_row, streams);
+    }
+  }
+
+  const RowPasses& p_;
+  absl::InlinedVector<const ReductionKernel*, kMaxPasses>
+      reductions_;  // Null for a map.
+  int64_t long_passes_ = 0;
+  bool streams_;  // Whether the last output goes past the cache.
+  absl::InlinedVector<Fetched, 4> fetched_;
+};
+
+void RowPasses::Run(sim::ThreadPool& pool) const {
+  const int64_t tile = std::max<int64_t>(kTileElements / length_, 1);
   ForRanges(*launches_[0], pool, rows_, length_,
             [&](int64_t begin, int64_t end) {
-              for (; begin < end; begin += tile) {
-                for (size_t pass = 0; pass < launches_.size(); ++pass)
-                  run_pass(pass, begin, std::min(end, begin + tile));
-              }
+              Sweep sweep(*this);
+              for (; begin < end; begin += tile)
+                sweep.RunTile(begin, std::min(end, begin + tile));
+              Loop::FinishStreaming();
             });
 }
 

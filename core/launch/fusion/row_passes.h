@@ -34,6 +34,8 @@ class RowPasses {
     bool is_written;
   };
 
+  class Sweep;
+
   RowPasses(int64_t rows, int64_t length) : rows_(rows), length_(length) {}
   std::optional<Strip> StripOf(const sim::Operand& view) const;
 

@@ -51,6 +51,12 @@ std::optional<std::vector<size_t>> Window::Predecessors(
   return found;
 }
 
+bool Window::Outlives(sim::AllocationId allocation, size_t index) const {
+  const auto note = backlog_.frees.find(allocation);
+  return note == backlog_.frees.end() ||
+         note->second >= (*this)[index].sequence;
+}
+
 bool Window::IsDead(const sim::Operand& view, size_t writer,
                     std::span<const size_t> readers) {
   const auto note = backlog_.frees.find(view.allocation);

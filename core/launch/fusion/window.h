@@ -29,6 +29,9 @@ class Window {
     return backlog_.launches[index];
   }
 
+  // Whether any launch from `index` on may still use `allocation`.
+  bool Outlives(sim::AllocationId allocation, size_t index) const;
+
   // What has to run before launch `index` can, leaving out `gone`: the launches
   // that it conflicts with, those that they do, and so on, in order. Nothing
   // if there are more than `most`.

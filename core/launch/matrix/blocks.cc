@@ -275,7 +275,8 @@ class BlockKernel : public ContractionKernel {
       std::optional<Sweep> sweep;
       if (slices_ > 0)
         sweep.emplace(*this, task, Slice(i),
-                      /*accumulate=*/i > 0 || initialises);
+                      /*accumulate=*/i > 0 || initialises,
+                      /*finishes=*/!in_place && i + 1 == slices_);
       for (int64_t tile = task.tiles.begin; tile < task.tiles.end(); ++tile) {
         const Range tile_rows = tiles_[tile];
         const Panels tile_sums =
@@ -284,7 +285,8 @@ class BlockKernel : public ContractionKernel {
           Initialise(task.job, task.batch, tile_rows, task.columns, tile_sums);
         if (sweep) sweep->Add(tile, tile_sums);
         if (!in_place && i + 1 >= slices_)
-          task.job.finish(task.batch, tile_rows, task.columns, tile_sums);
+          task.job.epilogue.Finish(task.batch, tile_rows, task.columns,
+                                   tile_sums);
       }
     }
   }
@@ -293,7 +295,7 @@ class BlockKernel : public ContractionKernel {
   class Sweep {
    public:
     Sweep(const BlockKernel& kernel, const Task& task, Range slice,
-          bool accumulate)
+          bool accumulate, bool finishes)
         : k_(kernel),
           packer_(kernel.packer_),
           task_(task),
@@ -310,13 +312,16 @@ class BlockKernel : public ContractionKernel {
             Scratch::Take(kTilesPackedAtOnce * kGemmRows * arguments_.a_stride);
       }
       if (packer_.Offsets(a_)) MeasureOffset();
+      if (finishes)
+        streams_ =
+            task.job.epilogue.StreamsAt(task.batch, 0, task.columns.begin);
     }
 
     // Adds the tile of A times the block to `sums`.
     void Add(int64_t tile, const Panels& sums) {
-      const int64_t rows = k_.tiles_[tile].count;
+      const Range rows = k_.tiles_[tile];
       Multiply(TileOfA(tile), rows, sums, arguments_);
-      for (int64_t row = 0; row < rows && excess_ != nullptr; ++row) {
+      for (int64_t row = 0; row < rows.count && excess_ != nullptr; ++row) {
         auto* row_sums = reinterpret_cast<uint32_t*>(sums.FromRow(row).data);
         for (int64_t i = 0; i < task_.columns.count; ++i)
           row_sums[i] -= excess_[i];
@@ -348,7 +353,7 @@ class BlockKernel : public ContractionKernel {
 
     // What the offset of A adds to each column: the product of a row of zeros.
     void MeasureOffset() {
-      const int64_t rows = k_.tiles_.heights().begin;
+      const Range rows = {0, k_.tiles_.heights().begin};
       const int64_t row_bytes = packer_.RowBytes(slice_);
       std::byte* zeros = Scratch::Take(row_bytes);
       std::memset(zeros, 0x80, row_bytes);
@@ -372,7 +377,21 @@ class BlockKernel : public ContractionKernel {
       return own_a_ + (row - own_rows_.begin) * arguments_.a_stride;
     }
 
-    void Multiply(const std::byte* a, int64_t rows, const Panels& sums,
+    // A few lines with each call of the microkernel, which hides their latency.
+    void FetchForEpilogue(Range rows, int64_t column) const {
+      for (const jit::Cursor& stream : streams_) {
+        const std::byte* first = stream.data + rows.begin * stream.row_stride +
+                                 column * stream.stride;
+        for (int64_t row = 0; row < rows.count;
+             ++row, first += stream.row_stride) {
+          for (int64_t at = 0; at < packer_.panel_columns() * stream.stride;
+               at += kCacheLine)
+            __builtin_prefetch(first + at, 0, 2);
+        }
+      }
+    }
+
+    void Multiply(const std::byte* a, Range rows, const Panels& sums,
                   jit::GemmArguments arguments) const {
       const int64_t panel_columns = packer_.panel_columns();
       const int64_t panel_bytes =
@@ -380,11 +399,12 @@ class BlockKernel : public ContractionKernel {
       const std::byte* panel = packed_b_;
       arguments.a = a;
       arguments.c_stride = sums.row_bytes();
-      for (int64_t column = 0, next_row = rows; column < task_.columns.count;
+      for (int64_t column = 0, next_row = rows.count;
+           column < task_.columns.count;
            column += panel_columns, next_row += Prefetch::kLines) {
         // The next tile of A comes from memory while this one is in use.
         arguments.prefetch =
-            next_row < rows + kGemmRows
+            next_row < rows.count + kGemmRows
                 ? Prefetch{a + next_row * arguments.a_stride,
                            arguments.a_stride,
                            Prefetch::kSteps * packer_.word_bytes()}
@@ -395,7 +415,8 @@ class BlockKernel : public ContractionKernel {
         arguments.c = sums.data + column * packer_.word_bytes();
         arguments.columns = static_cast<int>(
             std::min(panel_columns, task_.columns.count - column));
-        k_.microkernels_.Run(rows, arguments);
+        FetchForEpilogue(rows, column);
+        k_.microkernels_.Run(rows.count, arguments);
       }
     }
 
@@ -413,6 +434,7 @@ class BlockKernel : public ContractionKernel {
     std::byte* own_a_ = nullptr;
     Range own_rows_ = {0, 0};
     const uint32_t* excess_ = nullptr;
+    Epilogue::Streams streams_;
   };
 
   const jit::GemmTile kind_;

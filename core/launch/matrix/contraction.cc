@@ -77,6 +77,30 @@ void SortDepth(ContractionRanks ranks, sim::Operands& operands) {
   }
 }
 
+class Storing final : public Epilogue {
+ public:
+  Storing(const NativeKernels& native, const Batch& c,
+          const sim::Launch& launch)
+      : native_(native), c_(c), launch_(launch) {}
+
+  void Finish(int64_t batch, Range rows, Range columns,
+              const Panels& sums) const override {
+    c_.Get(launch_, batch).Scatter(native_, rows, columns, sums);
+  }
+
+  Streams StreamsAt(int64_t batch, int64_t row, int64_t column) const override {
+    if (!c_.rows.is_one_run() || !c_.columns.is_contiguous()) return {};
+    const Matrix c = c_.Get(launch_, batch);
+    return {{c.At(row, column), SizeOf(c.dtype),
+             c.rows.stride() * SizeOf(c.dtype)}};
+  }
+
+ private:
+  const NativeKernels& native_;
+  const Batch& c_;
+  const sim::Launch& launch_;
+};
+
 KernelOrError ChooseKernel(Compiler& compiler, ContractionRanks ranks,
                            sim::Launch& launch) {
   ABSL_ASSIGN_OR_RETURN(auto kernel, PlanWinograd(compiler, ranks, launch));
@@ -127,11 +151,7 @@ void Contraction::Transpose() {
 
 absl::Status ContractionKernel::Run(const sim::Launch& launch,
                                     sim::ThreadPool& pool) const {
-  const auto scatter = [&](int64_t batch, Range rows, Range columns,
-                           const Panels& sums) {
-    of_.c.Get(launch, batch).Scatter(native_, rows, columns, sums);
-  };
-  Compute({launch, pool, scatter, /*writes_c=*/true});
+  Compute({launch, pool, Storing(native_, of_.c, launch), /*writes_c=*/true});
   return absl::OkStatus();
 }
 

@@ -9,6 +9,7 @@
 #include <optional>
 #include <utility>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -55,9 +56,21 @@ struct Contraction {
   std::optional<Batch> addend;
 };
 
-// Takes a block of finished sums, which is still in the cache, in place of C.
-using Epilogue = absl::FunctionRef<void(int64_t batch, Range rows,
-                                        Range columns, const Panels& sums)>;
+// Takes the finished sums, while they are still in the cache.
+class Epilogue {
+ public:
+  using Streams = absl::InlinedVector<jit::Cursor, 8>;
+
+  virtual void Finish(int64_t batch, Range rows, Range columns,
+                      const Panels& sums) const = 0;
+  // The contiguous rows that it touches from that corner on, which can be
+  // fetched while the sums are made.
+  virtual Streams StreamsAt(int64_t batch, int64_t row,
+                            int64_t column) const = 0;
+
+ protected:
+  ~Epilogue() = default;
+};
 
 class ContractionKernel : public sim::Kernel {
  public:
@@ -66,8 +79,9 @@ class ContractionKernel : public sim::Kernel {
 
   absl::Status Run(const sim::Launch& launch,
                    sim::ThreadPool& pool) const final;
+  // C is not written.
   void Run(const sim::Launch& launch, sim::ThreadPool& pool,
-           Epilogue epilogue) const {
+           const Epilogue& epilogue) const {
     Compute({launch, pool, epilogue, /*writes_c=*/false});
   }
 
@@ -75,8 +89,8 @@ class ContractionKernel : public sim::Kernel {
   struct Job {
     const sim::Launch& launch;
     sim::ThreadPool& pool;
-    Epilogue finish;
-    bool writes_c;  // Then `finish` only copies, and may be left out.
+    const Epilogue& epilogue;
+    bool writes_c;  // Then the epilogue only copies, and may be left out.
   };
 
   ContractionKernel(Compiler& compiler, Contraction contraction)

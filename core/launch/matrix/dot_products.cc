@@ -129,7 +129,7 @@ class DotProductKernel : public ContractionKernel {
     add_edge({whole_tiles.end(), columns.count - whole_tiles.count},
              whole_vectors);
     add_edge(columns, {whole_vectors.end(), of_.depth() - whole_vectors.count});
-    job.finish(batch, rows, columns, sums);
+    job.epilogue.Finish(batch, rows, columns, sums);
   }
 
   const int64_t lanes_;

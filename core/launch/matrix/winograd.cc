@@ -34,12 +34,12 @@ constexpr int64_t kLineFloats = 16;
 // the products save.
 constexpr int64_t kLeastChannels = 32;
 constexpr int64_t kLeastTiles = 12;
-// A round transforms about this much of the image, and then multiplies it.
-constexpr int64_t kRoundBytes = 2 * sim::kMiB;
-constexpr int64_t kLeastRoundTiles = 96;
-constexpr int64_t kTaskTiles = 28;
-constexpr int64_t kTaskFilters = 32;
-constexpr int64_t kTaskChannels = 64;
+// A task reads all its filters for this many tiles: few, so that those stay in
+// L2, unless the filters have to come from memory.
+constexpr int64_t kTaskTiles = 24;
+constexpr int64_t kCachedFilterBytes = 4 * sim::kMiB;
+constexpr int64_t kFiltersAtOnce = 32;
+constexpr int64_t kChannelsAtOnce = 64;
 constexpr double kGrain = 1 << 20;
 
 // The dimensions of a convolution's B, which are views of its padded input.
@@ -77,12 +77,12 @@ class WinogradKernel : public ContractionKernel {
 
  private:
   // Some bands, which are rows of tiles, transformed: [point][tile][channel].
-  struct Round {
+  struct Task {
     const Job& job;
     Range bands;
     float* points;
     int64_t point_stride;
-    const float* cached_filters;
+    const float* all_filters;  // Null if each task transforms its own.
   };
 
   // Transformed filters are [panel][point][channel][filter of the panel].
@@ -97,48 +97,48 @@ class WinogradKernel : public ContractionKernel {
                          i * panel_);
       });
     };
-    const auto cached =
-        Cached(job, of_.a, {WeightCache::Format::kWinograd},
-               panels * panel_floats() * SizeOf(kCardlessF32), pack);
+    const int64_t filter_bytes = panels * panel_floats() * SizeOf(kCardlessF32);
+    const auto cached = Cached(job, of_.a, {WeightCache::Format::kWinograd},
+                               filter_bytes, pack);
 
     const int64_t bands = of_.c.batch.size() * down_;
-    const int64_t round_tiles =
-        std::max(kLeastRoundTiles,
-                 kRoundBytes / (kPoints * pitch_ * SizeOf(kCardlessF32)));
-    const int64_t rounds = CeilDiv(bands, CeilDiv(round_tiles, across_));
-    for (int64_t i = 0; i < rounds; ++i) {
-      const Scratch scratch;
-      const Range part = Part(bands, 1, rounds, i);
-      // An odd number of lines, so that the points fall into different sets.
-      const int64_t point_stride = part.count * across_ * pitch_ | kLineFloats;
-      RunRound({job, part, TakeFloats(kPoints * point_stride), point_stride,
-                reinterpret_cast<const float*>(cached.get())},
-               threads);
+    const int64_t tiles =
+        filter_bytes > kCachedFilterBytes ? 2 * kTaskTiles : kTaskTiles;
+    int64_t band_parts = std::clamp<int64_t>(bands * across_ / tiles, 1, bands);
+    if (band_parts > threads) band_parts -= band_parts % threads;
+    // Tasks that share their bands each transform them.
+    const int64_t filter_parts = std::min(panels, CeilDiv(threads, band_parts));
+
+    const Scratch scratch;
+    const std::byte* filters = cached.get();
+    if (filters == nullptr && band_parts > 1) {
+      std::byte* shared = Scratch::Take(filter_bytes);
+      pack(shared);
+      filters = shared;
     }
+    job.pool.ParallelFor(threads, band_parts * filter_parts, [&](int64_t i) {
+      RunTask(job, Part(bands, 1, band_parts, i / filter_parts),
+              Part(of_.rows(), panel_, filter_parts, i % filter_parts),
+              reinterpret_cast<const float*>(filters));
+    });
   }
 
-  void RunRound(const Round& round, int threads) const {
-    const int64_t channel_parts = CeilDiv(channels_, kTaskChannels);
-    round.job.pool.ParallelFor(
-        threads, round.bands.count * channel_parts, [&](int64_t i) {
-          TransformBand(
-              round, i / channel_parts,
-              Part(channels_, kLineFloats, channel_parts, i % channel_parts));
-        });
-
-    const int64_t filter_parts =
-        CeilDiv(of_.rows(), std::max(kTaskFilters, panel_));
-    int64_t band_parts =
-        std::max<int64_t>(1, round.bands.count / CeilDiv(kTaskTiles, across_));
-    // Each task would transform its filters again.
-    if (round.cached_filters == nullptr)
-      band_parts = std::min(band_parts, CeilDiv(threads, filter_parts));
-    round.job.pool.ParallelFor(
-        threads, band_parts * filter_parts, [&](int64_t i) {
-          Multiply(round,
-                   Part(round.bands.count, 1, band_parts, i % band_parts),
-                   Part(of_.rows(), panel_, filter_parts, i / band_parts));
-        });
+  void RunTask(const Job& job, Range bands, Range filters,
+               const float* all_filters) const {
+    const Scratch scratch;
+    // An odd number of lines, so that the points fall into different sets.
+    const int64_t point_stride = bands.count * across_ * pitch_ | kLineFloats;
+    const Task task = {job, bands, TakeFloats(kPoints * point_stride),
+                       point_stride, all_filters};
+    for (int64_t band = 0; band < bands.count; ++band) {
+      for (int64_t at = 0; at < channels_; at += kChannelsAtOnce) {
+        TransformBand(task, band,
+                      {at, std::min(kChannelsAtOnce, channels_ - at)});
+      }
+    }
+    const int64_t step = std::max(kFiltersAtOnce, panel_);
+    for (int64_t at = filters.begin; at < filters.end(); at += step)
+      Multiply(task, {at, std::min(step, filters.end() - at)});
   }
 
   void TransformFilters(const Job& job, float* to, int64_t first) const {
@@ -158,12 +158,12 @@ class WinogradKernel : public ContractionKernel {
     }
   }
 
-  // `band` counts within the round.
-  void TransformBand(const Round& round, int64_t band, Range channels) const {
+  // `band` counts within the task.
+  void TransformBand(const Task& task, int64_t band, Range channels) const {
     const Scratch scratch;
-    const sim::Operand& image = round.job.launch.operands[kB];
-    const int64_t sample = (round.bands.begin + band) / down_;
-    const int64_t top = (round.bands.begin + band) % down_ * kWinogradTile;
+    const sim::Operand& image = task.job.launch.operands[kB];
+    const int64_t sample = (task.bands.begin + band) / down_;
+    const int64_t top = (task.bands.begin + band) % down_ * kWinogradTile;
     const int64_t pitch = RoundUp(channels.count, kLineFloats);
     const int64_t row_floats =
         (across_ * kWinogradTile + kWinogradTaps - 1) * pitch;
@@ -184,22 +184,23 @@ class WinogradKernel : public ContractionKernel {
     }
     for (int64_t x = 0; x < across_; ++x) {
       native_.winograd_input(
-          {round.points + (band * across_ + x) * pitch_ + channels.begin,
-           kWinogradSpan * round.point_stride, round.point_stride},
+          {task.points + (band * across_ + x) * pitch_ + channels.begin,
+           kWinogradSpan * task.point_stride, task.point_stride},
           {pixels + x * kWinogradTile * pitch, row_floats, pitch}, pitch);
     }
   }
 
-  void Multiply(const Round& round, Range bands, Range filters) const {
+  void Multiply(const Task& task, Range filters) const {
     const Scratch scratch;
+    const Range bands = task.bands;
     const int64_t panels = CeilDiv(filters.count, panel_);
-    const float* weights = round.cached_filters;
+    const float* weights = task.all_filters;
     if (weights != nullptr) {
       weights += filters.begin / panel_ * panel_floats();
     } else {
       float* own = TakeFloats(panels * panel_floats());
       for (int64_t i = 0; i < panels; ++i)
-        TransformFilters(round.job, own + i * panel_floats(),
+        TransformFilters(task.job, own + i * panel_floats(),
                          filters.begin + i * panel_);
       weights = own;
     }
@@ -223,28 +224,27 @@ class WinogradKernel : public ContractionKernel {
           const std::byte* b =
               bytes(weights + i * panel_floats()) + point * panel_bytes;
           microkernels_.Run(
-              rows.count,
-              {.a = bytes(round.points + point * round.point_stride +
-                          (bands.begin * across_ + rows.begin) * pitch_),
-               .a_stride = pitch_ * SizeOf(kCardlessF32),
-               .b = b,
-               .c = bytes(sums + point * point_stride + rows.begin * pitch +
-                          i * panel_),
-               .c_stride = pitch * SizeOf(kCardlessF32),
-               .steps = channels_,
-               .prefetch = {b + panel_bytes + tile * share,
-                            advance / Prefetch::kLines, advance},
-               .columns = static_cast<int>(
-                   std::min(panel_, filters.count - i * panel_))});
+              rows.count, {.a = bytes(task.points + point * task.point_stride +
+                                      rows.begin * pitch_),
+                           .a_stride = pitch_ * SizeOf(kCardlessF32),
+                           .b = b,
+                           .c = bytes(sums + point * point_stride +
+                                      rows.begin * pitch + i * panel_),
+                           .c_stride = pitch * SizeOf(kCardlessF32),
+                           .steps = channels_,
+                           .prefetch = {b + panel_bytes + tile * share,
+                                        advance / Prefetch::kLines, advance},
+                           .columns = static_cast<int>(
+                               std::min(panel_, filters.count - i * panel_))});
         }
       }
     }
 
     float* bias = TakeFloats(pitch);
     std::fill_n(bias, pitch, 0);
-    Initialise(round.job, 0, filters, {0, 1}, Floats(bias, 1));
+    Initialise(task.job, 0, filters, {0, 1}, Floats(bias, 1));
     for (int64_t band = 0; band < bands.count; ++band) {
-      FinishBand(round.job, round.bands.begin + bands.begin + band, filters,
+      FinishBand(task.job, bands.begin + band, filters,
                  {sums + band * across_ * pitch, kWinogradSpan * point_stride,
                   point_stride},
                  {bias, static_cast<size_t>(pitch)});
@@ -279,7 +279,7 @@ class WinogradKernel : public ContractionKernel {
         {planes.data, kCardlessF32, 1, planes.row_stride},
         {reinterpret_cast<std::byte*>(pixels), kCardlessF32, 1, 0, offsets},
         columns.count, filters.count);
-    job.finish(band / down_, filters, columns, planes);
+    job.epilogue.Finish(band / down_, filters, columns, planes);
   }
 
   const int64_t channels_;

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "core/launch/native.h"
+#include "core/launch/native/load.h"
 #include "core/plugin/dtype.h"
 #include "core/plugin/target.h"
 
@@ -24,7 +25,10 @@ T* RowOf(const Grid& grid, int64_t row) {
                                                 : row * grid.row_stride);
 }
 
-// Compilers do not vectorise conversions of halves.
+template <typename T>
+inline constexpr bool kIsHalf =
+    std::is_same_v<T, Half> || std::is_same_v<T, BFloat16>;
+
 template <typename To, typename From>
 void ConvertContiguous(To* __restrict to, const From* __restrict from,
                        int64_t count) {
@@ -34,12 +38,10 @@ void ConvertContiguous(To* __restrict to, const From* __restrict from,
       float;
   using Halves [[gnu::vector_size(16), gnu::aligned(2), gnu::may_alias]] =
       int16_t;
-  if constexpr (std::is_same_v<From, Half> && std::is_same_v<To, float>) {
-    for (; i + 8 <= count; i += 8) {
-      asm("vcvtph2ps %1, %0"
-          : "=x"(*reinterpret_cast<Floats*>(to + i))
-          : "xm"(*reinterpret_cast<const Halves*>(from + i)));
-    }
+  if constexpr (kIsHalf<From> && std::is_same_v<To, float>) {
+    for (; i + 8 <= count; i += 8)
+      *reinterpret_cast<Floats*>(to + i) =
+          LoadAs<To, From, sizeof(Floats)>(from + i);
   } else if constexpr (std::is_same_v<From, float> &&
                        std::is_same_v<To, Half>) {
     for (; i + 8 <= count; i += 8) {
@@ -86,6 +88,9 @@ void MoveRows(Grid to, Grid from, int64_t rows, size_t bytes) {
   for (int64_t row = 0; row < rows; ++row) {
     auto* target = reinterpret_cast<std::byte*>(RowOf<T>(to, row));
     const auto* source = reinterpret_cast<std::byte*>(RowOf<T>(from, row));
+    // Rows are often too far apart for the prefetcher, and their next part is
+    // moved next.
+    __builtin_prefetch(source + 2 * bytes, 0, 2);
     if (kChunk == CARDLESS_REGISTER_BYTES && last > kChunk) {
       if (bytes > kLongRow) {
         std::memmove(target, source, bytes);
@@ -209,9 +214,7 @@ template <typename To, typename From>
       Square<To> square;
 #pragma GCC unroll 8
       for (int k = 0; k < kSide; ++k) {
-        To row_values[kSide];
-        ConvertContiguous(row_values, sources[k] + j, kSide);
-        std::memcpy(&square.rows[k], row_values, sizeof row_values);
+        square.rows[k] = LoadAs<To, From, Square<To>::kBytes>(sources[k] + j);
       }
       square.Transpose();
 #pragma GCC unroll 8

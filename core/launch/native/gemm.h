@@ -10,6 +10,7 @@
 #include <cstring>
 #include <type_traits>
 
+#include "core/launch/native/load.h"
 #include "core/plugin/backends.h"
 #include "core/plugin/target.h"
 #include "jit/dot_emitter.h"
@@ -25,29 +26,6 @@ inline constexpr CardlessIsa kThisIsa = kRegisterBytes == 64 ? kCardlessAvx512
                                             : kCardlessBaseline;
 inline constexpr int kPanelBytes = jit::GemmPanelBytes(kThisIsa);
 inline constexpr int kPanelVectors = kPanelBytes / kRegisterBytes;
-
-// A vector of lanes, from as many values of T.
-template <typename T>
-Simd::Value<LaneOf<T>> LoadWidened(const std::byte* from) {
-  using Halves [[gnu::vector_size(kRegisterBytes / 2), gnu::aligned(2),
-                 gnu::may_alias]] = int16_t;
-  Simd::Value<LaneOf<T>> lanes;
-  if constexpr (sizeof(T) >= 4) {
-    lanes = Simd::Load<T>(from);
-  } else if constexpr (kThisIsa == kCardlessBaseline) {
-    for (int i = 0; i < Simd::kLanes<float>; ++i)
-      lanes[i] = reinterpret_cast<const T*>(from)[i];
-  } else if constexpr (std::is_same_v<T, Half>) {
-    asm("vcvtph2ps %1, %0"
-        : "=v"(lanes)
-        : "m"(*reinterpret_cast<const Halves*>(from)));
-  } else {
-    asm("vpmovzxwd %1, %0\n vpslld $16, %0, %0"
-        : "=v"(lanes)
-        : "m"(*reinterpret_cast<const Halves*>(from)));
-  }
-  return lanes;
-}
 
 // sums + the products of the values of A in each word.
 // NOLINTBEGIN(bugprone-branch-clone): it does not read assembly.
@@ -88,8 +66,8 @@ template <typename A, typename InPlace, int kRows, int kVectors>
       if constexpr (std::is_void_v<InPlace>) {
         b[i] = Simd::Load<T>(in.b + step * kPanelBytes + i * kRegisterBytes);
       } else {
-        b[i] = LoadWidened<InPlace>(in.b + step * in.b_stride +
-                                    i * (kLanes * sizeof(InPlace)));
+        b[i] = LoadAs<float, InPlace>(in.b + step * in.b_stride +
+                                      i * (kLanes * sizeof(InPlace)));
       }
     }
 #pragma GCC unroll 8
@@ -222,7 +200,7 @@ template <typename B, int kRows>
 #pragma GCC unroll 4
     for (int column = 0; column < kDotColumns; ++column) {
       const auto weights =
-          LoadWidened<B>(b + column * b_stride + k * sizeof(B));
+          LoadAs<float, B>(b + column * b_stride + k * sizeof(B));
 #pragma GCC unroll 4
       for (int row = 0; row < kRows; ++row) {
         sums[row][column] = Simd::Fma<float>(
