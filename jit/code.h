@@ -11,6 +11,8 @@
 
 namespace cardless::jit {
 
+inline constexpr int64_t kCacheLine = 64;
+
 // The most that this CPU and its operating system can run.
 CardlessIsa HostIsa();
 // Some CPUs with AVX-512 have it, and all with AVX512-BF16.

@@ -22,7 +22,6 @@ constexpr Reg64 kB = x86::r8;
 constexpr Reg64 kBStride = x86::r9;
 constexpr Reg64 kLastB = x86::r10;
 constexpr Reg64 kNextB = x86::r11;
-constexpr int kCacheLine = 64;
 // All are among the first 16, which alone have a horizontal addition.
 constexpr int kFirstA = kDotRows * kDotColumns;
 constexpr int kSpare = kFirstA + kDotRows;

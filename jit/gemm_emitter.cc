@@ -37,8 +37,6 @@ struct Rows {
 constexpr Rows kA = {x86::r8, x86::r9, x86::r10};
 constexpr Rows kC = {x86::r11, x86::rbx, x86::r12};
 
-constexpr int kCacheLine = 64;
-
 // How many rows of the panel ahead it is fetched, from L2.
 constexpr int kPrefetchRows = 8;
 

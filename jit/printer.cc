@@ -80,8 +80,9 @@ std::string Print(const Program& program) {
 
 std::string Print(const GemmTile& tile) {
   return absl::StrFormat(
-      "gemm.%s rows=%d columns=%d b=%s %s\n", kDtypes[tile.a], tile.rows,
-      tile.columns, kDtypes[tile.b], tile.b_in_place ? "in place" : "packed");
+      "gemm.%s rows=%d columns=%d%s\n", kDtypes[tile.a], tile.rows,
+      tile.columns,
+      tile.b_in_place ? absl::StrCat(" unpacked=", kDtypes[tile.b]) : "");
 }
 
 std::string Print(const DotTile& tile) {

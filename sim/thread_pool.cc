@@ -42,7 +42,7 @@ struct ThreadPool::Job {
     in_task = true;
     for (int i = 0; i < threads(); ++i) {
       Stretch& stretch = stretches[(thread + i) % threads()];
-      while (stretch.left > 0 && stretch.left-- > 0)
+      while (stretch.left-- > 0)
         task(i == 0 ? stretch.front++ : --stretch.back);
     }
     in_task = false;

@@ -1,7 +1,14 @@
 """clang-tidy as an aspect, so that Bazel's cache spares the files that did not change."""
 
+def _context(target, ctx):
+    targets = [target] + getattr(ctx.rule.attr, "implementation_deps", [])
+    contexts = [each[CcInfo].compilation_context for each in targets]
+    if len(contexts) == 1:
+        return contexts[0]
+    return cc_common.merge_compilation_contexts(compilation_contexts = contexts)
+
 def _flags(target, ctx):
-    context = target[CcInfo].compilation_context
+    context = _context(target, ctx)
     flags = ctx.fragments.cpp.cxxopts + ["-DNDEBUG"]
     flags += [flag for flag in getattr(ctx.rule.attr, "copts", []) if flag.startswith("-march")]
     flags += ["-D" + define for define in context.defines.to_list()]
@@ -34,7 +41,7 @@ def _clang_tidy_impl(target, ctx):
             ] + _flags(target, ctx),
             inputs = depset(
                 [source, ctx.file._config],
-                transitive = [target[CcInfo].compilation_context.headers],
+                transitive = [_context(target, ctx).headers],
             ),
             outputs = [report],
             mnemonic = "ClangTidy",

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <memory>
-#include <utility>
 
 #include "absl/status/status.h"
 #include "core/launch/compiler.h"
@@ -12,19 +11,20 @@
 
 namespace cardless::launch {
 
-// In squares that stay in the cache.
+// From a grid whose columns are contiguous, in squares that stay in the cache.
 void CopyKernel::Transpose(const Grid& to, const Grid& from, int64_t rows,
                            int64_t columns) const {
   constexpr int64_t kSide = 64;
-  const auto at = [](Grid grid, int64_t row, int64_t column) {
-    grid.data += (row * grid.row_stride + column) * SizeOf(grid.dtype);
+  const Grid lines = {from.data, from.dtype, 1, from.stride};
+  const auto at = [](Grid grid, int64_t line, int64_t element) {
+    grid.data += (line * grid.row_stride + element) * SizeOf(grid.dtype);
     return grid;
   };
-  for (int64_t column = 0; column < columns; column += kSide) {
-    for (int64_t row = 0; row < rows; row += kSide) {
-      native_.transpose(at(to, column, row), at(from, row, column),
-                        std::min(kSide, rows - row),
-                        std::min(kSide, columns - column));
+  for (int64_t i = 0; i < rows; i += kSide) {
+    for (int64_t j = 0; j < columns; j += kSide) {
+      native_.transpose(at(to, i, j), at(lines, j, i),
+                        std::min(kSide, columns - j),
+                        std::min(kSide, rows - i));
     }
   }
 }
@@ -41,11 +41,10 @@ absl::Status CopyKernel::Run(const sim::Launch& launch,
                       cursors[i].row_stride / operand.element_bytes};
         };
         const Grid to = grid(0);
-        Grid from = grid(1);
+        const Grid from = grid(1);
         if (to.stride == 1 && from.row_stride == 1 && from.stride > 1 &&
             Contains(kWideFloats, to.dtype) && IsFloat(from.dtype)) {
-          std::swap(from.stride, from.row_stride);
-          return Transpose(to, from, columns, rows);
+          return Transpose(to, from, rows, columns);
         }
         native_.convert(to, from, rows, columns);
       });

@@ -13,6 +13,7 @@
 #include "absl/functional/function_ref.h"
 #include "core/plugin/abi.h"
 #include "core/plugin/dtype.h"
+#include "jit/code.h"
 #include "jit/program.h"
 #include "sim/launch.h"
 #include "sim/thread_pool.h"
@@ -20,6 +21,8 @@
 namespace cardless::launch {
 
 using jit::Cursor;
+
+using jit::kCacheLine;
 
 // Of a loop, which may be several formulas fused.
 inline constexpr int kMaxLoopOperands = 32;

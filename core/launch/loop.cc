@@ -17,7 +17,6 @@
 namespace cardless::launch {
 namespace {
 
-constexpr int64_t kCacheLine = 64;
 constexpr int64_t kLeastStreamedBytes = 12 * sim::kMiB;
 constexpr int64_t kStagedBytes = 8192;
 

@@ -138,3 +138,10 @@ def test_winograd_keeps_a_nan_within_its_tiles(mode):
     assert_ran("aten::convolution", mode)
     assert spoilt[..., 4:7, 8:11].all()
     assert spoilt.sum() == spoilt[..., 4:8, 8:12].sum()
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("depth", [0, 1, 5, 333])
+def test_a_batch_of_dot_products(dtype, depth, mode):
+    a, b = sample(70, 1, depth, dtype=dtype), sample(70, depth, 1, dtype=dtype)
+    check(torch.bmm, a, b, op="aten::bmm", path=mode, exact=dtype, **loose(dtype))

@@ -41,7 +41,7 @@ class LoopEpilogue final : public Epilogue {
     SeekTo(batch, row, column, cursors);
     Streams streams;
     for (size_t i = 0; i < operands_.size(); ++i) {
-      if (cursors[i].stride == operands_[i].element_bytes &&
+      if (cursors[i].stride == SizeOf(DtypeOf(operands_[i])) &&
           cursors[i].row_stride != 0)
         streams.push_back(cursors[i]);
     }

@@ -139,6 +139,7 @@ class Fuser {
     for (const Group& group : std::views::reverse(groups)) {
       if (!Join(group.members, counts)) continue;
       std::vector<sim::Launch*> prerequisites;
+      prerequisites.reserve(group.prerequisites.size());
       for (const size_t index : group.prerequisites)
         prerequisites.push_back(&window_[index]);
       return prerequisites;

@@ -20,7 +20,6 @@ namespace {
 // They stay in L2. Fewer, for L1, would not repay each pass's setting up.
 constexpr int64_t kTileElements = 24576;
 constexpr int64_t kLeastRowsPerThread = 2;
-constexpr int64_t kCacheLine = 64;
 constexpr int64_t kLeastFetchedBytes = sim::kMiB;
 constexpr int64_t kElementsPerFetch = 2048;
 constexpr size_t kMaxPasses = 16;

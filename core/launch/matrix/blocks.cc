@@ -33,7 +33,6 @@ using jit::kGemmRows;
 using jit::Prefetch;
 using sim::CeilDiv;
 
-constexpr int64_t kCacheLine = 64;
 constexpr int64_t kSliceBytes = 1536;
 // Of a wide B that is read in place: as many rows as the prefetcher follows.
 constexpr int64_t kStreamedRows = 16;
@@ -122,7 +121,7 @@ class BlockKernel : public ContractionKernel {
   Range Slice(int64_t index) const {
     return Part(of_.depth(), kCacheLine / SizeOf(kind_.a), slices_, index);
   }
-  Range Before(Range slice) const { return {0, slice.begin}; }
+  static Range Before(Range slice) { return {0, slice.begin}; }
   Range LongestSlice() const {
     return {0, sim::RoundUp(CeilDiv(of_.depth(), std::max<int64_t>(slices_, 1)),
                             kCacheLine)};

@@ -18,6 +18,7 @@ auto LoadAs(const void* from) {
   using Vector [[gnu::vector_size(kBytes)]] = To;
   using Stored [[gnu::vector_size(kLanes * sizeof(From)), gnu::aligned(1),
                  gnu::may_alias]] = char;
+  // NOLINTNEXTLINE(modernize-use-auto): that would lose the attributes.
   const Stored* stored = static_cast<const Stored*>(from);
   Vector lanes;
   // NOLINTBEGIN(bugprone-branch-clone): it does not read assembly.
