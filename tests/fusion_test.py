@@ -4,7 +4,6 @@ import random
 
 import pytest
 import torch
-import torchvision
 from support import FLOATS, held_stream, sample
 from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -178,7 +177,7 @@ def test_an_epilogue_may_overwrite_the_factor_that_it_comes_from():
 
 
 def test_a_resnet():
-    model = torchvision.models.resnet18().eval().npu()
+    model = pytest.importorskip("torchvision").models.resnet18().eval().npu()
     for name, value in model.state_dict().items():
         if "bn" in name and value.is_floating_point():
             value.uniform_(0.5, 1)
