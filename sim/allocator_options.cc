@@ -23,13 +23,17 @@ namespace {
 constexpr int64_t kMostMiB = int64_t{1} << 30;
 
 // These tune the card's driver, which a simulator lacks.
-constexpr std::string_view kIdleFlags[] = {
+constexpr std::string_view kAscendsIdleFlags[] = {
     "multi_stream_lazy_reclaim", "pin_memory_expandable_segments",
     "pinned_mem_register",       "pinned_use_background_threads",
     "release_lock_on_npumalloc", "throw_on_npumalloc_oom"};
-constexpr std::string_view kIdleSizes[] = {"pinned_max_cached_size_mb",
-                                           "pinned_max_round_threshold_mb",
-                                           "pinned_reserve_segment_size_mb"};
+constexpr std::string_view kMusasIdleFlags[] = {
+    "pinned_use_background_threads", "pinned_use_cuda_host_register",
+    "pinned_use_musa_host_register", "release_lock_on_cudamalloc",
+    "release_lock_on_musamalloc"};
+constexpr std::string_view kAscendsIdleSizes[] = {
+    "pinned_max_cached_size_mb", "pinned_max_round_threshold_mb",
+    "pinned_reserve_segment_size_mb"};
 
 struct Option {
   absl::Status Refuse(std::string_view accepted) const {
@@ -55,6 +59,16 @@ struct Option {
     const bool valid =
         absl::SimpleAtod(value, &share) && share > 0 && share <= 1;
     return valid ? absl::OkStatus() : Refuse("a number above 0, up to 1");
+  }
+
+  absl::Status Word(std::string_view only) const {
+    return value == only ? absl::OkStatus() : Refuse(only);
+  }
+
+  absl::Status Unknown() const {
+    return absl::InvalidArgumentError(
+        absl::StrCat("Unrecognized CachingAllocator option: \"",
+                     absl::CHexEscape(key), "\""));
   }
 
   // Such as "4", or "[256:1,1024:4,>:8]" with sizes in MiB.
@@ -83,34 +97,47 @@ struct Option {
   std::string_view value;
 };
 
-absl::Status Apply(const Option& option, AllocatorOptions& options) {
+absl::Status ApplyAscends(const Option& option, AllocatorOptions& options) {
   const std::string_view key = option.key;
-  if (key == "expandable_segments") return option.Flag(options.expandable);
   if (key == "segment_size_mb")
     return option.Size(20, 512, options.expandable_page);
   if (key == "large_segment_size_mb")
     return option.Size(11, kMostMiB, options.large_segment);
-  if (key == "max_split_size_mb")
-    return option.Size(21, kMostMiB, options.max_split);
   if (key == "max_non_split_rounding_mb")
     return option.Size(20, kMostMiB, options.max_unsplit_waste);
   if (key == "per_process_memory_fraction")
     return option.Share(options.fraction);
+
+  bool flag = false;
+  int64_t size = 0;
+  if (std::ranges::count(kAscendsIdleFlags, key) > 0) return option.Flag(flag);
+  if (std::ranges::count(kAscendsIdleSizes, key) > 0)
+    return option.Size(0, kMostMiB, size);
+  if (key == "base_addr_aligned_kb") return option.Size(0, 16, size);
+  return key == "page_size" ? option.Word("1g") : option.Unknown();
+}
+
+absl::Status CheckMusas(const Option& option) {
+  const std::string_view key = option.key;
+  bool flag = false;
+  int64_t count = 0;
+  if (std::ranges::count(kMusasIdleFlags, key) > 0) return option.Flag(flag);
+  if (key == "pinned_num_register_threads") return option.Size(1, 128, count);
+  if (key == "backend") return option.Word("native");
+  return key == "cpu" ? option.Word("unified") : option.Unknown();
+}
+
+absl::Status Apply(const Option& option, AllocatorOptions& options) {
+  const std::string_view key = option.key;
+  if (key == "expandable_segments") return option.Flag(options.expandable);
+  if (key == "max_split_size_mb")
+    return option.Size(21, kMostMiB, options.max_split);
   if (key == "garbage_collection_threshold")
     return option.Share(options.collection_threshold);
   if (key == "roundup_power2_divisions")
     return option.Steps(options.rounding_steps);
-
-  bool flag = false;
-  int64_t size = 0;
-  if (std::ranges::count(kIdleFlags, key) > 0) return option.Flag(flag);
-  if (std::ranges::count(kIdleSizes, key) > 0)
-    return option.Size(0, kMostMiB, size);
-  if (key == "base_addr_aligned_kb") return option.Size(0, 16, size);
-  if (key == "page_size")
-    return option.value == "1g" ? absl::OkStatus() : option.Refuse("1g");
-  return absl::InvalidArgumentError(absl::StrCat(
-      "Unrecognized CachingAllocator option: \"", absl::CHexEscape(key), "\""));
+  return options.vendor == &kMusa ? CheckMusas(option)
+                                  : ApplyAscends(option, options);
 }
 
 }  // namespace

@@ -8,17 +8,20 @@
 
 #include "absl/status/statusor.h"
 #include "sim/bytes.h"
+#include "sim/vendor.h"
 
 namespace cardless::sim {
 
 struct AllocatorOptions {
   static constexpr int64_t kUnlimited = std::numeric_limits<int64_t>::max();
 
-  // `base` with the options of `text`, which is as PYTORCH_NPU_ALLOC_CONF has
+  // `base` with the options of `text`, which is as the vendor's variable has
   // it.
   static absl::StatusOr<AllocatorOptions> Parse(std::string_view text,
                                                 AllocatorOptions base);
 
+  // Whose options these are, and in whose words memory runs out.
+  const Vendor* vendor = &kAscend;
   bool caches = true;
   // One segment of address space for each stream, which gains and loses pages.
   bool expandable = false;

@@ -41,6 +41,18 @@ absl::Status Allocator::CheckRoom(int64_t bytes) const {
       static_cast<int64_t>(options_.fraction * static_cast<double>(capacity_));
   const int64_t reserved = stats_.current(MemoryStats::kReservedBytes);
   if (bytes <= allowed - reserved) return absl::OkStatus();
+  const std::string limit =
+      allowed < capacity_ ? FormatBytes(allowed) + " allowed; " : "";
+  if (options_.vendor == &kMusa) {
+    const int64_t allocated = stats_.current(MemoryStats::kAllocatedBytes);
+    return absl::ResourceExhaustedError(absl::StrFormat(
+        "MUSA out of memory. Tried to allocate %s. GPU %d has a total capacity "
+        "of %s of which %s is free. %sOf the allocated memory %s is allocated "
+        "by PyTorch, and %s is reserved by PyTorch but unallocated.",
+        FormatBytes(bytes), device_, FormatBytes(capacity_),
+        FormatBytes(capacity_ - reserved), limit, FormatBytes(allocated),
+        FormatBytes(reserved - allocated)));
+  }
   return absl::ResourceExhaustedError(absl::StrFormat(
       "NPU out of memory. Tried to allocate %s (NPU %d; %s total capacity; %s "
       "already allocated; %s current active; %s free; %s%s reserved in total "
@@ -48,9 +60,7 @@ absl::Status Allocator::CheckRoom(int64_t bytes) const {
       FormatBytes(bytes), device_, FormatBytes(capacity_),
       FormatBytes(stats_.current(MemoryStats::kAllocatedBytes)),
       FormatBytes(stats_.current(MemoryStats::kActiveBytes)),
-      FormatBytes(capacity_ - reserved),
-      allowed < capacity_ ? FormatBytes(allowed) + " allowed; " : "",
-      FormatBytes(reserved)));
+      FormatBytes(capacity_ - reserved), limit, FormatBytes(reserved)));
 }
 
 // A block of new memory, which is not indexed.
@@ -86,8 +96,8 @@ absl::StatusOr<Block*> Allocator::NewSegment(const Request& request,
                : MapPages(size);
   if (memory == nullptr) {
     return absl::ResourceExhaustedError(absl::StrFormat(
-        "NPU out of memory. The simulated card has room for %s more, but %s.",
-        FormatBytes(size),
+        "%s out of memory. The simulated card has room for %s more, but %s.",
+        options_.vendor->card, FormatBytes(size),
         is_users ? "the pluggable allocator returned null"
                  : "the host refused to map them. Check `ulimit -v` and "
                    "vm.overcommit_memory"));

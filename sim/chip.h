@@ -2,7 +2,6 @@
 #define CARDLESS_SIM_CHIP_H_
 
 #include <cstdint>
-#include <span>
 #include <string_view>
 
 namespace cardless::sim {
@@ -28,9 +27,6 @@ struct Chip {
   int matrix_cores;
   int vector_cores;
 };
-
-// Every chip that can be simulated. The first is the default.
-std::span<const Chip> Chips();
 
 }  // namespace cardless::sim
 

@@ -57,6 +57,13 @@ filegroup(
     "sanitizer",
 ]]
 
+[pytest(
+    name = "musa_" + source.removeprefix("musa/").removesuffix("_test.py"),
+    srcs = [source],
+    data = ["//examples"],
+    env = {"CARDLESS_VENDOR": "musa"},
+) for source in glob(["musa/*_test.py"])]
+
 # Sound programs have no finding.
 [pytest(
     name = "sanitized_" + name,

@@ -2,7 +2,6 @@ import pytest
 import torch
 
 import cardless
-import torch_npu
 
 pytest.register_assert_rewrite("support", "vendor_support")
 
@@ -16,6 +15,6 @@ def _fresh_start():
 @pytest.fixture(params=["jit", "precompiled"])
 def mode(request):
     """Runs a test in each compile mode. Gives the path that formulas then take."""
-    torch_npu.npu.set_compile_mode(jit_compile=request.param == "jit")
+    cardless.set_compile_mode(jit_compile=request.param == "jit")
     yield "precompiled" if cardless._C.settings().isa == "baseline" else request.param
-    torch_npu.npu.set_compile_mode(jit_compile=False)
+    cardless.set_compile_mode(jit_compile=False)

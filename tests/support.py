@@ -27,7 +27,7 @@ def to_npu(tree):
     """With the same strides and offsets, gaps and repeats included."""
 
     def move(tensor):
-        storage = torch.empty(0, dtype=tensor.dtype).set_(tensor.untyped_storage()).npu()
+        storage = torch.empty(0, dtype=tensor.dtype).set_(tensor.untyped_storage()).to(0)
         return storage.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
 
     return tree_map_only(torch.Tensor, move, tree)
@@ -108,6 +108,18 @@ def run_python(*arguments, cwd=None, stdin=None, **variables):
 
 def run_cardless(*arguments, **options):
     return run_python("-m", "cardless", *arguments, **options)
+
+
+def plugin_source(name, formula):
+    return f"""
+        #include "core/plugin/pointwise.h"
+        namespace cardless {{
+        struct Op : Pointwise<1> {{
+          static constexpr auto kOp = "{name}";
+          static auto Apply(auto x) {{ return {formula}; }}
+        }};
+        CARDLESS_EXPORT(Op);
+        }}"""
 
 
 def build_op(source, plugin, text=None):

@@ -68,12 +68,16 @@ void CheckWait(const auto& work, const absl::Status& status) {
   NoteSeen(work, !absl::IsCancelled(status));
   if (status.ok()) return;
   ++late_errors;
+  const sim::Vendor& vendor = runtime::Runtime::vendor();
   Throw(
       {status.code(),
-       absl::StrCat(status.message(),
-                    "\nThe Inner error is reported as above. The op was queued "
-                    "earlier, so the traceback may not show it. "
-                    "Set ASCEND_LAUNCH_BLOCKING=1 to raise at its call.")});
+       absl::StrCat(
+           status.message(),
+           &vendor == &sim::kAscend
+               ? "\nThe Inner error is reported as above."
+               : "\nMUSA kernel errors might be asynchronously reported.",
+           " The op was queued earlier, so the traceback may not show it. Set ",
+           vendor.launch_blocking, "=1 to raise at its call.")});
 }
 
 }  // namespace

@@ -64,7 +64,10 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
     return before;
   }
   void* getStreamNativeHandle(c10::Stream stream) const override {
-    return &SimStream(stream);
+    // As in CUDA, MUSA's default stream is the null one.
+    const bool is_null =
+        stream.id() == 0 && &runtime::Runtime::vendor() == &sim::kMusa;
+    return is_null ? nullptr : &SimStream(stream);
   }
   bool queryStream(const c10::Stream& stream) const override {
     return Query(SimStream(stream));

@@ -11,6 +11,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/hash/hash.h"
+#include "core/aten/arguments.h"
 #include "core/aten/device.h"
 
 namespace cardless::aten {
@@ -116,6 +117,17 @@ bool ExchangeRulesLifted(bool lifted) {
 
 void AwaitAsFallback() {
   if (Runtime().sanitizer() != nullptr) SynchronizeStream(CurrentStream(-1));
+}
+
+void Recast(std::span<c10::IValue> values, at::ScalarType from,
+            at::ScalarType to) {
+  for (c10::IValue& value : values) {
+    value = MapTensors(value, [&](const at::Tensor& tensor) {
+      return IsOurs(tensor.device()) && tensor.scalar_type() == from
+                 ? tensor.to(to)
+                 : tensor;
+    });
+  }
 }
 
 std::optional<Verdict> ApplyRules(const c10::FunctionSchema& schema,

@@ -22,6 +22,7 @@ struct Verdict {
   bool is_sized = false;
   bool saturates = false;
   bool is_on_host = false;  // The card leaves the op to the CPU.
+  bool narrows = false;     // It computes float64 in float32.
 };
 
 // It throws for an error, and may put other arguments in place, as the card
@@ -56,14 +57,24 @@ std::optional<Verdict> ApplyRules(const c10::FunctionSchema& schema,
 // could tell.
 void AwaitAsFallback();
 
+// Casts the device's tensors of one dtype among `values`.
+void Recast(std::span<c10::IValue> values, at::ScalarType from,
+            at::ScalarType to);
+
 // Runs a call that is one kernel on the card. So those that `run` makes are
 // exempt.
 void UnderRules(const c10::FunctionSchema& schema, torch::jit::Stack& stack,
                 auto run) {
-  const std::optional<Verdict> verdict =
-      ApplyRules(schema, std::span(stack).last(schema.arguments().size()));
+  const auto arguments = std::span(stack).last(schema.arguments().size());
+  const std::optional<Verdict> verdict = ApplyRules(schema, arguments);
   const LiftedRules lifted(verdict.has_value());
+  const bool narrows = verdict && verdict->narrows;
+  if (narrows) Recast(arguments, at::kDouble, at::kFloat);
   run();
+  if (narrows) {
+    Recast(std::span(stack).last(schema.returns().size()), at::kFloat,
+           at::kDouble);
+  }
   if (verdict && verdict->is_on_host) AwaitAsFallback();
   if (verdict && verdict->saturates)
     Saturate(schema, torch::jit::last(stack, schema.returns().size()));

@@ -21,9 +21,10 @@ constexpr std::string_view kBroadcast = "broadcast";
 
 template <typename T>
 const T& Only(const std::vector<T>& items) {
-  TORCH_CHECK(items.size() == 1,
-              "ProcessGroupHCCL support one device per process only, but got ",
-              items.size(), " tensors or lists");
+  TORCH_CHECK(items.size() == 1, "ProcessGroup",
+              runtime::Runtime::vendor().collectives,
+              " support one device per process only, but got ", items.size(),
+              " tensors or lists");
   return items.front();
 }
 
@@ -210,9 +211,9 @@ Backend::Work Backend::Queue(Exchange exchange, Tensors inputs,
                  : (inputs.empty() ? outputs : inputs)[0].device().index();
   for (const Tensors* tensors : {&inputs, &outputs}) {
     for (const at::Tensor& tensor : *tensors) {
-      TORCH_CHECK(tensor.device().index() == device,
-                  "Tensors must be on same NPU device, but are on ", +device,
-                  " and ", +tensor.device().index());
+      TORCH_CHECK(tensor.device().index() == device, "Tensors must be on same ",
+                  runtime::Runtime::vendor().card, " device, but are on ",
+                  +device, " and ", +tensor.device().index());
     }
   }
   device_ = device;
@@ -396,9 +397,8 @@ Backend::Work Backend::recv(Tensors& tensors, int peer, int /*tag*/) {
 }
 
 Backend::Work Backend::recvAnysource(Tensors&, int) {
-  TORCH_CHECK(
-      false,
-      "ProcessGroupHCCL does not support recv from any source. Give `src`.");
+  TORCH_CHECK(false, "ProcessGroup", runtime::Runtime::vendor().collectives,
+              " does not support recv from any source. Give `src`.");
 }
 
 Backend::Work Backend::allreduce_coalesced(

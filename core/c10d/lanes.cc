@@ -25,9 +25,9 @@ void Watch(const absl::Status& error, int64_t raised_before) {
   std::fputs(
       absl::StrCat("cardless: the watchdog ends this process, which has not "
                    "waited for the device in the ",
-                   kWatchdogDelay.count(),
-                   " s since this error. TORCH_HCCL_ASYNC_ERROR_HANDLING=0 "
-                   "switches it off.\n",
+                   kWatchdogDelay.count(), " s since this error. TORCH_",
+                   runtime::Runtime::vendor().collectives,
+                   "_ASYNC_ERROR_HANDLING=0 switches it off.\n",
                    error.message(), "\n")
           .c_str(),
       stderr);

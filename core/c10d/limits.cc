@@ -16,8 +16,9 @@ using c10d::ReduceOp;
 
 void CheckTensor(const at::Tensor& tensor, bool has_gaps) {
   TORCH_CHECK(aten::IsOurs(tensor.device()) && tensor.layout() == at::kStrided,
-              "Tensors must be NPU and dense, but one is ", tensor.layout(),
-              " on ", tensor.device());
+              "Tensors must be ", runtime::Runtime::vendor().card,
+              " and dense, but one is ", tensor.layout(), " on ",
+              tensor.device());
   static const absl::NoDestructor<c10::FunctionSchema> kSchema(
       torch::jit::parseSchema("card::collective(Tensor tensor, bool has_gaps, "
                               "bool is_inside_tiles) -> ()"));

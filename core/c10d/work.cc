@@ -72,7 +72,9 @@ bool QueuedWork::wait(std::chrono::milliseconds timeout) {
                 " ms that wait() was given");
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
-  if (blocks_ || has_timeout || aten::Runtime().settings().launches_block) {
+  const runtime::Settings& settings = aten::Runtime().settings();
+  if (blocks_ || has_timeout || settings.launches_block ||
+      settings.waits_block) {
     for (const Call& call : calls_) aten::SynchronizeSignal(*call.done);
   }
   return true;

@@ -9,6 +9,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/status_macros.h"
+#include "absl/strings/substitute.h"
 #include "core/launch/engine.h"
 #include "core/sanitizer/sanitizer.h"
 
@@ -19,6 +20,7 @@ using launch::CompileMode;
 
 std::atomic<Runtime*> started = nullptr;
 bool forked = false;
+const sim::Vendor* chosen_vendor = &sim::kAscend;
 sim::WaitHooks wait_hooks;
 std::atomic<std::optional<CompileMode>> chosen_mode;
 
@@ -41,19 +43,23 @@ Runtime::Runtime(const Settings& settings)
 
 absl::StatusOr<Runtime*> Runtime::Start() {
   if (forked) {
-    return absl::FailedPreconditionError(
-        "Cannot re-initialize NPU in forked subprocess. To use NPU with "
-        "multiprocessing, you must use the 'spawn' start method");
+    return absl::FailedPreconditionError(absl::Substitute(
+        "Cannot re-initialize $0 in forked subprocess. To use $0 with "
+        "multiprocessing, you must use the 'spawn' start method",
+        vendor().card));
   }
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
   if (started != nullptr) return started.load();
 
-  ABSL_ASSIGN_OR_RETURN(const Settings settings, ReadSettings());
+  ABSL_ASSIGN_OR_RETURN(const Settings settings, ReadSettings(vendor()));
   if (settings.devices == 0) {
     return absl::FailedPreconditionError(
-        "No NPU is available: CARDLESS_DEVICES is 0, or "
-        "ASCEND_RT_VISIBLE_DEVICES is not an ascending list of device ids.");
+        absl::Substitute("No $0 is available: CARDLESS_DEVICES is 0, or $1 is "
+                         "not $2 device ids.",
+                         vendor().card, vendor().visible_devices,
+                         &vendor() == &sim::kAscend ? "an ascending list of"
+                                                    : "a list of different"));
   }
   pthread_atfork(nullptr, nullptr, [] { forked = true; });
   return started = new Runtime(settings);
@@ -63,9 +69,14 @@ Runtime* Runtime::IfStarted() { return forked ? nullptr : started.load(); }
 
 bool Runtime::InForkedChild() { return forked; }
 
+const sim::Vendor& Runtime::vendor() { return *chosen_vendor; }
+
+void Runtime::SetVendor(const sim::Vendor& vendor) { chosen_vendor = &vendor; }
+
 int Runtime::DeviceCount() {
   const Runtime* runtime = started;
-  return runtime != nullptr ? runtime->settings_.devices : CountDevices();
+  return runtime != nullptr ? runtime->settings_.devices
+                            : CountDevices(vendor());
 }
 
 void Runtime::SetWaitHooks(sim::WaitHooks hooks) { wait_hooks = hooks; }

@@ -31,6 +31,8 @@ class Runtime {
   static bool InForkedChild();
 
   // These may be called before the start, and start nothing.
+  static const sim::Vendor& vendor();
+  static void SetVendor(const sim::Vendor& vendor);
   static int DeviceCount();
   static void SetWaitHooks(sim::WaitHooks hooks);
   static void SetCompileMode(launch::CompileMode mode);

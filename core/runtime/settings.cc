@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -35,8 +36,8 @@ constexpr const char* kIsaNames[] = {"baseline", "avx2", "avx512",
 
 class Variable {
  public:
-  Variable(Environment environment, const char* name) : name_(name) {
-    const char* value = environment(name);
+  Variable(Environment environment, std::string name) : name_(std::move(name)) {
+    const char* value = environment(name_.c_str());
     if (value != nullptr) text_ = absl::StripAsciiWhitespace(value);
   }
 
@@ -83,8 +84,9 @@ class Variable {
 
   bool is_set() const { return !text_.empty(); }
 
-  absl::StatusOr<sim::AllocatorOptions> Allocator() const {
-    auto options = sim::AllocatorOptions::Parse(text_, {});
+  absl::StatusOr<sim::AllocatorOptions> Allocator(
+      const sim::Vendor& vendor) const {
+    auto options = sim::AllocatorOptions::Parse(text_, {.vendor = &vendor});
     if (options.ok()) return options;
     return absl::InvalidArgumentError(
         absl::StrCat(name_, " is not valid: ", options.status().message()));
@@ -97,16 +99,19 @@ class Variable {
                      "\" is not valid. It accepts ", accepted, "."));
   }
 
-  const char* name_;
+  std::string name_;
   std::string_view text_;
 };
 
 // As the vendor reads it: up to the first character that is foreign.
-std::optional<std::vector<int>> VisibleIds(Environment environment) {
-  const char* value = environment("ASCEND_RT_VISIBLE_DEVICES");
+std::optional<std::vector<int>> VisibleIds(const sim::Vendor& vendor,
+                                           Environment environment) {
+  const char* value = environment(vendor.visible_devices);
   if (value == nullptr) return std::nullopt;
   std::string_view text = absl::StripAsciiWhitespace(value);
-  text = text.substr(0, text.find_first_not_of("0123456789,"));
+  text = text.substr(
+      0, text.find_first_not_of(&vendor == &sim::kMusa ? "0123456789, "
+                                                       : "0123456789,"));
   std::vector<int> ids;
   for (const std::string_view item : absl::StrSplit(text, ',')) {
     int id = 0;
@@ -116,8 +121,9 @@ std::optional<std::vector<int>> VisibleIds(Environment environment) {
   return ids;
 }
 
-absl::StatusOr<int> ReadDevices(Environment environment) {
-  std::optional<std::vector<int>> ids = VisibleIds(environment);
+absl::StatusOr<int> ReadDevices(const sim::Vendor& vendor,
+                                Environment environment) {
+  std::optional<std::vector<int>> ids = VisibleIds(vendor, environment);
   int enough =
       std::max(kDefaultDevices, Variable(environment, "LOCAL_WORLD_SIZE")
                                     .Count(kMaxDevices, 0)
@@ -132,21 +138,23 @@ absl::StatusOr<int> ReadDevices(Environment environment) {
   ids->erase(
       std::ranges::find_if(*ids, [&](int id) { return id >= installed; }),
       ids->end());
+  // Only Ascend minds their order.
+  if (&vendor != &sim::kAscend) std::ranges::sort(*ids);
   const bool ascends =
       std::ranges::adjacent_find(*ids, std::greater_equal()) == ids->end();
   return ascends ? static_cast<int>(ids->size()) : 0;
 }
 
-absl::Status ReadChecks(Environment environment, Settings& settings) {
+absl::Status ReadAscends(Environment environment, Settings& settings) {
   const auto flag = [&](const char* name, bool if_unset = false) {
     return Variable(environment, name).Choice({"0", "1"}, if_unset);
   };
-  ABSL_ASSIGN_OR_RETURN(const size_t rules,
-                        Variable(environment, "CARDLESS_RULES")
-                            .Choice({"enforce", "report", "off"}));
-  settings.rules = static_cast<Rules>(rules);
-  ABSL_ASSIGN_OR_RETURN(const bool vendors, flag("TORCH_NPU_SANITIZER"));
-  ABSL_ASSIGN_OR_RETURN(settings.sanitizes, flag("CARDLESS_SANITIZE", vendors));
+  // It chooses the thread that hands work to the card, which runs it late in
+  // any case.
+  ABSL_RETURN_IF_ERROR(Variable(environment, "TASK_QUEUE_ENABLE")
+                           .Choice({"0", "1", "2"})
+                           .status());
+  ABSL_ASSIGN_OR_RETURN(settings.sanitizes, flag("TORCH_NPU_SANITIZER"));
   ABSL_ASSIGN_OR_RETURN(settings.lack_is_error,
                         flag("TORCH_NPU_FALLBACK_CPU_DISABLE"));
   ABSL_ASSIGN_OR_RETURN(settings.has_compact_errors,
@@ -164,25 +172,55 @@ absl::Status ReadChecks(Environment environment, Settings& settings) {
   return absl::OkStatus();
 }
 
+absl::StatusOr<sim::AllocatorOptions> ReadAllocator(const sim::Vendor& vendor,
+                                                    Environment environment) {
+  const std::string name = absl::StrCat("PYTORCH_", vendor.card, "_ALLOC_CONF");
+  const Variable own(environment, name);
+  const Variable general(environment, "PYTORCH_ALLOC_CONF");
+  if (own.is_set() && general.is_set()) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "Both ", name, " and PYTORCH_ALLOC_CONF are set. Set only one."));
+  }
+  ABSL_ASSIGN_OR_RETURN(sim::AllocatorOptions options,
+                        (own.is_set() ? own : general).Allocator(vendor));
+  ABSL_ASSIGN_OR_RETURN(
+      const bool uncached,
+      Variable(environment,
+               absl::StrCat("PYTORCH_NO_", vendor.card, "_MEMORY_CACHING"))
+          .Choice({"0", "1"}));
+  options.caches = !uncached;
+  return options;
+}
+
 }  // namespace
 
-absl::StatusOr<Settings> ReadSettings(Environment environment) {
-  const auto variable = [&](const char* name) {
-    return Variable(environment, name);
+absl::StatusOr<Settings> ReadSettings(const sim::Vendor& vendor,
+                                      Environment environment) {
+  const auto variable = [&](std::string name) {
+    return Variable(environment, std::move(name));
   };
   // Python has acted on it by now, and has left a bad value for this error.
-  ABSL_RETURN_IF_ERROR(
-      variable("CARDLESS_VENDOR").Choice({"ascend", "none"}).status());
+  ABSL_RETURN_IF_ERROR(variable("CARDLESS_VENDOR")
+                           .Choice({sim::kAscend.name, sim::kMusa.name, "none"})
+                           .status());
 
   Settings settings;
   Names chips;
-  for (const sim::Chip& chip : sim::Chips()) chips.push_back(chip.name);
+  for (const sim::Chip& chip : vendor.chips) chips.push_back(chip.name);
   ABSL_ASSIGN_OR_RETURN(const size_t chip,
                         variable("CARDLESS_SOC").Choice(chips));
-  settings.chip = &sim::Chips()[chip];
+  settings.chip = &vendor.chips[chip];
 
-  ABSL_RETURN_IF_ERROR(ReadChecks(environment, settings));
-  ABSL_ASSIGN_OR_RETURN(settings.devices, ReadDevices(environment));
+  if (&vendor == &sim::kAscend)
+    ABSL_RETURN_IF_ERROR(ReadAscends(environment, settings));
+  ABSL_ASSIGN_OR_RETURN(
+      const size_t rules,
+      variable("CARDLESS_RULES").Choice({"enforce", "report", "off"}));
+  settings.rules = static_cast<Rules>(rules);
+  ABSL_ASSIGN_OR_RETURN(
+      settings.sanitizes,
+      variable("CARDLESS_SANITIZE").Choice({"0", "1"}, settings.sanitizes));
+  ABSL_ASSIGN_OR_RETURN(settings.devices, ReadDevices(vendor, environment));
   ABSL_ASSIGN_OR_RETURN(
       settings.memory_bytes,
       variable("CARDLESS_MEMORY").Bytes(2, settings.chip->memory_bytes));
@@ -199,34 +237,22 @@ absl::StatusOr<Settings> ReadSettings(Environment environment) {
   ABSL_ASSIGN_OR_RETURN(settings.fallback_is_error,
                         variable("CARDLESS_FALLBACK").Choice({"cpu", "error"}));
   ABSL_ASSIGN_OR_RETURN(settings.launches_block,
-                        variable("ASCEND_LAUNCH_BLOCKING").Choice({"0", "1"}));
+                        variable(vendor.launch_blocking).Choice({"0", "1"}));
   ABSL_ASSIGN_OR_RETURN(const size_t handling,
-                        variable("TORCH_HCCL_ASYNC_ERROR_HANDLING")
+                        variable(absl::StrCat("TORCH_", vendor.collectives,
+                                              "_ASYNC_ERROR_HANDLING"))
                             .Choice({"0", "1", "2", "3"}, 1));
   settings.has_watchdog = handling % 2 == 1;
-  // It chooses the thread that hands work to the card, which runs it late in
-  // any case.
-  ABSL_RETURN_IF_ERROR(
-      variable("TASK_QUEUE_ENABLE").Choice({"0", "1", "2"}).status());
-
-  const Variable own = variable("PYTORCH_NPU_ALLOC_CONF");
-  const Variable general = variable("PYTORCH_ALLOC_CONF");
-  if (own.is_set() && general.is_set()) {
-    return absl::InvalidArgumentError(
-        "Both PYTORCH_NPU_ALLOC_CONF and PYTORCH_ALLOC_CONF are set. Set only "
-        "one.");
-  }
-  ABSL_ASSIGN_OR_RETURN(settings.allocator,
-                        (own.is_set() ? own : general).Allocator());
   ABSL_ASSIGN_OR_RETURN(
-      const bool uncached,
-      variable("PYTORCH_NO_NPU_MEMORY_CACHING").Choice({"0", "1"}));
-  settings.allocator.caches = !uncached;
+      settings.waits_block,
+      variable(absl::StrCat("TORCH_", vendor.collectives, "_BLOCKING_WAIT"))
+          .Choice({"0", "1"}));
+  ABSL_ASSIGN_OR_RETURN(settings.allocator, ReadAllocator(vendor, environment));
   return settings;
 }
 
-int CountDevices(Environment environment) {
-  return ReadDevices(environment).value_or(kDefaultDevices);
+int CountDevices(const sim::Vendor& vendor, Environment environment) {
+  return ReadDevices(vendor, environment).value_or(kDefaultDevices);
 }
 
 const char* IsaName(CardlessIsa isa) { return kIsaNames[isa]; }

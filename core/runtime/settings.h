@@ -9,6 +9,7 @@
 #include "core/plugin/abi.h"
 #include "sim/allocator_options.h"
 #include "sim/chip.h"
+#include "sim/vendor.h"
 
 namespace cardless::runtime {
 
@@ -22,13 +23,14 @@ struct Settings {
   CardlessIsa isa;
   bool fallback_is_error;
   bool launches_block;
+  bool waits_block;  // Those for collectives.
   bool has_watchdog;
   Rules rules;
-  bool sanitizes;
-  // These three are the vendor's, for its rules.
-  bool saturates;
-  bool lack_is_error;
-  bool has_compact_errors;
+  bool sanitizes = false;
+  // These three are Ascend's, for its rules.
+  bool saturates = false;
+  bool lack_is_error = false;
+  bool has_compact_errors = false;
   sim::AllocatorOptions allocator;
 };
 
@@ -36,12 +38,14 @@ using Environment = absl::FunctionRef<const char*(const char* name)>;
 
 // Case and surrounding spaces do not matter, and empty is the same as unset. An
 // error names the variable and what it accepts.
-absl::StatusOr<Settings> ReadSettings(Environment environment = std::getenv);
+absl::StatusOr<Settings> ReadSettings(const sim::Vendor& vendor,
+                                      Environment environment = std::getenv);
 
 // Never fails: libraries ask while they are imported. With bad settings it
 // gives the default, so that the program goes on to the error and not,
 // silently, to the CPU.
-int CountDevices(Environment environment = std::getenv);
+int CountDevices(const sim::Vendor& vendor,
+                 Environment environment = std::getenv);
 
 // As CARDLESS_ISA spells it.
 const char* IsaName(CardlessIsa isa);

@@ -21,11 +21,15 @@ struct Variables : std::map<std::string, std::string> {
   }
 };
 
-absl::StatusOr<Settings> Read(const Variables& variables) {
-  return ReadSettings(variables);
+absl::StatusOr<Settings> Read(const Variables& variables,
+                              const sim::Vendor& vendor = sim::kAscend) {
+  return ReadSettings(vendor, variables);
 }
 
-int Count(const Variables& variables) { return CountDevices(variables); }
+int Count(const Variables& variables,
+          const sim::Vendor& vendor = sim::kAscend) {
+  return CountDevices(vendor, variables);
+}
 
 TEST(SettingsTest, EmptyIsUnset) {
   const Settings settings =
@@ -92,6 +96,30 @@ TEST(SettingsTest, VisibleDevicesFollowTheVendorsRules) {
   EXPECT_EQ(Count({{name, "0,1x,2"}}), 2);
   EXPECT_EQ(Count({{name, "1,0"}}), 0);
   EXPECT_EQ(Count({{name, "0,5,1"}, {"CARDLESS_DEVICES", "4"}}), 1);
+}
+
+TEST(SettingsTest, MusaTakesVisibleDevicesInAnyOrder) {
+  const char* const name = "MUSA_VISIBLE_DEVICES";
+  EXPECT_EQ(Count({{name, "3, 1,0"}}, sim::kMusa), 3);
+  EXPECT_EQ(Count({{name, "1,1"}}, sim::kMusa), 0);
+  EXPECT_EQ(Count({{name, "-1"}}, sim::kMusa), 0);
+}
+
+TEST(SettingsTest, AVendorReadsOnlyItsOwn) {
+  const Variables variables = {
+      {"ASCEND_RT_VISIBLE_DEVICES", "0"},
+      {"TASK_QUEUE_ENABLE", "9"},
+      {"MUSA_LAUNCH_BLOCKING", "1"},
+      {"PYTORCH_MUSA_ALLOC_CONF", "cpu:unified,expandable_segments:True"}};
+  const Settings settings = Read(variables, sim::kMusa).value();
+  EXPECT_EQ(settings.chip->name, "MTT S4000");
+  EXPECT_EQ(settings.devices, 2);
+  EXPECT_TRUE(settings.launches_block);
+  EXPECT_TRUE(settings.allocator.expandable);
+  EXPECT_THAT(
+      Read({{"CARDLESS_SOC", "Ascend910A"}}, sim::kMusa).status().message(),
+      HasSubstr("MTT S80"));
+  EXPECT_FALSE(Read({{"PYTORCH_NPU_ALLOC_CONF", "cpu:unified"}}).ok());
 }
 
 }  // namespace

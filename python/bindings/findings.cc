@@ -12,6 +12,7 @@
 #include <string>
 
 #include "core/aten/composites.h"
+#include "core/aten/device.h"
 #include "core/aten/rules.h"
 #include "core/aten/saturation.h"
 #include "core/sanitizer/hazards.h"
@@ -101,7 +102,8 @@ aten::Verdict Judge(const c10::FunctionSchema& schema,
   return {verdict.attr("is_silent").cast<bool>(),
           verdict.attr("is_sized").cast<bool>(),
           verdict.attr("saturates").cast<bool>(),
-          verdict.attr("is_on_host").cast<bool>()};
+          verdict.attr("is_on_host").cast<bool>(),
+          verdict.attr("narrows").cast<bool>()};
 }
 
 sim::Site Locate() {
@@ -135,6 +137,12 @@ void BindFindings(py::module_& module) {
   });
   module.def("rule_composites", aten::RuleComposites);
   module.def("exchange_rules_lifted", aten::ExchangeRulesLifted);
+  module.def("call_unseen", [](const py::function& function) {
+    const aten::LiftedRules lifted;
+    const aten::Staging staging;
+    const aten::UnseenWaits unseen;
+    return function();
+  });
   module.def("read_overflow_flag", aten::ReadOverflowFlag);
 
   py::class_<Use>(module, "Use")

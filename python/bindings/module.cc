@@ -58,6 +58,8 @@ double ElapsedTime(py::handle start, py::handle end) {
 
 void BindDevice(py::module_& module) {
   module.def("register_device", [] {
+    const bool is_musa = c10::get_privateuse1_backend() == sim::kMusa.name;
+    Runtime::SetVendor(is_musa ? sim::kMusa : sim::kAscend);
     Runtime::SetWaitHooks({.around = WithoutGil, .poll = CheckSignals});
     aten::RegisterDevice();
   });
@@ -122,16 +124,19 @@ void BindSettings(py::module_& module) {
         return runtime::IsaName(self.isa);
       });
 
-  // Those in force or, before the start, those that would be.
   module.def("chip_names", [] {
     py::list names;
-    for (const sim::Chip& chip : sim::Chips()) names.append(chip.name);
+    for (const sim::Vendor* vendor : {&sim::kAscend, &sim::kMusa}) {
+      for (const sim::Chip& chip : vendor->chips) names.append(chip.name);
+    }
     return names;
   });
+  // Those in force or, before the start, those that would be.
   module.def("settings", [] {
     const Runtime* started = Runtime::IfStarted();
-    return started != nullptr ? started->settings()
-                              : aten::Check(runtime::ReadSettings());
+    return started != nullptr
+               ? started->settings()
+               : aten::Check(runtime::ReadSettings(Runtime::vendor()));
   });
 }
 
@@ -141,6 +146,7 @@ void BindKernels(py::module_& module) {
       .value("LOWER", Policy::kLower)
       .value("FLOAT32", Policy::kFloat32)
       .value("FLOAT32_RESULT", Policy::kFloat32Result)
+      .value("FLOAT32_INSIDE", Policy::kFloat32Inside)
       .value("WIDEST", Policy::kWidest)
       .value("UNSAFE", Policy::kUnsafe);
   module.def("register_autocast", aten::RegisterAutocast);

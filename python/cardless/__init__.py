@@ -1,4 +1,4 @@
-"""What only a simulator has. Programs reach the card itself through `torch_npu`.
+"""What only a simulator has. Programs reach the card itself through the vendor's package.
 
 Importing this loads neither PyTorch nor the extension, so that the command line
 starts at once, and works where they do not fit together.
@@ -7,6 +7,7 @@ starts at once, and works where they do not fit together.
 import importlib
 import os
 import sys
+import warnings
 from types import ModuleType
 from typing import TypedDict
 
@@ -21,6 +22,7 @@ __all__ = [
     "findings",
     "load_plugin",
     "reset_stats",
+    "set_compile_mode",
     "stats",
 ]
 
@@ -55,6 +57,17 @@ def reset_stats() -> None:
     from cardless import _C
 
     _C.reset_stats()
+
+
+def set_compile_mode(jit_compile: bool = False) -> None:
+    """Chooses between generated and precompiled kernels for later calls."""
+    from cardless import _C
+
+    if _C.is_started():
+        _C.synchronize(_C.current_device())
+    if jit_compile and not (chip := _C.settings().chip).family.has_jit:
+        warnings.warn(f"{chip.name} supports only jit_compile=False.", stacklevel=2)
+    _C.set_jit(bool(jit_compile))
 
 
 def findings() -> list[Finding]:

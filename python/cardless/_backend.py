@@ -8,7 +8,7 @@ import torch
 from torch.utils import backend_registration
 
 from cardless import _C, _fake, _plugins
-from cardless._api import sharing
+from cardless._api import autocast_lists, sharing
 from cardless._checks import hazards
 from cardless._checks.rules import Judge
 
@@ -34,7 +34,10 @@ def has_usable_gpu() -> bool:
 def register(
     name: str, module: ModuleType, autocast: dict[_C.AutocastPolicy, str], judge: Judge
 ) -> None:
-    """Afterwards `torch.device(name)` is the card and `torch.<name>` is `module`."""
+    """Afterwards `torch.device(name)` is the card and `torch.<name>` is `module`.
+
+    `autocast` has the overloads that only this vendor casts.
+    """
     if (owner := torch._C._get_privateuse1_backend_name()) != "privateuseone":
         raise ImportError(f"PyTorch has room for one out-of-tree device, and {owner!r} has it.")
     if has_usable_gpu():
@@ -52,7 +55,7 @@ def register(
     torch._register_device_module(name, module)
     backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
     lazy_methods().append(vars(torch.Tensor)[name])
-    for policy, overloads in autocast.items():
-        _C.register_autocast(policy, overloads.split())
+    for policy, overloads in autocast_lists.policies(autocast).items():
+        _C.register_autocast(policy, overloads)
 
     sharing.install()

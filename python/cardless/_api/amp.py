@@ -1,9 +1,36 @@
 """The device's autocast state."""
 
+from typing import Any
+
 import torch
 
 from cardless import _C
-from cardless._api.devices import device_type
+from cardless._api.devices import device_type, is_available
+
+
+class autocast(torch.amp.autocast_mode.autocast):  # noqa: N801  The vendors' spelling.
+    """`torch.autocast` for the device."""
+
+    def __init__(
+        self, enabled: bool = True, dtype: torch.dtype = torch.float16, cache_enabled: bool = True
+    ) -> None:
+        super().__init__(device_type(), dtype, enabled, cache_enabled)
+
+
+def custom_fwd(fwd: Any = None, *, cast_inputs: torch.dtype | None = None) -> Any:
+    """`torch.amp.custom_fwd` for the device."""
+    modes = torch.amp.autocast_mode
+    return modes.custom_fwd(fwd, device_type=device_type(), cast_inputs=cast_inputs)
+
+
+def custom_bwd(bwd: Any) -> Any:
+    """`torch.amp.custom_bwd` for the device."""
+    return torch.amp.autocast_mode.custom_bwd(bwd, device_type=device_type())
+
+
+def amp_definitely_not_available() -> bool:
+    """Whether there is no device."""
+    return not is_available()
 
 
 def get_amp_supported_dtype() -> list[torch.dtype]:

@@ -47,8 +47,8 @@ def existing_index(device: DeviceLike) -> int:
     return index
 
 
-def _no_such_device(index: int) -> str:
-    return f"Invalid device id {index}: this machine has {device_count()} {device_type()} devices."
+def _no_such_device(index: int, role: str = "device") -> str:
+    return f"Invalid {role} id {index}: this machine has {device_count()} {device_type()} devices."
 
 
 def device_count() -> int:
@@ -129,7 +129,9 @@ class device_of(device):  # noqa: N801  The vendors' spelling.
 
 def can_device_access_peer(device_id: DeviceLike, peer_device_id: DeviceLike) -> bool:
     """Any card reaches any other."""
-    return existing_index(device_id) != existing_index(peer_device_id)
+    if not 0 <= (peer := device_index(peer_device_id)) < device_count():
+        raise AssertionError(_no_such_device(peer, "peer device"))
+    return existing_index(device_id) != peer
 
 
 def utilization(device: DeviceLike = None) -> int:

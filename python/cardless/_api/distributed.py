@@ -1,12 +1,13 @@
 """The device's backend for torch.distributed. Gloo is its transport."""
 
 import atexit
+import dataclasses
 import functools
 import os
 import socket
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -66,32 +67,45 @@ def _call_roll(
         time.sleep(_POLL_SECONDS)
 
 
+@dataclasses.dataclass
+class Options:
+    """What both vendors' have. Streams take turns, whatever their priority."""
+
+    is_high_priority_stream: bool = False
+    global_ranks_in_group: list[int] = dataclasses.field(default_factory=list)
+    group_id: str = ""
+    _timeout: timedelta = timedelta(minutes=30)
+
+
 class Backend(_C.Backend):
-    """`names` are the members' ranks in the world. `place` is an `interface` or a `hostname`."""
+    """`place` is an `interface` or a `hostname`."""
 
     def __init__(
-        self,
-        kind: str,
-        group: str,
-        store: Store,
-        rank: int,
-        names: Sequence[int],
-        timeout: timedelta,
-        **place: str,
+        self, kind: str, store: Store, rank: int, size: int, options: Options, **place: str
     ) -> None:
+        self._options, timeout = options, options._timeout
+        names = options.global_ranks_in_group or range(size)
+        group = str(list(names)) if options.global_ranks_in_group else "of all ranks"
         _open_groups[:] = [other for other in _open_groups if not other._has_left()]
         gloo = None
         if len(names) > 1:
             # A new group may get the name, and so the keys, of one that was destroyed.
             store = PrefixStore(str(store.add(f"uses/{rank}", 1)), store)
             transport: Any = dist.ProcessGroupGloo
-            options = transport._Options()
-            options._timeout = timeout
-            options._devices = [_gloo_device(**(place or _place_towards(store)))]
+            settings = transport._Options()
+            settings._timeout = timeout
+            settings._devices = [_gloo_device(**(place or _place_towards(store)))]
             _call_roll(store, group, rank, names, timeout)
-            gloo = transport(store, rank, len(names), options)
+            gloo = transport(store, rank, len(names), settings)
         super().__init__(kind, group, gloo, rank, names, timeout)
         _open_groups.append(self)
+
+    @property
+    def options(self) -> Any:
+        return self._options
+
+    def _set_default_timeout(self, timeout: timedelta) -> None:
+        self.set_timeout(timeout)
 
 
 def _close_groups() -> None:
@@ -116,7 +130,17 @@ def _close_groups() -> None:
         os._exit(1)
 
 
-def register_backend(name: str, create: Callable[[Any, Any], Backend]) -> None:
-    """Makes `name` a backend, and the device's default one. `create` gets the options last."""
+def register_backend(name: str, cls: Any) -> None:
+    """Makes `name` the device's default backend. `cls` is a Backend, with its own `Options`."""
+
+    def create(group: Any, options: Any) -> Any:
+        options = dataclasses.replace(
+            options if isinstance(options, cls.Options) else cls.Options(),
+            global_ranks_in_group=group.global_ranks_in_group,
+            group_id=group.group_id,
+            _timeout=group.timeout,
+        )
+        return cls(group.store, group.group_rank, group.group_size, options)
+
     dist.Backend.register_backend(name, create, extended_api=True, devices=[device_type()])
     atexit.register(_close_groups)

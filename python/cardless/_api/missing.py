@@ -11,3 +11,11 @@ def missing(name: str, reason: str) -> Any:
 
     short = refuse.__name__ = name.rpartition(".")[2]
     return type(short, (), {"__init__": refuse}) if short[0].isupper() else refuse
+
+
+def all_missing(module: str, names_by_reason: dict[str, str]) -> dict[str, Any]:
+    return {
+        name: missing(f"{module}.{name}", reason)
+        for reason, names in names_by_reason.items()
+        for name in names.split()
+    }

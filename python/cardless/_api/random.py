@@ -7,6 +7,18 @@ import torch
 from cardless import _C
 from cardless._api.devices import DeviceLike, device_count, existing_index
 
+__all__ = [
+    "get_rng_state",
+    "get_rng_state_all",
+    "initial_seed",
+    "manual_seed",
+    "manual_seed_all",
+    "seed",
+    "seed_all",
+    "set_rng_state",
+    "set_rng_state_all",
+]
+
 
 def default_generators() -> tuple[torch.Generator, ...]:
     """One for each device."""

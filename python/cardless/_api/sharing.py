@@ -56,6 +56,10 @@ def rebuild_tensor(
     return tensor.requires_grad_(requires_grad)
 
 
+def ipc_collect() -> None:
+    """Has nothing to do: shared memory goes with its last user."""
+
+
 def _has_unfetched_tensors() -> bool:
     is_sending = any(thread.name == "QueueFeederThread" for thread in threading.enumerate())
     return is_sending or bool(vars(resource_sharer)["_resource_sharer"]._cache)

@@ -68,18 +68,23 @@ def _settings() -> Any:
     return _C.settings()
 
 
+def _model(chip: str) -> str:
+    """A chip's name, less its brand."""
+    return chip.strip().lower().removeprefix("ascend").removeprefix("mtt").strip()
+
+
 def pytest_runtest_setup(item: pytest.Item) -> None:
     for marker in item.iter_markers("cardless_chip"):
         from cardless import _C
 
         if {type(name) for name in marker.args} != {str}:
             pytest.fail('cardless_chip takes names, as in ("910B", "310P")', pytrace=False)
-        wanted = tuple("ascend" + name.lower().removeprefix("ascend") for name in marker.args)
+        wanted = tuple(map(_model, marker.args))
         chip = _settings().chip.name
         for name, prefix in zip(marker.args, wanted, strict=True):
-            if not any(each.lower().startswith(prefix) for each in _C.chip_names()):
+            if not any(_model(each).startswith(prefix) for each in _C.chip_names()):
                 pytest.fail(f"cardless_chip: no chip's name starts with {name!r}", pytrace=False)
-        if not chip.lower().startswith(wanted):
+        if not _model(chip).startswith(wanted):
             pytest.skip(f"it is for {', '.join(marker.args)}, and the chip is {chip}")
 
 

@@ -53,6 +53,10 @@ class Call:
                     yield name, item
 
 
+def plain(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
 class Breach(NamedTuple):
     detail: str = ""
     # Where they depend on the call, these stand for the rule's.
@@ -77,11 +81,27 @@ class Rule:
     phrase: str = ""  # The vendor's, in which {op} is the op.
     code: str = ""  # Such as "ERR01007".
     is_fatal: bool = False  # The call cannot go on, even if findings are only reported.
+    error: type[Exception] = RuntimeError
     is_on_host: bool = False  # The card waits, and runs the call on the CPU.
+    narrows: bool = False  # The card computes float64 in float32.
     instead: Mapping[str, object] = dataclasses.field(default_factory=dict)  # What the card takes.
 
     def covers(self, op: str, overload: str) -> bool:
         return self.ops is None or is_named(op, overload, self.ops.split())
+
+
+def fork_rule(card: str, source: str) -> Rule:
+    return Rule(
+        name="fork",
+        severity="error",
+        is_fatal=True,
+        ops="",
+        phrase=f"Cannot re-initialize {card} in forked subprocess. To use {card} with "
+        "multiprocessing, you must use the 'spawn' start method",
+        cause="The parent process had used the card before it forked.",
+        fix='Start the child with `multiprocessing.get_context("spawn")`, or keep it to the CPU.',
+        source=source,
+    )
 
 
 def is_named(op: str, overload: str, names: Sequence[str]) -> bool:
@@ -94,6 +114,7 @@ class Verdict(NamedTuple):
     is_sized: bool
     saturates: bool
     is_on_host: bool
+    narrows: bool
     instead: dict[str, object]
 
 
@@ -123,8 +144,8 @@ class Judge:
     def __init__(
         self,
         table: Sequence[Rule],
-        suffix: Callable[[str], str],
-        computes: Callable[[Call], bool],
+        suffix: Callable[[str], str] = lambda code: "",
+        computes: Callable[[Call], bool] = lambda call: False,
     ) -> None:
         """`suffix` spells an error code. An op that `computes` is one that can saturate."""
         self.table = table
@@ -168,6 +189,7 @@ class Judge:
             is_sized=any(rule.is_sized for rule in rules),
             saturates=_C.settings().saturates and self._computes(call),
             is_on_host=any(rule.is_on_host for rule in broken),
+            narrows=any(rule.narrows for rule in broken),
             instead={name: value for rule in broken for name, value in rule.instead.items()},
         )
 
@@ -183,7 +205,9 @@ class Judge:
             cause=" ".join(filter(None, [f"{op}:", breach.detail, rule.cause])),
             fix=rule.fix,
         )
-        if rule.severity != "error":
+        if rule.severity == "note":
+            findings.record(finding)
+        elif rule.severity == "warning":
             findings.record(finding)
             # Once, as the vendor does. The other lines are among the findings.
             if (topic := phrase or finding.message) not in self._warned:
@@ -194,4 +218,4 @@ class Judge:
         else:
             findings.record(finding)
             suffix = self._suffix(breach.code or rule.code)
-            raise RuntimeError(phrase + suffix + finding.message.removeprefix(phrase))
+            raise rule.error(phrase + suffix + finding.message.removeprefix(phrase))

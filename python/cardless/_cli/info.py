@@ -17,7 +17,16 @@ import _cardless_site
 import cardless
 from cardless import _compatibility
 
-PREFIXES = ("CARDLESS_", "ASCEND_", "PYTORCH_", "TORCH_", "TASK_QUEUE_", "OMP_", "LOCAL_WORLD_")
+PREFIXES = (
+    "CARDLESS_",
+    "ASCEND_",
+    "MUSA_",
+    "PYTORCH_",
+    "TORCH_",
+    "TASK_QUEUE_",
+    "OMP_",
+    "LOCAL_WORLD_",
+)
 
 Rows = Iterator[tuple[str, object]]
 
@@ -47,7 +56,8 @@ def _backend() -> Rows:
     if not plugins:
         yield "Backend", f"off: {_why_off()}"
         return
-    yield "Vendor", f"ascend, as torch_npu {sys.modules['torch_npu'].__version__}"
+    package = _cardless_site.PACKAGES[vendor := _cardless_site.vendor()]
+    yield "Vendor", f"{vendor}, as {package} {sys.modules[package].__version__}"
     added = sorted(os.fsdecode(file) for file, plugin in plugins.items() if not plugin.built_in)
     yield "Plugins", f"{len(plugins) - len(added)} built in, of ABI version {_C.PLUGIN_ABI}"
     for file in added:
@@ -63,11 +73,11 @@ def _backend() -> Rows:
 
 
 def _why_off() -> str:
-    if _cardless_site.is_switched_off():
+    if not (package := _cardless_site.PACKAGES.get(_cardless_site.vendor())):
         return "CARDLESS_VENDOR is none"
-    spec = importlib.util.find_spec("torch_npu")
+    spec = importlib.util.find_spec(package)
     if spec and not str(spec.origin).startswith(cardless.__path__[0]):
-        return f"a real torch_npu is installed, at {spec.origin}"
+        return f"a real {package} is installed, at {spec.origin}"
     return "PyTorch did not load it. See any warning below, and TORCH_DEVICE_BACKEND_AUTOLOAD"
 
 

@@ -7,9 +7,9 @@ from typing import Any
 import torch  # First, since it imports this package in its turn.
 
 from cardless import _backend, _compatibility
+from cardless._C import AutocastPolicy as _AutocastPolicy
 from torch_npu import (
     _C,
-    _autocast_lists,
     _composites,
     _modules,
     _operators,
@@ -42,6 +42,7 @@ __all__ = [
     "npu_format_cast_",
     "utils",
 ]
+_AUTOCAST = {_AutocastPolicy.LOWER: "cudnn_convolution cudnn_convolution_transpose"}
 
 
 def __getattr__(name: str) -> Any:
@@ -60,7 +61,7 @@ def _transfer_if_asked() -> None:
         __import__("torch_npu.contrib.transfer_to_npu")
 
 
-_backend.register("npu", npu, autocast=_autocast_lists.POLICIES, judge=_rules.JUDGE)
+_backend.register("npu", npu, autocast=_AUTOCAST, judge=_rules.JUDGE)
 _composites.register()
 _rules.rule_composites()
 _modules.recast_when_moved()

@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import os
-import socket
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 import torch
 from torch._C._distributed_c10d import Store
 
-from cardless._api import distributed
+from cardless._api import distributed, interfaces
 
 _TEXT_KEYS = (
     "group_name",
@@ -50,45 +49,25 @@ def _check_rank_table() -> None:
 
 
 def _place() -> dict[str, str]:
-    """HCCL_SOCKET_IFNAME lists prefixes, or after `=` whole names. A `^` excludes them."""
     if address := os.environ.get("HCCL_IF_IP", "").strip():
         return {"hostname": address}
-    if not (pattern := os.environ.get("HCCL_SOCKET_IFNAME", "").strip()):
-        return {}
-    words = tuple(word.strip() for word in pattern.lstrip("^=").split(",") if word.strip())
-    names = sorted((name for _, name in socket.if_nameindex()), key=lambda name: name == "lo")
-    for name in names:
-        matches = name in words if "=" in pattern[:2] else name.startswith(words)
-        if matches != pattern.startswith("^"):
-            return {"interface": name}
-    raise RuntimeError(f"HCCL_SOCKET_IFNAME={pattern!r} matches none of the interfaces {names}.")
+    return interfaces.named_by("HCCL_SOCKET_IFNAME")
 
 
 class ProcessGroupHCCL(distributed.Backend):
     @dataclasses.dataclass
-    class Options:
+    class Options(distributed.Options):
         op_timeout: timedelta = timedelta(minutes=30)
-        is_high_priority_stream: bool = False
-        global_ranks_in_group: list[int] = dataclasses.field(default_factory=list)
         hccl_config: dict[str, Any] = dataclasses.field(default_factory=dict)
-        group_id: str = ""
-        _timeout: timedelta = timedelta(minutes=30)
 
     def __init__(self, store: Store, rank: int, size: int, options: Options | None = None) -> None:
         options = options or self.Options()
         _check_config(options.hccl_config)
         _check_rank_table()
-        names = options.global_ranks_in_group or range(size)
-        group = str(list(names)) if options.global_ranks_in_group else "of all ranks"
-        super().__init__("hccl", group, store, rank, names, options._timeout, **_place())
-        self._options = options
+        super().__init__("hccl", store, rank, size, options, **_place())
         self._comm_name: str = options.hccl_config.get(
             "group_name", f"group_name_{options.group_id}"
         )
-
-    @property
-    def options(self) -> Any:
-        return self._options
 
     def get_hccl_comm_name(self, rankid: int, init_comm: bool = True) -> str:
         """The `hcom` of the operators that fuse a collective. The group is always connected."""
@@ -100,25 +79,10 @@ class ProcessGroupHCCL(distributed.Backend):
         c10d._register_process_group(self._comm_name, group)
         return self._comm_name
 
-    def _set_default_timeout(self, timeout: timedelta) -> None:
-        self.set_timeout(timeout)
-
-
-def _create(group: Any, options: Any) -> ProcessGroupHCCL:
-    if not isinstance(options, ProcessGroupHCCL.Options):
-        options = ProcessGroupHCCL.Options()
-    options = dataclasses.replace(
-        options,
-        global_ranks_in_group=group.global_ranks_in_group,
-        group_id=group.group_id,
-        _timeout=group.timeout,
-    )
-    return ProcessGroupHCCL(group.store, group.group_rank, group.group_size, options)
-
 
 def _is_support_hccl_comm_name() -> bool:
     return True
 
 
 def register() -> None:
-    distributed.register_backend("hccl", _create)
+    distributed.register_backend("hccl", ProcessGroupHCCL)

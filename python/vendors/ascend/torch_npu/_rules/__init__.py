@@ -20,4 +20,4 @@ JUDGE = Judge([rule for part in _PARTS for rule in part.RULES], wording.suffix, 
 
 def rule_composites() -> None:
     """An op that PyTorch composes, but the card has a kernel for, is judged whole."""
-    _C.rule_composites(sorted(kernels.overloads()))
+    _C.rule_composites(sorted(kernels.KERNELS.overloads))

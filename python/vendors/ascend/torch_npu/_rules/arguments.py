@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import torch
 
-from cardless._checks.rules import Breach, Call, Rule
+from cardless._checks.rules import Breach, Call, Rule, plain
 from torch_npu._rules import wording
-from torch_npu._rules.wording import acl, plain
+from torch_npu._rules.wording import acl
 
 _SDPA_SOURCE = "op-plugin: ScaledDotProductAttentionKernelNpuOpApi.cpp"
 

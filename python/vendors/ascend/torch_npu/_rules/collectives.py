@@ -1,8 +1,7 @@
 """HCCL's limits. The backend asks about each tensor and each reduction, as if they were ops."""
 
-from cardless._checks.rules import Breach, Call, Rule
+from cardless._checks.rules import Breach, Call, Rule, plain
 from torch_npu._rules import dtypes
-from torch_npu._rules.wording import plain
 
 _SOURCE = "Ascend/pytorch: ProcessGroupHCCL.cpp"
 _SCALAR_TYPES = {"float64": "Double", "uint8": "Byte", "bool": "Bool", "complex64": "ComplexFloat"}

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 import torch
 
-from cardless._checks.rules import Breach, Call, Rule, is_named
-from torch_npu._rules import tables, wording
-from torch_npu._rules.wording import BEFORE_A2, plain
+from cardless._checks import tables
+from cardless._checks.rules import Breach, Call, Rule, is_named, plain
+from torch_npu._rules import wording
+from torch_npu._rules.wording import BEFORE_A2
 
 FLOAT8 = (torch.float8_e4m3fn, torch.float8_e5m2)
 _NAMES = {
@@ -34,7 +35,7 @@ def parse(names: str) -> list[torch.dtype]:
 
 @functools.cache
 def _table() -> list[dict[str, str]]:
-    return list(csv.DictReader(tables.lines("dtypes.tsv"), delimiter="\t"))
+    return list(csv.DictReader(tables.lines(__file__, "dtypes.tsv"), delimiter="\t"))
 
 
 @functools.cache

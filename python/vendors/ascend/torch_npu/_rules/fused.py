@@ -4,10 +4,11 @@ import dataclasses
 import functools
 from collections.abc import Callable
 
-from cardless._checks.rules import Breach, Call, Rule
-from torch_npu._rules import dtypes, tables
+from cardless._checks import tables
+from cardless._checks.rules import Breach, Call, Rule, plain
+from torch_npu._rules import dtypes
 from torch_npu._rules.arguments import given, ignored, unlike
-from torch_npu._rules.wording import BEFORE_950, BEFORE_A2, plain
+from torch_npu._rules.wording import BEFORE_950, BEFORE_A2
 
 _DOCS = "op-plugin: each operator's page in docs/zh/custom_APIs"
 _ROTARY = "npu_rotary_mul npu_rotary_mul_backward"
@@ -45,7 +46,7 @@ _NARROWER = {
 
 @functools.cache
 def _absent() -> dict[str, list[str]]:
-    return {op: chips for op, *chips in map(str.split, tables.lines("absent.txt"))}
+    return {op: chips for op, *chips in map(str.split, tables.lines(__file__, "absent.txt"))}
 
 
 def _is_absent(call: Call) -> bool:

@@ -1,19 +1,9 @@
 """Rules that no op breaks. The code that meets each reports it."""
 
-from cardless._checks.rules import Rule
+from cardless._checks.rules import Rule, fork_rule
 
 RULES = [
-    Rule(
-        name="fork",
-        severity="error",
-        is_fatal=True,
-        ops="",
-        phrase="Cannot re-initialize NPU in forked subprocess. To use NPU with multiprocessing, "
-        "you must use the 'spawn' start method",
-        cause="The parent process had used the card before it forked.",
-        fix='Start the child with `multiprocessing.get_context("spawn")`, or keep it to the CPU.',
-        source="Ascend/pytorch: npu/__init__.py",
-    ),
+    fork_rule("NPU", "Ascend/pytorch: npu/__init__.py"),
     Rule(
         name="internal-format",
         severity="warning",

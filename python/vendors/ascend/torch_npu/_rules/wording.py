@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import torch
 
 from cardless import _C
-from cardless._checks.rules import Breach
+from cardless._checks.rules import Breach, plain
 
 BEFORE_A2 = ("910A", "310P")
 BEFORE_950 = (*BEFORE_A2, "A2")
@@ -30,10 +30,6 @@ def suffix(code: str) -> str:
     who = f"PID:{os.getpid()}, Device:{_C.current_device()}, RankID:{os.environ.get('RANK', -1)}"
     meaning = f"{_MODULES[code[3:5]]} {_MEANINGS[code[5:]]}"
     return f"\n[ERROR] {time.strftime('%Y-%m-%d-%H:%M:%S')} ({who}) {code} {meaning}"
-
-
-def plain(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
 
 
 def acl(dtype: torch.dtype) -> str:

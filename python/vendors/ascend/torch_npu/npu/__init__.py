@@ -1,13 +1,10 @@
 """`torch.npu`."""
 
 import types as _types
-from collections.abc import Callable as _Callable
 from typing import Any as _Any
 
-from cardless import _C
+from cardless._api import hooks as _hooks
 from cardless._api import legacy_types as _legacy_types
-from cardless._api import random as _random
-from cardless._api import streams as _streams
 from cardless._api.amp import (
     get_amp_supported_dtype,
     get_autocast_dtype,
@@ -33,7 +30,7 @@ from torch_npu.npu.npu_config import *
 from torch_npu.npu.random import *
 from torch_npu.npu.utils import *
 
-vars().update(_legacy_types.make_types("npu"), **_UNAVAILABLE)
+vars().update(_legacy_types.make_types("npu"), **_UNAVAILABLE, **_hooks.NAMES)
 
 
 # It differs only in which thread hands work to the card.
@@ -53,20 +50,4 @@ __all__ = [
 
 
 def __getattr__(name: str) -> _Any:
-    # Not at import, when the number of devices is not fixed yet.
-    if name == "default_generators":
-        return _random.default_generators()
-    if name == "_initialized":  # Without it, checkpointing would not replay dropout.
-        return _C.is_started()
-    raise AttributeError(f"module 'torch_npu.npu' has no attribute {name!r}")
-
-
-def _lazy_call(callback: _Callable[[], object], **hints: bool) -> None:
-    """Calls it at once: nothing here has to wait for a driver."""
-    callback()
-
-
-# PyTorch and other libraries look for these.
-_lazy_init = init
-_is_in_bad_fork = _C.in_forked_child
-_sleep = _streams.sleep
+    return _hooks.late_name(__name__, name)

@@ -1,6 +1,6 @@
 """The names of `torch.npu` that raise, with the reason."""
 
-from cardless._api.missing import missing
+from cardless._api.missing import all_missing
 
 _NAMES_BY_REASON = {
     "it does not capture graphs": """
@@ -26,8 +26,4 @@ _NAMES_BY_REASON = {
     """,
 }
 
-UNAVAILABLE = {
-    name: missing(f"torch_npu.npu.{name}", reason)
-    for reason, names in _NAMES_BY_REASON.items()
-    for name in names.split()
-}
+UNAVAILABLE = all_missing("torch_npu.npu", _NAMES_BY_REASON)

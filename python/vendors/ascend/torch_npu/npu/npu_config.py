@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from cardless import _C
+from cardless import _C, set_compile_mode
 from cardless._api import devices
 
 __all__ = [
@@ -84,15 +84,6 @@ def stored_option(name: str) -> str | None:
 
 def _switch(name: str, enabled: object) -> None:
     _options[name] = "enable" if enabled else "disable"
-
-
-def set_compile_mode(jit_compile: bool = False) -> None:
-    """Chooses between generated and precompiled kernels for later calls."""
-    if devices.is_initialized():
-        devices.synchronize()
-    if jit_compile and not (chip := _C.settings().chip).family.has_jit:
-        warnings.warn(f"{chip.name} supports only jit_compile=False.", stacklevel=2)
-    _C.set_jit(bool(jit_compile))
 
 
 def is_jit_compile_false() -> bool:

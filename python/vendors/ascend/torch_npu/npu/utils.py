@@ -15,6 +15,7 @@ from cardless._api.devices import (
     set_device,
     synchronize,
 )
+from cardless._api.sharing import ipc_collect
 from cardless._api.streams import StreamContext, current_stream, default_stream, set_stream, stream
 
 __all__ = [
@@ -94,7 +95,3 @@ def clear_npu_overflow_flag() -> None:
 def get_sync_debug_mode() -> int:
     """Always 0, since it cannot be set."""
     return 0
-
-
-def ipc_collect() -> None:
-    """Has nothing to do: shared memory goes with its last user."""

@@ -1,5 +1,3 @@
-from cardless._api.devices import is_available
+from cardless._api.amp import amp_definitely_not_available
 
-
-def amp_definitely_not_available() -> bool:
-    return not is_available()
+__all__ = ["amp_definitely_not_available"]

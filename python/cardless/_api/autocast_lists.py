@@ -1,13 +1,13 @@
-"""What the vendor's autocast does to each op. It leaves the others alone."""
+"""What both vendors' autocast does to each op, after CUDA's. It leaves the others alone."""
 
 from cardless._C import AutocastPolicy
 
-POLICIES = {
+_SHARED = {
     AutocastPolicy.LOWER: """
         _convolution _convolution.deprecated _scaled_dot_product_flash_attention
         _thnn_fused_gru_cell _thnn_fused_lstm_cell addbmm addmm addmv addr baddbmm bmm chain_matmul
         conv1d conv2d conv3d conv_tbc conv_transpose1d conv_transpose2d.input conv_transpose3d.input
-        convolution cudnn_convolution cudnn_convolution_transpose einsum gru_cell linalg_multi_dot
+        convolution einsum gru_cell linalg_multi_dot
         linear lstm_cell matmul mm mv prelu rnn_relu_cell rnn_tanh_cell scaled_dot_product_attention
     """,
     AutocastPolicy.FLOAT32: """
@@ -28,3 +28,8 @@ POLICIES = {
     """,
     AutocastPolicy.UNSAFE: "binary_cross_entropy",
 }
+
+
+def policies(own: dict[AutocastPolicy, str]) -> dict[AutocastPolicy, list[str]]:
+    """The overloads of each policy, with a vendor's `own`."""
+    return {policy: f"{names} {own.get(policy, '')}".split() for policy, names in _SHARED.items()}

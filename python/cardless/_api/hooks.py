@@ -1,0 +1,38 @@
+"""The private names that PyTorch and other libraries look for in a device's module."""
+
+from collections.abc import Callable
+from typing import Any
+
+from cardless import _C
+from cardless._api import devices, random, streams
+
+
+def _lazy_call(callback: Callable[[], object], **hints: bool) -> None:
+    """Calls it at once: nothing here has to wait for a driver."""
+    callback()
+
+
+def _exchange_device(index: int) -> int:
+    """A negative index changes nothing, and gives -1."""
+    before = _C.current_device() if index >= 0 else -1
+    devices.set_device(index)
+    return before
+
+
+NAMES = {
+    "_exchange_device": _exchange_device,
+    "_is_in_bad_fork": _C.in_forked_child,
+    "_lazy_call": _lazy_call,
+    "_lazy_init": devices.init,
+    "_maybe_exchange_device": _exchange_device,
+    "_sleep": streams.sleep,
+}
+
+
+def late_name(module: str, name: str) -> Any:
+    """For a module's `__getattr__`: what is not known at import."""
+    if name == "default_generators":
+        return random.default_generators()
+    if name == "_initialized":  # Without it, checkpointing would not replay dropout.
+        return _C.is_started()
+    raise AttributeError(f"module {module!r} has no attribute {name!r}")

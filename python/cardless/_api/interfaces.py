@@ -1,0 +1,17 @@
+"""The network interface that a vendor's variable chooses."""
+
+import os
+import socket
+
+
+def named_by(variable: str) -> dict[str, str]:
+    """It lists prefixes, or after `=` whole names. A `^` excludes them. Gives a Backend's place."""
+    if not (pattern := os.environ.get(variable, "").strip()):
+        return {}
+    words = tuple(word.strip() for word in pattern.lstrip("^=").split(",") if word.strip())
+    names = sorted((name for _, name in socket.if_nameindex()), key=lambda name: name == "lo")
+    for name in names:
+        matches = name in words if "=" in pattern[:2] else name.startswith(words)
+        if matches != pattern.startswith("^"):
+            return {"interface": name}
+    raise RuntimeError(f"{variable}={pattern!r} matches none of the interfaces {names}.")

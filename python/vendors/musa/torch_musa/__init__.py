@@ -1,0 +1,53 @@
+"""The API of Moore Threads' torch_musa, on a simulated card. It is `torch.musa` too."""
+
+import importlib as _importlib
+import sys as _sys
+from typing import Any as _Any
+
+import torch  # First, since it imports this package in its turn.
+
+from cardless import _backend, _compatibility
+from cardless._api import hooks as _hooks
+from cardless._api import legacy_types as _legacy_types
+from cardless._api.amp import amp_definitely_not_available
+from cardless._api.devices import device, device_of, init, is_initialized
+from torch_musa import _data_parallel, _functions, _rules, core, distributed
+from torch_musa._unavailable import UNAVAILABLE as _UNAVAILABLE
+from torch_musa.core import amp, mccl, memory, mudnn, random
+from torch_musa.core.amp import common as _amp
+from torch_musa.core.amp.common import get_amp_supported_dtype
+from torch_musa.core.device import *
+from torch_musa.core.memory import *
+from torch_musa.core.random import *
+from torch_musa.core.stream import *
+
+__version__ = _compatibility.built_for()  # The vendor's releases go by those of PyTorch.
+OutOfMemoryError = torch.OutOfMemoryError
+
+vars().update(_legacy_types.make_types("musa"), **_UNAVAILABLE, **_hooks.NAMES)
+
+
+def is_current_stream_capturing() -> bool:
+    """Never, since there are no graphs."""
+    return False
+
+
+def __getattr__(name: str) -> _Any:
+    if name in ("optim", "testing", "utils"):  # They would slow down every `import torch`.
+        return _importlib.import_module(f"{__name__}.{name}")
+    if name in ("BuildExtension", "MUSAExtension"):
+        return getattr(_importlib.import_module(f"{__name__}.utils.musa_extension"), name)
+    return _hooks.late_name(__name__, name)
+
+
+_backend.register("musa", _sys.modules[__name__], autocast=_amp.AUTOCAST, judge=_rules.JUDGE)
+_rules.rule_composites()
+_amp.mean_musa_by_default()
+_functions.install()
+_data_parallel.install()
+distributed.register()
+vars(torch.version)["musa"] = core.MUSA_VERSION
+vars(torch.backends)["mudnn"] = _sys.modules["torch.backends.mudnn"] = mudnn
+# Where converted imports of `torch.cuda`'s modules lead.
+for _name in ("amp", "mccl", "memory", "random"):
+    _sys.modules[f"torch_musa.{_name}"] = _sys.modules[f"torch.musa.{_name}"] = vars()[_name]

@@ -1,0 +1,6 @@
+"""`torch.musa.mccl`."""
+
+
+def version() -> tuple[int, int, int]:
+    """The release of MCCL whose behaviour is simulated."""
+    return 2, 11, 4

@@ -1,0 +1,34 @@
+"""The backend `mccl`."""
+
+import dataclasses
+from datetime import timedelta
+
+import torch
+from torch._C._distributed_c10d import Store
+
+from cardless import _C
+from cardless._api import distributed, interfaces
+from cardless._checks import rules
+
+
+class ProcessGroupMCCL(distributed.Backend):
+    @dataclasses.dataclass
+    class Options(distributed.Options):
+        _timeout: timedelta = timedelta(minutes=10)
+
+    def __init__(self, store: Store, rank: int, size: int, options: Options | None = None) -> None:
+        if _C.settings().rules != "off" and _C.settings().chip.family.name == "qy1":
+            rules.report("mccl-absent", "init_process_group")
+        place = interfaces.named_by("MCCL_SOCKET_IFNAME")
+        super().__init__("mccl", store, rank, size, options or self.Options(), **place)
+
+
+def is_mccl_available() -> bool:
+    """Always, as in the vendor's PyTorch."""
+    return True
+
+
+def register() -> None:
+    distributed.register_backend("mccl", ProcessGroupMCCL)
+    for module in (torch.distributed, torch.distributed.distributed_c10d):
+        vars(module).update(ProcessGroupMCCL=ProcessGroupMCCL, is_mccl_available=is_mccl_available)
