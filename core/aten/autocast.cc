@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -30,6 +31,7 @@ class AutocastKernel final : public c10::OperatorKernel {
                 "autocast off around it.");
     const c10::impl::ExcludeDispatchKeyGuard below_autocast(kKey);
     const auto arguments = std::span(*stack).last(schema.arguments().size());
+    const std::optional<at::ScalarType> restored = RestoredType(arguments);
     if (policy_ == AutocastPolicy::kFloat32Result) {
       c10::IValue& dtype =
           arguments[schema.argumentIndexWithName("dtype").value_or(0)];
@@ -45,11 +47,27 @@ class AutocastKernel final : public c10::OperatorKernel {
       }
     }
     op.callBoxed(stack);
+    if (!restored) return;
+    for (c10::IValue& result :
+         std::span(*stack).last(schema.returns().size())) {
+      result = MapTensors(result, [&](const at::Tensor& tensor) {
+        return tensor.is_floating_point() ? tensor.to(*restored) : tensor;
+      });
+    }
   }
 
  private:
+  std::optional<at::ScalarType> RestoredType(
+      std::span<c10::IValue> arguments) const {
+    if (policy_ != AutocastPolicy::kFloat32Inside) return std::nullopt;
+    return arguments[0].toTensor().scalar_type();
+  }
+
   at::ScalarType TargetType(std::span<c10::IValue> arguments) const {
-    if (policy_ == AutocastPolicy::kFloat32) return at::kFloat;
+    if (policy_ == AutocastPolicy::kFloat32 ||
+        policy_ == AutocastPolicy::kFloat32Inside) {
+      return at::kFloat;
+    }
     at::ScalarType type = at::autocast::get_autocast_dtype(kDeviceType);
     if (policy_ == AutocastPolicy::kLower) return type;
     for (const c10::IValue& argument : arguments) {
@@ -67,9 +85,10 @@ class AutocastKernel final : public c10::OperatorKernel {
 
 void RegisterAutocast(AutocastPolicy policy,
                       const std::vector<std::string>& overloads) {
-  torch::Library& aten = NewLibrary("aten", kKey);
   for (const std::string& overload : overloads) {
-    aten.impl(overload.c_str(), torch::CppFunction::makeFromBoxedFunctor(
+    NewLibrary(std::string(ParseName(overload).getNamespace().value_or("aten")),
+               kKey)
+        .impl(overload.c_str(), torch::CppFunction::makeFromBoxedFunctor(
                                     std::make_unique<AutocastKernel>(policy)));
   }
 }

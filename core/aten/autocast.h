@@ -12,11 +12,13 @@ enum class AutocastPolicy : uint8_t {
   kLower,          // Casts them to the autocast dtype.
   kFloat32,        // Casts them to float32.
   kFloat32Result,  // Sets the op's `dtype` argument, unless the caller did.
+  kFloat32Inside,  // As kFloat32; the results get the first one's dtype back.
   kWidest,         // Casts them to the widest of their dtypes.
   kUnsafe,         // Raises.
 };
 
-// `overloads` are of aten, such as "softmax.int". The lists are the vendor's.
+// `overloads` are of aten, such as "softmax.int", unless they name a namespace.
+// They need not be defined yet.
 void RegisterAutocast(AutocastPolicy policy,
                       const std::vector<std::string>& overloads);
 

@@ -19,6 +19,7 @@
 #include "core/aten/autograd.h"
 #include "core/aten/composites.h"
 #include "core/aten/derivative.h"
+#include "core/aten/fallback.h"
 #include "core/aten/plugin_kernel.h"
 #include "core/aten/registration.h"
 #include "core/aten/schemas.h"
@@ -49,6 +50,25 @@ class Alias final : public c10::OperatorKernel {
   PluginKernel& kernel_;
 };
 
+// For an operator that another library defines. The dispatcher takes a kernel
+// before there is a schema, so only a call can tell whether the two agree.
+class External final : public c10::OperatorKernel {
+ public:
+  External(std::unique_ptr<PluginKernel> kernel, c10::FunctionSchema declared)
+      : kernel_(std::move(kernel)), declared_(std::move(declared)) {}
+
+  void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
+                  torch::jit::Stack* stack) {
+    if (op.schema() == declared_) return (*kernel_)(op, keys, stack);
+    FallBack(op, stack,
+             c10::str("its plugin is for the schema \"", declared_, "\""));
+  }
+
+ private:
+  const std::unique_ptr<PluginKernel> kernel_;
+  const c10::FunctionSchema declared_;
+};
+
 bool HasForeignKernel(const c10::OperatorName& name) {
   const auto op = c10::Dispatcher::singleton().findOp(name);
   return op && op->hasKernelForDispatchKey(DispatchKey::PrivateUse1) &&
@@ -72,6 +92,7 @@ bool HoldsTensors(const c10::Argument& argument) {
 // An offer that was checked, and can no longer fail.
 struct Accepted {
   c10::FunctionSchema schema;
+  bool is_external;
   bool is_new;
   std::shared_ptr<const Derivative> derivative;
 };
@@ -85,8 +106,10 @@ Accepted Accept(const registry::Offer& offer) {
               "it takes ", op.argument_count, " arguments and gives ",
               op.result_count, " results, which does not fit the schema \"",
               schema, "\"");
+  accepted.is_external =
+      IsExternalSignature(op.signature) || IsExternal(offer.name);
   accepted.is_new =
-      !c10::Dispatcher::singleton().findSchema(schema.operator_name());
+      !accepted.is_external && KnownSchema(schema.operator_name()) == nullptr;
   if (op.backward != nullptr) {
     accepted.derivative =
         std::make_shared<Derivative>(Derivative::Parse(op.backward, schema));
@@ -108,7 +131,10 @@ class Loader {
         file, origin_, [&](std::span<const registry::Offer> offers) {
           try {
             for (const auto& offer : offers) accepted.push_back(Accept(offer));
-            for (const Accepted& op : accepted) Add(op.schema);
+            for (const Accepted& op : accepted) {
+              if (op.is_external) DeclareExternal(op.schema);
+              Add(op.schema);
+            }
           } catch (const c10::Error& error) {
             return absl::InvalidArgumentError(error.what_without_backtrace());
           }
@@ -131,6 +157,8 @@ class Loader {
   }
 
   void BindForms(const registry::Operator& served, const Accepted& op) {
+    // Which forms there are would depend on the order of imports.
+    if (op.is_external) return;
     // A built-in operator is a vendor's, and has only the forms that the card
     // has.
     if (op.is_new && origin_ == Origin::kAdded) {
@@ -164,6 +192,13 @@ class Loader {
     ReleaseComposite(name);
     auto kernel = std::make_unique<PluginKernel>(served, form);
     bound = kernel.get();
+    if (op.is_external) {
+      NewLibrary(NamespaceOf(name))
+          .impl(name.c_str(),
+                torch::CppFunction::makeFromBoxedFunctor(
+                    std::make_unique<External>(std::move(kernel), form)));
+      return;
+    }
     if (op.is_new) {
       // The plan is the shape function.
       NewLibrary(NamespaceOf(name), DispatchKey::Meta)

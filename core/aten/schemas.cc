@@ -8,13 +8,17 @@
 #include <algorithm>
 #include <cstddef>
 #include <exception>
+#include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
+#include "absl/base/no_destructor.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "core/aten/arguments.h"
 #include "core/aten/registration.h"
 
@@ -22,6 +26,19 @@ namespace cardless::aten {
 namespace {
 
 using c10::TypeKind;
+
+constexpr std::string_view kExtern = "extern ";
+
+// By overload.
+auto& Externals() {
+  static absl::NoDestructor<std::map<std::string, c10::FunctionSchema>> schemas;
+  return *schemas;
+}
+
+const c10::FunctionSchema* DeclaredSchema(const std::string& name) {
+  const auto found = Externals().find(name);
+  return found == Externals().end() ? nullptr : &found->second;
+}
 
 bool IsTensor(const c10::Argument& argument) {
   return argument.type()->kind() == TypeKind::TensorType;
@@ -103,24 +120,42 @@ c10::FunctionSchema ServableSchema(const std::string& name,
   const c10::OperatorName parts = ParseName(name);
   TORCH_CHECK(parts.getNamespace(), "the schema's name \"", name,
               "\" needs a namespace, as in my_ops::", name);
-  const auto known = c10::Dispatcher::singleton().findSchema(parts);
+  // A kernel that is bound keeps the declared one, whatever was defined since.
+  const c10::FunctionSchema* known =
+      IsExternal(name) ? DeclaredSchema(name) : KnownSchema(parts);
   TORCH_CHECK(known || signature != nullptr, "PyTorch has no operator ", name,
               ", and the plugin has no kSignature with the rest of its schema");
   c10::FunctionSchema schema =
-      // NOLINTNEXTLINE(bugprone-unchecked-optional-access): just checked.
-      signature != nullptr ? Parse(name + signature) : known->schema();
+      signature != nullptr
+          ? Parse(absl::StrCat(name, absl::StripPrefix(signature, kExtern)))
+          : *known;
   TORCH_CHECK(schema.operator_name() == parts, "the schema \"", schema,
               "\" is not that of ", name);
   CheckFitsAbi(schema);
   if (!known) return schema;
 
-  TORCH_CHECK(schema == known->schema(), "the schema \"", schema,
-              "\" differs from the one that is defined, \"", known->schema(),
-              "\"");
+  TORCH_CHECK(schema == *known, "the schema \"", schema,
+              "\" differs from the one that is defined, \"", *known, "\"");
   TORCH_CHECK(
       !IsComposed(parts), "PyTorch composes ", name,
       " from other operators, for its gradient. Write plugins for those");
   return schema;
+}
+
+bool IsExternalSignature(const char* signature) {
+  return signature != nullptr &&
+         std::string_view(signature).starts_with(kExtern);
+}
+
+void DeclareExternal(const c10::FunctionSchema& schema) {
+  Externals().try_emplace(c10::toString(schema.operator_name()), schema);
+}
+
+bool IsExternal(const std::string& name) { return Externals().contains(name); }
+
+const c10::FunctionSchema* KnownSchema(const c10::OperatorName& name) {
+  const auto defined = c10::Dispatcher::singleton().findSchema(name);
+  return defined ? &defined->schema() : DeclaredSchema(c10::toString(name));
 }
 
 bool IsComposed(const c10::OperatorName& name) {
@@ -173,8 +208,7 @@ std::vector<c10::FunctionSchema> DeriveForms(
 }
 
 bool Define(const c10::FunctionSchema& schema) {
-  if (c10::Dispatcher::singleton().findSchema(schema.operator_name()))
-    return false;
+  if (KnownSchema(schema.operator_name()) != nullptr) return false;
   const std::string space = NamespaceOf(schema.name());
   (new torch::Library(torch::Library::FRAGMENT, space, std::nullopt, __FILE__,
                       __LINE__))

@@ -16,6 +16,18 @@ namespace cardless::aten {
 c10::FunctionSchema ServableSchema(const std::string& name,
                                    const char* signature);
 
+// Whether it starts with `extern`: another library defines the operator, before
+// the plugin is loaded, afterwards or never.
+bool IsExternalSignature(const char* signature);
+
+// Notes such an operator. From then on it counts as defined, since a second
+// definition would abort the import of its library.
+void DeclareExternal(const c10::FunctionSchema& schema);
+bool IsExternal(const std::string& name);
+
+// The dispatcher's schema for an overload, or else the declared one, or null.
+const c10::FunctionSchema* KnownSchema(const c10::OperatorName& name);
+
 // Whether PyTorch makes it of other operators on every device. A kernel for it
 // would hide it from autograd.
 bool IsComposed(const c10::OperatorName& name);
@@ -28,8 +40,8 @@ bool IsFormOf(const c10::FunctionSchema& form,
 // Those forms, for a new operator whose results allow them.
 std::vector<c10::FunctionSchema> DeriveForms(const c10::FunctionSchema& schema);
 
-// Tells the dispatcher of an operator, unless it has one of that name. Returns
-// whether it did.
+// Tells the dispatcher of an operator, unless one of that name is known.
+// Returns whether it did.
 bool Define(const c10::FunctionSchema& schema);
 
 }  // namespace cardless::aten

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/aten/dispatch.h"
+#include "core/aten/schemas.h"
 #include "core/launch/listings.h"
 #include "core/registry/registry.h"
 #include "python/bindings/bindings.h"
@@ -36,6 +37,7 @@ void BindPlugins(py::module_& module) {
       });
   module.def("served_forms", aten::ServedForms, py::return_value_policy::copy);
   module.def("check_servable", aten::CheckServable);
+  module.def("is_external", aten::IsExternal);
 
   using launch::Listing;
   py::class_<Listing>(module, "Listing")

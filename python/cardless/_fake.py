@@ -137,7 +137,10 @@ def _fake(mode: FakeTensorMode, op: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _is_plugin(op: Any) -> bool:
-    return op.namespace not in ("aten", "prims", "prim") and op.name() in _C.served_forms()
+    # A library that defines an operator also gives its shapes.
+    if op.namespace in ("aten", "prims", "prim") or _C.is_external(op.name()):
+        return False
+    return op.name() in _C.served_forms()
 
 
 def register() -> None:
