@@ -13,8 +13,8 @@ inline constexpr DtypeSet kCoordinates = 1 << kCardlessF16 | kWideFloats;
 
 // Rows that start with x1, y1, x2, y2, unless the operator says otherwise.
 inline void AcceptBoxes(Call call, const char* name, Layout boxes,
-                        int64_t columns = 4) {
-  AcceptDtypes(call, name, boxes, kCoordinates);
+                        int64_t columns = 4, DtypeSet dtypes = kCoordinates) {
+  AcceptDtypes(call, name, boxes, dtypes);
   AcceptRank(call, name, boxes, 2);
   AcceptShape(call, name, boxes, {boxes.size(0), columns});
 }

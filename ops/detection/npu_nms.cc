@@ -6,60 +6,28 @@
 
 #include "core/plugin/kernel.h"
 #include "ops/detection/boxes.h"
+#include "ops/detection/suppression.h"
 
 namespace cardless {
 namespace {
 
-struct Candidate {
-  // The best first, and equals as they were given.
-  friend bool operator<(const Candidate& a, const Candidate& b) {
-    return a.score != b.score ? a.score > b.score : a.index < b.index;
-  }
+using Entry = Candidate<double>;
 
-  const double* box;  // Two opposite corners.
-  double score;
-  int64_t index;
-};
-
-bool Overlaps(const double* a, const double* b, double threshold) {
-  double shared = 1;
-  double area_a = 1;
-  double area_b = 1;
-  for (const int axis : {0, 1}) {
-    const auto [a_low, a_high] = std::minmax(a[axis], a[axis + 2]);
-    const auto [b_low, b_high] = std::minmax(b[axis], b[axis + 2]);
-    shared *= std::max(std::min(a_high, b_high) - std::max(a_low, b_low), 0.0);
-    area_a *= a_high - a_low;
-    area_b *= b_high - b_low;
-  }
-  return shared > threshold * (area_a + area_b - shared);
-}
-
-// Moves up to `most` candidates to the front: those that overlap none that was
-// kept before them. Returns their end.
-Candidate* Suppress(Candidate* begin, Candidate* end, double threshold,
-                    int64_t most) {
-  Candidate* kept = begin;
-  for (Candidate* next = begin; next != end && kept - begin < most; ++next) {
-    const auto hides = [&](const Candidate& earlier) {
-      return Overlaps(earlier.box, next->box, threshold);
-    };
-    if (std::none_of(begin, kept, hides)) *kept++ = *next;
-  }
-  return kept;
+Suppression<double> SuppressionOf(Run run, int64_t capacity, double threshold) {
+  return {run, capacity, Corners::kInAnyOrder, threshold};
 }
 
 // Lists `candidate(i)` for i below `count`, if it scores more than `least`, and
 // suppresses by score.
-Candidate* KeepBest(Candidate* list, int64_t count, auto candidate,
-                    double least, double threshold, int64_t most) {
-  Candidate* end = list;
+Entry* KeepBest(Entry* list, int64_t count, auto candidate, double least,
+                const Suppression<double>& suppression, int64_t most) {
+  Entry* end = list;
   for (int64_t i = 0; i < count; ++i) {
     *end = candidate(i);
     if (end->score > least) ++end;
   }
   std::sort(list, end);
-  return Suppress(list, end, threshold, most);
+  return suppression.Apply(list, end, most);
 }
 
 // The indices are padded whatever `pad_to_max_output_size` says.
@@ -86,13 +54,14 @@ struct NmsV4 {
         [most](Run run, View<int32_t> indices, View<int32_t> count,
                View<const double> boxes, View<const double> scores,
                View<const double> threshold, View<const double> least) {
-          auto* list = run.Scratch<Candidate>(scores.numel());
+          auto* list = run.Scratch<Entry>(scores.numel());
           const auto candidate = [&](int64_t i) {
-            return Candidate{boxes.data() + 4 * i, scores.data()[i], i};
+            return Entry{boxes.data() + 4 * i, scores.data()[i], i};
           };
           const int64_t kept =
               KeepBest(list, scores.numel(), candidate, *least.data(),
-                       *threshold.data(), most) -
+                       SuppressionOf(run, scores.numel(), *threshold.data()),
+                       most) -
               list;
           for (int64_t i = 0; i < most; ++i)
             indices.data()[i] =
@@ -123,14 +92,16 @@ struct NmsWithMask {
         call,
         [count, threshold](Run run, View<int32_t> indices, View<uint8_t> mask,
                            View<const double> boxes) {
-          auto* list = run.Scratch<Candidate>(count);
+          auto* list = run.Scratch<Entry>(count);
           for (int64_t i = 0; i < count; ++i) {
             list[i] = {boxes.row(i).data, 0, i};
             indices.data()[i] = static_cast<int32_t>(i);
             mask.data()[i] = 0;
           }
-          std::for_each(list, Suppress(list, list + count, threshold, count),
-                        [&](Candidate kept) { mask.data()[kept.index] = 1; });
+          std::for_each(list,
+                        SuppressionOf(run, count, threshold)
+                            .Apply(list, list + count, count),
+                        [&](Entry kept) { mask.data()[kept.index] = 1; });
         },
         Writes(indices), Writes(mask), Reads(AsDoubles(call, input)));
     return {input.Narrow(1, 0, 5), indices, mask};
@@ -174,15 +145,17 @@ struct BatchNms {
             View<const double> boxes, View<const double> scores) {
           const int64_t cost = scores.size(1) * classes;
           run.ForEach(counts.numel(), cost, [&](int64_t image) {
-            auto* list = run.Scratch<Candidate>(cost);
-            Candidate* end = list;
+            auto* list = run.Scratch<Entry>(cost);
+            const Suppression suppression =
+                SuppressionOf(run, scores.size(1), threshold);
+            Entry* end = list;
             for (int64_t label = 0; label < classes; ++label) {
               const auto candidate = [&](int64_t box) {
                 const int64_t i = box * classes + label;
-                return Candidate{boxes.Slice(image, 1) + 4 * (shared ? box : i),
-                                 scores.Slice(image, 1)[i], i};
+                return Entry{boxes.Slice(image, 1) + 4 * (shared ? box : i),
+                             scores.Slice(image, 1)[i], i};
               };
-              end = KeepBest(end, scores.size(1), candidate, least, threshold,
+              end = KeepBest(end, scores.size(1), candidate, least, suppression,
                              per_class);
             }
             std::sort(list, end);

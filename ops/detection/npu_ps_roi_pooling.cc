@@ -10,12 +10,9 @@ namespace {
 
 // A bin is the mean of whole pixels, in a channel of its own.
 struct PositionSensitive {
-  int64_t Channel(int64_t channel, int64_t bin) const {
-    return channel * group_size * group_size + bin;
-  }
-
+  template <typename T>
   bool Weigh(double low, double high, int64_t index, int64_t count,
-             Bin& bin) const {
+             Bin<T>& bin) const {
     const double start = __builtin_round(low) * scale;
     const double length = (__builtin_round(high) + 1) * scale - start;
     if (!__builtin_isfinite(length)) return false;
@@ -25,15 +22,13 @@ struct PositionSensitive {
                                     static_cast<double>(i),
                         0.0, static_cast<double>(bin.size));
     };
-    const auto first = static_cast<int64_t>(border(index));
-    const auto end = static_cast<int64_t>(__builtin_ceil(border(index + 1)));
-    for (int64_t pixel = first; pixel < end; ++pixel)
-      bin.Add(pixel, 1 / static_cast<double>(end - first));
+    bin.Average(static_cast<int64_t>(border(index)),
+                static_cast<int64_t>(__builtin_ceil(border(index + 1))));
     return true;
   }
 
   double scale;
-  int64_t group_size;
+  bool is_position_sensitive = true;
 };
 
 // One row for each region.
@@ -63,9 +58,8 @@ struct PsRoiPooling {
     AcceptShape(
         call, "self", self,
         Shape{rois.size(0), channels * group * group} + self.sizes().From(2));
-    return TransferRegions(call, Direction::kPool,
-                           PositionSensitive{scale, group}, self, rows,
-                           {rows.size(0), channels, group, group});
+    return TransferRegions(call, Direction::kPool, PositionSensitive{scale},
+                           self, rows, {rows.size(0), channels, group, group});
   }
 };
 
@@ -83,7 +77,7 @@ struct PsRoiPoolingBackward {
     AcceptShape(call, "output_grad", grad,
                 {rows.size(0), channels, group, group});
     return TransferRegions(
-        call, Direction::kSpread, PositionSensitive{scale, group}, grad, rows,
+        call, Direction::kSpread, PositionSensitive{scale}, grad, rows,
         Shape{rois.size(0), channels * group * group} + size);
   }
 };

@@ -1,9 +1,11 @@
 // Pooling of regions of interest. A region is cut into bins, and a bin is a
-// weighted sum of pixels. The weights are products of one for each axis, which
+// weighted mean of pixels. The weights are products of one for each axis, which
 // a `Pooling` gives:
 //
-//   bool Weigh(double low, double high, int64_t bin, int64_t bins, Bin& out)
-//   int64_t Channel(int64_t pooled_channel, int64_t bin)
+//   // False if the region is too large or not finite.
+//   bool Weigh(double low, double high, int64_t bin, int64_t bins, Bin<T>& out)
+//   // Whether each bin has channels of its own.
+//   bool is_position_sensitive
 
 #ifndef CARDLESS_OPS_DETECTION_REGIONS_H_
 #define CARDLESS_OPS_DETECTION_REGIONS_H_
@@ -17,101 +19,175 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// The weights of one bin along an axis of `size` pixels.
-struct Bin {
-  // No pixel may be before the first that was added.
-  void Add(int64_t pixel, double weight) {
-    if (first == end) first = end = pixel;
-    while (end <= pixel) weights[end++] = 0;
-    weights[pixel] += weight;
-  }
-
-  int64_t size;
-  double* weights;
-  int64_t first = 0;
-  int64_t end = 0;
+template <typename T>
+struct Tap {
+  int64_t offset;  // In elements.
+  T weight;
 };
 
-// The bins of a region along one axis, in a range's scratch memory.
-class Bins {
- public:
-  Bins(Run run, int64_t count, int64_t size)
-      : count_(count), bins_(run.Scratch<Bin>(count)) {
-    auto* weights = run.Scratch<double>(count * size);
-    for (int64_t i = 0; i < count; ++i) bins_[i] = {size, weights + i * size};
+// The pixels of one bin along an axis that has `size`.
+template <typename T>
+struct Bin {
+  // A pixel is one of the last two, or comes after them.
+  void Add(int64_t pixel, T weight) {
+    const int64_t offset = pixel * stride;
+    for (int64_t i = std::max<int64_t>(count - 2, 0); i < count; ++i) {
+      if (taps[i].offset == offset) return void(taps[i].weight += weight);
+    }
+    taps[count++] = {offset, weight};
   }
 
-  const Bin& operator[](int64_t i) const { return bins_[i]; }
+  // Whole pixels, which may be none.
+  void Average(int64_t first, int64_t last_plus_one) {
+    for (int64_t pixel = first; pixel < last_plus_one; ++pixel) Add(pixel, 1);
+    divisor = static_cast<T>(std::max<int64_t>(last_plus_one - first, 1));
+  }
 
-  bool Cover(const auto& pooling, double low, double high) const {
+  const Tap<T>* begin() const { return taps; }
+  const Tap<T>* end() const { return taps + count; }
+
+  int64_t size;
+  int64_t stride;
+  Tap<T>* taps;
+  int64_t count = 0;
+  T divisor = 1;
+};
+
+// The bins of a region along the dimension `dim`, in a range's scratch memory.
+template <typename T>
+class Bins {
+ public:
+  Bins(Run run, int dim, Layout pooled, Layout images)
+      : run_(run),
+        count_(pooled.size(dim)),
+        size_(images.size(dim)),
+        stride_(images.stride(dim)),
+        bins_(run.Scratch<Bin<T>>(count_)) {}
+
+  const Bin<T>& operator[](int64_t i) const { return bins_[i]; }
+
+  bool Cover(const auto& pooling, double low, double high) {
+    int64_t used = 0;
     for (int64_t i = 0; i < count_; ++i) {
-      bins_[i].first = bins_[i].end = 0;
+      if (capacity_ - used < size_) {  // Earlier bins keep the old memory.
+        capacity_ = 2 * std::max(capacity_, size_);
+        taps_ = run_.Scratch<Tap<T>>(capacity_);
+        used = 0;
+      }
+      bins_[i] = {size_, stride_, taps_ + used};
       if (!pooling.Weigh(low, high, i, count_, bins_[i])) return false;
+      used += bins_[i].count;
     }
     return true;
   }
 
   bool empty() const {
     return std::all_of(bins_, bins_ + count_,
-                       [](const Bin& bin) { return bin.first == bin.end; });
+                       [](const Bin<T>& bin) { return bin.count == 0; });
   }
 
  private:
+  Run run_;
   int64_t count_;
-  Bin* bins_;
+  int64_t size_;
+  int64_t stride_;
+  Bin<T>* bins_;
+  Tap<T>* taps_ = nullptr;
+  int64_t capacity_ = 0;
 };
+
+// Fails the launch unless that row of `rois` names one of the images.
+inline bool CheckImage(Run run, int64_t region, double image, int64_t images) {
+  if (IsIndex(image, images)) return true;
+  run.Fail(kCardlessIndexError, "region ", region, " of `rois` is in image ",
+           image, ", but there are ", images);
+  return false;
+}
+
+// From one pooled channel's pixels to the next one's.
+int64_t ChannelStride(const auto& pooling, Layout pooled, Layout images) {
+  return images.stride(1) *
+         (pooling.is_position_sensitive ? pooled.size(2) * pooled.size(3) : 1);
+}
+
+// Calls `body<kChannels>(bin, plane, rows, columns)` for one bin of so many
+// channels. The first channel's bin and plane are given as offsets, into the
+// contiguous `pooled` and into `images`. Only one thread sees a channel, and it
+// takes the regions in order.
+template <typename T>
+void ForEachBin(Run run, const auto& pooling, Layout pooled, Layout images,
+                View<const double> rois, auto body) {
+  // Enough to pay for a region's weights, and few enough to stay in the cache.
+  static constexpr int kBlock = 8;
+  if (pooled.numel() == 0) return;
+  const int64_t channels = pooled.size(1);
+  const int64_t height = pooled.size(2);
+  const int64_t width = pooled.size(3);
+  const int64_t per_channel = ChannelStride(pooling, pooled, images);
+  const int64_t per_bin = pooling.is_position_sensitive ? images.stride(1) : 0;
+  const int64_t cost = 16 * pooled.numel() / channels * kBlock;
+  run.ForRanges(
+      (channels + kBlock - 1) / kBlock, cost, [&](int64_t begin, int64_t end) {
+        Bins<T> rows(run, 2, pooled, images);
+        Bins<T> columns(run, 3, pooled, images);
+        const auto visit = [&]<int kChannels>(int64_t region, int64_t image,
+                                              int64_t channel) {
+          int64_t bin = (region * channels + channel) * height * width;
+          int64_t plane = image * images.stride(0) + channel * per_channel;
+          for (int64_t y = 0; y < height; ++y) {
+            for (int64_t x = 0; x < width; ++x, ++bin, plane += per_bin)
+              body.template operator()<kChannels>(bin, plane, rows[y],
+                                                  columns[x]);
+          }
+        };
+        for (int64_t first = begin * kBlock; first < end * kBlock;
+             first += kBlock) {
+          for (int64_t i = 0; i < rois.size(0); ++i) {
+            const Row<const double> roi = rois.row(i);
+            if (!columns.Cover(pooling, roi[1], roi[3]) ||
+                !rows.Cover(pooling, roi[2], roi[4])) {
+              return run.Fail(kCardlessRuntimeError, "region ", i,
+                              " of `rois` is too large or not finite");
+            }
+            const bool is_seen = !rows.empty() && !columns.empty();
+            if (is_seen && !CheckImage(run, i, roi[0], images.size(0))) return;
+            const int64_t image = is_seen ? static_cast<int64_t>(roi[0]) : 0;
+            if (first + kBlock <= channels) {
+              visit.template operator()<kBlock>(i, image, first);
+            } else {
+              for (int64_t channel = first; channel < channels; ++channel)
+                visit.template operator()<1>(i, image, channel);
+            }
+          }
+        }
+      });
+}
 
 enum class Direction : uint8_t { kPool, kSpread };
 
-// The bin of `pooled` from those pixels of `plane`, or the transpose of that.
-template <typename T>
-void Transfer(Direction direction, T& pooled, T* plane, const Bin& rows,
-              const Bin& columns) {
-  double sum = 0;
-  for (int64_t y = rows.first; y < rows.end; ++y) {
-    for (int64_t x = columns.first; x < columns.end; ++x) {
-      const double weight = rows.weights[y] * columns.weights[x];
-      T& pixel = plane[y * columns.size + x];
-      if (direction == Direction::kPool) {
-        sum += weight * pixel;
-      } else {
-        pixel += static_cast<T>(weight * pooled);
+// One bin of `pooled` from those pixels of `planes`, or the transpose of that.
+// Both run along the channels.
+template <int kChannels, typename T>
+void Transfer(Direction direction, Row<T> pooled, Row<T> planes,
+              const Bin<T>& rows, const Bin<T>& columns) {
+  const auto for_each_pixel = [&](auto body) {
+    for (const Tap<T> y : rows) {
+      for (const Tap<T> x : columns) {
+        const Row<T> pixel = {planes.data + y.offset + x.offset, planes.stride};
+#pragma GCC unroll 8
+        for (int c = 0; c < kChannels; ++c)
+          body(c, pixel[c], y.weight * x.weight);
       }
     }
-  }
-  if (direction == Direction::kPool) pooled = static_cast<T>(sum);
-}
-
-// A range has its channels to itself, so no two threads add to one pixel.
-template <typename T>
-void TransferChannels(Run run, Direction direction, const auto& pooling,
-                      View<T> pooled, View<T> images, View<const double> rois,
-                      int64_t begin, int64_t end) {
-  const int64_t width = pooled.size(3);
-  const Bins rows(run, pooled.size(2), images.size(2));
-  const Bins columns(run, width, images.size(3));
-  for (int64_t i = 0; i < rois.size(0); ++i) {
-    const Row<const double> roi = rois.row(i);
-    if (!columns.Cover(pooling, roi[1], roi[3]) ||
-        !rows.Cover(pooling, roi[2], roi[4])) {
-      return run.Fail(kCardlessRuntimeError, "region ", i,
-                      " of `rois` is too large or not finite");
-    }
-    const bool is_seen = !rows.empty() && !columns.empty();
-    if (is_seen && !IsIndex(roi[0], images.size(0))) {
-      return run.Fail(kCardlessIndexError, "region ", i,
-                      " of `rois` is in image ", roi[0], ", but there are ",
-                      images.size(0));
-    }
-    T* image = images.Slice(is_seen ? static_cast<int64_t>(roi[0]) : 0, 1);
-    for (int64_t channel = begin; channel < end; ++channel) {
-      T* bins = pooled.Slice(i * pooled.size(1) + channel, 2);
-      for (int64_t bin = 0; bin < pooled.size(2) * width; ++bin) {
-        Transfer(direction, bins[bin],
-                 image + pooling.Channel(channel, bin) * images.stride(1),
-                 rows[bin / width], columns[bin % width]);
-      }
-    }
+  };
+  const T divisor = rows.divisor * columns.divisor;
+  T values[kChannels] = {};
+  if (direction == Direction::kPool) {
+    for_each_pixel([&](int c, T pixel, T by) { values[c] += by * pixel; });
+    for (int c = 0; c < kChannels; ++c) pooled[c] = values[c] / divisor;
+  } else {
+    for (int c = 0; c < kChannels; ++c) values[c] = pooled[c] / divisor;
+    for_each_pixel([&](int c, T& pixel, T by) { pixel += by * values[c]; });
   }
 }
 
@@ -126,17 +202,24 @@ Tensor TransferRegions(Call call, Direction direction, Pooling pooling,
     Launch(
         call,
         [=](Run run, View<T> to, View<T> from, View<const double> rois) {
-          std::fill_n(to.data(), to.numel(), 0);
           const View<T> pooled = direction == Direction::kPool ? to : from;
           const View<T> images = direction == Direction::kPool ? from : to;
-          if (to.numel() == 0 || from.numel() == 0) return;
-          run.ForRanges(pooled.size(1), 16 * pooled.numel() / pooled.size(1),
-                        [&](int64_t begin, int64_t end) {
-                          TransferChannels(run, direction, pooling, pooled,
-                                           images, rois, begin, end);
-                        });
+          if (direction == Direction::kSpread)
+            std::fill_n(images.data(), images.numel(), 0);
+          const int64_t bins = pooled.size(2) * pooled.size(3);
+          const int64_t stride = ChannelStride(pooling, pooled, images);
+          ForEachBin<T>(
+              run, pooling, pooled, images, rois,
+              [&]<int kChannels>(int64_t bin, int64_t plane, const Bin<T>& rows,
+                                 const Bin<T>& columns) {
+                Transfer<kChannels, T>(direction, {pooled.data() + bin, bins},
+                                       {images.data() + plane, stride}, rows,
+                                       columns);
+              });
         },
-        Writes(to), Reads(Packed(call, from, type)),
+        Writes(to),
+        Reads(direction == Direction::kPool ? call.Cast(from, type)
+                                            : Packed(call, from, type)),
         Reads(AsDoubles(call, rois)));
   });
   return call.Cast(to, from.dtype());
