@@ -3,6 +3,7 @@ import copy
 import pytest
 import torch
 import torchvision
+from support import assert_ran, to_cpu, to_npu
 from torch import nn
 
 import cardless
@@ -72,3 +73,48 @@ def test_twenty_steps_give_the_cpus_losses(make_optimizer, mode):
     assert expected[-1] < expected[0] - 0.3  # It does learn.
     assert losses(model, batches, make_optimizer, "npu") == pytest.approx(expected, abs=1e-3)
     assert_paths(mode)
+
+
+@pytest.fixture(scope="module")
+def faster_rcnn():
+    torch.manual_seed(0)
+    detection = torchvision.models.detection
+    backbone = detection.backbone_utils.resnet_fpn_backbone(backbone_name="resnet18", weights=None)
+    return detection.FasterRCNN(
+        backbone,
+        num_classes=4,
+        min_size=64,
+        max_size=96,
+        rpn_post_nms_top_n_test=30,
+        rpn_post_nms_top_n_train=30,
+        # With room for all, the samplers leave nothing to a device's random numbers.
+        rpn_batch_size_per_image=10_000,
+    )
+
+
+@torch.no_grad()
+def test_faster_rcnn_detects_what_the_cpu_does(faster_rcnn, mode):
+    images = [torch.rand(3, 64, 80), torch.rand(3, 70, 50)]
+    expected = faster_rcnn.eval()(images)
+    assert all(len(found["boxes"]) > 10 for found in expected)
+    actual = to_cpu(copy.deepcopy(faster_rcnn).npu()(to_npu(images)))
+    torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-3)
+    assert_ran("torchvision::nms", "precompiled")
+    assert_ran("torchvision::roi_align", "precompiled")
+    assert_ran("aten::convolution", mode)
+
+
+def test_faster_rcnn_has_the_cpus_losses_and_gradients(faster_rcnn, mode):
+    images = [torch.rand(3, 64, 80)]
+    boxes = torch.tensor([[5.0, 8, 40, 50], [30, 20, 75, 60]])
+    targets = [{"boxes": boxes, "labels": torch.tensor([1, 3])}]
+
+    def step(model, *batch):
+        parts = model.train()(*batch)
+        return parts, torch.autograd.grad(sum(parts.values()), [*model.backbone.fpn.parameters()])
+
+    expected = step(copy.deepcopy(faster_rcnn), images, targets)
+    actual = step(copy.deepcopy(faster_rcnn).npu(), *to_npu((images, targets)))
+    torch.testing.assert_close(to_cpu(actual), expected, rtol=1e-3, atol=1e-3)
+    assert_ran("torchvision::_roi_align_backward", "precompiled")
+    assert_ran("aten::convolution_backward", mode)

@@ -17,6 +17,10 @@ lists each overload, and the [reference](reference.md#operators) says what every
 There are {plugins} plugins. Each also serves the in-place, `out=` and `_foreach_` forms of its
 ops. An op that is not here is composed of these by PyTorch, or falls back to the CPU.
 
+torchvision's operators compute halves in float32. Under autocast they take float32, and give the
+input's dtype back. A region that is not finite, names no image or needs more than 65,536 samples
+along a bin raises at the next wait.
+
 | Family | Generated under the JIT | Plain C++ in both modes |
 | --- | --- | --- |"""
 

@@ -7,7 +7,7 @@ from types import ModuleType
 import torch
 from torch.utils import backend_registration
 
-from cardless import _C, _fake, _plugins
+from cardless import _C, _fake, _plugins, _torchvision
 from cardless._api import autocast_lists, sharing
 from cardless._checks import hazards
 from cardless._checks.rules import Judge
@@ -57,5 +57,6 @@ def register(
     lazy_methods().append(vars(torch.Tensor)[name])
     for policy, overloads in autocast_lists.policies(autocast).items():
         _C.register_autocast(policy, overloads)
+    _torchvision.register_autocast()
 
     sharing.install()
