@@ -6,24 +6,12 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import assert_ran, build_c, build_op, run_python, run_script
+from support import assert_ran, build_c, build_op, plugin_source, run_python, run_script
 
 import cardless
 import torch_npu
 
 PACKAGE = Path(cardless.__file__).resolve().parent
-
-
-def plugin_source(name, formula):
-    return f"""
-        #include "core/plugin/pointwise.h"
-        namespace cardless {{
-        struct Op : Pointwise<1> {{
-          static constexpr auto kOp = "{name}";
-          static auto Apply(auto x) {{ return {formula}; }}
-        }};
-        CARDLESS_EXPORT(Op);
-        }}"""
 
 
 def bare_plugin(file, name="bad::op", signature="(Tensor x) -> Tensor", backward="", **table):

@@ -11,7 +11,7 @@ from cardless._api import hooks as _hooks
 from cardless._api import legacy_types as _legacy_types
 from cardless._api.amp import amp_definitely_not_available
 from cardless._api.devices import device, device_of, init, is_initialized
-from torch_musa import _data_parallel, _functions, _rules, core, distributed
+from torch_musa import _data_parallel, _functions, _op_debug, _rules, core, distributed
 from torch_musa._unavailable import UNAVAILABLE as _UNAVAILABLE
 from torch_musa.core import amp, mccl, memory, mudnn, random
 from torch_musa.core.amp import common as _amp
@@ -51,3 +51,4 @@ vars(torch.backends)["mudnn"] = _sys.modules["torch.backends.mudnn"] = mudnn
 # Where converted imports of `torch.cuda`'s modules lead.
 for _name in ("amp", "mccl", "memory", "random"):
     _sys.modules[f"torch_musa.{_name}"] = _sys.modules[f"torch.musa.{_name}"] = vars()[_name]
+_op_debug.start_if_asked()

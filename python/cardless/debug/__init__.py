@@ -1,0 +1,14 @@
+"""Finds the operator at which a program goes wrong, on either vendor's device."""
+
+from cardless.debug._modes import CompareWithCPU, NanInfTracker
+from cardless.debug._modules import ModuleInfo, open_module_tracker
+from cardless.debug._replay import compare_for_single_op, nan_inf_track_for_single_op
+
+__all__ = [
+    "CompareWithCPU",
+    "ModuleInfo",
+    "NanInfTracker",
+    "compare_for_single_op",
+    "nan_inf_track_for_single_op",
+    "open_module_tracker",
+]
