@@ -56,7 +56,7 @@ def cpu_and_musa() -> tuple[str, Any]:
     return "cpu", pytest.param("musa", marks=pytest.mark.needs_musa)
 
 
-def needs_musa(test_func: Callable[..., Any]) -> Callable[..., Any]:
+def needs_musa(test_func: Callable[..., Any]) -> Any:
     return pytest.mark.needs_musa(test_func)
 
 
