@@ -8,7 +8,11 @@ import sys
 import sysconfig
 from pathlib import Path
 
-COMMANDS = {"cardless": "cardless", "torch_npu_run": "torch_npu.distributed.run"}
+COMMANDS = {
+    "cardless": "cardless",
+    "musa-converter": "cardless._porting.converter",
+    "torch_npu_run": "torch_npu.distributed.run",
+}
 
 
 def main(base: str, torch_version_py: str, *pairs: str) -> None:

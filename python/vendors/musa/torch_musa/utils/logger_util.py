@@ -1,0 +1,16 @@
+"""A logger for build scripts. The vendor's is the root logger, which this one leaves alone."""
+
+import logging
+import sys
+
+_handler = logging.StreamHandler(sys.stdout)
+_handler.setFormatter(
+    logging.Formatter(
+        "%(asctime)s | %(module)s | %(thread)d | %(levelname)s : %(message)s", "%Y-%m-%d %H:%M:%S"
+    )
+)
+
+LOGGER = logging.getLogger(__name__)
+LOGGER.addHandler(_handler)
+LOGGER.setLevel(logging.INFO)
+LOGGER.propagate = False

@@ -1,0 +1,10 @@
+"""Ports a folder of CUDA C++ to MUSA."""
+
+import sys
+
+from cardless._porting.simple_porting import SimplePorting, main
+
+__all__ = ["SimplePorting"]
+
+if __name__ == "__main__":
+    sys.exit(main())
