@@ -19,6 +19,7 @@ cc_binary(
 installation(
     name = "installation",
     extension = ":_C.so",
+    extension_headers = glob(["include/**"]),
     plugins = "//ops",
     sdk = "//core/plugin:installed",
     sources = [

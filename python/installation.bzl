@@ -1,14 +1,20 @@
 """The product as it is installed, in a folder that serves as PYTHONUSERBASE."""
 
 def _installation_impl(ctx):
-    places = {ctx.file.extension: "cardless/_C.so"}
+    places = [(ctx.file.extension, "cardless/_C.so")]
     for plugin in ctx.files.plugins:
-        places[plugin] = "cardless/plugins/" + plugin.short_path.removeprefix("ops/")
+        places.append((plugin, "cardless/plugins/" + plugin.short_path.removeprefix("ops/")))
     for file in ctx.files.sdk:
-        places[file] = "cardless/sdk/" + file.short_path
+        places.append((file, "cardless/sdk/" + file.short_path))
     for source in ctx.files.sources:
         path = source.short_path.removeprefix("python/")
-        places[source] = "cardless/_" + path if path.startswith("vendors/") else path
+        places.append((source, "cardless/_" + path if path.startswith("vendors/") else path))
+
+    # In each vendor's folder, since build scripts name only that one.
+    for header in ctx.files.extension_headers:
+        for package in ["ascend/torch_npu", "musa/torch_musa"]:
+            path = header.short_path.removeprefix("python/")
+            places.append((header, "cardless/_vendors/%s/%s" % (package, path)))
 
     # One folder, made anew each time, so that a removed plugin leaves no file.
     base = ctx.actions.declare_directory(ctx.label.name)
@@ -16,12 +22,12 @@ def _installation_impl(ctx):
     arguments.add(ctx.file._installer)
     arguments.add(base.path)
     arguments.add(ctx.file._torch_version)
-    for file, place in places.items():
+    for file, place in places:
         arguments.add_all([file, place])
     ctx.actions.run(
         executable = ctx.file._python,
         arguments = [arguments],
-        inputs = places.keys() + [ctx.file._installer, ctx.file._torch_version],
+        inputs = [file for file, _ in places] + [ctx.file._installer, ctx.file._torch_version],
         outputs = [base],
         mnemonic = "Install",
     )
@@ -31,6 +37,7 @@ installation = rule(
     implementation = _installation_impl,
     attrs = {
         "extension": attr.label(allow_single_file = True),
+        "extension_headers": attr.label_list(allow_files = True),
         "plugins": attr.label(),
         "sdk": attr.label(),
         "sources": attr.label_list(allow_files = True),

@@ -112,6 +112,12 @@ def test_info_names_the_pytorch_that_it_was_built_for(installed):
     assert "Warning" not in output
 
 
+def test_the_converter_is_installed(installed):
+    (installed.folder / "script.py").write_text("x.cuda()")
+    installed.run(installed.prefix / "bin" / "musa-converter", "-r", "script.py")
+    assert (installed.folder / "script.py").read_text() == "x.musa()"
+
+
 def test_it_maps_nothing_from_the_build(installed):
     source = "import torch; torch.ones(2).npu() + 1; print(open('/proc/self/maps').read())"
     maps = installed.run(installed.python, "-c", source)
@@ -122,7 +128,7 @@ def test_it_maps_nothing_from_the_build(installed):
 def test_the_products_tests_pass(installed):
     if installed.row.source == "checkout":
         # Bazel has run all on this build. Packing moves the SDK, and relinks exceptions.
-        chosen = [f"tests/{name}_test.py" for name in ["cli", "errors", "guide"]]
+        chosen = [f"tests/{name}_test.py" for name in ["cli", "errors", "extension", "guide"]]
     else:
         # They need timm, transformers and their like.
         left_out = ["install", "opinfo", "pretrained"]

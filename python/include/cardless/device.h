@@ -1,0 +1,47 @@
+// The card, as an extension's host code sees it.
+//
+// These headers reach it through c10's interface for any device, so an
+// extension links to libtorch alone. They keep to C++17, which build scripts
+// often ask for.
+
+#ifndef CARDLESS_DEVICE_H_
+#define CARDLESS_DEVICE_H_
+
+#include <c10/core/Device.h>
+#include <c10/core/impl/DeviceGuardImplInterface.h>
+#include <c10/util/Exception.h>
+
+namespace cardless::extension {
+
+inline constexpr c10::DeviceType kDeviceType = c10::DeviceType::PrivateUse1;
+
+inline const c10::impl::DeviceGuardImplInterface& Card() {
+  return *c10::impl::getDeviceGuardImpl(kDeviceType);
+}
+
+// -1 is the current one.
+inline c10::Device DeviceAt(c10::DeviceIndex index) {
+  return index == -1 ? Card().getDevice() : c10::Device(kDeviceType, index);
+}
+
+inline c10::Device Checked(c10::Device device) {
+  TORCH_CHECK(device.type() == kDeviceType, "Expected a device of type ",
+              c10::DeviceTypeName(kDeviceType, true), ", but got ", device,
+              ".");
+  return device;
+}
+
+// What both vendors' namespaces hold under these names.
+namespace common {
+
+inline c10::DeviceIndex device_count() noexcept { return Card().deviceCount(); }
+inline c10::DeviceIndex current_device() { return Card().getDevice().index(); }
+inline void set_device(c10::DeviceIndex index) {
+  Card().setDevice(DeviceAt(index));
+}
+inline void device_synchronize() { Card().synchronizeDevice(current_device()); }
+
+}  // namespace common
+}  // namespace cardless::extension
+
+#endif  // CARDLESS_DEVICE_H_
