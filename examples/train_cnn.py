@@ -1,4 +1,4 @@
-"""Trains a LeNet on the NPU, then saves it, reloads it and tests it again."""
+"""Trains a LeNet on the simulated card, then saves it, reloads it and tests it again."""
 
 import argparse
 import sys
@@ -9,9 +9,9 @@ from common import add_compile_mode_flag, print_kernels
 from image_data import DataError, Images, load_cifar10, load_digits
 from torch import nn
 
-import torch_npu
+import cardless
 
-DEVICE = torch.device("npu")
+DEVICE = torch.device(0)  # "npu" or "musa", as CARDLESS_VENDOR chooses.
 BATCH_SIZE = 64
 
 
@@ -79,17 +79,15 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     options = parse_arguments()
-    torch_npu.npu.set_compile_mode(jit_compile=options.compile_mode == "jit")
+    cardless.set_compile_mode(jit_compile=options.compile_mode == "jit")
     torch.manual_seed(0)
     try:
         train, test = load_cifar10(options.cifar10) if options.cifar10 else load_digits()
     except DataError as error:
         sys.exit(f"error: {error}")
     _, channels, side, _ = train.pixels.shape
-    print(
-        f"Training on {len(train.labels)} images, on {torch_npu.npu.get_device_name()}, "
-        f"with {options.compile_mode} kernels"
-    )
+    chip = torch.get_device_module().get_device_name()
+    print(f"Training on {len(train.labels)} images, on {chip}, with {options.compile_mode} kernels")
 
     model = lenet(channels, side).to(DEVICE)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.05, momentum=0.9)

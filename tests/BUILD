@@ -60,7 +60,10 @@ filegroup(
 [pytest(
     name = "musa_" + source.removeprefix("musa/").removesuffix("_test.py"),
     srcs = [source],
-    data = ["//examples"],
+    data = [
+        "distributed/ranks.py",
+        "//examples",
+    ],
     env = {"CARDLESS_VENDOR": "musa"},
 ) for source in glob(["musa/*_test.py"])]
 

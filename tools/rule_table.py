@@ -1,5 +1,9 @@
 """Prints docs/rules.md."""
 
+import os
+import subprocess
+import sys
+
 import torch  # noqa: F401  It loads the vendor's table.
 
 from cardless._checks import rules
@@ -9,9 +13,11 @@ INTRODUCTION = """\
 # Rules
 
 `tools/rule_table.py` writes this page. [Finding faults](checks.md) says how the rules are applied.
-The table is in `python/vendors/ascend/torch_npu/_rules`, with the data files that it cites. It is
+Each vendor's part is in `_rules` in its package, with the data files that it cites. It is
 model-compiled from the vendor's sources and documents, and from users' logs; none of it was tried
-on a card. "A2" stands for the 910B and the 910_93 chips."""
+on a card. "A2" stands for the 910B and the 910_93 chips, "qy1" for the MTT S80, and "qy2" for the
+S4000."""
+VENDORS = {"ascend": "Ascend's", "musa": "Moore Threads'"}
 
 
 def print_row(*cells: str) -> None:
@@ -24,14 +30,20 @@ def print_head(title: str, *columns: str) -> None:
     print_row(*["---"] * len(columns))
 
 
-def main() -> None:
-    print(INTRODUCTION)
-    print_head("The card's", "Rule", "Severity", "Where", "Cause", "Fix", "Source")
+def print_vendors_part(title: str) -> None:
+    print_head(title, "Rule", "Severity", "Where", "Cause", "Fix", "Source")
     for rule in rules.catalogue():
         if isinstance(rule, rules.Rule):
             ops = ", ".join(f"`{op}`" for op in (rule.ops or "").split())
             where = "; ".join(filter(None, [ops, ", ".join(rule.chips or [])]))
             print_row(f"`{rule.name}`", rule.severity, where, rule.cause, rule.fix, rule.source)
+
+
+def main() -> None:
+    print(INTRODUCTION, flush=True)
+    for vendor, title in VENDORS.items():  # A process has one vendor.
+        command = [sys.executable, __file__, title]
+        subprocess.run(command, env=os.environ | {"CARDLESS_VENDOR": vendor}, check=True)
     print_head("Found as the program runs", "Rule", "Severity", "Cause", "Fix")
     for kind in rules.catalogue():
         if isinstance(kind, Kind):
@@ -39,4 +51,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    print_vendors_part(sys.argv[1]) if sys.argv[1:] else main()

@@ -9,6 +9,7 @@
 
 #include "absl/base/no_destructor.h"
 #include "core/aten/arguments.h"
+#include "core/aten/complex.h"
 #include "core/aten/device.h"
 #include "core/aten/fallback.h"
 #include "core/aten/host.h"
@@ -46,7 +47,8 @@ void PluginKernel::operator()(const c10::OperatorHandle& op,
     try {
       Plan(op.schema(), *stack);
     } catch (const Declined& declined) {
-      FallBack(op, stack, declined.reason);
+      if (!RunOnParts(op.schema(), *stack))
+        FallBack(op, stack, declined.reason);
     }
   });
 }

@@ -18,7 +18,7 @@ struct Convolution {
       call.CheckSameDtype(input, bias);
     }
     const Tensor output =
-        call.Result(0, input.dtype(), geometry.output_sizes());
+        geometry.Result(0, input.dtype(), geometry.output_sizes());
     return transposed ? geometry.Spread(output, input, weight, bias)
                       : geometry.Correlate(output, input, weight, bias);
   }

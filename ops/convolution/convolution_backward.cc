@@ -22,12 +22,12 @@ struct ConvolutionBackward {
 
     std::array<Tensor, 3> results;
     if (wanted[0] != 0) {
-      results[0] = call.Result(0, dtype, input.sizes());
+      results[0] = geometry.Result(0, dtype, input.sizes());
       transposed ? geometry.Correlate(results[0], grad, weight, {})
                  : geometry.Spread(results[0], grad, weight, {});
     }
     if (wanted[1] != 0) {
-      results[1] = call.Result(1, dtype, weight.sizes());
+      results[1] = geometry.Result(1, dtype, weight.sizes());
       transposed ? geometry.WeightGradient(results[1], grad, input)
                  : geometry.WeightGradient(results[1], input, grad);
     }

@@ -47,6 +47,8 @@ class Geometry {
     dilation_ = PerDimension("dilation", dilation, 1);
     const Shape extra = PerDimension("output_padding", output_padding, 0);
     taps_ = weight.sizes().From(2);
+    has_channels_last_ =
+        spatial_ > 1 && weight.stride(1) == 1 && weight.stride(2) > 1;
 
     output_sizes_ = {input.size(0),
                      transposed ? weight.size(1) * groups : weight.size(0)};
@@ -70,6 +72,17 @@ class Geometry {
   }
 
   const Shape& output_sizes() const { return output_sizes_; }
+
+  // As on the cards, its channels are last if the weight's are.
+  Tensor Result(int result, Dtype dtype, const Shape& sizes) const {
+    if (!has_channels_last_) return call_.Result(result, dtype, sizes);
+    Shape strides = Shape::Filled(sizes.size(), 1);
+    int64_t step = sizes[1];
+    for (int dim = sizes.size() - 1; dim > 1; step *= sizes[dim--])
+      strides[dim] = step;
+    strides[0] = step;
+    return call_.Result(result, dtype, sizes, strides);
+  }
 
   // A vector for dimension 1 of an image or features.
   Tensor AlongChannels(Tensor vector) const {
@@ -200,6 +213,7 @@ class Geometry {
   Call call_;
   int64_t groups_;
   int spatial_;
+  bool has_channels_last_;
   Shape stride_;
   Shape padding_;
   Shape dilation_;

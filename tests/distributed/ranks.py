@@ -25,9 +25,10 @@ def _run_rank(function, rank, size, folder, timeout, arguments, failures):
     try:
         torch.set_num_threads(1)
         torch.manual_seed(0)
-        torch.npu.set_device(rank % torch.npu.device_count())
+        torch.accelerator.set_device_index(rank % torch.accelerator.device_count())
+        backend = dist.get_default_backend_for_device(torch.device(0))
         dist.init_process_group(
-            "hccl", f"file://{folder}/store", timedelta(seconds=timeout), size, rank
+            backend, f"file://{folder}/store", timedelta(seconds=timeout), size, rank
         )
         function(rank, size, *arguments)
         dist.destroy_process_group()

@@ -1,8 +1,10 @@
 """The transfers under `nn.DataParallel`, which PyTorch has only for CUDA."""
 
+import types
 from collections.abc import Sequence
 
 import torch
+from torch.nn.parallel import comm
 
 from cardless._api import streams
 
@@ -67,3 +69,5 @@ def install() -> None:
         *(_scatter, _scatter_out, _gather, _gather_out),
     ):
         setattr(torch._C, function.__name__, function)
+    # PyTorch's own would warn that NCCL is absent.
+    vars(comm)["nccl"] = types.SimpleNamespace(is_available=lambda tensors: False)

@@ -32,6 +32,15 @@ def _device_once_recorded(event: torch.Event) -> torch.device | None:
     return None if device.index is None else device
 
 
+_elapsed_on_any_devices = Event.elapsed_time
+
+
+def _elapsed_time(self: Event, end_event: torch.Event) -> float:
+    if len({self.device, end_event.device} - {None}) > 1:
+        raise RuntimeError(f"One event is of {self.device}, and the other of {end_event.device}.")
+    return _elapsed_on_any_devices(self, end_event)
+
+
 # On the shared classes, since functions that both vendors have make instances of them.
 for _cls, _attributes in {
     Stream: {
@@ -43,6 +52,7 @@ for _cls, _attributes in {
         ),
     },
     Event: {
+        "elapsed_time": _elapsed_time,
         "musa_event": property(lambda self: self.event_id),
         "device": property(_device_once_recorded),
         "__repr__": lambda self: (
