@@ -130,10 +130,7 @@ void ForEachBin(Run run, const auto& pooling, Layout pooled, Layout images,
       (channels + kBlock - 1) / kBlock, cost, [&](int64_t begin, int64_t end) {
         Bins<T> rows(run, 2, pooled, images);
         Bins<T> columns(run, 3, pooled, images);
-        const auto visit = [&]<int kChannels>(int64_t region, int64_t image,
-                                              int64_t channel) {
-          int64_t bin = (region * channels + channel) * height * width;
-          int64_t plane = image * images.stride(0) + channel * per_channel;
+        const auto visit = [&]<int kChannels>(int64_t bin, int64_t plane) {
           for (int64_t y = 0; y < height; ++y) {
             for (int64_t x = 0; x < width; ++x, ++bin, plane += per_bin)
               body.template operator()<kChannels>(bin, plane, rows[y],
@@ -151,12 +148,16 @@ void ForEachBin(Run run, const auto& pooling, Layout pooled, Layout images,
             }
             const bool is_seen = !rows.empty() && !columns.empty();
             if (is_seen && !CheckImage(run, i, roi[0], images.size(0))) return;
-            const int64_t image = is_seen ? static_cast<int64_t>(roi[0]) : 0;
+            const int64_t bins = i * channels * height * width;
+            const int64_t image =
+                is_seen ? static_cast<int64_t>(roi[0]) * images.stride(0) : 0;
             if (first + kBlock <= channels) {
-              visit.template operator()<kBlock>(i, image, first);
+              visit.template operator()<kBlock>(bins + first * height * width,
+                                                image + first * per_channel);
             } else {
               for (int64_t channel = first; channel < channels; ++channel)
-                visit.template operator()<1>(i, image, channel);
+                visit.template operator()<1>(bins + channel * height * width,
+                                             image + channel * per_channel);
             }
           }
         }
