@@ -3,7 +3,7 @@
 import pytest
 import torch
 import torchvision
-from support import build_op, run_cardless, run_script
+from support import build_op, run_cardless, run_python, run_script
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
@@ -94,24 +94,12 @@ def test_a_plugin_that_does_not_fit_what_is_defined_is_refused(twice):
     assert "differs from the one that is defined" in run_script(source)
 
 
-def test_a_replacement_does_not_define_what_its_library_will(tmp_path):
-    text = """
-        #include "core/plugin/pointwise.h"
-        namespace cardless {
-        struct KeepsNone {
-          static constexpr auto kOp = "torchvision::nms";
-          static constexpr auto kSignature =
-              "(Tensor dets, Tensor scores, float iou_threshold) -> Tensor";
-          static Tensor Plan(Call call, Tensor, Tensor, double) {
-            return call.Result(0, kCardlessI64, {0});
-          }
-        };
-        CARDLESS_EXPORT(KeepsNone);
-        }
-    """
-    build_op(tmp_path / "nms.cc", tmp_path / "nms.so", text)
+def test_a_scaffold_replaces_a_built_in_and_leaves_the_definition_to_its_library(tmp_path):
+    assert run_cardless("new-op", "torchvision::nms", cwd=tmp_path).returncode == 0
+    result = run_python("test_nms.py", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
     source = """
-        import torch, torchvision
-        print(torchvision.ops.nms(torch.ones(1, 4).npu(), torch.ones(1).npu(), 0.5).tolist())
+        import torch, torchvision, cardless
+        print(cardless._C.served_forms()["torchvision::nms"].built_in)
     """
-    assert run_script(source, CARDLESS_PLUGIN_PATH=str(tmp_path)) == "[]"
+    assert run_script(source, CARDLESS_PLUGIN_PATH=str(tmp_path)) == "False"

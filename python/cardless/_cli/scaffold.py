@@ -8,6 +8,7 @@ from pathlib import Path
 
 import torch
 
+from cardless import _C
 from cardless._cli.operators import Operator
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -244,4 +245,6 @@ def source(stem: str, operators: list[Operator]) -> str:
 
 def test(stem: str, operators: list[Operator]) -> str:
     cases = "\n".join(overload.test() for overload in _overloads(operators))
-    return _fill("test.py", stem=stem, cases=cases)
+    libraries = {op.name.partition(":")[0] for op in operators if _C.is_external(op.overload)}
+    imports = "".join(f"import {name}  # It defines the operator.\n" for name in sorted(libraries))
+    return _fill("test.py", stem=stem, cases=cases, imports=imports)
