@@ -6,6 +6,7 @@ package_group(
         "//core/launch",
         "//core/runtime",
         "//core/sanitizer",
+        "//core/trace",
         "//python",
     ],
 )

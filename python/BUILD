@@ -10,6 +10,7 @@ cc_binary(
         "//core/launch:engine",
         "//core/runtime",
         "//core/sanitizer",
+        "//core/trace",
         "@abseil",
         "@libtorch//:python",
         "@pybind11",

@@ -43,6 +43,7 @@ struct Segment {
   bool is_small;
   int64_t page = 0;  // Nonzero if it is expandable.
   std::shared_ptr<std::byte> memory;
+  int64_t bytes = 0;
   Block* first = nullptr;
 };
 
@@ -96,8 +97,12 @@ class Allocator {
 
   // Gives back all memory of which nothing is in use, but for retained pools.
   void EmptyCache();
+  // A pool is retained until each that retained it has let go.
   void RetainPool(int64_t pool, bool retained);
+  // What keeps an address mapped. Null if no segment has it.
+  std::shared_ptr<const void> MemoryAt(const std::byte* address) const;
 
+  int device() const { return device_; }
   int64_t capacity() const { return capacity_; }
   AllocatorOptions options() const;
   void SetOptions(const AllocatorOptions& options);
@@ -172,7 +177,7 @@ class Allocator {
   absl::btree_set<Block*, BestFit> cached_;
   // Kept out of the tree, since the next call is likely to split or merge it.
   Block* latest_cached_ = nullptr;
-  absl::btree_set<int64_t> retained_pools_;
+  absl::btree_multiset<int64_t> retained_pools_;
   std::vector<DeferredFree> deferred_;
   // Nearly every allocation splits a block, and every free merges two.
   std::deque<Block> blocks_;

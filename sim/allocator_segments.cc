@@ -104,6 +104,7 @@ absl::StatusOr<Block*> Allocator::NewSegment(const Request& request,
   }
   Segment& segment = segments_.emplace_back(request.kind);
   segment.memory = memory;
+  segment.bytes = size;
   return segment.first = NewBlock(segment, memory.get(), size, state);
 }
 
@@ -168,7 +169,18 @@ void Allocator::EmptyCache() {
 void Allocator::RetainPool(int64_t pool, bool retained) {
   const std::scoped_lock lock(mutex_);
   retained ? void(retained_pools_.insert(pool))
-           : void(retained_pools_.erase(pool));
+           : void(retained_pools_.extract(pool));
+}
+
+std::shared_ptr<const void> Allocator::MemoryAt(
+    const std::byte* address) const {
+  const std::scoped_lock lock(mutex_);
+  for (const Segment& segment : segments_) {
+    const std::byte* first = segment.memory.get();
+    if (address >= first && address < first + segment.bytes)
+      return segment.memory;
+  }
+  return nullptr;
 }
 
 void Allocator::ReleaseCache() {

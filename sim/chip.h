@@ -18,6 +18,17 @@ struct Family {
   int64_t l2_bytes;
 };
 
+// For estimates, each per second. The first five count operations.
+struct Rates {
+  double float16;
+  double bfloat16;
+  double float32;
+  double int8;
+  double vector_float16;
+  double memory_bytes;
+  double link_bytes;  // To another card of the node.
+};
+
 // What tells one model of card from another.
 struct Chip {
   std::string_view name;
@@ -26,6 +37,7 @@ struct Chip {
   const Family& family;
   int matrix_cores;
   int vector_cores;
+  const Rates* rates = nullptr;  // Null where none are published.
 };
 
 }  // namespace cardless::sim

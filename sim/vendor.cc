@@ -15,14 +15,24 @@ constexpr Family k310P = {"310P", true, true, false,
 constexpr Family kA2 = {"A2", false, true, true, true, true, false, 192 * kMiB};
 constexpr Family k950 = {"950", false, false, true,
                          true,  false, false, 128 * kMiB};
+// The profiles of Ascend/msmodeling, which are named for their float16 rate.
+constexpr double kTiB = 1024.0 * kGiB;
+constexpr Rates k376T = {376e12, 353.9e12,   99.5e12, 752e12,
+                         22e12,  1.6 * kTiB, 196e9};
+constexpr Rates k313T = {313e12, 294.9e12,   83e12, 626e12,
+                         18e12,  1.6 * kTiB, 196e9};
+constexpr Rates k280T = {280e12, 245.8e12,   75e12, 560e12,
+                         16e12,  1.6 * kTiB, 196e9};
+constexpr Rates k280TPcie = {280e12, 245.8e12,   75e12, 560e12,
+                             16e12,  0.8 * kTiB, 64e9};
 constexpr Chip kAscendChips[] = {
-    {"Ascend910B3", 223, 64 * kGiB, kA2, 20, 40},
-    {"Ascend910B1", 220, 64 * kGiB, kA2, 24, 48},
-    {"Ascend910B2", 221, 64 * kGiB, kA2, 24, 48},
-    {"Ascend910B2C", 222, 62432 * kMiB, kA2, 24, 48},
-    {"Ascend910B4", 224, 32 * kGiB, kA2, 20, 40},
-    {"Ascend910B4-1", 225, 64 * kGiB, kA2, 20, 40},
-    {"Ascend910_9382", 253, 62740 * kMiB, kA2, 24, 48},
+    {"Ascend910B3", 223, 64 * kGiB, kA2, 20, 40, &k313T},
+    {"Ascend910B1", 220, 64 * kGiB, kA2, 24, 48, &k376T},
+    {"Ascend910B2", 221, 64 * kGiB, kA2, 24, 48, &k376T},
+    {"Ascend910B2C", 222, 62432 * kMiB, kA2, 24, 48, &k376T},
+    {"Ascend910B4", 224, 32 * kGiB, kA2, 20, 40, &k280TPcie},
+    {"Ascend910B4-1", 225, 64 * kGiB, kA2, 20, 40, &k280T},
+    {"Ascend910_9382", 253, 62740 * kMiB, kA2, 24, 48, &k376T},
     {"Ascend910A", 102, 32 * kGiB, k910A, 32, 32},
     {"Ascend310P3", 202, 21527 * kMiB, k310P, 8, 7},
     {"Ascend950DT_9582", 260, 128 * kGiB, k950, 32, 64},

@@ -14,20 +14,37 @@ cc_library(
 )
 
 cc_library(
+    name = "profiler",
+    srcs = ["profiler.cc"],
+    hdrs = ["profiler.h"],
+    implementation_deps = [
+        "//core/runtime",
+        "//core/trace",
+        "@abseil",
+        "@libtorch//:kineto",
+    ],
+)
+
+cc_library(
     name = "aten",
     srcs = glob(
         ["*.cc"],
-        exclude = ["sleef.cc"],
+        exclude = [
+            "profiler.cc",
+            "sleef.cc",
+        ],
     ),
     hdrs = glob(["*.h"]),
     visibility = ["//:libtorch_users"],
     deps = [
+        ":profiler",
         ":sleef",
         "//core/launch",
         "//core/plugin:abi",
         "//core/registry",
         "//core/runtime",
         "//core/sanitizer",
+        "//core/trace",
         "//sim",
         "@abseil",
         "@libtorch",

@@ -12,17 +12,24 @@
 #include <optional>
 #include <utility>
 
+#include "absl/status/statusor.h"
+#include "core/aten/capture.h"
 #include "core/aten/device.h"
 #include "core/aten/errors.h"
 #include "core/aten/registration.h"
 #include "core/launch/kernels.h"
+#include "core/sanitizer/hazards.h"
 #include "core/sanitizer/sanitizer.h"
+#include "core/trace/dry_run.h"
+#include "core/trace/summary.h"
 
 namespace cardless::aten {
 namespace {
 
 std::atomic<StackSource> stack_on_allocation = nullptr;
 std::atomic<StackSource> stack_on_free = nullptr;
+
+OutOfMemoryObserver on_out_of_memory = nullptr;
 
 sim::Pool default_pool;
 // For each device, where this thread's allocations go in place of that.
@@ -33,11 +40,48 @@ sim::Stack StackFrom(StackSource source) {
   return source == nullptr ? nullptr : source();
 }
 
+sim::Pool PoolFor(const sim::Stream& stream) {
+  if (const auto& chosen = chosen_pools[stream.device()]) return *chosen;
+  sim::Pool pool = default_pool;
+  if (const Capture* capture = Capture::Of(stream)) pool.id = capture->pool();
+  return pool;
+}
+
+// `change` is not among the allocator's statistics yet if it is negative.
+void TellProfiler(const sim::Block& block, int64_t change) {
+  if (!c10::memoryProfilingEnabled()) return;
+  const sim::MemoryStats stats = block.allocator().stats();
+  c10::reportMemoryUsageToProfiler(
+      block.data(), change,
+      stats.current(sim::MemoryStats::kAllocatedBytes) +
+          std::min<int64_t>(change, 0),
+      stats.current(sim::MemoryStats::kReservedBytes),
+      {kDeviceType, static_cast<c10::DeviceIndex>(block.allocator().device())});
+}
+
+void TellToolsOfAllocation(const sim::Block& block, int64_t bytes) {
+  runtime::Runtime& runtime = Runtime();
+  if (auto* sanitizer = runtime.sanitizer())
+    sanitizer->OnAllocate(block.data(), bytes);
+  if (auto* dry_run = runtime.dry_run()) dry_run->OnAllocate(block.id(), bytes);
+  if (auto* summary = runtime.summary())
+    summary->OnAllocate(block, sanitizer::CurrentSite());
+  TellProfiler(block, block.size());
+}
+
+void TellToolsOfFree(const sim::Block& block) {
+  runtime::Runtime& runtime = Runtime();
+  if (auto* sanitizer = runtime.sanitizer()) sanitizer->OnFree(block);
+  if (auto* dry_run = runtime.dry_run()) dry_run->OnFree(block.id());
+  if (auto* summary = runtime.summary()) summary->OnFree(block);
+  TellProfiler(block, -block.size());
+}
+
 void FreeBlock(void* context) {
   // In a forked child another thread may have held the allocator's lock.
   if (runtime::Runtime::InForkedChild()) return;
   auto* block = static_cast<sim::Block*>(context);
-  if (auto* sanitizer = Runtime().sanitizer()) sanitizer->OnFree(*block);
+  TellToolsOfFree(*block);
   block->allocator().Free(block, StackFrom(stack_on_free));
 }
 
@@ -68,14 +112,16 @@ class Allocator final : public c10::DeviceAllocator {
     if (bytes == 0) return {nullptr, device};
     const auto size = static_cast<int64_t>(
         std::min<size_t>(bytes, std::numeric_limits<int64_t>::max()));
-    sim::Block* block =
-        Check(SimDevice(device.index())
-                  .allocator()
-                  .Allocate(size, stream,
-                            chosen_pools[device.index()].value_or(default_pool),
-                            StackFrom(stack_on_allocation)));
-    if (auto* sanitizer = Runtime().sanitizer())
-      sanitizer->OnAllocate(block->data(), size);
+    const absl::StatusOr<sim::Block*> found =
+        SimDevice(device.index())
+            .allocator()
+            .Allocate(size, stream, PoolFor(stream),
+                      StackFrom(stack_on_allocation));
+    if (absl::IsResourceExhausted(found.status()) &&
+        on_out_of_memory != nullptr)
+      on_out_of_memory(device.index(), size);
+    sim::Block* block = Check(found);
+    TellToolsOfAllocation(*block, size);
     return {block->data(), block, FreeBlock, device};
   }
 
@@ -164,6 +210,10 @@ c10::Allocator& DeviceAllocator() {
 
 void RegisterAllocator() { c10::SetAllocator(kDeviceType, &DeviceAllocator()); }
 
+void SetOutOfMemoryObserver(OutOfMemoryObserver observer) {
+  on_out_of_memory = observer;
+}
+
 void SetStackSources(StackSource on_allocation, StackSource on_free) {
   stack_on_allocation = on_allocation;
   stack_on_free = on_free;
@@ -182,7 +232,8 @@ void ReplaceAllocator(const sim::Pool& pool) {
                 "Can't swap an already initialized allocator");
   }
   for (int i = 0; i < machine.device_count(); ++i)
-    machine.device(i).allocator().SetOptions({.caches = false});
+    machine.device(i).allocator().SetOptions(
+        {.vendor = &runtime::Runtime::vendor(), .caches = false});
   default_pool = pool;
 }
 
@@ -192,7 +243,9 @@ sim::Block* BlockOf(const c10::DataPtr& data) {
 
 void MarkUnwritten(const c10::DataPtr& data) {
   auto* sanitizer = Runtime().sanitizer();
-  if (sanitizer != nullptr && data) sanitizer->MarkUnwritten(data.get());
+  // A dry run writes too little for that to mean anything.
+  if (sanitizer != nullptr && data && Runtime().dry_run() == nullptr)
+    sanitizer->MarkUnwritten(data.get());
 }
 
 void ResizeStorage(const c10::Storage& storage, size_t bytes) {

@@ -14,6 +14,10 @@ namespace cardless::aten {
 // Allocates on the current device, for its current stream.
 c10::Allocator& DeviceAllocator();
 
+// It hears of each request that the card has no room for, before the error.
+using OutOfMemoryObserver = void (*)(c10::DeviceIndex device, int64_t bytes);
+void SetOutOfMemoryObserver(OutOfMemoryObserver observer);
+
 // Where the program is, for a memory history. Null captures nothing.
 using StackSource = sim::Stack (*)();
 void SetStackSources(StackSource on_allocation, StackSource on_free);

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/aten/call.h"
+#include "core/aten/capture.h"
 #include "core/aten/device.h"
 #include "core/aten/errors.h"
 #include "core/aten/generator.h"
@@ -40,6 +41,10 @@ void CardlessCall::Copy(const CardlessTensor* to, const CardlessTensor* from) {
 }
 
 void CardlessCall::ReserveRandom(int64_t* seed, int64_t* offset) {
+  if (!device_.is_meta()) {
+    aten::RefuseToCapture(
+        *stream_, name() + ", whose dropout gives its seed to the host,");
+  }
   const sim::Philox reserved =
       device_.is_meta() ? sim::Philox()
                         : aten::ReserveRandom(generator_, device_.index());
@@ -87,6 +92,12 @@ void CardlessCall::Contract(const CardlessContract* contract) {
         aten::ToOperand(OnDevice(contract->addend), sim::Access::kRead));
   }
   if (Unwrap(contract->c).numel() == 0) return;
+  launch.matrix_flops = 2 * static_cast<double>(Unwrap(contract->c).numel());
+  for (const int64_t size :
+       Unwrap(contract->a)
+           .sizes()
+           .slice(contract->batch_rank + contract->row_rank))
+    launch.matrix_flops *= static_cast<double>(size);
   aten::Check(launch::PlanContraction(
       *compiler_,
       {contract->batch_rank, contract->row_rank, contract->depth_rank},

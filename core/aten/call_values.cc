@@ -12,9 +12,11 @@
 #include "core/aten/arguments.h"
 #include "core/aten/call.h"
 #include "core/aten/device.h"
+#include "core/aten/dry_run.h"
 #include "core/aten/operand.h"
 #include "core/aten/tensor_ops.h"
 #include "core/aten/transfer.h"
+#include "core/sanitizer/hazards.h"
 
 namespace aten = cardless::aten;
 
@@ -276,6 +278,13 @@ void CardlessCall::ReadCount(const CardlessTensor* count, int64_t upper_bound,
   TORCH_CHECK_NOT_IMPLEMENTED(!device_.is_meta(), name(),
                               ": the result's shape depends on values, which "
                               "meta and fake tensors lack");
+  if (aten::IsUncomputed(OnDevice(count))) {
+    aten::SynchronizeStream(*stream_);
+    *value = upper_bound == INT64_MAX ? 0 : upper_bound;
+    return cardless::sanitizer::Report(
+        {.kind = cardless::sanitizer::Hazard::kUpperBound,
+         .later = {name(), cardless::sanitizer::CurrentSite()}});
+  }
   *value = aten::ReadScalar(OnDevice(count)).toLong();
   TORCH_CHECK(*value >= 0 && *value <= upper_bound, name(), " counted ", *value,
               " elements, of at most ", upper_bound);

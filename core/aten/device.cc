@@ -9,14 +9,20 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <thread>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "core/aten/capture.h"
 #include "core/aten/errors.h"
+#include "core/aten/profiler.h"
 #include "core/runtime/counters.h"
 #include "core/sanitizer/hazards.h"
 #include "core/sanitizer/sanitizer.h"
+#include "core/trace/dry_run.h"
+#include "core/trace/summary.h"
+#include "core/trace/tracer.h"
 
 namespace cardless::aten {
 namespace {
@@ -30,6 +36,7 @@ struct ThreadState {
 
 thread_local ThreadState current;
 std::atomic<int64_t> late_errors = 0;
+std::atomic<int> sync_debug_mode = 0;
 
 // PyTorch keeps the count for each thread, and an autograd thread never hears
 // of a change. So those follow the thread that last ran an op outside them.
@@ -48,13 +55,6 @@ int ThreadCount() {
               " devices. CARDLESS_DEVICES sets their number.");
 }
 
-void Stamp(runtime::Runtime& runtime, sim::Launch& launch) {
-  launch.threads = ThreadCount();
-  if (runtime.sanitizer() == nullptr) return;
-  launch.site = sanitizer::CurrentSite();
-  launch.is_staging = current.stagings > 0;
-}
-
 // Returns `is_done`.
 bool NoteSeen(const auto& work, bool is_done) {
   sanitizer::Sanitizer* sanitizer = Runtime().sanitizer();
@@ -63,7 +63,23 @@ bool NoteSeen(const auto& work, bool is_done) {
   return is_done;
 }
 
-void CheckWait(const auto& work, const absl::Status& status) {
+void AnnounceWait(const sim::Stream& stream) {
+  Capture::CheckWait(stream);
+  if (sync_debug_mode == 0 || current.unseen_waits > 0) return;
+  const std::string message = absl::StrCat(
+      "called a synchronizing ", runtime::Runtime::vendor().card, " operation");
+  TORCH_CHECK(sync_debug_mode == 1, message);
+  TORCH_WARN(message);
+}
+
+void Wait(const auto& work, auto wait) {
+  trace::Summary* summary =
+      current.unseen_waits == 0 ? Runtime().summary() : nullptr;
+  const auto start =
+      summary != nullptr ? sim::Clock::now() : sim::Clock::time_point();
+  const absl::Status status = wait(Runtime().scheduler());
+  if (summary != nullptr)
+    summary->OnWait(sanitizer::CurrentSite(), sim::Clock::now() - start);
   runtime::CountSync();
   NoteSeen(work, !absl::IsCancelled(status));
   if (status.ok()) return;
@@ -129,17 +145,35 @@ c10::Stream TorchStream(const sim::Stream& stream) {
   return c10::Stream(c10::Stream::UNSAFE, device, stream.id());
 }
 
+void Stamp(sim::Launch& launch) {
+  runtime::Runtime& runtime = Runtime();
+  launch.threads = ThreadCount();
+  launch.is_staging = current.stagings > 0;
+  if (runtime.sanitizer() != nullptr) launch.site = sanitizer::CurrentSite();
+  if (runtime.tracer().is_on()) launch.correlation = CorrelateLaunch();
+  if (runtime.dry_run() != nullptr && runtime.dry_run()->Screen(launch)) {
+    sanitizer::Report({.kind = sanitizer::Hazard::kPlaceholder,
+                       .later = {launch.op, sanitizer::CurrentSite()}});
+  }
+}
+
 void Submit(sim::Stream& stream, sim::Launch&& launch) {
   runtime::Runtime& runtime = Runtime();
-  Stamp(runtime, launch);
+  Stamp(launch);
+  if (Capture* capture = Capture::Of(stream))
+    return capture->Add(stream, {std::move(launch)});
   Check(runtime.scheduler().Submit(stream, std::move(launch)));
   if (runtime.settings().launches_block)
     Check(runtime.scheduler().Synchronize(stream));
 }
 
 void RunNow(sim::Stream& stream, sim::Launch&& launch) {
-  Stamp(Runtime(), launch);
-  CheckWait(stream, Runtime().scheduler().RunNow(stream, std::move(launch)));
+  AnnounceWait(stream);
+  Capture::CheckBlockingCopy();
+  Stamp(launch);
+  Wait(stream, [&](sim::Scheduler& scheduler) {
+    return scheduler.RunNow(stream, std::move(launch));
+  });
 }
 
 Staging::Staging() { ++current.stagings; }
@@ -150,12 +184,27 @@ UnseenWaits::UnseenWaits() { ++current.unseen_waits; }
 
 UnseenWaits::~UnseenWaits() { --current.unseen_waits; }
 
+std::shared_ptr<sim::Signal> Record(sim::Stream& stream) {
+  std::shared_ptr<sim::Signal> signal = Runtime().scheduler().Record(stream);
+  Capture::OnRecord(stream, signal);
+  return signal;
+}
+
+void Await(sim::Stream& stream, std::shared_ptr<sim::Signal> signal) {
+  if (!Capture::OnAwait(stream, signal))
+    Runtime().scheduler().Await(stream, std::move(signal));
+}
+
 void WaitForStream(sim::Stream& waiter, sim::Stream& other) {
-  sim::Scheduler& scheduler = Runtime().scheduler();
-  scheduler.Await(waiter, scheduler.Record(other));
+  Await(waiter, Record(other));
 }
 
 void Sleep(sim::Stream& stream, std::chrono::nanoseconds time) {
+  if (Capture* capture = Capture::Of(stream)) {
+    return capture->Add(stream, {.action = [time](Replaying& replaying) {
+                          Sleep(replaying.stream, time);
+                        }});
+  }
   // Starts a timer when the stream gets there, and so holds up no other stream.
   struct Timer : sim::Kernel {
     absl::Status Run(const sim::Launch&, sim::ThreadPool&) const override {
@@ -176,25 +225,40 @@ void Sleep(sim::Stream& stream, std::chrono::nanoseconds time) {
 }
 
 bool Query(const sim::Stream& stream) {
+  Capture::CheckWait(stream);
   return NoteSeen(stream, stream.idle());
 }
 
 bool Query(const sim::Signal& signal) {
+  Capture::CheckWait(signal);
   return NoteSeen(signal, signal.fired());
 }
 
 void SynchronizeStream(sim::Stream& stream) {
-  CheckWait(stream, Runtime().scheduler().Synchronize(stream));
+  AnnounceWait(stream);
+  Wait(stream, [&](sim::Scheduler& scheduler) {
+    return scheduler.Synchronize(stream);
+  });
 }
 
 void SynchronizeSignal(const sim::Signal& signal) {
-  CheckWait(signal, Runtime().scheduler().Synchronize(signal));
+  Capture::CheckWait(signal);
+  Wait(signal, [&](sim::Scheduler& scheduler) {
+    return scheduler.Synchronize(signal);
+  });
 }
 
 void SynchronizeDevice(c10::DeviceIndex device) {
   const sim::Device& card = SimDevice(device);
-  CheckWait(card, Runtime().scheduler().SynchronizeDevice(card.index()));
+  Capture::CheckWait(card.index());
+  Wait(card, [&](sim::Scheduler& scheduler) {
+    return scheduler.SynchronizeDevice(card.index());
+  });
 }
+
+void SetSyncDebugMode(int mode) { sync_debug_mode = mode; }
+
+int SyncDebugMode() { return sync_debug_mode; }
 
 int64_t LateErrorCount() { return late_errors; }
 

@@ -8,6 +8,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <memory>
 
 #include "core/runtime/runtime.h"
 #include "sim/launch.h"
@@ -35,7 +36,9 @@ void SetCurrentStream(const sim::Stream& stream);
 sim::Stream& SimStream(const c10::Stream& stream);
 c10::Stream TorchStream(const sim::Stream& stream);
 
-// Queues `launch`, with as many threads as PyTorch is set to use.
+// Fills in how and where this thread makes `launch`, as the tools need it.
+void Stamp(sim::Launch& launch);
+// Stamps and queues `launch`, or gives it to the stream's capture.
 void Submit(sim::Stream& stream, sim::Launch&& launch);
 // The same, but waits for it.
 void RunNow(sim::Stream& stream, sim::Launch&& launch);
@@ -59,6 +62,9 @@ class UnseenWaits {
   ~UnseenWaits();
 };
 
+// As the scheduler's, but they may be part of a capture.
+std::shared_ptr<sim::Signal> Record(sim::Stream& stream);
+void Await(sim::Stream& stream, std::shared_ptr<sim::Signal> signal);
 // Later work on `waiter` starts after all that `other` holds now.
 void WaitForStream(sim::Stream& waiter, sim::Stream& other);
 
@@ -72,6 +78,10 @@ bool Query(const sim::Signal& signal);
 void SynchronizeStream(sim::Stream& stream);
 void SynchronizeSignal(const sim::Signal& signal);
 void SynchronizeDevice(c10::DeviceIndex device);
+
+// At 1 a wait for a stream warns, and at 2 it throws.
+void SetSyncDebugMode(int mode);
+int SyncDebugMode();
 
 // How many waits have raised the error of a launch.
 int64_t LateErrorCount();

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/base/no_destructor.h"
+#include "core/aten/capture.h"
 #include "core/aten/device.h"
 
 namespace cardless::aten {
@@ -24,7 +25,9 @@ class PhiloxGenerator final : public c10::GeneratorImpl {
       : GeneratorImpl({kDeviceType, device},
                       c10::DispatchKeySet(c10::DispatchKey::PrivateUse1)) {}
 
-  void set_current_seed(uint64_t seed) override { state_ = {seed, 0}; }
+  void set_current_seed(uint64_t seed) override {
+    if (!IsFixedByCapture(seed)) state_ = {seed, 0};
+  }
   uint64_t current_seed() const override { return state_.seed; }
   uint64_t seed() override {
     set_current_seed(c10::detail::getNonDeterministicRandom(true));
@@ -53,11 +56,25 @@ class PhiloxGenerator final : public c10::GeneratorImpl {
         "RNG state is wrong size: expected 16 bytes, but got ", bytes.numel());
     uint64_t words[2] = {};
     std::memcpy(words, bytes.data(), bytes.numel());
+    IsFixedByCapture(words[0]);
     set_offset(words[1]);
     state_.seed = words[0];
   }
 
  private:
+  // A replay takes the seed of its own time, so a capture cannot change it.
+  bool IsFixedByCapture(uint64_t seed) const {
+    if (runtime::Runtime::IfStarted() == nullptr ||
+        Capture::Of(CurrentStream(-1)) == nullptr ||
+        (device().has_index() && device().index() != CurrentDevice())) {
+      return false;
+    }
+    TORCH_CHECK(seed == state_.seed, runtime::Runtime::vendor().card,
+                "GeneratorImpl::set_current_seed can be called during stream "
+                "capture only if new seed is the same as the original seed.");
+    return true;
+  }
+
   PhiloxGenerator* clone_impl() const override {
     auto* clone = new PhiloxGenerator(device().index());
     clone->state_ = state_;
@@ -98,6 +115,8 @@ sim::Philox ReserveRandom(const at::Generator& generator,
   TORCH_CHECK(IsOurs(source.device()), "Expected a '", kDeviceType,
               "' device type for generator but found '", source.device().type(),
               "'");
+  if (Capture* capture = Capture::Of(CurrentStream(device)))
+    capture->NoteDraw(source);
   const std::scoped_lock lock(source.mutex());
   const sim::Philox reserved = {source.current_seed(), source.get_offset()};
   source.set_offset(reserved.offset + kWordsPerCounter);

@@ -6,6 +6,7 @@
 #include <chrono>
 #include <memory>
 
+#include "core/aten/capture.h"
 #include "core/aten/device.h"
 #include "core/aten/registration.h"
 
@@ -72,6 +73,9 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
   bool queryStream(const c10::Stream& stream) const override {
     return Query(SimStream(stream));
   }
+  bool isStreamCapturing(const c10::Stream& stream) const override {
+    return Capture::Of(SimStream(stream)) != nullptr;
+  }
   void synchronizeStream(const c10::Stream& stream) const override {
     SynchronizeStream(SimStream(stream));
   }
@@ -86,7 +90,7 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
                 "Event device index ", +device,
                 " does not match recording stream's device index ",
                 +stream.device_index(), ".");
-    auto signal = Runtime().scheduler().Record(SimStream(stream));
+    auto signal = Record(SimStream(stream));
     if (*event == nullptr) *event = new Event;
     static_cast<Event*>(*event)->signal = std::move(signal);
   }
@@ -95,7 +99,7 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
   }
   void block(void* event, const c10::Stream& stream) const override {
     if (event == nullptr) return;
-    Runtime().scheduler().Await(SimStream(stream), SignalOf(event));
+    Await(SimStream(stream), SignalOf(event));
   }
   bool queryEvent(void* event) const override {
     return event == nullptr || Query(*SignalOf(event));

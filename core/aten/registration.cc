@@ -14,6 +14,7 @@
 #include "core/aten/generator.h"
 #include "core/aten/layouts.h"
 #include "core/aten/pinned_memory.h"
+#include "core/aten/profiler.h"
 
 namespace cardless::aten {
 namespace {
@@ -86,6 +87,7 @@ void RegisterDevice() {
   at::RegisterPrivateUse1HooksInterface(new Hooks);
   RegisterGuard();
   RegisterAllocator();
+  RegisterProfiler();
   torch::Library& aten = NewLibrary("aten");
   RegisterTensorOps(aten);
   RegisterTransfers(aten);

@@ -12,7 +12,9 @@
 #include <string_view>
 #include <utility>
 
+#include "core/aten/capture.h"
 #include "core/aten/device.h"
+#include "core/aten/dry_run.h"
 #include "core/aten/operand.h"
 #include "core/aten/pinned_memory.h"
 #include "core/aten/registration.h"
@@ -100,6 +102,15 @@ void CopyWithHost(const at::Tensor& to, const at::Tensor& from,
 // For the casts that only PyTorch knows, such as to complex or float8.
 void CastOnHost(const at::Tensor& to, const at::Tensor& from,
                 std::string_view op) {
+  if (!to.is_cpu()) {
+    if (IsUncomputed(from) ||
+        (IsUncomputed(to) &&
+         std::cmp_greater(to.nbytes(), Runtime().settings().small_bytes)))
+      return LeaveUncomputed(to, op);
+    if (!from.is_cpu())
+      RefuseToCapture(CurrentStream(to.device().index()),
+                      "a cast that it makes on the CPU");
+  }
   const at::Tensor source = from.is_cpu() ? from : HostTwin(from);
   const at::Tensor target = to.is_cpu() ? to : HostTwin(to);
   std::optional<Staging> staging;

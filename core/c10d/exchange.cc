@@ -11,6 +11,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "core/runtime/runtime.h"
 
 namespace cardless::collectives {
 namespace {
@@ -168,7 +169,18 @@ absl::StatusOr<std::vector<at::Tensor>> Transfer(const Exchange& exchange,
   return arrivals;
 }
 
-absl::Status Move(const Exchange& exchange, Peers& peers) {
+absl::Status Move(Exchange exchange, Peers& peers) {
+  if (const runtime::Settings& settings =
+          runtime::Runtime::IfStarted()->settings();
+      settings.is_dry_run) {
+    // By the piece, so that its sender and its receiver agree.
+    const auto is_large = [&](const Piece& piece) {
+      return std::cmp_greater(piece.memory.nbytes(), settings.small_bytes);
+    };
+    const size_t dropped = std::erase_if(exchange.sends, is_large) +
+                           std::erase_if(exchange.receives, is_large);
+    if (dropped > 0 && exchange.is_all_reduce) return absl::OkStatus();
+  }
   std::optional<Reducer> reducer;
   if (exchange.reduction)
     reducer.emplace(*exchange.reduction, exchange.others.size() + 1);

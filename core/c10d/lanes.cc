@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "core/aten/capture.h"
 #include "core/aten/device.h"
 #include "core/aten/errors.h"
 #include "core/aten/operand.h"
-#include "core/sanitizer/hazards.h"
 
 namespace cardless::collectives {
 namespace {
@@ -85,6 +85,7 @@ QueuedWork::Call Lanes::Queue(Exchange exchange, c10::DeviceIndex device,
                               QueuedWork::Tensors outputs) {
   sim::Scheduler& scheduler = aten::Runtime().scheduler();
   sim::Stream& caller = aten::CurrentStream(device);
+  aten::RefuseToCapture(caller, "a collective");
   const std::pair key(exchange.channel, exchange.channel == kCollectives ||
                                                 exchange.others.empty()
                                             ? -1
@@ -100,12 +101,11 @@ QueuedWork::Call Lanes::Queue(Exchange exchange, c10::DeviceIndex device,
                      .kernel = task,
                      .awaits = task->moved,
                      .fires = done};
-  if (aten::Runtime().sanitizer() != nullptr)
-    end.site = sanitizer::CurrentSite();
   for (const at::Tensor& input : inputs)
     end.operands.push_back(aten::ToOperand(input, sim::Access::kRead));
   for (const at::Tensor& output : outputs)
     end.operands.push_back(aten::ToOperand(output, access));
+  aten::Stamp(end);
 
   const std::scoped_lock lock(mutex_);
   Lane& lane = lanes_[key];

@@ -1,5 +1,6 @@
 // Kernels that are a plugin's own function.
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -24,6 +25,8 @@ struct CardlessRun {
 
 namespace cardless::launch {
 namespace {
+
+std::atomic<int64_t> multiplied_flops = 0;
 
 class CustomKernel : public sim::Kernel {
  public:
@@ -100,6 +103,7 @@ void Multiply(CardlessRun* run, const CardlessMatrix* c,
               const CardlessMatrix* a, const CardlessMatrix* b,
               bool accumulate) {
   if (c->rows == 0 || c->columns == 0) return;
+  multiplied_flops += 2 * c->rows * c->columns * a->columns;
   sim::Launch product = {.op = run->launch.op, .threads = run->launch.threads};
   for (const CardlessMatrix* matrix : {a, b, c, accumulate ? c : nullptr}) {
     if (matrix == nullptr) continue;
@@ -113,6 +117,10 @@ void Multiply(CardlessRun* run, const CardlessMatrix* c,
   absl::Status status = PlanContraction(run->compiler, {0, 1, 1}, product);
   if (status.ok()) status = product.kernel->Run(product, run->pool);
   if (!status.ok()) FailRun(run, std::move(status));
+}
+
+double TakeMultipliedFlops() {
+  return static_cast<double>(multiplied_flops.exchange(0));
 }
 
 void FailRun(CardlessRun* run, absl::Status error) {

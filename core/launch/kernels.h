@@ -51,6 +51,8 @@ void* TakeScratch(CardlessRun* run, int64_t bytes);
 void Multiply(CardlessRun* run, const CardlessMatrix* c,
               const CardlessMatrix* a, const CardlessMatrix* b,
               bool accumulate);
+// The operations that Multiply() has done since the last call.
+double TakeMultipliedFlops();
 void FailRun(CardlessRun* run, absl::Status error);
 
 }  // namespace cardless::launch

@@ -13,6 +13,7 @@ cc_library(
         "//core/launch",
         "//core/plugin:abi",
         "//core/sanitizer",
+        "//core/trace",
         "//sim",
         "@abseil",
     ],

@@ -12,6 +12,9 @@
 #include "absl/strings/substitute.h"
 #include "core/launch/engine.h"
 #include "core/sanitizer/sanitizer.h"
+#include "core/trace/dry_run.h"
+#include "core/trace/summary.h"
+#include "core/trace/tracer.h"
 
 namespace cardless::runtime {
 namespace {
@@ -30,9 +33,16 @@ Runtime::Runtime(const Settings& settings)
     : settings_(settings),
       engine_(std::make_shared<launch::Engine>(settings.isa,
                                                settings.weight_cache_bytes)),
-      machine_(settings.devices, settings.memory_bytes, wait_hooks, engine_) {
+      tracer_(std::make_shared<trace::Tracer>(*settings.chip, engine_)),
+      machine_(settings.devices, settings.memory_bytes, wait_hooks, tracer_) {
   for (int i = 0; i < settings.devices; ++i)
     machine_.device(i).allocator().SetOptions(settings.allocator);
+  if (settings.is_dry_run)
+    dry_run_ = std::make_shared<trace::DryRun>(settings.small_bytes);
+  if (settings.summarizes) {
+    summary_ = std::make_shared<trace::Summary>();
+    tracer_->Add(*summary_);
+  }
   if (!settings.sanitizes) return;
   sanitizer_ = std::make_shared<sanitizer::Sanitizer>();
   scheduler().SetObserver(

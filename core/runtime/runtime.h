@@ -17,6 +17,12 @@ namespace cardless::sanitizer {
 class Sanitizer;
 }
 
+namespace cardless::trace {
+class DryRun;
+class Summary;
+class Tracer;
+}  // namespace cardless::trace
+
 namespace cardless::runtime {
 
 // The simulated machine of this process. It starts at first use, which fixes
@@ -40,7 +46,10 @@ class Runtime {
   const Settings& settings() const { return settings_; }
   sim::Machine& machine() { return machine_; }
   sim::Scheduler& scheduler() { return machine_.scheduler(); }
-  // Null unless it is switched on.
+  trace::Tracer& tracer() { return *tracer_; }
+  // Each is null unless it is switched on.
+  trace::DryRun* dry_run() { return dry_run_.get(); }
+  trace::Summary* summary() { return summary_.get(); }
   sanitizer::Sanitizer* sanitizer() { return sanitizer_.get(); }
 
   // The last that was set, or else the chip's default.
@@ -53,6 +62,9 @@ class Runtime {
 
   const Settings settings_;
   const std::shared_ptr<launch::Engine> engine_;
+  const std::shared_ptr<trace::Tracer> tracer_;
+  std::shared_ptr<trace::DryRun> dry_run_;
+  std::shared_ptr<trace::Summary> summary_;
   std::shared_ptr<sanitizer::Sanitizer> sanitizer_;
   sim::Machine machine_;
 };

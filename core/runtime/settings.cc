@@ -192,6 +192,26 @@ absl::StatusOr<sim::AllocatorOptions> ReadAllocator(const sim::Vendor& vendor,
   return options;
 }
 
+absl::Status ReadTools(Environment environment, Settings& settings) {
+  const auto flag = [&](const char* name, bool if_unset) {
+    return Variable(environment, name).Choice({"0", "1"}, if_unset);
+  };
+  ABSL_ASSIGN_OR_RETURN(const size_t rules,
+                        Variable(environment, "CARDLESS_RULES")
+                            .Choice({"enforce", "report", "off"}));
+  settings.rules = static_cast<Rules>(rules);
+  ABSL_ASSIGN_OR_RETURN(settings.sanitizes,
+                        flag("CARDLESS_SANITIZE", settings.sanitizes));
+  ABSL_ASSIGN_OR_RETURN(settings.is_dry_run, flag("CARDLESS_DRY_RUN", false));
+  ABSL_ASSIGN_OR_RETURN(
+      settings.small_bytes,
+      Variable(environment, "CARDLESS_DRY_RUN_SMALL").Bytes(0, sim::kMiB));
+  // `cardless run` sets it, for its page.
+  ABSL_ASSIGN_OR_RETURN(settings.summarizes,
+                        flag("_CARDLESS_SUMMARY", settings.is_dry_run));
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<Settings> ReadSettings(const sim::Vendor& vendor,
@@ -213,13 +233,7 @@ absl::StatusOr<Settings> ReadSettings(const sim::Vendor& vendor,
 
   if (&vendor == &sim::kAscend)
     ABSL_RETURN_IF_ERROR(ReadAscends(environment, settings));
-  ABSL_ASSIGN_OR_RETURN(
-      const size_t rules,
-      variable("CARDLESS_RULES").Choice({"enforce", "report", "off"}));
-  settings.rules = static_cast<Rules>(rules);
-  ABSL_ASSIGN_OR_RETURN(
-      settings.sanitizes,
-      variable("CARDLESS_SANITIZE").Choice({"0", "1"}, settings.sanitizes));
+  ABSL_RETURN_IF_ERROR(ReadTools(environment, settings));
   ABSL_ASSIGN_OR_RETURN(settings.devices, ReadDevices(vendor, environment));
   ABSL_ASSIGN_OR_RETURN(
       settings.memory_bytes,

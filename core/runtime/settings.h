@@ -27,6 +27,9 @@ struct Settings {
   bool has_watchdog;
   Rules rules;
   bool sanitizes = false;
+  bool is_dry_run;
+  int64_t small_bytes;  // The largest tensor that a dry run computes.
+  bool summarizes;
   // These three are Ascend's, for its rules.
   bool saturates = false;
   bool lack_is_error = false;

@@ -34,7 +34,10 @@ struct Hazard {
     kHostRace,         // `later` is the host's, in pinned memory.
     kUnwrittenValue,   // `earlier` is the allocation.
     kUnwrittenChoice,  // The same, where the value decides whether an op fails.
-    kSaturation,       // It has only `later`.
+    // These have only `later`.
+    kSaturation,
+    kPlaceholder,  // A dry run has given one for a value.
+    kUpperBound,   // It has taken that for a size.
   };
 
   bool operator==(const Hazard&) const = default;

@@ -8,9 +8,11 @@ namespace cardless::python {
 void BindDistributed(pybind11::module_& module);
 void BindEngine(pybind11::module_& module);
 void BindFindings(pybind11::module_& module);
+void BindGraphs(pybind11::module_& module);
 void BindMemory(pybind11::module_& module);
 void BindPlugins(pybind11::module_& module);
 void BindQueue(pybind11::module_& module);
+void BindSummary(pybind11::module_& module);
 
 }  // namespace cardless::python
 

@@ -155,8 +155,9 @@ void BindFindings(py::module_& module) {
       .def_property_readonly("kind",
                              [](const Hazard& hazard) {
                                constexpr const char* kNames[] = {
-                                   "race",  "reuse",  "host",
-                                   "value", "choice", "saturation"};
+                                   "race",        "reuse",  "host",
+                                   "value",       "choice", "saturation",
+                                   "placeholder", "bound"};
                                return kNames[hazard.kind];
                              })
       .def_readonly("earlier", &Hazard::earlier)

@@ -152,6 +152,16 @@ void BindMemory(py::module_& module) {
                           on_free ? PythonStack : nullptr);
   });
 
+  module.def("watch_out_of_memory", [](py::function observe) {
+    static py::handle observer;  // It is never released.
+    observer = observe.release();
+    aten::SetOutOfMemoryObserver([](c10::DeviceIndex device, int64_t bytes) {
+      if (Py_IsInitialized() == 0) return;
+      const py::gil_scoped_acquire gil;
+      observer(int{device}, bytes);
+    });
+  });
+
   module.def("pinned_stats", [](bool reset_peaks, bool reset_totals) {
     const auto convert = [](const sim::Gauge& gauge) {
       return py::dict("current"_a = gauge.current, "peak"_a = gauge.peak,

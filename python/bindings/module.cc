@@ -13,10 +13,12 @@
 #include <exception>
 #include <optional>
 
+#include "absl/status/status_macros.h"
 #include "core/aten/autocast.h"
 #include "core/aten/device.h"
 #include "core/aten/errors.h"
 #include "core/aten/generator.h"
+#include "core/aten/graph_updates.h"
 #include "core/aten/registration.h"
 #include "core/runtime/counters.h"
 #include "core/runtime/runtime.h"
@@ -35,7 +37,8 @@ void WithoutGil(absl::FunctionRef<void()> wait) {
   wait();
 }
 
-absl::Status CheckSignals() {
+absl::Status Poll() {
+  ABSL_RETURN_IF_ERROR(aten::ExternalEvent::EndForlornWaits());
   // A thread that Python has never seen is not the one that handles signals.
   if (Py_IsInitialized() == 0 || PyGILState_GetThisThreadState() == nullptr) {
     return absl::OkStatus();
@@ -60,7 +63,7 @@ void BindDevice(py::module_& module) {
   module.def("register_device", [] {
     const bool is_musa = c10::get_privateuse1_backend() == sim::kMusa.name;
     Runtime::SetVendor(is_musa ? sim::kMusa : sim::kAscend);
-    Runtime::SetWaitHooks({.around = WithoutGil, .poll = CheckSignals});
+    Runtime::SetWaitHooks({.around = WithoutGil, .poll = Poll});
     aten::RegisterDevice();
   });
   module.def("start", [] {
@@ -75,6 +78,8 @@ void BindDevice(py::module_& module) {
   module.def("current_device", [] { return int{aten::CurrentDevice()}; });
   module.def("set_device", aten::SetCurrentDevice);
   module.def("synchronize", aten::SynchronizeDevice);
+  module.def("set_sync_debug_mode", aten::SetSyncDebugMode);
+  module.def("sync_debug_mode", aten::SyncDebugMode);
   module.def("elapsed_time", ElapsedTime);
   module.def("sleep", [](int64_t nanoseconds) {
     aten::Sleep(aten::CurrentStream(-1), std::chrono::nanoseconds(nanoseconds));
@@ -94,6 +99,9 @@ void BindSettings(py::module_& module) {
   py::class_<sim::Chip>(module, "Chip")
       .def_readonly("name", &sim::Chip::name)
       .def_readonly("version", &sim::Chip::version)
+      .def_property_readonly(
+          "has_rates",
+          [](const sim::Chip& chip) { return chip.rates != nullptr; })
       .def_readonly("matrix_cores", &sim::Chip::matrix_cores)
       .def_readonly("vector_cores", &sim::Chip::vector_cores)
       .def_property_readonly("family",
@@ -110,6 +118,7 @@ void BindSettings(py::module_& module) {
       .def_readonly("chip", &Settings::chip)
       .def_readonly("memory_bytes", &Settings::memory_bytes)
       .def_readonly("has_watchdog", &Settings::has_watchdog)
+      .def_readonly("is_dry_run", &Settings::is_dry_run)
       .def_readonly("sanitizes", &Settings::sanitizes)
       .def_readonly("saturates", &Settings::saturates)
       .def_readonly("lack_is_error", &Settings::lack_is_error)
@@ -185,9 +194,11 @@ PYBIND11_MODULE(_C, module) {
   BindDistributed(module);
   BindEngine(module);
   BindFindings(module);
+  BindGraphs(module);
   BindMemory(module);
   BindPlugins(module);
   BindQueue(module);
+  BindSummary(module);
 }
 
 }  // namespace cardless::python

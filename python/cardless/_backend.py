@@ -3,14 +3,16 @@
 import os
 import warnings
 from types import ModuleType
+from typing import Any
 
 import torch
 from torch.utils import backend_registration
 
 from cardless import _C, _fake, _plugins, _torchvision
-from cardless._api import autocast_lists, sharing
-from cardless._checks import hazards
+from cardless._api import autocast_lists, memory, sharing
+from cardless._checks import hazards, sites
 from cardless._checks.rules import Judge
+from cardless._summary import gathering
 
 
 def lazy_methods() -> list[object]:
@@ -49,6 +51,8 @@ def register(
     backend_registration.rename_privateuse1_backend(name)
     judge.install()
     hazards.watch()
+    gathering.watch()
+    _C.watch_out_of_memory(sites.untraced(memory.tell_out_of_memory))
     _C.register_device()
     _plugins.load_at_import()
     _fake.register()
@@ -59,4 +63,6 @@ def register(
         _C.register_autocast(policy, overloads)
     _torchvision.register_autocast()
 
+    activities: Any = torch.profiler.ProfilerActivity
+    setattr(activities, name.upper(), activities.PrivateUse1)
     sharing.install()

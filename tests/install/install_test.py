@@ -131,9 +131,10 @@ def test_the_products_tests_pass(installed):
         chosen = [f"tests/{name}_test.py" for name in ["cli", "errors", "extension", "guide"]]
     else:
         # They need timm, transformers and their like.
-        left_out = ["install", "opinfo", "pretrained"]
+        left_out = ["install", "musa", "opinfo", "pretrained"]
         left_out += [
-            f"{name}_test.py" for name in ["architectures", "examples", "huggingface", "models"]
+            f"{name}_test.py"
+            for name in ["architectures", "dry_run", "examples", "huggingface", "models"]
         ]
         left_out += ["distributed/launchers_test.py"]
         chosen = ["tests", *(f"--ignore=tests/{name}" for name in left_out)]

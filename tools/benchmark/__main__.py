@@ -12,6 +12,7 @@ import torch
 import cases
 import checks
 import collectives
+import graphs
 import host
 import memory
 import report
@@ -20,7 +21,7 @@ import timing
 from cases import Case
 from contenders import CheckError
 
-PARTS = ("speed", "memory", "scaling", "compile", "autoload", "collectives", "checks")
+PARTS = ("speed", "memory", "scaling", "compile", "autoload", "collectives", "graphs", "checks")
 # Each round of these parts is long, and their targets are coarse.
 FEW_ROUNDS = 3
 
@@ -55,6 +56,7 @@ class Run:
             "compile": chosen(cases.RESNET_50),
             "autoload": True,
             "collectives": True,
+            "graphs": True,
             "checks": self.checked,
         }
         asked = options.parts or (["speed"] if options.only else PARTS)
@@ -110,6 +112,11 @@ class Run:
 
     def collectives(self) -> None:
         report.all_reduce_table(collectives.measure(self.options.rounds))
+
+    def graphs(self) -> None:
+        report.graphs_table(
+            {mode: graphs.measure(mode, self.options.rounds) for mode in cases.MODES}
+        )
 
     def checks(self) -> None:
         report.checks_header()

@@ -3,6 +3,7 @@
 from statistics import median
 
 import collectives
+import graphs
 from cases import COMPILE_TARGET, MEMORY_TARGET, MODES, SANITIZER_TARGET, SCALE, Case
 from memory import Peaks
 from timing import Comparison, Samples, quotients
@@ -124,6 +125,15 @@ def compile_table(name: str, ours: dict[str, Samples], inductor: float | None) -
 
 def autoload(shares: Samples) -> None:
     print(f"\n## Autoload\n\nIt adds {spread(shares, '.1%', '')} to the time of `import torch`.")
+
+
+def graphs_table(times: dict[str, tuple[Samples, Samples]]) -> None:
+    caption = f"{graphs.BLOCKS} blocks of linear, layer norm and SiLU, on {graphs.WIDTH} values."
+    table("Graphs", caption, "Mode", "Eager, ms", "Replay, ms", "Eager over replay", "Target")
+    for mode, (eager, replay) in times.items():
+        ratios = quotients(eager, replay)
+        target = verdict(graphs.TARGET, median(ratios) >= graphs.TARGET)
+        row(mode, *(f"{median(x) * 1e3:.2f}" for x in (eager, replay)), spread(ratios), target)
 
 
 def all_reduce_table(times: collectives.Times) -> None:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections import OrderedDict
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -18,8 +19,15 @@ from cardless._api.devices import (
     is_initialized,
 )
 
+# Each is told the device and the size of a request that is about to fail.
+out_of_memory_observers: list[Callable[[int, int], None]] = []
 # What `caching_allocator_alloc` has handed out, by address.
 _raw_blocks: dict[int, torch.Tensor] = {}
+
+
+def tell_out_of_memory(device: int, size: int) -> None:
+    for observer in out_of_memory_observers:
+        observer(device, size)
 
 
 def _flatten(nested: dict[str, Any], prefix: str = "") -> OrderedDict[str, int]:

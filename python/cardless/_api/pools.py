@@ -46,12 +46,17 @@ def get_allocator_backend() -> str:
     return _backend
 
 
+def graph_pool_handle() -> tuple[int, int]:
+    """The id of a new pool, which graphs may share."""
+    return 0, next(_pool_ids)
+
+
 class MemPool:
     """Memory that is kept apart, and cached for as long as the pool lives."""
 
     def __init__(self, allocator: PluggableAllocator | None = None) -> None:
         self.allocator = allocator
-        self.id = (0, next(_pool_ids))
+        self.id = graph_pool_handle()
         self._native = _C.Pool(self.id[1], *(allocator.addresses if allocator else (0, 0)))
         self._devices: set[int] = set()
         self._users = 0
@@ -76,8 +81,9 @@ def _release(pool: int, devices: set[int]) -> None:
 def use_mem_pool(pool: MemPool, device: DeviceLike = None) -> Iterator[None]:
     """A context in which this thread's allocations on a device come from `pool`."""
     index = device_index(device)
-    _C.retain_pool(index, pool.id[1], True)
-    pool._devices.add(index)
+    if index not in pool._devices:
+        _C.retain_pool(index, pool.id[1], True)
+        pool._devices.add(index)
     before = _C.exchange_pool(index, pool._native)
     pool._users += 1
     try:

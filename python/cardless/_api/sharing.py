@@ -3,13 +3,14 @@
 import os
 import threading
 import time
-from multiprocessing import reduction, resource_sharer, util
+from multiprocessing import reduction, resource_sharer
 from typing import Any
 
 import torch
 from torch.multiprocessing import reductions
 
 from cardless import _C
+from cardless._api import exiting
 from cardless._api.devices import device_type
 
 _LINGER_SECONDS = 5
@@ -72,15 +73,9 @@ def _linger() -> None:
         time.sleep(0.01)
 
 
-def _linger_at_exit(_: object = None) -> None:
-    util.Finalize(None, _linger, exitpriority=_LINGER_PRIORITY)
-
-
 def install() -> None:
     """Has multiprocessing use these."""
-    _linger_at_exit()
-    # A forked child starts with no finalizer.
-    util.register_after_fork(_linger, _linger_at_exit)
+    exiting.at_exit(_linger, _LINGER_PRIORITY)
     reductions.reduce_tensor = reduce_tensor
     for cls in (torch.Tensor, torch.nn.Parameter):
         reduction.ForkingPickler.register(cls, reduce_tensor)

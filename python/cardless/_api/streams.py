@@ -117,6 +117,21 @@ def stream(stream: torch.Stream | None) -> StreamContext:
     return StreamContext(stream)
 
 
+def set_sync_debug_mode(debug_mode: int | str) -> None:
+    """What a call that waits for a stream does: "default" or 0, "warn" or 1, "error" or 2."""
+    modes = ["default", "warn", "error"]
+    if debug_mode not in (*modes, 0, 1, 2):
+        raise RuntimeError(
+            f"invalid value of debug_mode, expected one of {modes} or 0 to 2: {debug_mode!r}"
+        )
+    _C.set_sync_debug_mode(modes.index(debug_mode) if isinstance(debug_mode, str) else debug_mode)
+
+
+def get_sync_debug_mode() -> int:
+    """0, 1 or 2."""
+    return _C.sync_debug_mode()
+
+
 def sleep(cycles: int) -> None:
     """Holds up the current stream for a nanosecond for each cycle."""
     _C.sleep(int(cycles))

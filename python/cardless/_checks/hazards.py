@@ -26,6 +26,10 @@ def _detail(hazard: _C.Hazard) -> str:
             return f"{later.op} depends on values that were never written."
         case "saturation":
             return f"{later.op} overflowed."
+        case "placeholder":
+            return f"{later.op} reads a value."
+        case "bound":
+            return f"{later.op} has a result whose size depends on values."
         case "host":
             return f"{_does(later).capitalize()} pinned memory that {_does(earlier)}."
     return f"{_does(later)} memory that {_does(earlier)}."
@@ -40,7 +44,7 @@ def deliver() -> None:
             kind.name,
             kind.severity,
             site,
-            earlier=None if hazard.kind == "saturation" else sites.numbered(hazard.earlier.site),
+            earlier=sites.numbered(hazard.earlier.site) if kind.severity == "error" else None,
             cause=f"{_detail(hazard)} {kind.cause}",
             fix=kind.fix,
         )

@@ -48,6 +48,18 @@ KINDS = {
         "Memory from `empty` holds whatever was there before, which may be out of range.",
         _WRITE_FIRST,
     ),
+    "placeholder": Kind(
+        "dry-run-value",
+        "note",
+        "A dry run did not compute it, so it reads as 0, or False.",
+        "If the program branches on it, check that a real run would take the same branch.",
+    ),
+    "bound": Kind(
+        "dry-run-size",
+        "note",
+        "A dry run takes its upper bound, or 0 if it has none.",
+        "A real run may need other amounts of memory from here on.",
+    ),
     "saturation": Kind(
         "saturation",
         "warning",

@@ -7,6 +7,7 @@ program succeeded but there are findings.
 examples:
   cardless run train.py --epochs 1
   cardless run --chip Ascend310P3 --sarif cardless.sarif -m my_package.serve
+  cardless run --dry-run --chip Ascend910B4 finetune.py
   cardless run --devices 2 -m torch.distributed.run --nproc-per-node 2 train.py
 """
 
@@ -23,6 +24,7 @@ from cardless._checks import accepted, options, reports
 from cardless._checks.findings import Journal
 from cardless._cli import program
 from cardless._cli.errors import CommandError, UsageError
+from cardless._summary import text, totals
 
 FAILED, FOUND = 1, 3
 
@@ -31,6 +33,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.declare(parser.add_argument, prefix="--")
     parser.add_argument("--json", metavar="FILE", help="write the findings as JSON")
     parser.add_argument("--sarif", metavar="FILE", help="write the findings as SARIF 2.1.0")
+    parser.add_argument(
+        "--dry-run",
+        action="store_true",
+        help="compute only small tensors, and report the memory and an estimate of the time",
+    )
     program.configure(parser)
 
 
@@ -65,20 +72,25 @@ def run(given: argparse.Namespace) -> int:
     with tempfile.TemporaryDirectory(prefix="cardless-") as folder:
         journal = Journal(folder)
         environment = os.environ | chosen.environment() | journal.environment
+        if given.dry_run:
+            environment["CARDLESS_DRY_RUN"] = "1"
         _check_settings(environment)
         status = _execute(command, environment)
         findings = journal.take()
+        processes = totals.load_all(Path(folder))
 
     new = [finding for finding in findings if finding not in known]
     old = [finding for finding in findings if finding in known]
     print(reports.summary(new, len(old)), file=sys.stderr)
+    for process in processes:
+        if process["is_dry_run"]:
+            print(f"\n{text.describe(process)}", file=sys.stderr)
     if status != 0:
         how = f"exit code {status}" if status > 0 else signal.strsignal(-status)
         print(f"cardless: the program failed ({how}).", file=sys.stderr)
     if given.json:
-        report = reports.as_json(
-            new, old, command=command[1 + (command[1] == "--") :], exit_code=status
-        )
+        words = command[1 + (command[1] == "--") :]
+        report = reports.as_json(new, old, command=words, exit_code=status, processes=processes)
         Path(given.json).write_text(json.dumps(report, indent=2) + "\n")
     if given.sarif:
         report = reports.as_sarif(new, succeeded=status == 0)

@@ -11,6 +11,7 @@ from cardless._api import hooks as _hooks
 from cardless._api import legacy_types as _legacy_types
 from cardless._api.amp import amp_definitely_not_available
 from cardless._api.devices import device, device_of, init, is_initialized
+from cardless._api.streams import get_sync_debug_mode, set_sync_debug_mode
 from torch_musa import _data_parallel, _functions, _op_debug, _rules, core, distributed
 from torch_musa._unavailable import UNAVAILABLE as _UNAVAILABLE
 from torch_musa.core import amp, mccl, memory, mudnn, random
@@ -20,16 +21,12 @@ from torch_musa.core.device import *
 from torch_musa.core.memory import *
 from torch_musa.core.random import *
 from torch_musa.core.stream import *
+from torch_musa.musa_graph import *
 
 __version__ = _compatibility.built_for()  # The vendor's releases go by those of PyTorch.
 OutOfMemoryError = torch.OutOfMemoryError
 
 vars().update(_legacy_types.make_types("musa"), **_UNAVAILABLE, **_hooks.NAMES)
-
-
-def is_current_stream_capturing() -> bool:
-    """Never, since there are no graphs."""
-    return False
 
 
 def __getattr__(name: str) -> _Any:

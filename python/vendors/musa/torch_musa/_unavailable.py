@@ -5,7 +5,6 @@ from cardless._api.missing import all_missing
 UNAVAILABLE = all_missing(
     "torch_musa",
     {
-        "it does not capture graphs": "MUSAGraph graph graph_pool_handle make_graphed_callables",
         "it needs the vendor's toolkit": "current_blas_handle current_blaslt_handle musart",
     },
 )

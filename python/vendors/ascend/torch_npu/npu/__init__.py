@@ -22,12 +22,14 @@ from cardless._api.devices import (
     utilization,
 )
 from cardless._api.streams import Event, ExternalStream, Stream
-from torch_npu.npu import amp, memory, random, streams, utils
+from torch_npu.npu import amp, graphs, memory, random, streams, utils
 from torch_npu.npu._chip import get_device_capability, get_device_properties, get_soc_version
 from torch_npu.npu._unavailable import UNAVAILABLE as _UNAVAILABLE
+from torch_npu.npu.graphs import *
 from torch_npu.npu.memory import *
 from torch_npu.npu.npu_config import *
 from torch_npu.npu.random import *
+from torch_npu.npu.streams import ExternalEvent
 from torch_npu.npu.utils import *
 
 vars().update(_legacy_types.make_types("npu"), **_UNAVAILABLE, **_hooks.NAMES)
@@ -35,11 +37,6 @@ vars().update(_legacy_types.make_types("npu"), **_UNAVAILABLE, **_hooks.NAMES)
 
 # It differs only in which thread hands work to the card.
 SyncLaunchStream = Stream
-
-
-def is_current_stream_capturing() -> bool:
-    """Never, since there are no graphs."""
-    return False
 
 
 __all__ = [

@@ -3,11 +3,8 @@
 from cardless._api.missing import all_missing
 
 _NAMES_BY_REASON = {
-    "it does not capture graphs": """
-        ExternalEvent NPUGraph NpuGraphOpHandler graph graph_pool_handle graph_task_group_begin
-        graph_task_group_end graph_task_update_begin graph_task_update_end make_graphed_callables
-        register_npu_graph_handler super_kernel_scope_begin super_kernel_scope_end
-    """,
+    "it updates only the vendor's own attention": "NpuGraphOpHandler register_npu_graph_handler",
+    "it has no super kernels": "super_kernel_scope_begin super_kernel_scope_end",
     "it leaves the choice of attention kernel to PyTorch": """
         enable_flash_sdp enable_math_sdp enable_mem_efficient_sdp flash_sdp_enabled
         math_sdp_enabled mem_efficient_sdp_enabled sdp_kernel
@@ -16,7 +13,6 @@ _NAMES_BY_REASON = {
         disable_deterministic_with_backward enable_deterministic_with_backward
     """,
     "it has no profiler": "mstx",
-    "it does not report waits; cardless.stats() counts them": "set_sync_debug_mode",
     "it needs the vendor's toolkit": """
         current_blas_handle finalize_dump init_dump npurt obfuscation_calculate
         obfuscation_finalize obfuscation_initialize set_aoe set_dump

@@ -1,8 +1,28 @@
 """`torch.npu.streams`."""
 
-from cardless._api.streams import Event, ExternalStream, Stream
+import torch
 
-__all__ = ["Event", "ExternalStream", "Stream"]
+from cardless import _C
+from cardless._api.streams import Event, ExternalStream, Stream, current_stream
+
+__all__ = ["Event", "ExternalEvent", "ExternalStream", "Stream"]
+
+
+class ExternalEvent:
+    """An event that may be awaited before it is recorded, and stays recorded until it is reset."""
+
+    def __init__(self) -> None:
+        self._native = _C.ExternalEvent()
+
+    def record(self, stream: torch.Stream | None = None) -> None:
+        self._native.record(stream or current_stream())
+
+    def wait(self, stream: torch.Stream | None = None) -> None:
+        self._native.wait(stream or current_stream())
+
+    def reset(self, stream: torch.Stream | None = None) -> None:
+        self._native.reset(stream or current_stream())
+
 
 # The vendor's name for a stream's address.
 setattr(Stream, "npu_stream", property(lambda stream: stream.native_handle))  # noqa: B010

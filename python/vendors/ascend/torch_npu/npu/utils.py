@@ -16,7 +16,15 @@ from cardless._api.devices import (
     synchronize,
 )
 from cardless._api.sharing import ipc_collect
-from cardless._api.streams import StreamContext, current_stream, default_stream, set_stream, stream
+from cardless._api.streams import (
+    StreamContext,
+    current_stream,
+    default_stream,
+    get_sync_debug_mode,
+    set_stream,
+    set_sync_debug_mode,
+    stream,
+)
 
 __all__ = [
     "StreamContext",
@@ -32,6 +40,7 @@ __all__ = [
     "is_bf16_supported",
     "set_device",
     "set_stream",
+    "set_sync_debug_mode",
     "stream",
     "synchronize",
 ]
@@ -90,8 +99,3 @@ def clear_npu_overflow_flag() -> None:
         )
     else:
         _overflow_flag(clears=True)
-
-
-def get_sync_debug_mode() -> int:
-    """Always 0, since it cannot be set."""
-    return 0

@@ -52,6 +52,15 @@ RULES = [
         source="MooreThreads/torch_musa: Matmul.cpp",
     ),
     Rule(
+        name="graphs-absent",
+        severity="error",
+        ops="",
+        chips=("qy1",),
+        cause="This chip has no graphs.",
+        fix="Run the ops eagerly, or use a later chip.",
+        source="MooreThreads/torch_musa: the tests that it skips",
+    ),
+    Rule(
         name="fft-out",
         severity="error",
         ops="fft_fft.out fft_ifft.out fft_rfft.out fft_irfft.out",

@@ -1,0 +1,253 @@
+#include "core/aten/profiler.h"
+
+#include <libkineto.h>
+#include <output_base.h>
+#include <torch/csrc/profiler/standalone/privateuse1_profiler.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "core/runtime/runtime.h"
+#include "core/trace/roofline.h"
+#include "core/trace/tracer.h"
+
+namespace cardless::aten {
+namespace {
+
+namespace kineto = libkineto;
+using kineto::ActivityType;
+
+// The ops and the user's ranges that this thread is in, innermost last.
+thread_local std::vector<uint64_t> open_ops, open_ranges;
+
+class Session;
+std::mutex mutex;  // For `active`, and for what it gathers.
+Session* active = nullptr;
+
+class Session final : public kineto::IActivityProfilerSession,
+                      public trace::Listener {
+ public:
+  explicit Session(trace::Tracer& tracer) : tracer_(tracer) {}
+  ~Session() override { stop(); }
+
+  void start() override {
+    tracer_.Add(*this);
+    const std::scoped_lock lock(mutex);
+    active = this;
+  }
+  void stop() override {
+    tracer_.Remove(*this);
+    const std::scoped_lock lock(mutex);
+    if (active == this) active = nullptr;
+  }
+
+  void pushCorrelationId(uint64_t id) override { open_ops.push_back(id); }
+  void popCorrelationId() override { Pop(open_ops); }
+  void pushUserCorrelationId(uint64_t id) override {
+    open_ranges.push_back(id);
+  }
+  void popUserCorrelationId() override { Pop(open_ranges); }
+
+  uint64_t Correlate() {
+    static uint64_t last = 0;
+    calls_[++last] = {sim::Clock::now(), kineto::systemThreadId(),
+                      open_ops.empty() ? 0 : open_ops.back(), open_ranges};
+    return last;
+  }
+
+  void OnRun(const sim::Launch& launch, const trace::Timing& timing) override {
+    runs_.push_back({launch.op, launch.device, launch.stream,
+                     launch.correlation, trace::IsTransfer(launch), timing});
+  }
+
+  void processTrace(kineto::ActivityLogger& logger) override {
+    processTrace(logger, [](int32_t) { return nullptr; }, 0, 0);
+  }
+  void processTrace(kineto::ActivityLogger& logger,
+                    kineto::getLinkedActivityCallback linked, int64_t start,
+                    int64_t /*end*/) override;
+
+  std::vector<std::string> errors() override { return {}; }
+  // It takes only one, so processTrace() names the devices.
+  std::unique_ptr<kineto::DeviceInfo> getDeviceInfo() override { return {}; }
+  std::vector<kineto::ResourceInfo> getResourceInfos() override { return {}; }
+  std::unique_ptr<kineto::CpuTraceBuffer> getTraceBuffer() override {
+    return std::move(buffer_);
+  }
+
+ private:
+  using Activity = kineto::GenericTraceActivity;
+
+  struct Call {
+    sim::Clock::time_point time;
+    int32_t thread;
+    uint64_t op;
+    std::vector<uint64_t> ranges;
+  };
+  struct Run {
+    std::string_view op;
+    int device;
+    int stream;
+    uint64_t correlation;
+    bool is_transfer;
+    trace::Timing timing;
+  };
+
+  static void Pop(std::vector<uint64_t>& ids) {
+    if (!ids.empty()) ids.pop_back();
+  }
+
+  int64_t SinceEpoch(sim::Clock::time_point time) const {
+    return std::chrono::nanoseconds(time.time_since_epoch() + epoch_).count();
+  }
+  Activity& Add(ActivityType type, const std::string& name);
+  Activity& AddOnStream(ActivityType type, const std::string& name,
+                        const Run& run);
+  void AddKernel(const Run& run, const Call* call,
+                 const kineto::ITraceActivity* op);
+
+  trace::Tracer& tracer_;
+  const sim::Clock::duration epoch_ =
+      std::chrono::system_clock::now().time_since_epoch() -
+      sim::Clock::now().time_since_epoch();
+  std::map<uint64_t, Call> calls_;
+  std::vector<Run> runs_;
+  std::unique_ptr<kineto::CpuTraceBuffer> buffer_ =
+      std::make_unique<kineto::CpuTraceBuffer>();
+};
+
+Session::Activity& Session::Add(ActivityType type, const std::string& name) {
+  buffer_->emplace_activity(buffer_->span, type, name);
+  return *buffer_->activities.back();
+}
+
+Session::Activity& Session::AddOnStream(ActivityType type,
+                                        const std::string& name,
+                                        const Run& run) {
+  Activity& activity = Add(type, name);
+  activity.device = run.device;
+  activity.resource = run.stream;
+  activity.startTime = SinceEpoch(run.timing.start);
+  activity.endTime = SinceEpoch(run.timing.end);
+  return activity;
+}
+
+void Session::AddKernel(const Run& run, const Call* call,
+                        const kineto::ITraceActivity* op) {
+  // Apart from the op's own row in a table.
+  const std::string name = absl::StrCat(run.is_transfer ? "Memcpy " : "kernel ",
+                                        run.op.substr(run.op.rfind(':') + 1));
+  Activity& kernel =
+      AddOnStream(run.is_transfer ? ActivityType::GPU_MEMCPY
+                                  : ActivityType::CONCURRENT_KERNEL,
+                  name, run);
+  kernel.addMetadata("device", run.device);
+  kernel.addMetadata("stream", run.stream);
+  if (run.timing.estimate)
+    kernel.addMetadata("estimated card time (us)", *run.timing.estimate * 1e6);
+  if (call == nullptr) return;
+
+  Activity& queuing = Add(ActivityType::PRIVATEUSE1_RUNTIME, "launch");
+  queuing.device = kineto::processId();
+  queuing.resource = queuing.threadId = call->thread;
+  queuing.startTime = queuing.endTime = SinceEpoch(call->time);
+  queuing.flow.start = 1;
+  for (Activity* end : {&queuing, &kernel}) {
+    end->id = static_cast<int32_t>(run.correlation);
+    end->addMetadata("correlation", end->id);
+    end->flow.id = end->id;
+    end->flow.type = kineto::kLinkAsyncCpuGpu;
+    end->linked = op;
+  }
+}
+
+void Session::processTrace(kineto::ActivityLogger& logger,
+                           kineto::getLinkedActivityCallback linked,
+                           int64_t start, int64_t /*end*/) {
+  std::map<int, std::set<int>> streams;
+  std::map<std::tuple<uint64_t, int, int>, Activity*> ranges;
+  for (const Run& run : runs_) {
+    streams[run.device].insert(run.stream);
+    const auto found = calls_.find(run.correlation);
+    if (found == calls_.end()) {
+      AddKernel(run, nullptr, nullptr);
+      continue;
+    }
+    const Call& call = found->second;
+    AddKernel(run, &call, linked(static_cast<int32_t>(call.op)));
+    for (const uint64_t id : call.ranges) {
+      const kineto::ITraceActivity* range = linked(static_cast<int32_t>(id));
+      if (range == nullptr) continue;
+      Activity*& shadow = ranges[{id, run.device, run.stream}];
+      if (shadow == nullptr) {
+        shadow =
+            &AddOnStream(ActivityType::GPU_USER_ANNOTATION, range->name(), run);
+        shadow->id = static_cast<int32_t>(id);
+        --shadow->startTime;  // So that viewers nest the kernels within it.
+      }
+      shadow->endTime = SinceEpoch(run.timing.end) + 1;
+    }
+  }
+  const std::string card(runtime::Runtime::vendor().card);
+  for (const auto& [device, ids] : streams) {
+    logger.handleDeviceInfo(
+        {device, kineto::kExceedMaxPid + device,
+         absl::StrCat("Simulated ", card, " ", device), "times are the host's"},
+        start);
+    for (const int id : ids)
+      logger.handleResourceInfo({id, id, device, absl::StrCat("stream ", id)},
+                                start);
+  }
+  for (const auto& activity : buffer_->activities) activity->log(logger);
+}
+
+class Profiler final : public kineto::IActivityProfiler {
+ public:
+  const std::string& name() const override { return name_; }
+  const std::set<ActivityType>& availableActivities() const override {
+    return activities_;
+  }
+
+  std::unique_ptr<kineto::IActivityProfilerSession> configure(
+      const std::set<ActivityType>& wanted, const kineto::Config&) override {
+    if (!wanted.contains(ActivityType::CONCURRENT_KERNEL)) return nullptr;
+    const auto runtime = runtime::Runtime::Start();
+    return runtime.ok() ? std::make_unique<Session>((*runtime)->tracer())
+                        : nullptr;
+  }
+  std::unique_ptr<kineto::IActivityProfilerSession> configure(
+      int64_t, int64_t, const std::set<ActivityType>& wanted,
+      const kineto::Config& config) override {
+    return configure(wanted, config);
+  }
+
+ private:
+  const std::string name_ = "cardless";
+  const std::set<ActivityType> activities_ = {
+      ActivityType::CONCURRENT_KERNEL, ActivityType::GPU_MEMCPY,
+      ActivityType::GPU_USER_ANNOTATION, ActivityType::PRIVATEUSE1_RUNTIME};
+};
+
+}  // namespace
+
+void RegisterProfiler() {
+  torch::profiler::impl::RegisterPrivateUse1Profiler<Profiler>();
+}
+
+uint64_t CorrelateLaunch() {
+  const std::scoped_lock lock(mutex);
+  return active != nullptr ? active->Correlate() : 0;
+}
+
+}  // namespace cardless::aten

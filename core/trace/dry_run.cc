@@ -1,0 +1,106 @@
+#include "core/trace/dry_run.h"
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "core/launch/footprint.h"
+#include "core/plugin/abi.h"
+#include "core/sanitizer/views.h"
+#include "core/trace/roofline.h"
+
+namespace cardless::trace {
+namespace {
+
+using launch::IsWritten;
+
+struct Placeholder final : sim::Kernel {
+  absl::Status Run(const sim::Launch& launch, sim::ThreadPool&) const override {
+    for (const size_t i : zeroed) {
+      const sim::Operand& operand = launch.operands[i];
+      sanitizer::ForEachRun(operand, [&](int64_t offset, int64_t bytes) {
+        std::memset(operand.data + offset, 0, bytes);
+      });
+    }
+    return absl::OkStatus();
+  }
+
+  std::vector<size_t> zeroed;
+};
+
+// Loops end when a length is reached or a value is seen. With only the first
+// known, they have to end by that.
+bool IsEitherOr(const sim::Launch& launch) {
+  return (launch.op.starts_with("aten::bitwise_or") ||
+          launch.op.starts_with("aten::logical_or")) &&
+         launch.operands.back().dtype == kCardlessBool;
+}
+
+}  // namespace
+
+void DryRun::OnAllocate(sim::AllocationId allocation, int64_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  states_[allocation] = {bytes, bytes <= small_bytes_};
+}
+
+void DryRun::OnFree(sim::AllocationId allocation) {
+  const std::scoped_lock lock(mutex_);
+  states_.erase(allocation);
+}
+
+bool DryRun::IsComputed(sim::AllocationId allocation) {
+  const std::scoped_lock lock(mutex_);
+  return StateOf({.allocation = allocation}).is_computed;
+}
+
+DryRun::State DryRun::StateOf(const sim::Operand& operand) const {
+  const auto found = states_.find(operand.allocation);
+  return found != states_.end() ? found->second : State();
+}
+
+bool DryRun::Screen(sim::Launch& launch) {
+  const std::scoped_lock lock(mutex_);
+  const bool had_placeholder =
+      dynamic_cast<const Placeholder*>(launch.kernel.get()) != nullptr;
+  bool can_run = launch.kernel != nullptr && !had_placeholder;
+  int known = 0;
+  int unknown = 0;
+  for (const sim::Operand& operand : launch.operands) {
+    const State state = StateOf(operand);
+    can_run &= state.bytes <= small_bytes_;
+    if (operand.access != sim::Access::kWrite)
+      ++(state.is_computed ? known : unknown);
+  }
+  const bool is_download =
+      IsTransfer(launch) && launch.operands[0].allocation == sim::kHostMemory;
+  const bool takes_placeholder =
+      unknown > 0 &&
+      (is_download || (can_run && known > 0 && IsEitherOr(launch)));
+  const bool computes = can_run && (unknown == 0 || takes_placeholder);
+
+  auto placeholder = computes ? nullptr : std::make_shared<Placeholder>();
+  for (size_t i = 0; i < launch.operands.size(); ++i) {
+    const sim::Operand& operand = launch.operands[i];
+    if (!IsWritten(operand) || StateOf(operand).bytes > small_bytes_) continue;
+    if (!computes) placeholder->zeroed.push_back(i);
+    if (operand.allocation == sim::kHostMemory) continue;
+    State& state = states_[operand.allocation];
+    state.is_computed =
+        computes && (state.is_computed ||
+                     (launch::Footprint(operand).bytes() >= state.bytes &&
+                      sanitizer::IsSolid(operand)));
+  }
+  // A graph's launch comes here again, when its large tensors may be gone.
+  if (!computes && !had_placeholder &&
+      (launch.kernel == nullptr || launch.kernel->is_repeatable())) {
+    launch.kernel = std::move(placeholder);
+  }
+  return takes_placeholder;
+}
+
+}  // namespace cardless::trace

@@ -1,0 +1,82 @@
+"""Reads this process's totals from the extension, and hands them on when it ends."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from cardless import _C
+from cardless._api import exiting, memory
+from cardless._checks import findings, sites
+from cardless._summary import text, totals
+from cardless._summary.totals import Device, Holder, Line, Op, Shortage, Totals, Wait
+
+_shortages: dict[int, Shortage] = {}
+
+
+def _line(number: int) -> Line:
+    site = sites.numbered(number)
+    return Line(file=site.file, line=site.line, code=site.code)
+
+
+def _device(index: int, read: dict[str, Any]) -> Device:
+    held = [Holder(at=_line(site), bytes=n, blocks=k) for site, (n, k) in read["held"].items()]
+    return Device(
+        index=index,
+        capacity=_C.settings().memory_bytes,
+        peak=read["peak"],
+        peak_reserved=read["peak_reserved"],
+        peak_at=_line(read["peak_site"]),
+        held_at_peak=sorted(held, key=lambda holder: -holder["bytes"]),
+        out_of_memory=_shortages.get(index),
+        samples=read["samples"],
+    )
+
+
+def gather() -> Totals | None:
+    """None unless the device has started, and keeps totals."""
+    if (read := _C.summary()) is None:
+        return None
+    settings, rank = _C.settings(), os.environ.get("RANK", "")
+    ops = [
+        Op(op=op, launches=count, host_seconds=seconds, estimated_seconds=estimate or None)
+        for op, (count, seconds, estimate) in read["ops"].items()
+    ]
+    waits = [Wait(at=_line(at), count=n, host_seconds=t) for at, (n, t, _) in read["waits"].items()]
+    unused = {"peak": 0, "peak_reserved": 0, "peak_site": -1, "held": {}, "samples": []}
+    devices = dict.fromkeys(_shortages, unused) | read["devices"]
+    return Totals(
+        pid=os.getpid(),
+        rank=int(rank) if rank.isdecimal() else None,
+        chip=settings.chip.name,
+        is_dry_run=settings.is_dry_run,
+        devices=[_device(index, devices[index]) for index in sorted(devices)],
+        ops=sorted(ops, key=lambda op: (-(op["estimated_seconds"] or 0), -op["host_seconds"])),
+        waits=sorted(waits, key=lambda wait: (-wait["count"], -wait["host_seconds"])),
+    )
+
+
+def _hand_on() -> None:
+    if (gathered := gather()) is None:
+        return
+    if findings.journal_path:
+        totals.save(gathered, Path(findings.journal_path).parent)
+    else:
+        print(text.describe(gathered), file=sys.stderr)
+
+
+def _note_shortage(device: int, size: int) -> None:
+    if device not in _shortages:
+        _shortages[device] = Shortage(at=_line(sites.current_number()), bytes=size)
+        if findings.journal_path:  # A launcher may be about to kill this rank.
+            _hand_on()
+
+
+def _at_exit() -> None:
+    _C.finish_for_summary()
+    _hand_on()
+
+
+def watch() -> None:
+    memory.out_of_memory_observers.append(_note_shortage)
+    exiting.at_exit(_at_exit, priority=0)

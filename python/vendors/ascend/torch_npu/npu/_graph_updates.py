@@ -1,0 +1,114 @@
+"""Replacing the attention in a graph, whose lengths are arguments on the host."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from cardless import _C
+from cardless._api import streams
+from torch_npu.npu.streams import ExternalEvent
+
+_UPDATABLE = (
+    "npu::npu_fused_infer_attention_score",
+    "npu::npu_fused_infer_attention_score_v2",
+    "atb::_npu_paged_attention",
+    "atb::npu_multi_head_latent_attention",
+)
+_updating: dict[torch.Stream, _C.TaskGroup] = {}
+
+
+def graph_task_group_begin(stream: torch.Stream) -> None:
+    """The ops that are captured from here on can be replaced together."""
+    _C.TaskGroup.begin(stream)
+
+
+def graph_task_group_end(stream: torch.Stream) -> _C.TaskGroup:
+    """Gives the group's handle."""
+    return _C.TaskGroup.end(stream)
+
+
+def graph_task_update_begin(stream: torch.Stream, handle: _C.TaskGroup) -> None:
+    """The ops on `stream` from here on do not run, but replace the group's."""
+    handle.begin_update(stream)
+    _updating[stream] = handle
+
+
+def graph_task_update_end(stream: torch.Stream) -> None:
+    """Record the group's event next, since a replay waits for that."""
+    if stream not in _updating:
+        raise RuntimeError(f"No update has begun on {stream}.")
+    _updating.pop(stream).end_update()
+
+
+@functools.cache
+def _update_stream(device: int) -> torch.Stream:
+    return streams.Stream(device)
+
+
+@dataclasses.dataclass
+class _Task:
+    op: Any
+    arguments: dict[str, Any]
+    results: Any
+    event: ExternalEvent
+    group: _C.TaskGroup
+
+    def update(self, changes: Mapping[str, Any], stream: torch.Stream) -> None:
+        # As on the card, a key may be meant for another of the graph's ops.
+        names = {argument.name for argument in self.op._schema.arguments}
+        self.arguments |= {name: value for name, value in changes.items() if name in names}
+        graph_task_update_begin(stream, self.group)
+        try:
+            results = tree_leaves(self.op(**self.arguments))
+            for old, new in zip(tree_leaves(self.results), results, strict=True):
+                if new is not None and new.data_ptr() != old.data_ptr():
+                    old.copy_(new)
+        finally:
+            graph_task_update_end(stream)
+        self.event.record(stream)
+
+
+class Updates(TorchDispatchMode):
+    """Makes each updatable op that is captured a group, behind an event."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._tasks: list[_Task] = []
+
+    @property
+    def update_stream(self) -> torch.Stream:
+        return _update_stream(_C.current_device())
+
+    def __torch_dispatch__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        if func._schema.name not in _UPDATABLE:
+            return func(*args, **kwargs or {})
+        stream, event = streams.current_stream(), ExternalEvent()
+        event.wait(stream)
+        event.reset(stream)
+        graph_task_group_begin(stream)
+        try:
+            results = func(*args, **kwargs or {})
+        finally:
+            group = graph_task_group_end(stream)
+        names = (argument.name for argument in func._schema.arguments)
+        arguments = dict(zip(names, args, strict=False)) | (kwargs or {})
+        kept = tree_map_only(torch.Tensor, torch.Tensor.detach, results)
+        self._tasks.append(_Task(func, arguments, kept, event, group))
+        return results
+
+    def update(self, changes: Sequence[Mapping[str, Any]]) -> None:
+        if len(changes) not in (1, len(self._tasks)):
+            raise RuntimeError(
+                f"The graph has {len(self._tasks)} operators to update, but cpu_update_input has "
+                f"{len(changes)} elements."
+            )
+        with streams.stream(self.update_stream), torch.inference_mode():
+            for i, task in enumerate(self._tasks):
+                task.update(changes[i % len(changes)], self.update_stream)

@@ -1,0 +1,42 @@
+"""Graphs, under the vendor's names."""
+
+import torch
+
+from cardless import _C
+from cardless._api import graphs
+from cardless._api.graphed_callables import make_graphed_callables
+from cardless._api.graphs import is_current_stream_capturing
+from cardless._api.pools import graph_pool_handle
+from cardless._checks import rules
+
+__all__ = [
+    "MUSAGraph",
+    "graph",
+    "graph_pool_handle",
+    "is_current_stream_capturing",
+    "make_graphed_callables",
+]
+
+
+class MUSAGraph(graphs.Graph):
+    """A replay reads and writes the memory that the captured ops did, with new random numbers."""
+
+    def capture_begin(
+        self, pool: graphs.PoolId | None = None, capture_error_mode: str = "global"
+    ) -> None:
+        if _C.settings().rules != "off" and _C.settings().chip.family.name == "qy1":
+            rules.report("graphs-absent", "capture_begin")
+        super().capture_begin(pool, capture_error_mode)
+
+
+class graph(graphs.Capturing):  # noqa: N801  The vendor's spelling.
+    """A context that captures `musa_graph`."""
+
+    def __init__(
+        self,
+        musa_graph: MUSAGraph,
+        pool: graphs.PoolId | None = None,
+        stream: torch.Stream | None = None,
+        capture_error_mode: str = "global",
+    ) -> None:
+        super().__init__(musa_graph, pool, stream, capture_error_mode)
