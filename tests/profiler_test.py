@@ -34,7 +34,8 @@ def test_kernels_are_on_their_streams_and_tied_to_their_ops(tmp_path, mode):
         "Memcpy copy_": side.stream_id,
     }
     product = on_device["kernel mm"]
-    assert product["args"]["estimated card time (us)"] == pytest.approx(5 + 2 * 256**3 / 58.1e6)
+    moving = 3 * x.nbytes / (1.6 * 2**40 * 0.6)
+    assert product["args"]["estimated card time (us)"] == pytest.approx(5 + moving * 1e6)
     flow = [e["ph"] for e in events if e.get("id") == product["args"]["correlation"]]
     assert sorted(flow) == ["f", "s"]
     assert any(e.get("cat") == "gpu_user_annotation" and "block" in e["name"] for e in events)

@@ -32,10 +32,14 @@ def _is_users(file: str) -> bool:
     return not (is_standard or file.startswith(_OURS) or _RELAYS.search(file))
 
 
+def _runs_backward(frame: FrameType) -> bool:
+    return frame.f_code.co_name == "_engine_run_backward"
+
+
 def _in_backward() -> FrameType | None:
     """Autograd's threads have no frames, but the thread that awaits them has."""
-    frames = sys._current_frames().values()
-    return next((f for f in frames if f.f_code.co_name == "_engine_run_backward"), None)
+    # Were this frame kept in one of its own variables, the cycle would keep tensors alive.
+    return next(filter(_runs_backward, sys._current_frames().values()), None)
 
 
 def _users_frame(frame: FrameType | None) -> FrameType | None:
