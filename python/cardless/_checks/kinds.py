@@ -52,7 +52,8 @@ KINDS = {
         "dry-run-value",
         "note",
         "A dry run did not compute it, so it reads as 0, or False.",
-        "If the program branches on it, check that a real run would take the same branch.",
+        "If the program branches on it, check that a real run would go the same way. If it saves "
+        "it, do not keep the file.",
     ),
     "bound": Kind(
         "dry-run-size",
