@@ -50,6 +50,7 @@ filegroup(
     name = "checks_" + topic,
     srcs = ["checks/%s_test.py" % topic],
 ) for topic in [
+    "page",
     "pytest",
     "reported",
     "rules",

@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import os
-import textwrap
 import urllib.parse
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,25 +19,37 @@ def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
-def _paragraph(finding: Finding) -> str:
+def occurrences(finding: Finding) -> str:
     notes = [f"{finding.count} times"] if finding.count > 1 else []
     if finding.ranks:
         notes.append("rank " + ", ".join(map(str, finding.ranks)))
-    return finding.message + (textwrap.indent(f"\n({'; '.join(notes)})", "  ") if notes else "")
+    return "; ".join(notes)
+
+
+def _paragraph(finding: Finding) -> str:
+    notes = occurrences(finding)
+    return finding.message + (f"\n  ({notes})" if notes else "")
+
+
+def gravest_first(findings: Sequence[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: finding.severity != "error")
 
 
 def paragraphs(findings: Sequence[Finding]) -> str:
-    ordered = sorted(findings, key=lambda finding: finding.severity != "error")
+    ordered = gravest_first(findings)
     texts = [_paragraph(finding) for finding in ordered[:_MOST_SHOWN]]
     if rest := ordered[_MOST_SHOWN:]:
         texts.append("\n".join(f"{f.file}:{f.line}: {f.severity} [{f.rule}]" for f in rest))
     return "\n\n".join(texts)
 
 
-def total(findings: Sequence[Finding], accepted: int = 0) -> str:
+def counts(findings: Sequence[Finding]) -> str:
     severities = sorted(collections.Counter(finding.severity for finding in findings).items())
-    counts = ", ".join(_counted(count, name) for name, count in severities) or "no findings"
-    return f"cardless: {counts}" + (f"; {accepted} accepted." if accepted else ".")
+    return ", ".join(_counted(count, name) for name, count in severities) or "no findings"
+
+
+def total(findings: Sequence[Finding], accepted: int = 0) -> str:
+    return f"cardless: {counts(findings)}" + (f"; {accepted} accepted." if accepted else ".")
 
 
 def summary(findings: Sequence[Finding], accepted: int = 0) -> str:

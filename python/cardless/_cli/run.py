@@ -7,7 +7,7 @@ program succeeded but there are findings.
 examples:
   cardless run train.py --epochs 1
   cardless run --chip Ascend310P3 --sarif cardless.sarif -m my_package.serve
-  cardless run --dry-run --chip Ascend910B4 finetune.py
+  cardless run --dry-run --chip Ascend910B4 --html report.html finetune.py
   cardless run --devices 2 -m torch.distributed.run --nproc-per-node 2 train.py
 """
 
@@ -24,7 +24,7 @@ from cardless._checks import accepted, options, reports
 from cardless._checks.findings import Journal
 from cardless._cli import program
 from cardless._cli.errors import CommandError, UsageError
-from cardless._summary import text, totals
+from cardless._summary import page, text, totals
 
 FAILED, FOUND = 1, 3
 
@@ -33,6 +33,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.declare(parser.add_argument, prefix="--")
     parser.add_argument("--json", metavar="FILE", help="write the findings as JSON")
     parser.add_argument("--sarif", metavar="FILE", help="write the findings as SARIF 2.1.0")
+    parser.add_argument(
+        "--html", metavar="FILE", help="write a page of the findings, the memory and the time"
+    )
     parser.add_argument(
         "--dry-run",
         action="store_true",
@@ -63,7 +66,7 @@ def run(given: argparse.Namespace) -> int:
     try:
         command = program.command(given)
         known = chosen.accepted()
-        for output in filter(None, [given.json, given.sarif, chosen.write_baseline]):
+        for output in filter(None, [given.json, given.sarif, given.html, chosen.write_baseline]):
             Path(output).parent.mkdir(parents=True, exist_ok=True)
             Path(output).open("a").close()
     except (CommandError, accepted.BadFileError, OSError) as error:
@@ -74,6 +77,8 @@ def run(given: argparse.Namespace) -> int:
         environment = os.environ | chosen.environment() | journal.environment
         if given.dry_run:
             environment["CARDLESS_DRY_RUN"] = "1"
+        if given.html:
+            environment["_CARDLESS_SUMMARY"] = "1"
         _check_settings(environment)
         status = _execute(command, environment)
         findings = journal.take()
@@ -85,11 +90,15 @@ def run(given: argparse.Namespace) -> int:
     for process in processes:
         if process["is_dry_run"]:
             print(f"\n{text.describe(process)}", file=sys.stderr)
+    failure = None
     if status != 0:
-        how = f"exit code {status}" if status > 0 else signal.strsignal(-status)
-        print(f"cardless: the program failed ({how}).", file=sys.stderr)
+        failure = f"exit code {status}" if status > 0 else signal.strsignal(-status)
+        print(f"cardless: the program failed ({failure}).", file=sys.stderr)
+    words = command[1 + (command[1] == "--") :]
+    if given.html:
+        written = page.render(new, old, command=words, failure=failure, processes=processes)
+        Path(given.html).write_text(written, encoding="utf-8")
     if given.json:
-        words = command[1 + (command[1] == "--") :]
         report = reports.as_json(new, old, command=words, exit_code=status, processes=processes)
         Path(given.json).write_text(json.dumps(report, indent=2) + "\n")
     if given.sarif:

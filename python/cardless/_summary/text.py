@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from cardless._summary.totals import Device, Line, Totals
 
+CAVEAT = "never compared with a card"
 _MOST_SHOWN = 8
 
 
