@@ -96,9 +96,8 @@ def test_a_dry_run_that_runs_out_on_one_of_two_devices(tmp_path):
 
     rows = texts(root, "tr")
     assert f"{source[1]} big.py:2 1 20.00 GiB" in rows
-    assert rows[
-        rows.index("Op Launches Estimate for the card Measured on this host") + 1
-    ].startswith("aten::mm 1 ")
+    titles = rows.index("Op Launches Estimate for the card Measured on this host")
+    assert rows[titles + 1].startswith("aten::mm 1 ")
     assert any(row.startswith("torch.npu.synchronize() big.py:6 3 ") for row in rows)
     assert len(root.findall(".//figure")) == 2
     assert str(tmp_path) not in text(root)
