@@ -17,6 +17,7 @@ from cardless import _backend
 from torch_npu import npu
 from torch_npu._C._distributed_c10d import ProcessGroupHCCL
 from torch_npu.contrib._libraries import patch_probes
+from torch_npu.contrib._profiling import redirect_profiler
 from torch_npu.contrib._rewriting import rewrite, rewriting, rewriting_subclass
 
 _FUNCTIONS = """
@@ -142,3 +143,4 @@ _replace_cuda_module()
 _redirect_tensors()
 _redirect_distributed()
 _redirect_compilers()
+redirect_profiler()

@@ -12,7 +12,6 @@ import numpy as np
 import torch
 
 import torch_npu
-from cardless._api.missing import missing
 
 Test = Callable[..., Any]
 
@@ -144,4 +143,8 @@ def iter_indices(tensor: torch.Tensor) -> Iterable[int | tuple[int, ...]]:
     )
 
 
-check_operators_in_prof = missing(f"{__name__}.check_operators_in_prof", "it has no profiler")
+def check_operators_in_prof(
+    expected_operators: list[str], prof: Any, unexpected_operators: list[str] | None = None
+) -> bool:
+    ran = {average.key for average in prof.key_averages()}
+    return ran.issuperset(expected_operators) and ran.isdisjoint(unexpected_operators or ())

@@ -1,0 +1,88 @@
+"""The ranges of `mstx`, and the profiler that they go to.
+
+They need not nest, and may end on another thread, which PyTorch's own cannot follow onto a stream.
+So the vendor's profiler takes them from here, and only PyTorch's gets a `record_function`.
+"""
+
+import contextlib
+import dataclasses
+import itertools
+import string
+import threading
+import time
+import urllib.parse
+
+import torch
+
+# Kineto writes a quote as it is, which breaks its JSON, and drops a name that is not ASCII.
+_SAFE = " " + string.punctuation.replace('"', "").replace("\\", "")
+
+
+@dataclasses.dataclass
+class Range:
+    message: str
+    domain: str
+    stream: tuple[int, int] | None  # Its device and its number.
+    thread: int = dataclasses.field(default_factory=threading.get_native_id)
+    start_ns: int = dataclasses.field(default_factory=time.time_ns)
+    end_ns: int | None = None  # A mark has none.
+
+
+_numbers = itertools.count(1)
+_open: dict[int, tuple[Range, contextlib.ExitStack]] = {}
+_recorded: list[Range] | None = None
+
+
+def _tell_pytorch(begun: Range) -> contextlib.ExitStack:
+    scope = contextlib.ExitStack()
+    if _recorded is None and torch._C._autograd._profiler_enabled():
+        name = begun.message if begun.domain == "default" else f"{begun.domain}: {begun.message}"
+        name = urllib.parse.quote(name, _SAFE, errors="backslashreplace")
+        scope.enter_context(torch.profiler.record_function(name))
+    return scope
+
+
+def _keep(finished: Range) -> None:
+    if (recorded := _recorded) is not None:
+        recorded.append(finished)
+
+
+def mark(point: Range) -> None:
+    _tell_pytorch(point).close()
+    _keep(point)
+
+
+def start(begun: Range) -> int:
+    number = next(_numbers)
+    _open[number] = begun, _tell_pytorch(begun)
+    return number
+
+
+def end(number: int, domain: str) -> bool:
+    """Whether the domain had such a range open."""
+    if number not in _open or _open[number][0].domain != domain:
+        return False
+    begun, scope = _open.pop(number)
+    scope.close()
+    _keep(dataclasses.replace(begun, end_ns=time.time_ns()))
+    return True
+
+
+class Recording:
+    """From its making until `stop`. A range that reaches past either is cut there."""
+
+    def __init__(self) -> None:
+        global _recorded
+        self._start_ns = time.time_ns()
+        self._ranges: list[Range] = []
+        _recorded = self._ranges
+
+    def stop(self) -> list[Range]:
+        global _recorded
+        _recorded = None
+        now = time.time_ns()
+        unfinished = [dataclasses.replace(begun, end_ns=now) for begun, _ in list(_open.values())]
+        return [
+            dataclasses.replace(each, start_ns=max(each.start_ns, self._start_ns))
+            for each in self._ranges + unfinished
+        ]

@@ -1,0 +1,28 @@
+"""`torch.profiler` as `transfer_to_npu` leaves it: the vendor's, which takes CUDA for the NPU."""
+
+import functools
+from typing import Any
+
+import torch
+
+from torch_npu import profiler
+
+_CUDA, _NPU = profiler.ProfilerActivity.CUDA, profiler.ProfilerActivity.PrivateUse1
+
+
+class _Profile(profiler.profile):
+    def __init__(self, **options: Any) -> None:
+        # The vendor makes the two one value, but PyTorch's profiler would then look for CUDA.
+        asked = options.get("activities") or ()
+        options["activities"] = [_NPU if activity == _CUDA else activity for activity in asked]
+        super().__init__(**options)
+
+
+def redirect_profiler() -> None:
+    # Libraries read the signature to choose what they pass.
+    functools.update_wrapper(_Profile.__init__, profiler.profile.__init__)
+    vars(torch.profiler).update(
+        profile=_Profile,
+        schedule=profiler.schedule,
+        tensorboard_trace_handler=profiler.tensorboard_trace_handler,
+    )

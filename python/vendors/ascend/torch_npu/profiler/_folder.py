@@ -1,0 +1,93 @@
+"""The vendor's folder of results: one for each trace of each process."""
+
+import bisect
+import csv
+import datetime
+import itertools
+import json
+import os
+import socket
+from collections.abc import Iterator
+from pathlib import Path
+
+from cardless._summary.text import CAVEAT
+from torch_npu.profiler import _trace
+from torch_npu.profiler._trace import Trace
+
+_SUFFIX = "_ascend_pt"
+_UNANALYSED = "FRAMEWORK/trace.json"
+_COLUMNS = [
+    *("Step Id", "Device_id", "Stream ID", "Name", "Type", "Start Time(us)", "Duration(us)"),
+    f"Estimated Card Time(us) ({CAVEAT})",
+]
+
+
+def _write(path: Path, data: object) -> None:
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(json.dumps(data))
+
+
+def _make(parent: str | None, worker: str | None) -> Path:
+    if parent is None:
+        work = os.environ.get("ASCEND_WORK_PATH")
+        parent = os.path.join(work, "profiling_data") if work else "."
+    stem, now = f"{worker or socket.gethostname()}_{os.getpid()}", datetime.datetime.now()
+    times = (now + datetime.timedelta(milliseconds=i) for i in itertools.count())
+    paths = (Path(parent, f"{stem}_{f'{time:%Y%m%d%H%M%S%f}'[:-3]}{_SUFFIX}") for time in times)
+    folder = next(path for path in paths if not path.exists())
+    folder.mkdir(parents=True)
+    return folder
+
+
+def _kernel_rows(trace: Trace) -> Iterator[list[object]]:
+    steps = sorted(
+        (event["ts"], event["name"].partition("#")[2])
+        for event in trace["traceEvents"]
+        if event.get("cat") == "user_annotation" and event["name"].startswith("ProfilerStep#")
+    )
+    for queued, task in _trace.tasks(trace):
+        if task["cat"] == "kernel":
+            begun = bisect.bisect(steps, (queued,))
+            estimate = task["args"].get("estimated card time (us)")
+            yield [
+                steps[begun - 1][1] if begun else "",
+                task["pid"],
+                task["tid"],
+                task["name"],
+                task["name"].removeprefix("kernel "),
+                f"{task['ts']:.3f}",
+                f"{task['dur']:.3f}",
+                "" if estimate is None else f"{estimate:.3f}",
+            ]
+
+
+def _analyse(folder: Path, trace: Trace) -> None:
+    output = folder / "ASCEND_PROFILER_OUTPUT"
+    _write(output / "trace_view.json", trace["traceEvents"])
+    if rows := list(_kernel_rows(trace)):
+        with (output / "kernel_details.csv").open("w", newline="", encoding="utf-8") as file:
+            csv.writer(file).writerows([_COLUMNS, *rows])
+
+
+def save(
+    trace: Trace, metadata: object, parent: str | None, worker: str | None, analyse: bool
+) -> None:
+    folder = _make(parent, worker)
+    rank = trace.get("distributedInfo", {}).get("rank")
+    if rank is None:
+        _write(folder / "profiler_info.json", {})
+    else:
+        _write(folder / f"profiler_info_{rank}.json", {"rank_id": rank})
+    _write(folder / "profiler_metadata.json", metadata)
+    if analyse:
+        _analyse(folder, trace)
+    else:
+        _write(folder / _UNANALYSED, trace)
+
+
+def analyse_all(path: Path) -> bool:
+    """Of one trace's folder, or of those in it. Whether there is any."""
+    folders = [each for each in (path, *path.glob(f"*{_SUFFIX}")) if (each / _UNANALYSED).exists()]
+    for folder in folders:
+        _analyse(folder, json.loads((folder / _UNANALYSED).read_text()))
+    return bool(folders)

@@ -1,0 +1,60 @@
+"""Kineto's trace, as data."""
+
+import json
+import re
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+Event = dict[str, Any]
+Trace = dict[str, Any]
+
+_ON_DEVICE = ("kernel", "gpu_memcpy")
+_RANGE_NAME = re.compile(r'(user_annotation",\s*"name": )"(.*)"(?=,\s*"pid": )')
+
+
+def read(export: Callable[[str], object]) -> Trace:
+    with tempfile.TemporaryDirectory(prefix="cardless-") as folder:
+        export(f"{folder}/trace.json")
+        text = Path(folder, "trace.json").read_text(encoding="utf-8", errors="replace")
+    # Kineto does not escape the names that users give to `record_function`.
+    text = _RANGE_NAME.sub(lambda match: match[1] + json.dumps(match[2]), text)
+    trace: Trace = json.loads(text, strict=False)
+    trace.pop("traceName", None)
+    trace["traceEvents"] = list(_named_once(trace["traceEvents"]))
+    return trace
+
+
+def _named_once(events: list[Event]) -> Iterator[Event]:
+    """Kineto also names sixteen GPUs, after the simulated devices, and viewers take the last."""
+    used = {event["pid"] for event in events if event["ph"] != "M"}
+    named = set()
+    for event in events:
+        if event["ph"] == "M":
+            key = event["name"], event["pid"], event["tid"]
+            if key in named or event["pid"] not in used:
+                continue
+            named.add(key)
+        yield event
+
+
+def tasks(trace: Trace) -> list[tuple[float, Event]]:
+    """What ran on the streams, each after the time that it was queued at, and in that order."""
+    events = trace["traceEvents"]
+    queued = {
+        event["args"]["correlation"]: event["ts"]
+        for event in events
+        if event.get("cat") == "privateuse1_runtime"
+    }
+    found = [
+        (queued.get(event["args"].get("correlation"), event["ts"]), event)
+        for event in events
+        if event.get("cat") in _ON_DEVICE
+    ]
+    return sorted(found, key=lambda task: task[0])
+
+
+def drop_tasks(trace: Trace) -> None:
+    dropped = (*_ON_DEVICE, "privateuse1_runtime", "ac2g")
+    trace["traceEvents"] = [e for e in trace["traceEvents"] if e.get("cat") not in dropped]
