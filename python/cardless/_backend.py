@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.utils import backend_registration
 
-from cardless import _C, _fake, _plugins, _torchvision
+from cardless import _C, _compile, _fake, _plugins, _torchvision
 from cardless._api import autocast_lists, memory, sharing
 from cardless._checks import hazards, sites
 from cardless._checks.rules import Judge
@@ -56,6 +56,7 @@ def register(
     _C.register_device()
     _plugins.load_at_import()
     _fake.register()
+    _compile.install()
     torch._register_device_module(name, module)
     backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
     lazy_methods().append(vars(torch.Tensor)[name])

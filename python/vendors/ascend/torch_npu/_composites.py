@@ -7,7 +7,7 @@ import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from cardless import _C
-from cardless._checks import rules
+from cardless._checks import rules, sites
 from torch_npu.npu import utils
 
 Composite = Callable[..., Any]
@@ -51,7 +51,7 @@ def _wrap(overload: str, wrapper: Callable[..., Any], key: str) -> None:
         with rules.lifted():  # The card has a kernel for each.
             return wrapper(lambda *changed: original.call_boxed(keys, *changed), *arguments)
 
-    _library.impl(overload, kernel, key, with_keyset=True)
+    _library.impl(overload, sites.untraced(kernel), key, with_keyset=True)
 
 
 def register() -> None:

@@ -31,6 +31,8 @@ def find(module: str, name: str, *namespaces: str) -> Any:
 class _Namespace(torch._ops._OpNamespace):
     """PyTorch's own would not say why an operator is absent."""
 
+    __module__ = "torch._ops"  # Its operators inherit this, and graphs name them by it.
+
     def __getattr__(self, name: str) -> Any:
         try:
             return super().__getattr__(name)

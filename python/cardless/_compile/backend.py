@@ -1,0 +1,106 @@
+"""AOTAutograd makes forward and backward graphs, whose operators are then called one by one."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch._dynamo.backends.common import aot_autograd
+from torch._dynamo.graph_bytecode_inputs import get_external_object_by_index
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._inductor import list_mode_options
+from torch._ops import OpOverload
+from torch.fx import GraphModule, Node
+from torch.fx.graph import _BoxedCodeGen
+from torch.utils._pytree import tree_leaves
+
+from cardless._api import devices, streams
+from cardless._checks import rules
+from cardless._compile import stream_passes
+
+# What a card's compiler leaves to the card's kernels. It writes code of its own for the rest.
+_PRODUCTS = ("addmm", "baddbmm", "bmm", "convolution", "convolution_backward", "mm")
+
+
+def _graphs(root: GraphModule) -> Iterator[GraphModule]:
+    return (module for module in root.modules() if isinstance(module, GraphModule))
+
+
+def uses_device(root: GraphModule) -> bool:
+    """Whether any value is on the device, be it made within the graph."""
+    values = [node.meta.get("example_value") for g in _graphs(root) for node in g.graph.nodes]
+    return any(
+        isinstance(value, torch.Tensor | torch.Stream)
+        and value.device.type == devices.device_type()
+        for value in tree_leaves(values)
+    )
+
+
+def _caller(node: Node, op: OpOverload, is_forward: bool) -> Callable[..., Any]:
+    """Partitioning moves ops across waits, so all run on the caller's stream.
+
+    One that the code put on another is also kept in order with that. The backward pass needs no
+    waits then, and could not find their streams: each compiled call refills the table of those.
+    """
+    if op.namespace == "streams" and not is_forward:
+        return _skip
+    # Tracing makes calls that the program did not, of which the card's rules would complain.
+    is_judged = op.namespace not in ("aten", "prims") or op.overloadpacket.__name__ in _PRODUCTS
+    judging = contextlib.nullcontext if is_judged else rules.lifted
+    place = node.meta.get("custom", {}).get("stream") if is_forward else None
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with judging():
+            if place is None:
+                return op(*args, **kwargs)
+            chosen = get_external_object_by_index(place)
+            current = streams.current_stream(chosen.device)
+            current.wait_stream(chosen)
+            result = op(*args, **kwargs)
+            chosen.wait_stream(current)
+            return result
+
+    call.__name__ = call.__qualname__ = op.__name__.replace(".", "_")
+    return call
+
+
+def _skip(*arguments: Any) -> None:
+    pass
+
+
+def _runnable(
+    root: GraphModule, inputs: list[Any], *, is_forward: bool
+) -> Callable[[list[Any]], Any]:
+    # Given its inputs in a list, a graph frees each after its last use.
+    root.graph.set_codegen(_BoxedCodeGen())
+    for module in _graphs(root):
+        for node in module.graph.nodes:
+            if isinstance(node.target, OpOverload):
+                node.target = _caller(node, node.target, is_forward)
+        module.recompile()
+
+    def run(arguments: list[Any]) -> Any:
+        return root.forward(arguments)
+
+    vars(run)["_boxed_call"] = True
+    return run
+
+
+def compile_graph(
+    graph: GraphModule,
+    inputs: list[Any],
+    *,
+    mode: str | None = None,
+    options: dict[str, Any] | None = None,
+) -> Callable[..., Any]:
+    """The vendors' backends. `mode` and `options` tune their compilers, so are only accepted."""
+    list_mode_options(mode)  # For its check.
+    compiler = aot_autograd(
+        fw_compiler=functools.partial(_runnable, is_forward=True),
+        bw_compiler=functools.partial(_runnable, is_forward=False),
+        partition_fn=min_cut_rematerialization_partition,
+        keep_inference_input_mutations=True,
+    )
+    with stream_passes.mended():
+        return compiler(graph, inputs)

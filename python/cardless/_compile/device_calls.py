@@ -1,0 +1,77 @@
+"""What Dynamo traces in place of the device's functions: PyTorch's generic ones, which it knows."""
+
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from torch._dynamo.guards import GuardBuilder
+from torch._dynamo.source import AttrSource
+from torch._dynamo.variables import UserDefinedClassVariable, UserFunctionVariable
+from torch._dynamo.variables.builder import VariableBuilder
+
+from cardless._api import amp, devices, streams
+from cardless._api.devices import DeviceLike
+
+# Their answers are fixed once the device has started.
+_CONSTANTS = """device_count get_amp_supported_dtype get_device_capability get_device_name
+    get_soc_version is_available is_bf16_supported"""
+
+
+def _index(device: DeviceLike) -> int:
+    index = device if device is None or isinstance(device, int) else torch.device(device).index
+    return torch.accelerator.current_device_index() if index is None else index
+
+
+def _place(device: DeviceLike) -> torch.device:
+    return torch.device(devices.device_type(), _index(device))
+
+
+def _autocast(
+    enabled: bool = True, dtype: torch.dtype = torch.float16, cache_enabled: bool = True
+) -> Any:
+    return torch.autocast(devices.device_type(), dtype, enabled, cache_enabled)
+
+
+def _current_device() -> int:
+    return _index(None)
+
+
+def _current_stream(device: DeviceLike = None) -> torch.Stream:
+    return torch.accelerator.current_stream(_place(device))
+
+
+def _on_device(device: DeviceLike) -> Any:
+    return torch.accelerator.device_index(_index(device))
+
+
+def _on_stream(stream: torch.Stream | None) -> Any:
+    return nullcontext() if stream is None else stream
+
+
+def _synchronize(device: DeviceLike = None) -> None:
+    torch.accelerator.synchronize(_place(device))
+
+
+def substitute(original: object, stand_in: Any) -> None:
+    """As `torch.compiler.substitute_in_graph`, which takes only functions."""
+
+    def build(builder: Any, value: object) -> UserFunctionVariable:
+        is_class = isinstance(value, type)
+        builder.install_guards(GuardBuilder.CLASS_MATCH if is_class else GuardBuilder.ID_MATCH)
+        source = AttrSource(builder.tx.import_source(stand_in.__module__), stand_in.__name__)
+        return UserFunctionVariable(stand_in, source=source)
+
+    VariableBuilder._id_dispatch()[id(original)] = build
+
+
+def make_traceable() -> None:
+    module = vars(getattr(torch, devices.device_type()))
+    for name in module.keys() & _CONSTANTS.split():
+        torch.compiler.assume_constant_result(module[name])
+    UserDefinedClassVariable._in_graph_classes().update([streams.Stream, streams.Event])
+    substitute(amp.autocast, _autocast)
+    substitute(devices.current_device, _current_device)
+    substitute(devices.device, _on_device)
+    substitute(devices.synchronize, _synchronize)
+    substitute(streams.current_stream, _current_stream)
+    substitute(streams.stream, _on_stream)

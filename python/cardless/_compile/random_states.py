@@ -1,0 +1,40 @@
+"""Lets a compiled checkpoint draw the same numbers again. PyTorch knows only its own devices."""
+
+from typing import Any
+
+import torch
+from torch._C import DispatchKey
+from torch._prims import rng_prims
+
+from cardless._api import devices, random
+
+
+def _device(args: Any, kwargs: Any) -> torch.device | None:
+    """That of a random op's result, if it is the card."""
+    tensors = (x.device for x in args if isinstance(x, torch.Tensor))
+    device = torch.device(kwargs.get("device") or next(tensors, "cpu"))
+    return device if device.type == devices.device_type() else None
+
+
+def register() -> None:
+    saving, restoring = rng_prims.run_and_save_rng_state, rng_prims.run_with_rng_state
+    save_others = saving.py_kernels.pop(DispatchKey.BackendSelect)
+    restore_others = restoring.py_kernels.pop(DispatchKey.BackendSelect)
+
+    def save(op: Any, *args: Any, **kwargs: Any) -> Any:
+        if (device := _device(args, kwargs)) is None:
+            return save_others(op, *args, **kwargs)
+        return random.get_rng_state(device), op(*args, **kwargs)
+
+    def restore(state: torch.Tensor, op: Any, *args: Any, **kwargs: Any) -> Any:
+        if (device := _device(args, kwargs)) is None:
+            return restore_others(state, op, *args, **kwargs)
+        present = random.get_rng_state(device)
+        random.set_rng_state(state, device)
+        try:
+            return op(*args, **kwargs)
+        finally:
+            random.set_rng_state(present, device)
+
+    saving.py_impl(DispatchKey.BackendSelect)(save)
+    restoring.py_impl(DispatchKey.BackendSelect)(restore)
