@@ -11,6 +11,7 @@ from pathlib import Path
 COMMANDS = {
     "cardless": "cardless",
     "musa-converter": "cardless._porting.converter",
+    "npu-smi": "cardless._cli.npu_smi",
     "torch_npu_run": "torch_npu.distributed.run",
 }
 

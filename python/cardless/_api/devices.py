@@ -1,6 +1,7 @@
 """Counting, choosing and describing devices."""
 
 import time
+from collections.abc import Callable
 
 import torch
 
@@ -12,9 +13,14 @@ DeviceLike = torch.device | str | int | None
 # PyTorch holds a device's index in one signed byte.
 _LARGEST_INDEX = 127
 
+# Each is called once, when the device has started.
+start_observers: list[Callable[[], None]] = []
+
 _IMPORT_TIME = time.monotonic()
 # For each device, when `utilization` last looked, and how long it had been busy.
 _last_samples: dict[int, tuple[float, float]] = {}
+# A vendor's checks of its own settings. Each is dropped once it has passed.
+start_checks: list[Callable[[], None]] = []
 
 
 def device_type() -> str:
@@ -24,6 +30,8 @@ def device_type() -> str:
 
 def device_index(device: DeviceLike) -> int:
     """The index that `device` names. With none, it is the current device's."""
+    if isinstance(device, _DeviceContext):
+        return device.idx
     if isinstance(device, str):
         device = torch.device(device)
     if isinstance(device, torch.device):
@@ -47,6 +55,14 @@ def existing_index(device: DeviceLike) -> int:
     return index
 
 
+def checked_index(device: DeviceLike) -> int:
+    """As `device_index`, for the allocator's calls."""
+    index = device_index(device)
+    if not 0 <= index < device_count():
+        raise RuntimeError(f"Invalid device argument. {_no_such_device(index)}")
+    return index
+
+
 def _no_such_device(index: int, role: str = "device") -> str:
     return f"Invalid {role} id {index}: this machine has {device_count()} {device_type()} devices."
 
@@ -65,7 +81,12 @@ def init() -> None:
     """Starts the device, which fixes the settings. Any first use does so too."""
     if _C.in_forked_child():
         rules.report("fork", "init")
+    while start_checks:
+        start_checks[-1]()
+        del start_checks[-1:]
     _C.start()
+    while start_observers:
+        start_observers.pop()()
 
 
 def is_initialized() -> bool:
@@ -101,6 +122,9 @@ class device:  # noqa: N801  The vendors' spelling.
     def __exit__(self, *exception: object) -> None:
         if self.idx >= 0:
             _C.set_device(self.prev_idx)
+
+
+_DeviceContext = device  # Arguments hide that name.
 
 
 def synchronize(device: DeviceLike = None) -> None:

@@ -6,12 +6,14 @@ from typing import Any
 
 import torch  # First, since it imports this package in its turn.
 
-from cardless import _backend, _compatibility
+from cardless import _backend, _compatibility, _compile
+from cardless._api import devices as _devices
 from cardless._C import AutocastPolicy as _AutocastPolicy
 from torch_npu import (
     _C,
     _composites,
     _modules,
+    _oom_snapshot,
     _operators,
     _rules,
     atb,
@@ -28,6 +30,7 @@ from torch_npu._formats import (
     npu_format_cast,
     npu_format_cast_,
 )
+from torch_npu._storages import empty_with_swapped_memory, get_storage_size, npu_change_data_ptr
 
 __version__ = _compatibility.built_for()  # The vendor's releases go by those of PyTorch.
 __all__ = [
@@ -35,9 +38,12 @@ __all__ = [
     "atb",
     "distributed",
     "empty_with_format",
+    "empty_with_swapped_memory",
     "get_npu_format",
+    "get_storage_size",
     "multiprocessing",
     "npu",
+    "npu_change_data_ptr",
     "npu_format_cast",
     "npu_format_cast_",
     "utils",
@@ -46,8 +52,11 @@ _AUTOCAST = {_AutocastPolicy.LOWER: "cudnn_convolution cudnn_convolution_transpo
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("contrib", "optim"):  # They would slow down every `import torch`.
+    # They would slow down every `import torch`.
+    if name in ("asd", "contrib", "optim", "profiler"):
         return importlib.import_module(f"{__name__}.{name}")
+    if name == "matmul_checksum":
+        return __getattr__("asd").checksum.matmul_checksum
     if name in _DTYPE_CODES:
         return _DTYPE_CODES[name]
     return _operators.find(__name__, name, "npu", "atb")
@@ -66,8 +75,13 @@ _composites.register()
 _rules.rule_composites()
 _modules.recast_when_moved()
 _operators.explain_absences()
+_compile.vendor_modules.append("torch_npu._tracing")
 vars(torch.version)["cann"] = utils.get_cann_version()
 _C._distributed_c10d.register()
 for _name in ("is_hccl_available", "reinit_process_group"):
     vars(torch.distributed)[_name] = getattr(distributed, _name)
+_devices.start_observers.append(_oom_snapshot.start_if_asked)
+utils.affinity._bind_if_asked()
+if os.environ.keys() & {"NPU_ASD_CONFIG", "NPU_ASD_ENABLE"}:
+    __getattr__("asd")._start_if_asked()
 _transfer_if_asked()

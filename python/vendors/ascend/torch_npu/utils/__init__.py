@@ -1,7 +1,12 @@
 """`torch_npu.utils`."""
 
+import importlib
+from typing import Any
+
 from cardless._api.missing import missing
 from torch_npu.npu.utils import get_cann_version
+from torch_npu.utils.affinity import reset_thread_affinity, set_thread_affinity
+from torch_npu.utils.asd_detector import register_asd_hook, set_asd_loss_scale
 from torch_npu.utils.combine_tensors import (
     get_part_combined_tensor,
     is_combined_tensor_valid,
@@ -13,9 +18,16 @@ __all__ = [
     "get_part_combined_tensor",
     "is_combined_tensor_valid",
     "npu_combine_tensors",
+    "register_asd_hook",
+    "reset_thread_affinity",
+    "set_asd_loss_scale",
+    "set_thread_affinity",
 ]
 
-_UNAVAILABLE = "FlopsCounter reset_thread_affinity save_async set_thread_affinity"
-vars().update(
-    {name: missing(f"{__name__}.{name}", "it is not built") for name in _UNAVAILABLE.split()}
-)
+save_async = missing(f"{__name__}.save_async", "it is not built")
+
+
+def __getattr__(name: str) -> Any:
+    if name == "FlopsCounter":  # It would slow down every `import torch`.
+        return importlib.import_module(f"{__name__}.flops_count").FlopsCounter
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
