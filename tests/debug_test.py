@@ -225,6 +225,13 @@ def test_attention_and_factories_are_compared(capsys):
     } <= set(passes(capsys.readouterr().out))
 
 
+def test_attention_with_dropout_is_not_blamed(capsys):
+    q = torch.randn(1, 2, 8, 8).npu().requires_grad_()
+    with CompareWithCPU():
+        torch.nn.functional.scaled_dot_product_attention(q, q, q, dropout_p=0.5).sum().backward()
+    assert "[ERROR]" not in capsys.readouterr().out
+
+
 def test_tools_do_not_see_each_others_work(capsys):
     x = torch.ones(2, device="npu")
     with NanInfTracker(), CompareWithCPU():

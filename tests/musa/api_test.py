@@ -116,6 +116,12 @@ def test_the_scaler_skips_a_step_that_overflowed():
     assert (weight.tolist(), scaler.get_scale()) == ([0.5, 0.5], 2)
 
 
+def test_a_converted_import_gives_the_same_class():
+    from torch_musa.amp.grad_scaler import GradScaler
+
+    assert GradScaler is torch.musa.amp.GradScaler
+
+
 def test_mudnn_keeps_its_flag():
     with torch.backends.mudnn.flags(allow_tf32=False):
         assert not torch.backends.mudnn.allow_tf32

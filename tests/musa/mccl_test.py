@@ -10,6 +10,8 @@ from support import run_python, run_script
 from torch import nn
 from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
 
+from torch_musa.testing import common_fsdp
+
 
 def reduces(rank, size):
     assert dist.get_backend() == "mccl"
@@ -51,6 +53,19 @@ def trains(rank, size):
 
 def test_ddp_and_fsdp_take_the_step_of_one_process():
     on_ranks(2, trains)
+
+
+class ShardedTest(common_fsdp.FSDPTest):
+    def test_parity_holds_until_a_weight_changes(self):
+        torch.manual_seed(0)
+        whole = nn.Linear(4, 6).musa()
+        sharded = fully_shard(copy.deepcopy(whole), mesh=self._device_mesh_plan())
+        for model in (whole, sharded):
+            model(torch.ones(4).musa()).sum().backward()
+        common_fsdp.check_sharded_parity(self, whole, sharded)
+        whole.bias.data += 1
+        with pytest.raises(AssertionError, match="bias differs"):
+            common_fsdp.check_sharded_parity(self, whole, sharded)
 
 
 ALONE = """

@@ -179,11 +179,12 @@ def test_a_launch_script_outside_the_root_only_gets_the_import():
 
 
 def test_it_tells_what_the_respelling_may_break(capsys):
-    write({"cuda_ops/a.py": "use_cuda, use_musa = 1, 2"})
+    write({"cuda_ops/a.py": "use_cuda, use_musa = 1, 2", "b.py": "torch.backends.cuda.matmul"})
     assert convert(".") == 0
     told = capsys.readouterr().err
     assert "cuda_ops: converted scripts look for it as musa_ops" in told
     assert "also had the MUSA spelling of use_cuda" in told
+    assert "b.py: mend it, since torch_musa has no torch.backends.musa" in told
 
 
 @pytest.mark.parametrize("words", ["gone", "a.txt", ". -l gone.py", ". -l .", ". -e gone.py"])

@@ -107,6 +107,8 @@ def _convert(path: Path, converts: bool, launches: bool, shows: bool) -> bool:
         files.write_atomically(_real(path), new, like=path)
     if converts and (words := python_source.merged_words(old)):
         _tell(path, f"check it, since it also had the MUSA spelling of {', '.join(words)}")
+    if converts and (names := python_source.absent_names(new)):
+        _tell(path, f"mend it, since torch_musa has no {', '.join(names)}")
     return True
 
 

@@ -21,6 +21,11 @@ _WORDS = {"CUDA": "MUSA", "cuda": "musa", "NCCL": "MCCL", "nccl": "mccl", "nvcc"
 _DEVICE_MODULES = ("torch.cuda", "torch.musa")
 # "\nccl" is a line feed and "ccl".
 _ESCAPE = re.compile(r"(\\(?:[\\n]|x[\da-fA-F]{2}|u[\da-fA-F]{4}|U[\da-fA-F]{8}))")
+# What the respelling makes of names for which torch_musa has no counterpart.
+_ABSENT = re.compile(
+    rb"torch\.backends\.musa|torch[._]musa\.(?:comm|nvtx|streams)\b"
+    rb"|cpp_extension\.MUSAExtension|(?<=musa_extension import )[^\n]*?(CppExtension)"
+)
 
 _DOCSTRING = m.Expr(m.SimpleString() | m.ConcatenatedString())
 _FUTURE = m.ImportFrom(module=m.Name("__future__"))
@@ -44,6 +49,11 @@ def merged_words(source: bytes) -> list[str]:
     """The words whose MUSA spelling the source already has."""
     words = {word.decode() for word in set(re.findall(rb"\w+", source))}
     return sorted(word for word in words if word != respell(word) and respell(word) in words)
+
+
+def absent_names(converted: bytes) -> list[str]:
+    """Those that would fail on the card too."""
+    return sorted({(found[1] or found[0]).decode() for found in _ABSENT.finditer(converted)})
 
 
 class _Imports(cst.CSTVisitor):

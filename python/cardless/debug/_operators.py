@@ -39,7 +39,9 @@ def is_repeatable(op: OpOverload, arguments: Arguments) -> bool:
     """Whether it gives the same result for copies of the arguments."""
     if op._schema.name.startswith("aten::as_strided"):  # It reads the storage around the tensor.
         return False
-    return not _is_random(op) or argument(op, arguments, "dropout_p") == 0
+    # The backward of attention draws its dropout again, though it is not tagged as random.
+    dropout = argument(op, arguments, "dropout_p")
+    return not _is_random(op) if dropout is None else bool(dropout == 0)
 
 
 def argument(function: Function, arguments: Arguments, name: str) -> Any:

@@ -46,6 +46,15 @@ distributed.register()
 vars(torch.version)["musa"] = core.MUSA_VERSION
 vars(torch.backends)["mudnn"] = _sys.modules["torch.backends.mudnn"] = mudnn
 # Where converted imports of `torch.cuda`'s modules lead.
-for _name in ("amp", "mccl", "memory", "random"):
-    _sys.modules[f"torch_musa.{_name}"] = _sys.modules[f"torch.musa.{_name}"] = vars()[_name]
+for _name in (
+    "amp",
+    "amp.autocast_mode",
+    "amp.common",
+    "amp.grad_scaler",
+    "mccl",
+    "memory",
+    "random",
+):
+    _module = _sys.modules[f"torch_musa.core.{_name}"]
+    _sys.modules[f"torch_musa.{_name}"] = _sys.modules[f"torch.musa.{_name}"] = _module
 _op_debug.start_if_asked()

@@ -95,7 +95,8 @@ RULES = [
         severity="error",
         when=_unlisted_dtype,
         cause="The card's kernel checks its dtypes.",
-        fix="Cast the tensors first. For float64, `TORCH_USE_MUSA_DOUBLE_CAST=1` does so.",
+        fix="Cast the input to float32 before the forward op. For float64, "
+        "`TORCH_USE_MUSA_DOUBLE_CAST=1` does so.",
         source="MooreThreads/torch_musa: csrc/aten/ops; dtypes.tsv",
     ),
     Rule(
