@@ -48,7 +48,7 @@ def _run_rank(rank: int, cls: type["FSDPTest"], method: str, folder: str) -> Non
 
 
 class FSDPTest(unittest.TestCase):
-    """Each test runs in `world_size` new processes, within a group. `setUp` runs in none of them."""
+    """Each test runs in `world_size` new processes, within a group, and without `setUp`."""
 
     MAIN_PROCESS_RANK = -1
     rank = MAIN_PROCESS_RANK
