@@ -26,7 +26,7 @@ def test_statistics_follow_the_cards_block_sizes():
     assert stats["requested_bytes.all.current"] == 3 * MIB + 1
     assert stats["inactive_split_bytes.large_pool.current"] == 17 * MIB
     assert torch.npu.mem_get_info(1) == (64 * 1024 * MIB - 22 * MIB, 64 * 1024 * MIB)
-    assert f"{22 * MIB:,}" in torch.npu.memory_summary(1)
+    assert f"{22 * 1024} KiB" in torch.npu.memory_summary(1)
     del small, large
     assert (torch.npu.memory_allocated(1), torch.npu.memory_reserved(1)) == (0, 22 * MIB)
     assert torch.npu.max_memory_allocated(1) == 3 * MIB + 512

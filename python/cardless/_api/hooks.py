@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import torch
+
 from cardless import _C
 from cardless._api import devices, random, streams
 
@@ -19,7 +21,19 @@ def _exchange_device(index: int) -> int:
     return before
 
 
+def _get_device_index(device: Any, optional: bool = False, allow_cpu: bool = False) -> int:
+    """As `torch.cuda`'s."""
+    named = torch.device(device) if isinstance(device, str) else device
+    if isinstance(named, torch.device) and named.type == "cpu" and allow_cpu:
+        return -1
+    index = devices.device_index(named)
+    if not optional and (named is None or getattr(named, "index", 0) is None):
+        raise ValueError(f"Expected a device with an index, or an integer, but got: {device}")
+    return index
+
+
 NAMES = {
+    "_get_device_index": _get_device_index,
     "_exchange_device": _exchange_device,
     "_is_in_bad_fork": _C.in_forked_child,
     "_lazy_call": _lazy_call,

@@ -8,9 +8,10 @@ from typing import Any
 import torch
 
 from cardless import _C
-from cardless._api import streams
+from cardless._api import memory_table, streams
 from cardless._api.devices import (
     DeviceLike,
+    checked_index,
     device_count,
     device_index,
     device_type,
@@ -41,7 +42,7 @@ def _flatten(nested: dict[str, Any], prefix: str = "") -> OrderedDict[str, int]:
 
 def memory_stats_as_nested_dict(device: DeviceLike = None) -> dict[str, Any]:
     """As `torch.cuda`'s. Empty before the device has started."""
-    return torch._C._accelerator_getDeviceStats(device_index(device)) if is_initialized() else {}
+    return torch._C._accelerator_getDeviceStats(checked_index(device)) if is_initialized() else {}
 
 
 def memory_stats(device: DeviceLike = None) -> OrderedDict[str, int]:
@@ -71,12 +72,12 @@ def max_memory_reserved(device: DeviceLike = None) -> int:
 
 def reset_peak_memory_stats(device: DeviceLike = None) -> None:
     """Lowers every peak to the current value."""
-    torch._C._accelerator_resetPeakStats(device_index(device))
+    torch._C._accelerator_resetPeakStats(checked_index(device))
 
 
 def reset_accumulated_memory_stats(device: DeviceLike = None) -> None:
     """Zeroes the totals of what was allocated and freed."""
-    torch._C._accelerator_resetAccumulatedStats(device_index(device))
+    torch._C._accelerator_resetAccumulatedStats(checked_index(device))
 
 
 def reset_max_memory_allocated(device: DeviceLike = None) -> None:
@@ -91,18 +92,7 @@ def memory_summary(device: DeviceLike = None, abbreviated: bool = False) -> str:
     """A table of `memory_stats`. Abbreviated, it does not tell the pools apart."""
     init()
     stats = memory_stats_as_nested_dict(device)
-    columns = ("current", "peak", "allocated", "freed")
-    lines = [
-        f"PyTorch {device_type().upper()} memory summary, device ID {device_index(device)}",
-        f"OOMs: {stats['num_ooms']}, retries: {stats['num_alloc_retries']}",
-        " " * 34 + "".join(f"{column:>17}" for column in columns),
-    ]
-    for measure, pools in stats.items():
-        for pool in ("all",) if abbreviated else ("all", "large_pool", "small_pool"):
-            if isinstance(pools, dict) and pool in pools:
-                numbers = "".join(f"{pools[pool][column]:17,}" for column in columns)
-                lines.append(f"{measure:22}{pool:12}{numbers}")
-    return "\n".join(lines) + "\n"
+    return memory_table.table(stats, device_type(), device_index(device), abbreviated)
 
 
 def mem_get_info(device: DeviceLike = None) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """Sending a device's tensor to another process, which then shares its memory."""
 
+import ctypes
 import os
 import threading
 import time
@@ -55,6 +56,22 @@ def rebuild_tensor(
     if cls is torch.nn.Parameter:
         return torch.nn.Parameter(tensor, requires_grad)
     return tensor.requires_grad_(requires_grad)
+
+
+def new_memory(name: str, nbytes: int) -> int:
+    """The descriptor of so many zeros in the host's memory."""
+    # Some builds of Python have no `os.memfd_create`. The flag is MFD_CLOEXEC.
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(name.encode(), 1)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), f"memfd:{name}")
+    os.ftruncate(descriptor, nbytes)
+    return descriptor
+
+
+def tensor_over(descriptor: int, nbytes: int, index: int) -> torch.Tensor:
+    """A file's bytes as a device's tensor, which takes over the descriptor."""
+    storage = _C.open_shared(descriptor, nbytes, index)
+    return torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
 
 
 def ipc_collect() -> None:

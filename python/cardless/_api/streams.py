@@ -1,12 +1,27 @@
 """Streams and events, over PyTorch's generic ones."""
 
+import functools
+import time
 from typing import Any
 
 import torch
 from typing_extensions import Self
 
 from cardless import _C
-from cardless._api.devices import DeviceLike, device_index, device_type, init
+from cardless._api.devices import DeviceLike, device_count, device_index, device_type, init
+
+_DEVICE_TYPE = int(torch._C._autograd.DeviceType.PrivateUse1.value)
+
+
+def _check_identity(stream_id: int = 0, device_index: int = 0, device_type: int = 0) -> None:
+    if not (
+        device_type == _DEVICE_TYPE
+        and 0 <= device_index < device_count()
+        and 0 <= stream_id < _C.STREAMS_PER_DEVICE
+    ):
+        raise RuntimeError(
+            f"There is no stream with {stream_id=}, {device_index=}, {device_type=}."
+        )
 
 
 class Stream(torch.Stream):
@@ -14,15 +29,29 @@ class Stream(torch.Stream):
 
     native_handle: int
 
-    def __new__(cls, device: DeviceLike = None, priority: int = 0, **identity: int) -> Self:
+    def __new__(
+        cls,
+        device: DeviceLike = None,
+        priority: int = 0,
+        *,
+        is_sync_launch: bool = False,  # It changes only which thread hands work to the card.
+        **identity: int,
+    ) -> Self:
         init()
         if identity:
+            _check_identity(**identity)
             return super().__new__(cls, **identity)
         where = torch.device(device_type(), device_index(device))
         return super().__new__(cls, where, priority=priority)
 
-    def __init__(self, device: DeviceLike = None, priority: int = 0, **identity: int) -> None:
+    def __init__(self, device: DeviceLike = None, priority: int = 0, **others: int) -> None:
         self.priority = priority
+
+    def wait_event(self, event: torch.Event) -> None:
+        """Later work starts after what `event` last recorded."""
+        if not isinstance(event, torch.Event):
+            raise TypeError(f"Expected an event, but got {type(event).__name__}.")
+        event.wait(self)
 
     def record_event(self, event: torch.Event | None = None) -> torch.Event:
         """Records `event`, or a new one, after the work that is queued now."""
@@ -54,21 +83,47 @@ class Event(torch.Event):
 
     def __new__(
         cls, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False
-    ) -> Self:
+    ) -> "Event":
         if interprocess:
-            raise NotImplementedError(
-                "cardless has no events between processes. Synchronize, then tell the other one."
-            )
+            from cardless._api.shared_events import SharedEvent  # It derives from this class.
+
+            if enable_timing:
+                raise RuntimeError("An interprocess event cannot have enable_timing.")
+            return SharedEvent.create()
         where = torch.device(device_type())
         return super().__new__(cls, where, enable_timing=enable_timing, blocking=blocking)
 
-    def __init__(self, *arguments: bool, **options: bool) -> None:
+    def __init__(self, *arguments: int, **options: bool) -> None:
         pass
+
+    @classmethod
+    def from_ipc_handle(cls, device: DeviceLike, handle: bytes) -> "Event":
+        """The event whose `ipc_handle()` that is, in any process."""
+        from cardless._api.shared_events import SharedEvent
+
+        return SharedEvent.open(device_index(device), handle)
+
+    def ipc_handle(self) -> bytes:
+        raise RuntimeError("Only an event that was made with interprocess=True has a handle.")
+
+    def recorded_time(self) -> int:
+        """Waits for the event, and gives the host's clock when it was reached, in microseconds."""
+        origin, microseconds = _origin()
+        return microseconds + round(1000 * origin.elapsed_time(self))
 
     def elapsed_time(self, end_event: torch.Event) -> float:
         """Waits for both events, and gives the host's milliseconds between them."""
         # PyTorch's own method refuses any subclass.
         return _C.elapsed_time(self, end_event)
+
+
+@functools.cache
+def _origin() -> tuple[Event, int]:
+    """An event whose time is known."""
+    event = Event(enable_timing=True)
+    event.record(Stream())
+    event.synchronize()
+    return event, time.time_ns() // 1000
 
 
 def _stream_like(other: torch.Stream, stream_id: int) -> Stream:
@@ -121,8 +176,9 @@ def set_sync_debug_mode(debug_mode: int | str) -> None:
     """What a call that waits for a stream does: "default" or 0, "warn" or 1, "error" or 2."""
     modes = ["default", "warn", "error"]
     if debug_mode not in (*modes, 0, 1, 2):
+        choices = "`default`, `warn`, `error`" if isinstance(debug_mode, str) else "0,1,2"
         raise RuntimeError(
-            f"invalid value of debug_mode, expected one of {modes} or 0 to 2: {debug_mode!r}"
+            f"invalid value of debug_mode, expected one of {choices}, but got {debug_mode!r}"
         )
     _C.set_sync_debug_mode(modes.index(debug_mode) if isinstance(debug_mode, str) else debug_mode)
 

@@ -12,6 +12,8 @@ from torch_npu.npu import npu_config
 
 
 class Format(enum.IntEnum):
+    """The formats, by the toolkit's numbers."""
+
     UNDEFINED = -1
     NCHW = 0
     NHWC = 1
@@ -60,7 +62,7 @@ def _granted(acl_format: int, rank: int) -> Format:
     return Format.ND if rank < 2 and _base_of(layout) == Format.ND else layout
 
 
-def _tagged(tensor: torch.Tensor, layout: Format) -> torch.Tensor:
+def tagged(tensor: torch.Tensor, layout: Format) -> torch.Tensor:
     setattr(tensor.untyped_storage(), _TAG, layout)
     _C.set_tiled(tensor, layout != _base_of(layout))
     return tensor
@@ -80,7 +82,7 @@ def npu_format_cast(self: torch.Tensor, acl_format: int | torch.Tensor) -> torch
         acl_format = get_npu_format(acl_format)
     current, wanted = get_npu_format(self), _granted(acl_format, self.dim())
     relabels = current == wanted or all(f == _base_of(f) for f in (current, wanted))
-    return _tagged(self if relabels else self.clone(), wanted)
+    return tagged(self if relabels else self.clone(), wanted)
 
 
 def npu_format_cast_(self: torch.Tensor, acl_format: int | torch.Tensor) -> torch.Tensor:
@@ -88,7 +90,7 @@ def npu_format_cast_(self: torch.Tensor, acl_format: int | torch.Tensor) -> torc
     get_npu_format(self)
     if isinstance(acl_format, torch.Tensor):
         return self.copy_(acl_format)
-    return _tagged(self, _granted(acl_format, self.dim()))
+    return tagged(self, _granted(acl_format, self.dim()))
 
 
 def empty_with_format(size: Sequence[int], *, acl_format: int = 2, **options: Any) -> torch.Tensor:

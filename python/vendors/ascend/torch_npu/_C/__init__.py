@@ -1,7 +1,10 @@
 """What libraries and scripts use of the vendor's native module."""
 
+import torch
+
+from torch_npu import _formats
 from torch_npu._C import _distributed_c10d
-from torch_npu.npu import npu_config
+from torch_npu.npu import get_soc_version, npu_config
 
 __all__ = ["_distributed_c10d"]
 
@@ -10,3 +13,18 @@ def _npu_getOption(name: str) -> bytes | None:  # noqa: N802
     """The only way to read back an option such as ALLOW_INTERNAL_FORMAT."""
     value = npu_config.stored_option(name)
     return None if value is None else value.encode()
+
+
+_npu_get_soc_version = get_soc_version
+
+
+def _weak_ref_tensor(tensor: torch.Tensor) -> torch.Tensor:
+    """An alias that does not keep the memory, so that a graph's pool can reuse it."""
+    layout, owner = _formats.get_npu_format(tensor), tensor.untyped_storage()
+    storage = torch._C._construct_storage_from_data_pointer(
+        owner.data_ptr(), tensor.device, owner.nbytes()
+    )
+    alias = tensor.new_empty(0).set_(
+        storage, tensor.storage_offset(), tensor.shape, tensor.stride()
+    )
+    return _formats.tagged(alias, layout)

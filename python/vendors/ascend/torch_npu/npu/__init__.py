@@ -22,17 +22,22 @@ from cardless._api.devices import (
     utilization,
 )
 from cardless._api.streams import Event, ExternalStream, Stream
-from torch_npu.npu import amp, graphs, memory, random, streams, utils
-from torch_npu.npu._chip import get_device_capability, get_device_properties, get_soc_version
+from torch_npu.npu import _start, aclnn, amp, backends, graphs, memory, random, streams, utils
+from torch_npu.npu._chip import get_device_capability, get_device_properties
+from torch_npu.npu._runtime import npurt
 from torch_npu.npu._unavailable import UNAVAILABLE as _UNAVAILABLE
+from torch_npu.npu.backends import *
+from torch_npu.npu.deterministic import *
 from torch_npu.npu.graphs import *
 from torch_npu.npu.memory import *
+from torch_npu.npu.mstx import mstx
 from torch_npu.npu.npu_config import *
 from torch_npu.npu.random import *
 from torch_npu.npu.streams import ExternalEvent
 from torch_npu.npu.utils import *
 
 vars().update(_legacy_types.make_types("npu"), **_UNAVAILABLE, **_hooks.NAMES)
+_start.check_at_start()
 
 
 # It differs only in which thread hands work to the card.

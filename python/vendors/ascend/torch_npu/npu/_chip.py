@@ -22,6 +22,12 @@ class _NPUDeviceProperties:
     multi_processor_count: int
     major: int | None = None
     minor: int | None = None
+    is_multi_gpu_board: int | None = None
+    is_integrated: int | None = None
+    max_threads_per_multi_processor: int | None = None
+    warp_size: int | None = None
+    regs_per_multiprocessor: int | None = None
+    gcnArchName: str | None = None  # noqa: N815
 
 
 def get_device_properties(device_name: DeviceLike = None) -> _NPUDeviceProperties:
@@ -47,9 +53,11 @@ def get_soc_version() -> int:
     return _C.settings().chip.version
 
 
-def get_device_capability(device: DeviceLike = None) -> tuple[int, int] | None:
-    """TORCH_NPU_DEVICE_CAPABILITY, or else None with a warning: an NPU has none."""
-    existing_index(device)
+def get_device_capability(device: object = None) -> tuple[int, int] | None:
+    """TORCH_NPU_DEVICE_CAPABILITY, or else None with a warning: an NPU has none.
+
+    It is the same for every device, so the vendor's takes anything for `device`.
+    """
     text = os.environ.get("TORCH_NPU_DEVICE_CAPABILITY", "")
     if match := re.fullmatch(r"\s*(\d+)\.(\d+)\s*", text):
         return int(match[1]), int(match[2])

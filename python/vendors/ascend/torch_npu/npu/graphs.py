@@ -10,6 +10,7 @@ from cardless._api import graphs
 from cardless._api.graphed_callables import make_graphed_callables
 from cardless._api.graphs import is_current_stream_capturing
 from cardless._api.pools import graph_pool_handle
+from torch_npu.npu import _graph_probes, _super_kernels
 from torch_npu.npu._graph_updates import (
     Updates,
     graph_task_group_begin,
@@ -17,6 +18,7 @@ from torch_npu.npu._graph_updates import (
     graph_task_update_begin,
     graph_task_update_end,
 )
+from torch_npu.npu._super_kernels import super_kernel_scope_begin, super_kernel_scope_end
 
 __all__ = [
     "NPUGraph",
@@ -28,7 +30,11 @@ __all__ = [
     "graph_task_update_end",
     "is_current_stream_capturing",
     "make_graphed_callables",
+    "super_kernel_scope_begin",
+    "super_kernel_scope_end",
 ]
+
+_graph_probes.register()
 
 
 class NPUGraph(graphs.Graph):
@@ -42,6 +48,15 @@ class NPUGraph(graphs.Graph):
     def reset(self) -> None:
         super().reset()
         self.graph_dispatch_mode = Updates()
+
+    def super_kernel_optimize(
+        self,
+        optimize_options: dict[str, Any] | None = None,
+        debug_options: dict[str, Any] | None = None,
+    ) -> None:
+        """Only checks: it changes the card's speed, and no result."""
+        _super_kernels.check_options(optimize_options, debug_options)
+        self._whole("super_kernel_optimize")
 
     def update(self, cpu_update_input: Sequence[Mapping[str, Any]]) -> None:
         """New arguments, by name, for each attention in the graph. One mapping serves all."""

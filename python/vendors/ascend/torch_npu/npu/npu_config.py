@@ -66,7 +66,7 @@ def set_option(option: dict[str, Any]) -> None:
         raise TypeError("npu option must be a dict.")
     for name, value in option.items():
         if name not in _CHOICES:
-            raise RuntimeError(f"invalid npu option name: {name}")
+            raise RuntimeError(f"invalid npu option name:{name}")
         choices = _CHOICES[name]
         if choices is not None and str(value) not in choices:
             raise ValueError(f"value of {name} should be in {choices} but got {value}")
@@ -123,8 +123,12 @@ def set_deterministic_level(level: int) -> None:
 
 def set_op_timeout_ms(timeout: int) -> None:
     """Only checks: the host's time says nothing of the card's."""
-    if not isinstance(timeout, int) or timeout < 0:
-        raise ValueError(f"timeout must be a whole number of milliseconds, not {timeout!r}")
+    if not isinstance(timeout, int):
+        raise TypeError(f"timeout must be a whole number of milliseconds, not {timeout!r}")
+    if timeout < 0:
+        raise OverflowError(f"can't convert negative value to unsigned int: timeout is {timeout}")
+    if timeout >= 2**32:
+        raise RuntimeError(f"Overflow when unpacking timeout: {timeout} needs over 32 bits")
 
 
 def _limited(cores: dict[str, int], cube_num: int, vector_num: int) -> dict[str, int]:
@@ -138,6 +142,8 @@ def _limited(cores: dict[str, int], cube_num: int, vector_num: int) -> dict[str,
 
 
 def get_device_limit(device: int) -> dict[str, int]:
+    if type(device) is not int:
+        raise TypeError(f"device must be an int, but got {type(device).__name__}")
     chip = _C.settings().chip
     whole = {"cube_core_num": chip.matrix_cores, "vector_core_num": chip.vector_cores}
     return _core_limits.get(devices.existing_index(device), whole)

@@ -26,3 +26,8 @@ class ExternalEvent:
 
 # The vendor's name for a stream's address.
 setattr(Stream, "npu_stream", property(lambda stream: stream.native_handle))  # noqa: B010
+for _cls, _describe in {
+    Stream: lambda s: f"<torch_npu.npu.Stream device={s.device} npu_stream={s.npu_stream:#x}>",
+    Event: lambda e: f"<torch_npu.npu.Event {hex(e.event_id) if e.event_id else 'uninitialized'}>",
+}.items():
+    setattr(_cls, "__repr__", _describe)  # noqa: B010

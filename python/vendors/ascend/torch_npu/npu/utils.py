@@ -25,16 +25,19 @@ from cardless._api.streams import (
     set_sync_debug_mode,
     stream,
 )
+from torch_npu.npu._chip import get_soc_version
 
 __all__ = [
     "StreamContext",
     "clear_npu_overflow_flag",
+    "current_blas_handle",
     "current_device",
     "current_stream",
     "default_stream",
     "device",
     "device_of",
     "get_npu_overflow_flag",
+    "get_soc_version",
     "get_sync_debug_mode",
     "ipc_collect",
     "is_bf16_supported",
@@ -61,6 +64,11 @@ def _is_gte_cann_version(version: str, module: str = "CANN") -> bool:
         return [int(number) for number in re.findall(r"\d+", re.split("[A-Za-z]", text)[0])]
 
     return numbers(get_cann_version(module)) >= numbers(version)
+
+
+def current_blas_handle() -> None:
+    """Warns, as the vendor's does."""
+    warnings.warn("An NPU has no BLAS handle.", stacklevel=2)
 
 
 def is_support_inf_nan() -> bool:

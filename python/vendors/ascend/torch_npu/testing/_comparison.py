@@ -100,12 +100,15 @@ def _tensor_mismatches(
     widens = x.is_cpu and x.dtype in (torch.float16, torch.bfloat16)
     x = x.detach().cpu().to_dense().to(torch.float32 if widens else x.dtype)
     y = y.detach().cpu().to_dense().to(x.dtype)
+    if torch.equal(x, y) and (allow_inf or not x.isinf().any()):
+        return
     if (x.isnan() != y.isnan()).any():
         yield "the NaNs are in different places"
         return
     difference = x.int() - y.int() if x.dtype == torch.bool else x - y
     ignored = x.isnan() | (x.isinf() & y.isinf() & allow_inf)
-    errors = difference[~ignored]
+    # Selecting by a mask would take 8 bytes for each element and dimension.
+    errors = torch.where(ignored, difference.new_zeros(()), difference)
     # As the vendor's, it takes no absolute value of int8.
     errors = errors if errors.dtype == torch.int8 else errors.abs()
     if errors.numel() and not errors.max() <= prec:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import torch
 
+from torch_npu._storages import move_into
+
 
 def npu_combine_tensors(
     list_of_tensor: Sequence[torch.Tensor], require_copy_value: bool = True
@@ -21,8 +23,7 @@ def npu_combine_tensors(
         return None
     combined = list_of_tensor[0].new_zeros(sum(sizes))
     for tensor, part in zip(list_of_tensor, combined.split(sizes), strict=True):
-        place = part.view(tensor.shape)
-        tensor.data = place.copy_(tensor.detach()) if require_copy_value else place
+        move_into(tensor, part.copy_(tensor.detach().view(-1)) if require_copy_value else part)
     return combined
 
 

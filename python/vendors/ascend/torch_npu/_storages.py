@@ -1,0 +1,56 @@
+"""The vendor's functions on the memory behind a tensor."""
+
+from collections.abc import Sequence
+
+import torch
+
+from cardless._api import devices, sharing
+from torch_npu._formats import get_npu_format
+
+# On a tensor that was moved into a buffer: how much of that is its own.
+_OWN_SIZE = "_npu_storage_size"
+
+
+def get_storage_size(self: torch.Tensor) -> int:
+    """The elements in the tensor's storage. No format pads them here."""
+    get_npu_format(self)
+    whole = self.untyped_storage().nbytes() // self.itemsize
+    address, size = getattr(self, _OWN_SIZE, (None, whole))
+    return size if address == self.data_ptr() else whole
+
+
+def move_into(tensor: torch.Tensor, place: torch.Tensor) -> None:
+    """`place` is a flat part of a buffer."""
+    tensor.data = place.view(tensor.shape)
+    setattr(tensor, _OWN_SIZE, (tensor.data_ptr(), place.numel()))
+
+
+def npu_change_data_ptr(dst: torch.Tensor, src: torch.Tensor, index: int) -> int:
+    """Has `dst` use the elements of `src` from `index` on. Views that it has do not follow."""
+    get_npu_format(dst)
+    if (dst.device, dst.dtype) != (src.device, src.dtype):
+        raise RuntimeError(
+            f"dst is {dst.dtype} on {dst.device}, but src is {src.dtype} on {src.device}."
+        )
+    if not (dst.is_contiguous() and src.is_contiguous()):
+        raise RuntimeError("dst and src must be contiguous.")
+    if not 0 <= index <= src.numel() - dst.numel():
+        raise RuntimeError(f"{dst.numel()} elements from {index} do not fit in {src.numel()}.")
+    move_into(dst, src.detach().view(-1).narrow(0, index, dst.numel()))
+    return 0
+
+
+def empty_with_swapped_memory(
+    size: Sequence[int], *, dtype: torch.dtype | None = None, device: devices.DeviceLike = None
+) -> torch.Tensor:
+    """A tensor of the device that lies in the host's memory, and takes none of the card's."""
+    like = torch.empty(size, dtype=dtype, device="meta")
+    index = devices.checked_index(device)
+    if like.numel() == 0:
+        return torch.empty_like(like, device=index)
+    nbytes = like.nbytes
+    memory = sharing.tensor_over(sharing.new_memory("swapped", nbytes), nbytes, index)
+    tensor = memory.view(like.dtype).view(like.shape).detach()
+    if torch.are_deterministic_algorithms_enabled():  # Then `empty` may have a value.
+        tensor.copy_(tensor.new_empty(()))
+    return tensor

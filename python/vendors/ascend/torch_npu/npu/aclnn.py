@@ -1,0 +1,45 @@
+"""`torch.npu.aclnn`, which stands where `torch.backends.cudnn` does."""
+
+import contextlib
+import sys
+import types
+import warnings
+from collections.abc import Iterator
+
+from torch_npu.npu.npu_config import conv
+
+
+def version() -> None:
+    """Warns, as the vendor's does."""
+    warnings.warn("aclnn has no version of its own: see torch.version.cann.", stacklevel=2)
+
+
+def set_flags(_allow_hf32: bool | None = None) -> tuple[bool]:
+    """Gives the flags as they were."""
+    before = conv.allow_hf32
+    if _allow_hf32 is not None:
+        conv.allow_hf32 = _allow_hf32
+    return (before,)
+
+
+@contextlib.contextmanager
+def flags(allow_hf32: bool = True) -> Iterator[None]:
+    """Sets `allow_hf32`, which is `conv.allow_hf32`, for a while."""
+    before = set_flags(allow_hf32)
+    try:
+        yield
+    finally:
+        set_flags(*before)
+
+
+class _Module(types.ModuleType):
+    @property
+    def allow_hf32(self) -> bool:
+        return conv.allow_hf32
+
+    @allow_hf32.setter
+    def allow_hf32(self, value: bool) -> None:
+        conv.allow_hf32 = value
+
+
+sys.modules[__name__].__class__ = _Module
