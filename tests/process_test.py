@@ -102,3 +102,12 @@ def test_a_forked_child_gets_the_vendors_error():
         os.wait()
     """
     assert run_script(source).startswith("Cannot re-initialize NPU in forked subprocess")
+
+
+def test_a_program_may_end_with_a_backward_pass():
+    script = """
+        import torch
+        torch.nn.Linear(2, 2).npu()(torch.ones(2, 2).npu()).sum().backward()
+        print("done")
+    """
+    assert run_script(script) == "done"

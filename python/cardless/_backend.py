@@ -1,5 +1,6 @@
 """Makes the simulated card a device of PyTorch, under a vendor's name."""
 
+import atexit
 import os
 import warnings
 from types import ModuleType
@@ -9,7 +10,7 @@ import torch
 from torch.utils import backend_registration
 
 from cardless import _C, _compile, _fake, _plugins, _torchvision
-from cardless._api import autocast_lists, memory, sharing
+from cardless._api import autocast_lists, exiting, memory, sharing
 from cardless._checks import hazards, sites
 from cardless._checks.rules import Judge
 from cardless._summary import gathering
@@ -67,3 +68,4 @@ def register(
     activities: Any = torch.profiler.ProfilerActivity
     setattr(activities, name.upper(), activities.PrivateUse1)
     sharing.install()
+    atexit.register(exiting.await_autograd)
