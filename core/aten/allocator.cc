@@ -8,7 +8,6 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <optional>
 #include <utility>
 
@@ -16,6 +15,7 @@
 #include "core/aten/capture.h"
 #include "core/aten/device.h"
 #include "core/aten/errors.h"
+#include "core/aten/queue.h"
 #include "core/aten/registration.h"
 #include "core/launch/kernels.h"
 #include "core/sanitizer/hazards.h"
@@ -43,7 +43,8 @@ sim::Stack StackFrom(StackSource source) {
 sim::Pool PoolFor(const sim::Stream& stream) {
   if (const auto& chosen = chosen_pools[stream.device()]) return *chosen;
   sim::Pool pool = default_pool;
-  if (const Capture* capture = Capture::Of(stream)) pool.id = capture->pool();
+  if (const GraphCapture* capture = GraphCapture::Of(stream))
+    pool.id = capture->pool();
   return pool;
 }
 
@@ -110,8 +111,10 @@ class Allocator final : public c10::DeviceAllocator {
     const c10::Device device(kDeviceType, CurrentDevice());
     sim::Stream& stream = CurrentStream(device.index());
     if (bytes == 0) return {nullptr, device};
-    const auto size = static_cast<int64_t>(
-        std::min<size_t>(bytes, std::numeric_limits<int64_t>::max()));
+    TORCH_CHECK_WITH(OutOfMemoryError, bytes < size_t{1} << 60,
+                     runtime::Runtime::vendor().card,
+                     " out of memory. Tried to allocate more than 1EB memory.");
+    const auto size = static_cast<int64_t>(bytes);
     const absl::StatusOr<sim::Block*> found =
         SimDevice(device.index())
             .allocator()

@@ -2,9 +2,11 @@
 
 #include "core/aten/tensor_ops.h"
 
+#include <ATen/Context.h>
 #include <ATen/EmptyTensor.h>
 #include <ATen/native/Resize.h>
 #include <ATen/native/ResizeCommon.h>
+#include <ATen/native/TensorFactories.h>
 #include <ATen/ops/_reshape_alias_native.h>
 #include <ATen/ops/as_strided_native.h>
 #include <ATen/ops/is_set_to_native.h>
@@ -24,6 +26,7 @@
 
 #include "core/aten/allocator.h"
 #include "core/aten/device.h"
+#include "core/aten/operand.h"
 #include "core/aten/registration.h"
 #include "core/aten/rules.h"
 
@@ -45,9 +48,31 @@ void CheckOptions(std::optional<at::ScalarType> dtype,
               "Only dense CPU tensors can be pinned");
 }
 
-at::Tensor Unwritten(at::TensorBase tensor) {
+// With deterministic algorithms, new memory holds NaN or the largest integer.
+void FillIfDeterministic(const at::Tensor& tensor, size_t old_bytes) {
+  const at::Context& context = at::globalContext();
+  if (!context.deterministicAlgorithms() ||
+      !context.deterministicFillUninitializedMemory()) {
+    return;
+  }
+  const auto first = static_cast<int64_t>(old_bytes / tensor.itemsize());
+  const auto end =
+      static_cast<int64_t>(tensor.storage().nbytes() / tensor.itemsize());
+  if (end <= first) return;
+  const LiftedRules lifted;
+  const at::AutoDispatchBelowADInplaceOrView untracked;
+  at::Tensor rest =
+      at::native::as_strided_tensorimpl(tensor, {end - first}, {1}, first);
+  if (rest.is_complex()) rest = at::native::view_as_real(rest);
+  // Any other dtype would fall back.
+  if (ToDtype(rest.scalar_type())) at::native::fill_empty_deterministic_(rest);
+}
+
+at::Tensor Unwritten(at::TensorBase base) {
+  at::Tensor tensor = std::move(base);
   MarkUnwritten(tensor.storage().data_ptr());
-  return std::move(tensor);
+  FillIfDeterministic(tensor, 0);
+  return tensor;
 }
 
 at::Tensor Empty(at::IntArrayRef sizes, std::optional<at::ScalarType> dtype,
@@ -93,7 +118,9 @@ const at::Tensor& Resize(const at::Tensor& self, at::IntArrayRef sizes,
   TORCH_CHECK(format != at::MemoryFormat::Preserve, "Unsupported memory format",
               at::MemoryFormat::Preserve);
   if (self.sizes() != sizes) {
+    const size_t old_bytes = self.storage().nbytes();
     SetLayout(self, sizes, std::nullopt, self.storage_offset());
+    FillIfDeterministic(self, old_bytes);
   }
   if (format) self.unsafeGetTensorImpl()->empty_tensor_restride(*format);
   return self;  // NOLINT(bugprone-return-const-ref-from-parameter): the schema.

@@ -68,8 +68,8 @@ class _FftPlanCache:
 
     @max_size.setter
     def max_size(self, value: int) -> None:
-        if not isinstance(value, int) or value < 1:
-            raise RuntimeError(f"max_size must be a positive int, but got {value!r}")
+        if not isinstance(value, int) or not 1 <= value <= 99:
+            raise RuntimeError(f"max_size must be from 1 to 99, but got {value!r}")
         self._max_size = value
 
     def clear(self) -> None:
