@@ -87,8 +87,8 @@ def test_an_unknown_mode_is_refused(backend):
         compiled(lambda x: x + 1, backend=backend, mode="fast")(sample(2).npu())
 
 
-@pytest.mark.parametrize(("attends", "graphs"), [(False, 1), (True, 2)])
-def test_fused_operators_with_dynamic_shapes(attends, graphs):
+@pytest.mark.parametrize("attends", [False, True])
+def test_fused_operators_with_dynamic_shapes(attends):
     def block(x, gamma):
         x = torch_npu.npu_swiglu(torch_npu.npu_rms_norm(x, gamma)[0])
         return torch_npu.npu_fusion_attention(x, x, x, 2, "BSND", scale=0.25)[0] if attends else x
@@ -102,7 +102,7 @@ def test_fused_operators_with_dynamic_shapes(attends, graphs):
         stats = cardless.stats()
         assert "npu::npu_swiglu_backward" in stats["jit"] | stats["precompiled"]
         assert stats["fallback"] == {}
-    assert_compiled(graphs)
+    assert_compiled(1)
 
 
 @pytest.mark.parametrize(

@@ -141,12 +141,15 @@ class PluginBackward final : public autograd::Node {
     };
     const auto saved = [&](size_t i) { return saved_[i].unpack(getptr()); };
     torch::jit::Stack stack;
-    for (const auto& [kind, index] : rule.sources) {
-      const c10::IValue& value = values_[{kind, index}];
-      stack.push_back(kind == Kind::kGradient ? Refill(value, gradient)
-                                              : Refill(value, saved));
-    }
+    for (const auto& [kind, index] : rule.sources)
+      stack.push_back(values_[{kind, index}]);
+    // While they are hollow: checking an optional tensor fixes symbolic sizes.
     op->schema().checkAndNormalizeInputs(stack);
+    for (size_t i = 0; i < rule.sources.size(); ++i) {
+      const auto& [kind, index] = rule.sources[i];
+      stack[i] = kind == Kind::kGradient ? Refill(stack[i], gradient)
+                                         : Refill(stack[i], saved);
+    }
     op->callBoxed(stack);
     return stack;
   }

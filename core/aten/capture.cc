@@ -20,12 +20,12 @@ namespace {
 std::atomic<bool> any_capture = false;
 std::mutex mutex;  // For the list and for all that are on it.
 
-std::vector<Capture*>& Captures() {
-  static absl::NoDestructor<std::vector<Capture*>> captures;
+std::vector<GraphCapture*>& Captures() {
+  static absl::NoDestructor<std::vector<GraphCapture*>> captures;
   return *captures;
 }
 
-Capture* Find(auto is_wanted) {
+GraphCapture* Find(auto is_wanted) {
   if (!any_capture.load(std::memory_order_relaxed)) return nullptr;
   const std::scoped_lock lock(mutex);
   const auto found = std::ranges::find_if(Captures(), is_wanted);
@@ -59,7 +59,7 @@ void Require(bool holds, Refusal refusal, const char* explanation) {
               is_ascend ? refusal.ascends : refusal.musas, "\n", explanation);
 }
 
-void RequireNoWait(const Capture* capture) {
+void RequireNoWait(const GraphCapture* capture) {
   Require(
       capture == nullptr, kCapturedStream,
       "Nothing runs while a graph is captured, so the host cannot wait for "
@@ -69,27 +69,28 @@ void RequireNoWait(const Capture* capture) {
 
 }  // namespace
 
-Capture* Capture::Of(const sim::Stream& stream) {
-  return Find([&](Capture* each) { return each->streams_.contains(&stream); });
+GraphCapture* GraphCapture::Of(const sim::Stream& stream) {
+  return Find(
+      [&](GraphCapture* each) { return each->streams_.contains(&stream); });
 }
 
-void Capture::CheckWait(const sim::Stream& stream) {
+void GraphCapture::CheckWait(const sim::Stream& stream) {
   RequireNoWait(Of(stream));
 }
 
-void Capture::CheckWait(const sim::Signal& signal) {
-  RequireNoWait(Find([&](Capture* each) {
+void GraphCapture::CheckWait(const sim::Signal& signal) {
+  RequireNoWait(Find([&](GraphCapture* each) {
     return each->events_.contains({std::shared_ptr<void>(), &signal});
   }));
 }
 
-void Capture::CheckWait(int device) {
-  RequireNoWait(
-      Find([&](Capture* each) { return each->origin_.device() == device; }));
+void GraphCapture::CheckWait(int device) {
+  RequireNoWait(Find(
+      [&](GraphCapture* each) { return each->origin_.device() == device; }));
 }
 
-void Capture::CheckBlockingCopy() {
-  const auto forbids = [](Capture* each) {
+void GraphCapture::CheckBlockingCopy() {
+  const auto forbids = [](GraphCapture* each) {
     return each->mode_ == CaptureMode::kGlobal ||
            (each->mode_ == CaptureMode::kThreadLocal &&
             each->thread_ == std::this_thread::get_id());
@@ -100,19 +101,19 @@ void Capture::CheckBlockingCopy() {
           "\"thread_local\".");
 }
 
-void Capture::OnRecord(const sim::Stream& stream,
-                       const std::shared_ptr<sim::Signal>& signal) {
-  Capture* capture = Of(stream);
+void GraphCapture::OnRecord(const sim::Stream& stream,
+                            const std::shared_ptr<sim::Signal>& signal) {
+  GraphCapture* capture = Of(stream);
   if (capture == nullptr) return;
   const std::scoped_lock lock(mutex);
   capture->events_[signal] = capture->streams_[&stream];
 }
 
-bool Capture::OnAwait(const sim::Stream& waiter,
-                      const std::shared_ptr<sim::Signal>& signal) {
-  Capture* capture =
-      Find([&](Capture* each) { return each->events_.contains(signal); });
-  const Capture* own = Of(waiter);
+bool GraphCapture::OnAwait(const sim::Stream& waiter,
+                           const std::shared_ptr<sim::Signal>& signal) {
+  GraphCapture* capture =
+      Find([&](GraphCapture* each) { return each->events_.contains(signal); });
+  const GraphCapture* own = Of(waiter);
   Require(own == nullptr || own == capture, kForeignEvent,
           "A stream that is being captured waits for work outside its graph. "
           "Wait for that before the capture begins.");
@@ -124,7 +125,7 @@ bool Capture::OnAwait(const sim::Stream& waiter,
   return true;
 }
 
-Capture::Capture(sim::Stream& origin, int64_t pool, CaptureMode mode)
+GraphCapture::GraphCapture(sim::Stream& origin, int64_t pool, CaptureMode mode)
     : origin_(origin), pool_(pool), mode_(mode) {
   TORCH_CHECK(Of(origin) == nullptr, "The stream is being captured already.");
   NoteDraw(DefaultGenerator(static_cast<c10::DeviceIndex>(origin.device())));
@@ -134,13 +135,13 @@ Capture::Capture(sim::Stream& origin, int64_t pool, CaptureMode mode)
   any_capture = true;
 }
 
-Capture::~Capture() {
+GraphCapture::~GraphCapture() {
   const std::scoped_lock lock(mutex);
   std::erase(Captures(), this);
   any_capture = !Captures().empty();
 }
 
-void Capture::NoteDraw(const at::Generator& generator) {
+void GraphCapture::NoteDraw(const at::Generator& generator) {
   const std::scoped_lock lock(mutex);
   std::vector<Recording::Draws>& draws = recording_.draws;
   latest_draws_ =
@@ -150,7 +151,7 @@ void Capture::NoteDraw(const at::Generator& generator) {
     draws.push_back({generator, generator.get_offset()});
 }
 
-void Capture::Add(const sim::Stream& stream, Recording::Step step) {
+void GraphCapture::Add(const sim::Stream& stream, Recording::Step step) {
   const std::scoped_lock lock(mutex);
   for (const sim::Operand& operand : step.launch.operands) Hold(operand);
   if (step.launch.philox) {
@@ -161,7 +162,7 @@ void Capture::Add(const sim::Stream& stream, Recording::Step step) {
   ++streams_[&stream][&stream];
 }
 
-void Capture::Hold(const sim::Operand& operand) {
+void GraphCapture::Hold(const sim::Operand& operand) {
   if (operand.allocation == sim::kHostMemory ||
       !held_.insert(operand.allocation).second) {
     return;
@@ -172,13 +173,13 @@ void Capture::Hold(const sim::Operand& operand) {
         machine.device(i).allocator().MemoryAt(operand.data));
 }
 
-void Capture::BeginGroup() {
+void GraphCapture::BeginGroup() {
   const std::scoped_lock lock(mutex);
   TORCH_CHECK(group_start_ < 0, "A task group has begun already.");
   group_start_ = std::ssize(recording_.steps);
 }
 
-Recording Capture::TakeGroup() {
+Recording GraphCapture::TakeGroup() {
   const std::scoped_lock lock(mutex);
   TORCH_CHECK(group_start_ >= 0, "No task group has begun.");
   std::vector<Recording::Step>& steps = recording_.steps;
@@ -189,7 +190,7 @@ Recording Capture::TakeGroup() {
   return group;
 }
 
-Recording Capture::Finish() {
+Recording GraphCapture::Finish() {
   const std::scoped_lock lock(mutex);
   // Nothing has been drawn yet.
   for (auto& [generator, first, count] : recording_.draws) {
@@ -205,7 +206,7 @@ Recording Capture::Finish() {
 }
 
 void RefuseToCapture(const sim::Stream& stream, std::string_view what) {
-  TORCH_CHECK_NOT_IMPLEMENTED(Capture::Of(stream) == nullptr,
+  TORCH_CHECK_NOT_IMPLEMENTED(GraphCapture::Of(stream) == nullptr,
                               "cardless cannot capture ", what,
                               " in a graph. The card may well be able to.");
 }

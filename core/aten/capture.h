@@ -51,10 +51,10 @@ struct Recording {
 enum class CaptureMode : uint8_t { kGlobal, kThreadLocal, kRelaxed };
 
 // It lasts from its construction to its destruction. Thread-safe.
-class Capture {
+class GraphCapture {
  public:
   // Null unless the stream is being captured.
-  static Capture* Of(const sim::Stream& stream);
+  static GraphCapture* Of(const sim::Stream& stream);
 
   // These throw if the card would refuse the wait.
   static void CheckWait(const sim::Stream& stream);
@@ -68,10 +68,10 @@ class Capture {
   static bool OnAwait(const sim::Stream& waiter,
                       const std::shared_ptr<sim::Signal>& signal);
 
-  Capture(sim::Stream& origin, int64_t pool, CaptureMode mode);
-  Capture(const Capture&) = delete;
-  Capture& operator=(const Capture&) = delete;
-  ~Capture();
+  GraphCapture(sim::Stream& origin, int64_t pool, CaptureMode mode);
+  GraphCapture(const GraphCapture&) = delete;
+  GraphCapture& operator=(const GraphCapture&) = delete;
+  ~GraphCapture();
 
   sim::Stream& origin() const { return origin_; }
   int64_t pool() const { return pool_; }

@@ -10,6 +10,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "core/aten/device.h"
+#include "core/aten/queue.h"
 
 namespace cardless::aten {
 
@@ -43,7 +44,7 @@ void Graph::EndCapture() {
 void Graph::Replay() {
   RECORD_FUNCTION("graph_replay", {});
   Replaying replaying = {CurrentStream(device_)};
-  TORCH_CHECK(Capture::Of(replaying.stream) == nullptr,
+  TORCH_CHECK(GraphCapture::Of(replaying.stream) == nullptr,
               "Cannot prepare for replay during capturing stage.");
   std::vector<sim::Philox> firsts;
   for (auto& [generator, first, count] : recording_.draws) {

@@ -26,7 +26,7 @@ class Graph {
  private:
   const int64_t pool_;
   const c10::DeviceIndex device_;
-  std::optional<Capture> capture_;
+  std::optional<GraphCapture> capture_;
   Recording recording_;
 };
 

@@ -14,6 +14,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "core/aten/device.h"
+#include "core/aten/queue.h"
 #include "core/trace/tracer.h"
 
 namespace cardless::aten {
@@ -31,8 +32,8 @@ auto& ClosedGates() {
   return *gates;
 }
 
-Capture& CaptureOf(const sim::Stream& stream) {
-  Capture* capture = Capture::Of(stream);
+GraphCapture& CaptureOf(const sim::Stream& stream) {
+  GraphCapture* capture = GraphCapture::Of(stream);
   TORCH_CHECK(capture != nullptr,
               "A task group needs a stream that is being captured.");
   return *capture;
@@ -84,7 +85,7 @@ void TaskGroup::Begin(const sim::Stream& stream) {
 }
 
 std::shared_ptr<TaskGroup> TaskGroup::End(const sim::Stream& stream) {
-  Capture& capture = CaptureOf(stream);
+  GraphCapture& capture = CaptureOf(stream);
   auto group = std::make_shared<TaskGroup>();
   group->pool_ = capture.pool();
   group->Set(capture.TakeGroup());
@@ -175,7 +176,7 @@ void ExternalEvent::Reset(sim::Stream& stream) {
 }
 
 void ExternalEvent::NowOrAtReplay(sim::Stream& stream, Action action) {
-  if (Capture* capture = Capture::Of(stream)) {
+  if (GraphCapture* capture = GraphCapture::Of(stream)) {
     return capture->Add(
         stream, {.action = std::bind_front(action, shared_from_this())});
   }

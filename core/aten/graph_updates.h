@@ -34,7 +34,7 @@ class TaskGroup : public std::enable_shared_from_this<TaskGroup> {
 
   int64_t pool_ = 0;
   std::shared_ptr<const Recording> recording_;
-  std::optional<Capture> update_;
+  std::optional<GraphCapture> update_;
 };
 
 // An event that may be awaited before it is recorded, and stays recorded until

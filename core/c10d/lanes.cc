@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "core/aten/capture.h"
 #include "core/aten/device.h"
 #include "core/aten/errors.h"
 #include "core/aten/operand.h"
+#include "core/aten/queue.h"
 
 namespace cardless::collectives {
 namespace {
@@ -80,12 +80,37 @@ class Lanes::Task final : public sim::Kernel,
   mutable absl::Status outcome_;
 };
 
+void Lanes::QueueAtReplay(aten::GraphCapture& capture,
+                          const QueuedWork::Call& call, Exchange exchange) {
+  auto replay = [self = std::weak_ptr(self_), call,
+                 exchange = std::move(exchange)](aten::Replaying& replaying) {
+    const std::shared_ptr<Lanes*> lanes = self.lock();
+    TORCH_CHECK(
+        lanes != nullptr,
+        "The graph has a collective of a process group that was destroyed.");
+    const auto device =
+        static_cast<c10::DeviceIndex>(replaying.stream.device());
+    aten::Await(
+        replaying.stream,
+        (*lanes)->Queue(exchange, device, call.inputs, call.outputs).done);
+  };
+  capture.Add(*call.caller, {.action = std::move(replay)});
+}
+
 QueuedWork::Call Lanes::Queue(Exchange exchange, c10::DeviceIndex device,
                               QueuedWork::Tensors inputs,
                               QueuedWork::Tensors outputs) {
   sim::Scheduler& scheduler = aten::Runtime().scheduler();
   sim::Stream& caller = aten::CurrentStream(device);
-  aten::RefuseToCapture(caller, "a collective");
+  if (exchange.channel != kCollectives)
+    aten::RefuseToCapture(caller, "send or recv");
+  if (aten::GraphCapture* capture = aten::GraphCapture::Of(caller)) {
+    QueuedWork::Call call = {&caller, &caller, nullptr, std::move(inputs),
+                             std::move(outputs)};
+    QueueAtReplay(*capture, call, std::move(exchange));
+    call.done = aten::Record(caller);
+    return call;
+  }
   const std::pair key(exchange.channel, exchange.channel == kCollectives ||
                                                 exchange.others.empty()
                                             ? -1

@@ -9,6 +9,7 @@
 #include <string>
 #include <utility>
 
+#include "core/aten/capture.h"
 #include "core/c10d/exchange.h"
 #include "core/c10d/peers.h"
 #include "core/c10d/work.h"
@@ -44,12 +45,18 @@ class Lanes {
 
   class Task;
 
+  // Leaves it to each replay to queue the call, and to wait for it at once.
+  void QueueAtReplay(aten::GraphCapture& capture, const QueuedWork::Call& call,
+                     Exchange exchange);
+
   const std::shared_ptr<Peers> peers_;
   const std::string name_;
   std::atomic<std::chrono::milliseconds> timeout_;
   // aten::LateErrorCount() when the group broke, or -1.
   const std::shared_ptr<std::atomic<int64_t>> broke_at_ =
       std::make_shared<std::atomic<int64_t>>(-1);
+  // A graph may outlive the group.
+  const std::shared_ptr<Lanes*> self_ = std::make_shared<Lanes*>(this);
 
   std::mutex mutex_;
   std::map<std::pair<Channel, int>, Lane> lanes_;

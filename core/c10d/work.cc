@@ -8,7 +8,9 @@
 #include <utility>
 
 #include "core/aten/allocator.h"
+#include "core/aten/capture.h"
 #include "core/aten/device.h"
+#include "core/aten/queue.h"
 
 namespace cardless::collectives {
 namespace {
@@ -54,7 +56,7 @@ void QueuedWork::synchronize() {
   const std::scoped_lock lock(mutex_);
   for (Call& call : calls_) {
     sim::Stream& waiter = aten::CurrentStream(DeviceOf(call));
-    aten::Runtime().scheduler().Await(waiter, call.done);
+    aten::Await(waiter, call.done);
     // On any other stream, a block could be reused before the wait.
     if (&waiter != call.caller) continue;
     released.push_back(std::exchange(call.inputs, {}));
@@ -73,8 +75,10 @@ bool QueuedWork::wait(std::chrono::milliseconds timeout) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
   const runtime::Settings& settings = aten::Runtime().settings();
-  if (blocks_ || has_timeout || settings.launches_block ||
-      settings.waits_block) {
+  const bool is_asked_to =
+      (settings.launches_block || settings.waits_block) &&
+      aten::GraphCapture::Of(aten::CurrentStream(-1)) == nullptr;
+  if (blocks_ || has_timeout || is_asked_to) {
     for (const Call& call : calls_) aten::SynchronizeSignal(*call.done);
   }
   return true;
@@ -87,8 +91,7 @@ c10::intrusive_ptr<c10::ivalue::Future> QueuedWork::getFuture() {
   const c10::DeviceIndex device =
       calls_.empty() ? aten::CurrentDevice() : DeviceOf(calls_.front());
   sim::Stream& stream = aten::SimDevice(device).NextPooledStream();
-  for (const Call& call : calls_)
-    aten::Runtime().scheduler().Await(stream, call.done);
+  for (const Call& call : calls_) aten::Await(stream, call.done);
   const c10::StreamGuard guard(aten::TorchStream(stream));
   future_ = c10::make_intrusive<c10::ivalue::Future>(
       c10::ListType::ofTensors(), std::vector{guard.current_device()});

@@ -12,14 +12,15 @@
 #include "core/aten/device.h"
 #include "core/aten/graph.h"
 #include "core/aten/graph_updates.h"
+#include "core/aten/queue.h"
 #include "python/bindings/bindings.h"
 
 namespace cardless::python {
 namespace {
 
 namespace py = pybind11;
-using aten::Capture;
 using aten::ExternalEvent;
+using aten::GraphCapture;
 using aten::TaskGroup;
 
 std::vector<sim::Launch> LaunchesOf(const aten::Graph& graph) {
@@ -33,7 +34,7 @@ std::vector<sim::Launch> LaunchesOf(const aten::Graph& graph) {
 // Now or, if the current stream is being captured, at each replay.
 void CallInStreamOrder(const py::function& function) {
   const sim::Stream& stream = aten::CurrentStream(-1);
-  Capture* capture = Capture::Of(stream);
+  GraphCapture* capture = GraphCapture::Of(stream);
   if (capture == nullptr) return void(function());
   capture->Add(stream,
                {.action = [function](aten::Replaying&) { function(); }});
@@ -60,7 +61,7 @@ void BindGraphs(py::module_& module) {
       .def("launches", LaunchesOf);
   module.def("is_capturing", [] {
     return runtime::Runtime::IfStarted() != nullptr &&
-           Capture::Of(aten::CurrentStream(-1)) != nullptr;
+           GraphCapture::Of(aten::CurrentStream(-1)) != nullptr;
   });
   module.def("call_in_stream_order", CallInStreamOrder);
 

@@ -278,3 +278,21 @@ def test_three_ranks(check):
 @pytest.mark.parametrize("size", [1, 8])
 def test_other_sizes(size):
     on_ranks(size, run_all, [movements, uneven, batches, order])
+
+
+def replays(rank, size):
+    x, gathered, graph = empty(3), empty(size, 3), torch.npu.NPUGraph()
+    with torch.npu.graph(graph):
+        y = x * 2
+        dist.all_reduce(y)
+        dist.all_gather_into_tensor(gathered, y[None] + rank, async_op=True).wait()
+        with pytest.raises(NotImplementedError, match="cannot capture send or recv"):
+            dist.isend(y, 1 - rank)
+    for step in range(3):
+        x.fill_(step + rank)
+        graph.replay()
+        assert gathered[:, 0].tolist() == [4 * step + 2, 4 * step + 3]
+
+
+def test_a_graph_replays_its_collectives():
+    on_ranks(2, replays)
