@@ -2,7 +2,8 @@
 //
 // It is plain C. No exception, C++ type, vector register or ownership crosses
 // it. A struct that can grow starts with its size, and fields are only ever
-// appended; a reader takes a field past `struct_size` for absent.
+// appended; a reader takes a field past `struct_size` for absent. So none may
+// end in padding, where a new field would leave the size as it was.
 //
 // A call has two phases, as on the card:
 //   Plan runs on the caller's thread. It checks the arguments, makes results
@@ -221,6 +222,8 @@ typedef struct CardlessLaunch {
   bool is_random;
   // The kernel calls `multiply`, and so counts as generated under the JIT.
   bool multiplies;
+  // About how many operations that takes, by the shapes. Only for estimates.
+  double matrix_flops;
 } CardlessLaunch;
 
 // ---- The two tables ----
@@ -231,6 +234,8 @@ typedef struct CardlessHost {
   uint32_t struct_size;
   uint32_t abi_version;
   CardlessIsa isa;  // The most that the plugin's code may use.
+
+  // -- For plans --
 
   // Ends the call. The message is the parts, printed one after the other.
   void (*fail)(CardlessCall* call, CardlessError error,
@@ -249,6 +254,11 @@ typedef struct CardlessHost {
   const CardlessTensor* (*view)(CardlessCall* call, const CardlessTensor* base,
                                 int32_t rank, const int64_t* sizes,
                                 const int64_t* strides, int64_t offset);
+  // Fails if a destination shares memory with itself, or with an
+  // argument from number `first` on.
+  bool (*check_apart)(CardlessCall* call, int32_t first);
+  // Room for the items of a list that is a result; all are None.
+  CardlessValue* (*new_list)(CardlessCall* call, int32_t count);
   // The schema's results. The host copies each to its destination if need be.
   bool (*set_results)(CardlessCall* call, const CardlessValue* results,
                       int32_t count);
@@ -261,19 +271,31 @@ typedef struct CardlessHost {
   bool (*contract)(CardlessCall* call, const CardlessContract* contract);
   bool (*launch)(CardlessCall* call, const CardlessLaunch* launch);
 
+  // Calls the overload `name`, such as "aten::sort.stable", as part
+  // of this call. Later arguments take their defaults. Gives its results, of
+  // which one in an 8-bit float type appears as U8.
+  const CardlessValue* (*invoke)(CardlessCall* call, const char* name,
+                                 const CardlessValue* arguments, int32_t count,
+                                 int32_t result_count);
   // For a size that depends on data: waits, and reads a one-element integer
   // tensor, which has to lie between 0 and `upper_bound`.
   bool (*read_count)(CardlessCall* call, const CardlessTensor* count,
                      int64_t upper_bound, int64_t* value);
+  // For an op that returns the state of its dropout. Advances the generator as
+  // a random launch does, and gives the seed and the offset that it had.
+  bool (*reserve_random)(CardlessCall* call, int64_t* seed, int64_t* offset);
 
-  // For kernels. Calls `body` on ranges that together cover [0, count), on
+  // -- For kernels --
+
+  // Calls `body` on ranges that together cover [0, count), on
   // several threads. `cost` is about how many elements one index touches. The
   // ranges depend on the thread count, so a result must not depend on them.
   void (*parallel_for)(CardlessRun* run, int64_t count, int64_t cost,
                        void (*body)(void* context, int64_t begin, int64_t end),
                        void* context);
   // Host memory, aligned for vectors, that is valid until the kernel or the
-  // `body` that asked returns. It does not count as device memory.
+  // `body` that asked returns. It does not count as device memory. Null if the
+  // host has too little: the run has then failed, and the caller has to return.
   void* (*scratch)(CardlessRun* run, int64_t bytes);
   // Words [first, first + count) of the sequence that the launch reserved. The
   // sequence is as long as an index can count.
@@ -287,26 +309,11 @@ typedef struct CardlessHost {
                    const CardlessMatrix* a, const CardlessMatrix* b,
                    bool accumulate);
 
-  // For plans. Room for the items of a list that is a result; all are None.
-  CardlessValue* (*new_list)(CardlessCall* call, int32_t count);
-  // For plans. Calls the overload `name`, such as "aten::sort.stable", as part
-  // of this call. Later arguments take their defaults. Gives its results, of
-  // which one in an 8-bit float type appears as U8.
-  const CardlessValue* (*invoke)(CardlessCall* call, const char* name,
-                                 const CardlessValue* arguments, int32_t count,
-                                 int32_t result_count);
+  // -- For formulas --
 
-  // For plans. Fails if a destination shares memory with itself, or with an
-  // argument from number `first` on.
-  bool (*check_apart)(CardlessCall* call, int32_t first);
-
-  // For formulas. `type` is F32 or F64.
+  // `type` is F32 or F64.
   CardlessLaneFunction (*find_function)(CardlessFunction function,
                                         CardlessDtype type);
-
-  // For plans that return the state of their dropout. Advances the generator as
-  // a random launch does, and gives the seed and the offset that it had.
-  bool (*reserve_random)(CardlessCall* call, int64_t* seed, int64_t* offset);
 } CardlessHost;
 
 typedef struct CardlessOp {

@@ -72,7 +72,7 @@ class Call {
   // The message is made of strings, numbers, dtypes, Shapes, Texts and Lists.
   [[noreturn]] void Fail(CardlessError error, const auto&... message) const {
     Report(host->fail, abi_, error, message...);
-    throw PlanFailed();
+    throw Failed();
   }
 
   void Check(bool condition, const auto&... message) const {

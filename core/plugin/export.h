@@ -169,7 +169,7 @@ void PlanOp(CardlessCall* abi, const CardlessValue* arguments) {
     for (size_t i = 0; i != values.size(); ++i)
       values[i] = Value(results[i]).abi();
     host->set_results(abi, values.data(), values.size());
-  } catch (const PlanFailed&) {
+  } catch (const Failed&) {
     return;  // The host has the error.
   } catch (const std::exception& error) {
     Report(host->fail, abi, kCardlessRuntimeError, error.what());

@@ -23,12 +23,13 @@ inline void MayGenerate() { asm("" : : "m"(cardless_generates)); }
 // Set when the plugin is loaded.
 inline const CardlessHost* host = nullptr;
 
-// Unwinds a plan whose error the host already has. It is caught before the ABI.
-struct PlanFailed {};
+// Unwinds a plan or a kernel whose error the host already has. It is caught
+// before the ABI.
+struct Failed {};
 
 // Passes on what a service returned, unless that tells of a failure.
 auto Checked(auto result) {
-  if (!result) throw PlanFailed();
+  if (!result) throw Failed();
   return result;
 }
 

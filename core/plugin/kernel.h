@@ -63,10 +63,20 @@ class Run {
   // threads. `cost` is about how many elements one index touches.
   template <typename Body>
   void ForRanges(int64_t count, int64_t cost, Body body) const {
-    const auto invoke = [](void* context, int64_t begin, int64_t end) {
-      (*static_cast<Body*>(context))(begin, end);
+    struct Context {
+      Body& body;
+      bool has_failed;
+    } context = {body, false};
+    const auto invoke = [](void* opaque, int64_t begin, int64_t end) {
+      auto& shared = *static_cast<Context*>(opaque);
+      try {
+        shared.body(begin, end);
+      } catch (const Failed&) {
+        __atomic_store_n(&shared.has_failed, true, __ATOMIC_RELAXED);
+      }
     };
-    host->parallel_for(abi_, count, cost, invoke, &body);
+    host->parallel_for(abi_, count, cost, invoke, &context);
+    Checked(!context.has_failed);
   }
 
   void ForEach(int64_t count, int64_t cost, auto body) const {
@@ -78,7 +88,7 @@ class Run {
   // Uninitialised, and valid until the range or kernel that asked ends.
   template <typename T>
   T* Scratch(int64_t count) const {
-    return static_cast<T*>(host->scratch(abi_, count * sizeof(T)));
+    return static_cast<T*>(Checked(host->scratch(abi_, count * sizeof(T))));
   }
 
   // c = a b, or c += a b.
@@ -101,9 +111,6 @@ class Run {
   CardlessRun* abi_;
 };
 
-// The services of Run that a launch has to announce.
-enum class Needs : uint8_t { kNothing, kRandomBits, kMultiply };
-
 struct Use {
   Tensor tensor;
   CardlessAccess access;
@@ -112,34 +119,47 @@ inline Use Reads(Tensor tensor) { return {tensor, kCardlessRead}; }
 inline Use Writes(Tensor tensor) { return {tensor, kCardlessWrite}; }
 inline Use Updates(Tensor tensor) { return {tensor, kCardlessReadWrite}; }
 
-// Queues `kernel`, which gets a Run and a View for each use. An absent tensor
-// gives an absent View. It runs after the plan, so it may capture numbers and
-// Shapes by value, but no reference and no Tensor.
-template <Needs kNeeds = Needs::kNothing, typename Kernel, typename... Uses>
-void Launch(Call call, Kernel kernel, Uses... uses) {
+// `launch` says which services of Run the kernel needs.
+template <typename Kernel, typename... Uses>
+void LaunchAs(CardlessLaunch launch, Call call, Kernel kernel, Uses... uses) {
   static_assert(std::is_trivially_copyable_v<Kernel>);
   const CardlessTensor* const tensors[] = {uses.tensor.abi()...};
   const CardlessAccess accesses[] = {uses.access...};
-  const CardlessLaunch launch = {
-      .struct_size = sizeof launch,
-      .kernel =
-          [](CardlessRun* run, const void* closure,
-             const CardlessTensor* const* views) {
-            [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
-              (*static_cast<const Kernel*>(closure))(Run(run),
-                                                     views[kIndex]...);
-            }(std::index_sequence_for<Uses...>());
-          },
-      .closure = &kernel,
-      .closure_bytes = sizeof kernel,
-      .tensor_count = sizeof...(uses),
-      .tensors = tensors,
-      .accesses = accesses,
-      .is_random = kNeeds == Needs::kRandomBits,
-      .multiplies = kNeeds == Needs::kMultiply,
+  launch.struct_size = sizeof launch;
+  launch.kernel = [](CardlessRun* run, const void* closure,
+                     const CardlessTensor* const* views) {
+    try {
+      [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
+        (*static_cast<const Kernel*>(closure))(Run(run), views[kIndex]...);
+      }(std::index_sequence_for<Uses...>());
+    } catch (const Failed&) {
+      return;  // The host has the error.
+    }
   };
-  if constexpr (kNeeds == Needs::kMultiply) MayGenerate();
+  launch.closure = &kernel;
+  launch.closure_bytes = sizeof kernel;
+  launch.tensor_count = sizeof...(uses);
+  launch.tensors = tensors;
+  launch.accesses = accesses;
   Checked(host->launch(call.abi(), &launch));
+}
+
+// Queues `kernel`, which gets a Run and a View for each use. An absent tensor
+// gives an absent View. It runs after the plan, so it may capture numbers and
+// Shapes by value, but no reference and no Tensor.
+void Launch(Call call, auto kernel, auto... uses) {
+  LaunchAs({}, call, kernel, uses...);
+}
+
+// Likewise, for a kernel that calls Run::RandomBits().
+void LaunchRandom(Call call, auto kernel, auto... uses) {
+  LaunchAs({.is_random = true}, call, kernel, uses...);
+}
+
+// Likewise, for one that calls Run::Multiply() for about so many operations.
+void LaunchProducts(Call call, double flops, auto kernel, auto... uses) {
+  MayGenerate();
+  LaunchAs({.multiplies = true, .matrix_flops = flops}, call, kernel, uses...);
 }
 
 }  // namespace CARDLESS_ISA

@@ -44,6 +44,12 @@ inline CardlessMatrix ColumnsOf(const CardlessMatrix& m, int64_t first,
   return Transposed(RowsOf(Transposed(m), first, count));
 }
 
+// Of one product of the last two dimensions.
+inline double ProductFlops(Layout a, Layout b) {
+  return 2 * static_cast<double>(a.size(-2) * a.size(-1)) *
+         static_cast<double>(b.size(-1));
+}
+
 // Calls `body(column, element)` along a row of a matrix of one of those dtypes.
 template <DtypeSet kSet = kFloats>
 void ForEachInRow(const CardlessMatrix& m, int64_t row, auto body) {

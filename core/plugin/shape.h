@@ -2,6 +2,7 @@
 #define CARDLESS_CORE_PLUGIN_SHAPE_H_
 
 #include <cstdint>
+#include <exception>
 #include <initializer_list>
 
 #include "core/plugin/abi.h"
@@ -9,6 +10,12 @@
 
 namespace cardless {
 inline namespace CARDLESS_ISA {
+
+struct TooManyDimensions : std::exception {
+  const char* what() const noexcept override {
+    return "the tensors have too many dimensions together";
+  }
+};
 
 // Sizes, strides or any other short list of integers, on the stack. A negative
 // index counts from the end.
@@ -37,7 +44,10 @@ class Shape {
   const int64_t* end() const { return values_ + size_; }
   int64_t operator[](int i) const { return values_[i < 0 ? size_ + i : i]; }
   int64_t& operator[](int i) { return values_[i < 0 ? size_ + i : i]; }
-  void push_back(int64_t value) { values_[size_++] = value; }
+  void push_back(int64_t value) {
+    if (size_ == kCapacity) Overflow();
+    values_[size_++] = value;
+  }
 
   Shape First(int count) const { return {values_, count}; }
   Shape From(int start) const { return {values_ + start, size_ - start}; }
@@ -68,6 +78,10 @@ class Shape {
   }
 
  private:
+  [[noreturn, gnu::cold, gnu::noinline]] static void Overflow() {
+    throw TooManyDimensions();
+  }
+
   int size_ = 0;
   int64_t values_[kCapacity];
 };

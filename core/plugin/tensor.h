@@ -116,7 +116,7 @@ class Tensor : public Layout {
           (size(dim) != 1 && size(dim) != target[dim])) {
         Report(host->fail, call_, kCardlessRuntimeError, "a tensor of shape ",
                sizes(), " cannot be broadcast to ", target);
-        throw PlanFailed();
+        throw Failed();
       }
       if (size(dim) != 1) strides[dim] = stride(dim);
     }

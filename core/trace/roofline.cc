@@ -34,8 +34,11 @@ double Bytes(const sim::Operand& operand) {
       static_cast<double>(launch::Footprint(operand).bytes()));
 }
 
-double MatrixRate(const sim::Rates& rates, const sim::Operand& factor) {
-  switch (factor.dtype) {
+double MatrixRate(const sim::Rates& rates, const sim::Launch& launch) {
+  const auto factor = std::ranges::find(launch.operands, sim::Access::kRead,
+                                        &sim::Operand::access);
+  switch ((factor == launch.operands.end() ? launch.operands.front() : *factor)
+              .dtype) {
     case kCardlessF16:
       return rates.float16;
     case kCardlessBF16:
@@ -57,8 +60,8 @@ bool IsTransfer(const sim::Launch& launch) {
          }) == 1;
 }
 
-std::optional<double> Estimate(const sim::Chip& chip, const sim::Launch& launch,
-                               double matrix_flops) {
+std::optional<double> Estimate(const sim::Chip& chip,
+                               const sim::Launch& launch) {
   if (chip.rates == nullptr || IsTransfer(launch)) return std::nullopt;
   const sim::Rates& rates = *chip.rates;
   double bytes = 0;
@@ -73,11 +76,12 @@ std::optional<double> Estimate(const sim::Chip& chip, const sim::Launch& launch,
     return kCollectiveSeconds + bytes / (rates.link_bytes * kLinkEfficiency);
 
   const double moving = bytes / (rates.memory_bytes * kMemoryEfficiency);
+  const bool multiplies = launch.matrix_flops > 0;
   // The vector rate is of one operation on two bytes.
-  const double computing =
-      matrix_flops > 0 ? matrix_flops / MatrixRate(rates, launch.operands[0])
-                       : widest_bytes / 2 / rates.vector_float16;
-  return (matrix_flops > 0 ? kMatrixSeconds : kVectorSeconds) +
+  const double computing = multiplies
+                               ? launch.matrix_flops / MatrixRate(rates, launch)
+                               : widest_bytes / 2 / rates.vector_float16;
+  return (multiplies ? kMatrixSeconds : kVectorSeconds) +
          std::max(moving, computing / kComputeEfficiency);
 }
 

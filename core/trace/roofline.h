@@ -13,8 +13,8 @@ bool IsTransfer(const sim::Launch& launch);
 
 // The seconds that the card might take: a fixed cost, and the longer of the
 // arithmetic and the memory traffic. Nothing where no rate is known.
-std::optional<double> Estimate(const sim::Chip& chip, const sim::Launch& launch,
-                               double matrix_flops);
+std::optional<double> Estimate(const sim::Chip& chip,
+                               const sim::Launch& launch);
 
 }  // namespace cardless::trace
 

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "core/launch/kernels.h"
 #include "core/trace/roofline.h"
 
 namespace cardless::trace {
@@ -25,15 +24,13 @@ absl::Status Tracer::Run(sim::Backlog backlog, sim::ThreadPool& pool) {
   if (!is_on()) return executor_->Run(backlog, pool);
 
   const sim::Launch& first = backlog.launches.front();
-  launch::TakeMultipliedFlops();
   Timing timing = {.start = sim::Clock::now()};
   absl::Status status =
       executor_->Run({backlog.launches.first(1), backlog.frees}, pool);
   timing.end = sim::Clock::now();
   if (first.operands.empty() || first.is_staging) return status;
 
-  timing.estimate = Estimate(
-      chip_, first, first.matrix_flops + launch::TakeMultipliedFlops());
+  timing.estimate = Estimate(chip_, first);
   const std::scoped_lock lock(mutex_);
   for (Listener* listener : listeners_) listener->OnRun(first, timing);
   return status;

@@ -220,9 +220,10 @@ void AttendBackward(Call call, const AttentionOptions& options,
     };
     const auto writes = inputs.samples ? Updates : Writes;
     LaunchAttention(
-        call, options, inputs, kernel, Reads(g.output), Reads(g.logsumexp),
-        Reads(g.of_output), writes(g.of_query), writes(g.of_key),
-        writes(g.of_value), writes(g.of_more_query), writes(g.of_more_key),
+        call, options, inputs, /*passes=*/2.5, kernel, Reads(g.output),
+        Reads(g.logsumexp), Reads(g.of_output), writes(g.of_query),
+        writes(g.of_key), writes(g.of_value), writes(g.of_more_query),
+        writes(g.of_more_key),
         Updates(of_bias ? of_bias.Expand(inputs.bias.sizes()) : of_bias),
         Updates(of_sink));
   });

@@ -126,7 +126,7 @@ void Attend(Call call, const AttentionOptions& options,
                     });
     };
     const auto writes = inputs.samples ? Updates : Writes;
-    LaunchAttention(call, options, inputs, kernel, writes(output),
+    LaunchAttention(call, options, inputs, /*passes=*/1, kernel, writes(output),
                     writes(statistics.maxima), writes(statistics.totals));
   });
 }

@@ -194,11 +194,35 @@ class Samples {
   const AttentionInputs<Layout>& in_;
 };
 
-// Queues `kernel(run, options, inputs, views of the uses)`.
+// Of a forward pass. Lengths may be on the device, so this takes packed samples
+// to be equally long, and the others to be full.
+inline double AttentionFlops(const AttentionOptions& options,
+                             const AttentionInputs<Tensor>& in) {
+  const auto rows = [](Layout tensor) {
+    const bool is_packed = tensor.stride(0) == 0 && tensor.size(0) > 1;
+    return static_cast<double>(tensor.size(2)) /
+           static_cast<double>(is_packed ? tensor.size(0) : 1);
+  };
+  const double queries = rows(in.query);
+  double keys = in.pages
+                    ? static_cast<double>(in.pages.size(1) * in.key.size(2))
+                    : rows(in.key);
+  if (options.band.after == 0) {
+    const double triangle = std::min(queries, keys);
+    keys = (options.band.aligns_ends ? keys : triangle) - triangle / 2;
+  }
+  const int64_t features =
+      in.query.size(3) + in.value.sizes().From(3).Product();
+  return 2 * queries * keys *
+         static_cast<double>(in.query.size(0) * in.query.size(1) * features);
+}
+
+// Queues `kernel(run, options, inputs, views of the uses)`, which multiplies as
+// much as so many forward `passes`.
 template <typename Kernel>
 void LaunchAttention(Call call, const AttentionOptions& options,
-                     const AttentionInputs<Tensor>& inputs, Kernel kernel,
-                     auto... uses) {
+                     const AttentionInputs<Tensor>& inputs, double passes,
+                     Kernel kernel, auto... uses) {
   constexpr size_t kInputs = sizeof inputs / sizeof(Tensor);
   const auto unpack = [options, kernel](Run run, auto... tensors) {
     const std::array all = {Layout(tensors)...};
@@ -210,7 +234,8 @@ void LaunchAttention(Call call, const AttentionOptions& options,
   };
   const auto all = std::bit_cast<std::array<Tensor, kInputs>>(inputs);
   [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
-    Launch<Needs::kMultiply>(call, unpack, Reads(all[kIndex])..., uses...);
+    LaunchProducts(call, passes * AttentionFlops(options, inputs), unpack,
+                   Reads(all[kIndex])..., uses...);
   }(std::make_index_sequence<kInputs>());
 }
 

@@ -21,7 +21,7 @@ struct ScaledDotProductForward {
                              scale);
     if (dropout > 0) {
       problem.inputs.seed = call.Temporary(kCardlessI64, {});
-      Launch<Needs::kRandomBits>(
+      LaunchRandom(
           call,
           [](Run run, View<uint32_t> seed) {
             run.RandomBits(0, 2, seed.data());

@@ -79,8 +79,9 @@ struct GroupedMm {
     if (is_batched) return Contract(call, {.batch = 1}, c, a, b);
     // The groups need not reach the end.
     if (a.rank() != b.rank()) Fill<kFloats>(call, c, 0);
-    Launch<Needs::kMultiply>(
-        call, [](Run run, auto... views) { MultiplyGroups(run, views...); },
+    LaunchProducts(
+        call, ProductFlops(a, b),
+        [](Run run, auto... views) { MultiplyGroups(run, views...); },
         Updates(c), Reads(a), Reads(b), Reads(offsets));
     return c;
   }

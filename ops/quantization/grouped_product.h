@@ -112,8 +112,9 @@ inline Tensor MultiplyGroups(Call call, const Groups& groups, Tensor c,
                     bias);
   }
   const Tensor sums = bias ? bias : Fill < kFloats | kInt32s > (call, c, 0);
-  Launch<Needs::kMultiply>(
-      call, [](Run run, auto... views) { AccumulateGroups(run, views...); },
+  LaunchProducts(
+      call, ProductFlops(a, b),
+      [](Run run, auto... views) { AccumulateGroups(run, views...); },
       Updates(sums), Reads(a), Reads(b), Reads(groups.spans()));
   return bias ? call.Copy(c, sums) : c;
 }

@@ -118,8 +118,8 @@ class GroupedOperands {
                 "`split_item` 2 or 3");
     const Linear linear = Layer(0, {x, {}});
     const Tensor y = Allocate(groups.sizes() + ProductSizes(x, linear));
-    Launch<Needs::kMultiply>(
-        call_,
+    LaunchProducts(
+        call_, ProductFlops(x, linear.weight),
         [](Run run, View<char> y, View<const char> x, View<const char> weight,
            GroupSpans spans) {
           for (const GroupSpan& span : spans) {

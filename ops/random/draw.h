@@ -86,7 +86,7 @@ Tensor Draw(Call call, Tensor self, auto formula, Rounding round = {}) {
                       elements[i] = round.template operator()<T>(drawn[i]);
                   });
     };
-    Launch<Needs::kRandomBits>(call, kernel, Writes(output.vector()));
+    LaunchRandom(call, kernel, Writes(output.vector()));
   });
   return output.Finish();
 }

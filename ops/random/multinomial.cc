@@ -110,7 +110,7 @@ struct Multinomial {
               }
             });
       };
-      Launch<Needs::kRandomBits>(call, kernel, Reads(weights), Writes(result));
+      LaunchRandom(call, kernel, Reads(weights), Writes(result));
     });
     return result;
   }

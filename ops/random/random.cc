@@ -54,7 +54,7 @@ struct RandomFrom {
           }
         });
       };
-      Launch<Needs::kRandomBits>(call, kernel, Writes(output.vector()));
+      LaunchRandom(call, kernel, Writes(output.vector()));
     });
     return output.Finish();
   }

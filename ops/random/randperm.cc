@@ -31,7 +31,7 @@ struct Randperm {
       }
     };
     const FlatOutput output(call, call.Result(0, dtype, {n}), kCardlessI64);
-    Launch<Needs::kRandomBits>(call, kernel, Writes(output.vector()));
+    LaunchRandom(call, kernel, Writes(output.vector()));
     return output.Finish();
   }
 };

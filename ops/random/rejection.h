@@ -35,8 +35,8 @@ Tensor SampleEach(Call call, Tensor result, auto sample,
     return call.Copy(call.Temporary(kCardlessF64, result.sizes()), parameter);
   };
   const FlatOutput output(call, result, kCardlessF64);
-  Launch<Needs::kRandomBits>(call, kernel, Writes(output.vector()),
-                             Reads(dense(parameters))...);
+  LaunchRandom(call, kernel, Writes(output.vector()),
+               Reads(dense(parameters))...);
   return output.Finish();
 }
 
