@@ -68,6 +68,22 @@ filegroup(
     env = {"CARDLESS_VENDOR": "musa"},
 ) for source in glob(["musa/*_test.py"])]
 
+[pytest(
+    name = "abuse_" + source.removeprefix("abuse/").removesuffix("_test.py"),
+    srcs = [source],
+    env = {"CARDLESS_RULES": "off"},
+) for source in glob(["abuse/*_test.py"])]
+
+pytest(
+    name = "programs",
+    srcs = ["programs/programs_test.py"],
+    data = [
+        "programs/generator.py",
+        "programs/runner.py",
+    ],
+    env = {"CARDLESS_RULES": "off"},
+)
+
 # Sound programs have no finding.
 [pytest(
     name = "sanitized_" + name,

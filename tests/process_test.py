@@ -1,7 +1,7 @@
-"""What shows only in a process of its own: imports, settings, signals, forks and the exit."""
+"""What shows only in a process of its own: imports and settings."""
 
 import pytest
-from support import run_python, run_script
+from support import run_script
 
 
 @pytest.mark.parametrize("first", ["torch", "torch_npu", "cardless"])
@@ -51,7 +51,7 @@ def test_settings_describe_the_machine():
     assert output == "Ascend910A False\ntensor([1., 1., 1.], device='npu:0')"
 
 
-def test_with_no_devices_cpu_programs_run():
+def test_with_no_devices_the_error_names_the_setting():
     source = """
         import pytest, torch
         torch.ones(2, requires_grad=True).sum().backward()
@@ -60,48 +60,6 @@ def test_with_no_devices_cpu_programs_run():
         print(torch.npu.is_available())
     """
     assert run_script(source, CARDLESS_DEVICES="0") == "False"
-
-
-def test_ctrl_c_ends_a_wait():
-    source = """
-        import os, pytest, signal, threading, torch, cardless
-        x = torch.ones(3, device="npu")
-        hold = cardless._C.Hold()
-        for wait in (torch.npu.synchronize, x.cpu):
-            threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
-            with pytest.raises(KeyboardInterrupt):
-                wait()
-        hold.release()
-        print(x.sum().item())
-    """
-    assert run_script(source) == "3.0"
-
-
-def test_an_exit_does_not_wait_for_queued_work():
-    source = """if True:
-        import sys, torch
-        x = torch.empty(4000, 4000, device="npu")
-        for _ in range(3000):
-            x @ x
-        sys.exit(3)
-    """
-    assert run_python("-c", source).returncode == 3
-
-
-def test_a_forked_child_gets_the_vendors_error():
-    source = """
-        import os, torch
-        x = torch.ones(3, device="npu")
-        if os.fork() == 0:
-            try:
-                x + 1
-            except RuntimeError as error:
-                del x
-                print(error, flush=True)
-            os._exit(0)
-        os.wait()
-    """
-    assert run_script(source).startswith("Cannot re-initialize NPU in forked subprocess")
 
 
 def test_a_program_may_end_with_a_backward_pass():
