@@ -24,7 +24,8 @@ bool HostHasVnni() { return __builtin_cpu_supports("avx512vnni"); }
 CodeOrError Code::Load(std::span<const uint8_t> bytes) {
   const auto refused = [] {
     return absl::UnavailableError(absl::StrCat(
-        "the system refused memory for generated code: ", strerror(errno)));
+        "the system refused executable memory for generated code: ",
+        strerror(errno)));
   };
   const size_t page = getpagesize();
   const size_t size = (bytes.size() + page - 1) / page * page;

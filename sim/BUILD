@@ -6,10 +6,24 @@ cc_library(
         ["*.cc"],
         exclude = ["*_test.cc"],
     ),
-    hdrs = glob(["*.h"]),
+    hdrs = glob(
+        ["*.h"],
+        exclude = ["fuzzing.h"],
+    ),
     linkopts = ["-pthread"],
     visibility = ["//core:simulator_users"],
     deps = ["@abseil"],
+)
+
+cc_library(
+    name = "fuzzing",
+    testonly = True,
+    hdrs = ["fuzzing.h"],
+    visibility = ["//core:__subpackages__"],
+    deps = [
+        "@abseil",
+        "@googletest",
+    ],
 )
 
 cc_test(
@@ -17,6 +31,7 @@ cc_test(
     size = "small",
     srcs = glob(["*_test.cc"]),
     deps = [
+        ":fuzzing",
         ":sim",
         "@googletest",
     ],

@@ -41,7 +41,8 @@ struct Segment {
   int64_t pool;
   Stream* stream;  // Only this stream's work may reuse its blocks.
   bool is_small;
-  int64_t page = 0;  // Nonzero if it is expandable.
+  bool is_users = false;  // It came from the pool's own function.
+  int64_t page = 0;       // Nonzero if it is expandable.
   std::shared_ptr<std::byte> memory;
   int64_t bytes = 0;
   Block* first = nullptr;
@@ -97,6 +98,9 @@ class Allocator {
 
   // Gives back all memory of which nothing is in use, but for retained pools.
   void EmptyCache();
+  // Gives the host the pages of cached blocks, if no work is queued. The blocks
+  // stay reserved.
+  void ReturnCachedPages();
   // A pool is retained until each that retained it has let go.
   void RetainPool(int64_t pool, bool retained);
   // What keeps an address mapped. Null if no segment has it.
@@ -148,6 +152,7 @@ class Allocator {
   absl::StatusOr<Block*> NewSegment(const Request& request, int64_t size,
                                     BlockState state);
   absl::Status CheckRoom(int64_t bytes) const;
+  std::vector<Block*> ReleasableBlocks() const;
   void ReleaseCache();
   void ReleaseSegment(Block* block);
   void ReleasePages(Block* block);

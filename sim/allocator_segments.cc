@@ -15,6 +15,7 @@
 #include "absl/strings/str_format.h"
 #include "sim/allocator.h"
 #include "sim/bytes.h"
+#include "sim/host_memory.h"
 #include "sim/pages.h"
 
 namespace cardless::sim {
@@ -94,17 +95,21 @@ absl::StatusOr<Block*> Allocator::NewSegment(const Request& request,
   std::shared_ptr<std::byte> memory =
       is_users ? AskUser(request.pool, size, request.kind.stream)
                : MapPages(size);
+  if (memory == nullptr && is_users) {
+    return absl::ResourceExhaustedError(
+        absl::StrFormat("%s out of memory. The simulated card has room for %s "
+                        "more, but the pluggable allocator returned null.",
+                        options_.vendor->card, FormatBytes(size)));
+  }
   if (memory == nullptr) {
-    return absl::ResourceExhaustedError(absl::StrFormat(
-        "%s out of memory. The simulated card has room for %s more, but %s.",
-        options_.vendor->card, FormatBytes(size),
-        is_users ? "the pluggable allocator returned null"
-                 : "the host refused to map them. Check `ulimit -v` and "
-                   "vm.overcommit_memory"));
+    return HostOutOfMemory(absl::StrFormat(
+        "it refused to map %s. Check `ulimit -v` and vm.overcommit_memory",
+        FormatBytes(size)));
   }
   Segment& segment = segments_.emplace_back(request.kind);
   segment.memory = memory;
   segment.bytes = size;
+  segment.is_users = is_users;
   return segment.first = NewBlock(segment, memory.get(), size, state);
 }
 
@@ -183,12 +188,31 @@ std::shared_ptr<const void> Allocator::MemoryAt(
   return nullptr;
 }
 
-void Allocator::ReleaseCache() {
+void Allocator::ReturnCachedPages() {
+  const std::scoped_lock lock(mutex_);
+  ReuseFinishedFrees();
+  if (!scheduler_.IsIdle()) return;
+  for (const Block* block : ReleasableBlocks()) {
+    void* first = block->data_;
+    size_t bytes = block->size_;
+    if (!block->segment_->is_users &&
+        std::align(kHugePage, kHugePage, first, bytes) != nullptr)
+      madvise(first, bytes / kHugePage * kHugePage, MADV_DONTNEED);
+  }
+}
+
+std::vector<Block*> Allocator::ReleasableBlocks() const {
   std::vector<Block*> blocks(cached_.begin(), cached_.end());
   if (latest_cached_ != nullptr) blocks.push_back(latest_cached_);
-  for (Block* block : blocks) {
+  std::erase_if(blocks, [&](const Block* block) {
+    return retained_pools_.contains(block->segment_->pool);
+  });
+  return blocks;
+}
+
+void Allocator::ReleaseCache() {
+  for (Block* block : ReleasableBlocks()) {
     const Segment& segment = *block->segment_;
-    if (retained_pools_.contains(segment.pool)) continue;
     if (segment.page != 0) {
       ReleasePages(block);
     } else if (block->is_whole_segment()) {

@@ -97,7 +97,7 @@ struct Launch {
 
   // A copy that the simulator needs and the card would not, as for a fallback.
   bool is_staging = false;
-  double matrix_flops = 0;   // Of a contraction.
+  double matrix_flops = 0;   // Only for estimates.
   uint64_t correlation = 0;  // A profiler's number for it.
 
   // Set when it is submitted. A stream numbers its launches from 1.

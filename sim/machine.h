@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "sim/allocator.h"
+#include "sim/host_memory.h"
 #include "sim/scheduler.h"
 #include "sim/stream.h"
 
@@ -53,11 +54,13 @@ class Machine {
     }
   }
 
+  HostBudget& host_budget() { return host_budget_; }
   Scheduler& scheduler() { return scheduler_; }
   int device_count() const { return static_cast<int>(devices_.size()); }
   Device& device(int index) { return devices_[index]; }
 
  private:
+  HostBudget host_budget_;
   Scheduler scheduler_;
   std::deque<Device> devices_;
 };

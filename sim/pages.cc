@@ -17,6 +17,9 @@ std::shared_ptr<std::byte> MapPages(int64_t size) {
   void* aligned = mapping;
   std::align(kHugePage, size, aligned, space);
   madvise(aligned, size, MADV_HUGEPAGE);
+  // A child cannot use the device. Sharing the pages would slow the fork, and
+  // copy each that is written while the child lives.
+  madvise(aligned, size, MADV_WIPEONFORK);
   return {static_cast<std::byte*>(aligned), unmap};
 }
 

@@ -9,12 +9,15 @@
 #include <iterator>
 #include <memory>
 #include <mutex>
+#include <new>
 #include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "sim/bytes.h"
+#include "sim/host_memory.h"
 #include "sim/thread_pool.h"
 
 namespace cardless::sim {
@@ -29,6 +32,8 @@ constexpr uint64_t kLongQueue = 256;
 // It sleeps for good after this many quiet periods with nothing to run.
 constexpr int kQuietPeriodsBeforeSleep = 20;
 
+// A stream's launches keep about twice this much host memory alive, at most.
+constexpr double kKeptBytesPerLap = 64 * kMiB;
 constexpr int kLaunchesPerTurn = 64;
 constexpr std::chrono::milliseconds kPollInterval(50);
 
@@ -49,7 +54,11 @@ double ElementsTouched(const Launch& launch) {
 }
 
 // A waiting thread leaves long launches to the worker, to notice Ctrl-C.
-bool IsLong(const Launch& launch) { return ElementsTouched(launch) > 1 << 24; }
+bool IsLong(const Launch& launch) {
+  constexpr double kFlopsPerElement = 1024;
+  return ElementsTouched(launch) + launch.matrix_flops / kFlopsPerElement >
+         1 << 24;
+}
 
 // Whether it is worth knowing what comes after it.
 bool IsSizable(const Launch& launch) {
@@ -128,15 +137,26 @@ uint64_t Scheduler::Append(Stream& stream, Launch&& launch) {
 }
 
 absl::Status Scheduler::Submit(Stream& stream, Launch&& launch) {
+  const double kept =
+      launch.keepalive == nullptr || launch.operands.empty()
+          ? 0
+          : ElementsTouched(launch) / 2 * launch.operands.back().element_bytes;
   Lock lock(mutex_);
   const uint64_t sequence = Append(stream, std::move(launch));
-  lock.unlock();
+  Goal room = {&stream, 0};
   // Seldom, since the worker keeps writing the count of what has completed.
-  if (sequence % kLongQueue != 0 ||
-      sequence < stream.completed() + kQueueCapacity) {
-    return absl::OkStatus();
+  if (sequence >= stream.next_check_) {
+    stream.next_check_ = sequence + kLongQueue;
+    if (sequence >= stream.completed() + kQueueCapacity)
+      room.sequence = sequence - kQueueCapacity / 2;
   }
-  return WaitFor({&stream, sequence - kQueueCapacity / 2});
+  if (kept > 0 && (stream.kept_in_lap_ += kept) >= kKeptBytesPerLap) {
+    stream.kept_in_lap_ = 0;
+    room.sequence =
+        std::max(room.sequence, std::exchange(stream.lap_start_, sequence));
+  }
+  lock.unlock();
+  return room.sequence == 0 ? absl::OkStatus() : WaitFor(room);
 }
 
 std::shared_ptr<Signal> Scheduler::Record(Stream& stream) {
@@ -379,7 +399,11 @@ void Scheduler::TakeTurn(Lock& lock, Stream& stream,
 absl::Status Scheduler::Execute(Backlog backlog) {
   const Launch& launch = backlog.launches.front();
   absl::Status status;
-  if (launch.kernel != nullptr) status = executor_->Run(backlog, *pool_);
+  try {
+    if (launch.kernel != nullptr) status = executor_->Run(backlog, *pool_);
+  } catch (const std::bad_alloc&) {
+    status = NoWorkingMemory();
+  }
   if (launch.fires != nullptr) {
     launch.fires->time_ = Clock::now();
     launch.fires->fired_ = true;

@@ -53,7 +53,8 @@ class Scheduler {
   using Observer = std::function<void(const Stream&, Launch&)>;
   void SetObserver(Observer observer) { observer_ = std::move(observer); }
 
-  // Queues `launch`, and then waits while the stream is over capacity.
+  // Queues `launch`, and then waits while the stream is over capacity, in
+  // launches or in the host memory that they keep.
   absl::Status Submit(Stream& stream, Launch&& launch);
 
   // A signal that fires once all that `stream` holds now has run.

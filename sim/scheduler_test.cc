@@ -2,8 +2,10 @@
 
 #include <atomic>
 #include <chrono>
+#include <cstdint>
 #include <functional>
 #include <memory>
+#include <new>
 #include <numeric>
 #include <string>
 #include <thread>
@@ -74,6 +76,44 @@ TEST_F(SchedulerTest, RunsInOrderThroughAFullQueue) {
   }
   Synchronize(first_);
   EXPECT_EQ(order, expected);
+}
+
+TEST_F(SchedulerTest, EventsBetweenLaunchesDoNotHideAFullQueue) {
+  for (uint64_t i = 0; i < 3 * Scheduler::kQueueCapacity; ++i) {
+    Submit(first_,
+           [] { std::this_thread::sleep_for(std::chrono::microseconds(1)); });
+    scheduler_.Record(first_);
+    ASSERT_LT(first_.submitted() - first_.completed(),
+              2 * Scheduler::kQueueCapacity);
+  }
+}
+
+TEST_F(SchedulerTest, QueuedCopiesKeepLittleHostMemory) {
+  const auto memory = std::make_shared<int>();
+  for (int i = 0; i < 100; ++i) {
+    Launch copy = Doing(
+        [] { std::this_thread::sleep_for(std::chrono::milliseconds(1)); });
+    copy.operands.assign(2, {.element_bytes = 1, .sizes = {int64_t{32} << 20}});
+    copy.keepalive = memory;
+    ASSERT_TRUE(scheduler_.Submit(first_, std::move(copy)).ok());
+    ASSERT_LE(memory.use_count(), 5);
+  }
+}
+
+TEST_F(SchedulerTest, ATaskWithoutMemoryFailsOnlyItsLaunch) {
+  struct Greedy : Kernel {
+    absl::Status Run(const Launch&, ThreadPool& pool) const override {
+      pool.ParallelFor(4, 64, [](int64_t) { throw std::bad_alloc(); });
+      return absl::OkStatus();
+    }
+  };
+  bool ran = false;
+  ASSERT_TRUE(
+      scheduler_.Submit(first_, {.kernel = std::make_shared<Greedy>()}).ok());
+  Submit(first_, [&] { ran = true; });
+  EXPECT_THAT(scheduler_.Synchronize(first_).message(),
+              HasSubstr("The host is out of memory"));
+  EXPECT_TRUE(ran);
 }
 
 TEST_F(SchedulerTest, WorkRunsBesideTheHostWithoutAWait) {

@@ -41,6 +41,10 @@ class Stream {
   std::vector<Launch> pending_;
   FreeNotes pending_frees_;
   std::atomic<uint64_t> submitted_ = 0;
+  // For holding back a host that runs ahead.
+  uint64_t next_check_ = 0;
+  uint64_t lap_start_ = 0;
+  double kept_in_lap_ = 0;
 
   alignas(64) std::vector<Launch> batch_;
   FreeNotes batch_frees_;

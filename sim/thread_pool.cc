@@ -5,6 +5,8 @@
 #include <chrono>
 #include <cstdint>
 #include <mutex>
+#include <new>
+#include <system_error>
 #include <thread>
 
 #include "absl/container/fixed_array.h"
@@ -42,8 +44,12 @@ struct ThreadPool::Job {
     in_task = true;
     for (int i = 0; i < threads(); ++i) {
       Stretch& stretch = stretches[(thread + i) % threads()];
-      while (stretch.left-- > 0)
-        task(i == 0 ? stretch.front++ : --stretch.back);
+      try {
+        while (stretch.left-- > 0)
+          task(i == 0 ? stretch.front++ : --stretch.back);
+      } catch (const std::bad_alloc&) {
+        lacked_memory = true;
+      }
     }
     in_task = false;
   }
@@ -55,6 +61,7 @@ struct ThreadPool::Job {
   };
 
   absl::FunctionRef<void(int64_t)> task;
+  std::atomic<bool> lacked_memory = false;
   absl::FixedArray<Stretch, 8> stretches;
 };
 
@@ -71,8 +78,12 @@ void ThreadPool::ParallelFor(int threads, int64_t count,
     for (int64_t i = 0; i < count; ++i) task(i);
     return;
   }
-  for (int i = static_cast<int>(helpers_.size()); i < helpers; ++i) {
-    helpers_.emplace_back(&ThreadPool::Help, this, i, epoch_.load());
+  try {
+    for (int i = static_cast<int>(helpers_.size()); i < helpers; ++i) {
+      helpers_.emplace_back(&ThreadPool::Help, this, i, epoch_.load());
+    }
+  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
+    // At the host's limit of threads, the others take the missing ones' tasks.
   }
   avoidance_.KeepOffThisCore(helpers_);
 
@@ -83,6 +94,7 @@ void ThreadPool::ParallelFor(int threads, int64_t count,
   // A helper that is still waking finds no job, and is not waited for.
   job_ = nullptr;
   while (inside_job_ > 0) std::this_thread::yield();
+  if (job.lacked_memory) throw std::bad_alloc();
 }
 
 void ThreadPool::Announce() {

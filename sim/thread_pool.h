@@ -24,6 +24,7 @@ class ThreadPool {
 
   // Runs task(0) to task(count - 1) on at most `threads` threads, the caller
   // among them. Called from within a task, it uses that task's thread alone.
+  // A task may throw std::bad_alloc, and then this does.
   void ParallelFor(int threads, int64_t count,
                    absl::FunctionRef<void(int64_t)> task);
 

@@ -11,6 +11,7 @@
 #include "core/aten/errors.h"
 #include "core/aten/generator.h"
 #include "core/aten/operand.h"
+#include "core/aten/queue.h"
 #include "core/aten/transfer.h"
 #include "core/launch/kernels.h"
 
@@ -21,6 +22,11 @@ namespace sim = cardless::sim;
 void CardlessCall::Submit(sim::Launch&& launch) {
   ran_generated_code |= launch.kernel->generated();
   aten::Submit(*stream_, std::move(launch));
+  if (const absl::Status why = launch::TakeJitRefusal(*compiler_); !why.ok()) {
+    TORCH_WARN(
+        "cardless runs precompiled kernels in place of the JIT's, since ",
+        why.message(), ".");
+  }
 }
 
 CardlessDtype CardlessCall::CheckAccepted(const CardlessFormula& formula,

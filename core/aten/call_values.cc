@@ -14,6 +14,7 @@
 #include "core/aten/device.h"
 #include "core/aten/dry_run.h"
 #include "core/aten/operand.h"
+#include "core/aten/queue.h"
 #include "core/aten/tensor_ops.h"
 #include "core/aten/transfer.h"
 #include "core/sanitizer/hazards.h"

@@ -1,4 +1,4 @@
-// Each thread's current device and streams, and the waits for them.
+// Each thread's current device and streams.
 
 #ifndef CARDLESS_CORE_ATEN_DEVICE_H_
 #define CARDLESS_CORE_ATEN_DEVICE_H_
@@ -6,12 +6,7 @@
 #include <c10/core/Device.h>
 #include <c10/core/Stream.h>
 
-#include <chrono>
-#include <cstdint>
-#include <memory>
-
 #include "core/runtime/runtime.h"
-#include "sim/launch.h"
 #include "sim/machine.h"
 #include "sim/stream.h"
 
@@ -35,56 +30,6 @@ sim::Stream& CurrentStream(c10::DeviceIndex device);
 void SetCurrentStream(const sim::Stream& stream);
 sim::Stream& SimStream(const c10::Stream& stream);
 c10::Stream TorchStream(const sim::Stream& stream);
-
-// Fills in how and where this thread makes `launch`, as the tools need it.
-void Stamp(sim::Launch& launch);
-// Stamps and queues `launch`, or gives it to the stream's capture.
-void Submit(sim::Stream& stream, sim::Launch&& launch);
-// The same, but waits for it.
-void RunNow(sim::Stream& stream, sim::Launch&& launch);
-
-// While one lives, this thread's launches are `is_staging`.
-class Staging {
- public:
-  Staging();
-  Staging(const Staging&) = delete;
-  Staging& operator=(const Staging&) = delete;
-  ~Staging();
-};
-
-// While one lives, this thread's waits order nothing for the sanitizer, since
-// the card would not make them.
-class UnseenWaits {
- public:
-  UnseenWaits();
-  UnseenWaits(const UnseenWaits&) = delete;
-  UnseenWaits& operator=(const UnseenWaits&) = delete;
-  ~UnseenWaits();
-};
-
-// As the scheduler's, but they may be part of a capture.
-std::shared_ptr<sim::Signal> Record(sim::Stream& stream);
-void Await(sim::Stream& stream, std::shared_ptr<sim::Signal> signal);
-// Later work on `waiter` starts after all that `other` holds now.
-void WaitForStream(sim::Stream& waiter, sim::Stream& other);
-
-// Later work on `stream` starts that much later.
-void Sleep(sim::Stream& stream, std::chrono::nanoseconds time);
-
-// Whether it is done. A yes orders the host after it, as a wait does.
-bool Query(const sim::Stream& stream);
-bool Query(const sim::Signal& signal);
-
-void SynchronizeStream(sim::Stream& stream);
-void SynchronizeSignal(const sim::Signal& signal);
-void SynchronizeDevice(c10::DeviceIndex device);
-
-// At 1 a wait for a stream warns, and at 2 it throws.
-void SetSyncDebugMode(int mode);
-int SyncDebugMode();
-
-// How many waits have raised the error of a launch.
-int64_t LateErrorCount();
 
 }  // namespace cardless::aten
 

@@ -5,6 +5,7 @@
 #include "core/aten/allocator.h"
 #include "core/aten/device.h"
 #include "core/aten/operand.h"
+#include "core/aten/queue.h"
 #include "core/trace/dry_run.h"
 
 namespace cardless::aten {

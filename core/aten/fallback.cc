@@ -25,6 +25,7 @@
 #include "core/aten/device.h"
 #include "core/aten/dry_run.h"
 #include "core/aten/generator.h"
+#include "core/aten/queue.h"
 #include "core/aten/rules.h"
 #include "core/aten/transfer.h"
 #include "core/runtime/counters.h"

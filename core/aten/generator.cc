@@ -65,7 +65,7 @@ class PhiloxGenerator final : public c10::GeneratorImpl {
   // A replay takes the seed of its own time, so a capture cannot change it.
   bool IsFixedByCapture(uint64_t seed) const {
     if (runtime::Runtime::IfStarted() == nullptr ||
-        Capture::Of(CurrentStream(-1)) == nullptr ||
+        GraphCapture::Of(CurrentStream(-1)) == nullptr ||
         (device().has_index() && device().index() != CurrentDevice())) {
       return false;
     }
@@ -115,7 +115,7 @@ sim::Philox ReserveRandom(const at::Generator& generator,
   TORCH_CHECK(IsOurs(source.device()), "Expected a '", kDeviceType,
               "' device type for generator but found '", source.device().type(),
               "'");
-  if (Capture* capture = Capture::Of(CurrentStream(device)))
+  if (GraphCapture* capture = GraphCapture::Of(CurrentStream(device)))
     capture->NoteDraw(source);
   const std::scoped_lock lock(source.mutex());
   const sim::Philox reserved = {source.current_seed(), source.get_offset()};

@@ -8,6 +8,7 @@
 
 #include "core/aten/capture.h"
 #include "core/aten/device.h"
+#include "core/aten/queue.h"
 #include "core/aten/registration.h"
 
 namespace cardless::aten {
@@ -74,7 +75,7 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
     return Query(SimStream(stream));
   }
   bool isStreamCapturing(const c10::Stream& stream) const override {
-    return Capture::Of(SimStream(stream)) != nullptr;
+    return GraphCapture::Of(SimStream(stream)) != nullptr;
   }
   void synchronizeStream(const c10::Stream& stream) const override {
     SynchronizeStream(SimStream(stream));

@@ -111,13 +111,17 @@ CardlessHost HostServices() {
       .destination = Service<&CardlessCall::Destination>::Call,
       .allocate = Service<&CardlessCall::Allocate>::Call,
       .view = Service<&CardlessCall::View>::Call,
+      .check_apart = Service<&CardlessCall::CheckApart>::Call,
+      .new_list = Service<&CardlessCall::NewList>::Call,
       .set_results = Service<&CardlessCall::SetResults>::Call,
       .copy = Service<&CardlessCall::Copy>::Call,
       .map = Service<&CardlessCall::Map>::Call,
       .reduce = Service<&CardlessCall::Reduce>::Call,
       .contract = Service<&CardlessCall::Contract>::Call,
       .launch = Service<&CardlessCall::Launch>::Call,
+      .invoke = Service<&CardlessCall::Invoke>::Call,
       .read_count = Service<&CardlessCall::ReadCount>::Call,
+      .reserve_random = Service<&CardlessCall::ReserveRandom>::Call,
       .parallel_for = launch::ParallelFor,
       .scratch = launch::TakeScratch,
       .random_bits = DrawBits,
@@ -127,11 +131,7 @@ CardlessHost HostServices() {
             launch::FailRun(run, ToStatus(error, Print(parts, count)));
           },
       .multiply = launch::Multiply,
-      .new_list = Service<&CardlessCall::NewList>::Call,
-      .invoke = Service<&CardlessCall::Invoke>::Call,
-      .check_apart = Service<&CardlessCall::CheckApart>::Call,
       .find_function = FindFunction,
-      .reserve_random = Service<&CardlessCall::ReserveRandom>::Call,
   };
 }
 

@@ -13,6 +13,7 @@
 #include "absl/hash/hash.h"
 #include "core/aten/arguments.h"
 #include "core/aten/device.h"
+#include "core/aten/queue.h"
 
 namespace cardless::aten {
 namespace {

@@ -11,6 +11,7 @@
 #include "core/aten/arguments.h"
 #include "core/aten/device.h"
 #include "core/aten/operand.h"
+#include "core/aten/queue.h"
 #include "core/sanitizer/hazards.h"
 #include "core/sanitizer/views.h"
 

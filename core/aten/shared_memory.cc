@@ -12,6 +12,7 @@
 
 #include "core/aten/allocator.h"
 #include "core/aten/device.h"
+#include "core/aten/queue.h"
 
 namespace cardless::aten {
 namespace {

@@ -17,6 +17,7 @@
 #include "core/aten/dry_run.h"
 #include "core/aten/operand.h"
 #include "core/aten/pinned_memory.h"
+#include "core/aten/queue.h"
 #include "core/aten/registration.h"
 #include "core/launch/kernels.h"
 
@@ -115,6 +116,8 @@ void CastOnHost(const at::Tensor& to, const at::Tensor& from,
   const at::Tensor target = to.is_cpu() ? to : HostTwin(to);
   std::optional<Staging> staging;
   if (!to.is_cpu()) staging.emplace();
+  std::optional<UnseenWaits> unseen;
+  if (!to.is_cpu() && !from.is_cpu()) unseen.emplace();
   if (!from.is_cpu()) Copy(source, from, /*non_blocking=*/false, op);
   target.copy_(source);
   if (!to.is_cpu()) Copy(to, target, /*non_blocking=*/false, op);

@@ -12,6 +12,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/status/statusor.h"
+#include "core/launch/kernels.h"
 #include "core/launch/listings.h"
 #include "sim/bytes.h"
 
@@ -49,14 +50,42 @@ Compiler::Compiler(CardlessIsa isa, CompileMode mode, WeightCache* weights)
       weights_(weights),
       code_(isa, kCodeCacheBytes) {}
 
+bool Compiler::IsRefused(const absl::Status& status) {
+  if (!absl::IsUnavailable(status)) return false;
+  std::call_once(refused_, [&] {
+    refusal_ = status;
+    generates_ = false;
+    has_news_ = true;
+  });
+  return true;
+}
+
+void Compiler::Probe() {
+  static constexpr uint8_t kReturn[] = {0xc3};
+  if (generates_)
+    std::call_once(probed_,
+                   [&] { IsRefused(jit::Code::Load(kReturn).status()); });
+}
+
+absl::Status Compiler::TakeRefusal() {
+  return has_news_ && has_news_.exchange(false) ? refusal_ : absl::OkStatus();
+}
+
+absl::Status TakeJitRefusal(Compiler& compiler) {
+  return compiler.TakeRefusal();
+}
+
 Compiler::LoopOrError Compiler::GetLoop(const LoopSpec& spec,
                                         std::string_view op) {
   const std::scoped_lock lock(mutex_);
   return FindOrMake(loops_, spec, [&]() -> LoopOrError {
-    if (!generates_) return MakePrecompiledLoop(spec, native_);
-    Link link = {spec};
-    std::iota(link.wires.begin(), link.wires.end(), 0);
-    return Generate(Chain{link}, {&op, 1});
+    if (generates_) {
+      Link link = {spec};
+      std::iota(link.wires.begin(), link.wires.end(), 0);
+      LoopOrError loop = Generate(Chain{link}, {&op, 1});
+      if (!IsRefused(loop.status())) return loop;
+    }
+    return MakePrecompiledLoop(spec, native_);
   });
 }
 
@@ -89,13 +118,19 @@ absl::StatusOr<Microkernel<Function>> Compiler::Generate(
 
 absl::StatusOr<Microkernel<jit::GemmFunction>> Compiler::GetMicrokernel(
     const jit::GemmTile& tile, std::string_view op) {
-  if (generates_) return Generate<jit::GemmFunction>(tile, op);
+  if (generates_) {
+    auto kernel = Generate<jit::GemmFunction>(tile, op);
+    if (!IsRefused(kernel.status())) return kernel;
+  }
   return Microkernel<jit::GemmFunction>{native_.gemm(tile)};
 }
 
 absl::StatusOr<Microkernel<jit::DotFunction>> Compiler::GetMicrokernel(
     const jit::DotTile& tile, std::string_view op) {
-  if (generates_) return Generate<jit::DotFunction>(tile, op);
+  if (generates_) {
+    auto kernel = Generate<jit::DotFunction>(tile, op);
+    if (!IsRefused(kernel.status())) return kernel;
+  }
   return Microkernel<jit::DotFunction>{native_.dot(tile)};
 }
 

@@ -32,7 +32,8 @@ struct Microkernel {
 };
 
 // Finds the machine code of one compile mode. Where the JIT cannot work, on a
-// CPU without AVX2, it gives precompiled code, which says so. Thread-safe.
+// CPU without AVX2 or without executable memory, it gives precompiled code,
+// which says so. Thread-safe.
 class Compiler {
  public:
   using LoopOrError = absl::StatusOr<std::shared_ptr<const Loop>>;
@@ -49,6 +50,11 @@ class Compiler {
   absl::StatusOr<Microkernel<jit::DotFunction>> GetMicrokernel(
       const jit::DotTile& tile, std::string_view op);
 
+  // Finds out now whether the system allows generated code.
+  void Probe();
+  // Why it has stopped generating, to the first that asks. Else OK.
+  absl::Status TakeRefusal();
+
   CardlessIsa isa() const { return isa_; }
   bool generates() const { return generates_; }
   const NativeKernels& native() const { return native_; }
@@ -60,6 +66,8 @@ class Compiler {
   }
 
  private:
+  // Stops generating if `status` is the system's refusal. Returns whether.
+  bool IsRefused(const absl::Status& status);
   LoopOrError Generate(const Chain& chain,
                        std::span<const std::string_view> ops);
   template <typename Function>
@@ -67,7 +75,11 @@ class Compiler {
       const jit::CodeCache::Source& tile, std::string_view op);
 
   const CardlessIsa isa_;
-  const bool generates_;
+  std::atomic<bool> generates_;
+  std::once_flag probed_;
+  std::once_flag refused_;
+  absl::Status refusal_;
+  std::atomic<bool> has_news_ = false;
   const NativeKernels& native_;
   WeightCache* const weights_;
   jit::CodeCache code_;

@@ -1,10 +1,10 @@
 // Kernels that are a plugin's own function.
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <new>
 #include <utility>
 #include <vector>
 
@@ -14,6 +14,7 @@
 #include "core/launch/index_space.h"
 #include "core/launch/kernels.h"
 #include "core/launch/scratch.h"
+#include "sim/host_memory.h"
 
 struct CardlessRun {
   const cardless::sim::Launch& launch;
@@ -25,8 +26,6 @@ struct CardlessRun {
 
 namespace cardless::launch {
 namespace {
-
-std::atomic<int64_t> multiplied_flops = 0;
 
 class CustomKernel : public sim::Kernel {
  public:
@@ -82,7 +81,10 @@ class CustomKernel : public sim::Kernel {
 
 void PlanCustom(Compiler& compiler, const CardlessLaunch& request,
                 sim::Launch& launch) {
+  // Its code is generated only as it runs, but the call is counted now.
+  if (request.multiplies) compiler.Probe();
   launch.kernel = std::make_shared<CustomKernel>(compiler, request);
+  launch.matrix_flops = request.matrix_flops;
 }
 
 void ParallelFor(CardlessRun* run, int64_t count, int64_t cost,
@@ -97,13 +99,19 @@ void ParallelFor(CardlessRun* run, int64_t count, int64_t cost,
 
 const sim::Launch& LaunchOf(const CardlessRun* run) { return run->launch; }
 
-void* TakeScratch(CardlessRun*, int64_t bytes) { return Scratch::Take(bytes); }
+void* TakeScratch(CardlessRun* run, int64_t bytes) {
+  try {
+    return Scratch::Take(bytes);
+  } catch (const std::bad_alloc&) {
+    FailRun(run, sim::NoWorkingMemory());
+    return nullptr;
+  }
+}
 
 void Multiply(CardlessRun* run, const CardlessMatrix* c,
               const CardlessMatrix* a, const CardlessMatrix* b,
               bool accumulate) {
   if (c->rows == 0 || c->columns == 0) return;
-  multiplied_flops += 2 * c->rows * c->columns * a->columns;
   sim::Launch product = {.op = run->launch.op, .threads = run->launch.threads};
   for (const CardlessMatrix* matrix : {a, b, c, accumulate ? c : nullptr}) {
     if (matrix == nullptr) continue;
@@ -115,12 +123,12 @@ void Multiply(CardlessRun* run, const CardlessMatrix* c,
          .strides = {matrix->row_stride, matrix->column_stride}});
   }
   absl::Status status = PlanContraction(run->compiler, {0, 1, 1}, product);
-  if (status.ok()) status = product.kernel->Run(product, run->pool);
+  try {
+    if (status.ok()) status = product.kernel->Run(product, run->pool);
+  } catch (const std::bad_alloc&) {
+    status = sim::NoWorkingMemory();
+  }
   if (!status.ok()) FailRun(run, std::move(status));
-}
-
-double TakeMultipliedFlops() {
-  return static_cast<double>(multiplied_flops.exchange(0));
 }
 
 void FailRun(CardlessRun* run, absl::Status error) {

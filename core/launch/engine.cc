@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -21,7 +20,7 @@ absl::Status Engine::Run(sim::Backlog backlog, sim::ThreadPool& pool) {
   const auto is_large = [](const sim::Operand& operand) {
     return Product(operand.sizes) >= kLeastFusedElements;
   };
-  if (backlog.launches.size() > 1 &&
+  if (backlog.launches.size() > 1 && fuses_ &&
       std::ranges::any_of(first.operands, is_large)) {
     for (sim::Launch* prerequisite :
          Fuse(jit_, backlog, /*is_next=*/true, counts_)) {
@@ -67,20 +66,6 @@ bool Engine::RunRowPasses(sim::Backlog backlog, sim::ThreadPool& pool) {
     Vacate(launch);
   }
   return true;
-}
-
-double Engine::MeasurePeak(int threads) const {
-  constexpr int64_t kRounds = 1 << 17;
-  constexpr int64_t kTasksPerThread = 64;
-  sim::ThreadPool pool;
-  std::atomic<int64_t> operations = 0;
-  const auto start = std::chrono::steady_clock::now();
-  pool.ParallelFor(threads, threads * kTasksPerThread, [&](int64_t) {
-    operations += jit_.native().multiply_in_registers(kRounds);
-  });
-  return static_cast<double>(operations) /
-         std::chrono::duration<double>(std::chrono::steady_clock::now() - start)
-             .count();
 }
 
 }  // namespace cardless::launch

@@ -1,6 +1,7 @@
 #ifndef CARDLESS_CORE_LAUNCH_ENGINE_H_
 #define CARDLESS_CORE_LAUNCH_ENGINE_H_
 
+#include <atomic>
 #include <cstdint>
 
 #include "absl/status/status.h"
@@ -26,13 +27,13 @@ class Engine : public sim::Executor {
   const WeightCache& weights() const { return weights_; }
   const FusionCounts& fusion_counts() const { return counts_; }
 
+  // For tests: off, each launch runs by itself.
+  void SetFusion(bool fuses) { fuses_ = fuses; }
+
   absl::Status Run(sim::Backlog backlog, sim::ThreadPool& pool) override;
   void Forget(sim::AllocationId allocation) override {
     weights_.Forget(allocation);
   }
-
-  // Float32 operations per second, with nothing to load or store.
-  double MeasurePeak(int threads) const;
 
  private:
   absl::Status RunAlone(const sim::Launch& launch, sim::ThreadPool& pool);
@@ -42,6 +43,7 @@ class Engine : public sim::Executor {
   Compiler jit_;
   Compiler precompiled_;
   FusionCounts counts_;
+  std::atomic<bool> fuses_ = true;
 };
 
 }  // namespace cardless::launch

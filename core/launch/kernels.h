@@ -42,6 +42,9 @@ absl::Status PlanContraction(Compiler& compiler, ContractionRanks ranks,
 void PlanCustom(Compiler& compiler, const CardlessLaunch& request,
                 sim::Launch& launch);
 
+// Compiler::TakeRefusal(), for the layers that do not see its definition.
+absl::Status TakeJitRefusal(Compiler& compiler);
+
 // What the host's table offers to such a kernel while it runs.
 void ParallelFor(CardlessRun* run, int64_t count, int64_t cost,
                  void (*body)(void* context, int64_t begin, int64_t end),
@@ -51,8 +54,6 @@ void* TakeScratch(CardlessRun* run, int64_t bytes);
 void Multiply(CardlessRun* run, const CardlessMatrix* c,
               const CardlessMatrix* a, const CardlessMatrix* b,
               bool accumulate);
-// The operations that Multiply() has done since the last call.
-double TakeMultipliedFlops();
 void FailRun(CardlessRun* run, absl::Status error);
 
 }  // namespace cardless::launch

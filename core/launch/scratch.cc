@@ -9,6 +9,7 @@
 
 #include "core/plugin/abi.h"
 #include "sim/bytes.h"
+#include "sim/host_memory.h"
 #include "sim/pages.h"
 
 namespace cardless::launch {
@@ -24,7 +25,8 @@ thread_local int64_t arena_taken = 0;
 thread_local std::vector<std::shared_ptr<std::byte>> overflow;
 
 std::shared_ptr<std::byte> MapOrThrow(int64_t bytes) {
-  std::shared_ptr<std::byte> pages = sim::MapPages(bytes);
+  const bool fits = bytes <= kArenaBytes || bytes <= sim::HostBytesLeft();
+  std::shared_ptr<std::byte> pages = fits ? sim::MapPages(bytes) : nullptr;
   if (pages == nullptr) throw std::bad_alloc();
   return pages;
 }
@@ -40,6 +42,8 @@ Scratch::~Scratch() {
 }
 
 std::byte* Scratch::Take(int64_t bytes) {
+  // It may be the product of absurd sizes.
+  if (static_cast<uint64_t>(bytes) > uint64_t{1} << 60) throw std::bad_alloc();
   bytes = sim::RoundUp(bytes, kCardlessVectorBytes);
   if (bytes > kArenaBytes - arena_taken)
     return overflow.emplace_back(MapOrThrow(bytes)).get();

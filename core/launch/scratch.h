@@ -15,7 +15,8 @@ class Scratch {
   Scratch& operator=(const Scratch&) = delete;
   ~Scratch();
 
-  // Uninitialised, and valid until this thread's innermost scope ends.
+  // Uninitialised, and valid until this thread's innermost scope ends. Throws
+  // std::bad_alloc if the host has too little.
   static std::byte* Take(int64_t bytes);
 
  private:

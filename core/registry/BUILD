@@ -15,3 +15,16 @@ cc_library(
         "@abseil",
     ],
 )
+
+cc_test(
+    name = "registry_test",
+    size = "small",
+    srcs = [
+        "shared_object.h",
+        "shared_object_test.cc",
+    ],
+    deps = [
+        ":registry",
+        "//sim:fuzzing",
+    ],
+)

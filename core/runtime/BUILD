@@ -25,6 +25,7 @@ cc_test(
     srcs = glob(["*_test.cc"]),
     deps = [
         ":runtime",
+        "//sim:fuzzing",
         "@googletest",
     ],
 )

@@ -231,8 +231,9 @@ absl::StatusOr<Settings> ReadSettings(const sim::Vendor& vendor,
                         variable("CARDLESS_SOC").Choice(chips));
   settings.chip = &vendor.chips[chip];
 
-  if (&vendor == &sim::kAscend)
+  if (&vendor == &sim::kAscend) {
     ABSL_RETURN_IF_ERROR(ReadAscends(environment, settings));
+  }
   ABSL_RETURN_IF_ERROR(ReadTools(environment, settings));
   ABSL_ASSIGN_OR_RETURN(settings.devices, ReadDevices(vendor, environment));
   ABSL_ASSIGN_OR_RETURN(

@@ -7,6 +7,8 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "sim/bytes.h"
+#include "sim/fuzzing.h"
+#include "sim/machine.h"
 
 namespace cardless::runtime {
 namespace {
@@ -120,6 +122,33 @@ TEST(SettingsTest, AVendorReadsOnlyItsOwn) {
       Read({{"CARDLESS_SOC", "Ascend910A"}}, sim::kMusa).status().message(),
       HasSubstr("MTT S80"));
   EXPECT_FALSE(Read({{"PYTORCH_NPU_ALLOC_CONF", "cpu:unified"}}).ok());
+}
+
+TEST(SettingsTest, AFuzzedValueIsInRangeOrNamesItsVariable) {
+  sim::Fuzz({"1.5 GiB", "256MiB", "0,1,2", "3", "Ascend910B3", "avx2", "report",
+             "max_split_size_mb:64"},
+            1000, [](const std::string& text) {
+              for (const char* name :
+                   {"CARDLESS_SOC", "CARDLESS_DEVICES", "CARDLESS_MEMORY",
+                    "CARDLESS_ISA", "CARDLESS_RULES", "CARDLESS_DRY_RUN_SMALL",
+                    "LOCAL_WORLD_SIZE", "ASCEND_RT_VISIBLE_DEVICES",
+                    "MUSA_VISIBLE_DEVICES", "PYTORCH_ALLOC_CONF"}) {
+                for (const sim::Vendor* vendor : {&sim::kAscend, &sim::kMusa}) {
+                  const int count = Count({{name, text}}, *vendor);
+                  EXPECT_TRUE(count >= 0 && count <= sim::Machine::kMaxDevices)
+                      << text;
+                  const absl::StatusOr<Settings> settings =
+                      Read({{name, text}}, *vendor);
+                  if (settings.ok()) {
+                    EXPECT_EQ(settings->devices, count) << text;
+                    EXPECT_GE(settings->memory_bytes, 2 * sim::kMiB) << text;
+                    EXPECT_GE(settings->small_bytes, 0) << text;
+                  } else {
+                    EXPECT_THAT(settings.status().message(), HasSubstr(name));
+                  }
+                }
+              }
+            });
 }
 
 }  // namespace

@@ -13,6 +13,7 @@
 
 #include "core/aten/composites.h"
 #include "core/aten/device.h"
+#include "core/aten/queue.h"
 #include "core/aten/rules.h"
 #include "core/aten/saturation.h"
 #include "core/sanitizer/hazards.h"

@@ -19,6 +19,7 @@
 #include "core/aten/errors.h"
 #include "core/aten/generator.h"
 #include "core/aten/graph_updates.h"
+#include "core/aten/queue.h"
 #include "core/aten/registration.h"
 #include "core/runtime/counters.h"
 #include "core/runtime/runtime.h"

@@ -1,0 +1,91 @@
+#include "sim/host_memory.h"
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <memory>
+#include <string>
+
+#include "absl/status/status.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "sim/bytes.h"
+#include "sim/pages.h"
+
+namespace cardless::sim {
+namespace {
+
+class HostBytesLeftTest : public testing::Test {
+ protected:
+  HostBytesLeftTest() {
+    Write("/proc/meminfo", "MemAvailable: 900 kB\nSwapFree: 0 kB\n");
+  }
+  ~HostBytesLeftTest() override { std::filesystem::remove_all(root_); }
+
+  void Write(const std::string& name, const std::string& text) const {
+    const std::filesystem::path path = root_ + name;
+    std::filesystem::create_directories(path.parent_path());
+    std::ofstream(path) << text;
+  }
+
+  const std::string root_ = testing::TempDir() + "host";
+};
+
+TEST_F(HostBytesLeftTest, CountsSwap) {
+  Write("/proc/meminfo", "MemAvailable: 900 kB\nSwapFree: 100 kB\n");
+  EXPECT_EQ(HostBytesLeft(root_), 1000 * kKiB);
+}
+
+TEST_F(HostBytesLeftTest, TakesTheTightestControlGroup) {
+  Write("/proc/self/cgroup", "0::/outer/inner\n");
+  Write("/sys/fs/cgroup/outer/inner/memory.max", "max\n");
+  EXPECT_EQ(HostBytesLeft(root_), 900 * kKiB);
+  Write("/sys/fs/cgroup/outer/memory.max", "5000\n");
+  Write("/sys/fs/cgroup/outer/memory.stat", "anon 1000\nfile 3000\nshmem 5\n");
+  EXPECT_EQ(HostBytesLeft(root_), 3995);
+}
+
+TEST_F(HostBytesLeftTest, FindsAContainersGroupAtTheRoot) {
+  Write("/proc/self/cgroup", "5:cpu:/other\n4:memory:/docker/1234\n");
+  Write("/sys/fs/cgroup/memory/memory.limit_in_bytes", "5000\n");
+  Write("/sys/fs/cgroup/memory/memory.stat", "total_rss 2000\n");
+  EXPECT_EQ(HostBytesLeft(root_), 3000);
+}
+
+class HostBudgetTest : public testing::Test {
+ protected:
+  absl::Status Admit(int64_t offset, int64_t bytes) {
+    return budget_.Admit(stream_, {.op = "fill",
+                                   .operands = {{.access = Access::kWrite,
+                                                 .element_bytes = 1,
+                                                 .data = pages_.get() + offset,
+                                                 .sizes = {bytes},
+                                                 .strides = {1}}}});
+  }
+
+  // Of which 128 MiB are held back.
+  HostBudget budget_{[] { return 192 * kMiB; }};
+  const Stream stream_{0, 0};
+  const std::shared_ptr<std::byte> pages_ = MapPages(kGiB);
+};
+
+TEST_F(HostBudgetTest, AddsUpTheQueuedWrites) {
+  for (int i = 0; i < 64; ++i) ASSERT_TRUE(Admit(i * kMiB, kMiB).ok());
+  EXPECT_THAT(Admit(64 * kMiB, kMiB).message(),
+              testing::HasSubstr("would write 65.00 MiB more"));
+}
+
+TEST_F(HostBudgetTest, CountsEachPageOnce) {
+  for (int i = 0; i < 32; ++i) EXPECT_TRUE(Admit(i * kMiB, 32 * kMiB).ok());
+}
+
+TEST_F(HostBudgetTest, PagesThatAreThereCostNothing) {
+  EXPECT_TRUE(absl::IsResourceExhausted(Admit(0, 80 * kMiB)));
+  std::memset(pages_.get(), 1, 20 * kMiB);
+  EXPECT_TRUE(Admit(0, 80 * kMiB).ok());
+}
+
+}  // namespace
+}  // namespace cardless::sim
