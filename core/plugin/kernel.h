@@ -88,7 +88,7 @@ class Run {
   // Uninitialised, and valid until the range or kernel that asked ends.
   template <typename T>
   T* Scratch(int64_t count) const {
-    return static_cast<T*>(Checked(host->scratch(abi_, count * sizeof(T))));
+    return static_cast<T*>(Checked(host->scratch(abi_, SaturatedProduct(count, sizeof(T)))));
   }
 
   // c = a b, or c += a b.

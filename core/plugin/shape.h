@@ -17,6 +17,12 @@ struct TooManyDimensions : std::exception {
   }
 };
 
+// For sizes. An overflow gives one that nothing can allocate, not a small one.
+inline int64_t SaturatedProduct(int64_t a, int64_t b) {
+  int64_t product = 0;
+  return __builtin_mul_overflow(a, b, &product) ? INT64_MAX : product;
+}
+
 // Sizes, strides or any other short list of integers, on the stack. A negative
 // index counts from the end.
 class Shape {
@@ -54,7 +60,8 @@ class Shape {
 
   int64_t Product() const {
     int64_t product = 1;
-    for (const int64_t value : *this) product *= value;
+    for (const int64_t value : *this)
+      product = SaturatedProduct(product, value);
     return product;
   }
 
@@ -62,7 +69,7 @@ class Shape {
   Shape ContiguousStrides() const {
     Shape strides = Filled(size_, 1);
     for (int i = size_ - 1; i > 0; --i)
-      strides[i - 1] = strides[i] * values_[i];
+      strides[i - 1] = SaturatedProduct(strides[i], values_[i]);
     return strides;
   }
 

@@ -96,7 +96,7 @@ class Tensor : public Layout {
 
   // Dimension `dim` as two, of which the first has size `count`.
   Tensor Split(int dim, int64_t count) const {
-    const int64_t part = size(dim) / count;
+    const int64_t part = count == 0 ? 0 : size(dim) / count;
     return Strided(
         sizes().First(dim) + Shape{count, part} + sizes().From(dim + 1),
         strides().First(dim) + Shape{part * stride(dim)} + strides().From(dim));
