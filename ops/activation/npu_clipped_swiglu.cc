@@ -4,7 +4,7 @@
 #include "ops/activation/halves.h"
 #include "ops/activation/swish.h"
 #include "ops/common/index_dtypes.h"
-#include "ops/common/shape_refusals.h"
+#include "ops/common/refusals.h"
 
 namespace cardless {
 namespace {

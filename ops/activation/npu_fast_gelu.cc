@@ -1,5 +1,5 @@
 #include "ops/activation/swish.h"
-#include "ops/common/shape_refusals.h"
+#include "ops/common/refusals.h"
 
 namespace cardless {
 namespace {

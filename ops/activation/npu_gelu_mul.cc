@@ -1,6 +1,6 @@
 #include "ops/activation/gelu.h"
 #include "ops/activation/halves.h"
-#include "ops/common/shape_refusals.h"
+#include "ops/common/refusals.h"
 
 namespace cardless {
 namespace {

@@ -15,6 +15,8 @@ namespace cardless {
 inline namespace CARDLESS_ISA {
 
 inline constexpr DtypeSet kHalves = 1 << kCardlessF16 | 1 << kCardlessBF16;
+// The most dimensions that the vendor's kernels take.
+inline constexpr int kVendorMaxRank = 8;
 
 // Whether there is float64 is a rule of the chip. So an operator takes it
 // wherever it takes float32, and no message names it. Absent tensors pass.
@@ -61,6 +63,34 @@ inline void AcceptShape(Call call, const char* name, Layout tensor,
              tensor.sizes(), ", but needs ", shape);
 }
 
+inline void AcceptNonEmpty(Call call, const char* name, Layout tensor) {
+  call.Check(tensor.numel() > 0, "`", name, "` has the shape ", tensor.sizes(),
+             ", but must not be empty");
+}
+
+// The same dtype and shape. An absent tensor passes.
+inline void AcceptLike(Call call, const char* name, Layout tensor,
+                       const char* other_name, Layout other) {
+  AcceptDtypeOf(call, name, tensor, other_name, other);
+  AcceptShape(call, name, tensor, other.sizes());
+}
+
+inline void AcceptBroadcast(Call call, const char* name, Layout tensor,
+                            const Shape& shape) {
+  bool fits = tensor.rank() <= shape.size();
+  for (int dim = -tensor.rank(); fits && dim < 0; ++dim)
+    fits = tensor.size(dim) == 1 || tensor.size(dim) == shape[dim];
+  call.Check(fits, "`", name, "` has the shape ", tensor.sizes(),
+             ", but has to broadcast to ", shape);
+}
+
+inline void AcceptMultiple(Call call, const char* name, Layout tensor, int dim,
+                           int64_t factor) {
+  call.Check(tensor.size(dim) % factor == 0, "`", name, "` has the shape ",
+             tensor.sizes(), ", but dimension ", dim,
+             " has to be a multiple of ", factor);
+}
+
 inline void AcceptRange(Call call, const char* name, int64_t value,
                         int64_t least, int64_t most = INT64_MAX) {
   if (value >= least && value <= most) return;
@@ -89,6 +119,12 @@ int AcceptWords(Call call, const char* name, Text text,
       kCardlessRuntimeError, "`", name, "` is '", text, "', but only ",
       CardlessValue{.tag = kCardlessList, .count = kCount, .items = boxed},
       " are accepted");
+}
+
+// For an option that the vendor declares, and documents as unsupported.
+inline void AcceptDefault(Call call, const char* name, bool is_default) {
+  call.Check(is_default, "`", name,
+             "` is reserved, and only its default is accepted");
 }
 
 // For a tensor that the schema makes optional.

@@ -1,6 +1,6 @@
 #include "core/plugin/invoke.h"
 #include "ops/common/index_dtypes.h"
-#include "ops/common/shape_refusals.h"
+#include "ops/common/refusals.h"
 
 namespace cardless {
 namespace {

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "ops/common/index_dtypes.h"
-#include "ops/common/shape_refusals.h"
+#include "ops/common/refusals.h"
 #include "ops/indexing/axis.h"
 #include "ops/indexing/operands.h"
 #include "ops/indexing/selection.h"

@@ -7,7 +7,7 @@
 
 #include "core/plugin/kernel.h"
 #include "ops/common/index_dtypes.h"
-#include "ops/common/shape_refusals.h"
+#include "ops/common/refusals.h"
 
 namespace cardless {
 inline namespace CARDLESS_ISA {

@@ -8,7 +8,7 @@
 #include "core/plugin/contraction.h"
 #include "core/plugin/kernel.h"
 #include "ops/common/index_dtypes.h"
-#include "ops/common/shape_refusals.h"
+#include "ops/common/refusals.h"
 #include "ops/softmax/softmax.h"
 
 namespace cardless {

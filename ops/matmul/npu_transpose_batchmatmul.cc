@@ -2,7 +2,7 @@
 #include <optional>
 
 #include "core/plugin/contraction.h"
-#include "ops/common/shape_refusals.h"
+#include "ops/common/refusals.h"
 
 namespace cardless {
 namespace {

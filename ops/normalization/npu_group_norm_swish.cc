@@ -6,7 +6,7 @@
 
 #include "core/plugin/invoke.h"
 #include "ops/activation/swish.h"
-#include "ops/common/shape_refusals.h"
+#include "ops/common/refusals.h"
 #include "ops/normalization/groups.h"
 
 namespace cardless {

@@ -5,7 +5,7 @@
 
 #include "core/plugin/pointwise.h"
 #include "core/plugin/reduction.h"
-#include "ops/common/shape_refusals.h"
+#include "ops/common/refusals.h"
 #include "ops/normalization/trailing.h"
 
 namespace cardless {

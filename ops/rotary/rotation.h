@@ -8,7 +8,7 @@
 #include <cstdint>
 
 #include "core/plugin/pointwise.h"
-#include "ops/common/shape_refusals.h"
+#include "ops/common/refusals.h"
 
 namespace cardless {
 inline namespace CARDLESS_ISA {

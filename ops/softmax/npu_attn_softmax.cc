@@ -1,5 +1,5 @@
 #include "core/plugin/invoke.h"
-#include "ops/common/shape_refusals.h"
+#include "ops/common/refusals.h"
 
 namespace cardless {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "core/plugin/invoke.h"
 #include "core/plugin/pointwise.h"
-#include "ops/common/shape_refusals.h"
+#include "ops/common/refusals.h"
 
 namespace cardless {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "core/plugin/invoke.h"
 #include "core/plugin/kernel.h"
-#include "ops/common/shape_refusals.h"
+#include "ops/common/refusals.h"
 
 namespace cardless {
 namespace {
