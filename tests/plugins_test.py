@@ -157,6 +157,7 @@ def test_a_second_file_for_one_op_is_refused(tmp_path):
 
 SHAPES_OF_PLUGINS = """
     #include <stdexcept>
+    #include "core/plugin/kernel.h"
     #include "core/plugin/pointwise.h"
     namespace cardless {
     struct Copies {
@@ -188,7 +189,19 @@ SHAPES_OF_PLUGINS = """
       static constexpr auto kSignature = "(Tensor self, float factor) -> Tensor";
       static auto Apply(auto x, auto factor) { return x * factor; }
     };
-    CARDLESS_EXPORT(Copies, Sevens, Exponential, Scale);
+    struct Throw {
+      static constexpr auto kOp = "npu::test_throw";
+      static constexpr auto kSignature = "(Tensor self, bool in_range) -> Tensor";
+      static Tensor Plan(Call call, Tensor self, bool in_range) {
+        const Tensor out = call.Result(0, kCardlessF32, self.sizes());
+        Launch(call, [in_range](Run run, View<float>) {
+          if (!in_range) throw std::out_of_range("from the kernel");
+          run.ForEach(64, 1 << 20, [](int64_t) { throw std::out_of_range("from a range"); });
+        }, Writes(out));
+        return out;
+      }
+    };
+    CARDLESS_EXPORT(Copies, Sevens, Exponential, Scale, Throw);
     }"""
 
 
@@ -197,6 +210,9 @@ def test_lists_factories_and_backwards_from_results(tmp_path):
     assert torch_npu.test_sevens([2]).tolist() == [7, 7]
     with pytest.raises(RuntimeError, match="test_sevens: no size"):
         torch_npu.test_sevens([])
+    for in_range, message in enumerate(["from the kernel", "from a range"]):
+        with pytest.raises(RuntimeError, match=message):
+            torch_npu.test_throw(torch.ones(1).npu(), bool(in_range)).cpu()
 
     whole = torch.tensor([1, 2]).npu()
     assert torch_npu.test_scale(whole, 3.0).tolist() == [3, 6]

@@ -18,7 +18,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <exception>
 #include <optional>
 #include <type_traits>
 #include <utility>
@@ -169,10 +168,8 @@ void PlanOp(CardlessCall* abi, const CardlessValue* arguments) {
     for (size_t i = 0; i != values.size(); ++i)
       values[i] = Value(results[i]).abi();
     host->set_results(abi, values.data(), values.size());
-  } catch (const Failed&) {
-    return;  // The host has the error.
-  } catch (const std::exception& error) {
-    Report(host->fail, abi, kCardlessRuntimeError, error.what());
+  } catch (...) {
+    ReportCaught(host->fail, abi);
   }
 }
 

@@ -4,6 +4,7 @@
 #define CARDLESS_CORE_PLUGIN_HOST_H_
 
 #include <cstdint>
+#include <exception>
 #include <type_traits>
 
 #include "core/plugin/abi.h"
@@ -78,6 +79,17 @@ template <typename... Parts>
     const CardlessValue values[] = {boxed.abi()...};
     fail(context, error, values, sizeof...(parts));
   }(Boxed<std::decay_t<const Parts>>(parts)...);
+}
+
+// For a `catch (...)` before the ABI, which no exception may cross.
+[[gnu::cold, gnu::noinline]] void ReportCaught(auto fail, auto* context) {
+  try {
+    throw;
+  } catch (const Failed&) {
+    return;  // The host has the error.
+  } catch (const std::exception& error) {
+    Report(fail, context, kCardlessRuntimeError, error.what());
+  }
 }
 
 }  // namespace CARDLESS_ISA

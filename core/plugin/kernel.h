@@ -64,14 +64,16 @@ class Run {
   template <typename Body>
   void ForRanges(int64_t count, int64_t cost, Body body) const {
     struct Context {
+      CardlessRun* run;
       Body& body;
       bool has_failed;
-    } context = {body, false};
+    } context = {abi_, body, false};
     const auto invoke = [](void* opaque, int64_t begin, int64_t end) {
       auto& shared = *static_cast<Context*>(opaque);
       try {
         shared.body(begin, end);
-      } catch (const Failed&) {
+      } catch (...) {
+        ReportCaught(host->fail_run, shared.run);
         __atomic_store_n(&shared.has_failed, true, __ATOMIC_RELAXED);
       }
     };
@@ -88,7 +90,8 @@ class Run {
   // Uninitialised, and valid until the range or kernel that asked ends.
   template <typename T>
   T* Scratch(int64_t count) const {
-    return static_cast<T*>(Checked(host->scratch(abi_, SaturatedProduct(count, sizeof(T)))));
+    return static_cast<T*>(
+        Checked(host->scratch(abi_, SaturatedProduct(count, sizeof(T)))));
   }
 
   // c = a b, or c += a b.
@@ -132,8 +135,8 @@ void LaunchAs(CardlessLaunch launch, Call call, Kernel kernel, Uses... uses) {
       [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
         (*static_cast<const Kernel*>(closure))(Run(run), views[kIndex]...);
       }(std::index_sequence_for<Uses...>());
-    } catch (const Failed&) {
-      return;  // The host has the error.
+    } catch (...) {
+      ReportCaught(host->fail_run, run);
     }
   };
   launch.closure = &kernel;
