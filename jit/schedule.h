@@ -7,12 +7,12 @@
 
 namespace cardless::jit {
 
-// With a carried operand, the innermost loop runs down the rows; otherwise
-// along the columns. States stay in registers all the way.
 bool HasOperand(const Program& program, Pattern pattern);
 
 // A program arranged around its innermost loop, without dead code: the steps
 // before `loop_begin` run once before it, and those from `loop_end` once after.
+// With a carried operand, that loop runs down the rows; otherwise along the
+// columns. States stay in registers all the way.
 struct Schedule {
   struct Step {
     Instruction instruction;  // Its arguments are indices of steps.

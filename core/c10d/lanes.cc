@@ -65,16 +65,16 @@ class Lanes::Task final : public sim::Kernel,
     const bool is_news =
         !status.ok() && (absl::IsInvalidArgument(status) ||
                          broke_at_->compare_exchange_strong(unbroken, raised));
-    if (!status.ok())
+    if (!status.ok()) {
       outcome_ = absl::AbortedError(
           absl::StrCat("in ", name_, ", ", status.message()));
+    }
     aten::Runtime().scheduler().Fire(*moved);
     if (is_news) Watch(outcome_, raised);
   }
 
   const std::shared_ptr<Peers> peers_;
   const std::string name_;
-
   const std::shared_ptr<std::atomic<int64_t>> broke_at_;
   const Exchange exchange_;
   mutable absl::Status outcome_;

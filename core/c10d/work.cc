@@ -51,8 +51,8 @@ bool QueuedWork::isCompleted() {
 
 void QueuedWork::synchronize() {
   Work::synchronize();
-  std::vector<Tensors>
-      released;  // Outside the lock, since that may take the GIL.
+  // Destroyed outside the lock, since that may take the GIL.
+  std::vector<Tensors> released;
   const std::scoped_lock lock(mutex_);
   for (Call& call : calls_) {
     sim::Stream& waiter = aten::CurrentStream(DeviceOf(call));

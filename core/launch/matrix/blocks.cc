@@ -319,7 +319,7 @@ class BlockKernel : public ContractionKernel {
         own_a_ =
             Scratch::Take(kTilesPackedAtOnce * kGemmRows * arguments_.a_stride);
       }
-      if (packer_.Offsets(a_)) MeasureOffset();
+      if (packer_.AddsOffsetTo(a_)) MeasureOffset();
       if (finishes)
         streams_ =
             task.job.epilogue.StreamsAt(task.batch, 0, task.columns.begin);

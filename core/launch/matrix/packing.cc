@@ -33,7 +33,7 @@ void Packer::GatherWords(std::byte* to, Dtype dtype, const Matrix& from,
 void Packer::PackA(std::byte* to, const Matrix& a, Range rows,
                    Range slice) const {
   GatherWords(to, a_, a, rows, slice);
-  if (!Offsets(a)) return;
+  if (!AddsOffsetTo(a)) return;
   for (uint32_t& word :
        std::span(reinterpret_cast<uint32_t*>(to), rows.count * Steps(slice)))
     word ^= 0x80808080;

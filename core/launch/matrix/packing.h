@@ -29,7 +29,7 @@ class Packer {
   }
 
   // VNNI takes A unsigned, so 128 is added to a signed one.
-  bool Offsets(const Matrix& a) const {
+  bool AddsOffsetTo(const Matrix& a) const {
     return a_ == kCardlessU8 && a.dtype == kCardlessI8;
   }
 
