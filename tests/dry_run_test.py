@@ -137,6 +137,19 @@ def test_an_estimate_follows_the_roofline(tmp_path):
     assert "Estimated time on the card, never compared with one: 5.28 ms" in result.stderr
 
 
+@pytest.mark.parametrize(("is_causal", "share"), [(False, 1), (True, 0.5)])
+def test_attention_is_estimated_by_its_two_products(tmp_path, is_causal, share):
+    source = f"""
+        import torch
+        x = torch.empty(2, 8, 4096, 128, dtype=torch.float16, device=0)
+        torch.nn.functional.scaled_dot_product_attention(x, x, x, is_causal={is_causal})
+    """
+    _, found = report(tmp_path, source)
+    flops = share * 2 * 2 * (2 * 8) * 4096**2 * 128
+    seconds = sum(op["estimated_seconds"] for op in found["processes"][0]["ops"])
+    assert seconds == pytest.approx(flops / (313e12 * 0.7), rel=0.05)
+
+
 def test_a_chip_without_rates_gets_no_estimate(tmp_path):
     result, found = report(tmp_path, TIMED, "--chip", "Ascend910A")
     assert {op["estimated_seconds"] for op in found["processes"][0]["ops"]} == {None}

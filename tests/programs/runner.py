@@ -246,7 +246,8 @@ def shrink(failure, threads):
 def check(seed):
     """A short program that fails, if the one of this seed does."""
     threads = 2 + seed % 3
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
         failure = find_failure(functools.partial(Generator, seed), threads)
         return failure and shrink(failure, threads)
 
