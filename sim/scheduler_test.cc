@@ -15,6 +15,7 @@
 #include "absl/status/status.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "sim/thread_pool.h"
 
 namespace cardless::sim {
 namespace {
