@@ -75,7 +75,7 @@ filegroup(
 ) for source in glob(["abuse/*_test.py"])]
 
 pytest(
-    name = "programs",
+    name = "random_programs",
     srcs = ["programs/programs_test.py"],
     data = [
         "programs/generator.py",
@@ -122,3 +122,9 @@ pytest(
         "//tools:rule_table.py",
     ],
 ) for source in glob(["*_test.py"])]
+
+pytest(
+    name = "released_plugin_abi",
+    srcs = ["released/plugin_abi_test.py"],
+    data = glob(["released/abi_v1/**"]),
+)
