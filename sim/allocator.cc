@@ -125,6 +125,11 @@ void Allocator::RecordUse(Block* block, Stream& stream) {
   }
 }
 
+void Allocator::ForgetUse(Block* block, Stream& stream) {
+  const std::scoped_lock lock(mutex_);
+  std::erase(block->other_users_, &stream);
+}
+
 std::vector<Stream*> Allocator::UsersOf(const Block& block) const {
   const std::scoped_lock lock(mutex_);
   std::vector<Stream*> users = block.other_users_;

@@ -7,6 +7,7 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <tuple>
 #include <vector>
 
@@ -93,11 +94,14 @@ class Allocator {
 
   // Once freed, `block` is reused only after `stream` has caught up.
   void RecordUse(Block* block, Stream& stream);
+  // Takes that back.
+  void ForgetUse(Block* block, Stream& stream);
   // Those streams, and the block's own.
   std::vector<Stream*> UsersOf(const Block& block) const;
 
   // Gives back all memory of which nothing is in use, but for retained pools.
-  void EmptyCache();
+  // With a pool, only its own.
+  void EmptyCache(std::optional<int64_t> pool = std::nullopt);
   // Gives the host the pages of cached blocks, if no work is queued. The blocks
   // stay reserved.
   void ReturnCachedPages();
@@ -153,7 +157,7 @@ class Allocator {
                                     BlockState state);
   absl::Status CheckRoom(int64_t bytes) const;
   std::vector<Block*> ReleasableBlocks() const;
-  void ReleaseCache();
+  void ReleaseCache(std::optional<int64_t> pool = std::nullopt);
   void ReleaseSegment(Block* block);
   void ReleasePages(Block* block);
   void CountReserved(const char* action, const Block& block, int64_t sign,

@@ -71,7 +71,8 @@ struct Option {
                      absl::CHexEscape(key), "\""));
   }
 
-  // Such as "4", or "[256:1,1024:4,>:8]" with sizes in MiB.
+  // Such as "4", or "[256:1,1024:4,>:8]" with sizes in MiB. As in PyTorch, a
+  // count holds from its size to twice that, and the first also below.
   absl::Status Steps(std::map<int64_t, int64_t>& steps) const {
     steps.clear();
     const std::string list =
@@ -87,6 +88,7 @@ struct Option {
           !absl::SimpleAtoi(parts.second, &count) || std::popcount(count) > 1) {
         return Refuse("a power of two, or a list such as [256:1,>:4]");
       }
+      if (bound > 0 && !steps.empty()) steps.try_emplace(kMiB * bound, 0);
       steps[parts.first == ">" ? AllocatorOptions::kUnlimited
                                : 2 * kMiB * bound] = count;
     }
@@ -99,8 +101,7 @@ struct Option {
 
 absl::Status ApplyAscends(const Option& option, AllocatorOptions& options) {
   const std::string_view key = option.key;
-  if (key == "segment_size_mb")
-    return option.Size(20, 512, options.expandable_page);
+  if (key == "segment_size_mb") return option.Size(20, 512, options.segment);
   if (key == "large_segment_size_mb")
     return option.Size(11, kMostMiB, options.large_segment);
   if (key == "max_non_split_rounding_mb")
@@ -157,6 +158,11 @@ absl::StatusOr<AllocatorOptions> AllocatorOptions::Parse(
     const std::pair<std::string_view, std::string_view> parts =
         absl::StrSplit(item, absl::MaxSplits(':', 1));
     ABSL_RETURN_IF_ERROR(Apply({parts.first, parts.second}, base));
+  }
+  if (base.max_split < base.large_segment) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("max_split_size_mb must be >= large_segment_size_mb, ",
+                     base.large_segment / kMiB));
   }
   return base;
 }

@@ -14,19 +14,25 @@ namespace cardless::sim {
 
 struct AllocatorOptions {
   static constexpr int64_t kUnlimited = std::numeric_limits<int64_t>::max();
+  static constexpr int64_t kUsualSegment = 20 * kMiB;
 
   // `base` with the options of `text`, which is as the vendor's variable has
   // it.
   static absl::StatusOr<AllocatorOptions> Parse(std::string_view text,
                                                 AllocatorOptions base);
 
+  // What an expandable segment grows by.
+  int64_t expandable_page() const {
+    return large_segment != kUsualSegment ? large_segment : segment;
+  }
+
   // Whose options these are, and in whose words memory runs out.
   const Vendor* vendor = &kAscend;
   bool caches = true;
   // One segment of address space for each stream, which gains and loses pages.
   bool expandable = false;
-  int64_t expandable_page = 20 * kMiB;
-  int64_t large_segment = 20 * kMiB;
+  int64_t segment = kUsualSegment;
+  int64_t large_segment = kUsualSegment;
   // Blocks this large are not split, and serve only requests about their size.
   int64_t max_split = kUnlimited;
   int64_t max_unsplit_waste = 20 * kMiB;

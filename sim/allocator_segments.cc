@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -134,7 +135,7 @@ absl::StatusOr<Block*> Allocator::Expand(Request& request) {
   Block* start = find_stretch();
   if (start == nullptr) {
     const int64_t page =
-        kind.is_small ? kSmallSegment : options_.expandable_page;
+        kind.is_small ? kSmallSegment : options_.expandable_page();
     ABSL_RETURN_IF_ERROR(CheckRoom(RoundUp(request.size, page)));
     ABSL_ASSIGN_OR_RETURN(
         start, NewSegment(request, RoundUp(capacity_ + capacity_ / 8, page),
@@ -165,10 +166,10 @@ absl::StatusOr<Block*> Allocator::Expand(Request& request) {
   return start;
 }
 
-void Allocator::EmptyCache() {
+void Allocator::EmptyCache(std::optional<int64_t> pool) {
   const std::scoped_lock lock(mutex_);
   ReuseFinishedFrees();
-  ReleaseCache();
+  ReleaseCache(pool);
 }
 
 void Allocator::RetainPool(int64_t pool, bool retained) {
@@ -210,9 +211,10 @@ std::vector<Block*> Allocator::ReleasableBlocks() const {
   return blocks;
 }
 
-void Allocator::ReleaseCache() {
+void Allocator::ReleaseCache(std::optional<int64_t> pool) {
   for (Block* block : ReleasableBlocks()) {
     const Segment& segment = *block->segment_;
+    if (pool.has_value() && segment.pool != *pool) continue;
     if (segment.page != 0) {
       ReleasePages(block);
     } else if (block->is_whole_segment()) {

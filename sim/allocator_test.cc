@@ -105,6 +105,7 @@ TEST_F(AllocatorTest, RefusesBadOptions) {
   for (const char* text :
        {"expandable", "expandable_segments:1", "max_split_size_mb:20",
         "roundup_power2_divisions:[1:3]", "roundup_power2_divisions:[",
+        "max_split_size_mb:30,large_segment_size_mb:50",
         "garbage_collection_threshold:nan"}) {
     EXPECT_FALSE(AllocatorOptions::Parse(text, {}).ok()) << text;
   }
@@ -117,6 +118,21 @@ TEST_F(AllocatorTest, RoundsInStepsAndSparesLargeBlocks) {
   allocator_.Free(Allocate(60 * kMiB));
   Allocate(12 * kMiB);
   EXPECT_EQ(reserved(), (2 + 60 + 12) * kMiB);
+}
+
+TEST_F(AllocatorTest, RoundsInStepsOnlyNearTheListedSizes) {
+  allocator_.SetOptions(
+      *AllocatorOptions::Parse("roundup_power2_divisions:[1:1,8:2]", {}));
+  EXPECT_EQ(Allocate(5 * kMiB)->size(), 5 * kMiB);
+  EXPECT_EQ(Allocate(9 * kMiB)->size(), 12 * kMiB);
+}
+
+TEST_F(AllocatorTest, TheLargeSegmentsSizeComesFirst) {
+  allocator_.SetOptions(*AllocatorOptions::Parse(
+      "expandable_segments:True,large_segment_size_mb:40,segment_size_mb:30",
+      {}));
+  Allocate(5 * kMiB);
+  EXPECT_EQ(reserved(), 40 * kMiB);
 }
 
 class AnySegmentsTest : public AllocatorTest,

@@ -2,8 +2,10 @@ import pickle
 
 import pytest
 import torch
-from support import build_c, run_script
+from support import build_c, held_stream, run_script
 from torch.cuda import _memory_viz
+
+import torch_npu
 
 MIB = 1 << 20
 
@@ -62,9 +64,26 @@ def test_a_pool_keeps_its_memory_apart_while_it_lives():
     assert block(100).data_ptr() != address
     torch.npu.empty_cache()
     assert [segment["address"] for segment in pool.snapshot()] == [address]
+    block(100)
     del pool
-    torch.npu.empty_cache()
-    assert torch.npu.memory_reserved(1) == 0
+    assert [segment["segment_pool_id"] for segment in cached_on(1)] == [(0, 0)]
+
+
+def cached_on(device):
+    return [segment for segment in torch.npu.memory_snapshot() if segment["device"] == device]
+
+
+@pytest.mark.parametrize("erases", [False, True])
+def test_erase_stream_lets_a_block_be_reused_at_once(erases):
+    other, x = torch.npu.Stream(1), block(100)
+    address = x.data_ptr()
+    with torch.npu.stream(other), held_stream():
+        x.record_stream(other)
+        if erases:
+            torch_npu.erase_stream(x, other)
+        del x
+        with torch.npu.stream(torch.npu.default_stream(1)):
+            assert (block(100).data_ptr() == address) == erases
 
 
 def test_pytorchs_viewer_reads_a_snapshot(tmp_path):

@@ -136,6 +136,13 @@ void BindOptions(py::module_& module) {
              [](c10::DeviceIndex device, int64_t pool, bool retained) {
                AllocatorOf(device).RetainPool(pool, retained);
              });
+  module.def("empty_pool", [](c10::DeviceIndex device, int64_t pool) {
+    AllocatorOf(device).EmptyCache(pool);
+  });
+  module.def("erase_stream", [](const at::Tensor& tensor, c10::Stream stream) {
+    if (sim::Block* block = aten::BlockOf(tensor.storage().data_ptr()))
+      block->allocator().ForgetUse(block, aten::SimStream(stream));
+  });
 }
 
 }  // namespace

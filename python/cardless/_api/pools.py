@@ -75,6 +75,7 @@ def _release(pool: int, devices: set[int]) -> None:
     if _C.is_started():
         for index in devices:
             _C.retain_pool(index, pool, False)
+            _C.empty_pool(index, pool)
 
 
 @contextlib.contextmanager

@@ -30,7 +30,12 @@ from torch_npu._formats import (
     npu_format_cast,
     npu_format_cast_,
 )
-from torch_npu._storages import empty_with_swapped_memory, get_storage_size, npu_change_data_ptr
+from torch_npu._storages import (
+    empty_with_swapped_memory,
+    erase_stream,
+    get_storage_size,
+    npu_change_data_ptr,
+)
 
 __version__ = _compatibility.built_for()  # The vendor's releases go by those of PyTorch.
 __all__ = [
@@ -39,6 +44,7 @@ __all__ = [
     "distributed",
     "empty_with_format",
     "empty_with_swapped_memory",
+    "erase_stream",
     "get_npu_format",
     "get_storage_size",
     "multiprocessing",

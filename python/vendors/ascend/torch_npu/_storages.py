@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import torch
 
+from cardless import _C
 from cardless._api import devices, sharing
 from torch_npu._formats import get_npu_format
 
@@ -38,6 +39,12 @@ def npu_change_data_ptr(dst: torch.Tensor, src: torch.Tensor, index: int) -> int
         raise RuntimeError(f"{dst.numel()} elements from {index} do not fit in {src.numel()}.")
     move_into(dst, src.detach().view(-1).narrow(0, index, dst.numel()))
     return 0
+
+
+def erase_stream(tensor: torch.Tensor, stream: torch.Stream) -> None:
+    """Undoes `record_stream`, for a caller that has ordered the streams itself."""
+    get_npu_format(tensor)
+    _C.erase_stream(tensor, stream)
 
 
 def empty_with_swapped_memory(
