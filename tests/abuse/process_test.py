@@ -41,7 +41,7 @@ def test_ctrl_c_ends_each_kind_of_wait():
     "wait",
     [
         "x.expand(10**6, -1, -1).sum().item()",
-        "torch.nn.functional.scaled_dot_product_attention(*[x.new_zeros(1, 1, 2**21, 1)] * 3).cpu()",
+        "torch.nn.functional.scaled_dot_product_attention(*[x.new_ones(1, 1, 2**21, 1)] * 3).cpu()",
         "(x.expand(10**6, -1, -1).sum() * w).backward()",
     ],
     ids=["large", "slow", "backward"],
