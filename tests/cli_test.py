@@ -6,7 +6,7 @@ import torch
 from support import run_cardless, run_python
 
 import cardless
-from cardless._cli import COMMANDS, main
+from cardless._cli import COMMANDS, info, main
 
 
 @pytest.fixture
@@ -38,6 +38,14 @@ def test_info_describes_the_machine():
         "Setting       CARDLESS_SOC='Ascend910A'",
     ]:
         assert f"\n{line}" in output
+
+
+def test_info_shows_each_variable_that_the_manual_has():
+    reference = (Path(__file__).parents[1] / "docs/reference.md").read_text()
+    cells = re.findall(r"^\| (`[A-Z_]+`.*?) \|", reference, re.MULTILINE)
+    names = re.findall("[A-Z_]{6,}", " ".join(cells))
+    assert "INF_NAN_MODE_FORCE_DISABLE" in names
+    assert [name for name in names if not name.startswith(info.PREFIXES)] == []
 
 
 @pytest.mark.parametrize(

@@ -366,3 +366,7 @@ def test_bad_options_are_named():
             NanInfTracker(target_list=names)
     with pytest.raises(ValueError, match="rtol"):
         CompareWithCPU(rtol=-1)
+
+
+def test_importing_cardless_is_enough():
+    run_script("import cardless; cardless.debug.InjectFault('aten::mm')")

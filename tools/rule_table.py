@@ -51,4 +51,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    print_vendors_part(sys.argv[1]) if sys.argv[1:] else main()
+    if sys.argv[1:]:
+        print_vendors_part(sys.argv[1])
+    else:
+        main()

@@ -4,14 +4,15 @@ Importing this loads neither PyTorch nor the extension, so that the command line
 starts at once, and works where they do not fit together.
 """
 
-import importlib
-import os
-import sys
-import warnings
-from types import ModuleType
-from typing import TypedDict
+import importlib as _importlib
+import os as _os
+import sys as _sys
+import types as _types
+import typing as _typing
+import warnings as _warnings
 
-from cardless._checks.findings import Finding, recorded
+from cardless._checks import findings as _findings
+from cardless._checks.findings import Finding
 
 __version__ = "0.1.0"
 __all__ = [
@@ -35,7 +36,7 @@ class PluginWarning(UserWarning):
     """Something on CARDLESS_PLUGIN_PATH was skipped."""
 
 
-class Stats(TypedDict):
+class Stats(_typing.TypedDict):
     """Calls by op name and by the code that ran. Transfers and views count in none."""
 
     jit: dict[str, int]
@@ -66,34 +67,35 @@ def set_compile_mode(jit_compile: bool = False) -> None:
     if _C.is_started():
         _C.synchronize(_C.current_device())
     if jit_compile and not (chip := _C.settings().chip).family.has_jit:
-        warnings.warn(f"{chip.name} supports only jit_compile=False.", stacklevel=2)
+        _warnings.warn(f"{chip.name} supports only jit_compile=False.", stacklevel=2)
     _C.set_jit(bool(jit_compile))
 
 
 def findings() -> list[Finding]:
     """What the rules and the sanitizer have found in this process, oldest first."""
-    if hazards := sys.modules.get("cardless._checks.hazards"):
+    if hazards := _sys.modules.get("cardless._checks.hazards"):
         hazards.deliver()
-    return recorded()
+    return _findings.recorded()
 
 
-def load_plugin(path: str | os.PathLike[str]) -> None:
+def load_plugin(path: str | _os.PathLike[str]) -> None:
     """Adds a plugin's operators under `torch.ops`, or replaces the built-in ones.
 
     A file that was built again since it was last loaded replaces itself.
     """
-    import torch  # noqa: F401  It loads the built-in ones.
+    from cardless import _loading
 
+    _loading.require_backend()
     from cardless import _plugins
 
     _plugins.load(path)
 
 
-def __getattr__(name: str) -> ModuleType:
-    """Checks PyTorch before `from cardless import _C`: the wrong one may crash the import."""
-    if name != "_C":
+def __getattr__(name: str) -> _types.ModuleType:
+    """These need PyTorch, which is loaded and checked first: the wrong one may crash the import."""
+    if name not in ("_C", "debug"):
         raise AttributeError(f"module 'cardless' has no attribute {name!r}")
     from cardless import _compatibility
 
     _compatibility.check_torch()
-    return importlib.import_module("cardless._C")
+    return _importlib.import_module(f"cardless.{name}")

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.utils import backend_registration
 
-from cardless import _C, _compile, _fake, _plugins, _torchvision
+from cardless import _C, _compile, _fake, _plugins
 from cardless._api import autocast_lists, exiting, memory, sharing
 from cardless._checks import hazards, sites
 from cardless._checks.rules import Judge
@@ -61,9 +61,7 @@ def register(
     torch._register_device_module(name, module)
     backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
     lazy_methods().append(vars(torch.Tensor)[name])
-    for policy, overloads in autocast_lists.policies(autocast).items():
-        _C.register_autocast(policy, overloads)
-    _torchvision.register_autocast()
+    autocast_lists.register(autocast)
 
     activities: Any = torch.profiler.ProfilerActivity
     setattr(activities, name.upper(), activities.PrivateUse1)

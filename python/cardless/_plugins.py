@@ -33,14 +33,6 @@ def load_at_import() -> None:
         warnings.warn(f"{reason}\ncardless goes on without it.", PluginWarning, stacklevel=1)
 
 
-def require_backend() -> None:
-    if not _C.served_forms():
-        raise PluginError(
-            "cardless is not PyTorch's backend in this process. `cardless info` says why."
-        )
-
-
 def load(path: str | os.PathLike[str]) -> None:
-    require_backend()
     if refusals := _refusals([Path(path).expanduser()]):
         raise PluginError(refusals[0])

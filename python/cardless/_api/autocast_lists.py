@@ -1,5 +1,6 @@
 """What both vendors' autocast does to each op, after CUDA's. It leaves the others alone."""
 
+from cardless import _C
 from cardless._C import AutocastPolicy
 
 _SHARED = {
@@ -28,8 +29,13 @@ _SHARED = {
     """,
     AutocastPolicy.UNSAFE: "binary_cross_entropy",
 }
+# It registers their autocast only for the devices that it knows. Ours holds once it is imported.
+_TORCHVISION = ("nms", "roi_align", "ps_roi_align", "roi_pool", "ps_roi_pool", "deform_conv2d")
 
 
-def policies(own: dict[AutocastPolicy, str]) -> dict[AutocastPolicy, list[str]]:
-    """The overloads of each policy, with a vendor's `own`."""
-    return {policy: f"{names} {own.get(policy, '')}".split() for policy, names in _SHARED.items()}
+def register(own: dict[AutocastPolicy, str]) -> None:
+    """`own` has the overloads that only this vendor casts."""
+    for policy, names in _SHARED.items():
+        _C.register_autocast(policy, f"{names} {own.get(policy, '')}".split())
+    vision = [f"torchvision::{op}" for op in _TORCHVISION]
+    _C.register_autocast(AutocastPolicy.FLOAT32_INSIDE, vision)

@@ -50,9 +50,8 @@ class _Graphed:
         given, captured = ([t.shape for t in each] for each in (leaves, self._arguments))
         if given != captured:
             raise RuntimeError(f"The graph was captured for shapes {captured}, but got {given}.")
-        return pytree.tree_unflatten(
-            _Replay.apply(self, *leaves, *self._parameters), self._structure
-        )
+        outputs = _Replay.apply(self, *leaves, *self._parameters)  # type: ignore[no-untyped-call]
+        return pytree.tree_unflatten(outputs, self._structure)
 
 
 def _refill(targets: Sequence[torch.Tensor | None], sources: Sequence[torch.Tensor]) -> None:

@@ -24,7 +24,7 @@ class PluggableAllocator:
 
     def __init__(self, path_to_so_file: str, alloc_fn_name: str, free_fn_name: str) -> None:
         library = ctypes.CDLL(path_to_so_file)
-        self.addresses = tuple(
+        self._addresses = tuple(
             ctypes.cast(library[name], ctypes.c_void_p).value or 0
             for name in (alloc_fn_name, free_fn_name)
         )
@@ -37,7 +37,7 @@ class PluggableAllocator:
 def change_current_allocator(allocator: PluggableAllocator) -> None:
     """Sends every allocation to `allocator`. It has to come before the first."""
     global _backend
-    _C.replace_allocator(_C.Pool(0, *allocator.addresses))
+    _C.replace_allocator(_C.Pool(0, *allocator._addresses))
     _backend = "pluggable"
 
 
@@ -57,7 +57,7 @@ class MemPool:
     def __init__(self, allocator: PluggableAllocator | None = None) -> None:
         self.allocator = allocator
         self.id = graph_pool_handle()
-        self._native = _C.Pool(self.id[1], *(allocator.addresses if allocator else (0, 0)))
+        self._native = _C.Pool(self.id[1], *(allocator._addresses if allocator else (0, 0)))
         self._devices: set[int] = set()
         self._users = 0
         weakref.finalize(self, _release, self.id[1], self._devices)

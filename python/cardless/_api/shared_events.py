@@ -9,7 +9,7 @@ import uuid
 import weakref
 from multiprocessing import reduction
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from typing_extensions import Self
@@ -44,7 +44,7 @@ class SharedEvent(streams.Event):
 
     def __new__(cls, index: int, descriptor: int) -> Self:
         """Takes over the descriptor."""
-        self = super().__new__(cls)
+        self = cast(Self, super().__new__(cls))
         weakref.finalize(self, os.close, descriptor)
         self._index, self._descriptor = index, descriptor
         self._page = mmap.mmap(descriptor, _BYTES)

@@ -67,11 +67,10 @@ class ExternalStream(Stream):
         default = default_stream(device)
         for stream_id in range(_C.STREAMS_PER_DEVICE):
             if _stream_like(default, stream_id).native_handle == stream_ptr:
-                identity = {
-                    "device_index": default.device_index,
-                    "device_type": default.device_type,
-                }
-                return super().__new__(cls, stream_id=stream_id, **identity)
+                index, kind = default.device_index, default.device_type
+                return super().__new__(
+                    cls, stream_id=stream_id, device_index=index, device_type=kind
+                )
         raise ValueError(f"{stream_ptr:#x} is not the address of a stream of {default.device}")
 
     def __init__(self, stream_ptr: int, device: DeviceLike = None) -> None:

@@ -3,12 +3,10 @@
 import dataclasses
 import difflib
 import fnmatch
-import os
 import re
 from collections.abc import Collection, Iterable
-from pathlib import Path
 
-from cardless._checks.findings import Finding
+from cardless._checks.findings import Finding, portable_path
 
 MOST_BYTES = 16 << 20
 
@@ -89,20 +87,17 @@ class Accepted:
         return any(entry.covers(finding) for entry in self._entries)
 
 
-def portable_path(file: str) -> str:
-    """As it is on any machine: from the working folder, or from where packages are installed."""
-    installed = re.split(r"/(?:site|dist)-packages/", file)
-    if len(installed) > 1:
-        return installed[-1]
-    path = Path(file)
-    return str(path.relative_to(os.getcwd())) if path.is_relative_to(os.getcwd()) else file
+def _pattern_for(path: str) -> str:
+    """With a wildcard for each character that `_parse` might not take as it is."""
+    pattern = re.sub(r"[^\w ./<>-]|^ | $|(?<=\.py) ", "?", path, flags=re.IGNORECASE)
+    return f"./{pattern}" if re.fullmatch(r"[\w-]+", pattern) else pattern  # Or it may be a rule.
 
 
 def baseline(findings: Iterable[Finding]) -> str:
     """It names each line by its code, so that edits elsewhere in the file do not matter."""
 
     def entry(finding: Finding) -> str:
-        path = re.sub(r"[|:#,\n\\]", "?", portable_path(finding.file))
+        path = _pattern_for(portable_path(finding.file))
         return f"{finding.rule} {path}" + (f" | {finding.code}\n" if finding.code else "\n")
 
     return _HEADER + "".join(sorted(set(map(entry, findings))))

@@ -6,6 +6,7 @@ import io
 import json
 import linecache
 import os
+import re
 import sys
 import threading
 from collections.abc import Iterable
@@ -34,6 +35,18 @@ class Site:
 UNKNOWN = Site("<unknown>", 0)
 
 
+def portable_path(file: str) -> str:
+    """As on any machine: a library's from its package on, the user's from the working folder."""
+    if match := re.fullmatch(r"/.*/(?:site|dist)-packages/(.+)", file):
+        return match[1]
+    return file.removeprefix(os.path.join(os.getcwd(), "")) or file
+
+
+def current_rank() -> int | None:
+    rank = os.environ.get("RANK", "")
+    return int(rank) if rank.isdecimal() else None
+
+
 @dataclasses.dataclass(kw_only=True)
 class Finding:
     """One rule, broken in one way on one line."""
@@ -53,9 +66,10 @@ class Finding:
     def __str__(self) -> str:
         return self.message
 
-    @property
-    def key(self) -> str:
-        return hashlib.blake2s(ascii(self.message).encode(), digest_size=8).hexdigest()
+
+def _key(finding: Finding) -> str:
+    """What stands for it in the journal, once it is there."""
+    return hashlib.blake2s(ascii(finding.message).encode(), digest_size=8).hexdigest()
 
 
 def describe(
@@ -76,7 +90,7 @@ def describe(
         f"  and earlier at {earlier}" if earlier else "",
         f"  Fix: {fix}",
     ]
-    rank = os.environ.get("RANK", "")
+    rank = current_rank()
     return Finding(
         rule=rule,
         severity=severity,
@@ -86,7 +100,7 @@ def describe(
         code=site.code,
         earlier_file=earlier.file if earlier else None,
         earlier_line=earlier.line if earlier else None,
-        ranks=[int(rank)] if rank.isdecimal() else [],
+        ranks=[] if rank is None else [rank],
     )
 
 
@@ -118,11 +132,12 @@ def record(finding: Finding) -> bool:
             known.count += finding.count
         # At once, since a rank may be killed, and a child of multiprocessing runs no exit hook.
         if journal := journal_path:
-            is_repeat = (journal, finding.key) in _journaled
-            entry = [finding.key, finding.count] if is_repeat else dataclasses.asdict(finding)
+            key = _key(finding)
+            is_repeat = (journal, key) in _journaled
+            entry = [key, finding.count] if is_repeat else dataclasses.asdict(finding)
             with io.FileIO(journal, "a") as file:
                 file.write(json.dumps(entry).encode() + b"\n")
-            _journaled.add((journal, finding.key))
+            _journaled.add((journal, key))
     return is_new
 
 
@@ -159,5 +174,5 @@ class Journal:
             key, count = entry
             return dataclasses.replace(self._known[key], count=count)
         finding = Finding(**entry)
-        self._known[finding.key] = finding
+        self._known[_key(finding)] = finding
         return finding

@@ -4,6 +4,8 @@ import functools
 
 import torch
 
+from cardless import _C
+
 # With these cardless serves ops that a card has, where the card uses operators of its own.
 _STAND_INS = (
     "_copy_from",
@@ -35,6 +37,10 @@ class Kernels:
             _joined(f"aten::{op}", each) for op, *names in map(str.split, rows) for each in names
         )
         self.lacking = functools.cache(self._lacking)
+
+    def rule_composites(self) -> None:
+        """An op that PyTorch composes, but the card has a kernel for, is judged whole."""
+        _C.rule_composites(sorted(self.overloads))
 
     def _lacking(self, name: str, overload: str) -> str | None:
         """The overload for which the card's PyTorch would find no kernel."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from cardless._checks import accepted
 from cardless._checks.findings import Finding
+from cardless._loading import require_backend
 
 _DECLARATIONS: dict[str, dict[str, Any]] = {
     "chip": {"metavar": "NAME", "help": "the chip, as CARDLESS_SOC"},
@@ -66,8 +67,7 @@ class Options:
             files.append(self.baseline)
         if not files:
             return accepted.Accepted([], [])
-        import torch  # noqa: F401  It loads the vendor's table, and is slow.
-
+        require_backend()
         from cardless._checks import rules
 
         return accepted.Accepted(files, {rule.name for rule in rules.catalogue()})

@@ -10,6 +10,7 @@ import pytest
 import cardless
 from cardless._checks import accepted, findings, options, reports
 from cardless._checks.findings import Finding, Journal, merge
+from cardless._loading import require_backend
 
 _JOURNAL = pytest.StashKey[Journal]()
 _MODES = ("jit", "precompiled")
@@ -60,11 +61,9 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def _settings() -> Any:
-    import torch  # noqa: F401  It loads the backend.
+    require_backend()
+    from cardless import _C
 
-    from cardless import _C, _plugins
-
-    _plugins.require_backend()
     return _C.settings()
 
 

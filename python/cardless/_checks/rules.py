@@ -135,9 +135,20 @@ def catalogue() -> list[Rule | Kind]:
     return [*_judge.table, *KINDS.values()]
 
 
+def _named(name: str) -> Rule:
+    return next(rule for rule in _judge.table if rule.name == name)
+
+
 def report(name: str, op: str, detail: str = "") -> None:
     """For a rule that no op breaks."""
-    _judge.report(next(rule for rule in _judge.table if rule.name == name), op, Breach(detail))
+    _judge.report(_named(name), op, Breach(detail))
+
+
+def check_chip(name: str, op: str) -> None:
+    """For such a rule that is broken by any call on its chips."""
+    settings = _C.settings()
+    if settings.rules != "off" and settings.chip.family.name in (_named(name).chips or ()):
+        report(name, op)
 
 
 class Judge:

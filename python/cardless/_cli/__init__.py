@@ -38,6 +38,8 @@ def _parser() -> argparse.ArgumentParser:
             help=text.partition("\n")[0],
             description=text,
             formatter_class=argparse.RawDescriptionHelpFormatter,
+            # Else each prefix of an option is a name too, which a new option would break.
+            allow_abbrev=False,
         )
         module.configure(command)
         command.set_defaults(run=module.run)

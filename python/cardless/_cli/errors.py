@@ -3,6 +3,8 @@
 import contextlib
 from collections.abc import Iterator
 
+from cardless._loading import require_backend
+
 
 class CommandError(Exception):
     exit_code = 1
@@ -22,8 +24,4 @@ def reporting(*kinds: type[Exception]) -> Iterator[None]:
 
 def load_backend() -> None:
     with reporting(ImportError, RuntimeError):
-        import torch  # noqa: F401
-
-        from cardless import _plugins
-
-        _plugins.require_backend()
+        require_backend()

@@ -18,14 +18,9 @@ import cardless
 from cardless import _compatibility
 
 PREFIXES = (
-    "CARDLESS_",
-    "ASCEND_",
-    "MUSA_",
-    "PYTORCH_",
-    "TORCH_",
-    "TASK_QUEUE_",
-    "OMP_",
-    "LOCAL_WORLD_",
+    *("CARDLESS_", "LOCAL_WORLD_", "OMP_", "PYTORCH_", "TORCH_"),
+    *("ACL_", "ASCEND_", "CPU_AFFINITY_", "HCCL_", "INF_NAN_", "NPU_ASD_", "OOM_", "TASK_QUEUE_"),
+    *("MCCL_", "MUSA_"),
 )
 
 Rows = Iterator[tuple[str, object]]

@@ -21,9 +21,6 @@ def _real_command() -> Path | None:
 
 
 def _report(view: str) -> list[str]:
-    from cardless import _compatibility
-
-    _compatibility.check_torch()
     from cardless import _C
 
     settings, cards = _C.settings(), range(_C.device_count())

@@ -20,6 +20,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from cardless import PluginError
 from cardless._checks import accepted, options, reports
 from cardless._checks.findings import Journal
 from cardless._cli import program
@@ -46,8 +47,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def _check_settings(environment: dict[str, str]) -> None:
     """Else a bad one would look like the program's failure, or pass unseen."""
-    probe = "import torch; from cardless import _C, _plugins; _plugins.require_backend(); "
-    command = [sys.executable, "-c", probe + "_C.settings()"]
+    probe = "from cardless import _C, _loading; _loading.require_backend(); _C.settings()"
+    command = [sys.executable, "-c", probe]
     result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         raise UsageError(result.stderr.strip().rpartition("\n")[2].partition(": ")[2])
@@ -69,7 +70,7 @@ def run(given: argparse.Namespace) -> int:
         for output in filter(None, [given.json, given.sarif, given.html, chosen.write_baseline]):
             Path(output).parent.mkdir(parents=True, exist_ok=True)
             Path(output).open("a").close()
-    except (CommandError, accepted.BadFileError, OSError) as error:
+    except (CommandError, accepted.BadFileError, ImportError, OSError, PluginError) as error:
         raise UsageError(error) from error
 
     with tempfile.TemporaryDirectory(prefix="cardless-") as folder:

@@ -37,7 +37,7 @@ def gather() -> Totals | None:
     """None unless the device has started, and keeps totals."""
     if (read := _C.summary()) is None:
         return None
-    settings, rank = _C.settings(), os.environ.get("RANK", "")
+    settings = _C.settings()
     ops = [
         Op(op=op, launches=count, host_seconds=seconds, estimated_seconds=estimate or None)
         for op, (count, seconds, estimate) in read["ops"].items()
@@ -47,7 +47,7 @@ def gather() -> Totals | None:
     devices = dict.fromkeys(_shortages, unused) | read["devices"]
     return Totals(
         pid=os.getpid(),
-        rank=int(rank) if rank.isdecimal() else None,
+        rank=findings.current_rank(),
         chip=settings.chip.name,
         is_dry_run=settings.is_dry_run,
         devices=[_device(index, devices[index]) for index in sorted(devices)],

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import os
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,7 +9,7 @@ from pathlib import Path
 
 import cardless
 from cardless._checks import reports
-from cardless._checks.findings import Finding
+from cardless._checks.findings import Finding, portable_path
 from cardless._summary import charts
 from cardless._summary.markup import Markup, join, tag
 from cardless._summary.text import CAVEAT, duration, size
@@ -19,17 +18,10 @@ from cardless._summary.totals import Device, Line, Op, Totals, Wait
 _MOST_SHOWN = 8
 
 
-def _short(file: str) -> str:
-    """A library's file from its package on, and the user's from the working folder."""
-    if match := re.fullmatch(r"/.*/(?:site|dist)-packages/(.+)", file):
-        return match[1]
-    return file.removeprefix(os.path.join(os.getcwd(), "")) or file
-
-
 def _place(at: Line) -> Markup:
     if not at["line"]:
         return tag("span.quiet", "no line of the program")
-    where = tag("span.where", f"{_short(at['file'])}:{at['line']}")
+    where = tag("span.where", f"{portable_path(at['file'])}:{at['line']}")
     return join(tag("code", at["code"]) if at["code"] else None, " ", where)
 
 
@@ -55,7 +47,7 @@ def _paragraph(line: str) -> Markup:
 def _finding(finding: Finding) -> Markup:
     message = finding.message.replace(f"cardless {finding.severity} [{finding.rule}]: ", "", 1)
     for file in filter(None, [finding.file, finding.earlier_file]):
-        message = message.replace(f" at {file}:", f" at {_short(file)}:")
+        message = message.replace(f" at {file}:", f" at {portable_path(file)}:")
     notes = tag("span.quiet", reports.occurrences(finding))
     title = tag("h3", tag("span.severity", finding.severity), " ", finding.rule, " ", notes)
     return tag(f"article.{finding.severity}", title, *map(_paragraph, message.split("\n")))
@@ -217,7 +209,7 @@ def render(
     processes: Sequence[Totals],
 ) -> str:
     """`failure` is how the program ended, if it failed."""
-    program = shlex.join(map(_short, command))
+    program = shlex.join(map(portable_path, command))
     kind = "A dry run" if any(totals["is_dry_run"] for totals in processes) else "A run"
     chips = " and ".join(sorted({totals["chip"] for totals in processes})) or "device"
     body = tag(

@@ -8,11 +8,12 @@ from torch import Tensor
 from torch._ops import OpOverload, OpOverloadPacket
 from torch.utils._pytree import tree_leaves
 
+from cardless._api.devices import device_type
 from cardless._checks import rules
 from cardless.debug import _operators
 from cardless.debug._calls import joined
 from cardless.debug._modes import PlainTensorMode
-from cardless.debug._snapshots import device_type, privately
+from cardless.debug._snapshots import privately
 
 _INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 

@@ -9,12 +9,13 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from cardless._api.devices import device_type
 from cardless._checks import rules
 from cardless.debug import _operators
 from cardless.debug._calls import Call, joined, split
 from cardless.debug._comparison import Tolerance, compare
 from cardless.debug._operators import Function
-from cardless.debug._snapshots import Snapshot, device_type, privately, snapshots_in
+from cardless.debug._snapshots import Snapshot, privately, snapshots_in
 from cardless.debug._tracking import track
 
 Replayed = tuple[bool, tuple[Any, ...], dict[str, Any], Any]

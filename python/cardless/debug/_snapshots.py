@@ -19,10 +19,6 @@ def privately() -> Iterator[None]:
         yield
 
 
-def device_type() -> str:
-    return torch._C._get_privateuse1_backend_name()
-
-
 class Snapshot:
     """A tensor at one moment. `values` is a copy on the host, or None if they were not read."""
 

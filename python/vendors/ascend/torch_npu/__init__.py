@@ -1,8 +1,8 @@
 """The API of Huawei's torch_npu, on the simulated NPU of cardless."""
 
-import importlib
-import os
-from typing import Any
+import importlib as _importlib
+import os as _os
+from typing import Any as _Any
 
 import torch  # First, since it imports this package in its turn.
 
@@ -57,10 +57,10 @@ __all__ = [
 _AUTOCAST = {_AutocastPolicy.LOWER: "cudnn_convolution cudnn_convolution_transpose"}
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> _Any:
     # They would slow down every `import torch`.
     if name in ("asd", "contrib", "optim", "profiler"):
-        return importlib.import_module(f"{__name__}.{name}")
+        return _importlib.import_module(f"{__name__}.{name}")
     if name == "matmul_checksum":
         return __getattr__("asd").checksum.matmul_checksum
     if name in _DTYPE_CODES:
@@ -69,7 +69,7 @@ def __getattr__(name: str) -> Any:
 
 
 def _transfer_if_asked() -> None:
-    asked = os.environ.get("TORCH_TRANSFER_TO_NPU", "0")
+    asked = _os.environ.get("TORCH_TRANSFER_TO_NPU", "0")
     if asked.strip() not in ("0", "1"):
         raise ValueError(f"TORCH_TRANSFER_TO_NPU={asked!r} is not valid. It accepts 0 or 1.")
     if asked.strip() == "1":
@@ -78,7 +78,7 @@ def _transfer_if_asked() -> None:
 
 _backend.register("npu", npu, autocast=_AUTOCAST, judge=_rules.JUDGE)
 _composites.register()
-_rules.rule_composites()
+_rules.KERNELS.rule_composites()
 _modules.recast_when_moved()
 _operators.explain_absences()
 _compile.vendor_modules.append("torch_npu._tracing")
@@ -88,6 +88,6 @@ for _name in ("is_hccl_available", "reinit_process_group"):
     vars(torch.distributed)[_name] = getattr(distributed, _name)
 _devices.start_observers.append(_oom_snapshot.start_if_asked)
 utils.affinity._bind_if_asked()
-if os.environ.keys() & {"NPU_ASD_CONFIG", "NPU_ASD_ENABLE"}:
+if _os.environ.keys() & {"NPU_ASD_CONFIG", "NPU_ASD_ENABLE"}:
     __getattr__("asd")._start_if_asked()
 _transfer_if_asked()

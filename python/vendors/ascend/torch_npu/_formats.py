@@ -56,7 +56,7 @@ def _granted(acl_format: int, rank: int) -> Format:
     if acl_format not in list(Format) or acl_format == Format.UNDEFINED:
         raise RuntimeError(f"Unknown format {acl_format}: see torch_npu.Format.")
     layout = Format(acl_format)
-    if layout != _base_of(layout) and not npu_config.allows_internal_formats():
+    if layout != _base_of(layout) and not npu_config._allows_internal_formats():
         rules.report("internal-format", "npu_format_cast", f"It asks for {layout}.")
         return _base_of(layout)
     return Format.ND if rank < 2 and _base_of(layout) == Format.ND else layout

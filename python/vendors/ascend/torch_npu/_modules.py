@@ -29,7 +29,7 @@ def _recast(root: nn.Module) -> None:
 
 
 def _uses_tiles() -> bool:
-    return not npu_config.is_jit_compile_false() and npu_config.allows_internal_formats()
+    return not npu_config.is_jit_compile_false() and npu_config._allows_internal_formats()
 
 
 def _recasting(move: Callable[..., nn.Module]) -> Callable[..., nn.Module]:

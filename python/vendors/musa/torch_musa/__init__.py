@@ -9,13 +9,12 @@ import torch  # First, since it imports this package in its turn.
 from cardless import _backend, _compatibility
 from cardless._api import hooks as _hooks
 from cardless._api import legacy_types as _legacy_types
+from cardless._api import missing as _missing
 from cardless._api.amp import amp_definitely_not_available
 from cardless._api.devices import device, device_of, init, is_initialized
 from cardless._api.streams import get_sync_debug_mode, set_sync_debug_mode
-from torch_musa import _data_parallel, _functions, _op_debug, _rules, core, distributed
-from torch_musa._unavailable import UNAVAILABLE as _UNAVAILABLE
+from torch_musa import _autocast, _data_parallel, _functions, _op_debug, _rules, core, distributed
 from torch_musa.core import amp, mccl, memory, mudnn, random
-from torch_musa.core.amp import common as _amp
 from torch_musa.core.amp.common import get_amp_supported_dtype
 from torch_musa.core.device import *
 from torch_musa.core.memory import *
@@ -25,6 +24,12 @@ from torch_musa.musa_graph import *
 
 __version__ = _compatibility.built_for()  # The vendor's releases go by those of PyTorch.
 OutOfMemoryError = torch.OutOfMemoryError
+
+# The release of the vendor's toolkit whose behaviour is simulated.
+_MUSA_VERSION = "40300"
+_UNAVAILABLE = _missing.all_missing(
+    __name__, {"it needs the vendor's toolkit": "current_blas_handle current_blaslt_handle musart"}
+)
 
 vars().update(_legacy_types.make_types("musa"), **_UNAVAILABLE, **_hooks.NAMES)
 
@@ -37,13 +42,13 @@ def __getattr__(name: str) -> _Any:
     return _hooks.late_name(__name__, name)
 
 
-_backend.register("musa", _sys.modules[__name__], autocast=_amp.AUTOCAST, judge=_rules.JUDGE)
-_rules.rule_composites()
-_amp.mean_musa_by_default()
+_backend.register("musa", _sys.modules[__name__], autocast=_autocast.OVERLOADS, judge=_rules.JUDGE)
+_rules.KERNELS.rule_composites()
+_autocast.mean_musa_by_default()
 _functions.install()
 _data_parallel.install()
-distributed.register()
-vars(torch.version)["musa"] = core.MUSA_VERSION
+distributed._register()
+vars(torch.version)["musa"] = _MUSA_VERSION
 vars(torch.backends)["mudnn"] = _sys.modules["torch.backends.mudnn"] = mudnn
 # Where converted imports of `torch.cuda`'s modules lead.
 for _name in (

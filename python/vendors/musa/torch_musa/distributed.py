@@ -6,9 +6,10 @@ from datetime import timedelta
 import torch
 from torch._C._distributed_c10d import Store
 
-from cardless import _C
 from cardless._api import distributed, interfaces
 from cardless._checks import rules
+
+__all__ = ["ProcessGroupMCCL", "is_mccl_available"]
 
 
 class ProcessGroupMCCL(distributed.Backend):
@@ -17,8 +18,7 @@ class ProcessGroupMCCL(distributed.Backend):
         _timeout: timedelta = timedelta(minutes=10)
 
     def __init__(self, store: Store, rank: int, size: int, options: Options | None = None) -> None:
-        if _C.settings().rules != "off" and _C.settings().chip.family.name == "qy1":
-            rules.report("mccl-absent", "init_process_group")
+        rules.check_chip("mccl-absent", "init_process_group")
         place = interfaces.named_by("MCCL_SOCKET_IFNAME")
         super().__init__("mccl", store, rank, size, options or self.Options(), **place)
 
@@ -28,7 +28,7 @@ def is_mccl_available() -> bool:
     return True
 
 
-def register() -> None:
+def _register() -> None:
     distributed.register_backend("mccl", ProcessGroupMCCL)
     for module in (torch.distributed, torch.distributed.distributed_c10d):
         vars(module).update(ProcessGroupMCCL=ProcessGroupMCCL, is_mccl_available=is_mccl_available)

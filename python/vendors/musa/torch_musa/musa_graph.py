@@ -2,7 +2,6 @@
 
 import torch
 
-from cardless import _C
 from cardless._api import graphs
 from cardless._api.graphed_callables import make_graphed_callables
 from cardless._api.graphs import is_current_stream_capturing
@@ -24,8 +23,7 @@ class MUSAGraph(graphs.Graph):
     def capture_begin(
         self, pool: graphs.PoolId | None = None, capture_error_mode: str = "global"
     ) -> None:
-        if _C.settings().rules != "off" and _C.settings().chip.family.name == "qy1":
-            rules.report("graphs-absent", "capture_begin")
+        rules.check_chip("graphs-absent", "capture_begin")
         super().capture_begin(pool, capture_error_mode)
 
 

@@ -11,7 +11,7 @@ __all__ = ["_distributed_c10d"]
 
 def _npu_getOption(name: str) -> bytes | None:  # noqa: N802
     """The only way to read back an option such as ALLOW_INTERNAL_FORMAT."""
-    value = npu_config.stored_option(name)
+    value = npu_config._stored_option(name)
     return None if value is None else value.encode()
 
 

@@ -1,6 +1,5 @@
 """Where an Ascend card differs from what the plugins can do."""
 
-from cardless import _C
 from cardless._checks.rules import Judge
 from torch_npu._rules import (
     arguments,
@@ -15,9 +14,5 @@ from torch_npu._rules import (
 
 # The first error ends a call, so an operator's absence comes before its dtypes.
 _PARTS = (kernels, fused, tensors, arguments, dtypes, collectives, process)
+KERNELS = kernels.KERNELS
 JUDGE = Judge([rule for part in _PARTS for rule in part.RULES], wording.suffix, kernels.computes)
-
-
-def rule_composites() -> None:
-    """An op that PyTorch composes, but the card has a kernel for, is judged whole."""
-    _C.rule_composites(sorted(kernels.KERNELS.overloads))

@@ -77,7 +77,7 @@ class Updates(TorchDispatchMode):
     """Makes each updatable op that is captured a group, behind an event."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._tasks: list[_Task] = []
 
     @property

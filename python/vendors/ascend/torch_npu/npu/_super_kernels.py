@@ -25,7 +25,7 @@ _DEBUG: dict[str, Any] = {
 
 
 def _check(name: str, value: Any, form: Any) -> None:
-    kind = form if isinstance(form, type) else type(form)
+    kind: Any = form if isinstance(form, type) else type(form)
     if not isinstance(value, kind):
         raise RuntimeError(f"{name} must be {kind.__name__}, but got {type(value).__name__}.")
     if isinstance(form, list):

@@ -78,7 +78,7 @@ def set_option(option: dict[str, Any]) -> None:
         set_compile_mode(option["jitCompile"] == "enable")
 
 
-def stored_option(name: str) -> str | None:
+def _stored_option(name: str) -> str | None:
     return _options.get(name)
 
 
@@ -91,7 +91,7 @@ def is_jit_compile_false() -> bool:
     return not _C.is_jit()
 
 
-def allows_internal_formats() -> bool:
+def _allows_internal_formats() -> bool:
     """`config.allow_internal_format`, which users can only write."""
     family = _C.settings().chip.family
     default = "enable" if family.internal_formats_by_default else "disable"

@@ -7,12 +7,12 @@ from typing import Any
 import torch.distributed
 
 from torch_npu import npu
-from torch_npu.testing.common_utils import Test, skip_when
+from torch_npu.testing.common_utils import _skip_when, _Test
 
 
-def skipIfUnsupportMultiNPU(npu_number_needed: int) -> Callable[[Test], Test]:
+def skipIfUnsupportMultiNPU(npu_number_needed: int) -> Callable[[_Test], _Test]:
     reason = f"Multi-NPU {npu_number_needed} condition not satisfied"
-    return skip_when(lambda: reason if npu.device_count() < npu_number_needed else None)
+    return _skip_when(lambda: reason if npu.device_count() < npu_number_needed else None)
 
 
 def init_pg(
@@ -30,7 +30,7 @@ def init_pg(
         npu.set_device(rank)
 
 
-def with_comms(func: Test) -> Test:
+def with_comms(func: _Test) -> _Test:
     """Runs a test within a group: of hccl, or of gloo if there are too few devices."""
 
     @functools.wraps(func)

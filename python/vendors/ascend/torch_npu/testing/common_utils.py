@@ -13,7 +13,7 @@ import torch
 
 import torch_npu
 
-Test = Callable[..., Any]
+_Test = Callable[..., Any]
 
 
 def get_npu_device() -> str:
@@ -62,7 +62,7 @@ def create_dtype_tensor(
     return _on_both(values, npu_format if dtype in floats else -1, device)
 
 
-def test_2args_broadcast(fn: Test) -> list[list[Any]]:
+def test_2args_broadcast(fn: _Test) -> list[list[Any]]:
     """`fn` on the CPU and on the NPU, for some pairs of shapes that broadcast."""
     results = []
     for shapes in [((5, 7, 3), (5, 7, 3)), ((5, 3, 4, 1), (3, 1, 1)), ((1,), (3, 1, 7))]:
@@ -89,10 +89,10 @@ def get_cycles_per_ms() -> float:
     return 1e6
 
 
-def skip_when(find_reason: Callable[[], str | None]) -> Callable[[Test], Test]:
+def _skip_when(find_reason: Callable[[], str | None]) -> Callable[[_Test], _Test]:
     """Asks when the test runs, so that importing a test file starts no device."""
 
-    def decorate(test: Test) -> Test:
+    def decorate(test: _Test) -> _Test:
         if isinstance(test, type):
             test.setUp = decorate(test.setUp)  # type: ignore[attr-defined]
             return test
@@ -108,7 +108,7 @@ def skip_when(find_reason: Callable[[], str | None]) -> Callable[[Test], Test]:
     return decorate
 
 
-def SupportedDevices(supported_devices: Sequence[str]) -> Callable[[Test], Test]:
+def SupportedDevices(supported_devices: Sequence[str]) -> Callable[[_Test], _Test]:
     """Skips unless the chip's series, such as "Ascend910B" or "Ascend910_93", is listed."""
 
     def find_reason() -> str | None:
@@ -122,12 +122,12 @@ def SupportedDevices(supported_devices: Sequence[str]) -> Callable[[Test], Test]
             else f"Only run on {supported_devices}, not on {series}."
         )
 
-    return skip_when(find_reason)
+    return _skip_when(find_reason)
 
 
-def SkipIfNotGteCANNVersion(base_version: str, module: str = "CANN") -> Callable[[Test], Test]:
+def SkipIfNotGteCANNVersion(base_version: str, module: str = "CANN") -> Callable[[_Test], _Test]:
     is_recent = torch_npu.npu.utils._is_gte_cann_version(base_version, module)
-    return skip_when(lambda: None if is_recent else f"Only run on {base_version} or greater.")
+    return _skip_when(lambda: None if is_recent else f"Only run on {base_version} or greater.")
 
 
 def is_iterable(obj: object) -> bool:

@@ -9,31 +9,31 @@ from typing import Any
 import torch
 
 from cardless._api.missing import missing
-from torch_npu.testing.common_utils import Test
+from torch_npu.testing.common_utils import _Test
 
 
-def _tagging(kind: str, values: tuple[Any, ...]) -> Callable[[Test], Test]:
+def _tagging(kind: str, values: tuple[Any, ...]) -> Callable[[_Test], _Test]:
     if not values:
         raise RuntimeError(f"No {kind}s given")
 
-    def tag(test: Test) -> Test:
+    def tag(test: _Test) -> _Test:
         setattr(test, f"{kind}s", values)
         return test
 
     return tag
 
 
-def Dtypes(*args: torch.dtype) -> Callable[[Test], Test]:
+def Dtypes(*args: torch.dtype) -> Callable[[_Test], _Test]:
     if not all(isinstance(dtype, torch.dtype) for dtype in args):
         raise RuntimeError(f"Unknown dtype in {args}")
     return _tagging("dtype", args)
 
 
-def Formats(*args: int) -> Callable[[Test], Test]:
+def Formats(*args: int) -> Callable[[_Test], _Test]:
     return _tagging("format", args)
 
 
-def feed_data(func: Test, new_name: str, *args: Any, **kwargs: Any) -> Test:
+def feed_data(func: _Test, new_name: str, *args: Any, **kwargs: Any) -> _Test:
     """`func` as a method that takes no arguments."""
 
     @functools.wraps(func)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 import torch_npu
 
-Four = Sequence[float] | None
+_Four = Sequence[float] | None
 
 
 def _paired(boxes: Tensor, others: Tensor) -> tuple[Tensor, Tensor]:
@@ -16,7 +16,7 @@ def _paired(boxes: Tensor, others: Tensor) -> tuple[Tensor, Tensor]:
     return boxes.float(), others.float()
 
 
-def _moments(means: Four, stds: Four) -> list[float]:
+def _moments(means: _Four, stds: _Four) -> list[float]:
     return [*([0] * 4 if means is None else means), *([1] * 4 if stds is None else stds)]
 
 
@@ -27,8 +27,8 @@ def npu_bbox_coder_encode_yolo(bboxes: Tensor, gt_bboxes: Tensor, stride: Tensor
 def npu_bbox_coder_encode_xyxy2xywh(
     bboxes: Tensor,
     gt_bboxes: Tensor,
-    means: Four = None,
-    stds: Four = None,
+    means: _Four = None,
+    stds: _Four = None,
     is_normalized: bool = False,
     normalized_scale: float = 10000.0,
 ) -> Any:
@@ -40,8 +40,8 @@ def npu_bbox_coder_encode_xyxy2xywh(
 def npu_bbox_coder_decode_xywh2xyxy(
     bboxes: Tensor,
     pred_bboxes: Tensor,
-    means: Four = None,
-    stds: Four = None,
+    means: _Four = None,
+    stds: _Four = None,
     max_shape: Sequence[int] | None = None,
     wh_ratio_clip: float = 16 / 1000,
 ) -> Any:

@@ -7,8 +7,9 @@ import sys
 import torch
 
 from cardless import _C
+from cardless._api.devices import device_type
 from cardless._cli.errors import CommandError, reporting
-from cardless._cli.vendor_yaml import Entry
+from cardless._cli.new_op.vendor_yaml import Entry
 
 
 def stem_of(overload: str) -> str:
@@ -48,7 +49,7 @@ def _qualified(overload: str, is_custom: bool = False) -> str:
         return overload
     if not is_custom and _overloads(f"aten::{overload.partition('.')[0]}"):
         return f"aten::{overload}"
-    return f"{torch._C._get_privateuse1_backend_name()}::{overload}"
+    return f"{device_type()}::{overload}"
 
 
 def _operator(overload: str, signature: str | None) -> Operator:

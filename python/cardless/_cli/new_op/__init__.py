@@ -51,7 +51,7 @@ def run(options: argparse.Namespace) -> None:
     if text is None and options.names:
         raise CommandError("names choose from a YAML file. Is the schema in quotes?")
     load_backend()
-    from cardless._cli import operators, scaffold, vendor_yaml
+    from cardless._cli.new_op import operators, scaffold, vendor_yaml
 
     if text is None:
         chosen = [operators.from_text(options.schema)]

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from cardless import _C
-from cardless._cli.operators import Operator
+from cardless._cli.new_op.operators import Operator
 
 _TEMPLATES = Path(__file__).with_name("templates")
 
