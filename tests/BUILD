@@ -50,6 +50,7 @@ filegroup(
     name = "checks_" + topic,
     srcs = ["checks/%s_test.py" % topic],
 ) for topic in [
+    "accepted",
     "page",
     "pytest",
     "reported",
@@ -82,6 +83,31 @@ pytest(
         "programs/runner.py",
     ],
     env = {"CARDLESS_RULES": "off"},
+)
+
+[pytest(
+    name = "released_" + vendor,
+    srcs = [
+        "released/checkpoint_test.py",
+        "released/vendor_names_test.py",
+    ],
+    data = glob(["released/%s/*" % vendor]),
+    env = {"CARDLESS_VENDOR": vendor},
+) for vendor in [
+    "ascend",
+    "musa",
+]]
+
+pytest(
+    name = "released_cardless",
+    srcs = [
+        "released/names_test.py",
+        "released/report_test.py",
+    ],
+    data = glob(["released/report_v1/*"]) + [
+        "released/names.txt",
+        "//:manual",
+    ],
 )
 
 # Sound programs have no finding.
