@@ -3,7 +3,7 @@
 namespace cardless {
 namespace {
 
-struct SigmoidBackward : Pointwise<2, Promote::kCommon, kFloats> {
+struct SigmoidBackward : OnFloats<2> {
   static constexpr auto kOp = "aten::sigmoid_backward";
   static auto Apply(auto grad, auto y) { return grad * (1 - y) * y; }
 };

@@ -3,7 +3,7 @@
 namespace cardless {
 namespace {
 
-struct TanhBackward : Pointwise<2, Promote::kCommon, kFloats> {
+struct TanhBackward : OnFloats<2> {
   static constexpr auto kOp = "aten::tanh_backward";
   static auto Apply(auto grad, auto y) { return grad * Fma(-y, y, 1); }
 };

@@ -13,11 +13,11 @@ struct AnyNotFinite : Greatest<kFloats> {
   static auto Lift(auto x) { return Select(x - x == 0, decltype(x)(0), 1); }
 };
 
-struct Either : Pointwise<2, Promote::kCommon, kFloats> {
+struct Either : OnFloats<2> {
   static auto Apply(auto a, auto b) { return Max(a, b); }
 };
 
-struct Unscale : Pointwise<2, Promote::kCommon, kFloats> {
+struct Unscale : OnFloats<2> {
   static constexpr auto kOp =
       "aten::_amp_foreach_non_finite_check_and_unscale_";
   static auto Apply(auto grad, auto inverse_scale) {

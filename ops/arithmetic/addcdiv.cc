@@ -3,7 +3,7 @@
 namespace cardless {
 namespace {
 
-struct Addcdiv : Pointwise<3, Promote::kCommon, kFloats> {
+struct Addcdiv : OnFloats<3> {
   static constexpr auto kOp = "aten::addcdiv";
   static auto Apply(auto self, auto a, auto b, auto value) {
     return self + value * a / b;

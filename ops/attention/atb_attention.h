@@ -8,6 +8,7 @@
 #include <cstdint>
 
 #include "ops/attention/inference.h"
+#include "ops/common/index_dtypes.h"
 
 namespace cardless {
 inline namespace CARDLESS_ISA {
@@ -171,7 +172,7 @@ class AtbProblem : public Inference {
 
   Tensor LengthsOf(const char* name, Value lengths) const {
     const Tensor tensor = call_.TensorOf(lengths);
-    AcceptDtypes(call_, name, tensor, 1 << kCardlessI32);
+    AcceptDtypes(call_, name, tensor, kIntIndex);
     AcceptRank(call_, name, tensor, 1);
     return tensor ? Upload(call_, tensor)
                   : Upload(call_, List<int64_t>(call_, lengths.abi()));

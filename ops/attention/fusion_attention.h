@@ -9,6 +9,7 @@
 #include "ops/attention/problem.h"
 #include "ops/attention/samples.h"
 #include "ops/attention/sparse_mode.h"
+#include "ops/common/index_dtypes.h"
 #include "ops/common/refusals.h"
 
 namespace cardless {
@@ -135,7 +136,7 @@ class FusionProblem {
 
   Tensor Totals(const char* name, Value given, Tensor rows) const {
     const Tensor tensor = call_.TensorOf(given);
-    AcceptDtypes(call_, name, tensor, 1 << kCardlessI32 | 1 << kCardlessI64);
+    AcceptDtypes(call_, name, tensor, kAnyIndex);
     const List<int64_t> list(call_, tensor ? Value().abi() : given.abi());
     const Tensor totals = tensor ? Upload(call_, tensor) : Upload(call_, list);
     call_.Check(!totals || layout_.is_packed(), "`", name,

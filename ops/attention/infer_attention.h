@@ -10,6 +10,7 @@
 
 #include "ops/attention/inference.h"
 #include "ops/attention/sparse_mode.h"
+#include "ops/common/index_dtypes.h"
 
 namespace cardless {
 inline namespace CARDLESS_ISA {
@@ -299,7 +300,7 @@ class InferProblem : InferOperands {
       AcceptPlainBatch(name);
       call_.Check(!a_.key_prefix, "`", name,
                   "` is not accepted with `key_shared_prefix`");
-      AcceptDtypes(call_, name, padding, 1 << kCardlessI64);
+      AcceptDtypes(call_, name, padding, kLongIndex);
       call_.Check(padding.numel() == 1, "`", name, "` has the shape ",
                   padding.sizes(), ", but needs one element");
       if (lengths.values) lengths.right_padding = padding;

@@ -10,6 +10,7 @@
 #include "ops/attention/forward.h"
 #include "ops/attention/layouts.h"
 #include "ops/attention/samples.h"
+#include "ops/common/index_dtypes.h"
 #include "ops/common/refusals.h"
 
 namespace cardless {
@@ -84,7 +85,7 @@ struct Inference {
   }
 
   void SetPages(Call call, const char* name, Tensor table) {
-    AcceptDtypes(call, name, table, 1 << kCardlessI32);
+    AcceptDtypes(call, name, table, kIntIndex);
     AcceptRank(call, name, table, 2);
     call.Check(table.size(0) >= batch(), "`", name, "` has ", table.size(0),
                " rows, but needs one for each of ", batch(), " samples");

@@ -8,6 +8,7 @@
 #include "ops/attention/packed_statistics.h"
 #include "ops/attention/samples.h"
 #include "ops/attention/statistics.h"
+#include "ops/common/index_dtypes.h"
 #include "ops/common/refusals.h"
 
 namespace cardless {
@@ -62,8 +63,7 @@ struct AttentionUpdate {
                " features, but needs a multiple of 8, up to 512");
     AcceptDtypes(call, "lse", lse[0], kWideFloats);
     for (int i = 0; i < lse.size(); ++i) {
-      AcceptDtypeOf(call, "local_out", outputs[i], "local_out[0]", first);
-      AcceptShape(call, "local_out", outputs[i], first.sizes());
+      AcceptLike(call, "local_out", outputs[i], "local_out[0]", first);
       AcceptDtypeOf(call, "lse", lse[i], "lse[0]", lse[0]);
       AcceptShape(call, "lse", lse[i], {first.size(0)});
     }
@@ -111,10 +111,9 @@ struct RingAttentionUpdate {
                "`input_softmax_layout` is 'TND', but `input_layout` is not");
     if (layout.is_packed())
       Require(call, "actual_seq_qlen", query_totals, "for the layout TND");
-    AcceptDtypes(call, "actual_seq_qlen", query_totals, 1 << kCardlessI64);
+    AcceptDtypes(call, "actual_seq_qlen", query_totals, kLongIndex);
     AcceptDtypes(call, "prev_attn_out", output_a, kFloats);
-    AcceptDtypeOf(call, "cur_attn_out", output_b, "prev_attn_out", output_a);
-    AcceptShape(call, "cur_attn_out", output_b, output_a.sizes());
+    AcceptLike(call, "cur_attn_out", output_b, "prev_attn_out", output_a);
     AcceptDtypes(call, "prev_softmax_max", maxima_a, kWideFloats);
     AcceptRank(call, "prev_softmax_max", maxima_a, layout.is_packed() ? 3 : 4);
     const int64_t heads = maxima_a.size(1);

@@ -8,6 +8,7 @@
 #include "ops/attention/backward.h"
 #include "ops/attention/inference.h"
 #include "ops/attention/packed_statistics.h"
+#include "ops/common/index_dtypes.h"
 
 namespace cardless {
 namespace {
@@ -242,7 +243,7 @@ Inference SelectProblem(Call call, Tensor query, Tensor key, Tensor value,
                 key.size(0));
   problem.queries = {Upload(call, query_totals), Lengths::kTotals};
   problem.keys = {Upload(call, key_totals), Lengths::kTotals};
-  AcceptDtypes(call, "topk_indices", indices, 1 << kCardlessI32);
+  AcceptDtypes(call, "topk_indices", indices, kIntIndex);
   AcceptShape(call, "topk_indices", indices,
               {query.size(0), key_heads, block_count});
   problem.inputs.selected =

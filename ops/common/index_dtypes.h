@@ -6,9 +6,10 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
+inline constexpr DtypeSet kIntIndex = 1 << kCardlessI32;
 inline constexpr DtypeSet kLongIndex = 1 << kCardlessI64;
 // The card takes these in some places where the CPU does not.
-inline constexpr DtypeSet kAnyIndex = 1 << kCardlessI32 | kLongIndex;
+inline constexpr DtypeSet kAnyIndex = kIntIndex | kLongIndex;
 
 }  // namespace CARDLESS_ISA
 }  // namespace cardless

@@ -106,6 +106,16 @@ inline void AcceptValues(Call call, const char* name, int64_t value,
              ", but only ", accepted, " are accepted");
 }
 
+// For a list that stands for a shape. Gives how many elements that has.
+inline int64_t AcceptSizes(Call call, const char* name, const Shape& sizes) {
+  const int64_t count = sizes.Product();
+  call.Check(count < INT64_MAX / 2 &&
+                 std::ranges::all_of(
+                     sizes, [](int64_t size) { return size >= 0; }),
+             "`", name, "` is ", sizes, ", which is no tensor's shape");
+  return count;
+}
+
 // Gives the place of `text` among the words.
 template <size_t kCount>
 int AcceptWords(Call call, const char* name, Text text,
@@ -132,6 +142,12 @@ inline void Require(Call call, const char* name, Layout tensor,
                     const char* when) {
   call.Check(static_cast<bool>(tensor), "`", name, "` is None, but is needed ",
              when);
+}
+
+// The opposite: for one that the other arguments rule out.
+inline void AcceptOnlyNone(Call call, const char* name, Layout tensor,
+                           const char* when) {
+  call.Check(!tensor, "`", name, "` has to be None ", when);
 }
 
 // For what the card computes and cardless does not, such as "`y_scale`".

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/plugin/pointwise.h"
+#include "ops/common/memory_format.h"
 #include "ops/matmul/any_contraction.h"
 
 namespace cardless {
@@ -75,13 +76,9 @@ class Geometry {
 
   // As on the cards, its channels are last if the weight's are.
   Tensor Result(int result, Dtype dtype, const Shape& sizes) const {
-    if (!has_channels_last_) return call_.Result(result, dtype, sizes);
-    Shape strides = Shape::Filled(sizes.size(), 1);
-    int64_t step = sizes[1];
-    for (int dim = sizes.size() - 1; dim > 1; step *= sizes[dim--])
-      strides[dim] = step;
-    strides[0] = step;
-    return call_.Result(result, dtype, sizes, strides);
+    return call_.Result(
+        result, dtype, sizes,
+        has_channels_last_ ? ChannelsLastStrides(sizes) : Shape());
   }
 
   // A vector for dimension 1 of an image or features.

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "core/plugin/kernel.h"
+#include "ops/common/index_dtypes.h"
 
 namespace cardless {
 inline namespace CARDLESS_ISA {
@@ -30,24 +31,22 @@ class TriangleIndices {
     const int64_t end = count == 0 ? first
                         : kLower   ? rows
                                    : Clamp(columns - border.start, rows);
-    call.Dispatch<1 << kCardlessI32 | 1 << kCardlessI64>(
-        result.dtype(), [&]<typename T>() {
-          const auto kernel = [=](Run run, View<T> pairs) {
-            run.ForEach(end - first, columns, [&](int64_t i) {
-              const int64_t row = first + i;
-              const int64_t cut = Clamp(border.start + row, columns);
-              T* ys =
-                  pairs.data() + static_cast<int64_t>(border.CountAbove(row));
-              T* xs = ys + pairs.stride(0);
-              for (int64_t x = kLower ? 0 : cut; x < (kLower ? cut : columns);
-                   ++x) {
-                *ys++ = static_cast<T>(row);
-                *xs++ = static_cast<T>(x);
-              }
-            });
-          };
-          Launch(call, kernel, Writes(result));
+    call.Dispatch<kAnyIndex>(result.dtype(), [&]<typename T>() {
+      const auto kernel = [=](Run run, View<T> pairs) {
+        run.ForEach(end - first, columns, [&](int64_t i) {
+          const int64_t row = first + i;
+          const int64_t cut = Clamp(border.start + row, columns);
+          T* ys = pairs.data() + static_cast<int64_t>(border.CountAbove(row));
+          T* xs = ys + pairs.stride(0);
+          for (int64_t x = kLower ? 0 : cut; x < (kLower ? cut : columns);
+               ++x) {
+            *ys++ = static_cast<T>(row);
+            *xs++ = static_cast<T>(x);
+          }
         });
+      };
+      Launch(call, kernel, Writes(result));
+    });
     return result;
   }
 

@@ -102,8 +102,8 @@ inline Tensor Points(Call call, Tensor tensor, double p) {
   call.Check(IsFloat(tensor.dtype()),
              "only supports floating-point dtypes, but got ", tensor.dtype());
   call.Check(p >= 0, "only supports non-negative p values");
-  return call.Flatten(call.Cast(tensor, LaneType(tensor.dtype())))
-      .Strided(tensor.sizes(), tensor.sizes().ContiguousStrides());
+  return call.Reshape(call.Cast(tensor, LaneType(tensor.dtype())),
+                      tensor.sizes());
 }
 
 }  // namespace CARDLESS_ISA

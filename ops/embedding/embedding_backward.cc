@@ -17,9 +17,7 @@ struct EmbeddingBackward {
                    grad.sizes().First(grad.rank() - 1).Product() == ids.numel(),
                "a gradient of shape ", grad.sizes(),
                " is invalid for indices of shape ", indices.sizes());
-    const int64_t width = grad.size(-1);
-    const Tensor rows =
-        call.Flatten(grad).Strided({ids.numel(), width}, {width, 1});
+    const Tensor rows = call.Reshape(grad, {ids.numel(), grad.size(-1)});
     return TableGradient(call, {rows, ids},
                          {num_weights, padding_idx, scale_grad_by_freq});
   }

@@ -15,7 +15,7 @@ struct ComputeExpertTokens {
 
   static Tensor Plan(Call call, Tensor experts, int64_t num_expert) {
     AcceptRank(call, "sorted_expert_for_source_row", experts, 1);
-    AcceptDtypes(call, "sorted_expert_for_source_row", experts, kInt32);
+    AcceptDtypes(call, "sorted_expert_for_source_row", experts, kIntIndex);
     AcceptRange(call, "sorted_expert_for_source_row.size(0)", experts.size(0),
                 0, (1 << 24) - 1);
     AcceptRange(call, "num_expert", num_expert, 1, 2048);

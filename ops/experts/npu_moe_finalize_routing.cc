@@ -46,7 +46,7 @@ struct FinalizeRouting : OnFloats<3> {
     accept("skip2", skip2, out.sizes());
     accept("scales", scales, pairs);
     if (skip2) Require(call, "skip1", skip1, "with `skip2`");
-    AcceptDtypes(call, "export_for_source_row", experts, kInt32);
+    AcceptDtypes(call, "export_for_source_row", experts, kIntIndex);
     AcceptShape(call, "export_for_source_row", experts, pairs);
     if (bias) {
       Require(call, "export_for_source_row", experts, "with `bias`");
@@ -76,7 +76,7 @@ struct FinalizeRouting : OnFloats<3> {
   // Gives the tokens' count and k, which `scales` decides if it is there.
   static Shape AcceptPairs(Call call, Tensor slots, Tensor scales, int64_t k) {
     AcceptRank(call, "expanded_src_to_dst_row", slots, 1);
-    AcceptDtypes(call, "expanded_src_to_dst_row", slots, kInt32);
+    AcceptDtypes(call, "expanded_src_to_dst_row", slots, kIntIndex);
     AcceptRank(call, "scales", scales, 2);
     if (!scales) AcceptRange(call, "k", k, 1);
     const Shape pairs = scales ? scales.sizes() : Shape{slots.size(0) / k, k};

@@ -126,7 +126,7 @@ struct GatingTopKBackward : Pointwise<4, Promote::kCommon, kWideFloats> {
     AcceptRank(call, "grad_y", grad, 2);
     AcceptDtypes(call, "grad_y", grad, kFloats);
     AcceptShape(call, "grad_y", grad, {scores.size(0), grad.size(1)});
-    AcceptDtypes(call, "expertIdx", experts, kInt32);
+    AcceptDtypes(call, "expertIdx", experts, kIntIndex);
     AcceptShape(call, "expertIdx", experts, grad.sizes());
     AcceptValues(call, "renorm", renorm, {0, 1});
     AcceptValues(call, "norm_type", norm_type, {kSigmoidGate});

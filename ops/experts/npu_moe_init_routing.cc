@@ -19,7 +19,7 @@ struct InitRouting {
     AcceptRank(call, "x", x, 2);
     AcceptDtypes(call, "x", x, kFloats);
     const int64_t k = AcceptExpertIdx(call, expert_idx, x);
-    AcceptDtypes(call, "row_idx", row_idx, kInt32);
+    AcceptDtypes(call, "row_idx", row_idx, kIntIndex);
     AcceptShape(call, "row_idx", row_idx, expert_idx.sizes());
     AcceptRange(call, "active_num", active_num, 0);
     const int64_t kept = std::min(active_num, x.size(0)) * k;

@@ -10,6 +10,7 @@
 
 #include "core/plugin/invoke.h"
 #include "core/plugin/kernel.h"
+#include "ops/common/index_dtypes.h"
 #include "ops/common/refusals.h"
 #include "ops/common/words.h"
 
@@ -17,13 +18,12 @@ namespace cardless {
 inline namespace CARDLESS_ISA {
 
 inline constexpr int64_t kNoRow = -1;
-inline constexpr DtypeSet kInt32 = 1 << kCardlessI32;
 inline constexpr DtypeSet kTokenDtypes = kFloats | 1 << kCardlessI8;
 
 // Gives k.
 inline int64_t AcceptExpertIdx(Call call, Tensor expert_idx, Tensor x) {
   AcceptRank(call, "expert_idx", expert_idx, 2);
-  AcceptDtypes(call, "expert_idx", expert_idx, kInt32);
+  AcceptDtypes(call, "expert_idx", expert_idx, kIntIndex);
   AcceptShape(call, "expert_idx", expert_idx, {x.size(0), expert_idx.size(1)});
   return expert_idx.size(1);
 }

@@ -2,6 +2,7 @@
 #include <cstdint>
 
 #include "core/plugin/kernel.h"
+#include "ops/common/index_dtypes.h"
 #include "ops/common/refusals.h"
 #include "ops/common/words.h"
 
@@ -18,10 +19,10 @@ struct MaskedFillRange {
 
   static Tensor Plan(Call call, Tensor self, Tensor start, Tensor end,
                      Tensor value, int64_t axis) {
-    AcceptRanks(call, "self", self, 1, 8);
+    AcceptRanks(call, "self", self, 1, kVendorMaxRank);
     AcceptRange(call, "axis", axis, -self.rank(), self.rank() - 1);
     AcceptRank(call, "start", start, 2);
-    AcceptDtypes(call, "start", start, 1 << kCardlessI32);
+    AcceptDtypes(call, "start", start, kIntIndex);
     AcceptShape(call, "end", end, start.sizes());
     AcceptDtypeOf(call, "end", end, "start", start);
     AcceptShape(call, "value", value, {start.size(0)});

@@ -26,6 +26,11 @@ inline Tensor Filled(Call call, Dtype dtype, const Shape& sizes, Value value) {
                 value);
 }
 
+// A Scalar argument as a tensor of rank 0, which promotes as it does.
+inline Tensor AsTensor(Call call, Value number) {
+  return Filled(call, number.dtype(), {}, number);
+}
+
 inline void CheckIndexDtype(Call call, Tensor index, DtypeSet accepted) {
   call.Check(Contains(accepted, index.dtype()), "Expected dtype ",
              accepted == kAnyIndex ? "int32 or " : "",

@@ -7,6 +7,7 @@
 
 #include "core/plugin/invoke.h"
 #include "core/plugin/kernel.h"
+#include "ops/common/wide_dtypes.h"
 #include "ops/indexing/accumulate.h"
 #include "ops/indexing/operands.h"
 #include "ops/indexing/selection.h"
@@ -36,8 +37,7 @@ class ReductionAt {
         selection_(selection),
         result_(result),
         include_self_(include_self),
-        dtype_(IsFloat(result.dtype()) ? LaneType(result.dtype())
-                                       : kCardlessI64),
+        dtype_(WideType(result.dtype())),
         totals_(call.Cast(result, dtype_)) {}
 
   Tensor Apply(Text reduce, Tensor source) const {

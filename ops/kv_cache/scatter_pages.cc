@@ -3,6 +3,7 @@
 #include <array>
 #include <optional>
 
+#include "ops/common/index_dtypes.h"
 #include "ops/kv_cache/pages.h"
 
 namespace cardless {
@@ -115,10 +116,9 @@ struct ReshapeAndCache {
                    Tensor value_cache, Tensor slots) {
     AcceptDtypes(call, "key", key, kAtbCacheDtypes);
     AcceptDtypes(call, "value", value, kAtbCacheDtypes);
-    StoreKeysAndValues(
-        call, key, value, key_cache, value_cache,
-        SlotsOf(call, "slot_indices", slots, 1 << kCardlessI32, key),
-        LayoutOf(key_cache, key));
+    StoreKeysAndValues(call, key, value, key_cache, value_cache,
+                       SlotsOf(call, "slot_indices", slots, kIntIndex, key),
+                       LayoutOf(key_cache, key));
   }
 };
 
@@ -130,7 +130,7 @@ struct ReshapeAndCacheSiso {
   static void Plan(Call call, Tensor key, Tensor key_cache, Tensor slots) {
     AcceptDtypes(call, "key", key, kAtbCacheDtypes);
     StoreKeys(call, key, key_cache,
-              SlotsOf(call, "slot_indices", slots, 1 << kCardlessI32, key),
+              SlotsOf(call, "slot_indices", slots, kIntIndex, key),
               PageLayout::kPlain);
   }
 };

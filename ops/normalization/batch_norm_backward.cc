@@ -9,13 +9,13 @@
 namespace cardless {
 namespace {
 
-struct GradientInEvaluation : Pointwise<3, Promote::kCommon, kFloats> {
+struct GradientInEvaluation : OnFloats<3> {
   static auto Apply(auto grad, auto invstd, auto gain) {
     return grad * (invstd * gain);
   }
 };
 
-struct BatchNormBackward : Pointwise<7, Promote::kCommon, kFloats> {
+struct BatchNormBackward : OnFloats<7> {
   static constexpr auto kOp = "aten::native_batch_norm_backward";
   static auto Apply(auto grad, auto x, auto mean, auto invstd, auto gain,
                     auto sum, auto projection, auto share) {

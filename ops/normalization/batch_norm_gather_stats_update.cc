@@ -26,7 +26,7 @@ struct GatherStatsUpdate {
                                     Tensor squares, Tensor running_mean,
                                     Tensor running_var, double momentum,
                                     double eps, Tensor counts) {
-    AcceptRanks(call, "input", input, 2, 8);
+    AcceptRanks(call, "input", input, 2, kVendorMaxRank);
     AcceptRank(call, "counts", counts, 1);
     AcceptDtypes(call, "mean", sums, kFloats);
     AcceptShape(call, "mean", sums, {counts.size(0), input.size(1)});

@@ -48,8 +48,7 @@ AdamState TakeStep(Call call, List<Tensor> out, Tensor grad,
   const Tensor var = out[0];
   AcceptDtypes(call, "var", var, kFloats);
   const auto accept = [&](const char* name, Tensor tensor) {
-    AcceptDtypeOf(call, name, tensor, "var", var);
-    AcceptShape(call, name, tensor, var.sizes());
+    AcceptLike(call, name, tensor, "var", var);
   };
   accept("m", out[1]);
   accept("v", out[2]);

@@ -2,5 +2,8 @@ load("//ops:family.bzl", "op_family")
 
 op_family(
     name = "patches",
-    deps = ["//ops/pooling:headers"],
+    deps = [
+        "//ops/common:headers",
+        "//ops/pooling:headers",
+    ],
 )

@@ -1,5 +1,6 @@
 #include <cstdint>
 
+#include "ops/common/words.h"
 #include "ops/patches/patches.h"
 
 namespace cardless {
@@ -45,19 +46,9 @@ struct Im2col {
     const Tensor images = Images(call, 2).Read(self, self.dtype());
     const Shape sizes = PatchSizes(images.size(0), windows);
     const Tensor patches = result.Strided(sizes, sizes.ContiguousStrides());
-    switch (SizeOf(self.dtype())) {
-      case 1:
-        CopyPatches<uint8_t>(call, windows, images, patches);
-        break;
-      case 2:
-        CopyPatches<uint16_t>(call, windows, images, patches);
-        break;
-      case 4:
-        CopyPatches<uint32_t>(call, windows, images, patches);
-        break;
-      default:
-        CopyPatches<uint64_t>(call, windows, images, patches);
-    }
+    VisitWord(self.dtype(), [&]<typename Word>() {
+      CopyPatches<Word>(call, windows, images, patches);
+    });
     return result;
   }
 };

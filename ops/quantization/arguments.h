@@ -16,12 +16,6 @@ inline constexpr DtypeSet kInt64s = 1 << kCardlessI64;
 inline constexpr DtypeSet kBFloat16s = 1 << kCardlessBF16;
 // int32 holds int4.
 inline constexpr DtypeSet kLevels = kInt8s | kInt32s;
-inline constexpr int kMostCardRank = 8;
-
-inline void AcceptOnlyNone(Call call, const char* name, Layout tensor,
-                           const char* when) {
-  call.Check(!tensor, "`", name, "` has to be None ", when);
-}
 
 // A tensor with a value for each channel, or one for all, after the `leading`
 // dimensions. Gives a view that has one dimension after those.

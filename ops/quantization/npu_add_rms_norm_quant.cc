@@ -13,9 +13,8 @@ namespace {
 // In float32.
 Tensor AcceptSum(Call call, Tensor x1, Tensor x2, int least_rank) {
   AcceptDtypes(call, "x1", x1, kHalves);
-  AcceptRanks(call, "x1", x1, least_rank, kMostCardRank);
-  AcceptDtypeOf(call, "x2", x2, "x1", x1);
-  AcceptShape(call, "x2", x2, x1.sizes());
+  AcceptRanks(call, "x1", x1, least_rank, kVendorMaxRank);
+  AcceptLike(call, "x2", x2, "x1", x1);
   return Rescaled(call, x1, {.plus = x2});
 }
 
@@ -131,7 +130,7 @@ struct QuantRmsNorm {
   static void Plan(Call call, Tensor self, Tensor gamma, Tensor beta,
                    Tensor scale, Tensor offset, Tensor output, double eps) {
     AcceptDtypes(call, "self", self, kHalves);
-    AcceptRanks(call, "self", self, 1, kMostCardRank);
+    AcceptRanks(call, "self", self, 1, kVendorMaxRank);
     AcceptDtypeOf(call, "scale", scale, "self", self);
     AcceptDtypes(call, "offset", offset, kInt8s);
     AcceptDtypes(call, "output", output, kInt8s);

@@ -21,14 +21,13 @@ struct AntiQuant : InFloat32<3> {
                      std::optional<int64_t> src_dtype) {
     NotImplementedIf(call, x.dtype() == kCardlessU8, "hifloat8");
     AcceptDtypes(call, "x", x, kLevels);
-    AcceptRanks(call, "x", x, 1, kMostCardRank);
+    AcceptRanks(call, "x", x, 1, kVendorMaxRank);
     AcceptElement(
         call, "src_dtype", src_dtype,
         {x.dtype() == kCardlessI8 ? elements::kInt8 : elements::kInt4});
     AcceptDtypes(call, "scale", scale, kWideFloats | kBFloat16s);
     AcceptRank(call, "scale", scale, 1);
-    AcceptDtypeOf(call, "offset", offset, "scale", scale);
-    AcceptShape(call, "offset", offset, scale.sizes());
+    AcceptLike(call, "offset", offset, "scale", scale);
     const Element element =
         AcceptElement(call, "dst_dtype", dst_dtype,
                       {elements::kFloat16, elements::kBFloat16});

@@ -41,7 +41,7 @@ struct DynamicMxQuant {
     NotImplementedIf(call, dst_type_max != 0, "`dst_type_max`");
     NotImplementedIf(call, max_low_bound != 0, "`max_low_bound`");
     AcceptDtypes(call, "input", input, kFloats);
-    AcceptRanks(call, "input", input, 1, kMostCardRank - 1);
+    AcceptRanks(call, "input", input, 1, kVendorMaxRank - 1);
     AcceptRange(call, "axis", axis, -input.rank(), input.rank() - 1);
     call.Check(block_size > 0 && block_size <= 1024 && block_size % 32 == 0,
                "`block_size` is ", block_size,

@@ -23,7 +23,7 @@ class DynamicInput {
                           {"pertoken", "perchannel", "pertensor"})) {
     NotImplementedIf(call, dst_type_max != 0, "`dst_type_max`");
     AcceptDtypes(call, "input", input, kHalves);
-    AcceptRanks(call, "input", input, 2, kMostCardRank);
+    AcceptRanks(call, "input", input, 2, kVendorMaxRank);
     AcceptDtypeOf(call, "smooth_scales", smooth_scales, "input", input);
     AcceptDtypes(call, "group_index", group_index, kInt32s);
     if (group_index)

@@ -36,7 +36,7 @@ struct FeedForward {
                      std::optional<int64_t> inner_precise,
                      std::optional<Dtype> output_dtype) {
     AcceptDtypes(call, "x", x, kHalves | kInt8s);
-    AcceptRanks(call, "x", x, 2, kMostCardRank);
+    AcceptRanks(call, "x", x, 2, kVendorMaxRank);
     call.Check(counts.is_none() || totals.is_none(),
                "only one of `expert_tokens` and `expert_tokens_index` may be "
                "given");

@@ -2,6 +2,7 @@
 #include <optional>
 
 #include "core/plugin/kernel.h"
+#include "ops/common/index_dtypes.h"
 #include "ops/quantization/arguments.h"
 #include "ops/quantization/quantize.h"
 
@@ -59,8 +60,8 @@ struct QuantScatter {
     AcceptWords(call, "reduce", reduce, {"update"});
     if (round_mode) AcceptWords(call, "round_mode", *round_mode, {"rint"});
     AcceptDtypes(call, "self", self, kInt8s);
-    AcceptRanks(call, "self", self, 3, kMostCardRank);
-    AcceptDtypes(call, "indices", indices, kInt32s | kInt64s);
+    AcceptRanks(call, "self", self, 3, kVendorMaxRank);
+    AcceptDtypes(call, "indices", indices, kAnyIndex);
     AcceptRanks(call, "indices", indices, 1, 2);
     AcceptDtypes(call, "updates", updates, kHalves);
     AcceptRank(call, "updates", updates, self.rank());

@@ -1,6 +1,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "ops/common/index_dtypes.h"
 #include "ops/quantization/groups.h"
 #include "ops/quantization/quantize.h"
 
@@ -16,7 +17,7 @@ struct NpuQuantize {
   static Tensor Plan(Call call, Tensor self, Tensor scales, Tensor zero_points,
                      int64_t dtype, int64_t axis, bool div_mode) {
     AcceptDtypes(call, "self", self, kFloats);
-    AcceptRanks(call, "self", self, 1, kMostCardRank);
+    AcceptRanks(call, "self", self, 1, kVendorMaxRank);
     AcceptDtypes(call, "scales", scales, kFloats);
     AcceptShape(call, "zero_points", zero_points, scales.sizes());
     const auto along = [&](int64_t dim, Tensor tensor) {
@@ -72,7 +73,7 @@ struct GroupQuant {
     AcceptDtypes(call, "x", x, kFloats);
     AcceptRank(call, "x", x, 2);
     AcceptDtypes(call, "scale", scale, kFloats);
-    AcceptDtypes(call, "group_index", group_index, kInt32s | kInt64s);
+    AcceptDtypes(call, "group_index", group_index, kAnyIndex);
     AcceptDtypeOf(call, "offset", offset, "scale", scale);
     const Groups groups(call, "group_index", group_index, GroupList::kTotals,
                         x.size(0), Groups::kCoversRows);
@@ -94,9 +95,9 @@ struct QuantizePerTensor {
   static void Plan(Call call, Tensor x, Tensor scale, Tensor zero_point,
                    Tensor y) {
     AcceptDtypes(call, "x", x, kHalves);
-    AcceptRanks(call, "x", x, 1, kMostCardRank);
+    AcceptRanks(call, "x", x, 1, kVendorMaxRank);
     AcceptDtypeOf(call, "scale", scale, "x", x);
-    AcceptRanks(call, "scale", scale, 1, kMostCardRank);
+    AcceptRanks(call, "scale", scale, 1, kVendorMaxRank);
     AcceptDtypes(call, "y", y, kInt8s);
     AcceptShape(call, "y", y, x.sizes());
     Value plus;

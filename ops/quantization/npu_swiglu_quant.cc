@@ -31,7 +31,7 @@ struct SwigluQuant {
     AcceptValues(call, "quant_mode", quant_mode, {0, 1});
     AcceptValues(call, "group_list_type", group_list_type, {0, 1});
     AcceptDtypes(call, "x", x, kFloats);
-    AcceptRanks(call, "x", x, 2, kMostCardRank);
+    AcceptRanks(call, "x", x, 2, kVendorMaxRank);
     AcceptRange(call, "x.size(-1)", x.size(-1), 0, kMostColumns);
     AcceptDtypes(call, "smooth_scales", smooth_scales, kWideFloats);
     AcceptDtypes(call, "offsets", offsets, kWideFloats);
@@ -93,7 +93,7 @@ struct DequantSwigluQuant {
                "`clamp_limit` has to be positive, and it, `glu_alpha` and "
                "`glu_bias` finite");
     AcceptDtypes(call, "x", x, kHalves | kInt32s);
-    AcceptRanks(call, "x", x, 2, kMostCardRank);
+    AcceptRanks(call, "x", x, 2, kVendorMaxRank);
     AcceptDtypes(call, "quant_scale", quant_scale, kFloats);
     AcceptDtypes(call, "quant_offset", quant_offset, kFloats);
     AcceptDtypes(call, "group_index", group_index, kInt64s);

@@ -94,9 +94,8 @@ Tensor Draw(Call call, Tensor self, auto formula, Rounding round = {}) {
 // Draws in full precision, for a formula that has tensors for parameters.
 Tensor DrawTemporary(Call call, Dtype dtype, const Shape& sizes, auto formula) {
   call.CheckDtype(kFloats, dtype);
-  return Draw < 1 << kCardlessF32 |
-         1 << kCardlessF64 >
-             (call, call.Temporary(LaneType(dtype), sizes), formula);
+  return Draw<kWideFloats>(call, call.Temporary(LaneType(dtype), sizes),
+                           formula);
 }
 
 inline auto UniformFormula(double from, double to) {

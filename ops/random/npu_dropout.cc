@@ -109,8 +109,7 @@ struct AddSoftmaxDropout {
   static std::array<Tensor, 3> Plan(Call call, Tensor self, Tensor x1,
                                     Value alpha, double p, int64_t dim) {
     AcceptDtypes(call, "self", self, kFloats);
-    AcceptDtypeOf(call, "x1", x1, "self", self);
-    AcceptShape(call, "x1", x1, self.sizes());
+    AcceptLike(call, "x1", x1, "self", self);
     const Tensor mask = DrawMask<1>(
         call, call.Result(0, kCardlessU8, {PaddedCount(self.numel())}),
         self.numel(), p, kState);
@@ -130,8 +129,7 @@ struct AddSoftmaxDropoutBackward {
   static std::array<Tensor, 2> Plan(Call call, Tensor grad, Tensor mask,
                                     Tensor softmax, Value alpha, double p,
                                     int64_t dim) {
-    AcceptDtypeOf(call, "softmax_out", softmax, "grad", grad);
-    AcceptShape(call, "softmax_out", softmax, grad.sizes());
+    AcceptLike(call, "softmax_out", softmax, "grad", grad);
     const Tensor grad_sum =
         Invoke(call, "aten::_softmax_backward_data",
                Drop<1>(call, grad, mask, p, -1), softmax, dim, grad.dtype());

@@ -5,16 +5,6 @@
 namespace cardless {
 namespace {
 
-int64_t CountOf(Call call, const Shape& size) {
-  int64_t count = 1;
-  for (const int64_t length : size) {
-    call.Check(length >= 0 && !__builtin_mul_overflow(count, length, &count) &&
-                   count < INT64_MAX / 2,
-               "`size` is ", size, ", which is no tensor's shape");
-  }
-  return count;
-}
-
 // `parallel` and `sync` only choose the card's stream for the work.
 struct SeededGenMask {
   static constexpr auto kOp = "npu::_npu_dropout_gen_mask.Tensor";
@@ -25,7 +15,8 @@ struct SeededGenMask {
                      int64_t seed, int64_t offset, Value /*parallel*/,
                      Value /*sync*/) {
     AcceptDtypes(call, "self", self, kFloats);
-    return DrawBitMask(call, 0, CountOf(call, size), p, {seed, offset});
+    return DrawBitMask(call, 0, AcceptSizes(call, "size", size), p,
+                       {seed, offset});
   }
 };
 
@@ -37,7 +28,7 @@ struct GenMask {
       "Device? device=None, bool? pin_memory=None) -> Tensor";
   static Tensor Plan(Call call, const Shape& size, double p, Value /*dtype*/,
                      Value /*layout*/, Value /*device*/, Value /*pin_memory*/) {
-    return DrawBitMask(call, 0, CountOf(call, size), p,
+    return DrawBitMask(call, 0, AcceptSizes(call, "size", size), p,
                        RandomState::Reserve(call));
   }
 };

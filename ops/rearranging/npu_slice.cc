@@ -116,7 +116,7 @@ struct Pad {
   static constexpr auto kOp = "npu::npu_pad";
   static constexpr auto kSignature = "(Tensor input, int[] paddings) -> Tensor";
   static Tensor Plan(Call call, Tensor input, const Shape& paddings) {
-    AcceptRanks(call, "input", input, 1, 8);
+    AcceptRanks(call, "input", input, 1, kVendorMaxRank);
     call.Check(paddings.size() <= 2 * input.rank(), "`paddings` is ", paddings,
                ", which is too long for the shape ", input.sizes());
     Shape reversed = Shape::Filled(2 * input.rank(), 0);

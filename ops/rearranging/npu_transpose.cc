@@ -27,11 +27,7 @@ Tensor Permute(Call call, Tensor self, const Shape& perm) {
 }
 
 Tensor ReshapeTo(Call call, Tensor self, const Shape& shape) {
-  int64_t count = 1;
-  for (const int64_t size : shape) {
-    call.Check(size >= 0 && !__builtin_mul_overflow(count, size, &count),
-               "`shape` is ", shape, ", which is no tensor's shape");
-  }
+  AcceptSizes(call, "shape", shape);
   return call.Reshape(self, shape);
 }
 

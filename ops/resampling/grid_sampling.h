@@ -141,8 +141,7 @@ class GridSampler {
   Shape OutputSizes() const { return Resized(input_.sizes(), Points()); }
 
   Tensor Dense(Tensor tensor, const Shape& sizes) const {
-    return call_.Flatten(call_.Cast(tensor, type_))
-        .Strided(sizes, sizes.ContiguousStrides());
+    return call_.Reshape(call_.Cast(tensor, type_), sizes);
   }
 
   // A contiguous result, which `queue<T>(tensor)` computes in the wide type.

@@ -9,16 +9,10 @@
 
 #include "core/plugin/kernel.h"  // IWYU pragma: export
 #include "ops/common/memory_format.h"
+#include "ops/common/wide_dtypes.h"
 
 namespace cardless {
 inline namespace CARDLESS_ISA {
-
-// The dtypes that kernels compute in. The host's casts are quicker than a
-// kernel's own, and spare it an instance for each dtype.
-inline constexpr DtypeSet kWideNumbers = kWideFloats | 1 << kCardlessI64;
-constexpr Dtype WideType(Dtype dtype) {
-  return IsFloat(dtype) ? LaneType(dtype) : kCardlessI64;
-}
 
 // Returns the dense `result`. Unless that is empty, `queue(tensor)` computes it
 // in a tensor of the same layout and of `type`.

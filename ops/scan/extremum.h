@@ -5,6 +5,7 @@
 
 #include "core/plugin/kernel.h"
 #include "ops/common/flat_output.h"
+#include "ops/common/wide_dtypes.h"
 #include "ops/scan/lines.h"
 
 namespace cardless {
@@ -22,10 +23,10 @@ struct RunningExtremum {
     call.CheckSameDtype(self, values);
     call.Check(indices.dtype() == kCardlessI64,
                "expected Long indices, but got ", indices.dtype());
-    const Dtype type = ScannedType(self.dtype());
+    const Dtype type = WideType(self.dtype());
     const FlatOutput best(call, values, type);
     const FlatOutput positions(call, indices);
-    call.Dispatch<kScanned>(type, [&]<typename T>() {
+    call.Dispatch<kWideNumbers>(type, [&]<typename T>() {
       struct Leader {
         T value;
         int64_t position;

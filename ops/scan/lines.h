@@ -58,13 +58,6 @@ class Lines {
   int64_t inner_;
 };
 
-// Scans are compiled for these only: other dtypes are widened without loss.
-inline constexpr DtypeSet kScanned = 1 << kCardlessI64 | kWideFloats;
-
-constexpr Dtype ScannedType(Dtype dtype) {
-  return IsFloat(dtype) ? LaneType(dtype) : kCardlessI64;
-}
-
 }  // namespace CARDLESS_ISA
 }  // namespace cardless
 

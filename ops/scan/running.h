@@ -10,6 +10,7 @@
 #include "core/plugin/dims.h"
 #include "core/plugin/kernel.h"
 #include "ops/common/flat_output.h"
+#include "ops/common/wide_dtypes.h"
 #include "ops/scan/lines.h"
 
 namespace cardless {
@@ -20,10 +21,10 @@ template <typename Fold, DtypeSet kAccepted>
 Tensor RunningFold(Call call, Tensor self, int64_t dim) {
   const Lines lines(call, self, dim);
   call.CheckDtype(kAccepted, self.dtype());
-  const Dtype type = ScannedType(self.dtype());
+  const Dtype type = WideType(self.dtype());
   const FlatOutput output(call, call.Result(0, self.dtype(), self.sizes()),
                           type);
-  call.Dispatch<kAccepted & kScanned>(type, [&]<typename T>() {
+  call.Dispatch<kAccepted & kWideNumbers>(type, [&]<typename T>() {
     // A long line would lose a float's digits, and integers have to wrap.
     using State = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
     const auto kernel = [lines](Run run, View<const T> self, View<T> result) {

@@ -43,7 +43,7 @@ inline Tensor SoftmaxResult(Call call, Tensor self, bool half_to_float) {
 // Apply(grad, output, sum).
 template <typename Op, typename Sum>
 // NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): never constructed.
-struct SoftmaxBackwardPasses : Pointwise<3, Promote::kCommon, kFloats> {
+struct SoftmaxBackwardPasses : OnFloats<3> {
   static Tensor Plan(Call call, Tensor grad, Tensor output, int64_t dim,
                      Dtype input_dtype) {
     call.CheckShape("grad_output", grad, output.sizes());

@@ -83,8 +83,7 @@ std::array<Tensor, 3> UniqueSlices(Call call, Tensor self, int64_t dim) {
   call.Check(length > 0,
              "There are 0 sized dimensions, and they aren't selected, so "
              "unique cannot be applied");
-  const Tensor slices =
-      call.Flatten(self.Arrange(order)).Strided({count, length}, {length, 1});
+  const Tensor slices = call.Reshape(self.Arrange(order), {count, length});
   const Tensor inverse = call.Temporary(kCardlessI64, {count});
   const Tensor firsts = call.Temporary(kCardlessI64, {count});
   const Tensor counts = call.Temporary(kCardlessI64, {count});

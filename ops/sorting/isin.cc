@@ -4,7 +4,6 @@
 #include "ops/common/promotion.h"
 #include "ops/indexing/operands.h"
 #include "ops/sorting/entries.h"
-#include "ops/sorting/numbers.h"
 
 namespace cardless {
 namespace {

@@ -3,6 +3,7 @@
 
 #include "core/plugin/invoke.h"
 #include "core/plugin/kernel.h"
+#include "ops/common/index_dtypes.h"
 #include "ops/common/refusals.h"
 
 namespace cardless {
@@ -74,7 +75,7 @@ struct TopKTopP {
     if (!k) Require(call, "p", p, "without `k`");
     AcceptDtypeOf(call, "p", p, "logits", logits);
     AcceptShape(call, "p", p, {logits.size(0)});
-    AcceptDtypes(call, "k", k, 1 << kCardlessI32);
+    AcceptDtypes(call, "k", k, kIntIndex);
     AcceptShape(call, "k", k, {logits.size(0)});
 
     const Dtype type = LaneType(logits.dtype());

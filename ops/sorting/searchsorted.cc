@@ -6,7 +6,6 @@
 #include "ops/common/promotion.h"
 #include "ops/indexing/operands.h"
 #include "ops/sorting/bisect.h"
-#include "ops/sorting/numbers.h"
 
 namespace cardless {
 namespace {

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "core/plugin/kernel.h"
+#include "ops/common/index_dtypes.h"
 #include "ops/detection/regions.h"  // IWYU pragma: export
 
 namespace cardless {
@@ -46,7 +47,7 @@ class PooledRegions {
 
   // Indices that the forward op gave, one for each bin.
   Tensor AcceptIndices(const char* name, Tensor indices) const {
-    AcceptDtypes(call_, name, indices, 1 << kCardlessI32);
+    AcceptDtypes(call_, name, indices, kIntIndex);
     AcceptShape(call_, name, indices, pooled_);
     return Packed(call_, indices, kCardlessI32);
   }
