@@ -23,6 +23,11 @@ enum AtbMask : uint8_t {
   kAtbLeftAlignedSlopes,
 };
 
+// No operator needs a workspace here.
+inline Tensor NoAtbWorkspace(Call call) {
+  return call.Result(0, kCardlessU8, {0});
+}
+
 class AtbProblem : public Inference {
  public:
   // Lengths are a list or a tensor. Without `seq_len`, each token is a sample.
