@@ -1,7 +1,7 @@
 #include <cstdint>
 
 #include "core/plugin/pointwise.h"
-#include "ops/activation/halves.h"
+#include "ops/activation/gated_parts.h"
 
 namespace cardless {
 namespace {
@@ -11,7 +11,7 @@ struct Glu : OnFloats<2> {
   static auto Apply(auto value, auto gate) { return value * Sigmoid(gate); }
 
   static Tensor Plan(Call call, Tensor self, int64_t dim) {
-    const Halves input(call, self, dim);
+    const GatedParts input(call, self, dim);
     return Map<Glu>(call, {input.value, input.gate}, call.Destination());
   }
 };

@@ -2,7 +2,7 @@
 #include <cstdint>
 
 #include "core/plugin/pointwise.h"
-#include "ops/activation/halves.h"
+#include "ops/activation/gated_parts.h"
 
 namespace cardless {
 namespace {
@@ -15,10 +15,10 @@ struct GluBackward : OnFloats<3> {
   }
 
   static Tensor Plan(Call call, Tensor grad, Tensor self, int64_t dim) {
-    const Halves input(call, self, dim);
+    const GatedParts input(call, self, dim);
     call.CheckShape("grad_output", grad, input.value.sizes());
     const Tensor result = call.Result(0, self.dtype(), self.sizes());
-    const Halves output(call, result, dim);
+    const GatedParts output(call, result, dim);
     Map<GluBackward>(call, {grad, input.value, input.gate}, output.value,
                      output.gate);
     return result;

@@ -1,7 +1,7 @@
 #include <cstdint>
 
 #include "core/plugin/kernel.h"
-#include "ops/activation/halves.h"
+#include "ops/activation/gated_parts.h"
 #include "ops/activation/swish.h"
 #include "ops/common/index_dtypes.h"
 #include "ops/common/refusals.h"
@@ -49,7 +49,7 @@ struct ClippedSwiglu : OnFloats<2> {
     AcceptDtypes(call, "group_index", group_index, kLongIndex);
     AcceptRank(call, "group_index", group_index, 1);
     const Tensor result =
-        call.Result(0, x.dtype(), Halves(call, x, dim).gate.sizes());
+        call.Result(0, x.dtype(), GatedParts(call, x, dim).gate.sizes());
     if (result.numel() == 0) return result;
 
     // `dim` and all after it are one axis, and it is that which interleaves.

@@ -1,8 +1,8 @@
 #include <array>
 #include <cstdint>
 
+#include "ops/activation/gated_parts.h"
 #include "ops/activation/gelu.h"
-#include "ops/activation/halves.h"
 #include "ops/common/refusals.h"
 
 namespace cardless {
@@ -36,7 +36,7 @@ struct Geglu {
   static std::array<Tensor, 2> Plan(Call call, Tensor self, int64_t dim,
                                     int64_t approximate, bool activate_left) {
     AcceptDtypes(call, "self", self, kFloats);
-    const Halves input(call, self, dim, activate_left);
+    const GatedParts input(call, self, dim, activate_left);
     const Tensor gelu =
         MapGelu<GeluOf>(call, MeansTanh(call, approximate), {input.gate},
                         call.Result(1, self.dtype(), input.gate.sizes()));
@@ -55,11 +55,11 @@ struct GegluGrad {
   static Tensor Plan(Call call, Tensor grad, Tensor self, Tensor gelu,
                      int64_t dim, int64_t approximate, bool activate_left) {
     AcceptDtypes(call, "self", self, kFloats);
-    const Halves input(call, self, dim, activate_left);
+    const GatedParts input(call, self, dim, activate_left);
     AcceptLike(call, "grad_output", grad, "self", input.value);
     AcceptLike(call, "gelu", gelu, "self", input.value);
     const Tensor result = call.Result(0, self.dtype(), self.sizes());
-    const Halves output(call, result, dim, activate_left);
+    const GatedParts output(call, result, dim, activate_left);
     Map<Product>(call, {grad, gelu}, output.value);
     MapGelu<GateGradientOf>(call, MeansTanh(call, approximate),
                             {grad, input.value, input.gate}, output.gate);

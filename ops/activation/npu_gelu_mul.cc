@@ -1,5 +1,5 @@
+#include "ops/activation/gated_parts.h"
 #include "ops/activation/gelu.h"
-#include "ops/activation/halves.h"
 #include "ops/common/refusals.h"
 
 namespace cardless {
@@ -21,10 +21,10 @@ struct GeluMul {
     AcceptDtypes(call, "input", input, kFloats);
     AcceptRanks(call, "input", input, 2, kVendorMaxRank);
     AcceptRange(call, "input.size(-1)", input.size(-1), 2, 1024);
-    const Halves halves(call, input, -1, /*gate_is_first=*/true);
+    const GatedParts parts(call, input, -1, /*gate_is_first=*/true);
     return MapGelu<GeluTimes>(
-        call, IsTanh(call, approximate), {halves.gate, halves.value},
-        call.Result(0, input.dtype(), halves.gate.sizes()));
+        call, IsTanh(call, approximate), {parts.gate, parts.value},
+        call.Result(0, input.dtype(), parts.gate.sizes()));
   }
 };
 

@@ -1,14 +1,14 @@
 #include <array>
 #include <cstdint>
 
-#include "ops/activation/halves.h"
+#include "ops/activation/gated_parts.h"
 #include "ops/activation/swish.h"
 #include "ops/common/refusals.h"
 
 namespace cardless {
 namespace {
 
-Halves SwigluHalves(Call call, Tensor self, int64_t dim) {
+GatedParts SwigluParts(Call call, Tensor self, int64_t dim) {
   AcceptDtypes(call, "self", self, kFloats);
   AcceptRanks(call, "self", self, 1, kVendorMaxRank);
   AcceptNonEmpty(call, "self", self);
@@ -23,7 +23,7 @@ struct Swiglu : OnFloats<2> {
   static auto Apply(auto gate, auto value) { return Swish(gate, 1) * value; }
 
   static Tensor Plan(Call call, Tensor self, int64_t dim) {
-    const Halves input = SwigluHalves(call, self, dim);
+    const GatedParts input = SwigluParts(call, self, dim);
     return Map<Swiglu>(call, {input.gate, input.value},
                        call.Result(0, self.dtype(), input.gate.sizes()));
   }
@@ -40,10 +40,10 @@ struct SwigluBackward : OnFloats<3> {
   }
 
   static Tensor Plan(Call call, Tensor grad, Tensor self, int64_t dim) {
-    const Halves input = SwigluHalves(call, self, dim);
+    const GatedParts input = SwigluParts(call, self, dim);
     AcceptLike(call, "grad_output", grad, "self", input.gate);
     const Tensor result = call.Result(0, self.dtype(), self.sizes());
-    const Halves output = SwigluHalves(call, result, dim);
+    const GatedParts output = SwigluParts(call, result, dim);
     Map<SwigluBackward>(call, {grad, input.gate, input.value}, output.gate,
                         output.value);
     return result;

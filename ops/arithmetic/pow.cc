@@ -31,11 +31,11 @@ struct Pow : Pointwise<2, Promote::kCommon, kNumbers> {
   }
 };
 
-// An exponent of kHalves / 2. It is still an operand, for the promotion.
-template <int kHalves>
+// An exponent of kTwice / 2. It is still an operand, for the promotion.
+template <int kTwice>
 struct FixedPower
-    : Pointwise<2, Promote::kCommon, kHalves == 2 ? kAnyDtype : kFloats> {
-  static auto Apply(auto x, auto /*exponent*/) { return Raise<kHalves>(x); }
+    : Pointwise<2, Promote::kCommon, kTwice == 2 ? kAnyDtype : kFloats> {
+  static auto Apply(auto x, auto /*exponent*/) { return Raise<kTwice>(x); }
 
   template <int kCount, typename V>
   static V Raise(V x) {

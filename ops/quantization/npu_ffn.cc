@@ -1,7 +1,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "ops/activation/halves.h"
+#include "ops/activation/gated_parts.h"
 #include "ops/quantization/linear.h"
 
 namespace cardless {
@@ -159,9 +159,9 @@ struct FeedForward {
   static Tensor Activated(Call call, int activation, Tensor x) {
     const char* const function = kFunctions[activation % kFirstGated];
     if (activation < kFirstGated) return Invoke(call, function, x);
-    const Halves halves(call, x, -1, /*gate_is_first=*/true);
-    return Invoke(call, "aten::mul.Tensor", Invoke(call, function, halves.gate),
-                  halves.value);
+    const GatedParts parts(call, x, -1, /*gate_is_first=*/true);
+    return Invoke(call, "aten::mul.Tensor", Invoke(call, function, parts.gate),
+                  parts.value);
   }
 };
 

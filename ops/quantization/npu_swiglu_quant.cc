@@ -110,15 +110,15 @@ struct DequantSwigluQuant {
     const Groups groups(call, "group_index", group_index, GroupList::kCounts,
                         RowSizesOf(x).Product());
     x = Dequantized(call, x, groups, weight_scale, activation_scale, bias);
-    Halves halves(call, x, dim, activate_left);
+    GatedParts parts(call, x, dim, activate_left);
     if (swiglu_mode == 1) {
       Shape strides = x.strides();
       strides[dim] *= 2;
-      halves.gate = x.Strided(halves.gate.sizes(), strides);
-      halves.value = x.Strided(halves.gate.sizes(), strides, x.stride(dim));
+      parts.gate = x.Strided(parts.gate.sizes(), strides);
+      parts.value = x.Strided(parts.gate.sizes(), strides, x.stride(dim));
     }
     const Tensor y =
-        Swiglu(call, halves.gate, halves.value,
+        Swiglu(call, parts.gate, parts.value,
                swiglu_mode == 0 ? SwigluOptions()
                                 : SwigluOptions{limit, alpha, glu_bias});
     if (quant_mode == 0) {

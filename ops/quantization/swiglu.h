@@ -5,7 +5,7 @@
 
 #include <limits>
 
-#include "ops/activation/halves.h"
+#include "ops/activation/gated_parts.h"
 #include "ops/quantization/groups.h"
 #include "ops/quantization/quantize.h"
 
@@ -36,8 +36,8 @@ inline Tensor Swiglu(Call call, Tensor gate, Tensor value,
 }
 
 inline Tensor Swiglu(Call call, Tensor x, bool gate_is_first) {
-  const Halves halves(call, x, -1, gate_is_first);
-  return Swiglu(call, halves.gate, halves.value, {});
+  const GatedParts parts(call, x, -1, gate_is_first);
+  return Swiglu(call, parts.gate, parts.value, {});
 }
 
 // Multiplies `y` in place by its groups' scales, if there are any.

@@ -1,10 +1,11 @@
 // As on the CPU, these sort whether asked or not.
 
+#include "ops/sorting/unique.h"
+
 #include <array>
 #include <cstdint>
 
 #include "core/plugin/export.h"
-#include "ops/sorting/groups.h"
 
 namespace cardless {
 namespace {

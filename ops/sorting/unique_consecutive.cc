@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "core/plugin/export.h"
-#include "ops/sorting/groups.h"
+#include "ops/sorting/unique.h"
 
 namespace cardless {
 namespace {

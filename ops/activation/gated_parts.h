@@ -1,5 +1,5 @@
-#ifndef CARDLESS_OPS_ACTIVATION_HALVES_H_
-#define CARDLESS_OPS_ACTIVATION_HALVES_H_
+#ifndef CARDLESS_OPS_ACTIVATION_GATED_PARTS_H_
+#define CARDLESS_OPS_ACTIVATION_GATED_PARTS_H_
 
 #include <cstdint>
 
@@ -9,8 +9,8 @@ namespace cardless {
 inline namespace CARDLESS_ISA {
 
 // The two parts of a gated unit's input.
-struct Halves {
-  Halves(Call call, Tensor whole, int64_t dim, bool gate_is_first = false) {
+struct GatedParts {
+  GatedParts(Call call, Tensor whole, int64_t dim, bool gate_is_first = false) {
     call.Check(whole.rank() > 0,
                "a gated unit does not support 0-dimensional tensors");
     const int wrapped = call.WrapDim(dim, whole.rank());
@@ -29,4 +29,4 @@ struct Halves {
 }  // namespace CARDLESS_ISA
 }  // namespace cardless
 
-#endif  // CARDLESS_OPS_ACTIVATION_HALVES_H_
+#endif  // CARDLESS_OPS_ACTIVATION_GATED_PARTS_H_

@@ -1,7 +1,7 @@
 // The forms of `unique`. All of them group the equal slices of a tensor.
 
-#ifndef CARDLESS_OPS_SORTING_GROUPS_H_
-#define CARDLESS_OPS_SORTING_GROUPS_H_
+#ifndef CARDLESS_OPS_SORTING_UNIQUE_H_
+#define CARDLESS_OPS_SORTING_UNIQUE_H_
 
 #include <array>
 #include <cstdint>
@@ -117,4 +117,4 @@ std::array<Tensor, 3> UniqueElements(Call call, Tensor self,
 }  // namespace CARDLESS_ISA
 }  // namespace cardless
 
-#endif  // CARDLESS_OPS_SORTING_GROUPS_H_
+#endif  // CARDLESS_OPS_SORTING_UNIQUE_H_
