@@ -4,6 +4,7 @@
 
 #include "ops/attention/backward.h"
 #include "ops/attention/scaled_dot_product.h"
+#include "ops/common/list_length.h"
 
 namespace cardless {
 namespace {
@@ -21,6 +22,7 @@ struct ScaledDotProductBackward {
       double dropout, bool is_causal, Optional seed,
       Optional /*offset, which the seed needs none of*/,
       std::optional<double> scale) {
+    CheckLength(call, "grad_input_mask", wanted, 4);
     if (!grad) return {};
     call.Check(!packed_queries && !packed_keys,
                "packed sequences are not supported");

@@ -2,6 +2,7 @@
 #include <cstdint>
 
 #include "core/plugin/reduction.h"
+#include "ops/common/list_length.h"
 #include "ops/convolution/geometry.h"
 
 namespace cardless {
@@ -14,6 +15,7 @@ struct ConvolutionBackward {
       const Shape& /*bias_sizes, which grad tells too*/, const Shape& stride,
       const Shape& padding, const Shape& dilation, bool transposed,
       const Shape& output_padding, int64_t groups, const Shape& wanted) {
+    CheckLength(call, "output_mask", wanted, 3);
     const Geometry geometry(call, input, weight, stride, padding, dilation,
                             transposed, output_padding, groups);
     call.CheckShape("grad_output", grad, geometry.output_sizes());

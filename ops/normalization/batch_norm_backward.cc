@@ -3,6 +3,7 @@
 
 #include "core/plugin/pointwise.h"
 #include "core/plugin/reduction.h"
+#include "ops/common/list_length.h"
 #include "ops/normalization/channels.h"
 #include "ops/normalization/standardize_backward.h"
 
@@ -28,6 +29,7 @@ struct BatchNormBackward : OnFloats<7> {
                                     Tensor running_var, Tensor saved_mean,
                                     Tensor saved_invstd, bool training,
                                     double eps, const Shape& wanted) {
+    CheckLength(call, "output_mask", wanted, 3);
     const Channels channels(call, input);
     const Dtype type = channels.type();
     call.CheckShape("grad_out", grad, input.sizes());

@@ -1,6 +1,7 @@
 #include <array>
 #include <cstdint>
 
+#include "ops/common/list_length.h"
 #include "ops/normalization/groups.h"
 #include "ops/normalization/standardize_backward.h"
 
@@ -14,6 +15,7 @@ struct GroupNormBackward {
                                     int64_t batch, int64_t channels,
                                     int64_t positions, int64_t count,
                                     const Shape& wanted) {
+    CheckLength(call, "output_mask", wanted, 3);
     const Groups groups(call, input, batch, channels, positions, count);
     std::array<Tensor, 3> results;
     if (wanted[0] != 0) results[0] = call.ResultLike(0, input.dtype(), input);

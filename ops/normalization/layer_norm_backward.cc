@@ -1,5 +1,6 @@
 #include <array>
 
+#include "ops/common/list_length.h"
 #include "ops/normalization/standardize_backward.h"
 #include "ops/normalization/trailing.h"
 
@@ -12,6 +13,7 @@ struct LayerNormBackward {
                                     const Shape& sizes, Tensor mean,
                                     Tensor rstd, Tensor weight, Tensor bias,
                                     const Shape& wanted) {
+    CheckLength(call, "output_mask", wanted, 3);
     const Trailing trailing(call, input, sizes);
     call.CheckShape("grad_out", grad, input.sizes());
     call.CheckShape("mean", mean, trailing.RowSizes());

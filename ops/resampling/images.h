@@ -7,7 +7,8 @@
 
 #include <cstdint>
 
-#include "core/plugin/kernel.h"  // IWYU pragma: export
+#include "core/plugin/kernel.h"      // IWYU pragma: export
+#include "ops/common/list_length.h"  // IWYU pragma: export
 #include "ops/common/memory_format.h"
 #include "ops/common/wide_dtypes.h"
 
@@ -36,12 +37,6 @@ inline void CheckImages(Call call, Layout input, int dims,
       "D (batch mode) tensor with optional 0 dim batch size for input, but "
       "got: ",
       input.sizes());
-}
-
-inline void CheckLength(Call call, const char* name, const Shape& list,
-                        int length) {
-  call.Check(list.size() == length, name, " is expected to have ", length,
-             " elements, but got ", list);
 }
 
 // `sizes`, with the last few replaced by `last`.
