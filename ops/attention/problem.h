@@ -229,6 +229,10 @@ void LaunchAttention(Call call, const AttentionOptions& options,
     std::array<Layout, kInputs> first;
     std::copy_n(all.begin(), kInputs, first.begin());
     const auto in = std::bit_cast<AttentionInputs<Layout>>(first);
+    const auto is_empty = [](Layout use) { return !use || use.numel() == 0; };
+    // Samples with no rows may be countless.
+    if (!in.samples && std::all_of(all.begin() + kInputs, all.end(), is_empty))
+      return;
     if (Samples(options, in).Check(run))
       kernel(run, options, in, all.data() + kInputs);
   };

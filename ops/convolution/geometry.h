@@ -120,7 +120,9 @@ class Geometry {
 
     const Tensor filters = ForEachSample(weight.Split(0, groups_), image);
     const Tensor patches = Windows(sums, features);
-    for (int64_t tap = 0; tap < taps_.Product(); ++tap) {
+    // A weight with no channels may have countless taps.
+    const int64_t taps = weight.numel() == 0 ? 0 : taps_.Product();
+    for (int64_t tap = 0; tap < taps; ++tap) {
       const Tensor target =
           AtTap(patches, 3, tap)
               .Arrange(Shape{0, 1, 2} + Spatial(3 + spatial_));

@@ -59,6 +59,7 @@ Tensor LatentPages(Call call, const char* name, Tensor cache, CacheMode mode,
 struct SlotsOfIndex {
   void operator()(Run run, View<int64_t> slots,
                   View<const int64_t> index) const {
+    if (slots.numel() == 0) return;
     for (int64_t sequence = 0; sequence < slots.size(0); ++sequence) {
       for (int64_t i = 0; i < slots.size(1); ++i) {
         const int64_t at = index.row(sequence)[by_block ? i / block_size : i];

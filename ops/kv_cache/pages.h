@@ -71,6 +71,7 @@ struct MoveTokens {
     // The elements that are contiguous on both sides.
     const int64_t stretch =
         pages.stride(3) == 1 && tokens.stride(2) == 1 ? pages.size(3) : 1;
+    const int64_t pieces = pages.size(3) == 0 ? 0 : pages.size(2);
     for (int64_t token = 0; token < slots.size(0); ++token) {
       const int64_t slot = slots.row(0)[token];
       if (slot < 0) continue;
@@ -81,7 +82,7 @@ struct MoveTokens {
       }
       const int64_t start = slot / block_size * pages.stride(0) +
                             slot % block_size * pages.stride(1);
-      for (int64_t piece = 0; piece < pages.size(2); ++piece) {
+      for (int64_t piece = 0; piece < pieces; ++piece) {
         for (int64_t i = 0; i < pages.size(3); i += stretch) {
           char* paged =
               pages.data() +

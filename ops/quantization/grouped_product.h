@@ -81,6 +81,7 @@ class Int8Multiplier {
 
 inline void AccumulateGroups(Run run, View<char> c, View<const char> a,
                              View<const char> b, GroupSpans spans) {
+  if (c.numel() == 0) return;
   const auto for_each_group = [&](auto accumulate) {
     for (const GroupSpan& span : spans) {
       if (span.size() == 0) continue;

@@ -40,6 +40,9 @@ class GroupedOperands {
     const int count = lists.weight.size();
     for (int i = 0; i < count; ++i)
       AcceptRanks(call, "weight", lists.weight[i], 2, count == 1 ? 3 : 2);
+    if (is_stacked())
+      AcceptRange(call, "weight.size(0)", lists.weight[0].size(0), 0,
+                  INT32_MAX);
     AcceptLength("bias", lists.bias, count);
     AcceptLength("scale", lists.scale, count);
     AcceptLength("antiquant_scale", lists.antiquant_scale, count);

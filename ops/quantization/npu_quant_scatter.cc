@@ -15,7 +15,9 @@ void ScatterLevels(Run run, View<int8_t> self, View<const int64_t> indices,
                    View<const int8_t> updates) {
   const int64_t length = updates.size(1);
   const int64_t rows =
-      updates.sizes().First(updates.rank() - 1).From(2).Product();
+      updates.numel() == 0
+          ? 0
+          : updates.sizes().First(updates.rank() - 1).From(2).Product();
   for (int64_t i = 0; i < updates.size(0); ++i) {
     const Row<const int64_t> index = indices.row(i);
     const int64_t sample = indices.size(1) == 2 ? index[0] : i;

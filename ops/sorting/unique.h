@@ -21,6 +21,7 @@ enum class Grouping : uint8_t { kConsecutive, kSorted };
 template <Grouping kGrouping, typename T>
 void OrderSlices(const Entries& entries, View<const T> slices) {
   const int64_t count = entries.size();
+  if (count == 0) return;  // The columns may be countless.
   const int64_t length = slices.size(1);
   const auto slice = [&, data = slices.data()](int64_t i) {
     return data + entries[i].index * length;

@@ -106,7 +106,7 @@ struct RoiPoolBackward {
                             View<const double> rois) {
     const int64_t pixels = images.size(2) * images.size(3);
     const int64_t bins = grad.size(2) * grad.size(3);
-    for (int64_t image = 0; image < images.size(0); ++image)
+    for (int64_t image = 0; pixels > 0 && image < images.size(0); ++image)
       std::fill_n(images.Slice(image, 1) + channel * pixels, pixels, 0);
     for (int64_t i = 0; i < rois.size(0); ++i) {
       const int64_t first = (i * grad.size(1) + channel) * bins;
@@ -136,6 +136,8 @@ struct RoiPoolBackward {
             .AcceptIndices("argmax", argmax);
     const Dtype type = LaneType(grad.dtype());
     const Tensor images = call.Temporary(type, {n, c, h, w});
+    if (images.numel() == 0 && grad.numel() == 0)
+      return call.Cast(images, grad.dtype());
     const int64_t cost = n * h * w + rois.size(0) * height * width;
     call.Dispatch<kWideFloats>(type, [&]<typename T>() {
       Launch(
