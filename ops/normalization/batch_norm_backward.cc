@@ -36,6 +36,8 @@ struct BatchNormBackward : OnFloats<7> {
     call.Check(
         training ? saved_mean && saved_invstd : running_mean && running_var,
         "the mean and the variance are missing");
+    std::array<Tensor, 3> results;
+    if (wanted[0] != 0) results[0] = call.ResultLike(0, input.dtype(), input);
     const Tensor mean = channels.Read(training ? saved_mean : running_mean);
     const Tensor invstd =
         training
@@ -47,9 +49,7 @@ struct BatchNormBackward : OnFloats<7> {
     const Tensor projection = Reduce<Projection>(
         call, channels.Temporary(), type, {grad, input, mean, invstd});
 
-    std::array<Tensor, 3> results;
-    if (wanted[0] != 0) {
-      results[0] = call.ResultLike(0, input.dtype(), input);
+    if (results[0]) {
       const double share = 1.0 / static_cast<double>(channels.elements_each());
       training
           ? Map<BatchNormBackward>(

@@ -61,11 +61,11 @@ struct RmsNormBackward : OnFloats<6> {
     AcceptDtypes(call, "rstd", rstd, kWideFloats);
     AcceptShape(call, "rstd", rstd, trailing.RowSizes());
     const Dtype type = LaneType(self.dtype());
+    const Tensor grad_self = call.Result(0, self.dtype(), self.sizes());
     const Tensor sum = Reduce<SumOfProducts>(
         call, call.Temporary(type, rstd.sizes()), type, {grad, gamma, self});
-    const Tensor grad_self = Map<RmsNormBackward>(
-        call, {grad, gamma, self, rstd, sum, gamma.numel()},
-        call.Result(0, self.dtype(), self.sizes()));
+    Map<RmsNormBackward>(call, {grad, gamma, self, rstd, sum, gamma.numel()},
+                         grad_self);
     const Tensor grad_gamma = call.Result(1, type, gamma.sizes());
     Reduce<SumOfProducts>(call, trailing.Broadcast("gamma", grad_gamma), type,
                           {grad, self, rstd});

@@ -32,9 +32,9 @@ struct Renorm : OnFloats<3> {
 
   static Tensor Plan(Call call, Tensor self, double order, int64_t dim,
                      double most) {
+    const Tensor result = call.Result(0, self.dtype(), self.sizes());
     const Tensor norms = SliceNorms(call, self, order, dim, most);
-    return Map<Renorm>(call, {self, norms, most},
-                       call.Result(0, self.dtype(), self.sizes()));
+    return Map<Renorm>(call, {self, norms, most}, result);
   }
 };
 
@@ -56,12 +56,13 @@ struct RenormBackward : OnFloats<6> {
   static Tensor Plan(Call call, Tensor grad, Tensor self, double order,
                      int64_t dim, double most) {
     call.CheckShape("grad", grad, self.sizes());
+    const Tensor result = call.Result(0, self.dtype(), self.sizes());
     const Tensor norms = SliceNorms(call, self, order, dim, most);
     const Tensor products = Reduce<InnerProduct<kFloats>>(
         call, call.Temporary(norms.dtype(), norms.sizes()), norms.dtype(),
         {grad, self});
     return Map<RenormBackward>(call, {grad, self, norms, products, order, most},
-                               call.Result(0, self.dtype(), self.sizes()));
+                               result);
   }
 };
 

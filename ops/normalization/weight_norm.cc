@@ -28,11 +28,11 @@ struct WeightNorm : OnFloats<3> {
 
   static std::array<Tensor, 2> Plan(Call call, Tensor v, Tensor g,
                                     int64_t dim) {
+    const Tensor result = call.Result(0, v.dtype(), v.sizes());
     const Tensor norms = call.Temporary(LaneType(g.dtype()), g.sizes());
     const Tensor norm = Reduce<Length>(call, PerSlice(call, norms, v, dim),
                                        norms.dtype(), {v, v});
-    return {Map<WeightNorm>(call, {v, PerSlice(call, g, v, dim), norm},
-                            call.Result(0, v.dtype(), v.sizes())),
+    return {Map<WeightNorm>(call, {v, PerSlice(call, g, v, dim), norm}, result),
             norms};
   }
 };
@@ -50,14 +50,15 @@ struct WeightNormBackward : OnFloats<5> {
   static std::array<Tensor, 2> Plan(Call call, Tensor grad, Tensor v, Tensor g,
                                     Tensor norms, int64_t dim) {
     call.CheckShape("grad_w", grad, v.sizes());
+    const Tensor result = call.Result(0, v.dtype(), v.sizes());
     const Tensor norm = PerSlice(call, norms, v, dim);
     const Tensor grad_g = call.Temporary(LaneType(g.dtype()), g.sizes());
     const Tensor along = Reduce<AlongDirection>(
         call, PerSlice(call, grad_g, v, dim), grad_g.dtype(), {grad, v, norm});
-    return {Map<WeightNormBackward>(
-                call, {grad, v, PerSlice(call, g, v, dim), norm, along},
-                call.Result(0, v.dtype(), v.sizes())),
-            call.Cast(grad_g, g.dtype())};
+    return {
+        Map<WeightNormBackward>(
+            call, {grad, v, PerSlice(call, g, v, dim), norm, along}, result),
+        call.Cast(grad_g, g.dtype())};
   }
 };
 

@@ -14,11 +14,11 @@ struct LogSoftmax : OnFloats<3> {
   }
 
   static Tensor Plan(Call call, Tensor self, int64_t dim, bool half_to_float) {
+    const Tensor result = SoftmaxResult(call, self, half_to_float);
     const Tensor max = RowMaxima(call, self, dim);
     const Tensor log_sum = Reduce<LogSumExp>(call, PerRow(call, self, dim),
                                              max.dtype(), {self, max});
-    return Map<LogSoftmax>(call, {self, max, log_sum},
-                           SoftmaxResult(call, self, half_to_float));
+    return Map<LogSoftmax>(call, {self, max, log_sum}, result);
   }
 };
 

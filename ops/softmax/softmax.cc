@@ -25,9 +25,9 @@ struct Softmax : OnFloats<3> {
   }
 
   static Tensor Plan(Call call, Tensor self, int64_t dim, bool half_to_float) {
+    const Tensor result = SoftmaxResult(call, self, half_to_float);
     const Tensor max = RowMaxima(call, self, dim);
     const Tensor scale = PerRow(call, self, dim);
-    const Tensor result = SoftmaxResult(call, self, half_to_float);
     const Dtype type = scale.dtype();
     // A half has no room for the exponentials, so they are computed twice.
     if (result.dtype() != type) {

@@ -34,6 +34,8 @@ inline Tensor RowMaxima(Call call, Tensor self, int64_t dim) {
                       {self});
 }
 
+// It comes before the passes, which would never end on an expanded `self` that
+// is too large for a result.
 inline Tensor SoftmaxResult(Call call, Tensor self, bool half_to_float) {
   return call.Result(0, half_to_float ? LaneType(self.dtype()) : self.dtype(),
                      self.sizes());
@@ -47,10 +49,10 @@ struct SoftmaxBackwardPasses : OnFloats<3> {
   static Tensor Plan(Call call, Tensor grad, Tensor output, int64_t dim,
                      Dtype input_dtype) {
     call.CheckShape("grad_output", grad, output.sizes());
+    const Tensor result = call.Result(0, input_dtype, grad.sizes());
     const Tensor sum = Reduce<Sum>(call, PerRow(call, grad, dim),
                                    LaneType(grad.dtype()), {grad, output});
-    return Map<Op>(call, {grad, output, sum},
-                   call.Result(0, input_dtype, grad.sizes()));
+    return Map<Op>(call, {grad, output, sum}, result);
   }
 };
 
