@@ -29,6 +29,8 @@ struct ScaledDotProduct {
                     {query.size(0), key.size(1), key.size(2), query.size(3)});
     call.CheckShape("value", value,
                     key.sizes().First(3) + Shape{value.size(3)});
+    call.Check(key.size(2) <= Band::kEndless, "there are ", key.size(2),
+               " keys, but at most ", +Band::kEndless, " are supported");
     call.Check(dropout >= 0 && dropout <= 1,
                "dropout probability has to be between 0 and 1, but got ",
                dropout);

@@ -1,7 +1,4 @@
-"""Huge indices and sizes, overlapping outputs and integer division by zero raise or give a value.
-
-A signal or a hang here ends the whole run, so each case's name is its failure's only trace.
-"""
+"""Huge indices and sizes, overlapping outputs and division by zero raise or give a value."""
 
 import pytest
 import torch
@@ -96,6 +93,12 @@ TOO_LARGE = {
     "dilation": (
         "dilation",
         lambda: functional.conv1d(ones(1, 1, 4), ones(1, 1, 2), dilation=MOST),
+    ),
+    "keys": (
+        f"{VAST} keys",
+        lambda: aten._scaled_dot_product_fused_attention_overrideable(
+            ones(1, 1, 2, 0), ones(1, 1, VAST, 0), ones(1, 1, VAST, 0)
+        ),
     ),
     "weights": (
         "4294967297",
