@@ -68,20 +68,24 @@ void PluginKernel::Plan(const c10::FunctionSchema& schema,
 
   runtime::CountedCall counted(counters_);
   CardlessCall call(form_, arguments, device);
+  const auto refuse_none = [&](size_t i) {
+    TORCH_CHECK(false, form_.name, ": expected a tensor for `",
+                schema.arguments()[i].name(), "`, but got None");
+  };
   for (const auto& destination : form_.destinations) {
-    // An `out=` tensor is not boxed, but may be as foreign as an argument.
-    if (destination && destination->is_out)
-      call.Box(arguments[destination->argument]);
+    // An `out=` tensor is not passed, but may be as foreign as an argument.
+    if (destination && destination->is_out &&
+        call.Box(arguments[destination->argument]).tag == kCardlessNone)
+      refuse_none(destination->argument);
   }
   const CardlessOp& op = *served().op;
   absl::InlinedVector<CardlessValue, 12> boxed;
   for (size_t i = 0; i < parameters_.size(); ++i) {
     boxed.push_back(call.Box(arguments[i], parameters_[i].is_dtype));
     // PyTorch lets None through as an undefined tensor.
-    TORCH_CHECK(!parameters_[i].needs_tensor || boxed[i].tag != kCardlessNone ||
-                    (i < 32 && (op.undefined_tensors >> i & 1) != 0),
-                form_.name, ": expected a tensor for `",
-                schema.arguments()[i].name(), "`, but got None");
+    if (parameters_[i].needs_tensor && boxed[i].tag == kCardlessNone &&
+        (i >= 32 || (op.undefined_tensors >> i & 1) == 0))
+      refuse_none(i);
   }
   op.plan(&call, boxed.data());
   if (call.error) std::rethrow_exception(call.error);

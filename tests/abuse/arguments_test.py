@@ -244,6 +244,11 @@ def test_an_argument_that_divides_may_not_be_zero(message, function):
     assert_raises(message, function, ones(1, 2, 2, 2))
 
 
+def test_an_output_may_not_be_none():
+    with pytest.raises(RuntimeError, match="expected a tensor for `key_cache`"):
+        npu.npu_scatter_pa_cache(ones(1, 1, 1), ints(0), key_cache=None)
+
+
 @torch.inference_mode()  # Autograd would refuse the list first.
 def test_a_short_list_is_not_read_past_its_end():
     x = ones(1, 1, 1)
