@@ -14,6 +14,9 @@ void BindPlugins(pybind11::module_& module);
 void BindQueue(pybind11::module_& module);
 void BindSummary(pybind11::module_& module);
 
+// A wait then releases the GIL, and ends at Ctrl-C.
+void InstallWaitHooks();
+
 }  // namespace cardless::python
 
 #endif  // CARDLESS_PYTHON_BINDINGS_BINDINGS_H_

@@ -11,14 +11,11 @@
 #include <chrono>
 #include <cstdint>
 #include <exception>
-#include <optional>
 
-#include "absl/status/status_macros.h"
 #include "core/aten/autocast.h"
 #include "core/aten/device.h"
 #include "core/aten/errors.h"
 #include "core/aten/generator.h"
-#include "core/aten/graph_updates.h"
 #include "core/aten/queue.h"
 #include "core/aten/registration.h"
 #include "core/runtime/counters.h"
@@ -31,23 +28,6 @@ namespace {
 namespace py = pybind11;
 using launch::CompileMode;
 using runtime::Runtime;
-
-void WithoutGil(absl::FunctionRef<void()> wait) {
-  std::optional<py::gil_scoped_release> released;
-  if (Py_IsInitialized() != 0 && PyGILState_Check() != 0) released.emplace();
-  wait();
-}
-
-absl::Status Poll() {
-  ABSL_RETURN_IF_ERROR(aten::ExternalEvent::EndForlornWaits());
-  // A thread that Python has never seen is not the one that handles signals.
-  if (Py_IsInitialized() == 0 || PyGILState_GetThisThreadState() == nullptr) {
-    return absl::OkStatus();
-  }
-  const py::gil_scoped_acquire gil;
-  if (PyErr_CheckSignals() == 0) return absl::OkStatus();
-  return aten::Interrupted(std::make_exception_ptr(py::error_already_set()));
-}
 
 double ElapsedTime(py::handle start, py::handle end) {
   const auto finished = [](py::handle object) -> const c10::Event& {
@@ -64,7 +44,7 @@ void BindDevice(py::module_& module) {
   module.def("register_device", [] {
     const bool is_musa = c10::get_privateuse1_backend() == sim::kMusa.name;
     Runtime::SetVendor(is_musa ? sim::kMusa : sim::kAscend);
-    Runtime::SetWaitHooks({.around = WithoutGil, .poll = Poll});
+    InstallWaitHooks();
     aten::RegisterDevice();
   });
   module.def("start", [] {

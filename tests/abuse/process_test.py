@@ -37,6 +37,29 @@ def test_ctrl_c_ends_each_kind_of_wait():
     assert run_script(source) == "3.0"
 
 
+def test_ctrl_c_in_a_backward_pass_is_raised_once_unless_the_program_handles_it():
+    source = """
+        import os, pytest, signal, threading, torch, cardless
+        w = torch.ones((), device="npu").requires_grad_()
+        w.register_hook(lambda gradient: print(gradient.item()))
+        def backward(seconds):
+            hold = cardless._C.Hold()
+            threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+            release = threading.Timer(seconds, hold.release)
+            release.start()
+            try:
+                (3 * w).backward()
+            finally:
+                release.cancel()
+                hold.release()
+        with pytest.raises(KeyboardInterrupt):
+            backward(200)
+        signal.signal(signal.SIGINT, lambda *_: print("handled"))
+        backward(1.5)
+    """
+    assert run_script(source).split() == ["3.0", "handled"]
+
+
 @pytest.mark.parametrize(
     "wait",
     [

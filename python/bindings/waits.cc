@@ -1,0 +1,83 @@
+// What a thread of Python's does while it waits for the device.
+
+#include <pybind11/pybind11.h>
+#include <torch/csrc/autograd/graph_task.h>
+
+#include <atomic>
+#include <csignal>
+#include <exception>
+#include <optional>
+#include <utility>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "absl/status/status_macros.h"
+#include "core/aten/errors.h"
+#include "core/aten/graph_updates.h"
+#include "core/runtime/runtime.h"
+#include "python/bindings/bindings.h"
+
+namespace cardless::python {
+namespace {
+
+namespace py = pybind11;
+
+void WithoutGil(absl::FunctionRef<void()> wait) {
+  std::optional<py::gil_scoped_release> released;
+  if (Py_IsInitialized() != 0 && PyGILState_Check() != 0) released.emplace();
+  wait();
+}
+
+// Counts from its first call on, and passes each signal on to Python.
+int CountInterrupts() {
+  static std::atomic<int> count = 0;
+  struct sigaction action = {};
+  sigaction(SIGINT, nullptr, &action);
+  static const sighandler_t kPythons = action.sa_handler;
+  if (action.sa_handler == kPythons && kPythons != SIG_DFL &&
+      kPythons != SIG_IGN && (action.sa_flags & SA_SIGINFO) == 0) {
+    action.sa_handler = [](int signal) {
+      ++count;
+      kPythons(signal);
+    };
+    sigaction(SIGINT, &action, nullptr);
+  }
+  return count;
+}
+
+// Python handles signals on its main thread, which sleeps in PyTorch's engine
+// while another runs a backward pass. So that one has to end the pass.
+bool WasInterruptedInBackward() {
+  const int pass = torch::autograd::get_current_graph_task_id();
+  if (pass == -1) return false;
+  const py::module_ signal = py::module_::import("signal");
+  if (!signal.attr("getsignal")(SIGINT).is(signal.attr("default_int_handler")))
+    return false;
+  thread_local int watched_pass = -1;
+  thread_local int before = 0;
+  const int now = CountInterrupts();
+  if (std::exchange(watched_pass, pass) != pass) before = now;
+  return std::exchange(before, now) != now;
+}
+
+absl::Status Poll() {
+  ABSL_RETURN_IF_ERROR(aten::ExternalEvent::EndForlornWaits());
+  // A thread that Python has never seen is not the one that handles signals.
+  if (Py_IsInitialized() == 0 || PyGILState_GetThisThreadState() == nullptr) {
+    return absl::OkStatus();
+  }
+  const py::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() == 0) {
+    if (!WasInterruptedInBackward()) return absl::OkStatus();
+    PyErr_SetNone(PyExc_KeyboardInterrupt);
+  }
+  return aten::Interrupted(std::make_exception_ptr(py::error_already_set()));
+}
+
+}  // namespace
+
+void InstallWaitHooks() {
+  runtime::Runtime::SetWaitHooks({.around = WithoutGil, .poll = Poll});
+}
+
+}  // namespace cardless::python
