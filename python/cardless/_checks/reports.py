@@ -6,10 +6,10 @@ import os
 import urllib.parse
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import cardless
-from cardless._checks.findings import Finding
+from cardless._checks.findings import Finding, Severity
 
 FORMAT_VERSION = 1
 _MOST_SHOWN = 20
@@ -32,7 +32,7 @@ def _paragraph(finding: Finding) -> str:
 
 
 def gravest_first(findings: Sequence[Finding]) -> list[Finding]:
-    return sorted(findings, key=lambda finding: finding.severity != "error")
+    return sorted(findings, key=lambda finding: get_args(Severity).index(finding.severity))
 
 
 def paragraphs(findings: Sequence[Finding]) -> str:
