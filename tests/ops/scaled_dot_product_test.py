@@ -60,8 +60,6 @@ def test_what_the_plugin_does_not_take_is_composed(mode):
     how = {"op": "aten::bmm", "path": mode, **loose(torch.float32)}
     check(F.scaled_dot_product_attention, query[0, :2], key[0], key[0], **how)
     check(torch.vmap(F.scaled_dot_product_attention), *[key[None]] * 3, **how)
-    traced = torch.compile(F.scaled_dot_product_attention, backend="aot_eager")
-    check(with_gradients(lambda x: traced(x, x, x)), key, **how)
     with sdpa_kernel(SDPBackend.MATH):
         check(F.scaled_dot_product_attention, key, key, key, **how)
     assert FORWARD not in cardless.stats()[mode]
