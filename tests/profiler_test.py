@@ -7,6 +7,8 @@ import torch
 from support import run_script
 from torch.profiler import ProfilerActivity, profile, record_function, schedule
 
+import cardless
+
 BOTH = [ProfilerActivity.CPU, ProfilerActivity.PrivateUse1]
 
 
@@ -54,6 +56,16 @@ def test_a_schedule_keeps_only_its_active_steps():
             torch.npu.synchronize()
             profiler.step()
     assert counts == [2, 2]
+
+
+def test_what_was_queued_before_a_profile_is_not_in_it():
+    x = torch.ones(8).npu()
+    hold = cardless._C.Hold()
+    x.exp()
+    with profile(activities=BOTH) as profiler:
+        hold.release()
+        x.sin()
+    assert [e.name for e in profiler.events() if e.name.startswith("kernel")] == ["kernel sin"]
 
 
 def test_musa_has_kernels_but_no_estimates(tmp_path):

@@ -102,12 +102,14 @@ def test_analysis_can_be_put_off_and_a_trace_exported_again(x, tmp_path, monkeyp
     assert b"kernel exp" in gzip.decompress((tmp_path / "t.json.gz").read_bytes())
 
 
-def test_memory_stacks_and_ops(x, tmp_path):
+def test_memory_stacks_and_ops(x, tmp_path, exported):
     with profile(record_shapes=True, profile_memory=True, with_stack=True) as profiler:
         x.exp()
     profiler.export_memory_timeline(str(tmp_path / "memory.json"))
     _, sizes = json.loads((tmp_path / "memory.json").read_text())
     assert max(map(sum, sizes)) == 2 * x.nbytes
+    curve = [event["args"]["Allocated"] for event in exported(profiler) if event["ph"] == "C"]
+    assert curve == [torch.npu.memory_allocated() + x.nbytes, torch.npu.memory_allocated()]
     profiler.export_stacks(str(tmp_path / "stacks"), "self_npu_time_total")
     assert "exp" in (tmp_path / "stacks").read_text()
     assert check_operators_in_prof(["aten::exp"], profiler, ["aten::mm"])

@@ -114,7 +114,7 @@ class Session final : public kineto::IActivityProfilerSession,
   Activity& Add(ActivityType type, const std::string& name);
   Activity& AddOnStream(ActivityType type, const std::string& name,
                         const Run& run);
-  void AddKernel(const Run& run, const Call* call,
+  void AddKernel(const Run& run, const Call& call,
                  const kineto::ITraceActivity* op);
 
   trace::Tracer& tracer_;
@@ -143,7 +143,7 @@ Session::Activity& Session::AddOnStream(ActivityType type,
   return activity;
 }
 
-void Session::AddKernel(const Run& run, const Call* call,
+void Session::AddKernel(const Run& run, const Call& call,
                         const kineto::ITraceActivity* op) {
   // Apart from the op's own row in a table.
   const std::string name = absl::StrCat(run.is_transfer ? "Memcpy " : "kernel ",
@@ -156,12 +156,11 @@ void Session::AddKernel(const Run& run, const Call* call,
   kernel.addMetadata("stream", run.stream);
   if (run.timing.estimate)
     kernel.addMetadata("estimated card time (us)", *run.timing.estimate * 1e6);
-  if (call == nullptr) return;
 
   Activity& queuing = Add(ActivityType::PRIVATEUSE1_RUNTIME, "launch");
   queuing.device = kineto::processId();
-  queuing.resource = queuing.threadId = call->thread;
-  queuing.startTime = queuing.endTime = SinceEpoch(call->time);
+  queuing.resource = queuing.threadId = call.thread;
+  queuing.startTime = queuing.endTime = SinceEpoch(call.time);
   queuing.flow.start = 1;
   for (Activity* end : {&queuing, &kernel}) {
     end->id = static_cast<int32_t>(run.correlation);
@@ -178,14 +177,12 @@ void Session::processTrace(kineto::ActivityLogger& logger,
   std::map<int, std::set<int>> streams;
   std::map<std::tuple<uint64_t, int, int>, Activity*> ranges;
   for (const Run& run : runs_) {
-    streams[run.device].insert(run.stream);
     const auto found = calls_.find(run.correlation);
-    if (found == calls_.end()) {
-      AddKernel(run, nullptr, nullptr);
-      continue;
-    }
+    // It was queued before the profile began. A card would lag far less.
+    if (found == calls_.end()) continue;
+    streams[run.device].insert(run.stream);
     const Call& call = found->second;
-    AddKernel(run, &call, linked(static_cast<int32_t>(call.op)));
+    AddKernel(run, call, linked(static_cast<int32_t>(call.op)));
     for (const uint64_t id : call.ranges) {
       const kineto::ITraceActivity* range = linked(static_cast<int32_t>(id));
       if (range == nullptr) continue;

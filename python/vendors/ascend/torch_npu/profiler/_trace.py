@@ -48,11 +48,23 @@ def tasks(trace: Trace) -> list[tuple[float, Event]]:
         if event.get("cat") == "privateuse1_runtime"
     }
     found = [
-        (queued.get(event["args"].get("correlation"), event["ts"]), event)
+        (queued[event["args"]["correlation"]], event)
         for event in events
         if event.get("cat") in _ON_DEVICE
     ]
     return sorted(found, key=lambda task: task[0])
+
+
+def chart_memory(trace: Trace) -> None:
+    """Kineto marks each allocation, but viewers draw a curve only for a counter."""
+    events = trace["traceEvents"]
+    for event in [event for event in events if event.get("name") == "[memory]"]:
+        if (device := event["args"]["Device Id"]) >= 0:
+            sizes = {kind: event["args"][f"Total {kind}"] for kind in ("Allocated", "Reserved")}
+            name = f"Bytes on NPU {device}"
+            events.append(
+                {"ph": "C", "name": name, "pid": event["pid"], "ts": event["ts"], "args": sizes}
+            )
 
 
 def drop_tasks(trace: Trace) -> None:

@@ -127,6 +127,7 @@ class profile(_pytorch_profile):  # noqa: N801
         if self._trace is None:
             self._trace = _trace.read(super().export_chrome_trace)
             _ranges.add(self._trace, self._ranges or [])
+            _trace.chart_memory(self._trace)
             if not self._config._has_kernels:
                 _trace.drop_tasks(self._trace)
         return self.metadata | self._trace
