@@ -10,14 +10,15 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
 #include "core/aten/device.h"
 #include "core/c10d/limits.h"
 
 namespace cardless::collectives {
 namespace {
 
-constexpr std::string_view kAllReduce = "all_reduce";
-constexpr std::string_view kBroadcast = "broadcast";
+constexpr std::string_view kAllReduce = "c10d::all_reduce";
+constexpr std::string_view kBroadcast = "c10d::broadcast";
 
 template <typename T>
 const T& Only(const std::vector<T>& items) {
@@ -134,20 +135,22 @@ Backend::Work Backend::Collective(Call call) {
     if (!side->text.empty() && (words.empty() || words[0] != side->text))
       words.push_back(words.empty() ? side->text : "into " + side->text);
   }
+  const std::string_view name = absl::StripPrefix(call.op, "c10d::");
   Exchange exchange = {
-      .kind = std::string(call.name),
+      .op = call.op,
+      .kind = std::string(name),
       .sends = std::move(call.input.pieces),
       .receives = std::move(call.output.pieces),
       .reduction = call.reduction,
-      .is_all_reduce = call.name == kAllReduce,
-      .changes_outputs = call.name != kBroadcast || call.root != rank_,
+      .is_all_reduce = call.op == kAllReduce,
+      .changes_outputs = call.op != kBroadcast || call.root != rank_,
       .timeout = call.timeout};
   if (call.reduction)
     exchange.kind += words.emplace_back(NameOf(*call.reduction));
   if (call.root)
     exchange.kind +=
         words.emplace_back(absl::StrCat("root ", names_[*call.root]));
-  exchange.text = absl::StrCat(call.name, "(", absl::StrJoin(words, ", "), ")");
+  exchange.text = absl::StrCat(name, "(", absl::StrJoin(words, ", "), ")");
   for (int peer = 0; peer < size_; ++peer) {
     if (peer != rank_) exchange.others.push_back(peer);
   }
@@ -173,7 +176,7 @@ Backend::Work Backend::ReduceScatter(
       input.tensors[0].scalar_type() == dtype,
       "input tensor must be the same type as the output tensor, but they are ",
       input.tensors[0].dtype(), " and ", output.tensors[0].dtype());
-  return Collective({.name = "reduce_scatter",
+  return Collective({.op = "c10d::reduce_scatter",
                      .input = std::move(input),
                      .output = std::move(output),
                      .reduction = options.reduceOp,
@@ -194,6 +197,7 @@ Backend::Work Backend::PointToPoint(Channel channel, const at::Tensor& tensor,
     return c10::make_intrusive<QueuedWork>(std::vector<QueuedWork::Call>());
   }
   Exchange exchange = {
+      .op = sends ? "c10d::send" : "c10d::recv",
       .channel = channel,
       .others = {peer},
       .text = absl::StrCat(sends ? "send(" : "recv(", side.text,
@@ -256,14 +260,14 @@ Backend::Work Backend::barrier(const c10d::BarrierOptions& options) {
   if (!options.device_ids.empty())
     device_ = aten::ResolveDevice(
         static_cast<c10::DeviceIndex>(options.device_ids[0]));
-  return Collective({.name = "barrier", .timeout = options.timeout});
+  return Collective({.op = "c10d::barrier", .timeout = options.timeout});
 }
 
 Backend::Work Backend::broadcast(Tensors& tensors,
                                  const c10d::BroadcastOptions& options) {
   const at::Tensor& tensor = Only(tensors);
   return Collective(
-      {.name = kBroadcast,
+      {.op = kBroadcast,
        .input = rank_ == options.rootRank ? ForAll(tensor) : Side(),
        .output = ForOne(tensor, options.rootRank),
        .root = options.rootRank,
@@ -274,7 +278,7 @@ Backend::Work Backend::allreduce(Tensors& tensors,
                                  const c10d::AllreduceOptions& options) {
   const at::Tensor& tensor = Only(tensors);
   CheckReduction("allreduce", options.reduceOp, tensor.scalar_type());
-  return Collective({.name = kAllReduce,
+  return Collective({.op = kAllReduce,
                      .input = ForAll(tensor),
                      .output = ForAll(tensor),
                      .reduction = options.reduceOp,
@@ -292,7 +296,7 @@ Backend::Work Backend::reduce(Tensors& tensors,
 
 Backend::Work Backend::allgather(std::vector<Tensors>& outputs, Tensors& inputs,
                                  const c10d::AllgatherOptions& options) {
-  return Collective({.name = "all_gather",
+  return Collective({.op = "c10d::all_gather",
                      .input = ForAll(Only(inputs)),
                      .output = OfList(Only(outputs)),
                      .timeout = options.timeout});
@@ -308,7 +312,7 @@ Backend::Work Backend::_allgather_base(at::Tensor& output, at::Tensor& input,
               "output tensor size must be equal to world_size times input "
               "tensor size, but they are ",
               output.sizes(), " and ", input.sizes(), " for ", size_, " ranks");
-  return Collective({.name = "all_gather",
+  return Collective({.op = "c10d::all_gather",
                      .input = InMemoryOrder(input),
                      .output = InEqualParts(output),
                      .timeout = options.timeout});
@@ -317,7 +321,7 @@ Backend::Work Backend::_allgather_base(at::Tensor& output, at::Tensor& input,
 Backend::Work Backend::gather(std::vector<Tensors>& outputs, Tensors& inputs,
                               const c10d::GatherOptions& options) {
   return Collective(
-      {.name = "gather",
+      {.op = "c10d::gather",
        .input = ForOne(Only(inputs), options.rootRank),
        .output = rank_ == options.rootRank ? OfList(Only(outputs)) : Side(),
        .root = options.rootRank,
@@ -327,7 +331,7 @@ Backend::Work Backend::gather(std::vector<Tensors>& outputs, Tensors& inputs,
 Backend::Work Backend::scatter(Tensors& outputs, std::vector<Tensors>& inputs,
                                const c10d::ScatterOptions& options) {
   return Collective(
-      {.name = "scatter",
+      {.op = "c10d::scatter",
        .input = rank_ == options.rootRank ? OfList(Only(inputs)) : Side(),
        .output = ForOne(Only(outputs), options.rootRank),
        .root = options.rootRank,
@@ -368,7 +372,7 @@ Backend::Work Backend::alltoall(Tensors& outputs, Tensors& inputs,
                                 const c10d::AllToAllOptions& options) {
   for (const Tensors* list : {&outputs, &inputs})
     std::ranges::for_each(*list, CheckBuffer);
-  return Collective({.name = "all_to_all",
+  return Collective({.op = "c10d::all_to_all",
                      .input = OfList(inputs),
                      .output = OfList(outputs),
                      .timeout = options.timeout});
@@ -381,7 +385,7 @@ Backend::Work Backend::alltoall_base(at::Tensor& output, at::Tensor& input,
   // Else a piece might arrive where one is still to be sent from.
   const at::Tensor sent =
       input.is_alias_of(output) ? input.detach().clone() : input;
-  return Collective({.name = "all_to_all",
+  return Collective({.op = "c10d::all_to_all",
                      .input = InRows(sent, input_splits),
                      .output = InRows(output, output_splits),
                      .timeout = options.timeout});
@@ -438,7 +442,7 @@ Backend::Work Backend::reduce_scatter_tensor_coalesced(
 Backend::Work Backend::AllGatherUneven(const at::Tensor& output,
                                        const at::Tensor& input,
                                        at::IntArrayRef splits) {
-  return Collective({.name = "all_gather",
+  return Collective({.op = "c10d::all_gather",
                      .input = ForAll(input),
                      .output = InRows(output, splits)});
 }

@@ -101,7 +101,7 @@ class Backend final : public c10d::Backend {
   };
 
   struct Call {
-    std::string_view name;
+    std::string_view op;
     Side input;
     Side output;
     std::optional<int64_t> root;

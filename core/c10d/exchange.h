@@ -8,6 +8,7 @@
 #include <chrono>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <torch/csrc/distributed/c10d/Types.hpp>
 #include <vector>
 
@@ -28,6 +29,7 @@ struct Exchange {
   // Runs it, on the calling thread.
   absl::Status Run(Peers& peers) const;
 
+  std::string_view op;  // Of its launch.
   Channel channel = kCollectives;
   std::vector<int> others;  // The ranks that take part, but for this one.
   std::string kind;  // What they all have to agree on, beside the pieces.

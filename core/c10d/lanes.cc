@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
+#include <string_view>
 #include <thread>
 #include <vector>
 
@@ -115,17 +116,14 @@ QueuedWork::Call Lanes::Queue(Exchange exchange, c10::DeviceIndex device,
                                                 exchange.others.empty()
                                             ? -1
                                             : exchange.others[0]);
-  constexpr const char* kOps[] = {"c10d::collective", "c10d::send",
-                                  "c10d::recv"};
+  const std::string_view op = exchange.op;
   if (exchange.timeout == c10d::kUnsetTimeout) exchange.timeout = timeout_;
   const sim::Access access =
       exchange.changes_outputs ? sim::Access::kReadWrite : sim::Access::kRead;
   const auto task = std::make_shared<Task>(*this, std::move(exchange));
   const auto done = std::make_shared<sim::Signal>();
-  sim::Launch end = {.op = kOps[key.first],
-                     .kernel = task,
-                     .awaits = task->moved,
-                     .fires = done};
+  sim::Launch end = {
+      .op = op, .kernel = task, .awaits = task->moved, .fires = done};
   for (const at::Tensor& input : inputs)
     end.operands.push_back(aten::ToOperand(input, sim::Access::kRead));
   for (const at::Tensor& output : outputs)
