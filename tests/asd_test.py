@@ -28,6 +28,14 @@ def test_a_fault_changes_one_element_of_one_call(dtype):
     assert torch.equal(second.cpu(), on_cpu)
 
 
+@pytest.mark.parametrize("grad_mode", [torch.no_grad, torch.inference_mode])
+def test_a_fault_in_a_part_of_a_composed_op(grad_mode):
+    x = sample(2, 2).npu()
+    with grad_mode(), InjectFault("aten::mm"):
+        y = torch.nn.functional.linear(x, x)
+    assert y.isnan().tolist() == [[True, False], [False, False]]
+
+
 def test_a_fault_in_the_backward_pass():
     x = sample(2, 2).npu().requires_grad_()
     with InjectFault(torch.ops.aten.mm, "nan", phase="backward"):
