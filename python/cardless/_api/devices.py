@@ -129,7 +129,9 @@ _DeviceContext = device  # Arguments hide that name.
 
 def synchronize(device: DeviceLike = None) -> None:
     """Waits for all streams of a device, and raises the first error of their work."""
-    _C.synchronize(device_index(device))
+    # PyTorch's profiler calls it without asking whether there is a device.
+    if device is not None or is_available():
+        _C.synchronize(device_index(device))
 
 
 def get_device_name(device_name: DeviceLike = None) -> str:
