@@ -33,7 +33,7 @@ bool IsNumber(const CardlessValue& value) {
              : value.tag == kCardlessReal || value.tag == kCardlessInteger;
 }
 
-// As on the CPU, arithmetic on halves sees a scalar unrounded.
+// As in the CPU's mul and div, arithmetic on halves sees a scalar unrounded.
 Dtype ScalarPrecision(const CardlessMap& map, Dtype common) {
   return cardless::IsFloat(common) && map.promotion != kCardlessPromoteCompare
              ? cardless::LaneType(common)

@@ -70,6 +70,24 @@ Tensor Divide(Call call, Value self, Value other) {
   return Map<Op>(call, {self, other}, call.Destination());
 }
 
+// A remainder would magnify the digits that a scalar has beyond the other
+// operand's halves, so it is rounded to those first, as on the CPU.
+inline Value RoundedLike(Call call, Value value, Value other) {
+  const Tensor tensor = call.TensorOf(value);
+  const Tensor like = call.TensorOf(other);
+  if ((tensor && tensor.rank() > 0) || !like || like.rank() == 0 ||
+      !IsFloat(like.dtype()) || LaneType(like.dtype()) == like.dtype())
+    return value;
+  if (!value.is_number()) return call.Cast(tensor, like.dtype());
+  return Fill<kFloats>(call, call.Temporary(like.dtype(), {}), value.number());
+}
+
+template <typename Op>
+Tensor TakeRemainder(Call call, Value self, Value other) {
+  return Divide<Op>(call, RoundedLike(call, self, other),
+                    RoundedLike(call, other, self));
+}
+
 struct FlooredDivision : Pointwise<2, Promote::kCommon, kNumbers> {
   template <typename V>
   static V Apply(V a, V b) {

@@ -9,7 +9,7 @@ struct Fmod : Pointwise<2, Promote::kCommon, kNumbers> {
   static auto Apply(auto a, auto b) { return TruncatedRemainder(a, b); }
 
   static Tensor Plan(Call call, Value self, Value other) {
-    return Divide<Fmod>(call, self, other);
+    return TakeRemainder<Fmod>(call, self, other);
   }
 };
 

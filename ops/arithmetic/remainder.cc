@@ -13,7 +13,7 @@ struct Remainder : Pointwise<2, Promote::kCommon, kNumbers> {
   }
 
   static Tensor Plan(Call call, Value self, Value other) {
-    return Divide<Remainder>(call, self, other);
+    return TakeRemainder<Remainder>(call, self, other);
   }
 };
 

@@ -63,6 +63,13 @@ def test_binary(name, mode):
         check_wherever_the_cpu_can(name, values(dtype)[:, None], second, path=mode)
 
 
+@pytest.mark.parametrize("name", ["fmod", "remainder"])
+def test_a_remainder_of_halves_rounds_a_scalar_as_the_cpu_does(name, mode):
+    op, x, scalar = getattr(torch, name), torch.linspace(1, 9, 99).bfloat16(), torch.tensor(9.137)
+    for operands in [(x, 0.137), (x, scalar - 9), (scalar, x)]:
+        check(op, *operands, op=f"aten::{name}", path=mode)
+
+
 @pytest.mark.parametrize("name", ["expm1", "log1p", "sin", "cos", "erf"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_maths_is_good_to_a_few_units_in_the_last_place(name, dtype, mode):
