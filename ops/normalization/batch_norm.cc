@@ -22,8 +22,6 @@ struct BatchNorm : OnFloats<4> {
     const Dtype saved =
         ParameterDtype(call, input, weight, bias, running_mean, running_var);
     const Shape sizes = {training ? input.size(1) : 0};
-    // First, so that with no room for it the running statistics stay.
-    const Tensor output = call.ResultLike(0, input.dtype(), input);
     const Tensor saved_mean = call.Result(1, saved, sizes);
     const Tensor saved_invstd = call.Result(2, saved, sizes);
     call.Check(
@@ -37,11 +35,15 @@ struct BatchNorm : OnFloats<4> {
       call.Copy(channels.Broadcast(saved_mean), mean);
       Map<OverDeviation>(call, {1, variance, eps},
                          channels.Broadcast(saved_invstd));
-      channels.Track(running_mean, running_var, mean, variance, momentum);
     }
     const Tensor scale = Map<OverDeviation>(call, {gain, variance, eps});
-    return {Map<BatchNorm>(call, {input, mean, scale, shift}, output),
-            saved_mean, saved_invstd};
+    const Tensor output =
+        Map<BatchNorm>(call, {input, mean, scale, shift},
+                       call.ResultLike(0, input.dtype(), input));
+    // Last, so that with no room for the output the running statistics stay.
+    if (training)
+      channels.Track(running_mean, running_var, mean, variance, momentum);
+    return {output, saved_mean, saved_invstd};
   }
 };
 
