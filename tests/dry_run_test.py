@@ -27,6 +27,7 @@ def test_small_work_is_computed_and_the_rest_reads_as_zero(tmp_path, vendor):
         print(total.fill_(3).item(), len(small.nonzero()))
         print(len(large.nonzero()), len((small * large[0]).nonzero()))
         print(torch.fft.rfft(large).shape[0], ((small > 1) | (large[:4] > 0)).tolist())
+        assert not large.equal(large + 0)
     """
     result, found = report(tmp_path, source, CARDLESS_VENDOR=vendor)
     assert result.returncode == 0, result.stderr
@@ -37,7 +38,7 @@ def test_small_work_is_computed_and_the_rest_reads_as_zero(tmp_path, vendor):
         "524289 [False, False, True, True]",
     ]
     places = {(finding["rule"], finding["line"]) for finding in found["findings"]}
-    assert places == {("dry-run-value", 4), ("dry-run-size", 6), ("dry-run-value", 7)}
+    assert places == {("dry-run-size", 6), *(("dry-run-value", line) for line in (4, 7, 8))}
 
 
 def test_it_names_the_peak_what_held_it_and_the_line_that_runs_out(tmp_path):
@@ -57,6 +58,15 @@ def test_it_names_the_peak_what_held_it_and_the_line_that_runs_out(tmp_path):
     assert held == [(2, 20 << 30, 5), (3, 4 << 30, 2)]
     assert "It has no room for 20.00 GiB more at " in result.stderr
     assert "job.py:6: torch.cat(weights)" in result.stderr
+    assert "may have left out work" in result.stderr
+
+
+def test_distributions_do_not_check_values_that_were_not_computed():
+    source = """
+        import torch
+        print(torch.distributions.Normal(torch.zeros(1 << 20, device=0), 1).sample().numel())
+    """
+    assert run_script(source, **DRY) == "1048576"
 
 
 def test_the_rules_still_hold():
@@ -118,6 +128,7 @@ def test_ranks_exchange_only_what_is_small(tmp_path):
     assert result.returncode == 0, result.stderr
     assert result.stderr.count("fits: a peak of 12.00 GiB allocated") == 2
     assert "rank 1\nDevice 1" in result.stderr
+    assert "c10d::all_gather\n" in result.stderr
 
 
 TIMED = """

@@ -36,6 +36,7 @@ struct Form {
   std::string name;  // Such as "aten::add_".
   // For each result, the argument that has to receive it.
   std::vector<std::optional<Destination>> destinations;
+  bool gives_only_a_bool = false;
 };
 
 // Unwinds to the dispatch, which falls back.

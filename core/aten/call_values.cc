@@ -282,8 +282,10 @@ void CardlessCall::ReadCount(const CardlessTensor* count, int64_t upper_bound,
   if (aten::IsUncomputed(OnDevice(count))) {
     aten::SynchronizeStream(*stream_);
     *value = upper_bound == INT64_MAX ? 0 : upper_bound;
+    using cardless::sanitizer::Hazard;
     return cardless::sanitizer::Report(
-        {.kind = cardless::sanitizer::Hazard::kUpperBound,
+        {.kind = form_.gives_only_a_bool ? Hazard::kPlaceholder
+                                         : Hazard::kUpperBound,
          .later = {name(), cardless::sanitizer::CurrentSite()}});
   }
   *value = aten::ReadScalar(OnDevice(count)).toLong();

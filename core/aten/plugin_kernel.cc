@@ -39,6 +39,9 @@ PluginKernel::PluginKernel(const registry::Operator& served,
       destination = {*argument, schema.arguments()[*argument].is_out()};
     }
   }
+  form_.gives_only_a_bool =
+      schema.returns().size() == 1 &&
+      schema.returns()[0].type()->kind() == c10::TypeKind::BoolType;
 }
 
 void PluginKernel::operator()(const c10::OperatorHandle& op,

@@ -10,7 +10,7 @@ import torch
 from torch.utils import backend_registration
 
 from cardless import _C, _compile, _fake, _plugins
-from cardless._api import autocast_lists, exiting, memory, sharing
+from cardless._api import autocast_lists, devices, exiting, memory, sharing
 from cardless._checks import hazards, sites
 from cardless._checks.rules import Judge
 from cardless._summary import gathering
@@ -20,6 +20,11 @@ def lazy_methods() -> list[object]:
     """The methods that a lazy module's parameters have before their shape is known."""
     methods: list[object] = vars(torch.nn.parameter)["UninitializedTensorMixin"]._allowed_methods
     return methods
+
+
+def _prepare_dry_run() -> None:
+    if _C.settings().is_dry_run:  # Their checks would read False.
+        torch.distributions.Distribution.set_default_validate_args(False)
 
 
 def has_usable_gpu() -> bool:
@@ -53,6 +58,7 @@ def register(
     judge.install()
     hazards.watch()
     gathering.watch()
+    devices.start_observers.append(_prepare_dry_run)
     _C.watch_out_of_memory(sites.untraced(memory.tell_out_of_memory))
     _C.register_device()
     _plugins.load_at_import()

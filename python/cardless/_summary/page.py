@@ -12,7 +12,7 @@ from cardless._checks import reports
 from cardless._checks.findings import Finding, portable_path
 from cardless._summary import charts
 from cardless._summary.markup import Markup, join, tag
-from cardless._summary.text import CAVEAT, duration, size
+from cardless._summary.text import CAVEAT, DRY_CAVEAT, duration, size
 from cardless._summary.totals import Device, Line, Op, Totals, Wait
 
 _MOST_SHOWN = 8
@@ -210,13 +210,15 @@ def render(
 ) -> str:
     """`failure` is how the program ended, if it failed."""
     program = shlex.join(map(portable_path, command))
-    kind = "A dry run" if any(totals["is_dry_run"] for totals in processes) else "A run"
+    is_dry = any(totals["is_dry_run"] for totals in processes)
+    kind = "A dry run" if is_dry else "A run"
     chips = " and ".join(sorted({totals["chip"] for totals in processes})) or "device"
     body = tag(
         "body",
         tag("h1", program),
         tag("p.quiet", f"{kind} on a simulated {chips}, by cardless {cardless.__version__}"),
         tag("dl", *_overview(findings, processes, failure)),
+        tag("p.quiet", DRY_CAVEAT) if is_dry else None,
         *_findings(findings, accepted),
         *_processes(processes),
     )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from cardless._summary.totals import Device, Line, Totals
 
 CAVEAT = "never compared with a card"
+DRY_CAVEAT = "A loop or a branch on a value that was not computed may have left out work."
 _MOST_SHOWN = 8
 
 
@@ -62,4 +63,6 @@ def describe(totals: Totals) -> str:
     lines = [f"cardless: {'dry run' if totals['is_dry_run'] else 'run'} on {totals['chip']}{rank}"]
     for device in totals["devices"]:
         lines += _memory(device)
+    if totals["is_dry_run"]:
+        lines.append(DRY_CAVEAT)
     return "\n".join([*lines, *_time(totals)])
