@@ -210,8 +210,12 @@ class Blanks:
         return self.new([*self.shape[-1:], columns])
 
     def filters(self):
+        if self.shape[-3:-2] == [0]:  # The CPU would give no channels either.
+            raise UnfitError
         taps = self.pick.choice([1, 2, 3])
-        return self.new([self.pick.choice([1, 7, 20]), *self.shape[-3:-2], taps, taps])
+        name = self.new([self.pick.choice([1, 7, 20]), *self.shape[-3:-2], taps, taps])
+        # Only some of the CPU's kernels multiply the padding.
+        return f"{name}.nan_to_num(0, 0, 0)"
 
     def axis(self):
         return self.along
@@ -230,7 +234,8 @@ class Blanks:
         return self.pick.sample(self.shape, len(self.shape))
 
     def number(self):
-        return self.pick.choice([2, -3, 0, 0.5, -1.25, round(self.pick.uniform(-2, 2), 3)])
+        fraction = self.pick.randint(-128, 128) / 64  # The CPU's sums round any other to a half.
+        return self.pick.choice([2, -3, 0, 0.5, -1.25, fraction])
 
     def flag(self):
         return self.pick.random() < 0.5

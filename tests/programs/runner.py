@@ -15,7 +15,7 @@ import sys
 import warnings
 
 import torch
-from generator import MOST_ELEMENTS, Error, Generator, shares_memory
+from generator import MOST_ELEMENTS, Error, Generator, Step, shares_memory
 from torch.nn import functional
 
 import cardless
@@ -147,7 +147,14 @@ def run_beside_cpu(step, tensors, mirrors):
         return None
 
     syncs = cardless.stats()["syncs"]
-    execute(step.line, ON_DEVICE, tensors)
+    try:
+        execute(step.line, ON_DEVICE, tensors)
+    except NotImplementedError:
+        if all(each.numel() for each in inputs.values()):
+            raise
+        # With nothing to compute, the CPU does not look at the dtype.
+        mirrors.pop(made and made[1], None)
+        return None
     stats = cardless.stats()
     assert stats["fallback"] == {}, "falls back"
     if name := made[1] if made else written:
@@ -233,13 +240,22 @@ def find_failure(make_steps, threads):
     return None
 
 
+def without(steps, index):
+    """The later steps take the input of the one that is left out, in place of its result."""
+    later = steps[index + 1 :]
+    if names := re.match(r"(t\d+) = .*?\b(t\d+)\b", steps[index].line):
+        later = [Step(re.sub(rf"\b{names[1]}\b", names[2], s.line), s.error) for s in later]
+    return steps[:index] + later
+
+
 def shrink(failure, threads):
     """Leaves out each step that it fails without."""
     length = None
     while length != (length := len(failure.steps)):
-        for step in reversed(failure.steps):
-            fewer = [each for each in failure.steps if each is not step]
-            failure = find_failure(lambda _, fewer=fewer: fewer, threads) or failure
+        for index in reversed(range(length)):
+            if index < len(failure.steps):
+                fewer = without(failure.steps, index)
+                failure = find_failure(lambda _, fewer=fewer: fewer, threads) or failure
     return failure
 
 
