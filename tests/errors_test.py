@@ -49,10 +49,10 @@ def test_a_bad_call_raises(message):
         BAD_CALLS[message]()
 
 
-@pytest.mark.parametrize("size", [65 * 2**30, 2**62])
-def test_an_allocation_larger_than_the_card(size):
+@pytest.mark.parametrize(("size", "words"), [(65 * 2**30, r"64\.00 GiB total"), (2**62, "1EB")])
+def test_an_allocation_larger_than_the_card(size, words):
     kept = ones(5)
-    with pytest.raises(torch.OutOfMemoryError, match=r"NPU out of memory.*64\.00 GiB total"):
+    with pytest.raises(torch.OutOfMemoryError, match=f"NPU out of memory.*{words}"):
         torch.empty(size, dtype=torch.uint8, device="npu")
     with pytest.raises(torch.OutOfMemoryError):
         kept.resize_(size // 4)

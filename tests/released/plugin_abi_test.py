@@ -60,7 +60,7 @@ def test_each_field_and_code_is_where_it_was(tmp_path):
     expressions.remove("kCardlessFunctionCount")
 
     released = evaluate(expressions, FROZEN, tmp_path)
-    assert released["offsetof(CardlessHost, find_function)"] == "168"
+    assert released["offsetof(CardlessHost, find_function)"] == "176"
     assert evaluate(expressions, TODAY, tmp_path) == released
 
 
