@@ -393,6 +393,16 @@ def test_the_vendors_switch_makes_a_fallback_an_error():
     assert "[cpu-fallback-disabled]" in result.stderr
 
 
+def test_with_the_rules_off_a_refused_format_does_not_warn():
+    source = """
+        import torch, torch_npu, warnings
+        torch.npu.config.allow_internal_format = False
+        warnings.simplefilter("error")
+        print(torch_npu.get_npu_format(torch_npu.npu_format_cast(torch.ones(4, 4).npu(), 29)))
+    """
+    assert run_script(source, CARDLESS_RULES="off") == "ND"
+
+
 @pytest.mark.parametrize(("setting", "dtype"), [("", "float32"), ("off", "float64")])
 def test_the_card_substitutes_and_warns_once(setting, dtype):
     source = """

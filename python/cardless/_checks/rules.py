@@ -141,13 +141,14 @@ def _named(name: str) -> Rule:
 
 def report(name: str, op: str, detail: str = "") -> None:
     """For a rule that no op breaks."""
-    _judge.report(_named(name), op, Breach(detail))
+    rule = _named(name)
+    if rule.is_fatal or _C.settings().rules != "off":
+        _judge.report(rule, op, Breach(detail))
 
 
 def check_chip(name: str, op: str) -> None:
     """For such a rule that is broken by any call on its chips."""
-    settings = _C.settings()
-    if settings.rules != "off" and settings.chip.family.name in (_named(name).chips or ()):
+    if _C.settings().chip.family.name in (_named(name).chips or ()):
         report(name, op)
 
 
