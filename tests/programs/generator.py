@@ -234,8 +234,7 @@ class Blanks:
         return self.pick.sample(self.shape, len(self.shape))
 
     def number(self):
-        fraction = self.pick.randint(-128, 128) / 64  # The CPU's sums round any other to a half.
-        return self.pick.choice([2, -3, 0, 0.5, -1.25, fraction])
+        return self.pick.choice([2, -3, 0, 0.5, -1.25, round(self.pick.uniform(-2, 2), 3)])
 
     def flag(self):
         return self.pick.random() < 0.5

@@ -16,6 +16,7 @@ import warnings
 
 import torch
 from generator import MOST_ELEMENTS, Error, Generator, Step, shares_memory
+from support import cast_floats
 from torch.nn import functional
 
 import cardless
@@ -124,11 +125,19 @@ def assert_near(step, inputs, name, actual, expected):
     if step.error is not Error.ROUNDING and share < 1e-3:
         share *= 64  # Long sums.
     size = slack(step, inputs, name)
-    actual, expected = (each.double().clamp(limits.min, limits.max) for each in (actual, expected))
-    is_near = (actual - expected).abs() <= share * (expected.abs() + size) + limits.tiny
-    may_overflow = size > limits.max / 2
-    is_near |= may_overflow | (actual.isnan() & expected.isnan())
-    assert is_near.all(), f"gives {actual[~is_near][0]}, and the CPU {expected[~is_near][0]}"
+
+    def is_near(answer):
+        ours, theirs = (each.double().clamp(limits.min, limits.max) for each in (actual, answer))
+        is_within = (ours - theirs).abs() <= share * (theirs.abs() + size) + limits.tiny
+        may_overflow = size > limits.max / 2
+        return is_within | may_overflow | (ours.isnan() & theirs.isnan())
+
+    is_off = ~is_near(expected)
+    if is_off.any():  # The CPU may be the one that is off.
+        exact = cast_floats({key: value.clone() for key, value in inputs.items()}, torch.float64)
+        execute(step.line, ON_CPU, exact)
+        is_off &= ~is_near(exact[name])
+    assert not is_off.any(), f"gives {actual[is_off][0]}, and the CPU {expected[is_off][0]}"
 
 
 def run_beside_cpu(step, tensors, mirrors):
