@@ -1,8 +1,10 @@
 #include "core/aten/sleef.h"
 
+#include <immintrin.h>
 #include <sleef.h>
 
 #include <cstdint>
+#include <initializer_list>
 
 namespace cardless::aten {
 namespace {
@@ -28,6 +30,28 @@ CardlessLaneFunction Choose(CardlessDtype type) {
                               : OnVectors<double, kDouble>;
 }
 
+// SLEEF reduces a whole vector of angles in the way that its largest needs, so
+// a result's last bit would depend on its neighbours. `kLimits` are where the
+// way changes, the greatest first.
+template <auto kFunction, auto... kLimits>
+constexpr auto kLaneByLane = [](auto angles) {
+  using Vector = decltype(angles);
+  Vector results = kFunction(angles);
+  for (const auto limit : {kLimits...}) {
+    const auto is_below = angles < limit && angles > -limit;
+    const int bits = _mm256_movemask_ps(reinterpret_cast<__m256>(is_below));
+    if (bits != 0 && bits != 0xFF)
+      results = is_below ? kFunction(is_below ? angles : Vector{}) : results;
+  }
+  return results;
+};
+
+template <auto kSingle, auto kDouble>
+CardlessLaneFunction ChooseForAngles(CardlessDtype type) {
+  return Choose<kLaneByLane<kSingle, 125.0F>, kLaneByLane<kDouble, 1e14, 15.0>>(
+      type);
+}
+
 }  // namespace
 
 // Its fmod, sinh, cosh and their inverses are left out: they overflow early.
@@ -45,7 +69,7 @@ CardlessLaneFunction FindInSleef(CardlessFunction function,
     case kCardlessAtanh:
       return Choose<Sleef_atanhf8_u10, Sleef_atanhd4_u10>(type);
     case kCardlessCos:
-      return Choose<Sleef_cosf8_u10, Sleef_cosd4_u10>(type);
+      return ChooseForAngles<Sleef_cosf8_u10, Sleef_cosd4_u10>(type);
     case kCardlessErf:
       return Choose<Sleef_erff8_u10, Sleef_erfd4_u10>(type);
     case kCardlessErfc:
@@ -63,9 +87,9 @@ CardlessLaneFunction FindInSleef(CardlessFunction function,
     case kCardlessPow:
       return Choose<Sleef_powf8_u10, Sleef_powd4_u10>(type);
     case kCardlessSin:
-      return Choose<Sleef_sinf8_u10, Sleef_sind4_u10>(type);
+      return ChooseForAngles<Sleef_sinf8_u10, Sleef_sind4_u10>(type);
     case kCardlessTan:
-      return Choose<Sleef_tanf8_u10, Sleef_tand4_u10>(type);
+      return ChooseForAngles<Sleef_tanf8_u10, Sleef_tand4_u10>(type);
     default:
       return nullptr;
   }

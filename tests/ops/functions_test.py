@@ -6,7 +6,17 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
-from support import DTYPES, FLOATS, INTEGERS, check, loose, sample, to_npu, with_gradients
+from support import (
+    DTYPES,
+    FLOATS,
+    INTEGERS,
+    assert_ran,
+    check,
+    loose,
+    sample,
+    to_npu,
+    with_gradients,
+)
 
 import cardless
 import torch_npu
@@ -68,6 +78,32 @@ def test_a_remainder_of_halves_rounds_a_scalar_as_the_cpu_does(name, mode):
     op, x, scalar = getattr(torch, name), torch.linspace(1, 9, 99).bfloat16(), torch.tensor(9.137)
     for operands in [(x, 0.137), (x, scalar - 9), (scalar, x)]:
         check(op, *operands, op=f"aten::{name}", path=mode)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_result_does_not_depend_on_its_neighbours(dtype, mode):
+    ordered = torch.logspace(-3, 17, 40_000, dtype=dtype)
+    order = torch.randperm(len(ordered))
+    for name in [
+        "sin",
+        "cos",
+        "tan",
+        "asin",
+        "acos",
+        "atan",
+        "atanh",
+        "erf",
+        "erfc",
+        "exp2",
+        "lgamma",
+        "log2",
+        "log10",
+    ]:
+        op = getattr(torch, name)
+        cardless.reset_stats()
+        shuffled, expected = op(ordered[order].npu()).cpu(), op(ordered.npu()).cpu()[order]
+        assert_ran(f"aten::{name}", mode)
+        torch.testing.assert_close(shuffled, expected, rtol=0, atol=0, equal_nan=True, msg=name)
 
 
 @pytest.mark.parametrize("name", ["expm1", "log1p", "sin", "cos", "erf"])
