@@ -22,6 +22,13 @@ struct BatchNorm : OnFloats<4> {
     const Dtype saved =
         ParameterDtype(call, input, weight, bias, running_mean, running_var);
     const Shape sizes = {training ? input.size(1) : 0};
+    const auto allocate = [&] {
+      return call.ResultLike(0, input.dtype(), input);
+    };
+    // In training it is first, so that with no room for it nothing is queued.
+    // Else it is last, lest the scale take memory that a convolution before it
+    // reads, and keep the two from fusing.
+    const Tensor output = training ? allocate() : Tensor();
     const Tensor saved_mean = call.Result(1, saved, sizes);
     const Tensor saved_invstd = call.Result(2, saved, sizes);
     call.Check(
@@ -35,15 +42,12 @@ struct BatchNorm : OnFloats<4> {
       call.Copy(channels.Broadcast(saved_mean), mean);
       Map<OverDeviation>(call, {1, variance, eps},
                          channels.Broadcast(saved_invstd));
+      channels.Track(running_mean, running_var, mean, variance, momentum);
     }
     const Tensor scale = Map<OverDeviation>(call, {gain, variance, eps});
-    const Tensor output =
-        Map<BatchNorm>(call, {input, mean, scale, shift},
-                       call.ResultLike(0, input.dtype(), input));
-    // Last, so that with no room for the output the running statistics stay.
-    if (training)
-      channels.Track(running_mean, running_var, mean, variance, momentum);
-    return {output, saved_mean, saved_invstd};
+    return {Map<BatchNorm>(call, {input, mean, scale, shift},
+                           training ? output : allocate()),
+            saved_mean, saved_invstd};
   }
 };
 
