@@ -291,9 +291,7 @@ class Generator:
         [table] = self.pick.choices([POINTWISE, VIEWS, WRITES, OTHERS], [5, 2, 2, 3])
         error, form = self.pick.choice(table)
         blanks.is_written = table is WRITES
-        if "@" in form and blanks.tensor.numel() ** 2 > 8 * MOST_ELEMENTS * (
-            blanks.shape[-1] ** 2 if blanks.shape else 1
-        ):
+        if math.prod(blanks.shape[:-1]) ** 2 > 8 * MOST_ELEMENTS:
             form = form.replace("{a}.mT", "{matrix}")
         try:
             line = form.format_map(blanks)
