@@ -117,7 +117,7 @@ absl::Status HostBudget::Admit(const Stream& stream, const Launch& launch) {
       continue;
     }
     const std::scoped_lock lock(mutex_);
-    if ((credit_ -= bytes) < 0) {
+    if (credit_.fetch_sub(bytes) < bytes) {
       ABSL_RETURN_IF_ERROR(Recount(launch.op, operand.data, bytes));
     }
     Write& write = queued_[operand.data];

@@ -150,7 +150,8 @@ absl::Status Scheduler::Submit(Stream& stream, Launch&& launch) {
     if (sequence >= stream.completed() + kQueueCapacity)
       room.sequence = sequence - kQueueCapacity / 2;
   }
-  if (kept > 0 && (stream.kept_in_lap_ += kept) >= kKeptBytesPerLap) {
+  stream.kept_in_lap_ += kept;
+  if (stream.kept_in_lap_ >= kKeptBytesPerLap) {
     stream.kept_in_lap_ = 0;
     room.sequence =
         std::max(room.sequence, std::exchange(stream.lap_start_, sequence));

@@ -35,8 +35,8 @@ double Bytes(const sim::Operand& operand) {
 }
 
 double MatrixRate(const sim::Rates& rates, const sim::Launch& launch) {
-  const auto factor = std::ranges::find(launch.operands, sim::Access::kRead,
-                                        &sim::Operand::access);
+  const auto* const factor = std::ranges::find(
+      launch.operands, sim::Access::kRead, &sim::Operand::access);
   switch ((factor == launch.operands.end() ? launch.operands.front() : *factor)
               .dtype) {
     case kCardlessF16:

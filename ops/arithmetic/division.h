@@ -72,9 +72,9 @@ Tensor Divide(Call call, Value self, Value other) {
 
 // A remainder would magnify the digits that a scalar has beyond the other
 // operand's halves, so it is rounded to those first, as on the CPU.
-inline Value RoundedLike(Call call, Value value, Value other) {
+inline Value RoundedLike(Call call, Value value, Value peer) {
   const Tensor tensor = call.TensorOf(value);
-  const Tensor like = call.TensorOf(other);
+  const Tensor like = call.TensorOf(peer);
   if ((tensor && tensor.rank() > 0) || !like || like.rank() == 0 ||
       !IsFloat(like.dtype()) || LaneType(like.dtype()) == like.dtype())
     return value;
