@@ -101,12 +101,13 @@ def test_a_process_exits_with_its_own_status_while_work_is_queued(ending, status
 
 def test_forking_while_the_workers_are_busy():
     source = """
+        done = threading.Event()
         def allocate():
-            while True:
+            while not done.is_set():
                 with torch.npu.stream(torch.npu.Stream(1)):
                     torch.ones(9).pin_memory().to("npu:1", non_blocking=True)
                 cardless.stats()
-        threading.Thread(target=allocate, daemon=True).start()
+        (thread := threading.Thread(target=allocate, daemon=True)).start()
         for _ in range(50):
             if os.fork() == 0:
                 try:
@@ -122,6 +123,9 @@ def test_forking_while_the_workers_are_busy():
         assert os.waitstatus_to_exitcode(os.wait()[1]) == 5
         loader = torch.utils.data.DataLoader(range(99), 9, num_workers=2, pin_memory=True)
         print(sum(batch.sum().item() for _ in range(3) for batch in loader))
+        # On any device, PyTorch aborts if a daemon thread returns from an op as Python ends.
+        done.set()
+        thread.join()
     """
     assert run_script(QUEUE_WORK + textwrap.dedent(source)) == str(3 * sum(range(99)))
 
