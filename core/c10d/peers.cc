@@ -21,6 +21,7 @@ constexpr int kNoticeTag = kChannels;  // Data is tagged with a channel.
 constexpr std::chrono::hours kForever(24 * 365 * 10);
 // A rank may end right after its part of a call, which others still finish.
 constexpr std::chrono::seconds kGrace(1);
+constexpr std::chrono::seconds kTimeToAnswer(5);
 
 std::vector<at::Tensor> NewMessage() {
   return {at::empty({sizeof(Notice)}, at::kByte)};
@@ -59,29 +60,33 @@ void Peers::Listen(int peer) {
       const GlooWork work = gloo_->recv(message, peer, kNoticeTag);
       {
         const Lock lock(mutex_);
-        if (!peers_[rank_].fate.empty()) return;
+        if (!is_listening_) return;
         peers_[peer].listening = work;
       }
       if (!work->wait(kForever)) return;
       Notice notice = *static_cast<const Notice*>(message[0].const_data_ptr());
       std::span(notice.text).back() = 0;
       if (notice.channel >= kChannels)
-        return Lose(peer, notice.parting, notice.text);
+        return HearLast(peer, notice.parting, notice.text);
       const Lock lock(mutex_);
       peers_[peer].inbox[notice.channel].push_back(notice);
       changed_.notify_all();
     }
   } catch (const std::exception&) {
-    Lose(peer, Parting::kFailed,
-         "has died: its connection closed without a word");
+    HearLast(peer, Parting::kFailed,
+             "has died: its connection closed without a word");
   }
 }
 
-void Peers::Lose(int peer, Parting parting, std::string fate) {
+// An answer to this rank's goodbye has no `fate`.
+void Peers::HearLast(int peer, Parting parting, std::string fate) {
   Lock lock(mutex_);
   peers_[peer].fate = std::move(fate);
   peers_[peer].parting = parting;
+  peers_[peer].is_silent = true;
   changed_.notify_all();
+  if (peers_[rank_].fate.empty())
+    unawaited_.push_back(Tell(peer, {.channel = kChannels}));
   if (!peers_[peer].failed()) return;
   changed_.wait_for(lock, kGrace, [&] { return !peers_[rank_].fate.empty(); });
   AbortTransfers();
@@ -136,9 +141,12 @@ absl::Status Peers::Agree(const Notice& mine, std::span<const int> others,
   const bool is_in_time = changed_.wait_for(lock, timeout, [&] {
     return is_broken() || std::ranges::none_of(others, is_awaited);
   });
+  if (is_broken() || !is_in_time)
+    unawaited_.insert(unawaited_.end(), told.begin(), told.end());
   if (is_broken()) {
     std::vector<int> lost = those(is_lost);
     if (!peers_[rank_].fate.empty()) lost.push_back(rank_);
+    if (first_loss_.empty()) first_loss_ = Fates(lost);
     return absl::UnavailableError(
         absl::StrCat(mine.text, " cannot finish: ", Fates(lost)));
   }
@@ -225,8 +233,14 @@ absl::Status Peers::Blame(std::string_view gloo_error) {
 void Peers::Leave(std::string_view reason) {
   has_left_ = true;
   if (!reason.empty()) return Part(Parting::kFailed, reason);
-  Part(Parting::kInOrder,
-       "has left the group: it ended, or called destroy_process_group");
+  Lock lock(mutex_);
+  // This goodbye may overtake the news of the rank that was lost first.
+  const std::string fate =
+      first_loss_.empty()
+          ? "has left the group: it ended, or called destroy_process_group"
+          : absl::StrCat("has left the group, since ", first_loss_);
+  lock.unlock();
+  Part(Parting::kInOrder, fate);
 }
 
 void Peers::Part(Parting parting, std::string_view fate) {
@@ -243,6 +257,14 @@ void Peers::Part(Parting parting, std::string_view fate) {
   std::vector<GlooWork> told;
   told.reserve(present.size());
   for (const int peer : present) told.push_back(Tell(peer, goodbye));
+  // Gloo closes a connection by resetting it, which can lose what is unread.
+  lock.lock();
+  changed_.wait_for(lock, kTimeToAnswer, [&] {
+    return std::ranges::all_of(
+        present, [&](int peer) { return peers_[peer].is_silent; });
+  });
+  is_listening_ = false;
+  lock.unlock();
   for (const GlooWork& work : told) {
     try {
       if (work) work->wait(kGrace);

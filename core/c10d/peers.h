@@ -36,7 +36,7 @@ enum class Parting : uint8_t {
 
 // What one rank tells the others of a call.
 struct Notice {
-  Channel channel = kCollectives;  // kChannels says goodbye.
+  Channel channel = kCollectives;  // kChannels says or answers goodbye.
   Parting parting = Parting::kInOrder;
   uint64_t key = 0;      // Equal on all ranks, if they agree.
   uint64_t balance = 0;  // These add up to 0, if all that is sent is expected.
@@ -86,13 +86,14 @@ class Peers {
     std::array<std::deque<Notice>, kChannels> inbox;
     std::string fate;  // Empty while it is there.
     Parting parting = Parting::kInOrder;
+    bool is_silent = false;  // It has said its last word.
     GlooWork listening;
     std::thread listener;
   };
 
   void Listen(int peer);
   void Part(Parting parting, std::string_view fate);
-  void Lose(int peer, Parting parting, std::string fate);
+  void HearLast(int peer, Parting parting, std::string fate);
   void AbortTransfers();
   std::string Losses();
   GlooWork Tell(int peer, const Notice& notice);
@@ -110,6 +111,10 @@ class Peers {
   std::condition_variable changed_;
   std::vector<Peer> peers_;  // This rank's own says whether it has left.
   std::list<std::span<const GlooWork>> transfers_;
+  // A send that is dropped before it is done blocks all that follow it.
+  std::vector<GlooWork> unawaited_;
+  std::string first_loss_;  // What first kept a call from finishing.
+  bool is_listening_ = true;
   bool aborted_ = false;
   std::atomic<bool> has_left_ = false;
 };

@@ -104,7 +104,8 @@ def departure(rank, size):
 
 
 def test_a_rank_that_ended_early_is_named():
-    on_ranks(3, departure, timeout=LONG)
+    for _ in range(10):  # Its goodbye races with the others' calls, and with their goodbyes.
+        on_ranks(3, departure, timeout=LONG)
 
 
 def absence(rank, size):
