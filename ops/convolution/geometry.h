@@ -64,7 +64,11 @@ class Geometry {
           transposed        ? (size - 1) * stride_[i] + overhang + extra[i]
           : size < overhang ? 0
                             : (size - overhang) / stride_[i] + 1;
-      call.Check(size > 0 && taps_[i] > 0 && output > 0, "an input of size ",
+      call.Check(size > 0 || input.size(0) == 0 || input.size(1) == 0,
+                 "Only zero batch or zero channel inputs are supported, but "
+                 "got input shape: ",
+                 input.sizes());
+      call.Check(taps_[i] > 0 && output > 0, "an input of size ",
                  input.sizes().From(2), " with padding ", padding_,
                  " gives no output for a kernel of size ", taps_,
                  ". Kernel size can't be greater than actual input size");

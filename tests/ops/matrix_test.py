@@ -114,6 +114,14 @@ def test_convolution_of_no_samples(mode):
     check(convolve, *arguments, op="aten::convolution_backward", path=mode)
 
 
+def test_an_empty_image_is_convolved_only_if_there_are_no_samples(mode):
+    convolve = with_gradients(lambda x, weight: F.conv2d(x, weight, padding=1))
+    weight = sample(4, 3, 1, 1)
+    check(convolve, sample(0, 3, 0, 5), weight, op="aten::convolution_backward", path=mode)
+    with pytest.raises(RuntimeError, match="Only zero batch or zero channel"):
+        F.conv2d(sample(2, 3, 0, 5).npu(), weight.npu(), padding=1)
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
 @pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last])
 def test_winograd(dtype, memory_format, mode):

@@ -125,11 +125,14 @@ def assert_near(step, inputs, name, actual, expected):
     if step.error is not Error.ROUNDING and share < 1e-3:
         share *= 64  # Long sums.
     size = slack(step, inputs, name)
+    may_overflow = size > limits.max / 2
+    if ".mean(" in step.line:  # Whether its sum does depends on the order of the terms.
+        terms = next(iter(inputs.values())).numel() / actual.numel()
+        may_overflow |= size * terms > max(limits.max, torch.finfo(torch.float32).max)
 
     def is_near(answer):
         ours, theirs = (each.double().clamp(limits.min, limits.max) for each in (actual, answer))
         is_within = (ours - theirs).abs() <= share * (theirs.abs() + size) + limits.tiny
-        may_overflow = size > limits.max / 2
         return is_within | may_overflow | (ours.isnan() & theirs.isnan())
 
     is_off = ~is_near(expected)
