@@ -16,7 +16,7 @@ struct Logcumsumexp {
   }
 
   static Tensor Plan(Call call, Tensor self, int64_t dim) {
-    return RunningFold<Logcumsumexp, kFloats>(call, self, dim);
+    return RunningFold<Logcumsumexp, kFloats>(call, self, dim, self.dtype());
   }
 };
 

@@ -9,36 +9,36 @@
 
 #include "core/plugin/dims.h"
 #include "core/plugin/kernel.h"
-#include "ops/common/flat_output.h"
-#include "ops/common/wide_dtypes.h"
 #include "ops/scan/lines.h"
 
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// `Fold` has kIdentity and Combine(a, b). The result has the dtype of `self`.
+// `Fold` has kIdentity and Combine(a, b). The elements are first cast to
+// `dtype`.
 template <typename Fold, DtypeSet kAccepted>
-Tensor RunningFold(Call call, Tensor self, int64_t dim) {
+Tensor RunningFold(Call call, Tensor self, int64_t dim, Dtype dtype) {
   const Lines lines(call, self, dim);
-  call.CheckDtype(kAccepted, self.dtype());
-  const Dtype type = WideType(self.dtype());
-  const FlatOutput output(call, call.Result(0, self.dtype(), self.sizes()),
-                          type);
-  call.Dispatch<kAccepted & kWideNumbers>(type, [&]<typename T>() {
+  call.CheckDtype(kAccepted, dtype);
+  const Tensor result = call.Result(0, dtype, self.sizes());
+  // What needs a copy is scanned in the result, so the card holds no other.
+  const bool is_ready = self.dtype() == dtype && self.is_contiguous();
+  if (!is_ready) call.Copy(result, self);
+  call.Dispatch<kAccepted>(dtype, [&]<typename T>() {
     // A long line would lose a float's digits, and integers have to wrap.
     using State = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
     const auto kernel = [lines](Run run, View<const T> self, View<T> result) {
       lines.Scan(run, State{Fold::kIdentity},
                  [from = self.data(), to = result.data()](State& state,
                                                           int64_t at, int64_t) {
-                   state = Fold::Combine(state, static_cast<State>(from[at]));
-                   to[at] = static_cast<T>(state);
+                   const LaneOf<T> element = from[at];
+                   state = Fold::Combine(state, static_cast<State>(element));
+                   to[at] = static_cast<T>(static_cast<LaneOf<T>>(state));
                  });
     };
-    Launch(call, kernel, Reads(call.Flatten(call.Cast(self, type))),
-           Writes(output.vector()));
+    Launch(call, kernel, Reads(is_ready ? self : result), Writes(result));
   });
-  return output.Finish();
+  return result;
 }
 
 // The plan of cumsum and cumprod.
@@ -47,8 +47,8 @@ struct Cumulative {
   static Tensor Plan(Call call, Tensor self, int64_t dim,
                      std::optional<Dtype> dtype) {
     const Dtype natural = IsFloat(self.dtype()) ? self.dtype() : kCardlessI64;
-    return RunningFold<Fold, kNumbers>(
-        call, call.Cast(self, RequestedDtype(call, dtype, natural)), dim);
+    return RunningFold<Fold, kNumbers>(call, self, dim,
+                                       RequestedDtype(call, dtype, natural));
   }
 };
 

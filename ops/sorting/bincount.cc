@@ -1,25 +1,38 @@
 #include <cstdint>
 
-#include "core/plugin/invoke.h"
 #include "core/plugin/kernel.h"
+#include "ops/common/wide_dtypes.h"
 #include "ops/indexing/operands.h"
 
 namespace cardless {
 namespace {
 
-void CountBins(Run run, View<const int64_t> values, View<int64_t> bins) {
-  const Row<const int64_t> row = values.row(0);
+template <typename T>
+void CountBins(Run run, View<const T> values, View<int64_t> bins) {
+  const Row<const T> row = values.row(0);
   int64_t greatest = -1;
   for (int64_t i = 0; i < values.size(0); ++i) {
-    if (row[i] < 0 || row[i] == INT64_MAX) {
+    const auto value = CastElement<int64_t>(row[i]);
+    if (value < 0 || value == INT64_MAX) {
       return run.Fail(kCardlessRuntimeError,
                       "bincount only supports 1-d non-negative integral inputs "
                       "that have not overflowed, but got ",
-                      row[i]);
+                      value);
     }
-    greatest = row[i] > greatest ? row[i] : greatest;
+    greatest = value > greatest ? value : greatest;
   }
   *bins.data() = greatest + 1;
+}
+
+template <typename T, typename Term>
+void Tally(View<const T> values, View<const Term> terms, View<Term> bins) {
+  const Row<const T> value = values.row(0);
+  const Row<const Term> term = terms.row(0);
+  for (int64_t i = 0; i < values.size(0); ++i) {
+    // Another stream may have changed the values since they were counted.
+    const auto bin = CastElement<int64_t>(value[i]);
+    if (bin >= 0 && bin < bins.size(0)) bins.data()[bin] += term[i];
+  }
 }
 
 struct Bincount {
@@ -34,20 +47,27 @@ struct Bincount {
     call.Check(!weights || weights.sizes() == self.sizes(),
                "weights should be 1-d and have the same length as input");
 
-    const Tensor values = call.Cast(self, kCardlessI64);
     const Tensor needed = call.Temporary(kCardlessI64, {});
-    Launch(
-        call, [](Run run, auto... views) { CountBins(run, views...); },
-        Reads(values), Writes(needed));
-    const int64_t bins = call.ReadCount(needed, INT64_MAX);
+    call.Dispatch<kIntegers>(self.dtype(), [&]<typename T>() {
+      Launch(
+          call, [](Run run, auto... views) { CountBins<T>(run, views...); },
+          Reads(self), Writes(needed));
+    });
+    const int64_t count = call.ReadCount(needed, INT64_MAX);
     const Tensor terms =
         !weights ? Filled(call, kCardlessI64, {}, 1).Expand(self.sizes())
         : weights.dtype() == kCardlessF32 ? weights
                                           : call.Cast(weights, kCardlessF64);
-    return Invoke(
-        call, "aten::scatter_add_",
-        Filled(call, terms.dtype(), {bins > minlength ? bins : minlength}, 0),
-        0, values, terms);
+    const Tensor bins =
+        Filled(call, terms.dtype(), {count > minlength ? count : minlength}, 0);
+    call.Dispatch<kIntegers>(self.dtype(), [&]<typename T>() {
+      call.Dispatch<kWideNumbers>(terms.dtype(), [&]<typename Term>() {
+        Launch(
+            call, [](Run, auto... views) { Tally<T, Term>(views...); },
+            Reads(self), Reads(terms), Updates(bins));
+      });
+    });
+    return bins;
   }
 };
 
