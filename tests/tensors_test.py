@@ -43,7 +43,7 @@ def test_resize_and_set_keep_the_values():
     alias = torch.empty(0, device="npu").set_(x.untyped_storage(), 1, (2,), (3,))
     assert alias.tolist() == [1, 4]
     x.untyped_storage().resize_(0)
-    with pytest.raises(RuntimeError, match="has no memory"):
+    with pytest.raises(RuntimeError, match="resized to 0"):
         alias + 1
 
 

@@ -20,15 +20,19 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/match.h"
 #include "core/aten/arguments.h"
 #include "core/aten/capture.h"
 #include "core/aten/device.h"
 #include "core/aten/dry_run.h"
+#include "core/aten/errors.h"
 #include "core/aten/generator.h"
 #include "core/aten/queue.h"
 #include "core/aten/rules.h"
 #include "core/aten/transfer.h"
+#include "core/aten/trusted_values.h"
 #include "core/runtime/counters.h"
+#include "sim/host_memory.h"
 
 namespace cardless::aten {
 namespace {
@@ -118,6 +122,7 @@ void RunOnHost(const c10::OperatorHandle& op, torch::jit::Stack* stack,
     }
   }
 
+  CheckTrustedValues(schema, torch::jit::last(*stack, count));
   op.redispatchBoxed(c10::DispatchKeySet(key), stack);
 
   for (size_t i = 0; i < count; ++i) {
@@ -178,8 +183,15 @@ void FallBack(const c10::OperatorHandle& op, torch::jit::Stack* stack,
       return tensor;
     });
   }
-  if (!lacks_values || !RunWithoutValues(op, *stack, originals, device))
-    RunOnHost(op, stack, originals, device, key);
+  try {
+    if (!lacks_values || !RunWithoutValues(op, *stack, originals, device))
+      RunOnHost(op, stack, originals, device, key);
+  } catch (const c10::Error& error) {
+    // The CPU's allocator has no type of error of its own.
+    if (!absl::StrContains(error.msg(), "DefaultCPUAllocator")) throw;
+    Throw(sim::HostOutOfMemory(schema.name() +
+                               " runs on the CPU, and does not fit"));
+  }
   ++runtime::CountersOf(schema.name()).fallback;
   if (!lacks_values) return;
 

@@ -1,5 +1,6 @@
 #include "core/aten/operand.h"
 
+#include <ATen/EmptyTensor.h>
 #include <ATen/ExpandUtils.h>
 #include <c10/util/Exception.h>
 
@@ -42,8 +43,12 @@ at::ScalarType ToScalarType(Dtype dtype) {
 void SetMemory(sim::Operand& operand, const at::TensorBase& tensor,
                sim::Access access) {
   const c10::Storage& storage = tensor.storage();
-  TORCH_CHECK(storage.nbytes() > 0 || tensor.numel() == 0, "a tensor of shape ",
-              tensor.sizes(), " has no memory: its storage was resized to 0");
+  const size_t needed = at::detail::computeStorageNbytes(
+      tensor.sizes(), tensor.strides(), tensor.itemsize(),
+      tensor.storage_offset());
+  TORCH_CHECK(needed <= storage.nbytes(), "a tensor of shape ", tensor.sizes(),
+              " needs ", needed, " bytes, but its storage was resized to ",
+              storage.nbytes(), " or was never that large");
   operand.access = access;
   operand.dtype = ToDtype(tensor.scalar_type()).value_or(kCardlessU8);
   operand.element_bytes = tensor.element_size();

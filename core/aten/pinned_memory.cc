@@ -1,25 +1,40 @@
 #include "core/aten/pinned_memory.h"
 
-#include <c10/core/impl/alloc_cpu.h>
+#include <c10/core/alignment.h>
 
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <functional>
 #include <memory>
 #include <mutex>
 
 #include "absl/base/no_destructor.h"
 #include "absl/container/btree_map.h"
+#include "absl/strings/str_cat.h"
+#include "core/aten/errors.h"
 #include "core/runtime/runtime.h"
 #include "core/sanitizer/sanitizer.h"
+#include "sim/host_memory.h"
 
 namespace cardless::aten {
 namespace {
 
+// Aligned by hand: glibc's memalign does not reuse a freed block for one of the
+// same size, so a queue of copies would take several times what it holds.
+std::shared_ptr<void> AllocateAligned(size_t bytes) {
+  size_t room = bytes + c10::gAlignment;
+  void* start = std::malloc(room);
+  if (start == nullptr)
+    Throw(sim::HostOutOfMemory(absl::StrCat("cannot pin ", bytes, " bytes")));
+  const std::shared_ptr<void> block(start, std::free);
+  return {block, std::align(c10::gAlignment, bytes, start, room)};
+}
+
 std::shared_ptr<void> NewMemory(size_t bytes) {
   runtime::Runtime* runtime = runtime::Runtime::IfStarted();
   if (runtime == nullptr || runtime->sanitizer() == nullptr)
-    return {c10::alloc_cpu(bytes), c10::free_cpu};
+    return AllocateAligned(bytes);
   auto memory =
       runtime->sanitizer()->AllocatePinned(static_cast<int64_t>(bytes));
   TORCH_CHECK(memory != nullptr, "cannot map ", bytes,

@@ -131,6 +131,8 @@ TEST(SettingsTest, AFuzzedValueIsInRangeOrNamesItsVariable) {
               for (const char* name :
                    {"CARDLESS_SOC", "CARDLESS_DEVICES", "CARDLESS_MEMORY",
                     "CARDLESS_ISA", "CARDLESS_RULES", "CARDLESS_DRY_RUN_SMALL",
+                    "CARDLESS_DRY_RUN", "CARDLESS_SANITIZE",
+                    "CARDLESS_FALLBACK", "CARDLESS_WEIGHT_CACHE",
                     "LOCAL_WORLD_SIZE", "ASCEND_RT_VISIBLE_DEVICES",
                     "MUSA_VISIBLE_DEVICES", "PYTORCH_ALLOC_CONF"}) {
                 for (const sim::Vendor* vendor : {&sim::kAscend, &sim::kMusa}) {

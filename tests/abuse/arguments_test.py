@@ -61,6 +61,14 @@ INDEXING = {
     "ctc_loss": lambda x, i: functional.ctc_loss(x[:, None], i, [3], [1]),
     "max_unpool": lambda x, i: aten.max_unpool2d(x[None, :1, :1], i[None, None], [2, 2]),
     "scatter_nd_update": lambda x, i: torch_npu.npu_scatter_nd_update_(x, i[None], ones(1, 4)),
+    # These fall back, and the CPU's kernels would not look.
+    "coo": lambda x, i: torch.sparse_coo_tensor(i[None], x[:1], x.shape).to_dense(),
+    "csr": lambda x, i: torch.sparse_csr_tensor(ints(0, 1), i, ones(1), [1, 3]) @ x,
+    "csr's rows": lambda x, i: torch.sparse_csr_tensor(i.repeat(2), ints(0), ones(1), [1, 3]) @ x,
+    "bsc": lambda x, i: torch.sparse_bsc_tensor(ints(0, 1), i, x[None], [6, 4]).to_dense(),
+    "segment_reduce": lambda x, i: torch.segment_reduce(x, "sum", offsets=i.repeat(2)),
+    "coo_to_csr": lambda _, i: torch._convert_indices_from_coo_to_csr(i, 3),
+    "csr_to_coo": lambda _, i: torch._convert_indices_from_csr_to_coo(i.repeat(2), ints(0)),
 }
 
 
@@ -89,6 +97,7 @@ TOO_LARGE = {
         lambda: aten.native_batch_norm(vast(2**50, 2), None, None, None, None, True, 0.1, 1e-5),
     ),
     "pad": ("too large", lambda: functional.pad(ones(1, 2), [MOST, MOST], "replicate")),
+    "reshape_alias": ("never that large", lambda: aten._reshape_alias(ones(2), [2**28], [1]).sum()),
     "topk": ("out of range", lambda: ones(2).topk(MOST)),
     "dilation": (
         "dilation",
@@ -242,6 +251,19 @@ ZERO_DIVISORS = {
 @table(("message", "function"), ZERO_DIVISORS)
 def test_an_argument_that_divides_may_not_be_zero(message, function):
     assert_raises(message, function, ones(1, 2, 2, 2))
+
+
+def test_a_tensor_whose_storage_has_shrunk_raises():
+    x = ones(2**20)
+    x.untyped_storage().resize_(16)
+    for use in (x.sum, x.zero_, x.cpu):
+        assert_raises("resized to 16", use)
+    assert x[:4].tolist() == [1] * 4
+
+
+def test_values_that_would_crash_the_cpus_kernels_raise():
+    assert_raises("infs or NaNs", torch.linalg.eigvals, ones(4, 4) * torch.inf)
+    assert_raises("decrease", lambda: torch.segment_reduce(ones(3), "sum", offsets=ints(2, 0)))
 
 
 def test_an_output_may_not_be_none():

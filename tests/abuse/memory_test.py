@@ -45,7 +45,8 @@ def test_new_scalars_compile_nothing(mode):
     assert "aten::pow" in cardless.stats()[mode]
 
 
-@pytest.mark.parametrize("source", ["pageable", "pinned", "none"])
+@pytest.mark.usefixtures("mode")
+@pytest.mark.parametrize("source", ["pageable", "pinned", "device", "none"])
 def test_a_host_far_ahead_of_the_device_takes_no_more_memory(source):
     batch, x = torch.ones(2 * MIB), torch.zeros(2 * MIB, device="npu")
     torch.npu.synchronize()
@@ -55,12 +56,32 @@ def test_a_host_far_ahead_of_the_device_takes_no_more_memory(source):
         if source == "none":
             x[:1].add_(1)
             torch.npu.Event().record()
+        elif source == "device":
+            x.fill_(1).to("cpu", non_blocking=True)
         else:
             x.copy_(batch.pin_memory() if source == "pinned" else batch, non_blocking=True)
         if index % 10 == 0:
             peak = max(peak, resident_bytes())
     assert x[0].item() == (100_000 if source == "none" else 1)
     assert peak - before < (16 if source == "none" else 256) * MIB
+
+
+@pytest.mark.parametrize(
+    ("function", "dtype"),
+    [
+        (lambda x: x.cumsum(0), torch.float16),
+        (lambda x: x.cumsum(0), torch.uint8),
+        (lambda x: x.cumsum(0, dtype=x.dtype), torch.uint8),
+        (lambda x: x.bincount(), torch.uint8),
+    ],
+)
+def test_an_op_on_narrow_elements_takes_no_wide_copy_from_the_card(function, dtype):
+    x = (torch.arange(MIB) % 1024 == 0).to(dtype)
+    on_device = x.npu()
+    torch.npu.reset_peak_memory_stats()
+    result = function(on_device)
+    assert torch.npu.max_memory_allocated() - torch.npu.memory_allocated() < 4096
+    assert torch.equal(result.cpu(), function(x))
 
 
 @pytest.mark.parametrize("options", ["", "expandable_segments:True"])
@@ -74,6 +95,8 @@ def test_running_out_again_and_again_loses_no_live_tensor(options):
             stream = pick.choice(streams)
             stream.wait_stream(torch.npu.current_stream())
             torch.npu.set_stream(stream)
+            if number == 1000:
+                torch.npu.set_compile_mode(jit_compile=True)
             try:
                 live[number] = torch.full([size], number / 2, device="npu") * 2
                 live[pick.choice(list(live))].repeat(2).resize_(3 * size)
@@ -104,6 +127,10 @@ def test_what_the_host_cannot_hold_is_refused_with_a_pointer_to_dry_runs():
         resource.setrlimit(resource.RLIMIT_AS, (2**36, 2**36))
         with refused():
             torch.empty(2**37, dtype=torch.uint8, device="npu")
+        with refused():  # A fallback.
+            torch.fft.rfft(x, 2**36)
+        with refused():
+            torch.empty(2**37, dtype=torch.uint8, pin_memory=True)
         print(x.sum().item())
     """
     assert run_script(source, CARDLESS_MEMORY="16TiB") == "3.0"
