@@ -27,6 +27,18 @@ def _prepare_dry_run() -> None:
         torch.distributions.Distribution.set_default_validate_args(False)
 
 
+def _be_no_accelerator_without_devices() -> None:
+    """PyTorch names any backend that is registered, and programs then put tensors there."""
+
+    def unless_none(name: str, absent: torch.device | None) -> None:
+        present = getattr(torch._C, name)
+        setattr(torch._C, name, lambda *a, **k: present(*a, **k) if _C.device_count() else absent)
+
+    if _C.device_count() == 0:
+        unless_none("_accelerator_getAccelerator", None)
+        unless_none("_get_accelerator", torch.device("cpu"))
+
+
 def has_usable_gpu() -> bool:
     # Asked any other way, CUDA starts, and then cannot be used in a forked child.
     switch = "PYTORCH_NVML_BASED_CUDA_CHECK"
@@ -61,6 +73,7 @@ def register(
     devices.start_observers.append(_prepare_dry_run)
     _C.watch_out_of_memory(sites.untraced(memory.tell_out_of_memory))
     _C.register_device()
+    _be_no_accelerator_without_devices()
     _plugins.load_at_import()
     _fake.register()
     _compile.install()

@@ -11,6 +11,7 @@ import cardless
 # Hours of it.
 QUEUE_WORK = """
 import os, signal, sys, threading, time, torch, cardless
+cardless.set_compile_mode(jit_compile={jit})
 x = torch.empty(6000, 6000, device="npu")
 for _ in range(3000):
     x @ x
@@ -94,12 +95,14 @@ def test_ctrl_c_ends_the_process_within_one_long_kernel(wait):
     ],
     ids=["end", "exit", "exception", "signal", "daemon"],
 )
-def test_a_process_exits_with_its_own_status_while_work_is_queued(ending, status):
-    result = run_python("-c", QUEUE_WORK + ending)
+@pytest.mark.parametrize("jit", [False, True])
+def test_a_process_exits_with_its_own_status_while_work_is_queued(ending, status, jit):
+    result = run_python("-c", QUEUE_WORK.format(jit=jit) + ending)
     assert result.returncode == status, result.stderr
 
 
-def test_forking_while_the_workers_are_busy():
+@pytest.mark.parametrize("jit", [False, True])
+def test_forking_while_the_workers_are_busy(jit):
     source = """
         done = threading.Event()
         def allocate():
@@ -127,7 +130,8 @@ def test_forking_while_the_workers_are_busy():
         done.set()
         thread.join()
     """
-    assert run_script(QUEUE_WORK + textwrap.dedent(source)) == str(3 * sum(range(99)))
+    output = run_script(QUEUE_WORK.format(jit=jit) + textwrap.dedent(source))
+    assert output == str(3 * sum(range(99)))
 
 
 CPU_PROGRAM = """
@@ -135,7 +139,7 @@ CPU_PROGRAM = """
     from torch.utils.checkpoint import checkpoint
     torch.manual_seed(1)
     print(torch.accelerator.is_available(), torch.accelerator.device_count())
-    print(torch.accelerator.current_accelerator(check_available=True))
+    print(torch.accelerator.current_accelerator(), torch.get_device_module().__name__)
     model = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Dropout())
     optimizer = torch.optim.AdamW(model.parameters())
     loader = torch.utils.data.DataLoader(torch.randn(8, 4), 4, num_workers=1, pin_memory=True)
