@@ -91,7 +91,7 @@ pytest(
         "released/checkpoint_test.py",
         "released/vendor_names_test.py",
     ],
-    data = glob(["released/%s/*" % vendor]),
+    data = glob(["released/%s/*" % vendor]) + ["released/surface.py"],
     env = {"CARDLESS_VENDOR": vendor},
 ) for vendor in [
     "ascend",
@@ -106,6 +106,7 @@ pytest(
     ],
     data = glob(["released/report_v1/*"]) + [
         "released/names.txt",
+        "released/surface.py",
         "//:manual",
     ],
 )
@@ -151,6 +152,9 @@ pytest(
 
 pytest(
     name = "released_plugin_abi",
-    srcs = ["released/plugin_abi_test.py"],
-    data = glob(["released/abi_v1/**"]),
+    srcs = [
+        "released/plugin_abi_test.py",
+        "released/sdk_test.py",
+    ],
+    data = glob(["released/abi_v1/**"]) + ["released/sdk_v1.cc"],
 )

@@ -2,12 +2,12 @@
 
 import argparse
 import importlib
-import inspect
 import pkgutil
 import re
 from pathlib import Path
 
 from support import run_script
+from surface import describe
 
 import cardless
 from cardless import _cli
@@ -16,28 +16,6 @@ from cardless._checks import pytest_plugin
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
 LISTED = {line for line in (HERE / "names.txt").read_text().splitlines() if line[:1] not in "#"}
-
-
-def parameters(function):
-    signature = inspect.signature(function)
-    bare = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
-    return str(inspect.Signature(bare))
-
-
-def members(cls):
-    """Its own, and those of its bases in cardless."""
-    ours = [base for base in cls.__mro__ if base.__module__.startswith("cardless")]
-    names = {name for base in ours for name in [*vars(base), *inspect.get_annotations(base)]}
-    return sorted(name for name in names if not name.startswith("_") or name == "__init__")
-
-
-def describe(name, value):
-    yield name + (parameters(value) if inspect.isfunction(value) else "")
-    if inspect.isclass(value):
-        for member in members(value):
-            # Users read a Finding, and make none.
-            if not (value is cardless.Finding and member == "__init__"):
-                yield from describe(f"{name}.{member}", getattr(value, member, None))
 
 
 def python_names(module):
@@ -86,7 +64,8 @@ def variables():
 
 def present(config):
     return {
-        *python_names(cardless),
+        # Users read a Finding, and make none.
+        *(name for name in python_names(cardless) if "Finding.__init__" not in name),
         *programs(),
         *command_line(_cli._parser()),
         *pytest_names(config),

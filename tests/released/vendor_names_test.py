@@ -1,32 +1,39 @@
-"""Each name in VENDOR/names.txt is still there."""
+"""The names in VENDOR/names.txt are still there, with what VENDOR/signatures.txt says of them."""
 
 import importlib
+import inspect
+import pkgutil
 import warnings
 from pathlib import Path
 
 import _cardless_site
 import pytest
 import torch
+from surface import describe, is_ours
 
 from cardless._checks import rules
 
 VENDOR = _cardless_site.vendor()
+FOLDER = Path(__file__).parent / VENDOR
+PACKAGE = importlib.import_module({"ascend": "torch_npu", "musa": "torch_musa"}[VENDOR])
 
 
 def listed():
     """A line is an owner, and names in it. One that is indented goes on with that owner."""
-    text = (Path(__file__).parent / VENDOR / "names.txt").read_text().replace("\n ", " ")
+    text = (FOLDER / "names.txt").read_text().replace("\n ", " ")
     rows = (line.split() for line in text.splitlines() if line and not line.startswith("#"))
     return {owner.removesuffix(":"): names for owner, *names in rows}
 
 
 NAMES = listed()
-RULES = NAMES.pop("rules")
+RULES, HEADERS = NAMES.pop("rules"), NAMES.pop("headers")
 
 
 def find(owner):
     if owner.startswith("torch.ops."):
         return getattr(torch.ops, owner.rpartition(".")[2])
+    if owner in ("torch.Tensor", "torch.nn.Module"):
+        return pkgutil.resolve_name(owner)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return importlib.import_module(owner)
@@ -36,6 +43,45 @@ def find(owner):
 def test_no_released_name_is_gone(owner):
     found = find(owner)
     assert [name for name in NAMES[owner] if not hasattr(found, name)] == []
+
+
+def is_our_code(value):
+    return (inspect.isfunction(value) or inspect.isclass(value)) and is_ours(value)
+
+
+def test_each_public_name_is_listed():
+    """Make a new one private, or add it to the list, and so promise to keep it."""
+    root, unlisted = Path(PACKAGE.__file__).parent, []
+    for file in root.rglob("*.py"):
+        name = ".".join(file.relative_to(root.parent).with_suffix("").parts)
+        name = name.removesuffix(".__init__")
+        if "._" in name or name.endswith("transfer_to_npu"):  # That one acts when it is imported.
+            continue
+        module = find(name)
+        own = [k for k, v in vars(module).items() if is_our_code(v) and v.__module__ == name]
+        public = {each for each in [*own, *vars(module).get("__all__", [])] if each[0] != "_"}
+        unlisted += [f"{name}.{each}" for each in public - {*NAMES.get(name, [])}]
+    assert sorted(unlisted) == []
+
+
+def signatures():
+    """Of each function and class of the project's, under the first of its names."""
+    first = {}
+    for owner, names in NAMES.items():
+        for name in names:
+            if is_our_code(value := getattr(find(owner), name)):
+                first.setdefault(value, f"{owner}.{name}")
+    return [line for value, name in first.items() for line in describe(name, value)]
+
+
+def test_parameters_and_members_are_as_listed():
+    """A line may gain a parameter that has a default, and a class may gain lines."""
+    assert signatures() == (FOLDER / "signatures.txt").read_text().splitlines()
+
+
+def test_no_header_is_gone():
+    folder = Path(PACKAGE.__file__).with_name("include")
+    assert [header for header in HEADERS if not (folder / header).is_file()] == []
 
 
 def test_no_rule_has_lost_its_name():

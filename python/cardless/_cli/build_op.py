@@ -27,6 +27,8 @@ HEADERS = SDK / "core" / "plugin"
 FLAGS = [
     *["-std=c++20", "-O3", "-fPIC", "-Wall", "-fvisibility=hidden"],
     "-ffp-contract=off",  # Or the two compile modes would round differently.
+    # GCC raises the first falsely for an empty Shape, and Clang does not know it.
+    *["-Wno-maybe-uninitialized", "-Wno-unknown-warning-option"],
     "-Wfatal-errors",  # A mistake in a formula would be told for each dtype and mode.
 ]
 
