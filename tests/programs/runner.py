@@ -125,10 +125,12 @@ def assert_near(step, inputs, name, actual, expected):
     if step.error is not Error.ROUNDING and share < 1e-3:
         share *= 64  # Long sums.
     size = slack(step, inputs, name)
-    may_overflow = size > limits.max / 2
+    lanes = torch.finfo(torch.promote_types(actual.dtype, torch.float32))
+    may_overflow = size > (lanes if step.error is Error.OF_INPUTS else limits).max / 2
     if ".mean(" in step.line:  # Whether its sum does depends on the order of the terms.
-        terms = next(iter(inputs.values())).numel() / actual.numel()
-        may_overflow |= size * terms > max(limits.max, torch.finfo(torch.float32).max)
+        may_overflow |= size * next(iter(inputs.values())).numel() / actual.numel() > lanes.max
+    if step.error is Error.OF_INPUTS and limits.bits == 16:  # Halves are rounded only at the end.
+        size = size * 64 * lanes.eps / limits.eps
 
     def is_near(answer):
         ours, theirs = (each.double().clamp(limits.min, limits.max) for each in (actual, answer))
@@ -137,7 +139,9 @@ def assert_near(step, inputs, name, actual, expected):
 
     is_off = ~is_near(expected)
     if is_off.any():  # The CPU may be the one that is off.
-        exact = cast_floats({key: value.clone() for key, value in inputs.items()}, torch.float64)
+        # Its vector code has no fmod of a vast quotient, and takes no tensor with gaps.
+        wide = cast_floats(inputs, torch.float64)
+        exact = {key: torch.stack([value, value], -1)[..., 0] for key, value in wide.items()}
         execute(step.line, ON_CPU, exact)
         is_off &= ~is_near(exact[name])
     assert not is_off.any(), f"gives {actual[is_off][0]}, and the CPU {expected[is_off][0]}"
@@ -247,7 +251,7 @@ def find_failure(make_steps, threads):
         for name, tensor in run_queued(zip(steps, waits, strict=True)).items():
             same = have_same_bits(tensor.cpu(), mirrors[name])
             assert same, f"{name} changes when queued, on {threads} threads"
-    except (AssertionError, RuntimeError, IndexError) as error:
+    except Exception as error:
         return Failure(steps, str(error).partition("\n")[0])
     return None
 
@@ -287,6 +291,8 @@ def main():
     arguments = parser.parse_args()
     passed = collections.Counter()
     for seed in range(arguments.first, arguments.first + arguments.count):
+        if sys.stderr.isatty():  # So that a crash shows its seed.
+            print(seed, end="\r", file=sys.stderr)
         if failure := check(seed):
             print(f"# Seed {seed}\n{failure}\n", flush=True)
         passed[failure is None] += 1
