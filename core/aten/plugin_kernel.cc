@@ -12,7 +12,7 @@
 #include "core/aten/complex.h"
 #include "core/aten/device.h"
 #include "core/aten/fallback.h"
-#include "core/aten/host.h"
+#include "core/aten/host_services.h"
 #include "core/aten/rules.h"
 
 namespace cardless::aten {

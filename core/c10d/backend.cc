@@ -12,7 +12,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "core/aten/device.h"
-#include "core/c10d/limits.h"
+#include "core/c10d/rules.h"
 
 namespace cardless::collectives {
 namespace {

@@ -5,13 +5,16 @@
 
 namespace cardless::python {
 
+void BindDevice(pybind11::module_& module);
 void BindDistributed(pybind11::module_& module);
-void BindEngine(pybind11::module_& module);
 void BindFindings(pybind11::module_& module);
 void BindGraphs(pybind11::module_& module);
+void BindKernels(pybind11::module_& module);
 void BindMemory(pybind11::module_& module);
 void BindPlugins(pybind11::module_& module);
+void BindProbes(pybind11::module_& module);
 void BindQueue(pybind11::module_& module);
+void BindSettings(pybind11::module_& module);
 void BindSummary(pybind11::module_& module);
 
 // A wait then releases the GIL, and ends at Ctrl-C.

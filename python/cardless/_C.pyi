@@ -20,7 +20,6 @@ class Family:
 class Chip:
     name: str
     version: int
-    has_rates: bool
     family: Family
     matrix_cores: int
     vector_cores: int

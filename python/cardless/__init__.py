@@ -11,7 +11,7 @@ import types as _types
 import typing as _typing
 import warnings as _warnings
 
-from cardless._checks import findings as _findings
+from cardless._checks import recording as _recording
 from cardless._checks.findings import Finding
 
 __version__ = "0.1.0"
@@ -75,7 +75,7 @@ def findings() -> list[Finding]:
     """What the rules and the sanitizer have found in this process, oldest first."""
     if hazards := _sys.modules.get("cardless._checks.hazards"):
         hazards.deliver()
-    return _findings.recorded()
+    return _recording.recorded()
 
 
 def load_plugin(path: str | _os.PathLike[str]) -> None:

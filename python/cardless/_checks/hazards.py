@@ -3,7 +3,7 @@
 import atexit
 
 from cardless import _C
-from cardless._checks import findings, sites
+from cardless._checks import findings, recording, sites
 from cardless._checks.kinds import KINDS
 
 
@@ -49,7 +49,7 @@ def deliver() -> None:
             fix=kind.fix,
         )
         finding.count = count
-        findings.announce(finding)
+        recording.announce(finding)
 
 
 def watch() -> None:

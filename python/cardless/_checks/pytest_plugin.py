@@ -8,8 +8,9 @@ from typing import Any
 import pytest
 
 import cardless
-from cardless._checks import accepted, findings, options, reports
-from cardless._checks.findings import Finding, Journal, merge
+from cardless._checks import accepted, options, recording, reports
+from cardless._checks.findings import Finding, merge
+from cardless._checks.recording import Journal
 from cardless._loading import require_backend
 
 _JOURNAL = pytest.StashKey[Journal]()
@@ -40,7 +41,7 @@ def _prepare(config: pytest.Config, chosen: options.Options) -> None:
     config.add_cleanup(patch.undo)
     for name, value in (chosen.environment() | journal.environment).items():
         patch.setenv(name, value)
-    patch.setattr(findings, "journal_path", str(journal.path))
+    patch.setattr(recording, "journal_path", str(journal.path))
 
 
 def pytest_configure(config: pytest.Config) -> None:

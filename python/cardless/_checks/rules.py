@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 
 from cardless import _C
-from cardless._checks import findings, sites
+from cardless._checks import findings, recording, sites
 from cardless._checks.findings import Severity
 from cardless._checks.kinds import KINDS, Kind
 
@@ -218,16 +218,16 @@ class Judge:
             fix=rule.fix,
         )
         if rule.severity == "note":
-            findings.record(finding)
+            recording.record(finding)
         elif rule.severity == "warning":
-            findings.record(finding)
+            recording.record(finding)
             # Once, as the vendor does. The other lines are among the findings.
             if (topic := phrase or finding.message) not in self._warned:
                 self._warned.add(topic)
                 warnings.warn_explicit(finding.message, UserWarning, site.file, site.line)
         elif not rule.is_fatal and _C.settings().rules == "report":
-            findings.announce(finding)
+            recording.announce(finding)
         else:
-            findings.record(finding)
+            recording.record(finding)
             suffix = self._suffix(breach.code or rule.code)
             raise rule.error(phrase + suffix + finding.message.removeprefix(phrase))

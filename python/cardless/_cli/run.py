@@ -22,7 +22,7 @@ from pathlib import Path
 
 from cardless import PluginError
 from cardless._checks import accepted, options, reports
-from cardless._checks.findings import Journal
+from cardless._checks.recording import Journal
 from cardless._cli import program
 from cardless._cli.errors import CommandError, UsageError
 from cardless._summary import page, text, totals

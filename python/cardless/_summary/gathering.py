@@ -7,7 +7,7 @@ from typing import Any
 
 from cardless import _C
 from cardless._api import exiting, memory
-from cardless._checks import findings, sites
+from cardless._checks import findings, recording, sites
 from cardless._summary import text, totals
 from cardless._summary.totals import Device, Holder, Line, Op, Shortage, Totals, Wait
 
@@ -59,8 +59,8 @@ def gather() -> Totals | None:
 def _hand_on() -> None:
     if (gathered := gather()) is None:
         return
-    if findings.journal_path:
-        totals.save(gathered, Path(findings.journal_path).parent)
+    if recording.journal_path:
+        totals.save(gathered, Path(recording.journal_path).parent)
     else:
         print(text.describe(gathered), file=sys.stderr)
 
@@ -68,7 +68,7 @@ def _hand_on() -> None:
 def _note_shortage(device: int, size: int) -> None:
     if device not in _shortages:
         _shortages[device] = Shortage(at=_line(sites.current_number()), bytes=size)
-        if findings.journal_path:  # A launcher may be about to kill this rank.
+        if recording.journal_path:  # A launcher may be about to kill this rank.
             _hand_on()
 
 

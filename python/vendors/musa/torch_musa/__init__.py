@@ -7,9 +7,9 @@ from typing import Any as _Any
 import torch  # First, since it imports this package in its turn.
 
 from cardless import _backend, _compatibility
-from cardless._api import hooks as _hooks
 from cardless._api import legacy_types as _legacy_types
 from cardless._api import missing as _missing
+from cardless._api import private_names as _private_names
 from cardless._api.amp import amp_definitely_not_available
 from cardless._api.devices import device, device_of, init, is_initialized
 from cardless._api.streams import get_sync_debug_mode, set_sync_debug_mode
@@ -31,7 +31,7 @@ _UNAVAILABLE = _missing.all_missing(
     __name__, {"it needs the vendor's toolkit": "current_blas_handle current_blaslt_handle musart"}
 )
 
-vars().update(_legacy_types.make_types("musa"), **_UNAVAILABLE, **_hooks.NAMES)
+vars().update(_legacy_types.make_types("musa"), **_UNAVAILABLE, **_private_names.NAMES)
 
 
 def __getattr__(name: str) -> _Any:
@@ -39,7 +39,7 @@ def __getattr__(name: str) -> _Any:
         return _importlib.import_module(f"{__name__}.{name}")
     if name in ("BuildExtension", "MUSAExtension"):
         return getattr(_importlib.import_module(f"{__name__}.utils.musa_extension"), name)
-    return _hooks.late_name(__name__, name)
+    return _private_names.late_name(__name__, name)
 
 
 _backend.register("musa", _sys.modules[__name__], autocast=_autocast.OVERLOADS, judge=_rules.JUDGE)

@@ -6,7 +6,7 @@ from datetime import timedelta
 import torch
 from torch._C._distributed_c10d import Store
 
-from cardless._api import distributed, interfaces
+from cardless._api import distributed, network_interfaces
 from cardless._checks import rules
 
 __all__ = ["ProcessGroupMCCL", "is_mccl_available"]
@@ -19,7 +19,7 @@ class ProcessGroupMCCL(distributed.Backend):
 
     def __init__(self, store: Store, rank: int, size: int, options: Options | None = None) -> None:
         rules.check_chip("mccl-absent", "init_process_group")
-        place = interfaces.named_by("MCCL_SOCKET_IFNAME")
+        place = network_interfaces.named_by("MCCL_SOCKET_IFNAME")
         super().__init__("mccl", store, rank, size, options or self.Options(), **place)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch._C._distributed_c10d import Store
 
-from cardless._api import distributed, interfaces
+from cardless._api import distributed, network_interfaces
 
 _TEXT_KEYS = (
     "group_name",
@@ -51,7 +51,7 @@ def _check_rank_table() -> None:
 def _place() -> dict[str, str]:
     if address := os.environ.get("HCCL_IF_IP", "").strip():
         return {"hostname": address}
-    return interfaces.named_by("HCCL_SOCKET_IFNAME")
+    return network_interfaces.named_by("HCCL_SOCKET_IFNAME")
 
 
 class ProcessGroupHCCL(distributed.Backend):

@@ -3,8 +3,8 @@
 import types as _types
 from typing import Any as _Any
 
-from cardless._api import hooks as _hooks
 from cardless._api import legacy_types as _legacy_types
+from cardless._api import private_names as _private_names
 from cardless._api.amp import (
     get_amp_supported_dtype,
     get_autocast_dtype,
@@ -36,7 +36,7 @@ from torch_npu.npu.random import *
 from torch_npu.npu.streams import ExternalEvent
 from torch_npu.npu.utils import *
 
-vars().update(_legacy_types.make_types("npu"), **_UNAVAILABLE, **_hooks.NAMES)
+vars().update(_legacy_types.make_types("npu"), **_UNAVAILABLE, **_private_names.NAMES)
 _start.check_at_start()
 
 
@@ -52,4 +52,4 @@ __all__ = [
 
 
 def __getattr__(name: str) -> _Any:
-    return _hooks.late_name(__name__, name)
+    return _private_names.late_name(__name__, name)

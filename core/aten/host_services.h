@@ -1,5 +1,5 @@
-#ifndef CARDLESS_CORE_ATEN_HOST_H_
-#define CARDLESS_CORE_ATEN_HOST_H_
+#ifndef CARDLESS_CORE_ATEN_HOST_SERVICES_H_
+#define CARDLESS_CORE_ATEN_HOST_SERVICES_H_
 
 #include "core/plugin/abi.h"
 
@@ -10,4 +10,4 @@ CardlessHost HostServices();
 
 }  // namespace cardless::aten
 
-#endif  // CARDLESS_CORE_ATEN_HOST_H_
+#endif  // CARDLESS_CORE_ATEN_HOST_SERVICES_H_

@@ -1,7 +1,7 @@
 // Puts a collective's arguments to the card's rules.
 
-#ifndef CARDLESS_CORE_C10D_LIMITS_H_
-#define CARDLESS_CORE_C10D_LIMITS_H_
+#ifndef CARDLESS_CORE_C10D_RULES_H_
+#define CARDLESS_CORE_C10D_RULES_H_
 
 #include <ATen/core/Tensor.h>
 
@@ -22,4 +22,4 @@ std::string_view NameOf(const c10d::ReduceOp& op);
 
 }  // namespace cardless::collectives
 
-#endif  // CARDLESS_CORE_C10D_LIMITS_H_
+#endif  // CARDLESS_CORE_C10D_RULES_H_

@@ -1,7 +1,5 @@
 // What the benchmark and the tests ask of the kernels' machinery.
 
-#include "core/launch/engine.h"
-
 #include <pybind11/pybind11.h>
 
 #include <atomic>
@@ -9,6 +7,7 @@
 #include <cstdint>
 
 #include "core/aten/device.h"
+#include "core/launch/engine.h"
 #include "python/bindings/bindings.h"
 
 namespace cardless::python {
@@ -34,7 +33,7 @@ double MeasurePeak(int threads) {
 
 }  // namespace
 
-void BindEngine(pybind11::module_& module) {
+void BindProbes(pybind11::module_& module) {
   module.def("host_isa", [] { return runtime::IsaName(launch::HostIsa()); });
   module.def("compile_seconds", [] {
     return aten::Runtime().compiler(launch::CompileMode::kJit).time().count();

@@ -1,4 +1,4 @@
-#include "core/c10d/limits.h"
+#include "core/c10d/rules.h"
 
 #include <torch/csrc/jit/frontend/function_schema_parser.h>
 

@@ -1,4 +1,4 @@
-#include "core/aten/host.h"
+#include "core/aten/host_services.h"
 
 #include <cstdint>
 #include <exception>

@@ -1,0 +1,74 @@
+// Registering and starting the device, and what PyTorch's generic API lacks.
+
+#include "core/aten/device.h"
+
+#include <pybind11/pybind11.h>
+#include <torch/csrc/Event.h>
+#include <torch/csrc/Generator.h>
+#include <torch/csrc/utils/device_lazy_init.h>
+
+#include <chrono>
+#include <cstdint>
+
+#include "core/aten/generator.h"
+#include "core/aten/queue.h"
+#include "core/aten/registration.h"
+#include "core/runtime/runtime.h"
+#include "python/bindings/bindings.h"
+
+namespace cardless::python {
+namespace {
+
+namespace py = pybind11;
+using runtime::Runtime;
+
+double ElapsedTime(py::handle start, py::handle end) {
+  const auto finished = [](py::handle object) -> const c10::Event& {
+    TORCH_CHECK_TYPE(PyObject_TypeCheck(object.ptr(), &THPEventType),
+                     "expected an event");
+    const c10::Event& event = reinterpret_cast<THPEvent*>(object.ptr())->event;
+    event.synchronize();
+    return event;
+  };
+  return finished(start).elapsedTime(finished(end));
+}
+
+}  // namespace
+
+void BindDevice(py::module_& module) {
+  module.def("register_device", [] {
+    const bool is_musa = c10::get_privateuse1_backend() == sim::kMusa.name;
+    Runtime::SetVendor(is_musa ? sim::kMusa : sim::kAscend);
+    InstallWaitHooks();
+    aten::RegisterDevice();
+  });
+  module.def("start", [] {
+    aten::Runtime();
+    // So that in a child, PyTorch asks to start again and gets the error.
+    torch::utils::register_fork_handler_for_device_init(aten::kDeviceType);
+  });
+  module.attr("STREAMS_PER_DEVICE") = sim::Device::kStreams;
+  module.def("is_started", [] { return Runtime::IfStarted() != nullptr; });
+  module.def("in_forked_child", Runtime::InForkedChild);
+  module.def("device_count", Runtime::DeviceCount);
+  module.def("current_device", [] { return int{aten::CurrentDevice()}; });
+  module.def("set_device", aten::SetCurrentDevice);
+  module.def("synchronize", aten::SynchronizeDevice);
+  module.def("set_sync_debug_mode", aten::SetSyncDebugMode);
+  module.def("sync_debug_mode", aten::SyncDebugMode);
+  module.def("elapsed_time", ElapsedTime);
+  module.def("sleep", [](int64_t nanoseconds) {
+    aten::Sleep(aten::CurrentStream(-1), std::chrono::nanoseconds(nanoseconds));
+  });
+  module.def("busy_seconds", [](c10::DeviceIndex device) {
+    return std::chrono::duration<double>(
+               aten::Runtime().scheduler().BusyTime(device))
+        .count();
+  });
+  module.def("default_generator", [](c10::DeviceIndex device) {
+    return py::reinterpret_steal<py::object>(
+        THPGenerator_Wrap(aten::DefaultGenerator(device)));
+  });
+}
+
+}  // namespace cardless::python
