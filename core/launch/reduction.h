@@ -99,7 +99,7 @@ class ReductionKernel : public sim::Kernel {
   const Dtype type_;
   const int64_t state_bytes_;
   int inputs_;
-  std::byte identity_[kCardlessVectorBytes];
+  alignas(double) std::byte identity_[kCardlessVectorBytes];
   Views reduced_;  // Of the inputs.
   Views kept_;     // Of the inputs, then the output.
   bool along_rows_ = false;
