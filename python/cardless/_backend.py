@@ -35,8 +35,9 @@ def _be_no_accelerator_without_devices() -> None:
         setattr(torch._C, name, lambda *a, **k: present(*a, **k) if _C.device_count() else absent)
 
     if _C.device_count() == 0:
-        unless_none("_accelerator_getAccelerator", None)
-        unless_none("_get_accelerator", torch.device("cpu"))
+        built_in = torch.device("cuda") if torch._C._has_cuda else None
+        unless_none("_accelerator_getAccelerator", built_in)
+        unless_none("_get_accelerator", built_in or torch.device("cpu"))
 
 
 def has_usable_gpu() -> bool:

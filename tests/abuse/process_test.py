@@ -106,11 +106,14 @@ def test_forking_while_the_workers_are_busy(jit):
     source = """
         done = threading.Event()
         def allocate():
+            with torch.npu.stream(torch.npu.Stream(1)):
+                torch.ones(9).pin_memory().to("npu:1", non_blocking=True)
+            cardless.stats()
+        def repeat():
             while not done.is_set():
-                with torch.npu.stream(torch.npu.Stream(1)):
-                    torch.ones(9).pin_memory().to("npu:1", non_blocking=True)
-                cardless.stats()
-        (thread := threading.Thread(target=allocate, daemon=True)).start()
+                allocate()
+        allocate()  # PyTorch's first call of an op takes a lock of libc's that no fork releases.
+        (thread := threading.Thread(target=repeat, daemon=True)).start()
         for _ in range(50):
             if os.fork() == 0:
                 try:
