@@ -178,7 +178,8 @@ def test_users_text_gives_valid_json_in_both_profilers(x, exported):
             x.exp()
     events = exported(profiler)
     assert names(events, "mstx") == [AWKWARD]
-    assert names(events, "user_annotation") == ['say "x"']
+    # A later PyTorch changes the quotes itself.
+    assert names(events, "user_annotation") in (['say "x"'], ["say 'x'"])
 
     with torch.profiler.profile() as profiler, mstx.annotate(AWKWARD, domain="io"):
         x.exp()

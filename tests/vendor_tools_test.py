@@ -4,14 +4,15 @@ import contextlib
 import os
 import pickle
 import shutil
-import site
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import torch
 from support import run_python, run_script, sample
 from torch.nn import functional
 
+import cardless
 import torch_npu
 from torch_npu.utils import FlopsCounter, reset_thread_affinity, set_thread_affinity
 
@@ -140,7 +141,7 @@ def test_npu_smi_defers_to_a_real_one(tmp_path):
     real = tmp_path / "npu-smi"
     real.write_text('#!/bin/sh\necho "real $*"\nexit 3\n')
     real.chmod(0o755)
-    ours = f"{site.getuserbase()}/bin"
+    ours = Path(cardless.__file__).parents[4] / "bin"
     assert shutil.which("npu-smi", path=ours)
     result = npu_smi("info", "-t", PATH=f"{ours}:{tmp_path}")
     assert (result.returncode, result.stdout) == (3, "real info -t\n")

@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-TEST_PACKAGES = ["accelerate", "diffusers", "expecttest", "pytest", "scikit-learn", "transformers"]
+TEST_PACKAGES = ["accelerate", "diffusers", "einops", "expecttest", "hypothesis", "ml_dtypes"]
+TEST_PACKAGES += ["ninja", "pytest", "pytest-xdist", "scikit-learn", "transformers"]
 
 
 @dataclasses.dataclass
@@ -93,6 +94,7 @@ def installed(request, tmp_path_factory):
     installation.install()
     for name in ["docs", "examples", "tests", "tools"]:
         shutil.copytree(ROOT / name, installation.folder / name)
+    shutil.copy(ROOT / "pyproject.toml", installation.folder)
     yield installation
     shutil.rmtree(installation.folder)
 
@@ -125,20 +127,33 @@ def test_it_maps_nothing_from_the_build(installed):
     assert "/toolchain-" not in maps
 
 
+# Each folder of tests, with the variables that tests/BUILD gives it.
+FOLDERS = {
+    **dict.fromkeys([".", "checks", "distributed", "released"], {}),
+    **dict.fromkeys(["abuse", "ops", "programs", "vendor_ops"], {"CARDLESS_RULES": "off"}),
+    "musa": {"CARDLESS_VENDOR": "musa"},
+}
+# Bazel has run all on the checkout's build. Packing moves the SDK, and relinks exceptions.
+OF_PACKING = {"cli", "errors", "extension", "guide"}
+OF_LIBRARIES = {  # They need torchvision, timm and their like.
+    *["architectures", "dry_run", "examples", "external_ops", "huggingface", "launchers"],
+    *["libraries", "models", "vision"],
+}
+# The plugins give 2.13's results where a later CPU backend has others. See docs/installing.md.
+CHANGED_LATER = "test_unary and (angle or hardtanh) or test_progressions or test_random_programs"
+
+
 def test_the_products_tests_pass(installed):
-    if installed.row.source == "checkout":
-        # Bazel has run all on this build. Packing moves the SDK, and relinks exceptions.
-        chosen = [f"tests/{name}_test.py" for name in ["cli", "errors", "extension", "guide"]]
-    else:
-        # They need timm, transformers and their like.
-        left_out = ["install", "musa", "opinfo", "pretrained"]
-        left_out += [
-            f"{name}_test.py"
-            for name in ["architectures", "dry_run", "examples", "huggingface", "models"]
-        ]
-        left_out += ["distributed/launchers_test.py"]
-        chosen = ["tests", *(f"--ignore=tests/{name}" for name in left_out)]
-    assert " passed" in installed.run(installed.python, "-m", "pytest", "-q", *chosen)
+    """Each file has its own process, since some replace plugins."""
+    pytest_run = [installed.python, "-m", "pytest", "-q"]
+    if installed.row.torch != "2.13.0":
+        pytest_run += ["-k", f"not ({CHANGED_LATER})"]
+    for folder, variables in FOLDERS.items():
+        files = (installed.folder / "tests" / folder).glob("*_test.py")
+        topics = {file.stem.removesuffix("_test") for file in files} - OF_LIBRARIES
+        assert topics
+        for topic in sorted(topics & OF_PACKING if installed.row.source == "checkout" else topics):
+            installed.run(*pytest_run, f"tests/{folder}/{topic}_test.py", **variables)
 
 
 def test_the_wheel_is_manylinux_and_holds_no_libtorch(installed):

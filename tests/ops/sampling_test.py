@@ -87,7 +87,7 @@ def test_normal_partners_are_independent():
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_whole_numbers_span_their_default_range(dtype):
     values = full(0, dtype).random_().cpu().double()
-    last = torch.zeros(COUNT, dtype=dtype).random_().double().max()
+    last = torch.zeros(COUNT, dtype=dtype).random_().double().max().item()
     assert 0 <= values.min() <= last / 1000
     assert values.max() == pytest.approx(last, rel=1e-3)
     assert full(0, dtype).bernoulli_(on_npu(0.0, 1.0).repeat(100)).cpu()[7, :2].tolist() == [0, 1]

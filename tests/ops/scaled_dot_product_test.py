@@ -58,7 +58,7 @@ def test_dropout_drops_its_share_and_the_backward_pass_repeats_it(mode):
 def test_what_the_plugin_does_not_take_is_composed(mode):
     query, key, _ = heads(torch.float32, 5, 7)
     how = {"op": "aten::bmm", "path": mode, **loose(torch.float32)}
-    check(F.scaled_dot_product_attention, query[0, :2], key[0], key[0], **how)
+    check(F.scaled_dot_product_attention, query[None, :, :2], key[None], key[None], **how)
     check(torch.vmap(F.scaled_dot_product_attention), *[key[None]] * 3, **how)
     with sdpa_kernel(SDPBackend.MATH):
         check(F.scaled_dot_product_attention, key, key, key, **how)

@@ -23,7 +23,7 @@ def attention(query, key, value, scale=1.0, kept=None, bias=0, sink=None, gain=1
     greatest = scores.detach().amax(-1, keepdim=True).nan_to_num(neginf=0)
     weights = (scores - greatest).exp()
     total = weights.sum(-1, keepdim=True)
-    return (weights[..., :-1] * gain / total.clamp(min=1)) @ value, greatest, total
+    return (weights[..., :-1] * gain / total.where(total > 0, 1)) @ value, greatest, total
 
 
 def arrange(x, layout):
