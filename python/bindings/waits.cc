@@ -1,7 +1,9 @@
 // What a thread of Python's does while it waits for the device.
 
 #include <pybind11/pybind11.h>
+#include <sys/syscall.h>
 #include <torch/csrc/autograd/graph_task.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <csignal>
@@ -62,8 +64,11 @@ bool WasInterruptedInBackward() {
 
 absl::Status Poll() {
   ABSL_RETURN_IF_ERROR(aten::ExternalEvent::EndForlornWaits());
-  // A thread that Python has never seen is not the one that handles signals.
-  if (Py_IsInitialized() == 0 || PyGILState_GetThisThreadState() == nullptr) {
+  // No other thread takes the GIL: one that waits for it as Python ends aborts.
+  const bool sees_signals = syscall(SYS_gettid) == getpid() ||
+                            torch::autograd::get_current_graph_task_id() != -1;
+  if (!sees_signals || Py_IsInitialized() == 0 ||
+      PyGILState_GetThisThreadState() == nullptr) {
     return absl::OkStatus();
   }
   const py::gil_scoped_acquire gil;

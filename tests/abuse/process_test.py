@@ -91,14 +91,21 @@ def test_ctrl_c_ends_the_process_within_one_long_kernel(wait):
         ("sys.exit(3)", 3),
         ("raise ValueError", 1),
         ("os.kill(os.getpid(), signal.SIGTERM)", -signal.SIGTERM),
-        ("threading.Thread(target=x.cpu, daemon=True).start(); time.sleep(0.2); sys.exit(4)", 4),
     ],
-    ids=["end", "exit", "exception", "signal", "daemon"],
+    ids=["end", "exit", "exception", "signal"],
 )
 @pytest.mark.parametrize("jit", [False, True])
 def test_a_process_exits_with_its_own_status_while_work_is_queued(ending, status, jit):
     result = run_python("-c", QUEUE_WORK.format(jit=jit) + ending)
     assert result.returncode == status, result.stderr
+
+
+def test_a_daemon_thread_that_waits_for_the_device_does_not_abort_the_exit():
+    # It runs last and keeps the GIL, so a thread that wants that is still waiting as Python ends.
+    last = "import atexit; atexit.register(sum, range(3 * 10**7))"
+    ending = "threading.Thread(target=x.cpu, daemon=True).start(); time.sleep(0.5); sys.exit(4)"
+    result = run_python("-c", last + QUEUE_WORK.format(jit=False) + ending)
+    assert result.returncode == 4, result.stderr
 
 
 @pytest.mark.parametrize("jit", [False, True])
