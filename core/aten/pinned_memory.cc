@@ -8,6 +8,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <utility>
 
 #include "absl/base/no_destructor.h"
 #include "absl/container/btree_map.h"
@@ -27,8 +28,8 @@ std::shared_ptr<void> AllocateAligned(size_t bytes) {
   void* start = std::malloc(room);
   if (start == nullptr)
     Throw(sim::HostOutOfMemory(absl::StrCat("cannot pin ", bytes, " bytes")));
-  const std::shared_ptr<void> block(start, std::free);
-  return {block, std::align(c10::gAlignment, bytes, start, room)};
+  std::shared_ptr<void> block(start, std::free);
+  return {std::move(block), std::align(c10::gAlignment, bytes, start, room)};
 }
 
 std::shared_ptr<void> NewMemory(size_t bytes) {

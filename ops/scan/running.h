@@ -31,7 +31,7 @@ Tensor RunningFold(Call call, Tensor self, int64_t dim, Dtype dtype) {
       lines.Scan(run, State{Fold::kIdentity},
                  [from = self.data(), to = result.data()](State& state,
                                                           int64_t at, int64_t) {
-                   const LaneOf<T> element = from[at];
+                   const auto element = CastElement<LaneOf<T>>(from[at]);
                    state = Fold::Combine(state, static_cast<State>(element));
                    to[at] = static_cast<T>(static_cast<LaneOf<T>>(state));
                  });
