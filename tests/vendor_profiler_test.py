@@ -179,7 +179,8 @@ def test_users_text_gives_valid_json_in_both_profilers(x, exported):
     events = exported(profiler)
     assert names(events, "mstx") == [AWKWARD]
     # A later PyTorch changes the quotes itself.
-    assert names(events, "user_annotation") in (['say "x"'], ["say 'x'"])
+    later = [["say 'x'"]] if torch.__version__ >= (2, 14) else []
+    assert names(events, "user_annotation") in [['say "x"'], *later]
 
     with torch.profiler.profile() as profiler, mstx.annotate(AWKWARD, domain="io"):
         x.exp()

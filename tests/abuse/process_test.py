@@ -149,6 +149,7 @@ CPU_PROGRAM = """
     from torch.utils.checkpoint import checkpoint
     torch.manual_seed(1)
     print(torch.accelerator.is_available(), torch.accelerator.device_count())
+    print(torch.accelerator.current_accelerator(check_available=True))
     print(torch.accelerator.current_accelerator(), torch.get_device_module().__name__)
     model = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Dropout())
     optimizer = torch.optim.AdamW(model.parameters())

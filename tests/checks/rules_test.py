@@ -368,9 +368,10 @@ def test_a_rule_finds_its_program_and_spares_the_twin(observed, number):
     if rule.severity == "error" and (setting == "enforce" or rule.is_fatal):
         assert re.search(case.phrase, broken["raised"])
         assert re.search(r"\n  at .*rules_test.py:\d+: .*\n  Fix: ", broken["raised"])
+    elif "Explicit attn_mask should not" in broken["raised"]:
+        assert torch.__version__ >= (2, 14), "only a later PyTorch refuses this on any device"
     else:
-        # A later PyTorch refuses this one on any device.
-        assert broken["raised"] == "" or "Explicit attn_mask should not" in broken["raised"]
+        assert broken["raised"] == ""
 
 
 def test_no_rule_lacks_a_test():
