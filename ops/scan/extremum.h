@@ -5,7 +5,6 @@
 
 #include "core/plugin/kernel.h"
 #include "ops/common/flat_output.h"
-#include "ops/common/wide_dtypes.h"
 #include "ops/scan/lines.h"
 
 namespace cardless {
@@ -23,12 +22,11 @@ struct RunningExtremum {
     call.CheckSameDtype(self, values);
     call.Check(indices.dtype() == kCardlessI64,
                "expected Long indices, but got ", indices.dtype());
-    const Dtype type = WideType(self.dtype());
-    const FlatOutput best(call, values, type);
+    const FlatOutput best(call, values);
     const FlatOutput positions(call, indices);
-    call.Dispatch<kWideNumbers>(type, [&]<typename T>() {
+    call.Dispatch<kAnyDtype>(self.dtype(), [&]<typename T>() {
       struct Leader {
-        T value;
+        LaneOf<T> value;
         int64_t position;
       };
       const auto kernel = [lines](Run run, View<const T> self, View<T> values,
@@ -37,16 +35,16 @@ struct RunningExtremum {
                    [from = self.data(), values = values.data(),
                     indices = indices.data()](Leader& leader, int64_t at,
                                               int64_t position) {
-                     const T x = from[at];
+                     const auto x = CastElement<LaneOf<T>>(from[at]);
                      if (position == 0 || x != x ||
                          (kGreatest ? x >= leader.value : x <= leader.value))
                        leader = {x, position};
-                     values[at] = leader.value;
+                     values[at] = CastElement<T>(leader.value);
                      indices[at] = leader.position;
                    });
       };
-      Launch(call, kernel, Reads(call.Flatten(call.Cast(self, type))),
-             Writes(best.vector()), Writes(positions.vector()));
+      Launch(call, kernel, Reads(call.Flatten(self)), Writes(best.vector()),
+             Writes(positions.vector()));
     });
     best.Finish();
     positions.Finish();

@@ -72,6 +72,8 @@ def test_a_host_far_ahead_of_the_device_takes_no_more_memory(source):
         (lambda x: x.cumsum(0), torch.float16),
         (lambda x: x.cumsum(0), torch.uint8),
         (lambda x: x.cumsum(0, dtype=x.dtype), torch.uint8),
+        (lambda x: x.cummax(0), torch.float16),
+        (lambda x: x.cummin(0), torch.uint8),
         (lambda x: x.bincount(), torch.uint8),
     ],
 )
@@ -81,7 +83,7 @@ def test_an_op_on_narrow_elements_takes_no_wide_copy_from_the_card(function, dty
     torch.npu.reset_peak_memory_stats()
     result = function(on_device)
     assert torch.npu.max_memory_allocated() - torch.npu.memory_allocated() < 4096
-    assert torch.equal(result.cpu(), function(x))
+    torch.testing.assert_close(result, function(x), rtol=0, atol=0, check_device=False)
 
 
 @pytest.mark.parametrize("options", ["", "expandable_segments:True"])
