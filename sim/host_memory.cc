@@ -28,8 +28,13 @@ constexpr int64_t kNoLimit = std::numeric_limits<int64_t>::max() / 2;
 // Smaller writes only use up credit. A full queue of them fits the reserve.
 constexpr int64_t kLeastTrackedBytes = 32 * kKiB;
 constexpr int64_t kReserve = 128 * kMiB;
-// The program's other memory grows too.
-constexpr int64_t kMostCredit = kGiB;
+
+// Asking the host takes so long that the worker would start on half a chain of
+// ops, which then does not fuse. So it is asked before one, for all its writes.
+int64_t ChainBytes(int64_t write) { return 16 * write; }
+
+// The program's other memory grows too, so an answer holds only for so much.
+int64_t MostCredit(int64_t write) { return kGiB + ChainBytes(write); }
 
 // Of a file with a key and a number on each line.
 std::map<std::string, int64_t> ReadCounts(const std::string& path) {
@@ -117,7 +122,8 @@ absl::Status HostBudget::Admit(const Stream& stream, const Launch& launch) {
       continue;
     }
     const std::scoped_lock lock(mutex_);
-    if (credit_.fetch_sub(bytes) < bytes) {
+    credit_ = std::min(credit_.load(), MostCredit(bytes)) - bytes;
+    if (credit_ < (stream.idle() ? ChainBytes(bytes) : 0)) {
       ABSL_RETURN_IF_ERROR(Recount(launch.op, operand.data, bytes));
     }
     Write& write = queued_[operand.data];
@@ -144,8 +150,8 @@ absl::Status HostBudget::Recount(std::string_view op, std::byte* data,
     counted = std::max(counted, first + write.bytes);
     needed += UnbackedBytes(begin, counted - begin);
   }
-  // Where little is left, it still is not asked at every launch.
-  credit_ = std::clamp(left - needed, kReserve / 8, kMostCredit);
+  // Where little is left, it still is not asked at every small launch.
+  credit_ = std::clamp(left - needed, kReserve / 8, MostCredit(bytes));
   if (own == 0 || needed <= left) return absl::OkStatus();
   credit_ = 0;
   return HostOutOfMemory(absl::StrCat(

@@ -13,6 +13,7 @@
 #include "gtest/gtest.h"
 #include "sim/bytes.h"
 #include "sim/pages.h"
+#include "sim/scheduler.h"
 
 namespace cardless::sim {
 namespace {
@@ -56,6 +57,11 @@ TEST_F(HostBytesLeftTest, FindsAContainersGroupAtTheRoot) {
 
 class HostBudgetTest : public testing::Test {
  protected:
+  HostBudgetTest() {
+    left_ = 192 * kMiB;  // Of which 128 MiB are held back.
+    questions_ = 0;
+  }
+
   absl::Status Admit(int64_t offset, int64_t bytes) {
     return budget_.Admit(stream_, {.op = "fill",
                                    .operands = {{.access = Access::kWrite,
@@ -65,9 +71,21 @@ class HostBudgetTest : public testing::Test {
                                                  .strides = {1}}}});
   }
 
-  // Of which 128 MiB are held back.
-  HostBudget budget_{[] { return 192 * kMiB; }};
-  const Stream stream_{0, 0};
+  // Keeps the stream busy until the signal is fired.
+  std::shared_ptr<Signal> Hold() {
+    auto gate = std::make_shared<Signal>();
+    scheduler_.Await(stream_, gate);
+    return gate;
+  }
+
+  static inline int64_t left_;
+  static inline int questions_;
+  HostBudget budget_{[] {
+    ++questions_;
+    return left_;
+  }};
+  Scheduler scheduler_;
+  Stream& stream_ = scheduler_.NewStream(0);
   const std::shared_ptr<std::byte> pages_ = MapPages(kGiB);
 };
 
@@ -85,6 +103,31 @@ TEST_F(HostBudgetTest, PagesThatAreThereCostNothing) {
   EXPECT_TRUE(absl::IsResourceExhausted(Admit(0, 80 * kMiB)));
   std::memset(pages_.get(), 1, 20 * kMiB);
   EXPECT_TRUE(Admit(0, 80 * kMiB).ok());
+}
+
+TEST_F(HostBudgetTest, AsksBeforeAChainOfWritesAndNotWithinIt) {
+  left_ = 64 * kGiB;
+  for (const int64_t bytes : {16 * kMiB, 160 * kMiB, kGiB}) {
+    for (int chain = 0; chain < 20; ++chain) {
+      ASSERT_TRUE(Admit(0, bytes).ok());
+      const int before = questions_;
+      const std::shared_ptr<Signal> gate = Hold();
+      for (int i = 0; i < 6; ++i) ASSERT_TRUE(Admit(0, bytes).ok());
+      ASSERT_EQ(questions_, before) << bytes;
+      scheduler_.Fire(*gate);
+      ASSERT_TRUE(scheduler_.Synchronize(stream_).ok());
+    }
+  }
+}
+
+TEST_F(HostBudgetTest, SmallerWritesDoNotLiveOnALargeOnesCredit) {
+  left_ = 64 * kGiB;
+  ASSERT_TRUE(Admit(0, kGiB).ok());
+  Hold();
+  left_ = 0;
+  int admitted = 0;
+  while (Admit(0, 8 * kMiB).ok()) ++admitted;
+  EXPECT_LT(admitted * 8 * kMiB, 2 * kGiB);
 }
 
 }  // namespace
