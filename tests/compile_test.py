@@ -87,6 +87,14 @@ def test_an_unknown_mode_is_refused(backend):
         compiled(lambda x: x + 1, backend=backend, mode="fast")(sample(2).npu())
 
 
+def test_the_vendors_import_for_inductor_works():
+    import torch_npu._inductor  # noqa: F401
+
+    x = sample(3)
+    assert_same(compiled(lambda x: x * x)(x.npu()), x * x)
+    assert_compiled()
+
+
 @pytest.mark.parametrize("attends", [False, True])
 def test_fused_operators_with_dynamic_shapes(attends):
     def block(x, gamma):

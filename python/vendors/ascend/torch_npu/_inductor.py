@@ -1,0 +1,1 @@
+"""The vendor's guide has programs import this. Here `torch.compile` works without it."""
