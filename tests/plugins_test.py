@@ -72,6 +72,43 @@ def test_a_plugin_replaces_a_built_in_that_has_run_and_then_itself(doubling_relu
     assert run_script(source).splitlines() == expected
 
 
+def test_the_foreach_forms_of_a_replacement_have_its_backward(tmp_path):
+    text = plugin_source("aten::sin", "x + 100", kBackward="self: aten::mul.Tensor(grad, result)")
+    plugin = build_op(tmp_path / "sin.cc", tmp_path / "sin.so", text)
+    source = f"""
+        import torch, cardless
+        cardless.load_plugin({str(plugin)!r})
+        for jit in (True, False):
+            torch.npu.set_compile_mode(jit_compile=jit)
+            x = torch.tensor([1.0, 2.0]).npu().requires_grad_()
+            written = x.clone()
+            torch._foreach_sin_([written])
+            for y in x.sin(), *torch._foreach_sin([x]), written, *torch._foreach_mul([x], 3):
+                print(*torch.autograd.grad(y.sum(), x)[0].int().tolist())
+    """
+    assert run_script(source).splitlines() == (["101 102"] * 3 + ["3 3"]) * 2
+
+
+def test_a_replacement_keeps_the_built_in_backward(tmp_path):
+    text = plugin_source("npu::npu_fast_gelu", "x + 100")
+    plugin = build_op(tmp_path / "gelu.cc", tmp_path / "gelu.so", text)
+    source = f"""
+        import torch, torch_npu, cardless
+        cardless.load_plugin({str(plugin)!r})
+        x = torch.zeros(()).npu().requires_grad_()
+        y = torch_npu.npu_fast_gelu(x)
+        print(y.item(), torch.autograd.grad(y, x)[0].item())
+    """
+    assert run_script(source) == "100.0 0.5"
+
+
+def test_a_result_of_another_type_than_the_schemas_raises(tmp_path):
+    text = plugin_source("mistyped::count", "x", kSignature="(Tensor self) -> int")
+    cardless.load_plugin(build_op(tmp_path / "count.cc", tmp_path / "count.so", text))
+    with pytest.raises(RuntimeError, match="mistyped::count: the plugin's result 0 is a Tensor"):
+        torch.ops.mistyped.count(torch.ones(2).npu())
+
+
 def test_the_path_skips_each_bad_file_and_loads_the_rest(doubling_relu, tmp_path):
     first, second = tmp_path / "first one", tmp_path / "second"
     for folder in (first, second):
@@ -134,6 +171,8 @@ def test_files_that_are_no_plugins(tmp_path):
         ({"signature": ""}, "PyTorch has no operator bad::op"),
         ({"name": "aten::exp", "signature": "(int x) -> Tensor"}, "differs from the one"),
         ({"name": "aten::square", "signature": ""}, "PyTorch composes aten::square"),
+        ({"name": "aten::copy_", "signature": ""}, "is a copy or an allocation"),
+        ({"name": "aten::empty_like", "signature": ""}, "is a copy or an allocation"),
         ({"name": "aten::_local_scalar_dense", "signature": ""}, "a kernel that is no plugin"),
         ({"backward": "bad::grad(grad)"}, "is not of the form"),
         ({"backward": "y: f(grad)"}, "gradient for `y`, which is no argument"),

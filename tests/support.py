@@ -110,12 +110,14 @@ def run_cardless(*arguments, **options):
     return run_python("-m", "cardless", *arguments, **options)
 
 
-def plugin_source(name, formula):
+def plugin_source(name, formula, **members):
+    texts = "".join(f'static constexpr auto {key} = "{text}";' for key, text in members.items())
     return f"""
         #include "core/plugin/pointwise.h"
         namespace cardless {{
         struct Op : Pointwise<1> {{
           static constexpr auto kOp = "{name}";
+          {texts}
           static auto Apply(auto x) {{ return {formula}; }}
         }};
         CARDLESS_EXPORT(Op);

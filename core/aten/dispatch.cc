@@ -20,6 +20,7 @@
 #include "core/aten/composites.h"
 #include "core/aten/derivative.h"
 #include "core/aten/fallback.h"
+#include "core/aten/foreach.h"
 #include "core/aten/plugin_kernel.h"
 #include "core/aten/registration.h"
 #include "core/aten/schemas.h"
@@ -183,10 +184,24 @@ class Loader {
            !IsComposed(form.operator_name());
   }
 
-  static void Bind(const registry::Operator& served, const Accepted& op,
-                   const c10::FunctionSchema& form) {
+  // A replacement with no backward keeps that of the built-in plugin.
+  void BindDerivative(const std::string& name,
+                      const std::shared_ptr<const Derivative>& own) const {
+    static absl::NoDestructor<
+        std::map<std::string, std::shared_ptr<const Derivative>>>
+        built_in;
+    if (origin_ == Origin::kBuiltIn) {
+      (*built_in)[name] = own;
+    } else if (own && NamespaceOf(name) == "aten") {
+      DifferentiateForeachByTensor();
+    }
+    SetDerivative(name, own ? own : (*built_in)[name]);
+  }
+
+  void Bind(const registry::Operator& served, const Accepted& op,
+            const c10::FunctionSchema& form) const {
     const std::string name = c10::toString(form.operator_name());
-    SetDerivative(name, op.derivative);
+    BindDerivative(name, op.derivative);
     PluginKernel*& bound = Kernels()[name];
     if (bound != nullptr) return bound->Serve(served);
     ReleaseComposite(name);

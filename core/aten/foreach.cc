@@ -3,6 +3,11 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/library.h>
 
+#include <string>
+#include <vector>
+
+#include "absl/base/no_destructor.h"
+#include "core/aten/registration.h"
 #include "core/runtime/counters.h"
 
 namespace cardless::aten {
@@ -18,6 +23,17 @@ void CallForEach(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   counted.Finish();
 }
 
+// The forms that still have PyTorch's formula.
+std::vector<std::string>& DifferentiatedWhole() {
+  static absl::NoDestructor<std::vector<std::string>> names;
+  return *names;
+}
+
+void Serve(torch::Library& aten, const std::string& name) {
+  aten.impl(name.c_str(),
+            torch::CppFunction::makeFromBoxedFunction<CallForEach>());
+}
+
 }  // namespace
 
 void RegisterForeachForms(torch::Library& aten,
@@ -27,10 +43,16 @@ void RegisterForeachForms(torch::Library& aten,
     if (name.name.starts_with("aten::_foreach_") &&
         !op.hasKernelForDispatchKey(DispatchKey::CPU) &&
         op.hasKernelForDispatchKey(DispatchKey::CompositeExplicitAutograd)) {
-      aten.impl(c10::toString(name).c_str(),
-                torch::CppFunction::makeFromBoxedFunction<CallForEach>());
+      Serve(aten, DifferentiatedWhole().emplace_back(c10::toString(name)));
     }
   }
+}
+
+void DifferentiateForeachByTensor() {
+  if (DifferentiatedWhole().empty()) return;
+  torch::Library& aten = NewLibrary("aten", DispatchKey::AutogradPrivateUse1);
+  for (const std::string& name : DifferentiatedWhole()) Serve(aten, name);
+  DifferentiatedWhole().clear();
 }
 
 }  // namespace cardless::aten

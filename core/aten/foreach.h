@@ -17,6 +17,10 @@ namespace cardless::aten {
 void RegisterForeachForms(torch::Library& aten,
                           const std::vector<c10::OperatorHandle>& ops);
 
+// From now on autograd sees those calls, and so a plugin's own backward.
+// PyTorch's formulas for the whole list would pass it by.
+void DifferentiateForeachByTensor();
+
 }  // namespace cardless::aten
 
 #endif  // CARDLESS_CORE_ATEN_FOREACH_H_

@@ -16,6 +16,21 @@
 #include "core/aten/rules.h"
 
 namespace cardless::aten {
+namespace {
+
+bool Fits(const c10::IValue& result, const c10::Type& type) {
+  switch (type.kind()) {
+    case c10::TypeKind::OptionalType:
+    case c10::TypeKind::TensorType:
+      return result.isTensor();
+    case c10::TypeKind::ListType:
+      return result.isList();
+    default:
+      return result.isScalar();
+  }
+}
+
+}  // namespace
 
 registry::Registry& Plugins() {
   static absl::NoDestructor<registry::Registry> plugins(HostServices());
@@ -94,6 +109,12 @@ void PluginKernel::Plan(const c10::FunctionSchema& schema,
   if (call.error) std::rethrow_exception(call.error);
   TORCH_CHECK(call.results.size() == form_.destinations.size(), form_.name,
               ": the plugin gave no results");
+  for (size_t i = 0; i < call.results.size(); ++i) {
+    TORCH_CHECK(Fits(call.results[i], *schema.returns()[i].type()), form_.name,
+                ": the plugin's result ", i, " is a ",
+                call.results[i].tagKind(), ", which does not fit the schema \"",
+                schema, "\"");
+  }
 
   counted.Ran(call.ran_generated_code);
   if (!device.is_meta()) counted.Finish();

@@ -101,6 +101,13 @@ void CheckFitsAbi(const c10::FunctionSchema& schema) {
   }
 }
 
+// The core's own transfers and allocations go through these.
+bool CopiesOrAllocates(const std::string& name) {
+  return name == "aten::copy_" || name == "aten::copy" ||
+         name == "aten::_to_copy" || name == "aten::clone" ||
+         name.starts_with("aten::empty") || name.starts_with("aten::new_empty");
+}
+
 // A tensor that is written, such as `Tensor(a!) self`.
 c10::Argument Written(std::string name, size_t alias_set, bool is_keyword) {
   const auto set = c10::Symbol::fromQualString(absl::StrCat(
@@ -120,6 +127,8 @@ c10::FunctionSchema ServableSchema(const std::string& name,
   const c10::OperatorName parts = ParseName(name);
   TORCH_CHECK(parts.getNamespace(), "the schema's name \"", name,
               "\" needs a namespace, as in my_ops::", name);
+  TORCH_CHECK(!CopiesOrAllocates(parts.name), name,
+              " is a copy or an allocation, which plugins cannot serve");
   // A kernel that is bound keeps the declared one, whatever was defined since.
   const c10::FunctionSchema* known =
       IsExternal(name) ? DeclaredSchema(name) : KnownSchema(parts);
