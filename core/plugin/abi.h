@@ -316,6 +316,11 @@ typedef struct CardlessHost {
                                         CardlessDtype type);
 } CardlessHost;
 
+typedef enum CardlessOpFlag {
+  // Some calls draw from a generator, so two equal calls may differ.
+  kCardlessOpIsRandom = 1,
+} CardlessOpFlag;
+
 typedef struct CardlessOp {
   uint32_t struct_size;
   // Bit i lets argument i be None though its type is `Tensor`, as some of
@@ -342,6 +347,22 @@ typedef struct CardlessOp {
   // Without rules, PyTorch's own operators keep their gradient, and a backward
   // pass through any other raises.
   const char* backward;
+
+  // The other fields tell torch.compile and torch.export what a schema cannot.
+  // A replacement of a built-in plugin inherits each one that it leaves null.
+
+  // Null, or the rule for the sizes of the results, as Python over the
+  // arguments' names, such as "self, [*self.shape[:-1], 1]". docs/plugins.md
+  // has the syntax. Without a rule, a traced graph serves only the sizes that
+  // it was traced with, and a new operator counts as random.
+  const char* sizes;
+  // Null, or the arguments that the plan overwrites though the schema does not
+  // say so, separated by spaces.
+  const char* writes;
+  // Null, or a word for each result: the name of the overwritten argument that
+  // the result is, or _ for a new tensor. Trailing _ may be left out.
+  const char* aliases;
+  uint64_t flags;  // The CardlessOpFlags that apply.
 } CardlessOp;
 
 typedef struct CardlessPlugin {

@@ -9,8 +9,8 @@
 // After the Call, Plan takes the schema's arguments, each as a Tensor (absent
 // for None), Value, bool, int64_t, double, Dtype, Shape (empty for None), List,
 // Text or std::optional. It returns a Tensor, a Value or a TensorList, or a
-// std::array of one of those, or nothing. A struct may also have kSignature and
-// kBackward: see CardlessOp.
+// std::array of one of those, or nothing. A struct may also have kSignature,
+// kBackward, kSizes, kWrites, kAliases and kRandom: see CardlessOp.
 
 #ifndef CARDLESS_CORE_PLUGIN_EXPORT_H_
 #define CARDLESS_CORE_PLUGIN_EXPORT_H_
@@ -184,9 +184,15 @@ constexpr CardlessOp Describe() {
     op.undefined_tensors = OptionalTensors(&Op::Plan);
   } else {
     op.argument_count = Op::template kDefaultArguments<Op>;
+    op.sizes = Op::kDefaultSizes;
   }
   if constexpr (requires { Op::kSignature; }) op.signature = Op::kSignature;
   if constexpr (requires { Op::kBackward; }) op.backward = Op::kBackward;
+  if constexpr (requires { Op::kSizes; }) op.sizes = Op::kSizes;
+  if constexpr (requires { Op::kWrites; }) op.writes = Op::kWrites;
+  if constexpr (requires { Op::kAliases; }) op.aliases = Op::kAliases;
+  if constexpr (requires { Op::kRandom; })
+    op.flags = Op::kRandom ? uint64_t{kCardlessOpIsRandom} : 0;
   return op;
 }
 

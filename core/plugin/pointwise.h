@@ -115,6 +115,7 @@ struct Pointwise {
   static constexpr DtypeSet kDtypes = kAccepted;
 
   // Without a Plan, Apply takes the schema's arguments.
+  static constexpr auto kDefaultSizes = "broadcast(*arguments)";
   template <typename Op>
   static constexpr int kDefaultArguments = kFormulaOf<Op>.input_count;
   template <typename Op>

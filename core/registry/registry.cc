@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <cstddef>
+#include <cstring>
 #include <mutex>
 #include <span>
 #include <string>
@@ -17,6 +19,9 @@
 namespace cardless::registry {
 namespace {
 
+// The size of a CardlessOp in the first release of the ABI.
+constexpr size_t kShortestOp = offsetof(CardlessOp, sizes);
+
 absl::Status CheckTable(const CardlessPlugin* table) {
   if (table == nullptr) {
     return absl::InvalidArgumentError("its entry point gave no table");
@@ -28,7 +33,7 @@ absl::Status CheckTable(const CardlessPlugin* table) {
         kCardlessAbiVersion, ". Build it again with `cardless build-op`"));
   }
   const auto is_whole = [](const CardlessOp* op) {
-    return op != nullptr && op->struct_size >= sizeof *op &&
+    return op != nullptr && op->struct_size >= kShortestOp &&
            op->names != nullptr && op->plan != nullptr;
   };
   if (table->struct_size < sizeof *table || table->op_count <= 0 ||
@@ -45,17 +50,21 @@ absl::Status CheckTable(const CardlessPlugin* table) {
   return absl::OkStatus();
 }
 
-std::vector<Offer> OffersOf(const CardlessPlugin& table) {
+}  // namespace
+
+std::vector<Offer> Registry::OffersOf(const CardlessPlugin& table) {
   std::vector<Offer> offers;
-  for (const CardlessOp* op : std::span(table.ops, table.op_count)) {
-    for (const auto name : absl::StrSplit(op->names, ' ', absl::SkipEmpty())) {
-      offers.push_back({std::string(name), op});
+  for (const CardlessOp* given : std::span(table.ops, table.op_count)) {
+    const auto [entry, is_new] = full_size_ops_.try_emplace(given);
+    CardlessOp& op = entry->second;
+    if (is_new)
+      std::memcpy(&op, given, std::min<size_t>(given->struct_size, sizeof op));
+    for (const auto name : absl::StrSplit(op.names, ' ', absl::SkipEmpty())) {
+      offers.push_back({std::string(name), &op});
     }
   }
   return offers;
 }
-
-}  // namespace
 
 absl::StatusOr<std::vector<const Operator*>> Registry::Load(
     const std::string& file, Origin origin,

@@ -59,6 +59,7 @@ class Registry {
 
  private:
   absl::StatusOr<CardlessEntry> Open(const std::string& file);
+  std::vector<Offer> OffersOf(const CardlessPlugin& table);
   absl::Status CheckUnclaimed(std::span<const Offer> offers,
                               const Plugin& plugin) const;
   std::vector<const Operator*> Install(const Plugin& plugin);
@@ -67,6 +68,9 @@ class Registry {
   CardlessHost host_;
   std::deque<Plugin> plugins_;
   std::map<std::string, Operator> operators_;
+  // A copy of each plugin's CardlessOp, in which the fields that were appended
+  // after the plugin was built are null.
+  std::map<const CardlessOp*, CardlessOp> full_size_ops_;
   std::map<std::string, int> times_opened_;
 };
 
