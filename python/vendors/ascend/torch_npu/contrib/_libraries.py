@@ -1,16 +1,14 @@
 """Lets the functions with which libraries look for CUDA see that there is none."""
 
 import functools
-import importlib.abc
-import importlib.machinery
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 import torch
 
 from cardless import _backend
+from cardless._api import imports
 
 _PROBES = {
     "accelerate.commands.config.default": "write_basic_config",
@@ -64,24 +62,6 @@ def _patch(module: ModuleType) -> None:
             setattr(owner, name, _truthful(getattr(owner, name)))
 
 
-class _Loader(importlib.machinery.SourceFileLoader):
-    def exec_module(self, module: ModuleType) -> None:
-        super().exec_module(module)
-        _patch(module)
-
-
-class _Finder(importlib.abc.MetaPathFinder):
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> importlib.machinery.ModuleSpec | None:
-        spec = importlib.machinery.PathFinder.find_spec(name, path) if name in _PROBES else None
-        if spec is not None and spec.origin is not None:
-            spec.loader = _Loader(name, spec.origin)
-        return spec
-
-
 def patch_probes() -> None:
-    """Patches each module when it is imported: importing them all here would take seconds."""
-    for name in _PROBES.keys() & sys.modules.keys():
-        _patch(sys.modules[name])
-    sys.meta_path.insert(0, _Finder())
+    for name in _PROBES:
+        imports.after_import(name, _patch)
