@@ -63,7 +63,7 @@ void TellProfiler(const sim::Block& block, int64_t change) {
 void TellToolsOfAllocation(const sim::Block& block, int64_t bytes) {
   runtime::Runtime& runtime = Runtime();
   if (auto* sanitizer = runtime.sanitizer())
-    sanitizer->OnAllocate(block.data(), bytes);
+    sanitizer->OnAllocate(block, bytes);
   if (auto* dry_run = runtime.dry_run()) dry_run->OnAllocate(block.id(), bytes);
   if (auto* summary = runtime.summary())
     summary->OnAllocate(block, sanitizer::CurrentSite());

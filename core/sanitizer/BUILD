@@ -7,6 +7,7 @@ cc_library(
         exclude = ["*_test.cc"],
     ),
     hdrs = glob(["*.h"]),
+    implementation_deps = ["//core/launch:engine"],
     visibility = ["//core:simulator_users"],
     deps = [
         "//core/launch",

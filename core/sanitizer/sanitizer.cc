@@ -11,6 +11,7 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/container/inlined_vector.h"
+#include "core/launch/copy.h"
 #include "core/launch/footprint.h"
 #include "core/sanitizer/hazards.h"
 #include "core/sanitizer/unwritten.h"
@@ -39,6 +40,28 @@ Sanitizer::Region* Sanitizer::RegionAt(const void* address) {
   return address < region.data + region.size ? &region : nullptr;
 }
 
+Sanitizer::Regions Sanitizer::RegionsIn(Footprint range) {
+  Regions found;
+  if (range.bytes() == 0) return found;
+  for (auto next = regions_.lower_bound(
+           reinterpret_cast<const void*>(range.end - 1));
+       next != regions_.end(); ++next) {
+    Region& region = next->second;
+    if (reinterpret_cast<intptr_t>(region.data) + region.size <= range.begin)
+      break;
+    found.push_back(&region);
+  }
+  return found;
+}
+
+bool Sanitizer::Region::Owns(const sim::Operand& operand) const {
+  // An alias that was made from a pointer names no allocation.
+  return (operand.allocation == allocation ||
+          operand.allocation == sim::kHostMemory) &&
+         operand.data >= data &&
+         operand.data + Footprint(operand).bytes() <= data + size;
+}
+
 void Sanitizer::OnLaunch(const sim::Stream& stream, sim::Launch& launch) {
   const std::scoped_lock lock(mutex_);
   const Moment moment = order_.Append(stream, launch);
@@ -50,21 +73,30 @@ void Sanitizer::OnLaunch(const sim::Stream& stream, sim::Launch& launch) {
     blamed.push_back(hazard.earlier.site);
     Report(hazard);
   };
-  absl::InlinedVector<Region*, 8> regions;
+  Regions owners;
   for (sim::Operand& operand : launch.operands) {
-    Region* region = regions.emplace_back(
-        Footprint(operand).bytes() > 0 ? RegionAt(operand.data) : nullptr);
-    if (region == nullptr) continue;
+    Region*& region = owners.emplace_back(nullptr);
     const Touch touch = {moment, Use::By(launch, IsWritten(operand)), operand};
-    History& history = region->history;
-    history.Forget(order_.host());
-    if (const auto use = history.TakeConflict(operand, touch.use.writes, clock))
-      report({Hazard::kRace, *use, touch.use});
+    // A graph's records outlive the tensors that were freed during or after
+    // its capture. Their memory may since have been cut into other blocks.
+    for (Region* touched : RegionsIn(Footprint(operand))) {
+      History& history = touched->history;
+      history.Forget(order_.host());
+      if (const auto use =
+              history.TakeConflict(operand, touch.use.writes, clock))
+        report({Hazard::kRace, *use, touch.use});
+      history.Add(touch);
+      if (touched->Owns(operand)) {
+        region = touched;
+      } else if (touch.use.writes) {
+        touched->shadow = nullptr;
+      }
+    }
+    if (region == nullptr) continue;
     if (touch.use.writes) {
       if (const auto use = orphans_.TakeConflict(operand, true, clock))
         report({Hazard::kReuse, *use, touch.use});
     }
-    history.Add(touch);
     if (region->pinned == nullptr) continue;
     HandleTraps({[](std::byte* address, bool writes) {
                    return instance->BeforeHostAccess(address, writes);
@@ -74,17 +106,21 @@ void Sanitizer::OnLaunch(const sim::Stream& stream, sim::Launch& launch) {
     Guard(*region, touch);
     operand.data = region->pinned->ForDevice(operand.data);
   }
-  Follow(launch, regions);
+  Follow(launch, owners);
 }
 
 // Most launches need no following, and so can still be fused.
 void Sanitizer::Follow(sim::Launch& launch, std::span<Region* const> regions) {
   bool may_read_unknown = false;
+  // A pointwise op may also write memory that names no allocation, through an
+  // alias, but only a copy can write the host's.
+  const bool is_copy =
+      dynamic_cast<const launch::CopyKernel*>(launch.kernel.get()) != nullptr;
   bool is_download = false;
   for (size_t i = 0; i < regions.size(); ++i) {
     const sim::Operand& operand = launch.operands[i];
     if (regions[i] == nullptr || regions[i]->pinned != nullptr) {
-      is_download |= operand.access == sim::Access::kWrite &&
+      is_download |= is_copy && operand.access == sim::Access::kWrite &&
                      operand.allocation == sim::kHostMemory &&
                      Footprint(operand).bytes() > 0;
       continue;
@@ -116,9 +152,9 @@ void Sanitizer::Follow(sim::Launch& launch, std::span<Region* const> regions) {
     FollowUnwritten(launch, std::move(shadows), is_download);
 }
 
-void Sanitizer::OnAllocate(const std::byte* data, int64_t bytes) {
+void Sanitizer::OnAllocate(const sim::Block& block, int64_t bytes) {
   const std::scoped_lock lock(mutex_);
-  regions_[data] = {data, bytes};
+  regions_[block.data()] = {block.data(), bytes, block.id()};
 }
 
 void Sanitizer::MarkUnwritten(const void* data) {

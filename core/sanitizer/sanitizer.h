@@ -10,6 +10,8 @@
 #include <span>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/container/inlined_vector.h"
+#include "core/launch/footprint.h"
 #include "core/sanitizer/guarded_memory.h"
 #include "core/sanitizer/history.h"
 #include "core/sanitizer/order.h"
@@ -31,7 +33,7 @@ class Sanitizer {
   void OnLaunch(const sim::Stream& stream, sim::Launch& launch);
 
   // A new block counts as written, until MarkUnwritten().
-  void OnAllocate(const std::byte* data, int64_t bytes);
+  void OnAllocate(const sim::Block& block, int64_t bytes);
   void MarkUnwritten(const void* data);
   void OnFree(const sim::Block& block);
 
@@ -46,15 +48,23 @@ class Sanitizer {
  private:
   // A block of a device, or of pinned memory.
   struct Region {
+    // Whether `operand` is a view of this very block, and not of an earlier
+    // tenant of its addresses.
+    bool Owns(const sim::Operand& operand) const;
+
     const std::byte* data;
     int64_t size;
+    sim::AllocationId allocation = sim::kHostMemory;
     History history;
     std::shared_ptr<Shadow> shadow;  // Null if all will be known.
     std::unique_ptr<GuardedMemory> pinned;
     int traps = 0;  // Since the host last waited for it.
   };
 
+  using Regions = absl::InlinedVector<Region*, 8>;
+
   Region* RegionAt(const void* address);
+  Regions RegionsIn(launch::Footprint range);
   static void Follow(sim::Launch& launch, std::span<Region* const> regions);
 
   static void Guard(Region& region, const Touch& touch);

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "core/launch/footprint.h"
+#include "core/launch/loop.h"
 #include "core/plugin/dtype.h"
 #include "core/sanitizer/hazards.h"
 #include "core/sanitizer/views.h"
@@ -33,6 +34,17 @@ int MixedAt(int64_t offset) {
   return static_cast<int>((offset + 1) * 40503 >> 5 & 0xBF);
 }
 
+bool HasFloats(const sim::Operand& operand) {
+  return IsFloat(static_cast<Dtype>(operand.dtype));
+}
+
+std::vector<std::byte> BytesOf(const sim::Operand& view) {
+  return {view.data, view.data + Footprint(view).bytes()};
+}
+
+// For one output, a flag at the byte offset of each element.
+using Flags = std::vector<bool>;
+
 // An operand that has a shadow.
 struct Followed {
   void ForEachElement(auto visit) const {
@@ -44,9 +56,6 @@ struct Followed {
     return shadow.IsKnown(view.data + offset, view.element_bytes);
   }
   int64_t bytes() const { return Footprint(view).bytes(); }
-  std::vector<std::byte> Read() const {
-    return {view.data, view.data + bytes()};
-  }
 
   const sim::Operand& view;
   Shadow& shadow;
@@ -64,7 +73,7 @@ class Inquiry {
  public:
   Inquiry(const sim::Kernel& kernel, const sim::Launch& launch,
           sim::ThreadPool& pool, const Shadows& shadows)
-      : kernel_(kernel), launch_(launch), pool_(pool) {
+      : kernel_(kernel), launch_(launch), pool_(pool), shadows_(shadows) {
     for (size_t i = 0; i < shadows.size(); ++i) {
       if (shadows[i] == nullptr) continue;
       const Followed operand = {launch.operands[i], *shadows[i]};
@@ -84,22 +93,20 @@ class Inquiry {
       return SetOutputsKnown();
     if (is_download) return Close(Hazard::kUnwrittenValue);
 
+    const auto trusted = std::ranges::find_if(
+        suspects_, [&](const Followed& it) { return IsTrusted(it); });
+    is_untried_ = trusted != suspects_.end();
+    if (is_untried_) return FollowTrusted(*trusted);
+
     int64_t bytes = 0;
-    for (const auto* operands : {&suspects_, &outputs_}) {
-      for (const Followed& operand : *operands) bytes += operand.bytes();
+    for (const Followed& suspect : suspects_) bytes += suspect.bytes();
+    for (const sim::Operand& operand : launch_.operands) {
+      if (launch::IsWritten(operand)) bytes += Footprint(operand).bytes();
     }
-    const auto any_suspect = [&](auto holds) {
-      return std::ranges::any_of(suspects_, holds);
-    };
-    is_untried_ =
-        any_suspect([&](const Followed& it) { return IsTrusted(it); });
-    if (is_untried_) return SetOutputsUnknown();
-    if (bytes > kLargestTrial) {
-      const bool reads_only_unknown = any_suspect([](const Followed& it) {
-        return it.view.access == sim::Access::kRead && it.shadow.none_known();
-      });
-      return reads_only_unknown ? SetOutputsUnknown() : SetOutputsKnown();
-    }
+    // Where no trial tells, values count as written: a miss is better than a
+    // false finding.
+    if (bytes > kLargestTrial)
+      return IsAllOutputUnknown() ? SetOutputsUnknown() : SetOutputsKnown();
     Try();
     origin_->is_closed |= (origin_->bytes_tried += bytes) > kMostBytesTried;
   }
@@ -116,7 +123,59 @@ class Inquiry {
   bool IsTrusted(const Followed& operand) const {
     return kernel_.follows_indices() &&
            operand.shadow.computed_by() == launch_.op &&
-           !IsFloat(static_cast<Dtype>(operand.view.dtype));
+           !HasFloats(operand.view);
+  }
+
+  // The operand may be no index at all, but data from an earlier call of the
+  // same op, of which the outputs need only the known part.
+  void FollowTrusted(const Followed& trusted) {
+    const auto is_input = [](const sim::Operand& operand) {
+      return operand.access == sim::Access::kRead;
+    };
+    const auto inputs = std::ranges::count_if(launch_.operands, is_input);
+    const auto float_inputs =
+        std::ranges::count_if(launch_.operands, [&](const sim::Operand& it) {
+          return is_input(it) && HasFloats(it);
+        });
+    const bool is_the_index = is_input(trusted.view) && float_inputs > 0 &&
+                              float_inputs == inputs - 1;
+    for (const Followed& output : outputs_) {
+      if (&output.view == &trusted.view) continue;
+      is_the_index && output.view.access == sim::Access::kWrite
+          ? SetUnknown(output)
+          : SetKnown(output);
+    }
+  }
+
+  // Whether every element of the outputs is sure to depend on unknown values.
+  // It takes no trial of the whole launch.
+  bool IsAllOutputUnknown() {
+    if (kernel_.follows_indices()) return false;
+    const auto is_all_unknown = [](const Followed& suspect) {
+      return suspect.shadow.none_known();
+    };
+    // No value of one factor masks a NaN in the other, or in the addend.
+    if (launch_.matrix_flops > 0) {
+      return std::ranges::any_of(suspects_, [&](const Followed& suspect) {
+        return is_all_unknown(suspect) && HasFloats(suspect.view);
+      });
+    }
+    // Any known input might be a mask.
+    if (std::ranges::count_if(suspects_, is_all_unknown) !=
+        std::ranges::count(launch_.operands, sim::Access::kRead,
+                           &sim::Operand::access)) {
+      return false;
+    }
+    if (dynamic_cast<const launch::Loop*>(&kernel_) == nullptr) return true;
+    // A formula may ignore its inputs, as x ** 0 does. It treats all elements
+    // alike, so a trial on the first one tells.
+    sim::Launch first = launch_;
+    for (sim::Operand& operand : first.operands)
+      std::ranges::fill(operand.sizes, 1);
+    Inquiry sample(kernel_, first, pool_, shadows_);
+    const std::optional<std::vector<Flags>> varies = sample.FindVarying();
+    return varies && std::ranges::all_of(
+                         *varies, [](const Flags& flags) { return flags[0]; });
   }
 
   void Blame(Hazard::Kind kind) const {
@@ -130,30 +189,34 @@ class Inquiry {
     SetOutputsKnown();
   }
 
-  void SetOutputsKnown() {
-    for (const Followed& output : outputs_) {
-      output.bytes() > kLargestTrial ? output.shadow.SetAllKnown()
-                                     : output.shadow.SetKnown(output.view);
-    }
+  static void SetKnown(const Followed& output) {
+    output.bytes() > kLargestTrial ? output.shadow.SetAllKnown()
+                                   : output.shadow.SetKnown(output.view);
   }
 
+  void SetUnknown(const Followed& output) {
+    output.shadow.Blame(origin_, launch_.op);
+    ForEachRun(output.view, [&](int64_t offset, int64_t bytes) {
+      output.shadow.SetKnown(output.view.data + offset, bytes, false);
+    });
+  }
+
+  void SetOutputsKnown() { std::ranges::for_each(outputs_, SetKnown); }
+
   void SetOutputsUnknown() {
-    for (const Followed& output : outputs_) {
-      if (output.view.access != sim::Access::kWrite) continue;
-      output.shadow.Blame(origin_, launch_.op);
-      ForEachRun(output.view, [&](int64_t offset, int64_t bytes) {
-        output.shadow.SetKnown(output.view.data + offset, bytes, false);
-      });
-    }
+    for (const Followed& output : outputs_) SetUnknown(output);
   }
 
   // Runs the kernel with `pattern` for what is unknown, and leaves no trace.
   // Gives the outputs, or nothing if it failed.
   std::optional<std::vector<std::vector<std::byte>>> RunWith(uint8_t pattern) {
     std::vector<std::pair<const sim::Operand*, std::vector<std::byte>>> saved;
-    for (const auto* operands : {&suspects_, &outputs_}) {
-      for (const Followed& operand : *operands)
-        saved.emplace_back(&operand.view, operand.Read());
+    for (const Followed& suspect : suspects_)
+      saved.emplace_back(&suspect.view, BytesOf(suspect.view));
+    // Outputs with no shadow too, or an update in place would be repeated.
+    for (const sim::Operand& operand : launch_.operands) {
+      if (launch::IsWritten(operand))
+        saved.emplace_back(&operand, BytesOf(operand));
     }
     for (const Followed& suspect : suspects_) {
       const sim::Operand& view = suspect.view;
@@ -167,7 +230,7 @@ class Inquiry {
     std::optional<std::vector<std::vector<std::byte>>> results;
     if (kernel_.Run(launch_, pool_).ok()) {
       results.emplace();
-      for (const Followed& output : outputs_) results->push_back(output.Read());
+      for (const Followed& output : outputs_) results->push_back(BytesOf(output.view));
     }
     for (const auto& before : saved) {
       ForEachRun(*before.first, [&](int64_t offset, int64_t bytes) {
@@ -177,16 +240,16 @@ class Inquiry {
     return results;
   }
 
-  void Try() {
-    // For each output, a flag at the offset of each element.
-    std::vector<std::vector<bool>> varies;
+  // The elements of each output that depend on unknown values. Nothing if
+  // those decide whether the launch fails.
+  std::optional<std::vector<Flags>> FindVarying() {
+    std::vector<Flags> varies;
     varies.reserve(outputs_.size());
     for (const Followed& output : outputs_) varies.emplace_back(output.bytes());
     const auto first = RunWith(kPatterns[0]);
     for (const uint8_t pattern : std::span(kPatterns).subspan(1)) {
       const auto other = RunWith(pattern);
-      if (first.has_value() != other.has_value())
-        return Close(Hazard::kUnwrittenChoice);
+      if (first.has_value() != other.has_value()) return std::nullopt;
       for (size_t i = 0; first && other && i < outputs_.size(); ++i) {
         outputs_[i].ForEachElement([&](int64_t offset) {
           if (std::memcmp(&(*first)[i][offset], &(*other)[i][offset],
@@ -199,12 +262,17 @@ class Inquiry {
     // No few patterns could hit the one value that these look for.
     if (launch_.op == "aten::eq" || launch_.op == "aten::ne")
       MarkElementwise(varies);
+    return varies;
+  }
 
+  void Try() {
+    const std::optional<std::vector<Flags>> varies = FindVarying();
+    if (!varies) return Close(Hazard::kUnwrittenChoice);
     for (size_t i = 0; i < outputs_.size(); ++i) {
       const Followed& output = outputs_[i];
       output.ForEachElement([&](int64_t offset) {
         output.shadow.SetKnown(output.view.data + offset,
-                               output.view.element_bytes, !varies[i][offset]);
+                               output.view.element_bytes, !(*varies)[i][offset]);
       });
       if (output.view.access == sim::Access::kWrite ||
           output.shadow.origin() == nullptr) {
@@ -213,7 +281,7 @@ class Inquiry {
     }
   }
 
-  void MarkElementwise(std::vector<std::vector<bool>>& varies) const {
+  void MarkElementwise(std::vector<Flags>& varies) const {
     for (size_t i = 0; i < outputs_.size(); ++i) {
       const sim::Operand& output = outputs_[i].view;
       int64_t count = 1;
@@ -231,6 +299,7 @@ class Inquiry {
   const sim::Kernel& kernel_;
   const sim::Launch& launch_;
   sim::ThreadPool& pool_;
+  const Shadows& shadows_;
   std::vector<Followed> suspects_;  // They are read, and not all known.
   std::vector<Followed> outputs_;
   std::shared_ptr<Origin> origin_;

@@ -242,3 +242,68 @@ def test_unwritten_values_that_are_masked_or_overwritten_are_no_finding(mode):
         assert x.sum() == 28
 
     assert findings_of(program) == []
+
+
+def test_a_graph_whose_blocks_changed_tenants_replays_as_eager_calls_run(mode):
+    def steps(x, total):
+        for width in (4096, 64, 1024, 8):  # Each result lies where a larger one was freed.
+            x = torch.empty(64, width, device="npu").copy_(x[:, :1]).cos()
+        padded = torch.empty(64, 16, device="npu")
+        padded[:, :8] = x
+        total.add_(torch.where(torch.arange(16, device="npu") < 8, padded, 0).sum())
+        return x.clone()
+
+    def program():
+        x, total, expected_total = ones(64, 1), ones(1), ones(1)
+        graph = torch.npu.NPUGraph()
+        with torch.npu.graph(graph):
+            y = steps(x, total)
+        for _ in range(3):
+            x.mul_(1.5)
+            graph.replay()
+            assert torch.equal(y, steps(x, expected_total))
+        assert torch.equal(total, expected_total)
+
+    assert findings_of(program) == []
+
+
+def test_a_replay_updates_a_freed_intermediate_once_beside_unwritten_values():
+    def program():
+        cache, graph = torch.empty(4, 8, device="npu"), torch.npu.NPUGraph()
+        cache[0] = 3
+        with torch.npu.graph(graph):
+            sums = torch.ones(4, 8, device="npu").add_(cache)
+            first = sums[0].clone()
+            del sums
+        graph.replay()
+        assert first.tolist() == [4] * 8
+
+    assert findings_of(program) == []
+
+
+@pytest.mark.parametrize("size", [1 << 10, 9 << 20])
+def test_the_size_of_unwritten_values_changes_no_verdict(size):
+    def sound():
+        cache, is_new = torch.empty(size, device="npu"), ones(size) > 0
+        assert torch.where(is_new, 1.0, cache).min() == 1
+        assert torch.empty_like(cache).masked_fill(is_new, 2).max() == 2
+        assert torch.empty_like(cache).pow(0).max() == 1
+        assert torch.empty(2, size, device="npu")[:0].sum() == 0
+
+    def unsound():
+        torch.empty(2, size, device="npu").mul(2).clone().sum().item()
+
+    assert findings_of(sound) == []
+    assert [finding.rule for finding in findings_of(unsound)] == ["unwritten-value"]
+
+
+def test_padded_integers_may_pass_through_one_op_twice():
+    def program():
+        table = torch.empty(2, 3, dtype=torch.int64, device="npu")
+        table[0] = torch.tensor([5, 9, 7])
+        rows = torch.arange(2, device="npu")
+        assert table[rows][rows[:1]].tolist() == [[5, 9, 7]]
+        assert table.cumsum(1).cumsum(1)[0].tolist() == [5, 19, 40]
+        assert table.float().argsort().argsort()[0].tolist() == [0, 2, 1]
+
+    assert {finding.rule for finding in findings_of(program)} <= {"aicpu"}
