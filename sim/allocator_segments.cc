@@ -1,7 +1,5 @@
 // Allocator: taking memory from the device, and giving it back.
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
@@ -198,7 +196,8 @@ void Allocator::ReturnCachedPages() {
     size_t bytes = block->size_;
     if (!block->segment_->is_users &&
         std::align(kHugePage, kHugePage, first, bytes) != nullptr)
-      madvise(first, bytes / kHugePage * kHugePage, MADV_DONTNEED);
+      DiscardPages(static_cast<std::byte*>(first),
+                   static_cast<int64_t>(bytes) / kHugePage * kHugePage);
   }
 }
 
@@ -252,7 +251,7 @@ void Allocator::ReleasePages(Block* block) {
   if (size < block->size_) Index(CutOff(block, size), 1);
   CountReserved("segment_unmap", *block, -1);
   // The host gets the pages back only if no queued launch can want them.
-  if (scheduler_.IsIdle()) madvise(block->data_, size, MADV_DONTNEED);
+  if (scheduler_.IsIdle()) DiscardPages(block->data_, size);
   Settle(block, BlockState::kUnmapped);
 }
 

@@ -1,3 +1,6 @@
+// The host's pages behind a device's memory, and lending them to other
+// processes. All of it is thread-safe.
+
 #ifndef CARDLESS_SIM_PAGES_H_
 #define CARDLESS_SIM_PAGES_H_
 
@@ -5,6 +8,7 @@
 #include <cstdint>
 #include <memory>
 
+#include "absl/status/statusor.h"
 #include "sim/bytes.h"
 
 namespace cardless::sim {
@@ -14,6 +18,30 @@ inline constexpr int64_t kHugePage = 2 * kMiB;
 // Address space that gets its pages, huge ones if possible, when first touched.
 // Null if the host refuses.
 std::shared_ptr<std::byte> MapPages(int64_t size);
+
+// Gives whole pages from MapPages() back to the host. Their values are lost.
+void DiscardPages(std::byte* data, int64_t bytes);
+
+// What keeps an address from MapPages() or Borrow() mapped. Null for any other.
+std::shared_ptr<const void> PagesAt(const std::byte* address);
+
+// Some bytes of a memory file. The loan lasts until the descriptor and all its
+// duplicates are closed, in whichever process, even by a crash.
+struct Loan {
+  int descriptor;
+  int64_t offset;
+};
+
+// Moves the pages around the bytes into a memory file, at the same addresses.
+// Nothing may write those pages meanwhile. The caller owns the descriptor.
+absl::StatusOr<Loan> Lend(const std::byte* data, int64_t bytes);
+
+// Whether a loan of any of the bytes still lasts.
+bool IsLent(const std::byte* data, int64_t bytes);
+
+// The address of the bytes in this process. It takes over the descriptor. A
+// file is mapped only once, so that loans of the same bytes have one address.
+absl::StatusOr<std::shared_ptr<std::byte>> Borrow(Loan loan, int64_t bytes);
 
 }  // namespace cardless::sim
 

@@ -52,6 +52,7 @@ filegroup(
 ) for topic in [
     "accepted",
     "page",
+    "pinned",
     "pytest",
     "reported",
     "rules",

@@ -258,3 +258,14 @@ def test_the_sync_debug_mode_warns_or_raises_at_a_wait():
             x.nonzero()
     finally:
         torch.npu.set_sync_debug_mode("default")
+
+
+@pytest.mark.filterwarnings("ignore:CAUTION")
+def test_an_op_that_the_card_runs_on_the_cpu_cannot_be_captured():
+    x = torch.ones(4, device="npu")
+    with (
+        pytest.raises(RuntimeError, match="107027"),
+        torch.npu.graph(torch.npu.NPUGraph()),
+    ):
+        x.lgamma()
+    assert x.lgamma().tolist() == [0] * 4

@@ -142,3 +142,11 @@ def test_a_pluggable_allocator_is_called(tmp_path):
         print(live.value)
     """
     assert run_script(source).split() == ["1024", "1.0", "0"]
+
+
+def test_emptying_the_cache_waits_for_the_device_as_on_the_card():
+    torch.npu._sleep(10_000_000)
+    host = torch.ones(4, device="npu").to("cpu", non_blocking=True)
+    torch.npu.empty_cache()
+    assert torch.npu.current_stream().query()
+    assert host.tolist() == [1] * 4

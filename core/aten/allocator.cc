@@ -15,13 +15,16 @@
 #include "core/aten/capture.h"
 #include "core/aten/device.h"
 #include "core/aten/errors.h"
+#include "core/aten/memory_stat.h"
 #include "core/aten/queue.h"
 #include "core/aten/registration.h"
+#include "core/aten/shared_memory.h"
 #include "core/launch/kernels.h"
 #include "core/sanitizer/hazards.h"
 #include "core/sanitizer/sanitizer.h"
 #include "core/trace/dry_run.h"
 #include "core/trace/summary.h"
+#include "sim/bytes.h"
 
 namespace cardless::aten {
 namespace {
@@ -81,9 +84,10 @@ void TellToolsOfFree(const sim::Block& block) {
 void FreeBlock(void* context) {
   // In a forked child another thread may have held the allocator's lock.
   if (runtime::Runtime::InForkedChild()) return;
-  auto* block = static_cast<sim::Block*>(context);
-  TellToolsOfFree(*block);
-  block->allocator().Free(block, StackFrom(stack_on_free));
+  FreeOnceReturned(static_cast<sim::Block*>(context), [](sim::Block* block) {
+    TellToolsOfFree(*block);
+    block->allocator().Free(block, StackFrom(stack_on_free));
+  });
 }
 
 sim::Operand Bytes(sim::Access access, const void* data, size_t count,
@@ -115,6 +119,9 @@ class Allocator final : public c10::DeviceAllocator {
                      runtime::Runtime::vendor().card,
                      " out of memory. Tried to allocate more than 1EB memory.");
     const auto size = static_cast<int64_t>(bytes);
+    // It takes a system call for each lent block, which small ops cannot
+    // afford.
+    if (size >= sim::kMiB) CollectLentBlocks();
     const absl::StatusOr<sim::Block*> found =
         SimDevice(device.index())
             .allocator()
@@ -140,10 +147,12 @@ class Allocator final : public c10::DeviceAllocator {
 
   void emptyCache(c10::MempoolId_t) override {
     if (!initialized()) return;
+    CollectLentBlocks();
     sim::Machine& machine = Runtime().machine();
     for (int i = 0; i < machine.device_count(); ++i) {
+      // The card waits for its streams here, and programs may count on that.
+      Check(machine.scheduler().SynchronizeDevice(i));
       machine.device(i).allocator().EmptyCache();
-      // The card waits for its streams here.
       if (auto* sanitizer = Runtime().sanitizer())
         sanitizer->HostSaw(machine.device(i));
     }
@@ -158,14 +167,12 @@ class Allocator final : public c10::DeviceAllocator {
   c10::CachingDeviceAllocator::DeviceStats getDeviceStats(
       c10::DeviceIndex device) override {
     using sim::MemoryStats;
+    CollectLentBlocks();
     const MemoryStats ours = SimDevice(device).allocator().stats();
-    const auto one = [](const sim::Gauge& gauge) {
-      return c10::CachingAllocator::Stat{gauge.current, gauge.peak, gauge.added,
-                                         gauge.removed};
-    };
     const auto each = [&](MemoryStats::Measure measure) {
       const auto& [all, small, large] = ours.gauges[measure];
-      return c10::CachingAllocator::StatArray{one(all), one(small), one(large)};
+      return c10::CachingAllocator::StatArray{ToStat(all), ToStat(small),
+                                              ToStat(large)};
     };
     c10::CachingDeviceAllocator::DeviceStats stats;
     stats.allocation = each(MemoryStats::kAllocations);
@@ -177,8 +184,8 @@ class Allocator final : public c10::DeviceAllocator {
     stats.reserved_bytes = each(MemoryStats::kReservedBytes);
     stats.inactive_split = each(MemoryStats::kSplitBlocks);
     stats.inactive_split_bytes = each(MemoryStats::kSplitBytes);
-    stats.oversize_allocations = one(ours.oversize_allocations);
-    stats.oversize_segments = one(ours.oversize_segments);
+    stats.oversize_allocations = ToStat(ours.oversize_allocations);
+    stats.oversize_segments = ToStat(ours.oversize_segments);
     stats.num_alloc_retries = ours.retries;
     stats.num_ooms = ours.failures;
     stats.num_device_alloc = stats.segment[0].allocated;

@@ -13,6 +13,7 @@
 #include "absl/base/no_destructor.h"
 #include "core/aten/device.h"
 #include "core/aten/generator.h"
+#include "sim/pages.h"
 
 namespace cardless::aten {
 namespace {
@@ -60,11 +61,11 @@ void Require(bool holds, Refusal refusal, const char* explanation) {
 }
 
 void RequireNoWait(const GraphCapture* capture) {
-  Require(
-      capture == nullptr, kCapturedStream,
-      "Nothing runs while a graph is captured, so the host cannot wait for "
-      "it. item(), printing, an `if` on a tensor, a blocking copy and an op "
-      "whose size depends on values all wait. Move it out of the capture.");
+  Require(capture == nullptr, kCapturedStream,
+          "Nothing runs while a graph is captured, so the host cannot wait for "
+          "it. item(), printing, an `if` on a tensor, a blocking copy, an op "
+          "whose size depends on values and an op that the card runs on the "
+          "CPU all wait. Move it out of the capture.");
 }
 
 }  // namespace
@@ -163,10 +164,12 @@ void GraphCapture::Add(const sim::Stream& stream, Recording::Step step) {
 }
 
 void GraphCapture::Hold(const sim::Operand& operand) {
-  if (operand.allocation == sim::kHostMemory ||
-      !held_.insert(operand.allocation).second) {
-    return;
-  }
+  if (operand.access == sim::Access::kCaptured) return;
+  // It may be an alias that was made from a pointer, or another process's
+  // tensor.
+  if (operand.allocation == sim::kHostMemory)
+    return void(recording_.memory.insert(sim::PagesAt(operand.data)));
+  if (!held_.insert(operand.allocation).second) return;
   sim::Machine& machine = Runtime().machine();
   for (int i = 0; i < machine.device_count(); ++i)
     recording_.memory.insert(

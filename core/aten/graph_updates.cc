@@ -134,6 +134,8 @@ void TaskGroup::Replay(Replaying& replaying) {
     std::optional<Staging> untimed;
     if (is_late) {
       launch.kernel = std::make_shared<Bystander>();
+      // The sanitizer would protect pinned memory from the late kernel.
+      if (launch.keepalive != nullptr) launch.operands.clear();
       untimed.emplace();
     }
     Submit(replaying.stream, std::move(launch));

@@ -1,5 +1,6 @@
 #include "core/aten/pinned_memory.h"
 
+#include <ATen/core/CachingHostAllocator.h>
 #include <c10/core/alignment.h>
 
 #include <cstddef>
@@ -13,7 +14,9 @@
 #include "absl/base/no_destructor.h"
 #include "absl/container/btree_map.h"
 #include "absl/strings/str_cat.h"
+#include "core/aten/device.h"
 #include "core/aten/errors.h"
+#include "core/aten/memory_stat.h"
 #include "core/runtime/runtime.h"
 #include "core/sanitizer/sanitizer.h"
 #include "sim/host_memory.h"
@@ -34,16 +37,16 @@ std::shared_ptr<void> AllocateAligned(size_t bytes) {
 
 std::shared_ptr<void> NewMemory(size_t bytes) {
   runtime::Runtime* runtime = runtime::Runtime::IfStarted();
-  if (runtime == nullptr || runtime->sanitizer() == nullptr)
-    return AllocateAligned(bytes);
-  auto memory =
-      runtime->sanitizer()->AllocatePinned(static_cast<int64_t>(bytes));
-  TORCH_CHECK(memory != nullptr, "cannot map ", bytes,
-              " bytes of pinned memory for the sanitizer");
-  return memory;
+  std::shared_ptr<void> watched;
+  // The heap has the error for a size that no host has.
+  if (runtime != nullptr && runtime->sanitizer() != nullptr &&
+      bytes < size_t{1} << 60) {
+    watched = runtime->sanitizer()->AllocatePinned(static_cast<int64_t>(bytes));
+  }
+  return watched != nullptr ? watched : AllocateAligned(bytes);
 }
 
-class Allocator final : public c10::Allocator {
+class Allocator final : public at::HostAllocator {
  public:
   static Allocator& Get() {
     static absl::NoDestructor<Allocator> allocator;
@@ -62,6 +65,26 @@ class Allocator final : public c10::Allocator {
   void copy_data(void* to, const void* from, size_t bytes) const override {
     default_copy_data(to, from, bytes);
   }
+
+  // A queued copy keeps its own block alive, so there is nothing to record.
+  bool record_event(void* data, void*, c10::Stream) override {
+    return Find(static_cast<const std::byte*>(data)) != nullptr;
+  }
+
+  // A freed block goes straight back to the host, so no cache is kept.
+  void empty_cache() override {}
+
+  at::HostStats get_stats() override {
+    const PinnedStats ours = ReadStats(false, false);
+    at::HostStats stats;
+    stats.active_requests = stats.allocations = ToStat(ours.blocks);
+    stats.active_bytes = stats.allocated_bytes = ToStat(ours.bytes);
+    stats.num_host_alloc = ours.blocks.added;
+    stats.num_host_free = ours.blocks.removed;
+    return stats;
+  }
+  void reset_accumulated_stats() override { ReadStats(false, true); }
+  void reset_peak_stats() override { ReadStats(true, false); }
 
   std::shared_ptr<const void> Find(const std::byte* address) {
     if (runtime::Runtime::InForkedChild()) return nullptr;
@@ -112,6 +135,10 @@ class Allocator final : public c10::Allocator {
 }  // namespace
 
 c10::Allocator& PinnedAllocator() { return Allocator::Get(); }
+
+void RegisterPinnedAllocator() {
+  at::setHostAllocator(kDeviceType, &Allocator::Get());
+}
 
 PinnedStats ReadPinnedStats(bool reset_peaks, bool reset_totals) {
   return Allocator::Get().ReadStats(reset_peaks, reset_totals);

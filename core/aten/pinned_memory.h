@@ -12,6 +12,8 @@
 namespace cardless::aten {
 
 c10::Allocator& PinnedAllocator();
+// Makes that the host allocator of `torch.accelerator`.
+void RegisterPinnedAllocator();
 
 struct PinnedStats {
   sim::Gauge blocks;

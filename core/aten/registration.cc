@@ -87,6 +87,7 @@ void RegisterDevice() {
   at::RegisterPrivateUse1HooksInterface(new Hooks);
   RegisterGuard();
   RegisterAllocator();
+  RegisterPinnedAllocator();
   RegisterProfiler();
   torch::Library& aten = NewLibrary("aten");
   RegisterTensorOps(aten);

@@ -116,8 +116,15 @@ bool ExchangeRulesLifted(bool lifted) {
   return std::exchange(rules_lifted, lifted);
 }
 
-void AwaitAsFallback() {
-  if (Runtime().sanitizer() != nullptr) SynchronizeStream(CurrentStream(-1));
+void AwaitAsFallback(std::span<const c10::IValue> results) {
+  c10::DeviceIndex device = -1;
+  for (const c10::IValue& result : results) {
+    MapTensors(result, [&](const at::Tensor& tensor) {
+      if (IsOurs(tensor.device())) device = tensor.device().index();
+      return tensor;
+    });
+  }
+  SynchronizeStream(CurrentStream(device));
 }
 
 void Recast(std::span<c10::IValue> values, at::ScalarType from,

@@ -53,9 +53,9 @@ class LiftedRules {
 std::optional<Verdict> ApplyRules(const c10::FunctionSchema& schema,
                                   std::span<c10::IValue> arguments);
 
-// As the card does for an op that it leaves to the CPU. Only the sanitizer
-// could tell.
-void AwaitAsFallback();
+// Waits for the stream of the device that `results` are on, as the card does
+// for an op that it leaves to the CPU. So such an op cannot be captured.
+void AwaitAsFallback(std::span<const c10::IValue> results);
 
 // Casts the device's tensors of one dtype among `values`.
 void Recast(std::span<c10::IValue> values, at::ScalarType from,
@@ -75,7 +75,8 @@ void UnderRules(const c10::FunctionSchema& schema, torch::jit::Stack& stack,
     Recast(std::span(stack).last(schema.returns().size()), at::kFloat,
            at::kDouble);
   }
-  if (verdict && verdict->is_on_host) AwaitAsFallback();
+  if (verdict && verdict->is_on_host)
+    AwaitAsFallback(std::span(stack).last(schema.returns().size()));
   if (verdict && verdict->saturates)
     Saturate(schema, torch::jit::last(stack, schema.returns().size()));
 }

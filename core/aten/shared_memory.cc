@@ -1,88 +1,98 @@
 #include "core/aten/shared_memory.h"
 
-#include <c10/util/error.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
-#include <cerrno>
 #include <cstddef>
-#include <cstring>
+#include <cstdint>
 #include <memory>
+#include <mutex>
 #include <utility>
+#include <vector>
 
+#include "absl/base/no_destructor.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "core/aten/allocator.h"
 #include "core/aten/device.h"
+#include "core/aten/errors.h"
 #include "core/aten/queue.h"
+#include "core/sanitizer/sanitizer.h"
+#include "sim/pages.h"
 
 namespace cardless::aten {
 namespace {
 
-struct Mapping {
-  Mapping(int descriptor, size_t bytes)
-      : descriptor(descriptor),
-        bytes(bytes),
-        address(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED,
-                     descriptor, 0)) {}
-  Mapping(const Mapping&) = delete;
-  Mapping& operator=(const Mapping&) = delete;
-  ~Mapping() {
-    munmap(address, bytes);
-    close(descriptor);
+// The pages hold other tensors too. Since one launch runs at a time, a launch
+// can move them without losing a write of another thread's work.
+struct Lender final : sim::Kernel {
+  Lender(const std::byte* data, int64_t bytes) : data(data), bytes(bytes) {}
+
+  absl::Status Run(const sim::Launch&, sim::ThreadPool&) const override {
+    loan = sim::Lend(data, bytes);
+    return absl::OkStatus();
   }
 
-  int descriptor;
-  size_t bytes;
-  void* address;
+  const std::byte* data;
+  int64_t bytes;
+  mutable absl::StatusOr<sim::Loan> loan;
 };
 
-struct SharedBlock {
-  std::shared_ptr<const Mapping> mapping;
-  c10::DataPtr original;  // Unused, but it keeps the memory counted.
-};
-
-void FreeShared(void* context) {
-  const std::unique_ptr<SharedBlock> block(static_cast<SharedBlock*>(context));
-  if (runtime::Runtime* runtime = runtime::Runtime::IfStarted()) {
-    runtime->scheduler().KeepUntilDrained(block->mapping);
+// Blocks whose storage is gone, but which another process still uses.
+struct LentBlocks {
+  static LentBlocks& Get() {
+    static absl::NoDestructor<LentBlocks> lent;
+    return *lent;
   }
-}
 
-c10::DataPtr MapShared(int descriptor, size_t bytes, c10::Device device) {
-  auto mapping = std::make_shared<const Mapping>(descriptor, bytes);
-  TORCH_CHECK(mapping->address != MAP_FAILED, "cannot map ", bytes,
-              " bytes of shared memory: ", c10::utils::str_error(errno));
-  return {mapping->address, new SharedBlock{mapping, {}}, FreeShared, device};
-}
+  std::mutex mutex;
+  std::vector<std::pair<sim::Block*, void (*)(sim::Block*)>> frees;
+};
 
-SharedBlock* SharedBlockOf(const c10::DataPtr& data) {
-  return data.cast_context<SharedBlock>(FreeShared);
+using Borrowed = std::shared_ptr<std::byte>;
+
+void FreeBorrowed(void* context) {
+  // In a forked child another thread may have held the lock of the mappings.
+  if (runtime::Runtime::InForkedChild()) return;
+  const std::unique_ptr<Borrowed> memory(static_cast<Borrowed*>(context));
+  Runtime().scheduler().KeepUntilDrained(*memory);
 }
 
 }  // namespace
 
-int Share(const c10::Storage& storage) {
-  SynchronizeDevice(storage.device().index());
-  if (SharedBlockOf(storage.data_ptr()) == nullptr) {
-    const int descriptor = memfd_create("cardless", MFD_CLOEXEC);
-    TORCH_CHECK(
-        descriptor >= 0 &&
-            ftruncate(descriptor, static_cast<off_t>(storage.nbytes())) == 0,
-        "cannot make shared memory: ", c10::utils::str_error(errno));
-    c10::DataPtr shared =
-        MapShared(descriptor, storage.nbytes(), storage.device());
-    std::memcpy(shared.mutable_get(), storage.data(), storage.nbytes());
-    SharedBlock* block = SharedBlockOf(shared);
-    block->original = storage.set_data_ptr(std::move(shared));
-  }
-  return SharedBlockOf(storage.data_ptr())->mapping->descriptor;
+std::pair<int, int64_t> Share(const c10::Storage& storage) {
+  const c10::DeviceIndex device = storage.device().index();
+  SynchronizeDevice(device);
+  CollectLentBlocks();
+  const auto lender = std::make_shared<Lender>(
+      static_cast<const std::byte*>(storage.data()), storage.nbytes());
+  if (auto* sanitizer = Runtime().sanitizer()) sanitizer->OnShare(lender->data);
+  Check(Runtime().scheduler().RunNow(CurrentStream(device),
+                                     {.op = "share", .kernel = lender}));
+  const sim::Loan loan = Check(lender->loan);
+  return {loan.descriptor, loan.offset};
 }
 
-c10::Storage OpenShared(int descriptor, size_t bytes, c10::DeviceIndex device) {
+c10::Storage OpenShared(int descriptor, int64_t offset, int64_t bytes,
+                        c10::DeviceIndex device) {
+  const Borrowed memory = Check(sim::Borrow({descriptor, offset}, bytes));
   const c10::Device target(
       kDeviceType, static_cast<c10::DeviceIndex>(SimDevice(device).index()));
-  return {c10::Storage::use_byte_size_t(), bytes,
-          MapShared(descriptor, bytes, target), &DeviceAllocator(),
-          /*resizable=*/false};
+  return {
+      c10::Storage::use_byte_size_t(), static_cast<size_t>(bytes),
+      c10::DataPtr(memory.get(), new Borrowed(memory), FreeBorrowed, target),
+      &DeviceAllocator(), /*resizable=*/false};
+}
+
+void FreeOnceReturned(sim::Block* block, void (*free)(sim::Block*)) {
+  if (!sim::IsLent(block->data(), block->size())) return free(block);
+  const std::scoped_lock lock(LentBlocks::Get().mutex);
+  LentBlocks::Get().frees.emplace_back(block, free);
+}
+
+void CollectLentBlocks() {
+  if (runtime::Runtime::InForkedChild()) return;
+  std::unique_lock lock(LentBlocks::Get().mutex);
+  const auto frees = std::exchange(LentBlocks::Get().frees, {});
+  lock.unlock();
+  for (const auto& [block, free] : frees) FreeOnceReturned(block, free);
 }
 
 }  // namespace cardless::aten

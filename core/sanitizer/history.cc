@@ -10,6 +10,16 @@
 #include "core/sanitizer/views.h"
 
 namespace cardless::sanitizer {
+namespace {
+
+// Whether two touches whose views intersect meet, whatever any indices choose.
+bool AlwaysMeet(const Touch& a, const Touch& b) {
+  if (a.indexed != nullptr)
+    return b.indexed == nullptr && Covers(b.view, a.view);
+  return b.indexed == nullptr || Covers(a.view, b.view);
+}
+
+}  // namespace
 
 void History::Add(const Touch& touch) {
   constexpr ptrdiff_t kRecent = 8;
@@ -17,13 +27,16 @@ void History::Add(const Touch& touch) {
       streams_, touch.moment.stream,
       [](const auto& touches) { return touches[0].moment.stream; });
   if (own == streams_.end()) return streams_.push_back({touch});
-  // What races with a touch also races with a later one of the same kind.
-  const auto repeated =
-      std::find_if(own->end() - std::min(kRecent, std::ssize(*own)), own->end(),
-                   [&](const Touch& old) {
-                     return old.use.writes == touch.use.writes &&
-                            launch::IsSameView(old.view, touch.view);
-                   });
+  // What races with a touch also races with a later one of the same kind. Of
+  // indexed touches too only the latest is kept, so that the history is
+  // bounded.
+  const auto repeated = std::find_if(
+      own->end() - std::min(kRecent, std::ssize(*own)), own->end(),
+      [&](const Touch& old) {
+        return old.use.writes == touch.use.writes &&
+               (old.indexed == nullptr) == (touch.indexed == nullptr) &&
+               launch::IsSameView(old.view, touch.view);
+      });
   if (repeated != own->end()) own->erase(repeated);
   own->insert(std::ranges::upper_bound(
                   *own, touch.moment.sequence, {},
@@ -31,15 +44,21 @@ void History::Add(const Touch& touch) {
               touch);
 }
 
-std::optional<Use> History::TakeConflict(const sim::Operand& view, bool writes,
-                                         const sim::VectorClock& clock) {
+std::optional<Use> History::TakeConflict(
+    const Touch& later, const sim::VectorClock& clock,
+    absl::FunctionRef<void(const Touch&)> on_doubt) {
   std::optional<Use> latest;
   for (std::vector<Touch>& touches : streams_) {
     for (auto i = std::ssize(touches) - 1;
          i >= 0 && !touches[i].moment.IsIn(clock); --i) {
       const Touch& touch = touches[i];
-      if (!(writes || touch.use.writes) || !Intersect(view, touch.view))
+      if (!(later.use.writes || touch.use.writes) ||
+          !Intersect(later.view, touch.view))
         continue;
+      if (!AlwaysMeet(touch, later)) {
+        on_doubt(touch);
+        continue;
+      }
       if (!latest) latest = touch.use;
       touches.erase(touches.begin() + i);
     }

@@ -1,6 +1,8 @@
 #ifndef CARDLESS_CORE_SANITIZER_HISTORY_H_
 #define CARDLESS_CORE_SANITIZER_HISTORY_H_
 
+#include <cstddef>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -11,10 +13,16 @@
 
 namespace cardless::sanitizer {
 
+struct IndexedLaunch;
+
 struct Touch {
   Moment moment;
   Use use;
   sim::Operand view;
+  size_t operand = 0;  // Its place among the launch's operands.
+  // Set if values choose the elements, so that it may touch only a part of the
+  // view.
+  std::shared_ptr<IndexedLaunch> indexed;
 };
 
 // The touches of some memory that a later one may still race with.
@@ -24,10 +32,12 @@ class History {
 
   void Add(const Touch& touch);
 
-  // A touch that `view` conflicts with, among those that are not in `clock`. It
-  // is forgotten, so that a missing wait is reported once.
-  std::optional<Use> TakeConflict(const sim::Operand& view, bool writes,
-                                  const sim::VectorClock& clock);
+  // A touch that `later` is sure to conflict with, among those that are not in
+  // `clock`. It is forgotten, so that a missing wait is reported once.
+  // `on_doubt` is given those for which it depends on indices.
+  std::optional<Use> TakeConflict(
+      const Touch& later, const sim::VectorClock& clock,
+      absl::FunctionRef<void(const Touch&)> on_doubt = [](const Touch&) {});
 
   // Forgets those that are in `clock`. Returns whether there were any.
   bool Forget(const sim::VectorClock& clock);

@@ -14,9 +14,11 @@
 #include "core/launch/copy.h"
 #include "core/launch/footprint.h"
 #include "core/sanitizer/hazards.h"
+#include "core/sanitizer/indexed.h"
 #include "core/sanitizer/unwritten.h"
 #include "core/sanitizer/views.h"
 #include "sim/bytes.h"
+#include "sim/pages.h"
 
 namespace cardless::sanitizer {
 namespace {
@@ -24,14 +26,26 @@ namespace {
 using launch::Footprint;
 using launch::IsWritten;
 
-// An access beside a pending copy, on the same page, takes two signals.
-constexpr int kMostTraps = 1 << 14;
+bool IsCopy(const sim::Launch& launch) {
+  return dynamic_cast<const launch::CopyKernel*>(launch.kernel.get()) !=
+         nullptr;
+}
 
-Sanitizer* instance = nullptr;  // For the signal handlers.
+// An operand that names no allocation may still be a device's memory: an alias
+// that was made from a pointer, or another process's tensor.
+bool IsDownload(const sim::Launch& launch) {
+  if (!IsCopy(launch)) return false;
+  const sim::Operand& target = launch.operands[0];
+  return target.allocation == sim::kHostMemory &&
+         sim::PagesAt(target.data) == nullptr;
+}
+
+// Settling a possible race runs kernels over the whole of a table, so a block
+// has a budget for that.
+constexpr int64_t kMostBytesSettled = 256 * sim::kMiB;
+constexpr int64_t kLeastBytesSettled = 64 * sim::kKiB;
 
 }  // namespace
-
-Sanitizer::Sanitizer() { instance = this; }
 
 Sanitizer::Region* Sanitizer::RegionAt(const void* address) {
   const auto found = regions_.lower_bound(address);
@@ -43,8 +57,8 @@ Sanitizer::Region* Sanitizer::RegionAt(const void* address) {
 Sanitizer::Regions Sanitizer::RegionsIn(Footprint range) {
   Regions found;
   if (range.bytes() == 0) return found;
-  for (auto next = regions_.lower_bound(
-           reinterpret_cast<const void*>(range.end - 1));
+  for (auto next =
+           regions_.lower_bound(reinterpret_cast<const void*>(range.end - 1));
        next != regions_.end(); ++next) {
     Region& region = next->second;
     if (reinterpret_cast<intptr_t>(region.data) + region.size <= range.begin)
@@ -74,16 +88,29 @@ void Sanitizer::OnLaunch(const sim::Stream& stream, sim::Launch& launch) {
     Report(hazard);
   };
   Regions owners;
-  for (sim::Operand& operand : launch.operands) {
+  absl::InlinedVector<Touch, 1> pinned;
+  std::shared_ptr<IndexedLaunch> indexed;
+  std::vector<PossibleRace> possible_races;
+  for (const sim::Operand& operand : launch.operands) {
     Region*& region = owners.emplace_back(nullptr);
-    const Touch touch = {moment, Use::By(launch, IsWritten(operand)), operand};
+    Touch touch = {moment, Use::By(launch, IsWritten(operand)), operand,
+                   owners.size() - 1};
+    if (IsIndexed(launch, operand)) {
+      if (indexed == nullptr) indexed = NewIndexedLaunch(launch);
+      touch.indexed = indexed;
+    }
     // A graph's records outlive the tensors that were freed during or after
     // its capture. Their memory may since have been cut into other blocks.
     for (Region* touched : RegionsIn(Footprint(operand))) {
       History& history = touched->history;
       history.Forget(order_.host());
-      if (const auto use =
-              history.TakeConflict(operand, touch.use.writes, clock))
+      const auto on_doubt = [&](const Touch& earlier) {
+        touched->bytes_settled +=
+            std::max(Footprint(earlier.view).bytes(), kLeastBytesSettled);
+        if (touched->bytes_settled <= kMostBytesSettled)
+          possible_races.push_back({earlier, touch});
+      };
+      if (const auto use = history.TakeConflict(touch, clock, on_doubt))
         report({Hazard::kRace, *use, touch.use});
       history.Add(touch);
       if (touched->Owns(operand)) {
@@ -94,37 +121,24 @@ void Sanitizer::OnLaunch(const sim::Stream& stream, sim::Launch& launch) {
     }
     if (region == nullptr) continue;
     if (touch.use.writes) {
-      if (const auto use = orphans_.TakeConflict(operand, true, clock))
+      if (const auto use = orphans_.TakeConflict(touch, clock))
         report({Hazard::kReuse, *use, touch.use});
     }
-    if (region->pinned == nullptr) continue;
-    HandleTraps({[](std::byte* address, bool writes) {
-                   return instance->BeforeHostAccess(address, writes);
-                 },
-                 [] { instance->AfterHostAccess(); }});
-    guarded_.insert(region);
-    Guard(*region, touch);
-    operand.data = region->pinned->ForDevice(operand.data);
+    if (region->is_pinned) pinned.push_back(touch);
   }
+  const bool is_copy = !pinned.empty() && IsCopy(launch);
   Follow(launch, owners);
+  if (indexed != nullptr || !possible_races.empty())
+    SettleWhenRun(launch, std::move(indexed), std::move(possible_races));
+  for (const Touch& touch : pinned) pinned_.OnLaunch(launch, touch, is_copy);
 }
 
 // Most launches need no following, and so can still be fused.
 void Sanitizer::Follow(sim::Launch& launch, std::span<Region* const> regions) {
   bool may_read_unknown = false;
-  // A pointwise op may also write memory that names no allocation, through an
-  // alias, but only a copy can write the host's.
-  const bool is_copy =
-      dynamic_cast<const launch::CopyKernel*>(launch.kernel.get()) != nullptr;
-  bool is_download = false;
   for (size_t i = 0; i < regions.size(); ++i) {
     const sim::Operand& operand = launch.operands[i];
-    if (regions[i] == nullptr || regions[i]->pinned != nullptr) {
-      is_download |= is_copy && operand.access == sim::Access::kWrite &&
-                     operand.allocation == sim::kHostMemory &&
-                     Footprint(operand).bytes() > 0;
-      continue;
-    }
+    if (regions[i] == nullptr) continue;
     std::shared_ptr<Shadow>& shadow = regions[i]->shadow;
     if (shadow.use_count() == 1 && shadow->all_known()) shadow = nullptr;
     may_read_unknown |=
@@ -135,7 +149,7 @@ void Sanitizer::Follow(sim::Launch& launch, std::span<Region* const> regions) {
   for (size_t i = 0; i < regions.size(); ++i) {
     const sim::Operand& operand = launch.operands[i];
     Region* region = regions[i];
-    if (region == nullptr || region->pinned != nullptr) continue;
+    if (region == nullptr || !region->may_have_shadow()) continue;
     if (region->shadow == nullptr) {
       if (!may_read_unknown || !IsWritten(operand)) continue;
       region->shadow =
@@ -149,7 +163,7 @@ void Sanitizer::Follow(sim::Launch& launch, std::span<Region* const> regions) {
     shadows[i] = region->shadow;
   }
   if (!shadows.empty())
-    FollowUnwritten(launch, std::move(shadows), is_download);
+    FollowUnwritten(launch, std::move(shadows), IsDownload(launch));
 }
 
 void Sanitizer::OnAllocate(const sim::Block& block, int64_t bytes) {
@@ -160,7 +174,8 @@ void Sanitizer::OnAllocate(const sim::Block& block, int64_t bytes) {
 void Sanitizer::MarkUnwritten(const void* data) {
   auto origin = std::make_shared<Origin>(Origin{CurrentSite()});
   const std::scoped_lock lock(mutex_);
-  if (Region* region = RegionAt(data)) {
+  if (Region* region = RegionAt(data);
+      region != nullptr && region->may_have_shadow()) {
     region->shadow =
         std::make_shared<Shadow>(region->data, region->size, std::move(origin));
   }
@@ -174,90 +189,56 @@ void Sanitizer::OnFree(const sim::Block& block) {
   History history = std::move(regions_.extract(block.data()).mapped().history);
   history.Forget(order_.host());
   for (const sim::Stream* user : users) history.Forget(order_.Of(*user));
-  if (is_cached)
-    history.ForEach([&](const Touch& touch) { orphans_.Add(touch); });
+  if (!is_cached) return;
+  history.ForEach([&](Touch touch) {
+    // Whichever elements it touches, the block was freed too early.
+    touch.indexed = nullptr;
+    orphans_.Add(touch);
+  });
+}
+
+void Sanitizer::OnShare(const void* data) {
+  const std::scoped_lock lock(mutex_);
+  if (Region* region = RegionAt(data)) {
+    region->is_shared = true;
+    region->shadow = nullptr;
+  }
 }
 
 std::shared_ptr<void> Sanitizer::AllocatePinned(int64_t bytes) {
-  std::unique_ptr<GuardedMemory> memory = GuardedMemory::Map(bytes);
-  if (memory == nullptr) return nullptr;
-  std::byte* data = memory->data();
+  const std::span<std::byte> memory = pinned_.Allocate(bytes);
+  if (memory.empty()) return nullptr;
   const std::scoped_lock lock(mutex_);
-  // Vector loads may go past the end, but not past its page.
-  regions_[data] = {.data = data,
-                    .size = sim::RoundUp(bytes, GuardedMemory::kPage),
-                    .pinned = std::move(memory)};
-  return {data, [this](void* freed) {
+  regions_[memory.data()] = {
+      .data = memory.data(), .size = bytes, .is_pinned = true};
+  return {memory.data(), [this](std::byte* freed) {
             const std::scoped_lock lock(mutex_);
-            guarded_.erase(RegionAt(freed));
-            opened_.erase(RegionAt(freed));
             regions_.erase(freed);
+            pinned_.Free(freed);
           }};
 }
 
 void Sanitizer::HostSaw(const sim::Stream& stream) {
   const std::scoped_lock lock(mutex_);
   order_.HostSaw(order_.Of(stream));
-  ReleaseGuards();
+  ForgetWhatHostSaw();
 }
 
 void Sanitizer::HostSaw(const sim::Signal& signal) {
   const std::scoped_lock lock(mutex_);
   order_.HostSaw(signal.causes);
-  ReleaseGuards();
+  ForgetWhatHostSaw();
 }
 
 void Sanitizer::HostSaw(const sim::Device& device) {
   const std::scoped_lock lock(mutex_);
   order_.HostSawDevice(device.index());
-  ReleaseGuards();
+  ForgetWhatHostSaw();
 }
 
-void Sanitizer::Guard(Region& region, const Touch& touch) {
-  touch.use.writes ? region.pinned->TrapAll(Footprint(touch.view))
-                   : region.pinned->TrapWrites(Footprint(touch.view));
-}
-
-void Sanitizer::GuardAfresh(Region& region) {
-  region.pinned->TrapNothing();
-  for (const bool writes : {false, true}) {
-    region.history.ForEach([&](const Touch& touch) {
-      if (touch.use.writes == writes) Guard(region, touch);
-    });
-  }
-}
-
-void Sanitizer::ReleaseGuards() {
+void Sanitizer::ForgetWhatHostSaw() {
   orphans_.Forget(order_.host());
-  absl::erase_if(guarded_, [&](Region* region) {
-    if (region->history.Forget(order_.host()) || region->history.empty()) {
-      region->traps = 0;
-      GuardAfresh(*region);
-    }
-    return region->history.empty();
-  });
-}
-
-bool Sanitizer::BeforeHostAccess(std::byte* address, bool writes) {
-  std::unique_lock lock(mutex_);
-  Region* region = RegionAt(address);
-  if (region == nullptr || region->pinned == nullptr) return false;
-  const auto use = region->history.TakeConflict(
-      {.element_bytes = 1, .data = address}, writes, order_.host());
-  if (++region->traps > kMostTraps) region->history = {};
-  region->pinned->TrapNothing();
-  opened_.insert(region);
-  lock.unlock();
-  if (use) {
-    Report(
-        {Hazard::kHostRace, *use, {.site = CurrentSite(), .writes = writes}});
-  }
-  return true;
-}
-
-void Sanitizer::AfterHostAccess() {
-  const std::scoped_lock lock(mutex_);
-  for (Region* region : std::exchange(opened_, {})) GuardAfresh(*region);
+  pinned_.HostSaw(order_.host());
 }
 
 }  // namespace cardless::sanitizer

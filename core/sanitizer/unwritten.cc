@@ -133,15 +133,14 @@ class Inquiry {
       return operand.access == sim::Access::kRead;
     };
     const auto inputs = std::ranges::count_if(launch_.operands, is_input);
-    const auto float_inputs =
-        std::ranges::count_if(launch_.operands, [&](const sim::Operand& it) {
-          return is_input(it) && HasFloats(it);
-        });
+    const auto float_inputs = std::ranges::count_if(
+        launch_.operands,
+        [&](const sim::Operand& it) { return is_input(it) && HasFloats(it); });
     const bool is_the_index = is_input(trusted.view) && float_inputs > 0 &&
                               float_inputs == inputs - 1;
     for (const Followed& output : outputs_) {
       if (&output.view == &trusted.view) continue;
-      is_the_index && output.view.access == sim::Access::kWrite
+      is_the_index&& output.view.access == sim::Access::kWrite
           ? SetUnknown(output)
           : SetKnown(output);
     }
@@ -230,7 +229,8 @@ class Inquiry {
     std::optional<std::vector<std::vector<std::byte>>> results;
     if (kernel_.Run(launch_, pool_).ok()) {
       results.emplace();
-      for (const Followed& output : outputs_) results->push_back(BytesOf(output.view));
+      for (const Followed& output : outputs_)
+        results->push_back(BytesOf(output.view));
     }
     for (const auto& before : saved) {
       ForEachRun(*before.first, [&](int64_t offset, int64_t bytes) {
@@ -272,7 +272,8 @@ class Inquiry {
       const Followed& output = outputs_[i];
       output.ForEachElement([&](int64_t offset) {
         output.shadow.SetKnown(output.view.data + offset,
-                               output.view.element_bytes, !(*varies)[i][offset]);
+                               output.view.element_bytes,
+                               !(*varies)[i][offset]);
       });
       if (output.view.access == sim::Access::kWrite ||
           output.shadow.origin() == nullptr) {

@@ -16,6 +16,8 @@ namespace {
 // The multiples of `step`, from 0 to `step * most`. The offsets of a view's
 // bytes are the sums of one from each of its axes.
 struct Axis {
+  bool operator==(const Axis&) const = default;
+
   int64_t step;
   int64_t most;
 };
@@ -83,6 +85,13 @@ bool Intersect(const sim::Operand& a, const sim::Operand& b) {
   int64_t budget = 1 << 20;
   return first.Overlaps(second) &&
          HasSum(AxesOf({&a, &b}), second.end - 1 - first.begin, budget);
+}
+
+bool Covers(const sim::Operand& outer, const sim::Operand& inner) {
+  const launch::Footprint whole(outer);
+  const launch::Footprint part(inner);
+  if (IsSolid(outer)) return whole.begin <= part.begin && part.end <= whole.end;
+  return whole.begin == part.begin && AxesOf({&outer}) == AxesOf({&inner});
 }
 
 void ForEachRun(const sim::Operand& view,

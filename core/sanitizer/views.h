@@ -14,6 +14,9 @@ namespace cardless::sanitizer {
 // strides it gives up, and says no.
 bool Intersect(const sim::Operand& a, const sim::Operand& b);
 
+// Whether `outer` is sure to have every byte of `inner`.
+bool Covers(const sim::Operand& outer, const sim::Operand& inner);
+
 // Covers the view with runs of bytes, at offsets from its first.
 void ForEachRun(const sim::Operand& view,
                 absl::FunctionRef<void(int64_t offset, int64_t bytes)> visit);

@@ -30,7 +30,13 @@ struct Placeholder final : sim::Kernel {
     return absl::OkStatus();
   }
 
+  // Which elements the real kernel would touch is unknown, and the sanitizer
+  // cannot find out by repeating this one.
+  bool is_repeatable() const override { return !replaces_indexing; }
+  bool follows_indices() const override { return replaces_indexing; }
+
   std::vector<size_t> zeroed;
+  bool replaces_indexing = false;
 };
 
 // Loops end when a length is reached or a value is seen. With only the first
@@ -98,6 +104,8 @@ bool DryRun::Screen(sim::Launch& launch) {
   // A graph's launch comes here again, when its large tensors may be gone.
   if (!computes && !had_placeholder &&
       (launch.kernel == nullptr || launch.kernel->is_repeatable())) {
+    placeholder->replaces_indexing =
+        launch.kernel != nullptr && launch.kernel->follows_indices();
     launch.kernel = std::move(placeholder);
   }
   return takes_placeholder;

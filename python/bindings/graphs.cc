@@ -1,11 +1,13 @@
 // Capturing and replaying.
 
+#include <ATen/core/GraphImplInterface.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 #include <torch/csrc/utils/pybind.h>
 
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "core/aten/capture.h"
@@ -47,9 +49,68 @@ auto OnStream(void (Class::*method)(sim::Stream&)) {
   };
 }
 
+const char* NameOf(at::GraphCaptureMode mode) {
+  if (mode == at::GraphCaptureMode::ThreadLocal) return "thread_local";
+  return mode == at::GraphCaptureMode::Relaxed ? "relaxed" : "global";
+}
+
+// torch.accelerator.Graph, as a front for the class behind the vendors' graphs.
+class AcceleratorGraph final : public at::GraphImplInterface {
+ public:
+  explicit AcceleratorGraph(py::handle type) {
+    const py::gil_scoped_acquire gil;
+    graph_ = type().release();
+  }
+  AcceleratorGraph(const AcceleratorGraph&) = delete;
+  AcceleratorGraph& operator=(const AcceleratorGraph&) = delete;
+  ~AcceleratorGraph() override {
+    const PyGILState_STATE state = PyGILState_Ensure();
+    Py_DECREF(graph_.ptr());
+    PyGILState_Release(state);
+  }
+
+  void capture_begin(c10::MempoolId_t pool,
+                     at::GraphCaptureMode mode) override {
+    Call<void>("capture_begin", pool, NameOf(mode));
+  }
+  void capture_end() override { Call<void>("capture_end"); }
+  // A captured graph is ready to replay, so `keep_graph` has nothing to defer.
+  void instantiate() override { Call<void>("_whole", "instantiate"); }
+  void replay() override { Call<void>("replay"); }
+  void reset() override { Call<void>("reset"); }
+  c10::MempoolId_t pool() const override {
+    return Call<c10::MempoolId_t>("pool");
+  }
+  void enable_debug_mode() override { Call<void>("enable_debug_mode"); }
+  void debug_dump(const std::string& path) override {
+    Call<void>("debug_dump", path);
+  }
+
+ private:
+  // PyTorch calls some of the methods without the GIL.
+  template <typename Result>
+  Result Call(const char* method, const auto&... arguments) const {
+    const py::gil_scoped_acquire gil;
+    return graph_.attr(method)(arguments...).template cast<Result>();
+  }
+
+  py::handle graph_;
+};
+
+void BindAcceleratorGraph(py::module_& module) {
+  module.def("register_accelerator_graph", [](py::type type) {
+    at::GraphImplRegistry()->Register(
+        c10::DeviceTypeName(aten::kDeviceType, /*lower_case=*/false),
+        [type = type.release()](const at::GraphImplArgs&) {
+          return std::make_unique<AcceleratorGraph>(type);
+        });
+  });
+}
+
 }  // namespace
 
 void BindGraphs(py::module_& module) {
+  BindAcceleratorGraph(module);
   py::enum_<aten::CaptureMode>(module, "CaptureMode")
       .value("GLOBAL", aten::CaptureMode::kGlobal)
       .value("THREAD_LOCAL", aten::CaptureMode::kThreadLocal)

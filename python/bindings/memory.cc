@@ -183,6 +183,7 @@ void BindMemory(py::module_& module) {
   });
 
   module.def("share", aten::Share);
+  module.def("collect_lent_blocks", aten::CollectLentBlocks);
   module.def("open_shared", aten::OpenShared);
 }
 

@@ -10,7 +10,7 @@ import torch
 from torch.utils import backend_registration
 
 from cardless import _C, _compile, _fake, _plugins
-from cardless._api import autocast_lists, devices, exiting, memory, sharing
+from cardless._api import autocast_lists, devices, exiting, graphs, memory, sharing
 from cardless._checks import hazards, sites
 from cardless._checks.rules import Judge
 from cardless._summary import gathering
@@ -74,6 +74,7 @@ def register(
     devices.start_observers.append(_prepare_dry_run)
     _C.watch_out_of_memory(sites.untraced(memory.tell_out_of_memory))
     _C.register_device()
+    _C.register_accelerator_graph(graphs.Graph)
     _be_no_accelerator_without_devices()
     _plugins.load_at_import()
     _fake.register()

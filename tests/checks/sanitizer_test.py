@@ -1,5 +1,6 @@
 """Each kind of bug, and its corrected twin. The sanitizer is on for this whole file."""
 
+import contextlib
 import inspect
 import linecache
 import os
@@ -7,6 +8,7 @@ import os
 import pytest
 import torch
 import torch.distributed as dist
+from support import held_stream
 
 import cardless
 
@@ -307,3 +309,47 @@ def test_padded_integers_may_pass_through_one_op_twice():
         assert table.float().argsort().argsort()[0].tolist() == [0, 2, 1]
 
     assert {finding.rule for finding in findings_of(program)} <= {"aicpu"}
+
+
+INDEXED_WRITES = {
+    "index_put": lambda table, rows, values: table.index_put_((rows,), values),
+    "index_add": lambda table, rows, values: table.index_add_(0, rows, values),
+    "scatter": lambda table, rows, values: table.scatter_(0, rows[:, None].expand(2, 4), values),
+}
+
+
+@pytest.mark.parametrize("write", INDEXED_WRITES)
+@pytest.mark.parametrize("other", [*INDEXED_WRITES, "gather", "slice", "whole"])
+@pytest.mark.parametrize("held", [False, True])
+def test_streams_that_index_one_table_race_only_on_a_common_row(write, other, held, side):
+    uses = INDEXED_WRITES | {
+        "gather": lambda table, rows, values: table[rows],
+        "slice": lambda table, rows, values: table[first:6].sum(),
+        "whole": lambda table, rows, values: table.sum(),
+    }
+
+    def program():
+        ours, theirs = torch.tensor([0, 2]).npu(), torch.tensor([first, 5]).npu()
+        table, values = ones(8, 4), ones(2, 4)
+        with held_stream() if held else contextlib.nullcontext():
+            INDEXED_WRITES[write](table, ours, values)
+            with torch.npu.stream(side):
+                uses[other](table, theirs, values)
+            side.synchronize()
+        torch.npu.synchronize()
+
+    for first in (3, 2):
+        races = first == 2 or other == "whole"
+        assert [finding.rule for finding in findings_of(program)] == ["stream-race"] * races
+
+
+@pytest.mark.filterwarnings("ignore:CAUTION")
+def test_an_op_that_the_card_leaves_to_the_cpu_waits_for_its_own_device():
+    def program():
+        x = torch.ones(8, device="npu:1")
+        with torch.npu.stream(side := torch.npu.Stream(1)), torch.npu.device(0):
+            side.wait_stream(torch.npu.default_stream(1))
+            y = x.lgamma()
+        y.cpu()
+
+    assert [finding.rule for finding in findings_of(program)] == ["cpu-fallback"]

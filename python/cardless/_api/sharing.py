@@ -4,7 +4,8 @@ import ctypes
 import os
 import threading
 import time
-from multiprocessing import reduction, resource_sharer
+import weakref
+from multiprocessing import context, reduction, resource_sharer
 from typing import Any
 
 import torch
@@ -22,12 +23,25 @@ _LINGER_PRIORITY = 5
 _reduce_other_tensor: Any = reductions.reduce_tensor
 
 
+def _lend(storage: torch.UntypedStorage) -> tuple[Any, int]:
+    """A descriptor for the receiver to fetch, and the storage's offset in its file."""
+    descriptor, offset = _C.share(storage)
+    if (child := context.get_spawning_popen()) is not None:
+        # A process that is being started inherits the descriptor itself, after this call.
+        weakref.finalize(child, os.close, descriptor)
+        return reduction.DupFd(descriptor), offset
+    try:
+        return reduction.DupFd(descriptor), offset
+    finally:
+        os.close(descriptor)
+
+
 def reduce_tensor(tensor: torch.Tensor) -> Any:
     """Waits for the tensor's device. What it gives can be rebuilt once."""
     if tensor.device.type != device_type() or (tensor.requires_grad and not tensor.is_leaf):
         return _reduce_other_tensor(tensor)
     storage = tensor.untyped_storage()
-    handle = reduction.DupFd(_C.share(storage)) if storage.nbytes() else None
+    handle = _lend(storage) if storage.nbytes() else None
     layout = tensor.size(), tensor.stride(), tensor.storage_offset()
     # The vendors' users rewrite the device, which is the seventh argument.
     memory = storage.nbytes(), tensor.dtype, tensor.device.index, handle
@@ -49,9 +63,10 @@ def rebuild_tensor(
     tensor = torch.empty(0, dtype=dtype, device=torch.device(device_type(), device))
     storage = tensor.untyped_storage()
     if handle is not None:
-        descriptor = handle.detach()
+        sent, file_offset = handle
+        descriptor = sent.detach()
         os.set_inheritable(descriptor, False)
-        storage = _C.open_shared(descriptor, nbytes, device)
+        storage = _C.open_shared(descriptor, file_offset, nbytes, device)
     tensor.set_(storage, offset, size, stride)
     if cls is torch.nn.Parameter:
         return torch.nn.Parameter(tensor, requires_grad)
@@ -70,12 +85,13 @@ def new_memory(name: str, nbytes: int) -> int:
 
 def tensor_over(descriptor: int, nbytes: int, index: int) -> torch.Tensor:
     """A file's bytes as a device's tensor, which takes over the descriptor."""
-    storage = _C.open_shared(descriptor, nbytes, index)
+    storage = _C.open_shared(descriptor, 0, nbytes, index)
     return torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
 
 
 def ipc_collect() -> None:
-    """Has nothing to do: shared memory goes with its last user."""
+    """Frees the memory of deleted tensors that other processes have stopped using."""
+    _C.collect_lent_blocks()
 
 
 def _has_unfetched_tensors() -> bool:
