@@ -13,6 +13,7 @@
 #include "absl/strings/strip.h"
 #include "core/aten/device.h"
 #include "core/c10d/rules.h"
+#include "core/sanitizer/hazards.h"
 
 namespace cardless::collectives {
 namespace {
@@ -184,7 +185,7 @@ Backend::Work Backend::ReduceScatter(
 }
 
 Backend::Work Backend::PointToPoint(Channel channel, const at::Tensor& tensor,
-                                    int peer) {
+                                    int peer, int tag) {
   const bool sends = channel == kSends;
   Side side = ForOne(tensor, peer);
   if (peer == rank_) {
@@ -193,6 +194,7 @@ Backend::Work Backend::PointToPoint(Channel channel, const at::Tensor& tensor,
     Side& waiting = sends ? sent_to_self_ : received_from_self_;
     waiting.tensors.push_back(tensor);
     waiting.pieces.push_back(side.pieces[0]);
+    waiting.tags.push_back(tag);
     absl::StrAppend(&waiting.text, " ", side.text);
     return c10::make_intrusive<QueuedWork>(std::vector<QueuedWork::Call>());
   }
@@ -201,7 +203,8 @@ Backend::Work Backend::PointToPoint(Channel channel, const at::Tensor& tensor,
       .channel = channel,
       .others = {peer},
       .text = absl::StrCat(sends ? "send(" : "recv(", side.text,
-                           sends ? ", to " : ", from ", names_[peer], ")")};
+                           sends ? ", to " : ", from ", names_[peer], ")"),
+      .tag = tag};
   (sends ? exchange.sends : exchange.receives) = std::move(side.pieces);
   return sends ? Queue(std::move(exchange), {tensor}, {})
                : Queue(std::move(exchange), {}, {tensor});
@@ -236,6 +239,8 @@ Backend::Work Backend::endCoalescing() {
   Side sent = std::exchange(sent_to_self_, {});
   Side received = std::exchange(received_from_self_, {});
   if (!sent.tensors.empty() || !received.tensors.empty()) {
+    if (sent.tags.size() == received.tags.size() && sent.tags != received.tags)
+      ReportTagMismatch("c10d::recv", sanitizer::CurrentSite());
     Queue({.channel = kSends,
            .text = absl::StrCat("sends to itself of", sent.text,
                                 ", with receives of", received.text),
@@ -392,12 +397,12 @@ Backend::Work Backend::alltoall_base(at::Tensor& output, at::Tensor& input,
 }
 
 // As on the card, messages are matched by their order and not by their tags.
-Backend::Work Backend::send(Tensors& tensors, int peer, int /*tag*/) {
-  return PointToPoint(kSends, Only(tensors), peer);
+Backend::Work Backend::send(Tensors& tensors, int peer, int tag) {
+  return PointToPoint(kSends, Only(tensors), peer, tag);
 }
 
-Backend::Work Backend::recv(Tensors& tensors, int peer, int /*tag*/) {
-  return PointToPoint(kReceives, Only(tensors), peer);
+Backend::Work Backend::recv(Tensors& tensors, int peer, int tag) {
+  return PointToPoint(kReceives, Only(tensors), peer, tag);
 }
 
 Backend::Work Backend::recvAnysource(Tensors&, int) {

@@ -98,6 +98,7 @@ class Backend final : public c10d::Backend {
     Tensors tensors;
     std::vector<Piece> pieces;
     std::string text;
+    std::vector<int> tags;  // Of the messages between a rank and itself.
   };
 
   struct Call {
@@ -119,7 +120,8 @@ class Backend final : public c10d::Backend {
   Work Collective(Call call);
   Work ReduceScatter(Side output, Side input,
                      const c10d::ReduceScatterOptions& options);
-  Work PointToPoint(Channel channel, const at::Tensor& tensor, int peer);
+  Work PointToPoint(Channel channel, const at::Tensor& tensor, int peer,
+                    int tag);
   Work Queue(Exchange exchange, Tensors inputs, Tensors outputs);
   Work Together(size_t count, absl::FunctionRef<void(size_t)> queue);
 

@@ -12,6 +12,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "core/runtime/runtime.h"
+#include "core/sanitizer/hazards.h"
 
 namespace cardless::collectives {
 namespace {
@@ -212,13 +213,22 @@ at::Tensor HostView(const at::Tensor& tensor) {
                        tensor.sizes(), tensor.strides(), tensor.scalar_type());
 }
 
-absl::Status Exchange::Run(Peers& peers) const {
+void ReportTagMismatch(std::string_view op, sim::Site site) {
+  sanitizer::Report(
+      {.kind = sanitizer::Hazard::kTagMismatch, .later = {op, site}});
+}
+
+absl::Status Exchange::Run(Peers& peers, Resumption resumption) const {
   const c10::InferenceMode no_autograd;
   Notice notice = {.channel = channel,
+                   .resumption = resumption,
+                   .tag = tag,
                    .key = Hash(kind),
                    .balance = Balance(*this, peers.rank())};
   notice.SetText(text);
-  ABSL_RETURN_IF_ERROR(peers.Agree(notice, others, timeout));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Notice> notices,
+                        peers.Agree(notice, others, timeout));
+  if (notices.back().tag != tag) ReportTagMismatch(op, site);
   try {
     return Move(*this, peers);
   } catch (const std::exception& error) {

@@ -14,11 +14,16 @@
 
 #include "absl/status/status.h"
 #include "core/c10d/peers.h"
+#include "core/c10d/recovery.h"
+#include "sim/launch.h"
 
 namespace cardless::collectives {
 
 // The device's memory, as a tensor on the host. It owns nothing.
 at::Tensor HostView(const at::Tensor& tensor);
+
+// Reports that the call `op` is matched with one that has another tag.
+void ReportTagMismatch(std::string_view op, sim::Site site);
 
 struct Piece {
   int peer;           // It may be this rank.
@@ -27,13 +32,15 @@ struct Piece {
 
 struct Exchange {
   // Runs it, on the calling thread.
-  absl::Status Run(Peers& peers) const;
+  absl::Status Run(Peers& peers, Resumption resumption) const;
 
   std::string_view op;  // Of its launch.
   Channel channel = kCollectives;
   std::vector<int> others;  // The ranks that take part, but for this one.
   std::string kind;  // What they all have to agree on, beside the pieces.
   std::string text;  // For people.
+  int tag = 0;       // Of a send or a receive. It is only compared.
+  sim::Site site = sim::kNoSite;
   std::vector<Piece> sends;
   std::vector<Piece> receives;
   // With a reduction, all receives are the same memory, and combine there.

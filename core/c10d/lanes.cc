@@ -12,6 +12,7 @@
 #include "core/aten/errors.h"
 #include "core/aten/operand.h"
 #include "core/aten/queue.h"
+#include "core/sanitizer/hazards.h"
 
 namespace cardless::collectives {
 namespace {
@@ -42,14 +43,16 @@ void Watch(const absl::Status& error, int64_t raised_before) {
 class Lanes::Task final : public sim::Kernel,
                           public std::enable_shared_from_this<Task> {
  public:
-  Task(const Lanes& lanes, Exchange exchange)
+  Task(const Lanes& lanes, std::shared_ptr<Recovery> recovery,
+       Exchange exchange)
       : peers_(lanes.peers_),
         name_(lanes.name_),
         broke_at_(lanes.broke_at_),
+        recovery_(std::move(recovery)),
         exchange_(std::move(exchange)) {}
 
   absl::Status Run(const sim::Launch& launch, sim::ThreadPool&) const override {
-    if (launch.awaits == moved) return outcome_;
+    if (launch.awaits == moved) return outcome->status;
     std::thread([task = shared_from_this()] { task->Move(); }).detach();
     return absl::OkStatus();
   }
@@ -57,28 +60,35 @@ class Lanes::Task final : public sim::Kernel,
   bool is_repeatable() const override { return false; }
 
   const std::shared_ptr<sim::Signal> moved = std::make_shared<sim::Signal>();
+  const std::shared_ptr<Outcome> outcome = std::make_shared<Outcome>();
 
  private:
   void Move() const {
-    const absl::Status status = exchange_.Run(*peers_);
+    const absl::Status status = exchange_.Run(
+        *peers_, recovery_->Resume(exchange_.site, raised_before_call_));
     const int64_t raised = aten::LateErrorCount();
+    if (absl::IsInvalidArgument(status))
+      recovery_->NoteDisagreement(exchange_.site, raised);
     int64_t unbroken = -1;
     const bool is_news =
         !status.ok() && (absl::IsInvalidArgument(status) ||
                          broke_at_->compare_exchange_strong(unbroken, raised));
     if (!status.ok()) {
-      outcome_ = absl::AbortedError(
-          absl::StrCat("in ", name_, ", ", status.message()));
+      *outcome = {exchange_.op,
+                  absl::AbortedError(
+                      absl::StrCat("in ", name_, ", ", status.message())),
+                  raised};
     }
     aten::Runtime().scheduler().Fire(*moved);
-    if (is_news) Watch(outcome_, raised);
+    if (is_news) Watch(outcome->status, raised);
   }
 
   const std::shared_ptr<Peers> peers_;
   const std::string name_;
   const std::shared_ptr<std::atomic<int64_t>> broke_at_;
+  const std::shared_ptr<Recovery> recovery_;
   const Exchange exchange_;
-  mutable absl::Status outcome_;
+  const int64_t raised_before_call_ = aten::LateErrorCount();
 };
 
 void Lanes::QueueAtReplay(aten::GraphCapture& capture,
@@ -112,15 +122,17 @@ QueuedWork::Call Lanes::Queue(Exchange exchange, c10::DeviceIndex device,
     call.done = aten::Record(caller);
     return call;
   }
-  const std::pair key(exchange.channel, exchange.channel == kCollectives ||
-                                                exchange.others.empty()
-                                            ? -1
-                                            : exchange.others[0]);
+  const LaneKey key(exchange.channel,
+                    exchange.channel == kCollectives || exchange.others.empty()
+                        ? -1
+                        : exchange.others[0]);
   const std::string_view op = exchange.op;
   if (exchange.timeout == c10d::kUnsetTimeout) exchange.timeout = timeout_;
   const sim::Access access =
       exchange.changes_outputs ? sim::Access::kReadWrite : sim::Access::kRead;
-  const auto task = std::make_shared<Task>(*this, std::move(exchange));
+  exchange.site = sanitizer::CurrentSite();
+  const auto task =
+      std::make_shared<Task>(*this, RecoveryOf(key), std::move(exchange));
   const auto done = std::make_shared<sim::Signal>();
   sim::Launch end = {
       .op = op, .kernel = task, .awaits = task->moved, .fires = done};
@@ -143,7 +155,14 @@ QueuedWork::Call Lanes::Queue(Exchange exchange, c10::DeviceIndex device,
   const absl::Status ended = scheduler.Submit(*stream, std::move(end));
   lane.last_done = done;
   aten::Check(started.ok() ? ended : started);
-  return {&caller, stream, done, std::move(inputs), std::move(outputs)};
+  return {&caller,      stream, done, std::move(inputs), std::move(outputs),
+          task->outcome};
+}
+
+std::shared_ptr<Recovery> Lanes::RecoveryOf(LaneKey key) {
+  const std::scoped_lock lock(mutex_);
+  return recoveries_.try_emplace(key, std::make_shared<Recovery>())
+      .first->second;
 }
 
 void Lanes::Drain() {

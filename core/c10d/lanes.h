@@ -12,6 +12,7 @@
 #include "core/aten/capture.h"
 #include "core/c10d/exchange.h"
 #include "core/c10d/peers.h"
+#include "core/c10d/recovery.h"
 #include "core/c10d/work.h"
 #include "sim/stream.h"
 
@@ -38,12 +39,17 @@ class Lanes {
   void Drain();
 
  private:
+  // The channel, and the other rank of a send or a receive.
+  using LaneKey = std::pair<Channel, int>;
+
   struct Lane {
     std::map<c10::DeviceIndex, sim::Stream*> streams;
     std::shared_ptr<sim::Signal> last_done;
   };
 
   class Task;
+
+  std::shared_ptr<Recovery> RecoveryOf(LaneKey key);
 
   // Leaves it to each replay to queue the call, and to wait for it at once.
   void QueueAtReplay(aten::GraphCapture& capture, const QueuedWork::Call& call,
@@ -59,7 +65,9 @@ class Lanes {
   const std::shared_ptr<Lanes*> self_ = std::make_shared<Lanes*>(this);
 
   std::mutex mutex_;
-  std::map<std::pair<Channel, int>, Lane> lanes_;
+  std::map<LaneKey, Lane> lanes_;
+  // Unlike the lanes, these outlive Drain().
+  std::map<LaneKey, std::shared_ptr<Recovery>> recoveries_;
 };
 
 }  // namespace cardless::collectives

@@ -110,8 +110,9 @@ GlooWork Peers::Tell(int peer, const Notice& notice) {
   }
 }
 
-absl::Status Peers::Agree(const Notice& mine, std::span<const int> others,
-                          std::chrono::milliseconds timeout) {
+absl::StatusOr<std::vector<Notice>> Peers::Agree(
+    const Notice& mine, std::span<const int> others,
+    std::chrono::milliseconds timeout) {
   const Channel channel = Counterpart(mine.channel);
   const auto is_awaited = [&](int peer) {
     return peers_[peer].inbox[channel].empty();
@@ -170,11 +171,30 @@ absl::Status Peers::Agree(const Notice& mine, std::span<const int> others,
     peers_[peer].inbox[channel].pop_front();
   }
   lock.unlock();
-  absl::Status sent = AwaitTransfers(told, timeout);
-  if (balance == 0 && std::ranges::count(notices, mine.key, &Notice::key) ==
-                          std::ssize(notices))
-    return sent;
-  return absl::InvalidArgumentError(Disagreement(ranks, notices));
+  const absl::Status sent = AwaitTransfers(told, timeout);
+  const auto all_have = [&](auto field) {
+    return std::ranges::count(notices, mine.*field, field) ==
+           std::ssize(notices);
+  };
+  if (!all_have(&Notice::resumption)) {
+    const std::string reason =
+        "found the ranks out of step after a disagreement, so the group is "
+        "broken. Make a new group to continue";
+    Part(Parting::kGaveUp, reason);
+    return absl::FailedPreconditionError(
+        absl::StrCat(Name({&rank_, 1}), " ", reason,
+                     ". These calls may belong to different steps, and none "
+                     "of them ran:",
+                     Calls(ranks, notices)));
+  }
+  if (balance != 0 || !all_have(&Notice::key)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the ranks disagree, so none ran its call. The card would "
+                     "hang, or give garbage.",
+                     Calls(ranks, notices)));
+  }
+  if (!sent.ok()) return sent;
+  return notices;
 }
 
 absl::Status Peers::AwaitTransfers(std::span<const GlooWork> works,
@@ -311,8 +331,8 @@ std::string Peers::Fates(std::span<const int> ranks) const {
   });
 }
 
-std::string Peers::Disagreement(std::span<const int> ranks,
-                                std::span<const Notice> notices) const {
+std::string Peers::Calls(std::span<const int> ranks,
+                         std::span<const Notice> notices) const {
   std::map<std::string, std::vector<int>> callers;
   for (size_t i = 0; i < ranks.size(); ++i)
     callers[notices[i].text].push_back(ranks[i]);
@@ -321,9 +341,7 @@ std::string Peers::Disagreement(std::span<const int> ranks,
     std::ranges::sort(some);
     lines[some.front()] = absl::StrCat("\n  ", Name(some), " called ", call);
   }
-  std::string text =
-      "the ranks disagree, so none ran its call. The card would hang, or give "
-      "garbage.";
+  std::string text;
   for (const auto& [first, line] : lines) text += line;
   return text;
 }

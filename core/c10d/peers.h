@@ -20,6 +20,8 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "core/c10d/recovery.h"
 
 namespace cardless::collectives {
 
@@ -38,6 +40,8 @@ enum class Parting : uint8_t {
 struct Notice {
   Channel channel = kCollectives;  // kChannels says or answers goodbye.
   Parting parting = Parting::kInOrder;
+  Resumption resumption;
+  int tag = 0;           // Of a send or a receive.
   uint64_t key = 0;      // Equal on all ranks, if they agree.
   uint64_t balance = 0;  // These add up to 0, if all that is sent is expected.
   char text[232] = {};
@@ -56,10 +60,12 @@ class Peers {
   c10d::Backend& gloo() const { return *gloo_; }
   int rank() const { return rank_; }
 
-  // Tells `others` of a call, and waits for theirs. After a disagreement the
-  // group goes on; after any other error it is broken.
-  absl::Status Agree(const Notice& mine, std::span<const int> others,
-                     std::chrono::milliseconds timeout);
+  // Tells `others` of a call, and returns all ranks' notices if they agree. A
+  // disagreement is an InvalidArgumentError, and leaves the group usable. Any
+  // other error breaks it, as when ranks are out of step after a disagreement.
+  absl::StatusOr<std::vector<Notice>> Agree(const Notice& mine,
+                                            std::span<const int> others,
+                                            std::chrono::milliseconds timeout);
 
   // Wait for Gloo's sends and receives, or for one of its collectives.
   absl::Status AwaitTransfers(std::span<const GlooWork> works,
@@ -99,8 +105,9 @@ class Peers {
   GlooWork Tell(int peer, const Notice& notice);
   std::string Name(std::span<const int> ranks) const;
   std::string Fates(std::span<const int> ranks) const;
-  std::string Disagreement(std::span<const int> ranks,
-                           std::span<const Notice> notices) const;
+  // A line for each different call, with the ranks that made it.
+  std::string Calls(std::span<const int> ranks,
+                    std::span<const Notice> notices) const;
 
   c10::intrusive_ptr<c10d::Backend> gloo_;
   const int rank_;

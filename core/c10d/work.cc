@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <mutex>
+#include <stdexcept>
 #include <thread>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "core/aten/allocator.h"
 #include "core/aten/capture.h"
 #include "core/aten/device.h"
@@ -49,6 +51,21 @@ bool QueuedWork::isCompleted() {
   return is_completed;
 }
 
+const QueuedWork::Call* QueuedWork::Failed() const {
+  const auto failed = std::ranges::find_if(calls_, [](const Call& call) {
+    return call.outcome != nullptr && call.done->fired() &&
+           !call.outcome->status.ok();
+  });
+  return failed == calls_.end() ? nullptr : &*failed;
+}
+
+std::exception_ptr QueuedWork::exception() const {
+  const Call* failed = Failed();
+  if (failed == nullptr) return nullptr;
+  return std::make_exception_ptr(std::runtime_error(absl::StrCat(
+      failed->outcome->op, " failed: ", failed->outcome->status.message())));
+}
+
 void QueuedWork::synchronize() {
   Work::synchronize();
   // Destroyed outside the lock, since that may take the GIL.
@@ -80,6 +97,14 @@ bool QueuedWork::wait(std::chrono::milliseconds timeout) {
       aten::GraphCapture::Of(aten::CurrentStream(-1)) == nullptr;
   if (blocks_ || has_timeout || is_asked_to) {
     for (const Call& call : calls_) aten::SynchronizeSignal(*call.done);
+  }
+  // A wait for the device raises only the first of its errors. If one has done
+  // so since this call failed, no later wait would mention this failure.
+  if (const Call* failed = Failed();
+      failed != nullptr &&
+      failed->outcome->raised_before != aten::LateErrorCount()) {
+    aten::SynchronizeSignal(*failed->done);
+    std::rethrow_exception(exception());
   }
   return true;
 }

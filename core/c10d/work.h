@@ -3,13 +3,24 @@
 
 #include <atomic>
 #include <chrono>
+#include <cstdint>
+#include <exception>
 #include <memory>
+#include <string_view>
 #include <torch/csrc/distributed/c10d/Work.hpp>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "sim/stream.h"
 
 namespace cardless::collectives {
+
+// How a call ended. It may be read once the call is done.
+struct Outcome {
+  std::string_view op;
+  absl::Status status;
+  int64_t raised_before = 0;  // aten::LateErrorCount() when the call failed.
+};
 
 // Calls that are queued. As on the card, waiting orders streams, and holds up
 // the host only for a barrier or with a timeout.
@@ -23,12 +34,15 @@ class QueuedWork final : public c10d::Work {
     std::shared_ptr<sim::Signal> done;
     Tensors inputs;
     Tensors outputs;
+    std::shared_ptr<const Outcome> outcome;  // Null for a captured call.
   };
 
   explicit QueuedWork(std::vector<Call> calls, bool blocks = false);
   ~QueuedWork() override;
 
   bool isCompleted() override;
+  bool isSuccess() const override { return Failed() == nullptr; }
+  std::exception_ptr exception() const override;
   bool wait(std::chrono::milliseconds timeout) override;
   void synchronize() override;
   void blockCurrentStream() override { synchronize(); }
@@ -36,6 +50,9 @@ class QueuedWork final : public c10d::Work {
   c10::intrusive_ptr<c10::ivalue::Future> getFuture() override;
 
  private:
+  // The first call that is known to have failed, or null.
+  const Call* Failed() const;
+
   // Their tensors are held until a stream has waited, and may then be reused.
   std::vector<Call> calls_;
   Tensors outputs_;

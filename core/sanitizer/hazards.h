@@ -38,6 +38,7 @@ struct Hazard {
     kSaturation,
     kPlaceholder,  // A dry run has given one for a value.
     kUpperBound,   // It has taken that for a size.
+    kTagMismatch,  // A send and its receive have different tags.
   };
 
   bool operator==(const Hazard&) const = default;

@@ -158,7 +158,7 @@ void BindFindings(py::module_& module) {
                                constexpr const char* kNames[] = {
                                    "race",        "reuse",  "host",
                                    "value",       "choice", "saturation",
-                                   "placeholder", "bound"};
+                                   "placeholder", "bound",  "tag"};
                                return kNames[hazard.kind];
                              })
       .def_readonly("earlier", &Hazard::earlier)

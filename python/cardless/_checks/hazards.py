@@ -30,6 +30,8 @@ def _detail(hazard: _C.Hazard) -> str:
             return f"{later.op} reads a value."
         case "bound":
             return f"{later.op} has a result whose size depends on values."
+        case "tag":
+            return f"{later.op} is matched with a call that has another tag."
         case "host":
             return f"{_does(later).capitalize()} pinned memory that {_does(earlier)}."
     return f"{_does(later)} memory that {_does(earlier)}."

@@ -61,6 +61,14 @@ KINDS = {
         "A dry run takes its upper bound, or 0 if it has none.",
         "A real run may need other amounts of memory from here on.",
     ),
+    "tag": Kind(
+        "message-tag",
+        "warning",
+        "The card ignores tags, and delivers the messages between two ranks in the order of the "
+        "calls.",
+        "Receive the messages in the order in which they are sent, and give a send and its receive "
+        "the same tag.",
+    ),
     "saturation": Kind(
         "saturation",
         "warning",
