@@ -47,6 +47,19 @@ filegroup(
 ]]
 
 [pytest(
+    name = "distributed_" + vendor,
+    srcs = [
+        "distributed/loss_scaling_test.py",
+        "distributed/matching_test.py",
+    ],
+    data = ["distributed/ranks.py"],
+    env = {"CARDLESS_VENDOR": vendor},
+) for vendor in [
+    "ascend",
+    "musa",
+]]
+
+[pytest(
     name = "checks_" + topic,
     srcs = ["checks/%s_test.py" % topic],
 ) for topic in [
@@ -144,6 +157,7 @@ pytest(
     name = source.removesuffix("_test.py"),
     srcs = [source],
     data = [
+        "distributed/ranks.py",
         "//:manual",
         "//examples",
         "//tools:operator_table.py",

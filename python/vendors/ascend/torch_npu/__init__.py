@@ -15,6 +15,7 @@ from torch_npu import (
     _modules,
     _oom_snapshot,
     _operators,
+    _patches,
     _rules,
     atb,
     distributed,
@@ -80,6 +81,7 @@ _backend.register("npu", npu, autocast=_AUTOCAST, judge=_rules.JUDGE)
 _composites.register()
 _rules.KERNELS.rule_composites()
 _modules.recast_when_moved()
+_patches.install()
 _operators.explain_absences()
 _compile.vendor_modules.append("torch_npu._tracing")
 vars(torch.version)["cann"] = utils.get_cann_version()

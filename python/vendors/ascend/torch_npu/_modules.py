@@ -1,47 +1,73 @@
-"""What the vendor does to a module that moves to the card."""
+"""What the vendor does to the weights of a module that moves to the card."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
+import torch
 from torch import nn
 
+from cardless import _C
 from torch_npu._formats import Format, npu_format_cast_
 from torch_npu.npu import npu_config
 
 
-def _format_for(module: nn.Module) -> tuple[Format | None, list[str]]:
+def _on_card(module: nn.Module, names: str) -> Iterator[torch.Tensor]:
+    """Only stored tensors count: reading a parametrized weight would run its parametrization."""
+    for name in names.split():
+        tensor = module._parameters.get(name, module._buffers.get(name))
+        if tensor is not None and not nn.parameter.is_lazy(tensor) and tensor.device.type == "npu":
+            yield tensor.data
+
+
+def _format_for(module: nn.Module) -> tuple[Format, str]:
+    """The internal format, and the names of the tensors that get it."""
+    if isinstance(module, nn.Linear | nn.MultiheadAttention):
+        return Format.FRACTAL_NZ, "weight q_proj_weight k_proj_weight v_proj_weight"
     if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
-        return Format.NC1HWC0, ["weight", "bias", "running_mean", "running_var"]
+        return Format.NC1HWC0, "weight bias running_mean running_var"
     if isinstance(module, nn.Conv2d) and module.groups == 1:
-        return Format.FRACTAL_Z, ["weight"]
-    return (Format.FRACTAL_Z_3D, ["weight"]) if isinstance(module, nn.Conv3d) else (None, [])
+        return Format.FRACTAL_Z, "weight"
+    return Format.FRACTAL_Z_3D, "weight" if isinstance(module, nn.Conv3d) else ""
 
 
-def _recast(root: nn.Module) -> None:
+def _is_used(layout: Format) -> bool:
+    if layout == Format.FRACTAL_NZ:
+        return not npu_config.get_mm_bmm_format_nd()
+    return not npu_config.is_jit_compile_false()
+
+
+def _rounds_conv3d() -> bool:
+    """Only the 910B and the 910_93 keep a Conv3d's weight in float32 while they tile it."""
+    settings = _C.settings()
+    return settings.rules != "off" and settings.chip.family.name != "A2"
+
+
+def _recast(root: nn.Module, names_device: bool) -> None:
     for module in root.modules():
         layout, names = _format_for(module)
-        for tensor in (getattr(module, name) for name in names):
-            if layout is None or tensor is None or nn.parameter.is_lazy(tensor):
-                continue
-            if tensor.device.type == "npu" and _uses_tiles():
-                npu_format_cast_(tensor.data, layout)
+        for tensor in _on_card(module, names):
+            if not _is_used(layout):
+                break
+            if layout == Format.FRACTAL_Z_3D and names_device and _rounds_conv3d():
+                tensor.copy_(tensor.half())
+            if npu_config._allows_internal_formats():
+                npu_format_cast_(tensor, layout)
 
 
-def _uses_tiles() -> bool:
-    return not npu_config.is_jit_compile_false() and npu_config._allows_internal_formats()
-
-
-def _recasting(move: Callable[..., nn.Module]) -> Callable[..., nn.Module]:
+def _recasting(move: Callable[..., nn.Module], device_of: Callable[..., Any]) -> Any:
     @functools.wraps(move)
     def moved(self: nn.Module, *arguments: Any, **options: Any) -> nn.Module:
         result = move(self, *arguments, **options)
-        _recast(result)
+        _recast(self, names_device=device_of(*arguments, **options) is not None)
         return result
 
     return moved
 
 
 def recast_when_moved() -> None:
-    for name in ("to", "npu"):
-        setattr(nn.Module, name, _recasting(getattr(nn.Module, name)))
+    for name, device_of in {
+        "to": lambda *arguments, **options: torch._C._nn._parse_to(*arguments, **options)[0],
+        "npu": lambda *arguments, **options: "npu",
+    }.items():
+        setattr(nn.Module, name, _recasting(getattr(nn.Module, name), device_of))

@@ -10,6 +10,7 @@ from cardless import _backend, _compatibility
 from cardless._api import legacy_types as _legacy_types
 from cardless._api import missing as _missing
 from cardless._api import private_names as _private_names
+from cardless._api import sharded_scaler as _sharded_scaler
 from cardless._api.amp import amp_definitely_not_available
 from cardless._api.devices import device, device_of, init, is_initialized
 from cardless._api.streams import get_sync_debug_mode, set_sync_debug_mode
@@ -47,6 +48,7 @@ _rules.KERNELS.rule_composites()
 _autocast.mean_musa_by_default()
 _functions.install()
 _data_parallel.install()
+_sharded_scaler.install(starts_with_device=False)
 distributed._register()
 vars(torch.version)["musa"] = _MUSA_VERSION
 vars(torch.backends)["mudnn"] = _sys.modules["torch.backends.mudnn"] = mudnn
