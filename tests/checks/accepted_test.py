@@ -1,6 +1,7 @@
 """The files of accepted findings: suppressions and baselines."""
 
 import dataclasses
+import fnmatch
 import random
 import re
 
@@ -104,3 +105,26 @@ def test_a_baseline_accepts_what_it_was_written_from(tmp_path, monkeypatch, seed
         finding = dataclasses.replace(FINDING, file=path, code=code)
         file.write_bytes(accepted.baseline([finding]).encode())
         assert finding in accepted.Accepted([file], RULES), file.read_text()
+
+
+def test_the_index_of_paths_agrees_with_trying_each_entry(tmp_path):
+    chance = random.Random(0)
+
+    def path(letters):
+        names = ("".join(chance.choices(letters, k=chance.randint(1, 2))) for _ in range(3))
+        return "/".join(list(names)[: chance.randint(1, 3)])
+
+    outcomes = set()
+    for _ in range(1000):
+        patterns = [path([*"aabb?*", "[a/]", "[", "[!a]"]).replace("**", "*") for _ in range(2)]
+        (tmp_path / "f").write_text("".join(f"rank {pattern}\n" for pattern in patterns))
+        known = accepted.Accepted([tmp_path / "f"], RULES)
+        for file in (f"/{path('aab[')}" for _ in range(5)):
+            expected = any(
+                f"/{each}/" in f"/{file}/" or fnmatch.fnmatchcase(f"/{file}/", f"*/{each}/*")
+                for each in patterns
+            )
+            finding = dataclasses.replace(FINDING, rule="rank", file=file)
+            assert (finding in known) == expected, (patterns, file)
+            outcomes.add(expected)
+    assert outcomes == {False, True}

@@ -1,8 +1,10 @@
 """Findings that a project lives with: its suppressions and its baseline, in one format."""
 
+import collections
 import dataclasses
 import difflib
 import fnmatch
+import itertools
 import re
 from collections.abc import Collection, Iterable
 
@@ -10,7 +12,7 @@ from cardless._checks.findings import Finding, portable_path
 
 MOST_BYTES = 16 << 20
 
-_HEADER = "# Accepted findings: RULE [PATH[:LINE]] [| CODE]\n"
+HEADER = "# Accepted findings: RULE [PATH[:LINE]] [| CODE]\n"
 _ENTRY = re.compile(r"(?P<rule>[^\s|]+)(?P<place>[^|]*)(\|(?P<code>.*))?")
 
 
@@ -28,14 +30,6 @@ class _Entry:
     path: str  # A pattern for the end of a path, or for a folder in it.
     line: int | None
     code: str
-
-    def covers(self, finding: Finding) -> bool:
-        if self.rule not in ("*", finding.rule) or self.line not in (None, finding.line):
-            return False
-        if self.code and not f"{self.code}#".startswith(f"{_squeezed(finding.code)}#"):
-            return False
-        file, path = f"/{finding.file}/".lower(), self.path.lower()
-        return not path or f"/{path}/" in file or fnmatch.fnmatchcase(file, f"*/{path}/*")
 
 
 def _parse(text: str, rules: Collection[str]) -> _Entry:
@@ -79,12 +73,68 @@ def _read(file: str, rules: Collection[str]) -> list[_Entry]:
     return entries
 
 
+class _Paths:
+    """The paths of several entries. A look-up takes no longer if there are more of them."""
+
+    def __init__(self) -> None:
+        self._plain: set[str] = set()
+        # A baseline has the wildcard ?, so those patterns are among the plain ones. For each
+        # length, this has the ways in which they place it.
+        self._blanks: dict[int, set[tuple[int, ...]]] = collections.defaultdict(set)
+        # The other patterns, each under a name in it that has no wildcard, or else under "".
+        self._patterns: dict[str, set[str]] = collections.defaultdict(set)
+
+    def add(self, path: str) -> None:
+        self._plain.add(path)
+        if "*" in path or "[" in path:
+            names = path.partition("[")[0].split("/")[: -1 if "[" in path else None]
+            literal = [name for name in names if "*" not in name and "?" not in name]
+            self._patterns[literal[-1] if literal else ""].add(path)
+        elif "?" in path:
+            self._blanks[len(path)].add(tuple(i for i, c in enumerate(path) if c == "?"))
+
+    def covers(self, file: str) -> bool:
+        """Whether a path matches whole names anywhere in `file`."""
+        if "" in self._plain:
+            return True
+        names = file.split("/")
+        for start, end in itertools.combinations(range(len(names) + 1), 2):
+            part = "/".join(names[start:end])
+            spellings = (_blanked(part, blanks) for blanks in self._blanks.get(len(part), ()))
+            if part in self._plain or not self._plain.isdisjoint(spellings):
+                return True
+        patterns = (each for name in {"", *names} for each in self._patterns.get(name, ()))
+        return any(fnmatch.fnmatchcase(f"/{file}/", f"*/{each}/*") for each in patterns)
+
+
+def _blanked(text: str, blanks: Collection[int]) -> str:
+    return "".join("?" if i in blanks else character for i, character in enumerate(text))
+
+
+def _codes(entry: _Entry) -> list[str | None]:
+    """The lines of code that it matches, since a comment may follow. None stands for any."""
+    if not entry.code:
+        return [None]
+    return [entry.code, *(entry.code[: mark.start()] for mark in re.finditer("#", entry.code))]
+
+
 class Accepted:
     def __init__(self, files: Iterable[str], rules: Collection[str]) -> None:
-        self._entries = [entry for file in files for entry in _read(file, rules)]
+        # By rule, line and code.
+        self._paths: dict[tuple[str, int | None, str | None], _Paths] = {}
+        for entry in (entry for file in files for entry in _read(file, rules)):
+            for code in _codes(entry):
+                key = entry.rule, entry.line, code
+                self._paths.setdefault(key, _Paths()).add(entry.path.lower())
+
+    def __bool__(self) -> bool:
+        return bool(self._paths)
 
     def __contains__(self, finding: Finding) -> bool:
-        return any(entry.covers(finding) for entry in self._entries)
+        rules, lines = (finding.rule, "*"), (finding.line, None)
+        keys = itertools.product(rules, lines, (_squeezed(finding.code), None))
+        file = finding.file.lower()
+        return any(self._paths[key].covers(file) for key in keys if key in self._paths)
 
 
 def _pattern_for(path: str) -> str:
@@ -100,4 +150,4 @@ def baseline(findings: Iterable[Finding]) -> str:
         path = _pattern_for(portable_path(finding.file))
         return f"{finding.rule} {path}" + (f" | {finding.code}\n" if finding.code else "\n")
 
-    return _HEADER + "".join(sorted(set(map(entry, findings))))
+    return HEADER + "".join(sorted(set(map(entry, findings))))
