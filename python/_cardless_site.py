@@ -64,14 +64,17 @@ def autoload() -> None:
     if not _is_shown():
         _autoload_real_package(PACKAGES[_loaded])
         return
-    try:
-        __import__(PACKAGES[_loaded])
-    except ImportError as error:
-        import warnings
+    import warnings
 
-        # So that libraries do not find a package that they cannot import.
-        _hide_vendor()
-        warnings.warn(f"cardless is off. {error}", stacklevel=1)
+    from cardless._warnings import never_raising
+
+    with never_raising():
+        try:
+            __import__(PACKAGES[_loaded])
+        except ImportError as error:
+            # So that libraries do not find a package that they cannot import.
+            _hide_vendor()
+            warnings.warn(f"cardless is off. {error}", stacklevel=1)
 
 
 def _autoload_real_package(package: str) -> None:

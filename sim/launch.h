@@ -28,6 +28,12 @@ inline constexpr AllocationId kHostMemory = 0;
 using Site = int32_t;
 inline constexpr Site kNoSite = -1;
 
+// Who is to receive a launch's error, as the embedding program numbers them.
+using Owner = uint32_t;
+inline constexpr Owner kAnyOwner = 0;  // Whoever waits for the device next.
+inline constexpr Owner kNoOwner = 1;   // No wait returns the error.
+inline constexpr Owner kFirstOwner = 2;
+
 using Dims = absl::InlinedVector<int64_t, 4>;
 
 enum class Access : uint8_t {
@@ -97,6 +103,7 @@ struct Launch {
 
   // A copy that the simulator needs and the card would not, as for a fallback.
   bool is_staging = false;
+  Owner owner = kAnyOwner;
   double matrix_flops = 0;   // Only for estimates.
   uint64_t correlation = 0;  // A profiler's number for it.
 

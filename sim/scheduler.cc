@@ -6,10 +6,12 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <iterator>
 #include <memory>
 #include <mutex>
 #include <new>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -36,9 +38,24 @@ constexpr int kQuietPeriodsBeforeSleep = 20;
 constexpr double kKeptBytesPerLap = 64 * kMiB;
 constexpr int kLaunchesPerTurn = 64;
 constexpr std::chrono::milliseconds kPollInterval(50);
+constexpr std::chrono::milliseconds kDrainInterval(1);
 
 bool IsParked(const Launch& launch) {
   return launch.awaits != nullptr && !launch.awaits->fired();
+}
+
+// Whether a bad value can make it fail or give a finding. That is so for a
+// plugin's own loops, for work with other effects than its writes, and for a
+// copy to the host, which the observer may check.
+bool MayFail(const Launch& launch, bool is_observed) {
+  const auto writes_host = [](const Operand& operand) {
+    return operand.allocation == kHostMemory &&
+           operand.access == Access::kWrite;
+  };
+  return launch.kernel != nullptr &&
+         (launch.kernel->follows_indices() || !launch.kernel->is_repeatable() ||
+          launch.fires != nullptr ||
+          (is_observed && std::ranges::any_of(launch.operands, writes_host)));
 }
 
 double ElementsTouched(const Launch& launch) {
@@ -121,6 +138,8 @@ uint64_t Scheduler::Append(Stream& stream, Launch&& launch) {
     launch.fires->source_ = &stream;
     launch.fires->sequence_ = sequence;
   }
+  if (MayFail(launch, /*is_observed=*/observer_ != nullptr))
+    stream.last_fallible_ = sequence;
   if (observer_) observer_(stream, launch);
   if (stream.pending_.empty()) {
     if (std::ranges::count(busy_streams_, &stream) == 0)
@@ -208,7 +227,7 @@ absl::Status Scheduler::Synchronize(Stream& stream) {
 
 absl::Status Scheduler::Synchronize(const Signal& signal) {
   ABSL_RETURN_IF_ERROR(WaitFor({signal.source_, signal.sequence_}));
-  return TakeError(signal.source_->device());
+  return TakeError(signal.source_->device(), &signal);
 }
 
 absl::Status Scheduler::SynchronizeDevice(int device) {
@@ -233,6 +252,60 @@ absl::Status Scheduler::RunNow(Stream& stream, Launch&& launch) {
   return TakeError(stream.device());
 }
 
+absl::Status Scheduler::Drain(const DrainOptions& options) {
+  std::vector<Goal> goals;
+  {
+    const Lock lock(mutex_);
+    for (Stream* stream : busy_streams_) {
+      goals.push_back({stream, options.skips_infallible ? stream->last_fallible_
+                                                        : stream->submitted()});
+    }
+  }
+  absl::Status status;
+  if (std::ranges::all_of(goals, &Goal::reached)) return status;
+  const auto can_advance = [&](Goal goal) { return CanAdvance(goal.stream); };
+  const auto is_known_stuck = [](Goal goal) {
+    return goal.stream->stuck_at_ == goal.stream->completed() + 1;
+  };
+  // This thread runs no launch, since at exit its thread-local state is gone.
+  hooks_.around([&] {
+    Lock lock(mutex_);
+    for (Clock::time_point advanced = Clock::now(); status.ok();) {
+      std::erase_if(goals, std::mem_fn(&Goal::reached));
+      const Clock::time_point now = Clock::now();
+      if (now >= options.deadline) break;
+      if (std::ranges::any_of(goals, can_advance)) {
+        advanced = now;
+      } else if (now >= advanced + options.patience ||
+                 std::ranges::all_of(goals, is_known_stuck)) {
+        for (const Goal& goal : goals)
+          goal.stream->stuck_at_ = goal.stream->completed() + 1;
+        break;
+      }
+      if (std::exchange(worker_asleep_, false)) worker_wake_.notify_one();
+      lock.unlock();
+      std::this_thread::sleep_for(kDrainInterval);
+      status = hooks_.poll();
+      lock.lock();
+    }
+    if (!options.abandons) return;
+    for (const Goal& goal : goals) goal.stream->abandoned_ = goal.sequence;
+  });
+  return status;
+}
+
+// Unlike RunnableFor(), it may be called while a turn is taken.
+bool Scheduler::CanAdvance(const Stream* stream) const {
+  while (stream != nullptr) {
+    if (turn_taken_ && stream == turn_stream_) return true;
+    const Launch* head = Head(*stream);
+    if (head == nullptr) return false;
+    if (!IsParked(*head)) return true;
+    stream = head->awaits->source_;
+  }
+  return false;
+}
+
 bool Scheduler::IsIdle() {
   const Lock lock(mutex_);
   return std::ranges::all_of(busy_streams_, &Stream::idle);
@@ -253,10 +326,14 @@ void Scheduler::Inspect(Stream& stream,
   for (const Launch& launch : stream.pending_) visit(launch);
 }
 
-absl::Status Scheduler::TakeError(int device) {
-  const Lock lock(mutex_);
-  auto error = errors_.extract(device);
-  return error.empty() ? absl::OkStatus() : std::move(error.mapped());
+absl::Status Scheduler::TakeError(int device, const Signal* awaited) {
+  return errors_.Take([&](const LateError& error) {
+    const bool is_awaited = awaited != nullptr &&
+                            error.stream == awaited->source_->id() &&
+                            error.sequence == awaited->sequence_;
+    return error.device == device &&
+           (is_awaited || hooks_.receives(error.owner));
+  });
 }
 
 absl::Status Scheduler::WaitFor(Goal goal, bool interruptible) {
@@ -339,6 +416,7 @@ bool Scheduler::WantsPending(const Stream& stream) {
 void Scheduler::TakeTurn(Lock& lock, Stream& stream,
                          absl::FunctionRef<bool(const Launch&)> goes_on) {
   turn_taken_ = true;
+  turn_stream_ = &stream;
   std::vector<Launch>& batch = stream.batch_;
   size_t& next = stream.next_in_batch_;
   if (batch.empty()) {
@@ -367,7 +445,9 @@ void Scheduler::TakeTurn(Lock& lock, Stream& stream,
       Launch& launch = batch[next++];
       if (absl::Status status = Execute(backlog); !status.ok()) {
         const Lock error_lock(mutex_);
-        errors_.try_emplace(stream.device(), std::move(status));
+        errors_.Add(
+            {launch.sequence <= stream.abandoned_ ? kNoOwner : launch.owner,
+             stream.device(), stream.id(), launch.sequence, std::move(status)});
       }
       launch.keepalive.reset();
       stream.completed_.store(launch.sequence, std::memory_order_release);

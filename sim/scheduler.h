@@ -9,6 +9,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <string_view>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -18,6 +19,7 @@
 #include "absl/status/status.h"
 #include "sim/affinity.h"
 #include "sim/executor.h"
+#include "sim/late_errors.h"
 #include "sim/launch.h"
 #include "sim/stream.h"
 
@@ -30,6 +32,22 @@ struct WaitHooks {
       [](absl::FunctionRef<void()> wait) { wait(); };
   // Asked now and then; an error, such as for Ctrl-C, ends the wait.
   absl::Status (*poll)() = [] { return absl::OkStatus(); };
+  // Whether this thread's waits return the errors of that owner's launches.
+  bool (*receives)(Owner) = [](Owner owner) { return owner != kNoOwner; };
+  // Is given the text of the errors that await a wait, whenever that changes.
+  void (*on_errors)(std::string_view) = [](std::string_view) {};
+};
+
+// How far Scheduler::Drain() goes.
+struct DrainOptions {
+  // Leaves out a stream's last launches, if none of them can fail on a value.
+  bool skips_infallible = false;
+  Clock::time_point deadline = Clock::time_point::max();
+  // How long it waits while all that is left is parked. It does not wait a
+  // second time for a stream that has not moved since.
+  Clock::duration patience = {};
+  // The errors of the launches that it leaves behind will have kNoOwner.
+  bool abandons = false;
 };
 
 // Runs the streams of every device, asynchronously to the host.
@@ -68,8 +86,9 @@ class Scheduler {
   // Holds `resource` until all that any stream holds now has run.
   void KeepUntilDrained(const std::shared_ptr<const void>& resource);
 
-  // Each waits, and then returns and clears the first error of that device's
-  // launches. The signal has to come from Record().
+  // Each waits, and then returns and clears the first error on that device that
+  // this thread receives. Whoever waits for a signal also receives the error of
+  // the launch that fired it. The signal has to come from a stream.
   absl::Status Synchronize(Stream& stream);
   absl::Status Synchronize(const Signal& signal);
   absl::Status SynchronizeDevice(int device);
@@ -77,6 +96,11 @@ class Scheduler {
   // Runs `launch` after all that `stream` holds, and waits for it. It may point
   // into the caller's memory: it never runs after this returns.
   absl::Status RunNow(Stream& stream, Launch&& launch);
+
+  // Lets the worker run what every stream holds now, and takes no error. Fails
+  // only if the `poll` hook does.
+  absl::Status Drain(const DrainOptions& options);
+  LateErrors& errors() { return errors_; }
 
   // Whether no stream holds anything.
   bool IsIdle();
@@ -99,7 +123,8 @@ class Scheduler {
   uint64_t Append(Stream& stream, Launch&& launch);
   absl::Status WaitFor(Goal goal, bool interruptible = true);
   bool Pursue(Lock& lock, Goal goal, Clock::time_point deadline);
-  absl::Status TakeError(int device);
+  absl::Status TakeError(int device, const Signal* awaited = nullptr);
+  bool CanAdvance(const Stream* stream) const;
 
   static const Launch* Head(const Stream& stream);
   static bool WantsPending(const Stream& stream);
@@ -122,10 +147,11 @@ class Scheduler {
   std::deque<Stream> streams_;
   std::vector<Stream*> busy_streams_;  // In the order of their next turn.
   std::vector<const Goal*> goals_;     // Of the threads that are waiting.
-  absl::flat_hash_map<int, absl::Status> errors_;
+  LateErrors errors_{hooks_.on_errors};
   absl::flat_hash_map<int, Clock::duration> busy_times_;
   uint64_t submissions_ = 0;
   bool turn_taken_ = false;
+  const Stream* turn_stream_ = nullptr;  // Only while the turn is taken.
   bool worker_asleep_ = false;
   bool stopping_ = false;
   std::condition_variable worker_wake_;

@@ -183,6 +183,39 @@ TEST_F(SchedulerTest, AnErrorSurfacesOnceOnItsDeviceAndNamesItsOp) {
   Synchronize(first_);
 }
 
+Launch Failing(Owner owner, const char* message) {
+  return {.op = "bad",
+          .kernel = std::make_shared<FunctionKernel>(
+              [message] { return absl::OutOfRangeError(message); }),
+          .owner = owner};
+}
+
+TEST(SchedulerHooksTest, AWaitReturnsOnlyTheErrorsThatItsThreadReceives) {
+  static Owner waiter = kFirstOwner;
+  Scheduler scheduler(
+      {.receives = [](Owner owner) { return owner == waiter; }});
+  Stream& stream = scheduler.NewStream(0);
+  ASSERT_TRUE(scheduler.Submit(stream, Failing(waiter + 1, "first")).ok());
+  ASSERT_TRUE(scheduler.Submit(stream, Failing(waiter + 1, "second")).ok());
+  EXPECT_TRUE(scheduler.Synchronize(stream).ok());
+  ++waiter;
+  EXPECT_EQ(scheduler.Synchronize(stream).message(),
+            "bad failed: first\nAfter that, bad failed: second");
+  EXPECT_EQ(scheduler.errors().Describe(), "");
+}
+
+TEST_F(SchedulerTest, DrainRunsWhatItCanAndAbandonsAParkedStream) {
+  const auto gate = Hold(first_);
+  ASSERT_TRUE(scheduler_.Submit(first_, Failing(kFirstOwner, "held")).ok());
+  ASSERT_TRUE(
+      scheduler_.Submit(other_device_, Failing(kFirstOwner, "free")).ok());
+  ASSERT_TRUE(scheduler_.Drain({.abandons = true}).ok());
+  EXPECT_EQ(scheduler_.errors().Describe(), "bad failed: free");
+  scheduler_.Fire(*gate);
+  Synchronize(first_);
+  EXPECT_THAT(scheduler_.errors().Describe(), HasSubstr("held"));
+}
+
 TEST_F(SchedulerTest, InspectShowsNumberedLaunches) {
   const auto gate = Hold(second_);
   Submit(second_, [] {});

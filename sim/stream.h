@@ -45,6 +45,12 @@ class Stream {
   uint64_t next_check_ = 0;
   uint64_t lap_start_ = 0;
   double kept_in_lap_ = 0;
+  // Sequence numbers for Scheduler::Drain(): the last launch that may fail, the
+  // one at which it last found the stream stuck, and the last that it
+  // abandoned.
+  uint64_t last_fallible_ = 0;
+  uint64_t stuck_at_ = 0;
+  uint64_t abandoned_ = 0;
 
   alignas(64) std::vector<Launch> batch_;
   FreeNotes batch_frees_;

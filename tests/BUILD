@@ -64,6 +64,7 @@ filegroup(
     srcs = ["checks/%s_test.py" % topic],
 ) for topic in [
     "accepted",
+    "outputs",
     "page",
     "pinned",
     "pytest",

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import run_cardless, run_python
+from support import build_c, plugin_source, run_cardless, run_python
 
 import cardless
 from cardless._cli import COMMANDS, info, main
@@ -125,6 +125,21 @@ def test_a_new_op_builds_and_passes_as_generated(command, tmp_path, monkeypatch,
     assert Path(f"{stem}.cc").read_text() == "mine"
 
 
+def test_new_op_takes_the_spaces_and_brackets_of_a_pasted_schema(command):
+    assert command("new-op", "\ufeffmy::f\uff08Tensor\u202fx,\u200b int\xa0n) -> Tensor")[0] == 0
+    assert '"(Tensor x, int n) -> Tensor"' in Path("f.cc").read_text()
+
+
+def test_a_warning_of_the_import_is_shown_but_never_raised():
+    source = "import torch, warnings; print(torch.npu.is_available()); warnings.warn('mine')"
+    variables = {"CARDLESS_PLUGIN_PATH": "absent", "NPU_ASD_CONFIG": "enable:true,colour:red"}
+    result = run_python("-W", "error", "-c", source, **variables)
+    assert (result.returncode, result.stdout) == (1, "True\n")
+    assert "PluginWarning: cannot read absent" in result.stderr
+    assert "UserWarning: NPU_ASD_CONFIG has no key 'colour'" in result.stderr
+    assert result.stderr.endswith("UserWarning: mine\n")
+
+
 def test_new_op_skips_an_overload_that_pytorch_has_dropped(command):
     status, output = command("new-op", "- func: amax\n- func: amax.gone")
     assert status == 0
@@ -142,6 +157,9 @@ def test_new_op_reads_standard_input_and_folds_pytorchs_forms(tmp_path):
     [
         (["my::f(Tensor x"], "is not valid"),
         (["my::../f(Tensor x) -> Tensor"], "is not valid"),
+        (["my::f(Tensor x) \u2192 Tensor"], "U+2192 (RIGHTWARDS ARROW)"),
+        (["- func: my::f(Tensor x, str mode='\xe9') -> Tensor"], "U+00E9"),
+        (["my::f\udcff(Tensor x) -> Tensor"], "U+DCFF"),
         (["my::f"], "Give a whole schema"),
         (["aten::pow"], "These are: aten::pow.Scalar"),
         (["linear"], "PyTorch composes aten::linear"),
@@ -175,6 +193,61 @@ def test_build_op_names_what_failed_and_keeps_the_old_plugin(command, monkeypatc
         "op.cc": "int x;",
         "op.so": "old",
     }
+
+
+MEMBERS = """
+    #include "core/plugin/dims.h"
+    #include "core/plugin/pointwise.h"
+    #include "base.h"
+    namespace cardless {
+    struct Table { static constexpr int kSize = 4; void init() {} };
+    struct Sum : Base {
+      static constexpr auto kOp = "my_ops::sum";  // static auto lift(auto x) {}
+      static constexpr auto kSignatur = "(Tensor self) -> Tensor; static int plan = 0";
+      static constexpr bool kScale = 2, kRandon = true;
+      template <typename V = float> static V init() { return 0; }
+      static auto Combien(auto a, auto b) -> decltype(a + b) { return a + b; }
+      static auto Limit(auto x) { return x; }
+      static auto finish(auto x) { return Limit(x); }
+      static auto Lift(auto x) { auto plan = finish(x); return plan; }
+    };
+    struct Scale : OnFloats<1> {
+      static constexpr auto kBackwards{"x"};
+      static constexpr DtypeSet k_dtypes = kFloats;
+      static constexpr int kSize = 3;
+      static auto Apply(auto x) { return x * kSize; }
+      static auto apply(auto x) { return x; }
+      static auto List(auto x) { return x; }
+    };
+    }"""
+
+
+def test_build_op_refuses_misspelt_members_but_no_helper(command):
+    Path("op.cc").write_text(MEMBERS)
+    Path("base.h").write_text(
+        "struct Base : cardless::Summation<cardless::kFloats> {\n static auto Finsh(auto x);\n"
+        ' static constexpr auto kAlias = "";\n};'
+    )
+    status, output = command("build-op", "op.cc")
+    assert status == 1
+    assert re.findall(r"(\w+\.\w+:\d+): nothing uses (\S+)\. Is it (\w+)", output) == [
+        ("base.h:2", "Base::Finsh", "Finish"),
+        ("base.h:3", "Base::kAlias", "kAliases"),
+        ("op.cc:9", "Sum::kSignatur", "kSignature"),
+        ("op.cc:10", "Sum::kRandon", "kRandom"),
+        ("op.cc:11", "Sum::init", "Init"),
+        ("op.cc:12", "Sum::Combien", "Combine"),
+        ("op.cc:18", "Scale::kBackwards", "kBackward"),
+        ("op.cc:19", "Scale::k_dtypes", "kDtypes"),
+    ]
+
+
+def test_build_op_replaces_a_plugin_but_no_other_library(command):
+    Path("op.cc").write_text(plugin_source("aten::relu", "x"))
+    library = build_c("int mine;", Path("op.so").absolute()).read_bytes()
+    status, output = command("build-op", "op.cc")
+    assert (status, Path("op.so").read_bytes()) == (2, library)
+    assert "op.so, which is not a plugin" in output
 
 
 def test_a_mistake_in_a_formula_is_told_once(command):

@@ -8,6 +8,7 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <thread>
 #include <utility>
@@ -16,16 +17,21 @@
 #include "core/aten/capture.h"
 #include "core/aten/device.h"
 #include "core/aten/errors.h"
+#include "core/aten/owners.h"
 #include "core/aten/profiler.h"
 #include "core/runtime/counters.h"
 #include "core/sanitizer/hazards.h"
 #include "core/sanitizer/sanitizer.h"
 #include "core/trace/dry_run.h"
 #include "core/trace/summary.h"
+#include "core/trace/tally.h"
 #include "core/trace/tracer.h"
 
 namespace cardless::aten {
 namespace {
+
+// How long a drain waits for a peer, a timer or the host to release a stream.
+constexpr std::chrono::seconds kDrainPatience(5);
 
 struct ThreadState {
   int stagings = 0;
@@ -87,7 +93,7 @@ void Wait(const auto& work, auto wait) {
     summary->OnWait(sanitizer::CurrentSite(), sim::Clock::now() - start);
   runtime::CountSync();
   NoteSeen(work, !absl::IsCancelled(status));
-  if (status.ok()) return;
+  if (status.ok()) return sanitizer::DeliverWaiting();
   ++late_errors;
   const sim::Vendor& vendor = runtime::Runtime::vendor();
   Throw(
@@ -101,10 +107,9 @@ void Wait(const auto& work, auto wait) {
            vendor.launch_blocking, "=1 to raise at its call.")});
 }
 
-}  // namespace
-
-void Stamp(sim::Launch& launch) {
+void FillIn(sim::Launch& launch) {
   runtime::Runtime& runtime = Runtime();
+  launch.owner = CurrentOwner();
   launch.threads = ThreadCount();
   launch.is_staging = current.stagings > 0;
   if (runtime.sanitizer() != nullptr) launch.site = sanitizer::CurrentSite();
@@ -115,15 +120,24 @@ void Stamp(sim::Launch& launch) {
   }
 }
 
+}  // namespace
+
+void Stamp(sim::Launch& launch) {
+  FillIn(launch);
+  trace::CountLaunch(launch);
+}
+
 void Submit(sim::Stream& stream, sim::Launch&& launch) {
   runtime::Runtime& runtime = Runtime();
-  Stamp(launch);
+  FillIn(launch);
   if (GraphCapture* capture = GraphCapture::Of(stream))
     return capture->Add(stream, {std::move(launch)});
   CheckHostHasRoom(stream, launch);
+  trace::CountLaunch(launch);
   Check(runtime.scheduler().Submit(stream, std::move(launch)));
   if (runtime.settings().launches_block)
     Check(runtime.scheduler().Synchronize(stream));
+  sanitizer::DeliverWaiting();
 }
 
 void RunNow(sim::Stream& stream, sim::Launch&& launch) {
@@ -214,6 +228,26 @@ void SynchronizeDevice(c10::DeviceIndex device) {
   Wait(card, [&](sim::Scheduler& scheduler) {
     return scheduler.SynchronizeDevice(card.index());
   });
+}
+
+void Drain(bool is_whole, std::optional<std::chrono::milliseconds> limit,
+           bool abandons) {
+  runtime::Runtime* runtime = runtime::Runtime::IfStarted();
+  if (runtime == nullptr) return;
+  sim::Scheduler& scheduler = runtime->scheduler();
+  const absl::Status status =
+      scheduler.Drain({.skips_infallible = !is_whole,
+                       .deadline = limit ? sim::Clock::now() + *limit
+                                         : sim::Clock::time_point::max(),
+                       .patience = kDrainPatience,
+                       .abandons = abandons});
+  if (absl::IsCancelled(status)) Throw(status);
+  // The poll has ended a wait at which the card would hang.
+  if (!status.ok()) scheduler.errors().Add({.status = status});
+  sanitizer::Sanitizer* sanitizer = runtime->sanitizer();
+  if (sanitizer == nullptr || !scheduler.IsIdle()) return;
+  for (int i = 0; i < runtime->machine().device_count(); ++i)
+    sanitizer->HostSaw(runtime->machine().device(i));
 }
 
 void SetSyncDebugMode(int mode) { sync_debug_mode = mode; }

@@ -8,13 +8,15 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 #include "sim/launch.h"
 #include "sim/stream.h"
 
 namespace cardless::aten {
 
-// Fills in how and where this thread makes `launch`, as the tools need it.
+// Fills in how and where this thread makes `launch`, as the tools need it, and
+// counts it as run.
 void Stamp(sim::Launch& launch);
 // Stamps and queues `launch`, or gives it to the stream's capture.
 void Submit(sim::Stream& stream, sim::Launch&& launch);
@@ -56,6 +58,14 @@ bool Query(const sim::Signal& signal);
 void SynchronizeStream(sim::Stream& stream);
 void SynchronizeSignal(const sim::Signal& signal);
 void SynchronizeDevice(c10::DeviceIndex device);
+
+// At the end of a test or of the process, runs the queued work that could still
+// fail or give a finding, or all of it if `is_whole`. It raises no launch's
+// error, and gives up on streams that stay parked. With `abandons`, no wait
+// raises the errors of what is left.
+void Drain(bool is_whole = false,
+           std::optional<std::chrono::milliseconds> limit = std::nullopt,
+           bool abandons = false);
 
 // At 1 a wait for a stream warns, and at 2 it throws.
 void SetSyncDebugMode(int mode);

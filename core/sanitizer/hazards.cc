@@ -1,6 +1,7 @@
 #include "core/sanitizer/hazards.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <mutex>
 #include <utility>
@@ -15,6 +16,7 @@ using Counted = std::pair<Hazard, int64_t>;
 
 Hooks installed;
 std::mutex mutex;
+std::atomic<bool> is_any_waiting = false;
 
 std::vector<Counted>& Waiting() {
   static absl::NoDestructor<std::vector<Counted>> waiting;
@@ -32,11 +34,17 @@ void Report(const Hazard& hazard) {
   const auto same = std::ranges::find(Waiting(), hazard, &Counted::first);
   if (same != Waiting().end()) return void(++same->second);
   Waiting().emplace_back(hazard, 1);
-  if (Waiting().size() == 1) installed.notify();
+  is_any_waiting = true;
+  installed.notify(hazard);
+}
+
+void DeliverWaiting() {
+  if (is_any_waiting) installed.deliver();
 }
 
 std::vector<Counted> TakeHazards() {
   const std::scoped_lock lock(mutex);
+  is_any_waiting = false;
   return std::exchange(Waiting(), {});
 }
 

@@ -51,14 +51,20 @@ struct Hazard {
 struct Hooks {
   // Where this thread is in the program. Never called with a lock held.
   sim::Site (*locate)() = [] { return sim::kNoSite; };
-  // There is something to take. Called from any thread, with locks held.
-  void (*notify)() = [] {};
+  // This one is new, and waits to be taken. Called from any thread, with locks
+  // held.
+  void (*notify)(const Hazard&) = [](const Hazard&) {};
+  // Takes what is waiting, on this thread. Never called with a lock held.
+  void (*deliver)() = [] {};
 };
 
 void SetHooks(Hooks hooks);
 sim::Site CurrentSite();
 
 void Report(const Hazard& hazard);
+// Calls the `deliver` hook if any hazard is waiting, so that a finding is
+// recorded before the call that caused it returns.
+void DeliverWaiting();
 // Each with how often it was reported.
 std::vector<std::pair<Hazard, int64_t>> TakeHazards();
 

@@ -10,6 +10,7 @@ void BindDistributed(pybind11::module_& module);
 void BindFindings(pybind11::module_& module);
 void BindGraphs(pybind11::module_& module);
 void BindKernels(pybind11::module_& module);
+void BindLateErrors(pybind11::module_& module);
 void BindMemory(pybind11::module_& module);
 void BindPlugins(pybind11::module_& module);
 void BindProbes(pybind11::module_& module);

@@ -3,6 +3,7 @@
 #include <ATen/native/TypeProperties.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
+#include <semaphore.h>
 #include <torch/csrc/utils/pybind.h>
 
 #include <cstddef>
@@ -17,6 +18,7 @@
 #include "core/aten/rules.h"
 #include "core/aten/saturation.h"
 #include "core/sanitizer/hazards.h"
+#include "core/trace/tally.h"
 #include "python/bindings/bindings.h"
 
 namespace cardless::python {
@@ -28,6 +30,8 @@ using sanitizer::Use;
 
 // They are never released.
 py::handle judge, make_operand, locate, deliver;
+// Posted for each new hazard, which may be in a signal handler.
+sem_t news;
 
 py::object Describe(const c10::IValue& value, const c10::Type& type) {
   if (value.isTensor()) {
@@ -107,25 +111,43 @@ aten::Verdict Judge(const c10::FunctionSchema& schema,
           verdict.attr("narrows").cast<bool>()};
 }
 
+// A thread that Python has never seen may be one that the GIL's holder awaits.
+bool MayTakeGil() {
+  return Py_IsInitialized() != 0 && PyGILState_GetThisThreadState() != nullptr;
+}
+
 sim::Site Locate() {
-  // A thread that Python has never seen may be one that the GIL's holder
-  // awaits.
-  if (Py_IsInitialized() == 0 || PyGILState_GetThisThreadState() == nullptr)
-    return sim::kNoSite;
+  if (!MayTakeGil()) return sim::kNoSite;
   const py::gil_scoped_acquire gil;
   const py::error_scope pending_error;
   return locate().cast<sim::Site>();
 }
 
-void Notify() {
-  if (Py_IsInitialized() == 0) return;
-  Py_AddPendingCall(
-      [](void*) {
-        const auto result = py::reinterpret_steal<py::object>(
-            PyObject_CallNoArgs(deliver.ptr()));
-        return result ? 0 : -1;
-      },
-      nullptr);
+void Deliver() {
+  if (!MayTakeGil()) return;
+  const py::gil_scoped_acquire gil;
+  const py::error_scope pending_error;
+  deliver();
+}
+
+// A dry run's notes fail no run, so losing one must not fail it either.
+void CountUnrecorded(const Hazard& hazard, int change) {
+  if (hazard.kind != Hazard::kPlaceholder && hazard.kind != Hazard::kUpperBound)
+    trace::CurrentTally().unrecorded_hazards += change;
+}
+
+void Notify(const Hazard& hazard) {
+  CountUnrecorded(hazard, 1);
+  sem_post(&news);
+}
+
+// Python ends a daemon thread by unwinding it where it takes the GIL. So this
+// is a plain C function, with no destructor on the way.
+PyObject* AwaitHazards(PyObject*, PyObject*) {
+  PyThreadState* state = PyEval_SaveThread();
+  sem_wait(&news);
+  PyEval_RestoreThread(state);
+  Py_RETURN_NONE;
 }
 
 }  // namespace
@@ -166,9 +188,16 @@ void BindFindings(py::module_& module) {
   module.def("watch_hazards", [](py::function site, py::function on_news) {
     locate = site.release();
     deliver = on_news.release();
-    sanitizer::SetHooks({Locate, Notify});
+    sem_init(&news, 0, 0);
+    sanitizer::SetHooks({Locate, Notify, Deliver});
   });
   module.def("take_hazards", sanitizer::TakeHazards);
+  module.def("note_recorded",
+             [](const Hazard& hazard) { CountUnrecorded(hazard, -1); });
+  static PyMethodDef await_hazards = {"await_hazards", AwaitHazards,
+                                      METH_NOARGS, nullptr};
+  module.attr("await_hazards") = py::reinterpret_steal<py::object>(
+      PyCFunction_New(&await_hazards, nullptr));
 }
 
 }  // namespace cardless::python

@@ -25,6 +25,7 @@ PYBIND11_MODULE(_C, module) {
   BindDistributed(module);
   BindFindings(module);
   BindGraphs(module);
+  BindLateErrors(module);
   BindMemory(module);
   BindPlugins(module);
   BindProbes(module);

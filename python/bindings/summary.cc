@@ -4,9 +4,6 @@
 
 #include <pybind11/pybind11.h>
 
-#include <chrono>
-#include <thread>
-
 #include "core/runtime/runtime.h"
 #include "python/bindings/bindings.h"
 
@@ -38,16 +35,6 @@ py::dict Describe(const Summary::Memory& memory) {
       "peak_site"_a = memory.peak_site, "held"_a = held, "samples"_a = samples);
 }
 
-// Lets what is queued run, so that it counts. A stream may wait for ever.
-void FinishForSummary() {
-  runtime::Runtime* runtime = runtime::Runtime::IfStarted();
-  if (runtime == nullptr || runtime->summary() == nullptr) return;
-  const py::gil_scoped_release released;
-  const auto deadline = sim::Clock::now() + std::chrono::seconds(10);
-  while (!runtime->scheduler().IsIdle() && sim::Clock::now() < deadline)
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-}
-
 py::object ReadSummary() {
   runtime::Runtime* runtime = runtime::Runtime::IfStarted();
   if (runtime == nullptr || runtime->summary() == nullptr) return py::none();
@@ -61,9 +48,6 @@ py::object ReadSummary() {
 
 }  // namespace
 
-void BindSummary(py::module_& module) {
-  module.def("summary", ReadSummary);
-  module.def("finish_for_summary", FinishForSummary);
-}
+void BindSummary(py::module_& module) { module.def("summary", ReadSummary); }
 
 }  // namespace cardless::python

@@ -16,7 +16,9 @@
 #include "absl/status/status_macros.h"
 #include "core/aten/errors.h"
 #include "core/aten/graph_updates.h"
+#include "core/aten/owners.h"
 #include "core/runtime/runtime.h"
+#include "core/trace/tally.h"
 #include "python/bindings/bindings.h"
 
 namespace cardless::python {
@@ -82,7 +84,10 @@ absl::Status Poll() {
 }  // namespace
 
 void InstallWaitHooks() {
-  runtime::Runtime::SetWaitHooks({.around = WithoutGil, .poll = Poll});
+  runtime::Runtime::SetWaitHooks({.around = WithoutGil,
+                                  .poll = Poll,
+                                  .receives = aten::ReceivesErrorsOf,
+                                  .on_errors = trace::NoteLateErrors});
 }
 
 }  // namespace cardless::python

@@ -1,6 +1,7 @@
 """Makes the simulated card a device of PyTorch, under a vendor's name."""
 
 import atexit
+import functools
 import os
 import warnings
 from types import ModuleType
@@ -9,11 +10,12 @@ from typing import Any
 import torch
 from torch.utils import backend_registration
 
-from cardless import _C, _compile, _fake, _plugins
-from cardless._api import autocast_lists, devices, exiting, graphs, memory, sharing
+from cardless import _C, _compile, _dry_run, _fake, _files, _plugins
+from cardless._api import autocast_lists, devices, exiting, graphs, late_errors, memory, sharing
 from cardless._checks import hazards, sites
 from cardless._checks.rules import Judge
 from cardless._summary import gathering
+from cardless._warnings import never_raising
 
 
 def lazy_methods() -> list[object]:
@@ -23,8 +25,22 @@ def lazy_methods() -> list[object]:
 
 
 def _prepare_dry_run() -> None:
-    if _C.settings().is_dry_run:  # Their checks would read False.
-        torch.distributions.Distribution.set_default_validate_args(False)
+    if not _C.settings().is_dry_run:
+        return
+    # Their checks would read False.
+    torch.distributions.Distribution.set_default_validate_args(False)
+    profile: Any = torch.profiler.profile
+    export = profile.export_chrome_trace
+
+    # A trace has the estimates of time, so it must not be discarded with the program's files.
+    @functools.wraps(export)
+    def export_for_good(self: object, path: str, *arguments: Any, **options: Any) -> None:
+        if type(self).export_chrome_trace is not export_for_good:  # type: ignore[attr-defined]
+            export(self, path, *arguments, **options)  # A subclass writes the final file itself.
+        else:
+            _files.export_report(path, lambda draft: export(self, draft, *arguments, **options))
+
+    profile.export_chrome_trace = export_for_good
 
 
 def _be_no_accelerator_without_devices() -> None:
@@ -52,6 +68,7 @@ def has_usable_gpu() -> bool:
         del os.environ[switch]
 
 
+@never_raising()
 def register(
     name: str, module: ModuleType, autocast: dict[_C.AutocastPolicy, str], judge: Judge
 ) -> None:
@@ -67,9 +84,12 @@ def register(
             f"{name}. Set CARDLESS_VENDOR=none to switch cardless off.",
             stacklevel=1,
         )
+    _dry_run.protect_files()
+    devices.start_checks.append(_dry_run.check_start)
     backend_registration.rename_privateuse1_backend(name)
     judge.install()
     hazards.watch()
+    late_errors.install()
     gathering.watch()
     devices.start_observers.append(_prepare_dry_run)
     _C.watch_out_of_memory(sites.untraced(memory.tell_out_of_memory))

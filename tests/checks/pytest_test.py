@@ -84,9 +84,18 @@ def test_the_markers_need_no_option(run):
 def test_findings_fail_their_tests_until_they_are_accepted(run, words):
     result = run("--cardless", *words)
     assert outcomes(result) == STRICT
+    assert re.search(r"the card ran \d+ kernel launches and \d+ copies", result.stdout)
     assert 'a_test.py:13: torch.empty(1, device="npu").item()' in result.stdout
     assert run("--cardless", "--cardless-write-baseline=old", *words).returncode == 0
     assert run("--cardless", "--cardless-baseline=old", "-k", "not child").returncode == 0
+
+
+def test_it_counts_what_ran_on_the_card_in_every_worker(run, tmp_path):
+    source = "import torch\ndef test_card(): torch.ones(2).npu().neg()\ndef test_cpu(): pass"
+    (tmp_path / "a_test.py").write_text(source)
+    counted = "ran 2 kernel launches and 2 copies to or from the host, in 2 processes."
+    assert counted in run("--cardless", "-n", "2", "--dist", "each").stdout
+    assert "cardless: nothing ran on the card" in run("--cardless", "-k", "cpu").stdout
 
 
 def test_a_run_that_fails_keeps_the_baseline(run, tmp_path):
@@ -109,6 +118,7 @@ def test_a_finding_at_import_fails_the_run(run, tmp_path):
             ["--cardless", "--cardless-suppressions=a_test.py"],
             "a_test.py, line 2: there is no rule",
         ),
+        (["--cardless", "--cardless-write-baseline", "a_test.py"], "would overwrite a_test.py"),
         (["--cardless-devices=4"], "--cardless-devices needs --cardless"),
     ],
 )

@@ -88,3 +88,64 @@ def test_a_baseline_survives_edits_and_shows_what_is_new(run, tmp_path):
     result = run("--baseline", "old", "--suppressions", "ours", "port me.py")
     assert result.returncode == 3
     assert result.stderr.endswith("cardless: 1 warning; 4 accepted.\n")
+
+
+def test_it_says_how_much_ran_on_the_card_in_all_processes(run, tmp_path):
+    source = """if True:
+        import os, torch
+        for launches in 2, 3:
+            if os.fork() == 0:
+                x = torch.ones(4).npu()
+                for _ in range(launches):
+                    x.neg_()
+                os.kill(os.getpid(), 9)
+            os.wait()
+    """
+    result = run("--json", "a", "--html", "b", "-c", source)
+    words = "card ran 5 kernel launches and 2 copies to or from the host, in 2 processes."
+    assert (result.returncode, result.stderr) == (
+        0,
+        f"cardless: the {words}\ncardless: no findings.\n",
+    )
+    usage = json.loads((tmp_path / "a").read_text())["usage"]
+    assert usage == {"processes": 2, "launches": 5, "transfers": 2}
+    assert words in (tmp_path / "b").read_text()
+
+
+def test_it_says_so_if_nothing_ran_on_the_card(run):
+    result = run("-c", "import torch; torch.npu.init(); torch.ones(2).neg()")
+    assert result.returncode == 0
+    assert result.stderr.startswith("cardless: nothing ran on the card")
+    assert "no findings" not in result.stderr
+
+
+def test_no_finding_needs_the_main_thread_or_a_clean_exit(run, tmp_path):
+    source = """if True:
+        import os, threading, time, torch, cardless
+        from cardless._checks import recording
+        def race():
+            x = torch.ones(4, device="npu")
+            with torch.npu.stream(torch.npu.Stream()):
+                x.neg()
+            os.kill(os.getpid(), 9)
+        def found_while_idle():
+            torch.npu._sleep(10**7)
+            torch.empty(4, device="npu").to("cpu", non_blocking=True)
+            while not os.path.getsize(recording.journal_path) > size:
+                time.sleep(0.01)
+            os.kill(os.getpid(), 9)
+        def still_queued():
+            cardless._C.sleep(2 * 10**8)
+            torch.empty(5, device="npu").to("cpu", non_blocking=True)
+            os._exit(0)
+        for work in race, found_while_idle, still_queued:
+            size = os.path.getsize(recording.journal_path)
+            if os.fork() == 0:
+                threading.Thread(target=work).start()
+                threading.Event().wait()
+            os.wait()
+    """
+    assert run("--json", "a", "-c", source).returncode in (1, 3)
+    findings = json.loads((tmp_path / "a").read_text())["findings"]
+    found = [(finding["rule"], finding["line"]) for finding in findings]
+    assert found == [("stream-race", 7), ("unwritten-value", 11), ("unwritten-value", 17)]

@@ -2,12 +2,11 @@
 
 import json
 import os
-from pathlib import Path
 from typing import Any
 
 import torch
 
-from cardless import _C
+from cardless import _C, _files
 from cardless._api import devices, memory, pools, streams
 
 PoolId = tuple[int, int]
@@ -82,7 +81,7 @@ class Graph:
             {"op": launch.op, "shapes": [operand.sizes for operand in launch.operands]}
             for launch in self._whole("debug_dump").launches()
         ]
-        Path(debug_path).write_text(json.dumps(launches, indent=1) + "\n")
+        _files.write_report(debug_path, json.dumps(launches, indent=1) + "\n")
 
 
 class Capturing:

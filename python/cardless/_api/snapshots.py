@@ -3,10 +3,9 @@
 import os
 import pickle
 import sys
-from pathlib import Path
 from typing import Any
 
-from cardless import _C
+from cardless import _C, _files
 from cardless._api.devices import DeviceLike, device_count, device_index, init, is_initialized
 
 
@@ -48,4 +47,4 @@ def snapshot(device: DeviceLike = None) -> dict[str, Any]:
 
 def dump_snapshot(filename: str | os.PathLike[str] = "dump_snapshot.pickle") -> None:
     """Writes `snapshot()` for pytorch.org/memory_viz."""
-    Path(filename).write_bytes(pickle.dumps(snapshot()))
+    _files.write_report(filename, pickle.dumps(snapshot()))

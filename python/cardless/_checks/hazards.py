@@ -1,8 +1,10 @@
 """The sanitizer's hazards, put in words."""
 
-import atexit
+import _thread
+import contextlib
 
 from cardless import _C
+from cardless._api import devices
 from cardless._checks import findings, recording, sites
 from cardless._checks.kinds import KINDS
 
@@ -39,6 +41,13 @@ def _detail(hazard: _C.Hazard) -> str:
 
 @sites.untraced
 def deliver() -> None:
+    """Once this returns, each hazard so far is recorded, also if another thread has taken it."""
+    if not _C.in_forked_child():  # What a child finds waiting is its parent's to record.
+        with recording.lock:
+            _record_waiting()
+
+
+def _record_waiting() -> None:
     for hazard, count in _C.take_hazards():
         kind = KINDS[hazard.kind]
         site = sites.current() if hazard.later.site < 0 else sites.numbered(hazard.later.site)
@@ -52,8 +61,24 @@ def deliver() -> None:
         )
         finding.count = count
         recording.announce(finding)
+        _C.note_recorded(hazard)
+
+
+def _deliver_forever() -> None:
+    while True:
+        _C.await_hazards()
+        deliver()
+
+
+def _start_delivering() -> None:
+    """A thread records the hazards that turn up while no thread of the program calls the device.
+
+    It is not one of `threading`, since programs join those, and tests count them.
+    """
+    with contextlib.suppress(RuntimeError):  # No thread can start once Python is exiting.
+        _thread.start_new_thread(_deliver_forever, ())
 
 
 def watch() -> None:
     _C.watch_hazards(sites.untraced(sites.current_number), deliver)
-    atexit.register(deliver)
+    devices.start_observers.append(_start_delivering)

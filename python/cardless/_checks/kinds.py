@@ -52,8 +52,7 @@ KINDS = {
         "dry-run-value",
         "note",
         "A dry run did not compute it, so it reads as 0, or False.",
-        "If the program branches on it, check that a real run would go the same way. If it saves "
-        "it, do not keep the file.",
+        "If the program branches on it, check that a real run would go the same way.",
     ),
     "bound": Kind(
         "dry-run-size",

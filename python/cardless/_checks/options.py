@@ -2,13 +2,15 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Iterable
-from pathlib import Path
+import re
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from cardless import _outputs
 from cardless._checks import accepted
 from cardless._checks.findings import Finding
 from cardless._loading import require_backend
+from cardless._outputs import Output
 
 _DECLARATIONS: dict[str, dict[str, Any]] = {
     "chip": {"metavar": "NAME", "help": "the chip, as CARDLESS_SOC"},
@@ -65,17 +67,40 @@ class Options:
         files = list(self.suppressions or [])
         if self.baseline and not self.write_baseline:  # A new one starts from nothing.
             files.append(self.baseline)
-        if not files:
-            return accepted.Accepted([], [])
-        require_backend()
-        from cardless._checks import rules
-
-        return accepted.Accepted(files, {rule.name for rule in rules.catalogue()})
+        return accepted.Accepted(files, _rule_names() if files else [])
 
     def fails(self, finding: Finding) -> bool:
         failing = ("error", self.fail_on or "warning")
         return not self.write_baseline and finding.severity in failing
 
-    def save_baseline(self, findings: Iterable[Finding]) -> None:
-        if self.write_baseline:
-            Path(self.write_baseline).write_text(accepted.baseline(findings), "utf-8", "replace")
+    def claim_outputs(
+        self, prefix: str, others: Sequence[Output] = (), inputs: Sequence[tuple[str, str]] = ()
+    ) -> Output | None:
+        """Checks the files that the run will write, and gives the new baseline, if any."""
+        inputs = [*inputs, *((f"{prefix}suppressions", file) for file in self.suppressions or [])]
+        if not self.write_baseline:
+            if self.baseline:
+                inputs.append((f"{prefix}baseline", self.baseline))
+            _outputs.claim(others, inputs)
+            return None
+        kind = _outputs.Kind("a baseline", _is_baseline)
+        baseline = Output(f"{prefix}write-baseline", self.write_baseline, kind)
+        _outputs.claim([*others, baseline], inputs)
+        return baseline
+
+
+def _rule_names() -> set[str]:
+    require_backend()
+    from cardless._checks import rules
+
+    return {rule.name for rule in rules.catalogue()}
+
+
+def _is_baseline(path: str) -> bool:
+    """One that has lost its first line is known by its entries."""
+    if _outputs.starting_with(re.escape(accepted.HEADER.strip()).encode())(path):
+        return True
+    try:
+        return bool(accepted.Accepted([path], _rule_names()))
+    except accepted.BadFileError:
+        return False

@@ -1,20 +1,23 @@
 """`pytest --cardless`, and the markers. Every run of pytest loads this, so it imports little."""
 
+import contextlib
 import dataclasses
-import tempfile
 from collections.abc import Generator, Iterator
 from typing import Any
 
 import pytest
 
 import cardless
-from cardless._checks import accepted, options, recording, reports
+from cardless import _files
+from cardless._checks import accepted, options, pytest_late_errors, recording, reports, tallies
 from cardless._checks.findings import Finding, merge
 from cardless._checks.recording import Journal
 from cardless._loading import require_backend
+from cardless._outputs import OutputError
 
 _JOURNAL = pytest.StashKey[Journal]()
 _MODES = ("jit", "precompiled")
+_CANNOT_WRITE = 2  # The exit code, as that of `cardless run`.
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -30,13 +33,14 @@ def _chosen(namespace: object) -> options.Options:
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     """So early, since a conftest may start the device, which fixes the settings."""
     if early_config.known_args_namespace.cardless:
-        _prepare(early_config, _chosen(early_config.known_args_namespace))
+        # `pytest_configure` then tries again, and can choose the exit code.
+        with contextlib.suppress(OutputError):
+            _prepare(early_config, _chosen(early_config.known_args_namespace))
 
 
 def _prepare(config: pytest.Config, chosen: options.Options) -> None:
-    folder = tempfile.TemporaryDirectory(prefix="cardless-")
-    config.add_cleanup(folder.cleanup)
-    journal = config.stash[_JOURNAL] = Journal(folder.name)
+    journal = config.stash[_JOURNAL] = Journal()
+    config.add_cleanup(journal.remove)
     patch = pytest.MonkeyPatch()
     config.add_cleanup(patch.undo)
     for name, value in (chosen.environment() | journal.environment).items():
@@ -50,9 +54,15 @@ def pytest_configure(config: pytest.Config) -> None:
         "cardless_modes: run the test with JIT, and with precompiled kernels",
     ):
         config.addinivalue_line("markers", line)
+    late_errors = pytest_late_errors.LateErrors(config)
+    config.pluginmanager.register(late_errors)
     if config.option.cardless:
         try:
-            config.pluginmanager.register(_Collector(config))
+            config.pluginmanager.register(_Collector(config, late_errors))
+        except OutputError as error:
+            if _files.is_lack_of_room(error.__cause__):
+                pytest.exit(f"cardless: {error}", _CANNOT_WRITE)
+            raise pytest.UsageError(f"cardless: {error}") from error
         except (accepted.BadFileError, RuntimeError, ValueError) as error:
             raise pytest.UsageError(f"cardless: {error}") from error
         return
@@ -125,39 +135,41 @@ def cardless_mode(request: pytest.FixtureRequest) -> Iterator[str]:
 class _Collector:
     """Each process judges its own tests. Under xdist the findings travel with the reports."""
 
-    def __init__(self, config: pytest.Config) -> None:
-        self._config = config
+    def __init__(self, config: pytest.Config, late_errors: pytest_late_errors.LateErrors) -> None:
+        self._config, self._late_errors = config, late_errors
         self._chosen = _chosen(config.option)
         if _JOURNAL not in config.stash:  # A conftest has loaded this plugin.
             _prepare(config, self._chosen)
         _settings()
+        tallies.keep()  # The device may have started before there was a journal.
+        self._journal = config.stash[_JOURNAL]
+        self._tallies = tallies.Tallies(self._journal.folder)
         self._accepted = self._chosen.accepted()
+        self._new_baseline = self._chosen.claim_outputs("--cardless-")
         self._of_tests: list[Finding] = []
         self._of_none: list[Finding] = []
+        self._usages: dict[str, tallies.Usage] = {}  # The latest, for each worker's journal.
+        self._failed_writes: list[str] = []
 
     def _take(self) -> list[Finding]:
         cardless.findings()  # It puts those that are on their way in the journal.
-        return [f for f in self._config.stash[_JOURNAL].take() if f not in self._accepted]
+        return [finding for finding in self._journal.take() if finding not in self._accepted]
+
+    def _own_usage(self) -> dict[str, tallies.Usage]:
+        return {str(self._journal.path): self._tallies.usage}
 
     def pytest_collection_finish(self) -> None:
         self._of_none += self._take()
-
-    @pytest.hookimpl(trylast=True)
-    def pytest_runtest_call(self) -> None:
-        """What the test has left in the queues is its own, and not the next one's."""
-        from cardless import _C
-
-        if _C.is_started():
-            for device in range(_C.device_count()):
-                _C.synchronize(device)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
         report = (yield).get_result()
         if call.when == "setup" and report.passed:  # A fixture's findings are its test's.
             return
+        pytest_late_errors.fail(report, self._tallies.take_errors())
         found = self._take()
         report.cardless_findings = [dataclasses.asdict(finding) for finding in found]
+        report.cardless_usage = self._own_usage()  # A worker may crash before its session ends.
         is_failing = report.failed or hasattr(report, "wasxfail")
         if not is_failing and any(map(self._chosen.fails, found)):
             report.outcome, report.longrepr = "failed", reports.summary(found)
@@ -166,25 +178,48 @@ class _Collector:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._of_tests += [Finding(**each) for each in getattr(report, "cardless_findings", [])]
+        self._usages |= getattr(report, "cardless_usage", {})
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
         output = getattr(node, "workeroutput", {})
         self._of_none += [Finding(**each) for each in output.get("cardless", [])]
+        self._usages |= output.get("cardless_usage", {})
+        self._failed_writes += output.get("cardless_failed_writes", [])
 
+    @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         self._of_none = merge([*self._of_none, *self._take()])
+        self._late_errors.add_outside_tests(session, self._tallies.take_errors(is_final=True))
+        self._usages |= self._own_usage()
+        self._failed_writes += self._journal.losses()
         if (output := getattr(self._config, "workeroutput", None)) is not None:
             output["cardless"] = [dataclasses.asdict(finding) for finding in self._of_none]
+            output["cardless_usage"] = self._usages
+            output["cardless_failed_writes"] = self._failed_writes
             return
-        if session.exitstatus != pytest.ExitCode.OK:
-            return
-        self._chosen.save_baseline([*self._of_tests, *self._of_none])
-        if any(map(self._chosen.fails, self._of_none)):
-            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        if session.exitstatus == pytest.ExitCode.OK and not self._failed_writes:
+            self._save_baseline()
+            if any(map(self._chosen.fails, self._of_none)):
+                session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        if self._failed_writes:
+            session.exitstatus = _CANNOT_WRITE
+
+    def _save_baseline(self) -> None:
+        try:
+            if self._new_baseline:
+                self._new_baseline.write(accepted.baseline([*self._of_tests, *self._of_none]))
+        except OutputError as error:
+            self._failed_writes.append(str(error))
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._of_none:
             terminalreporter.section("cardless findings outside any test")
             terminalreporter.line(reports.paragraphs(self._of_none))
-        terminalreporter.line(reports.total(merge([*self._of_tests, *self._of_none])))
+        findings = merge([*self._of_tests, *self._of_none])
+        if findings or not self._failed_writes:
+            terminalreporter.line(
+                reports.total(findings, usage=tallies.total(self._usages.values()))
+            )
+        for failure in dict.fromkeys(self._failed_writes):
+            terminalreporter.line(f"cardless: {failure}", red=True)

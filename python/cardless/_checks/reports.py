@@ -9,14 +9,28 @@ from pathlib import Path
 from typing import Any, get_args
 
 import cardless
+from cardless import _outputs
 from cardless._checks.findings import Finding, Severity
+from cardless._checks.tallies import Usage
 
 FORMAT_VERSION = 1
 _MOST_SHOWN = 20
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
+def _json_kind(name: str, start: bytes) -> _outputs.Kind:
+    """Each space in the pattern `start` stands for any white space."""
+    return _outputs.Kind(name, _outputs.starting_with(start.replace(b" ", rb"\s*")))
+
+
+JSON = _json_kind("a JSON report of cardless", rb'{ "format_version": \d+, "cardless_version":')
+SARIF = _json_kind(
+    "a SARIF report of cardless",
+    rb'{ "version": "[\d.]+", "runs": \[ { "tool": { "driver": { "name": "cardless"',
+)
+
+
+def _counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count} {noun if count == 1 else plural or noun + 's'}"
 
 
 def occurrences(finding: Finding) -> str:
@@ -48,12 +62,27 @@ def counts(findings: Sequence[Finding]) -> str:
     return ", ".join(_counted(count, name) for name, count in severities) or "no findings"
 
 
-def total(findings: Sequence[Finding], accepted: int = 0) -> str:
-    return f"cardless: {counts(findings)}" + (f"; {accepted} accepted." if accepted else ".")
+def use_of_card(usage: Usage) -> str:
+    if not usage["processes"]:
+        return "nothing ran on the card, so the program's use of it was not checked."
+    launches = _counted(usage["launches"], "kernel launch", "kernel launches")
+    copies = _counted(usage["transfers"], "copy", "copies") + " to or from the host"
+    processes = _counted(usage["processes"], "process", "processes")
+    if not usage["launches"]:
+        return f"no kernel ran on the card. It only made {copies}, in {processes}."
+    return f"the card ran {launches} and {copies}, in {processes}."
 
 
-def summary(findings: Sequence[Finding], accepted: int = 0) -> str:
-    return f"{paragraphs(findings)}\n\n{total(findings, accepted)}".lstrip()
+def total(findings: Sequence[Finding], accepted: int = 0, usage: Usage | None = None) -> str:
+    lines = [use_of_card(usage)] if usage else []
+    # "No findings" would read as a pass for a program that never used the card.
+    if findings or accepted or not usage or usage["processes"]:
+        lines.append(counts(findings) + (f"; {accepted} accepted." if accepted else "."))
+    return "\n".join(f"cardless: {line}" for line in lines)
+
+
+def summary(findings: Sequence[Finding], accepted: int = 0, usage: Usage | None = None) -> str:
+    return f"{paragraphs(findings)}\n\n{total(findings, accepted, usage)}".lstrip()
 
 
 def as_json(findings: Sequence[Finding], accepted: Sequence[Finding], **run: object) -> object:

@@ -4,13 +4,16 @@ They import PyTorch only once they run, and only if they need it.
 """
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
 
 import cardless
+from cardless import _files
 from cardless._cli import build_op, info, jit_dump, new_op, ops, rules, run
-from cardless._cli.errors import CommandError
+from cardless._cli.errors import CommandError, UsageError
+from cardless._outputs import OutputError
 
 COMMANDS = {
     "run": run,
@@ -46,15 +49,31 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _drop_output() -> None:
+    """Python would try again to flush it when it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def main(words: Sequence[str] | None = None) -> int:
+    # What the user has typed is printed again, and the locale may not be able to encode it.
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")
     options = _parser().parse_args(words)
     try:
         exit_code: int = options.run(options) or 0
         sys.stdout.flush()
-    except CommandError as error:
+    except (CommandError, OutputError) as error:
         print(f"cardless: {error}", file=sys.stderr)
-        return error.exit_code
-    except BrokenPipeError:  # As under `| head`. Python would flush again when it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return error.exit_code if isinstance(error, CommandError) else UsageError.exit_code
+    except BrokenPipeError:  # As under `| head`.
+        _drop_output()
         return 1
+    except OSError as error:
+        if not _files.is_lack_of_room(error):
+            raise
+        if not error.filename:
+            _drop_output()
+        file = error.filename or "the output"
+        print(f"cardless: cannot write {file}: {error.strerror}", file=sys.stderr)
+        return UsageError.exit_code
     return exit_code

@@ -14,13 +14,16 @@ import json
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from cardless._cli.errors import CommandError, reporting
+from cardless import _files, _outputs
+from cardless._cli import plugin_members
+from cardless._cli.errors import CommandError, UsageError, reporting
 
 SDK = Path(__file__).parent.parent / "sdk"
 HEADERS = SDK / "core" / "plugin"
@@ -31,6 +34,9 @@ FLAGS = [
     *["-Wno-maybe-uninitialized", "-Wno-unknown-warning-option"],
     "-Wfatal-errors",  # A mistake in a formula would be told for each dtype and mode.
 ]
+_PLUGIN = _outputs.Kind("a plugin", _outputs.starting_with(rb"\x7fELF.*cardless_plugin\x00"))
+# How a compiler says that the disk is full.
+_NO_ROOM = [*map(os.strerror, _files.NO_ROOM), str(signal.strsignal(signal.SIGXFSZ))]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -78,13 +84,23 @@ def _execute(commands: list[list[str | Path]], failure: str) -> None:
     first = max(results, key=lambda result: (result.returncode != 0, bool(result.stderr)))
     sys.stderr.write(first.stderr)
     if first.returncode != 0:
+        if cause := next((words for words in _NO_ROOM if words in first.stderr), None):
+            raise UsageError(f"the compiler cannot write its files: {cause}")
         raise CommandError(failure)
+
+
+def _refuse_misspelt_members(command: list[str | Path]) -> None:
+    """`command` preprocesses the source. If that fails, the compiler will say why."""
+    result = subprocess.run(command, capture_output=True, check=False)
+    if found := list(plugin_members.misspellings(os.fsdecode(result.stdout), SDK)):
+        raise CommandError("\n".join(found))
 
 
 def _build(source: Path, plugin: Path, includes: list[str]) -> None:
     compiler = _compiler()
     flags = [*FLAGS, f"-I{SDK}", *(f"-I{folder}" for folder in includes), *_words("CXXFLAGS")]
     isas = json.loads((HEADERS / "isa_flags.json").read_text())
+    _refuse_misspelt_members([*compiler, *flags, *isas[0][1], "-x", "c++", "-E", source.absolute()])
     units = [(HEADERS / "entry.cc", "entry", isas[0][1])]
     units += [(source.absolute(), isa, target) for isa, target in isas]
     objects = [plugin.with_name(f"{name}.o") for _, name, _ in units]
@@ -109,9 +125,10 @@ def run(options: argparse.Namespace) -> None:
     output: Path = (options.output or source.with_suffix(".so")).absolute()
     if output.suffix != ".so" or output.resolve() == source.resolve():
         raise CommandError(f"the output has to end in .so and not be the source, but is {output}")
-    with reporting(OSError):
-        output.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=output.parent) as folder:
-            _build(source, Path(folder, output.name), options.includes)
-            # A new file takes the name, since a process may be running the old one.
-            Path(folder, output.name).replace(output)
+    plugin = _outputs.Output("-o" if options.output else "the plugin", output, _PLUGIN)
+    plugin.prepare()
+    with reporting(OSError), tempfile.TemporaryDirectory(dir=output.parent) as folder:
+        built = Path(folder, output.name)
+        _build(source, built, options.includes)
+        # A new file takes the name, so a process that is running the old one is not disturbed.
+        plugin.write(built.read_bytes())

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
+from cardless import _files
 from cardless._loading import require_backend
 
 
@@ -19,7 +20,7 @@ def reporting(*kinds: type[Exception]) -> Iterator[None]:
     try:
         yield
     except kinds as error:
-        raise CommandError(error) from error
+        raise (UsageError if _files.is_lack_of_room(error) else CommandError)(error) from error
 
 
 def load_backend() -> None:

@@ -13,10 +13,13 @@ import contextlib
 import sys
 import textwrap
 from collections.abc import Iterator
-from typing import TextIO
 
+from cardless import _outputs
 from cardless._cli import program
-from cardless._cli.errors import CommandError, load_backend, reporting
+from cardless._cli.errors import load_backend
+from cardless._outputs import Output
+
+_LISTING = _outputs.Kind("a listing of jit-dump", _outputs.starting_with(rb"== [^\n]*\nIR:"))
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -40,16 +43,21 @@ def _disassemble(machine_code: bytes) -> Iterator[str]:
             return
 
 
-def _report(output: TextIO, wanted: str) -> None:
+def _report(output: Output | None, wanted: str) -> None:
     from cardless import _C
 
     listings = _C.listings()
     chosen = [each for each in listings if wanted.strip().lower() in " ".join(each.ops).lower()]
-    for listing in chosen:
-        print(f"== {', '.join(listing.ops)}\nIR:", file=output)
-        print(textwrap.indent(listing.ir, "  "), end="", file=output)
-        print(f"{_C.settings().isa}:", file=output)
-        print(*(f"  {line}" for line in _disassemble(listing.machine_code)), sep="\n", file=output)
+    text = "".join(
+        f"== {', '.join(listing.ops)}\nIR:\n{textwrap.indent(listing.ir, '  ')}"
+        f"{_C.settings().isa}:\n"
+        + "".join(f"  {line}\n" for line in _disassemble(listing.machine_code))
+        for listing in chosen
+    )
+    if output:
+        output.write(text)
+    else:
+        sys.stdout.write(text)
     summary = f"cardless: showed {len(chosen)} of the {len(listings)} kernels that were compiled."
     if not listings:
         summary += " That takes an op on the device, jit_compile=True, a chip with a JIT, and AVX2."
@@ -57,18 +65,16 @@ def _report(output: TextIO, wanted: str) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    if options.output and options.output.endswith(".py"):
-        raise CommandError(f"the output would overwrite {options.output}, which names a program")
     start = program.prepare(options)
+    output = Output("-o", options.output, _LISTING) if options.output else None
+    _outputs.claim([output] if output else [], program.inputs(options))
     load_backend()
     from cardless import _C
 
     with contextlib.ExitStack() as stack:
-        with reporting(OSError):
-            output = stack.enter_context(open(options.output, "w")) if options.output else None
         _C.set_jit(True)
         _C.keep_listings()
-        stack.callback(_report, output or sys.stdout, options.op)
+        stack.callback(_report, output, options.op)
         start()
         # Kernels that multiply tiles compile as they run.
         for device in range(_C.device_count() if _C.is_started() else 0):

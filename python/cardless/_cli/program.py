@@ -29,6 +29,11 @@ def _find(options: argparse.Namespace) -> None:
         raise CommandError(f"there is no module {program}")
 
 
+def inputs(options: argparse.Namespace) -> list[tuple[str, str]]:
+    """The file that no output may replace, as `_outputs.claim` takes it."""
+    return [] if options.is_module or options.is_code else [("PROGRAM", options.program)]
+
+
 def command(options: argparse.Namespace) -> list[str]:
     """The words that run it in another process."""
     _find(options)

@@ -1,8 +1,8 @@
 """Run a program under the rules and the sanitizer, and report what they find.
 
 The findings of child processes and ranks are merged. The exit code is 0 for a
-clean run, 1 if the program failed, 2 for a bad option or file, and 3 if the
-program succeeded but there are findings.
+clean run, 1 if the program failed, 2 for a bad option or file or a full disk,
+and 3 if the program succeeded but there are findings.
 
 examples:
   cardless run train.py --epochs 1
@@ -12,22 +12,25 @@ examples:
 """
 
 import argparse
+import dataclasses
 import json
 import os
 import signal
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
+from typing import Any
 
-from cardless import PluginError
-from cardless._checks import accepted, options, reports
+from cardless import PluginError, _dry_run
+from cardless._checks import accepted, options, reports, tallies
+from cardless._checks.findings import Finding
 from cardless._checks.recording import Journal
 from cardless._cli import program
 from cardless._cli.errors import CommandError, UsageError
+from cardless._outputs import Output, OutputError
 from cardless._summary import page, text, totals
 
 FAILED, FOUND = 1, 3
+_REPORTS = {"html": page.KIND, "json": reports.JSON, "sarif": reports.SARIF}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -40,18 +43,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--dry-run",
         action="store_true",
-        help="compute only small tensors, and report the memory and an estimate of the time",
+        help="compute only small tensors, change no file, and report the memory and estimated time",
     )
     program.configure(parser)
+
+
+def _check(command: list[str], environment: dict[str, str]) -> None:
+    """Refuses the run with the message of the exception that ends `command`, if one does."""
+    result = subprocess.run(command, env=environment, capture_output=True, check=False)
+    if result.returncode != 0:
+        last_line = os.fsdecode(result.stderr).strip().rpartition("\n")[2]
+        raise UsageError(last_line.partition(": ")[2])
 
 
 def _check_settings(environment: dict[str, str]) -> None:
     """Else a bad one would look like the program's failure, or pass unseen."""
     probe = "from cardless import _C, _loading; _loading.require_backend(); _C.settings()"
-    command = [sys.executable, "-c", probe]
-    result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
-    if result.returncode != 0:
-        raise UsageError(result.stderr.strip().rpartition("\n")[2].partition(": ")[2])
+    _check([sys.executable, "-c", probe], environment)
 
 
 def _execute(command: list[str], environment: dict[str, str]) -> int:
@@ -62,50 +70,118 @@ def _execute(command: list[str], environment: dict[str, str]) -> int:
         return child.wait()
 
 
+@dataclasses.dataclass(frozen=True)
+class _Outcome:
+    """What all the processes of a run have left."""
+
+    status: int
+    findings: list[Finding]
+    processes: list[totals.Totals]
+    usage: tallies.Usage
+    errors: list[str]  # They fail the program, whatever its exit code.
+    losses: list[str]
+
+    @property
+    def failure(self) -> str | None:
+        if self.status != 0:
+            return f"exit code {self.status}" if self.status > 0 else signal.strsignal(-self.status)
+        return "an error in queued work" if self.errors else None
+
+
+def _observe(command: list[str], environment: dict[str, str], is_dry: bool) -> _Outcome:
+    _check_settings(environment | ({_dry_run.VARIABLE: "0"} if is_dry else {}))
+    if is_dry:
+        environment = environment | {_dry_run.VARIABLE: "1"}
+    if is_dry and not _dry_run.is_in_layer():
+        # The program's files are then safe even before it imports PyTorch.
+        protected = _dry_run.module_command("joining")
+        _check(protected, environment)
+        command = [*protected, *command]
+    journal = Journal()
+    try:
+        status = _execute(command, environment | journal.environment)
+        counted = tallies.Tallies(journal.folder)
+        errors = counted.take_errors(is_final=True)
+        findings, processes = journal.take(), totals.load_all(journal.folder)
+        return _Outcome(status, findings, processes, counted.usage, errors, journal.losses())
+    finally:
+        journal.remove()
+
+
+def _print(outcome: _Outcome, new: list[Finding], accepted_count: int) -> None:
+    if new or not outcome.losses:
+        print(reports.summary(new, accepted_count, outcome.usage), file=sys.stderr)
+    for process in outcome.processes:
+        if process["is_dry_run"]:
+            print(f"\n{text.describe(process)}", file=sys.stderr)
+    for error in outcome.errors + outcome.losses:
+        print(f"cardless: {error}", file=sys.stderr)
+    if outcome.failure:
+        print(f"cardless: the program failed ({outcome.failure}).", file=sys.stderr)
+
+
+def _render(
+    option: str, outcome: _Outcome, new: list[Finding], old: list[Finding], command: list[str]
+) -> str:
+    errors = outcome.errors + outcome.losses
+    shared: dict[str, Any] = {
+        "command": command[1 + (command[1] == "--") :],
+        "processes": outcome.processes,
+        "usage": outcome.usage,
+        "errors": errors,
+    }
+    if option == "--html":
+        return page.render(new, old, failure=outcome.failure, **shared)
+    if option == "--json":
+        report = reports.as_json(new, old, exit_code=outcome.status, **shared)
+    else:
+        report = reports.as_sarif(new, succeeded=outcome.status == 0 and not errors)
+    return json.dumps(report, indent=2) + "\n"
+
+
+def _write_all(contents: dict[Output, str]) -> bool:
+    """Gives whether it could. One that fails does not keep the others from being written."""
+    succeeded = True
+    for output, content in contents.items():
+        try:
+            output.write(content)
+        except OutputError as error:
+            print(f"cardless: {error}", file=sys.stderr)
+            succeeded = False
+    return succeeded
+
+
 def run(given: argparse.Namespace) -> int:
     chosen = options.Options.read(lambda name: getattr(given, name))
+    outputs = [
+        Output(f"--{name}", file, kind)
+        for name, kind in _REPORTS.items()
+        if (file := getattr(given, name))
+    ]
     try:
+        for output in outputs:  # First, since a forgotten file name also makes the rest look wrong.
+            output.check_kind()
         command = program.command(given)
         known = chosen.accepted()
-        for output in filter(None, [given.json, given.sarif, given.html, chosen.write_baseline]):
-            Path(output).parent.mkdir(parents=True, exist_ok=True)
-            Path(output).open("a").close()
+        baseline = chosen.claim_outputs("--", outputs, program.inputs(given))
     except (CommandError, accepted.BadFileError, ImportError, OSError, PluginError) as error:
         raise UsageError(error) from error
 
-    with tempfile.TemporaryDirectory(prefix="cardless-") as folder:
-        journal = Journal(folder)
-        environment = os.environ | chosen.environment() | journal.environment
-        if given.dry_run:
-            environment["CARDLESS_DRY_RUN"] = "1"
-        if given.html:
-            environment["_CARDLESS_SUMMARY"] = "1"
-        _check_settings(environment)
-        status = _execute(command, environment)
-        findings = journal.take()
-        processes = totals.load_all(Path(folder))
-
-    new = [finding for finding in findings if finding not in known]
-    old = [finding for finding in findings if finding in known]
-    print(reports.summary(new, len(old)), file=sys.stderr)
-    for process in processes:
-        if process["is_dry_run"]:
-            print(f"\n{text.describe(process)}", file=sys.stderr)
-    failure = None
-    if status != 0:
-        failure = f"exit code {status}" if status > 0 else signal.strsignal(-status)
-        print(f"cardless: the program failed ({failure}).", file=sys.stderr)
-    words = command[1 + (command[1] == "--") :]
+    environment = os.environ | chosen.environment()
     if given.html:
-        written = page.render(new, old, command=words, failure=failure, processes=processes)
-        Path(given.html).write_text(written, encoding="utf-8")
-    if given.json:
-        report = reports.as_json(new, old, command=words, exit_code=status, processes=processes)
-        Path(given.json).write_text(json.dumps(report, indent=2) + "\n")
-    if given.sarif:
-        report = reports.as_sarif(new, succeeded=status == 0)
-        Path(given.sarif).write_text(json.dumps(report, indent=2) + "\n")
-    if status != 0:
+        environment["_CARDLESS_SUMMARY"] = "1"
+    outcome = _observe(command, environment, given.dry_run or _dry_run.is_asked_for())
+
+    new: list[Finding] = []
+    old: list[Finding] = []
+    for finding in outcome.findings:
+        (old if finding in known else new).append(finding)
+    _print(outcome, new, len(old))
+    contents = {output: _render(output.option, outcome, new, old, command) for output in outputs}
+    if baseline and not outcome.failure and not outcome.losses:
+        contents[baseline] = accepted.baseline(new)
+    if not _write_all(contents) or outcome.losses:
+        return UsageError.exit_code
+    if outcome.failure:
         return FAILED
-    chosen.save_baseline(new)
     return FOUND if any(map(chosen.fails, new)) else 0

@@ -1,7 +1,7 @@
 """Convert Python scripts from CUDA to MUSA, in place.
 
 A file that cannot be converted is named and left as it is, and the exit code is
-then 1. A second run changes nothing.
+then 1, or 2 if the disk is full. A second run changes nothing.
 
 example:
   musa-converter -r project -l project/train.py --diff
@@ -14,6 +14,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from cardless import _files
 from cardless._porting import files, python_source
 
 
@@ -104,7 +105,7 @@ def _convert(path: Path, converts: bool, launches: bool, shows: bool) -> bool:
     if shows:
         files.show(files.unified_diff(path, path, new))
     else:
-        files.write_atomically(_real(path), new, like=path)
+        _files.write(path, new)
     if converts and (words := python_source.merged_words(old)):
         _tell(path, f"check it, since it also had the MUSA spelling of {', '.join(words)}")
     if converts and (names := python_source.absent_names(new)):
@@ -124,17 +125,19 @@ def main(words: Sequence[str] | None = None) -> int:
     launcher = {_real(options.launch_path): options.launch_path} if options.launch_path else {}
 
     changed = failed = 0
+    is_full = False
     for real, path in sorted((launcher | scripts).items()):
         try:
             changed += _convert(path, real in scripts, real in launcher, options.diff)
         except (OSError, python_source.SourceError) as error:
             _tell(path, f"left alone: {error}")
             failed += 1
+            is_full |= _files.is_lack_of_room(error)
     _tell_of_names(options.root_path, found)
     verb = "would change" if options.diff else "changed"
     summary = f"{verb} {changed} of {len(launcher | scripts)} files"
     _tell(options.root_path, summary + (f", and left {failed} alone" if failed else ""))
-    return 1 if failed else 0
+    return 2 if is_full else 1 if failed else 0
 
 
 if __name__ == "__main__":

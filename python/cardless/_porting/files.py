@@ -1,12 +1,9 @@
-"""Finding, replacing and comparing a user's files."""
+"""Finding and comparing a user's files."""
 
-import contextlib
 import logging
 import os
-import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NoReturn
@@ -23,25 +20,6 @@ def walk(root: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
     for folder, folders, files in os.walk(root, onerror=fail):
         folders.sort()
         yield Path(folder), folders, sorted(files)
-
-
-def write_atomically(path: Path, content: bytes, like: Path | None = None) -> None:
-    """The file is always whole. It gets the permissions and, if allowed, the owner of `like`."""
-    with tempfile.TemporaryDirectory(prefix=".porting-", dir=path.parent) as folder:
-        draft = Path(folder, path.name)
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        if like:
-            status = like.stat()
-            with contextlib.suppress(OSError):
-                os.chown(draft, -1, status.st_gid)
-                os.chown(draft, status.st_uid, -1)
-            shutil.copystat(like, draft)
-            # Or build tools and Python's bytecode cache would not notice the change.
-            os.utime(draft)
-        draft.replace(path)
 
 
 def unified_diff(old_path: Path, new_path: Path, new: bytes) -> bytes:

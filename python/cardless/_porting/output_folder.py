@@ -9,7 +9,8 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from cardless._porting.files import LOGGER, write_atomically
+from cardless import _files
+from cardless._porting.files import LOGGER
 
 RECORD = ".simple_porting.json"
 
@@ -38,7 +39,7 @@ def _read_record(folder: Path) -> dict[str, str]:
 def _write_record(folder: Path, digests: dict[str, str]) -> None:
     content = json.dumps(digests, indent=1, sort_keys=True).encode() + b"\n"
     if _state(folder, RECORD) != _digest(content):
-        write_atomically(folder / RECORD, content)
+        _files.write(folder / RECORD, content)
 
 
 def _state(folder: Path, name: str) -> str | None:
@@ -76,7 +77,7 @@ def update(folder: Path, outputs: dict[str, Output]) -> None:
             LOGGER.warning("%s is kept as you changed it.", path)
         elif name in outputs:
             path.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(path, outputs[name].content, like=outputs[name].source)
+            _files.write(path, outputs[name].content, like=outputs[name].source)
         else:
             path.unlink()
     _write_record(folder, wanted)

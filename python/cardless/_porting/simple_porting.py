@@ -13,6 +13,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from cardless import _files
 from cardless._porting import files, output_folder
 from cardless._porting.cpp_source import Rewriter, Rules
 from cardless._porting.files import LOGGER
@@ -150,5 +151,5 @@ def main(words: Sequence[str] | None = None) -> int:
             porting.run()
     except (OSError, ValueError) as error:
         print(f"simple_porting: {error}", file=sys.stderr)
-        return 1
+        return 2 if _files.is_lack_of_room(error) else 1
     return 0

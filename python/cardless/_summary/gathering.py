@@ -11,6 +11,8 @@ from cardless._checks import findings, recording, sites
 from cardless._summary import text, totals
 from cardless._summary.totals import Device, Holder, Line, Op, Shortage, Totals, Wait
 
+_SECONDS_FOR_QUEUED_WORK = 10.0
+
 _shortages: dict[int, Shortage] = {}
 
 
@@ -60,7 +62,8 @@ def _hand_on() -> None:
     if (gathered := gather()) is None:
         return
     if recording.journal_path:
-        totals.save(gathered, Path(recording.journal_path).parent)
+        with recording.noting_loss():
+            totals.save(gathered, Path(recording.journal_path).parent)
     else:
         print(text.describe(gathered), file=sys.stderr)
 
@@ -73,7 +76,8 @@ def _note_shortage(device: int, size: int) -> None:
 
 
 def _at_exit() -> None:
-    _C.finish_for_summary()
+    if _C.summary() is not None:
+        _C.drain(is_whole=True, limit=_SECONDS_FOR_QUEUED_WORK)  # So that it counts.
     _hand_on()
 
 

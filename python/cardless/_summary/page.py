@@ -8,14 +8,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import cardless
+from cardless import _outputs
 from cardless._checks import reports
 from cardless._checks.findings import Finding, portable_path
+from cardless._checks.tallies import Usage
 from cardless._summary import charts
 from cardless._summary.markup import Markup, join, tag
 from cardless._summary.text import CAVEAT, DRY_CAVEAT, duration, size
 from cardless._summary.totals import Device, Line, Op, Totals, Wait
 
 _MOST_SHOWN = 8
+
+KIND = _outputs.Kind(
+    "a page of cardless", _outputs.starting_with(rb"<!DOCTYPE html>.{0,1000}<title>cardless: ")
+)
 
 
 def _place(at: Line) -> Markup:
@@ -186,6 +192,10 @@ def _overview(
         yield _tile("Estimate of the card's time", duration(longest), whose + CAVEAT, "estimate")
 
 
+def _sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
 def _head(title: str) -> Markup:
     style = Path(__file__).with_suffix(".css").read_text(encoding="utf-8")
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
@@ -207,8 +217,10 @@ def render(
     command: Sequence[str],
     failure: str | None,
     processes: Sequence[Totals],
+    usage: Usage | None = None,
+    errors: Sequence[str] = (),
 ) -> str:
-    """`failure` is how the program ended, if it failed."""
+    """`failure` is how the program ended, if it failed. `errors` fail a run but are no findings."""
     program = shlex.join(map(portable_path, command))
     is_dry = any(totals["is_dry_run"] for totals in processes)
     kind = "A dry run" if is_dry else "A run"
@@ -218,6 +230,8 @@ def render(
         tag("h1", program),
         tag("p.quiet", f"{kind} on a simulated {chips}, by cardless {cardless.__version__}"),
         tag("dl", *_overview(findings, processes, failure)),
+        tag("p", _sentence(reports.use_of_card(usage))) if usage else None,
+        *(tag("article.error", *map(_paragraph, _sentence(e).split("\n"))) for e in errors),
         tag("p.quiet", DRY_CAVEAT) if is_dry else None,
         *_findings(findings, accepted),
         *_processes(processes),

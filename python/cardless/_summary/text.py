@@ -5,7 +5,10 @@ from collections.abc import Iterator
 from cardless._summary.totals import Device, Line, Totals
 
 CAVEAT = "never compared with a card"
-DRY_CAVEAT = "A loop or a branch on a value that was not computed may have left out work."
+DRY_CAVEAT = (
+    "A loop or a branch on a value that was not computed may have left out work. "
+    "The program's changes to files are discarded."
+)
 _MOST_SHOWN = 8
 
 

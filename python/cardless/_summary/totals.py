@@ -4,6 +4,8 @@ import json
 from pathlib import Path
 from typing import TypedDict
 
+from cardless import _files
+
 
 class Line(TypedDict):
     file: str
@@ -57,10 +59,7 @@ class Totals(TypedDict):
 
 
 def save(totals: Totals, folder: Path) -> None:
-    """Whole or not at all, since a rank may be killed."""
-    draft = folder / f"totals-{totals['pid']}.draft"
-    draft.write_text(json.dumps(totals))
-    draft.replace(draft.with_suffix(".json"))
+    _files.write(folder / f"totals-{totals['pid']}.json", json.dumps(totals).encode())
 
 
 def load_all(folder: Path) -> list[Totals]:

@@ -11,6 +11,7 @@ import torch
 from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from cardless import _files
 from cardless.debug import _modules, _operators, _replay
 from cardless.debug._calls import Call, joined
 from cardless.debug._comparison import Tolerance, compare
@@ -117,8 +118,7 @@ class _Tool(PlainTensorMode):
         if not self.should_log_to_file:
             print(text)
             return
-        with _started(self._path(self._LOG, "txt").absolute()).open("a", encoding="utf-8") as log:
-            print(text, file=log)
+        _files.append_to_report(_started(self._path(self._LOG, "txt").absolute()), f"{text}\n")
 
 
 class NanInfTracker(_Tool):
@@ -171,7 +171,7 @@ class CompareWithCPU(_Tool):
 @functools.cache
 def _started(log: Path) -> Path:
     """A process starts each log afresh, once."""
-    log.write_text(f"{datetime.datetime.now():%Y-%m-%d, %H:%M:%S}\n")
+    _files.write_report(log, f"{datetime.datetime.now():%Y-%m-%d, %H:%M:%S}\n")
     return log
 
 

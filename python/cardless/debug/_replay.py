@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from cardless import _files
 from cardless._api.devices import device_type
 from cardless._checks import rules
 from cardless.debug import _operators
@@ -28,8 +29,12 @@ def dump(call: Call, inputs: Path, outputs: Path) -> None:
     with privately():
         args, kwargs = split(call.on_host())
         layouts = [(s.device.type == "cpu", s.stride, s.offset) for s in snapshots_in(call.inputs)]
-        inputs.write_bytes(pickle.dumps({"args": args, "kwargs": kwargs, "layouts": layouts}))
-        outputs.write_bytes(pickle.dumps(tree_map_only(Snapshot, Snapshot.on_host, call.outputs)))
+        _files.write_report(
+            inputs, pickle.dumps({"args": args, "kwargs": kwargs, "layouts": layouts})
+        )
+        _files.write_report(
+            outputs, pickle.dumps(tree_map_only(Snapshot, Snapshot.on_host, call.outputs))
+        )
 
 
 def compare_for_single_op(

@@ -13,11 +13,13 @@ examples:
 
 import argparse
 import collections
+import contextlib
 import os
 import re
 import sys
 from pathlib import Path
 
+from cardless import _files
 from cardless._cli.errors import CommandError, load_backend, reporting
 
 MAX_BYTES = 4 << 20  # Over ten times the largest file of a vendor's.
@@ -51,12 +53,13 @@ def run(options: argparse.Namespace) -> None:
     if text is None and options.names:
         raise CommandError("names choose from a YAML file. Is the schema in quotes?")
     load_backend()
-    from cardless._cli.new_op import operators, scaffold, vendor_yaml
+    from cardless._cli.new_op import operators, pasted, scaffold, vendor_yaml
 
     if text is None:
-        chosen = [operators.from_text(options.schema)]
+        chosen = [operators.from_text(pasted.as_ascii(options.schema))]
     else:
-        entries = operators.select(vendor_yaml.read(text), options.names)
+        names = [pasted.as_ascii(name) for name in options.names]
+        entries = operators.select(vendor_yaml.read(text), names)
         count = len({operators.stem_of(entry.overload) for entry in entries})
         if count > MAX_UNNAMED and not options.names:
             raise CommandError(f"that is {count} operators. Name those that you want after it")
@@ -71,9 +74,11 @@ def run(options: argparse.Namespace) -> None:
         files[Path(f"test_{stem}.py")] = scaffold.test(stem, group)
     if taken := [str(file) for file in files if os.path.lexists(file)]:
         raise CommandError(f"not overwriting {', '.join(taken)}")
-    with reporting(OSError):
+    with reporting(OSError), contextlib.ExitStack() as undoing:
         for file, content in files.items():
-            file.write_text(content, encoding="utf-8")
+            _files.write_report(file, content)
+            undoing.callback(file.unlink)  # Or it would stand in the way of the next attempt.
+        undoing.pop_all()
     for stem, group in by_file.items():
         print(*(operator.schema for operator in group), sep="\n")
         print(f"  Wrote {stem}.cc and test_{stem}.py. Build and test: python test_{stem}.py")

@@ -9,6 +9,7 @@ import torch
 from cardless import _C
 from cardless._api.devices import device_type
 from cardless._cli.errors import CommandError, reporting
+from cardless._cli.new_op import pasted
 from cardless._cli.new_op.vendor_yaml import Entry
 
 
@@ -93,6 +94,7 @@ def select(entries: list[Entry], names: list[str]) -> list[Entry]:
 
 
 def _from_entry(entry: Entry) -> Operator:
+    entry = dataclasses.replace(entry, func=pasted.as_ascii(entry.func))
     overload = _qualified(entry.overload, entry.is_custom)
     # A vendor's copy of PyTorch's schema may be from another release.
     signature = None if overload.startswith("aten::") else _signature(entry.func)

@@ -2,11 +2,13 @@
 
 import csv
 import functools
+import io
 import os
 import time
 import warnings
 from pathlib import Path
 
+from cardless import _files
 from cardless._api import memory, snapshots
 
 _HISTORY = {"1": "all", "2": "state"}
@@ -17,9 +19,10 @@ def _dump(folder: Path, device: int, size: int) -> None:
     usage = memory.memory_allocated(device), memory.memory_reserved(device)
     try:
         snapshots.dump_snapshot(stem.with_suffix(".pickle"))
-        with stem.with_suffix(".csv").open("w", newline="") as table:
-            heads = ["Device", "Requested(B)", "Allocated(B)", "Reserved(B)"]
-            csv.writer(table).writerows([heads, [f"NPU:{device}", size, *usage]])
+        table = io.StringIO()
+        heads = ["Device", "Requested(B)", "Allocated(B)", "Reserved(B)"]
+        csv.writer(table).writerows([heads, [f"NPU:{device}", size, *usage]])
+        _files.write_report(stem.with_suffix(".csv"), table.getvalue())
     except OSError as error:  # It must not take the place of the program's own error.
         warnings.warn(f"OOM_SNAPSHOT_PATH is invalid: {error}", stacklevel=1)
 

@@ -14,6 +14,7 @@ from torch._ops import OpOverload
 from torch.utils._python_dispatch import _get_current_dispatch_mode
 from torch.utils._pytree import tree_leaves
 
+from cardless import _files
 from cardless.debug._calls import Call, joined
 from cardless.debug._modes import PlainTensorMode
 from cardless.debug._snapshots import Snapshot, numbers, privately
@@ -97,8 +98,7 @@ class _Entry:
             yield
         files = self._folder / "log.txt", self._folder.parent / "full_log.txt"
         for path, lines in zip(files, (self.details, self.summary), strict=True):
-            with path.open("a", encoding="utf-8") as file:
-                file.writelines(f"{line}\n" for line in lines)
+            _files.append_to_report(path, "".join(f"{line}\n" for line in lines))
 
     def add(self, value: Any, stem: str) -> None:
         if isinstance(value, Snapshot):
@@ -127,7 +127,7 @@ class _Entry:
             self._add_signature(values)
         if self._settings.has_data:
             items = values[: self._settings.length].tolist()
-            (self._folder / file).write_text("".join(f"{item}\n" for item in items))
+            _files.write_report(self._folder / file, "".join(f"{item}\n" for item in items))
 
     def _add_signature(self, values: Tensor) -> None:
         if values.is_complex():

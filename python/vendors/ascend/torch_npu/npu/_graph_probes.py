@@ -2,13 +2,14 @@
 
 import collections
 import datetime
+import io
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import torch
 
-from cardless import _C
+from cardless import _C, _files
 from cardless._api import devices, host_calls, streams
 
 _library = torch.library.Library("npu", "FRAGMENT")
@@ -63,7 +64,13 @@ def _save(
     if len({tensor.device for tensor in tensors}) != 1:
         raise ValueError("Expected one or more tensors, all on the same device.")
     file = _file(save_path, tensors[0].device, overwrite)
-    _probe(tensors, lambda copies: torch.save(copies if tensors is saved else copies[0], file))
+
+    def write(copies: list[torch.Tensor]) -> None:
+        content = io.BytesIO()
+        torch.save(copies if tensors is saved else copies[0], content)
+        _files.write(file, content.getvalue())
+
+    _probe(tensors, write)
 
 
 def register() -> None:

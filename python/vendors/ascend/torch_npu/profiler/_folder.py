@@ -3,6 +3,7 @@
 import bisect
 import csv
 import datetime
+import io
 import itertools
 import json
 import os
@@ -10,6 +11,7 @@ import socket
 from collections.abc import Iterator
 from pathlib import Path
 
+from cardless import _files
 from cardless._summary.text import CAVEAT
 from torch_npu.profiler import _trace
 from torch_npu.profiler._trace import Trace
@@ -24,7 +26,7 @@ _COLUMNS = [
 
 def _write(path: Path, data: object) -> None:
     path.parent.mkdir(exist_ok=True)
-    path.write_text(json.dumps(data))
+    _files.write_report(path, json.dumps(data))
 
 
 def _make(parent: str | None, worker: str | None) -> Path:
@@ -65,8 +67,9 @@ def _analyse(folder: Path, trace: Trace) -> None:
     output = folder / "ASCEND_PROFILER_OUTPUT"
     _write(output / "trace_view.json", trace["traceEvents"])
     if rows := list(_kernel_rows(trace)):
-        with (output / "kernel_details.csv").open("w", newline="", encoding="utf-8") as file:
-            csv.writer(file).writerows([_COLUMNS, *rows])
+        table = io.StringIO()
+        csv.writer(table).writerows([_COLUMNS, *rows])
+        _files.write_report(output / "kernel_details.csv", table.getvalue())
 
 
 def save(

@@ -9,6 +9,7 @@ from typing import Any
 
 from torch.profiler import ProfilerActivity
 
+from cardless import _files
 from torch_npu.profiler import _arguments
 from torch_npu.profiler.experimental_config import AiCMetrics, _ExperimentalConfig
 from torch_npu.profiler.profiler import profile, tensorboard_trace_handler
@@ -107,7 +108,7 @@ def init(path: str) -> None:
     _file = Path(path, "profiler_config.json").absolute()
     if not _file.exists():
         _file.parent.mkdir(parents=True, exist_ok=True)
-        _file.write_text(json.dumps(_DEFAULTS, indent=4) + "\n")
+        _files.write_report(_file, json.dumps(_DEFAULTS, indent=4) + "\n")
         _version = _version_of(_file)
 
 

@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import os
 import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -13,6 +12,7 @@ from torch.profiler import ProfilerActivity
 from torch.profiler.profiler import ProfilerAction
 from torch.profiler.profiler import profile as _pytorch_profile
 
+from cardless import _files
 from cardless._api.missing import missing
 from torch_npu import _marks
 from torch_npu.profiler import _folder, _ranges, _trace
@@ -136,7 +136,7 @@ class profile(_pytorch_profile):  # noqa: N801
         if self._has_trace():
             data, path = json.dumps(self._read()).encode(), Path(output_path)
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(gzip.compress(data) if path.suffix == ".gz" else data)
+            _files.write_report(path, gzip.compress(data) if path.suffix == ".gz" else data)
 
     def export_memory_timeline(self, output_path: str, device: str | None = None) -> None:
         needed = ("record_shapes", "profile_memory", "with_stack")
@@ -145,7 +145,8 @@ class profile(_pytorch_profile):  # noqa: N801
         elif self._has_trace():
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", FutureWarning)  # The vendor's is not deprecated.
-                super().export_memory_timeline(os.fspath(output_path), device)
+                export = super().export_memory_timeline
+                _files.export_report(output_path, lambda draft: export(draft, device))
 
     def export_stacks(self, output_path: str, metric: str = "self_cpu_time_total") -> None:
         if not self.with_stack:
@@ -153,7 +154,8 @@ class profile(_pytorch_profile):  # noqa: N801
         elif self._has_trace():
             known = ("self_cpu_time_total", "self_npu_time_total")
             metric = choice("metric", metric, known, known[0])
-            super().export_stacks(os.fspath(output_path), metric.replace("npu", "cuda"))
+            export, metric = super().export_stacks, metric.replace("npu", "cuda")
+            _files.export_report(output_path, lambda draft: export(draft, metric))
 
 
 def tensorboard_trace_handler(

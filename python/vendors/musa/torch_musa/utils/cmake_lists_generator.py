@@ -8,8 +8,8 @@ import sysconfig
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from cardless import _files
 from cardless._api.extensions import check_sources
-from cardless._porting.files import write_atomically
 from torch_musa.utils.musa_extension import include_paths, library_paths
 
 _HEADING = "# Made by CMakeListsGenerator, which overwrites a file that starts with this line.\n"
@@ -71,4 +71,4 @@ class CMakeListsGenerator:
         old = path.read_bytes() if path.exists() else None
         if old and old != content and not old.startswith(_HEADING.encode()):
             raise FileExistsError(f"{path} may hold your own work. Move or remove it.")
-        write_atomically(path, content, like=path if old else None)
+        _files.write(path, content)

@@ -1,0 +1,94 @@
+"""The files that a command's options name. Each replaces only a file of its own kind.
+
+An option whose FILE was forgotten takes the next word instead, which is often the user's program.
+"""
+
+import contextlib
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from cardless import _files
+
+_HEAD_BYTES = 1 << 20
+
+
+class OutputError(Exception):
+    """An output must not be written, or could not be. The command exits with code 2."""
+
+
+class Kind(NamedTuple):
+    name: str  # Such as "a JSON report".
+    recognizes: Callable[[str], bool]  # Is given the path of a regular file that is not empty.
+
+
+def starting_with(pattern: bytes) -> Callable[[str], bool]:
+    """Recognizes a file by its start, so that one which a full disk has cut short counts too."""
+
+    def recognizes(path: str) -> bool:
+        with open(path, "rb") as file:
+            head = file.read(_HEAD_BYTES)
+        return re.match(rb"(?:\xef\xbb\xbf)?\s*" + pattern, head, re.DOTALL) is not None
+
+    return recognizes
+
+
+class Output:
+    def __init__(self, option: str, file: _files.File, kind: Kind) -> None:
+        self.option, self.name, self._kind = option, os.fspath(file), kind
+        # The program may change the working folder before this is written.
+        self.path = os.path.join(os.getcwd(), file)
+
+    @contextlib.contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise OutputError(f"cannot write {self.name}: {error.strerror}") from error
+
+    def check_kind(self) -> None:
+        """An empty file is replaced, since `mktemp` makes one. An empty `__init__.py` is not."""
+        with self._reporting():
+            if _files.is_stream(self.path):
+                return
+            if os.path.realpath(self.path).endswith(".py"):
+                reason = "names a Python program"
+            elif self.path.endswith("/") or os.path.isdir(self.path):
+                reason = "names a folder"
+            elif (
+                not os.path.exists(self.path)
+                or not os.path.getsize(self.path)
+                or self._kind.recognizes(self.path)
+            ):
+                return
+            else:
+                reason = f"is not {self._kind.name}"
+        raise OutputError(
+            f"{self.option} would overwrite {self.name}, which {reason}. Is the option's file name "
+            "missing? If not, choose another name, or remove the file first."
+        )
+
+    def prepare(self) -> None:
+        with self._reporting():
+            os.makedirs(os.path.dirname(self.path), exist_ok=True)
+            _files.check_writable(self.path)
+
+    def write(self, content: bytes | str) -> None:
+        self.check_kind()  # The program may have put a file of its own there meanwhile.
+        with self._reporting():
+            _files.write_report(self.path, content)
+
+
+def claim(outputs: Sequence[Output], inputs: Iterable[tuple[str, str]] = ()) -> None:
+    """Refuses before the program runs. Each input is what it is called, and its file."""
+    users = {os.path.realpath(file): user for user, file in inputs}
+    for output in outputs:
+        output.check_kind()
+        if _files.is_stream(output.path):
+            continue
+        user = users.setdefault(os.path.realpath(output.path), output.option)
+        if user != output.option:
+            raise OutputError(f"{user} and {output.option} name the same file, {output.name}")
+    for output in outputs:
+        output.prepare()
