@@ -152,7 +152,7 @@ from cardless._porting.converter import main
 resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
 sys.exit(main(["-r", "."]))"""
     result = run_python("-c", source)
-    assert (result.returncode, "File too large" in result.stderr) == (1, True)
+    assert (result.returncode, "File too large" in result.stderr) == (2, True)
     assert (os.listdir(), read("a.py")) == (["a.py"], "cuda\n" * 100)
 
 
