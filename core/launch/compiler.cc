@@ -43,11 +43,10 @@ Compiler::LoopOrError FindOrMake(auto& loops, const auto& key, auto make) {
 
 }  // namespace
 
-Compiler::Compiler(CardlessIsa isa, CompileMode mode, WeightCache* weights)
+Compiler::Compiler(CardlessIsa isa, CompileMode mode)
     : isa_(isa),
       generates_(mode == CompileMode::kJit && isa >= kCardlessAvx2),
       native_(NativeKernelsAtMost(isa)),
-      weights_(weights),
       code_(isa, kCodeCacheBytes) {}
 
 bool Compiler::IsRefused(const absl::Status& status) {

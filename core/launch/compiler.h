@@ -23,8 +23,6 @@ namespace cardless::launch {
 // The most that this CPU can run.
 using jit::HostIsa;
 
-class WeightCache;
-
 template <typename Function>
 struct Microkernel {
   Function* function = nullptr;
@@ -38,7 +36,7 @@ class Compiler {
  public:
   using LoopOrError = absl::StatusOr<std::shared_ptr<const Loop>>;
 
-  Compiler(CardlessIsa isa, CompileMode mode, WeightCache* weights = nullptr);
+  Compiler(CardlessIsa isa, CompileMode mode);
 
   // `op` only labels the listing.
   LoopOrError GetLoop(const LoopSpec& spec, std::string_view op);
@@ -58,7 +56,7 @@ class Compiler {
   CardlessIsa isa() const { return isa_; }
   bool generates() const { return generates_; }
   const NativeKernels& native() const { return native_; }
-  WeightCache* weights() const { return weights_; }  // May be null.
+
   int64_t compiles() const { return code_.compiles(); }
   // Spent on tracing formulas and emitting code.
   std::chrono::duration<double> time() const {
@@ -81,7 +79,6 @@ class Compiler {
   absl::Status refusal_;
   std::atomic<bool> has_news_ = false;
   const NativeKernels& native_;
-  WeightCache* const weights_;
   jit::CodeCache code_;
   std::atomic<int64_t> tracing_nanoseconds_ = 0;
 

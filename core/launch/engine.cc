@@ -24,19 +24,12 @@ absl::Status Engine::Run(sim::Backlog backlog, sim::ThreadPool& pool) {
       std::ranges::any_of(first.operands, is_large)) {
     for (sim::Launch* prerequisite :
          Fuse(jit_, backlog, /*is_next=*/true, counts_)) {
-      ABSL_RETURN_IF_ERROR(RunAlone(*prerequisite, pool));
+      ABSL_RETURN_IF_ERROR(prerequisite->kernel->Run(*prerequisite, pool));
       Vacate(*prerequisite);
     }
     if (RunRowPasses(backlog, pool)) return absl::OkStatus();
   }
-  return RunAlone(first, pool);
-}
-
-absl::Status Engine::RunAlone(const sim::Launch& launch,
-                              sim::ThreadPool& pool) {
-  absl::Status status = launch.kernel->Run(launch, pool);
-  weights_.NoteWrites(launch);
-  return status;
+  return first.kernel->Run(first, pool);
 }
 
 bool Engine::RunRowPasses(sim::Backlog backlog, sim::ThreadPool& pool) {
@@ -61,10 +54,7 @@ bool Engine::RunRowPasses(sim::Backlog backlog, sim::ThreadPool& pool) {
 
   passes->Run(pool);
   counts_.launches += std::ssize(passes->launches()) - 1;
-  for (sim::Launch& launch : backlog.launches.first(end)) {
-    weights_.NoteWrites(launch);
-    Vacate(launch);
-  }
+  for (sim::Launch& launch : backlog.launches.first(end)) Vacate(launch);
   return true;
 }
 

@@ -22,21 +22,6 @@ struct Grid {
   const int64_t* row_offsets = nullptr;  // If set, in place of `row_stride`.
 };
 
-// Winograd's algorithm makes a square tile of outputs from a square of pixels
-// and a square of taps.
-inline constexpr int kWinogradTaps = 3;
-inline constexpr int kWinogradTile = 4;
-inline constexpr int kWinogradSpan = kWinogradTile + kWinogradTaps - 1;
-
-// Such a square, with contiguous channels at each point.
-struct Patch {
-  float* At(int y, int x) const { return data + y * y_stride + x * x_stride; }
-
-  float* data;
-  int64_t y_stride;
-  int64_t x_stride;
-};
-
 struct NativeKernels {
   // to[i][j] = from[i][j], for any two dtypes.
   void (*convert)(const Grid& to, const Grid& from, int64_t rows,
@@ -52,12 +37,6 @@ struct NativeKernels {
   jit::DotFunction* (*dot)(const jit::DotTile& tile);
   // Runs at the core's peak for a while. Gives the count of operations.
   int64_t (*multiply_in_registers)(int64_t rounds);
-
-  // `channels` is a multiple of the lanes.
-  void (*winograd_weights)(Patch to, Patch from, int64_t channels);
-  void (*winograd_input)(Patch to, Patch from, int64_t channels);
-  void (*winograd_output)(Patch to, Patch from, const float* bias,
-                          int64_t channels);
 };
 
 template <CardlessIsa kIsa>

@@ -12,7 +12,6 @@
 
 #include "absl/status/status.h"
 #include "core/launch/compiler.h"
-#include "core/launch/matrix/weight_cache.h"
 #include "gtest/gtest.h"
 #include "jit/testing.h"
 #include "sim/bytes.h"
@@ -92,9 +91,8 @@ class LaunchTest
     ASSERT_TRUE(launch.kernel->Run(launch, pool_).ok());
   }
 
-  WeightCache weights_ = WeightCache(64 * sim::kMiB);
   Compiler compiler_ = Compiler(std::get<CardlessIsa>(GetParam()),
-                                std::get<CompileMode>(GetParam()), &weights_);
+                                std::get<CompileMode>(GetParam()));
   sim::ThreadPool pool_;
 };
 

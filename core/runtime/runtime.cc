@@ -31,8 +31,7 @@ std::atomic<std::optional<CompileMode>> chosen_mode;
 
 Runtime::Runtime(const Settings& settings)
     : settings_(settings),
-      engine_(std::make_shared<launch::Engine>(settings.isa,
-                                               settings.weight_cache_bytes)),
+      engine_(std::make_shared<launch::Engine>(settings.isa)),
       tracer_(std::make_shared<trace::Tracer>(*settings.chip, engine_)),
       machine_(settings.devices, settings.memory_bytes, wait_hooks, tracer_) {
   for (int i = 0; i < settings.devices; ++i)

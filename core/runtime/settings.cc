@@ -29,7 +29,6 @@ namespace {
 using Names = std::vector<std::string_view>;
 
 constexpr int kDefaultDevices = 2;
-constexpr int64_t kDefaultWeightCache = 512 * sim::kMiB;
 constexpr int kMaxDevices = sim::Machine::kMaxDevices;
 constexpr const char* kIsaNames[] = {"baseline", "avx2", "avx512",
                                      "avx512_bf16"};
@@ -239,9 +238,6 @@ absl::StatusOr<Settings> ReadSettings(const sim::Vendor& vendor,
   ABSL_ASSIGN_OR_RETURN(
       settings.memory_bytes,
       variable("CARDLESS_MEMORY").Bytes(2, settings.chip->memory_bytes));
-  ABSL_ASSIGN_OR_RETURN(
-      settings.weight_cache_bytes,
-      variable("CARDLESS_WEIGHT_CACHE").Bytes(0, kDefaultWeightCache));
 
   ABSL_ASSIGN_OR_RETURN(const size_t cap, variable("CARDLESS_ISA")
                                               .Choice({std::begin(kIsaNames),

@@ -67,7 +67,6 @@ TEST(SettingsTest, AnErrorNamesTheVariableAndWhatItAccepts) {
       {"CARDLESS_DEVICES", "33", "0 to 32"},
       {"CARDLESS_DEVICES", "-1", "0 to 32"},
       {"CARDLESS_MEMORY", "64", "256MiB"},
-      {"CARDLESS_WEIGHT_CACHE", "off", "from 0MiB"},
       {"CARDLESS_MEMORY", "-1GiB", "256MiB"},
       {"CARDLESS_MEMORY", "1e30", "256MiB"},
       {"CARDLESS_MEMORY", "1,5GiB", "256MiB"},
@@ -125,32 +124,32 @@ TEST(SettingsTest, AVendorReadsOnlyItsOwn) {
 }
 
 TEST(SettingsTest, AFuzzedValueIsInRangeOrNamesItsVariable) {
-  sim::Fuzz({"1.5 GiB", "256MiB", "0,1,2", "3", "Ascend910B3", "avx2", "report",
-             "max_split_size_mb:64"},
-            1000, [](const std::string& text) {
-              for (const char* name :
-                   {"CARDLESS_SOC", "CARDLESS_DEVICES", "CARDLESS_MEMORY",
-                    "CARDLESS_ISA", "CARDLESS_RULES", "CARDLESS_DRY_RUN_SMALL",
-                    "CARDLESS_DRY_RUN", "CARDLESS_SANITIZE",
-                    "CARDLESS_FALLBACK", "CARDLESS_WEIGHT_CACHE",
-                    "LOCAL_WORLD_SIZE", "ASCEND_RT_VISIBLE_DEVICES",
-                    "MUSA_VISIBLE_DEVICES", "PYTORCH_ALLOC_CONF"}) {
-                for (const sim::Vendor* vendor : {&sim::kAscend, &sim::kMusa}) {
-                  const int count = Count({{name, text}}, *vendor);
-                  EXPECT_TRUE(count >= 0 && count <= sim::Machine::kMaxDevices)
-                      << text;
-                  const absl::StatusOr<Settings> settings =
-                      Read({{name, text}}, *vendor);
-                  if (settings.ok()) {
-                    EXPECT_EQ(settings->devices, count) << text;
-                    EXPECT_GE(settings->memory_bytes, 2 * sim::kMiB) << text;
-                    EXPECT_GE(settings->small_bytes, 0) << text;
-                  } else {
-                    EXPECT_THAT(settings.status().message(), HasSubstr(name));
-                  }
-                }
-              }
-            });
+  sim::Fuzz(
+      {"1.5 GiB", "256MiB", "0,1,2", "3", "Ascend910B3", "avx2", "report",
+       "max_split_size_mb:64"},
+      1000, [](const std::string& text) {
+        for (const char* name :
+             {"CARDLESS_SOC", "CARDLESS_DEVICES", "CARDLESS_MEMORY",
+              "CARDLESS_ISA", "CARDLESS_RULES", "CARDLESS_DRY_RUN_SMALL",
+              "CARDLESS_DRY_RUN", "CARDLESS_SANITIZE", "CARDLESS_FALLBACK",
+              "LOCAL_WORLD_SIZE", "ASCEND_RT_VISIBLE_DEVICES",
+              "MUSA_VISIBLE_DEVICES", "PYTORCH_ALLOC_CONF"}) {
+          for (const sim::Vendor* vendor : {&sim::kAscend, &sim::kMusa}) {
+            const int count = Count({{name, text}}, *vendor);
+            EXPECT_TRUE(count >= 0 && count <= sim::Machine::kMaxDevices)
+                << text;
+            const absl::StatusOr<Settings> settings =
+                Read({{name, text}}, *vendor);
+            if (settings.ok()) {
+              EXPECT_EQ(settings->devices, count) << text;
+              EXPECT_GE(settings->memory_bytes, 2 * sim::kMiB) << text;
+              EXPECT_GE(settings->small_bytes, 0) << text;
+            } else {
+              EXPECT_THAT(settings.status().message(), HasSubstr(name));
+            }
+          }
+        }
+      });
 }
 
 }  // namespace

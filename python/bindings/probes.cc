@@ -39,8 +39,6 @@ void BindProbes(pybind11::module_& module) {
     return aten::Runtime().compiler(launch::CompileMode::kJit).time().count();
   });
   module.def("peak_flops", MeasurePeak);
-  module.def("weight_cache_bytes",
-             [] { return aten::Runtime().engine().weights().bytes(); });
   module.def("set_fusion",
              [](bool fuses) { aten::Runtime().engine().SetFusion(fuses); });
   module.def("fused_launches", [] {

@@ -1,3 +1,4 @@
+import ctypes
 import math
 
 import pytest
@@ -124,7 +125,7 @@ def test_an_empty_image_is_convolved_only_if_there_are_no_samples(mode):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
 @pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last])
-def test_winograd(dtype, memory_format, mode):
+def test_a_3x3_convolution_of_many_channels(dtype, memory_format, mode):
     x = sample(2, 37, 19, 26, dtype=dtype).contiguous(memory_format=memory_format)
     weight = (sample(45, 37, 3, 3, dtype=dtype) / 18).contiguous(memory_format=memory_format)
     tolerances = {"rtol": 1e-5, "atol": 1e-5} if dtype == torch.float32 else {}
@@ -139,13 +140,36 @@ def test_winograd(dtype, memory_format, mode):
         )
 
 
-def test_winograd_keeps_a_nan_within_its_tiles(mode):
-    x, weight = sample(1, 32, 18, 18), sample(32, 32, 3, 3)
-    x[0, 5, 6, 10] = torch.nan
-    spoilt = F.conv2d(x.npu(), weight.npu()).isnan().cpu()
+@pytest.mark.parametrize("stray", [torch.nan, torch.inf, 1e30, 0.0])
+@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last])
+def test_a_convolution_depends_only_on_its_window(stray, memory_format, mode):
+    # Whole numbers make every sum exact, also those of a window that holds only zeros.
+    x, weight = (torch.randint(1, 5, s).float() for s in [(1, 48, 26, 26), (40, 48, 3, 3)])
+    x[..., 11:20, 5:17] = 0
+    x[0, 5, 6, 10] = stray
+    x, weight = (t.contiguous(memory_format=memory_format) for t in (x, weight))
+    actual = F.conv2d(x.npu(), weight.npu()).cpu()
     assert_ran("aten::convolution", mode)
-    assert spoilt[..., 4:7, 8:11].all()
-    assert spoilt.sum() == spoilt[..., 4:8, 8:12].sum()
+    expected = F.conv2d(x.double(), weight.double()).float()
+    torch.testing.assert_close(actual, expected, equal_nan=True)
+    for result in (actual, expected):
+        result[..., 4:7, 8:11] = 0
+    assert torch.equal(actual, expected)
+
+
+@pytest.mark.parametrize(
+    ("layer", "shapes"),
+    [(F.linear, [(64, 160), (96, 160)]), (F.conv2d, [(1, 64, 18, 18), (48, 64, 3, 3)])],
+)
+def test_a_layer_sees_weights_that_were_written_through_their_pointer(layer, shapes, mode):
+    x, weight, update = (sample(*shape) for shape in [*shapes, shapes[1]])
+    weight, on_device = weight.npu(), x.npu()
+    for _ in range(3):
+        layer(on_device, weight)
+    torch.npu.synchronize()
+    ctypes.memmove(weight.data_ptr(), update.data_ptr(), update.nbytes)
+    torch.testing.assert_close(layer(on_device, weight).cpu(), layer(x, update), **loose(x.dtype))
+    assert_ran("aten::mm" if layer is F.linear else "aten::convolution", mode)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

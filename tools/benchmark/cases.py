@@ -128,7 +128,6 @@ def resnet(depth: int, batch: int, height: int, width: int) -> Case:
     make = partial(workloads.resnet, depth, batch, height, width)
 
     def flops() -> float:
-        """Of direct convolution, so Winograd can pass the peak."""
         from torch.utils.flop_counter import FlopCounterMode
 
         work = make("cpu")

@@ -45,8 +45,6 @@ def cpu_info(field: str) -> str:
 def description() -> str:
     isa, threads = cardless._C.settings().isa, torch.get_num_threads()
     lines = [f"{cpu_info('model name')}, {isa}, {threads} threads, PyTorch {torch.__version__}."]
-    if cache := os.environ.get("CARDLESS_WEIGHT_CACHE"):
-        lines.append(f"CARDLESS_WEIGHT_CACHE is {cache}.")
     if caps := peer_caps():
         settings = " ".join(f"{name}={value}" for name, value in caps.items())
         lines.append(f"The peers are capped with `{settings}`.")

@@ -10,7 +10,7 @@ import child
 import contenders
 from cases import MODES, Case
 
-# The later calls meet the optimizer's state and the caches that the first has filled.
+# The later calls meet the optimizer's state that the first has made.
 CALLS = 3
 
 
@@ -19,8 +19,7 @@ class Peaks:
     """In bytes; ours are by mode."""
 
     cpu: int
-    without_cache: dict[str, int]
-    with_cache: dict[str, int]
+    ours: dict[str, int]
 
 
 def peak_bytes(case: str, name: str) -> int:
@@ -40,10 +39,5 @@ def measure(case: Case) -> Peaks:
 
         # With cardless off, the CPU isn't charged for our libraries.
         cpu = start("CPU", CARDLESS_VENDOR="none")
-        off = {mode: start(mode, CARDLESS_WEIGHT_CACHE="0") for mode in MODES}
-        on = {mode: start(mode) for mode in MODES}
-    return Peaks(cpu.result(), results(off), results(on))
-
-
-def results(futures: dict[str, Future[int]]) -> dict[str, int]:
-    return {mode: future.result() for mode, future in futures.items()}
+        ours = {mode: start(mode) for mode in MODES}
+    return Peaks(cpu.result(), {mode: future.result() for mode, future in ours.items()})

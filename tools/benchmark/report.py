@@ -55,9 +55,7 @@ def peak_table(comparisons: list[Comparison]) -> None:
     counted = [comparison for comparison in comparisons if comparison.peak_seconds]
     if not counted:
         return
-    caption = (
-        "Of the fp32 FMA peak, measured in each round. Narrower dtypes and Winograd can pass it."
-    )
+    caption = "Of the fp32 FMA peak, measured in each round. Narrower dtypes can pass it."
     table("Share of the peak", caption, "Work", "Peer", "The peer's", *OURS)
     for comparison in counted:
         times = (comparison.peer_seconds, *comparison.seconds.values())
@@ -68,19 +66,15 @@ def peak_table(comparisons: list[Comparison]) -> None:
 def memory_header() -> None:
     caption = (
         "The peak resident size of a new process, imports included, over the CPU's. "
-        "The target is an upper bound, with the cache of packed weights off."
+        "The target is an upper bound."
     )
-    off, on = ([f"{name}, cache {state}" for name in OURS] for state in ("off", "on"))
-    table("Peak host memory", caption, "Work", "CPU", *off, "Target", *on)
+    table("Peak host memory", caption, "Work", "CPU", *OURS, "Target")
 
 
 def memory_row(name: str, peaks: Peaks) -> None:
-    def cells(sizes: dict[str, int]) -> list[str]:
-        return [f"{size / peaks.cpu:.2f}x ({size >> 20} MiB)" for size in sizes.values()]
-
-    target = verdict(MEMORY_TARGET, max(peaks.without_cache.values()) <= MEMORY_TARGET * peaks.cpu)
-    off, on = cells(peaks.without_cache), cells(peaks.with_cache)
-    row(name, f"{peaks.cpu >> 20} MiB", *off, target, *on)
+    ours = [f"{size / peaks.cpu:.2f}x ({size >> 20} MiB)" for size in peaks.ours.values()]
+    target = verdict(MEMORY_TARGET, max(peaks.ours.values()) <= MEMORY_TARGET * peaks.cpu)
+    row(name, f"{peaks.cpu >> 20} MiB", *ours, target)
 
 
 def checks_header() -> None:

@@ -133,40 +133,24 @@ class BlockKernel : public ContractionKernel {
     // Memory bounds a product of a few rows, and then even one row repays.
     const int threads = Threads(job, kind_.b_in_place ? kGrain / 8 : kGrain);
     const Range depth = {0, of_.depth()};
-    const auto pack_a = [&](std::byte* to) { PackWholeA(job, threads, to); };
-    const auto pack_b = [&](std::byte* to) { PackWholeB(job, threads, to); };
     const int64_t a_bytes = of_.rows() * packer_.RowBytes(depth);
     const int64_t b_bytes = panels_ * packer_.PanelBytes(depth);
-    std::shared_ptr<const std::byte> cached_a;
-    std::shared_ptr<const std::byte> cached_b;
-    if (!a_in_place_) {
-      cached_a =
-          Cached(job, of_.a, {WeightCache::Format::kRows, kind_.a, slices_},
-                 a_bytes, pack_a);
-    }
-    if (!kind_.b_in_place) {
-      cached_b =
-          Cached(job, of_.b, {WeightCache::Format::kPanels, kind_.b, slices_},
-                 b_bytes, pack_b);
-    }
-    Packed packed = {cached_a.get(), cached_b.get()};
+    Packed packed;
 
     const Scratch scratch;
-    if (packed.b == nullptr && threads > 1 && of_.rows() >= kManyRows &&
-        of_.b.is_one_matrix() && b_bytes <= kMaxPackedBytes &&
+    if (threads > 1 && of_.rows() >= kManyRows && of_.b.is_one_matrix() &&
+        b_bytes <= kMaxPackedBytes &&
         of_.multiplications() > kTasksPerThread * kLongTask) {
       std::byte* whole = Scratch::Take(b_bytes);
-      pack_b(whole);
+      PackWholeB(job, threads, whole);
       packed.b = whole;
     }
     const bool can_pack_a = of_.a.is_one_matrix() && a_bytes <= kMaxPackedBytes;
     const auto [row_parts, column_parts] =
-        Partition(threads, a_in_place_ || can_pack_a || packed.a != nullptr,
-                  packed.b != nullptr);
-    if (!a_in_place_ && packed.a == nullptr && can_pack_a &&
-        of_.c.batch.size() * column_parts > 1) {
+        Partition(threads, a_in_place_ || can_pack_a, packed.b != nullptr);
+    if (!a_in_place_ && can_pack_a && of_.c.batch.size() * column_parts > 1) {
       std::byte* whole = Scratch::Take(a_bytes);
-      pack_a(whole);
+      PackWholeA(job, threads, whole);
       packed.a = whole;
     }
 

@@ -10,7 +10,6 @@
 #include <span>
 #include <utility>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
@@ -115,9 +114,6 @@ bool WastesLanes(const Contraction& of, CardlessIsa isa) {
 
 KernelOrError ChooseKernel(Compiler& compiler, ContractionRanks ranks,
                            sim::Launch& launch) {
-  ABSL_ASSIGN_OR_RETURN(auto kernel, PlanWinograd(compiler, ranks, launch));
-  if (kernel != nullptr) return kernel;
-
   if (ranks.depth > 1) SortDepth(ranks, launch.operands);
   Contraction contraction(ranks, launch.operands);
   // Vectors run along C's columns, so those should be the contiguous ones. The
@@ -130,7 +126,8 @@ KernelOrError ChooseKernel(Compiler& compiler, ContractionRanks ranks,
   }
   if (IsFloat(contraction.sum_type) && WastesLanes(contraction, compiler.isa()))
     contraction.Transpose();
-  ABSL_ASSIGN_OR_RETURN(kernel, PlanDotProducts(compiler, contraction, launch));
+  ABSL_ASSIGN_OR_RETURN(auto kernel,
+                        PlanDotProducts(compiler, contraction, launch));
   if (kernel != nullptr) return kernel;
   return PlanBlocks(compiler, std::move(contraction), launch);
 }
@@ -182,24 +179,6 @@ void ContractionKernel::Initialise(const Job& job, int64_t batch, Range rows,
   for (int64_t row = 0; row < rows.count; ++row) {
     std::memset(sums.FromRow(row).data, 0, columns.count * SizeOf(sums.dtype));
   }
-}
-
-std::shared_ptr<const std::byte> ContractionKernel::Cached(
-    const Job& job, const Batch& factor, WeightCache::Format format,
-    int64_t bytes, absl::FunctionRef<void(std::byte*)> pack) const {
-  // An activation may be read again too, but it is younger than the weights.
-  const sim::Operand& operand = job.launch.operands[factor.operand];
-  const sim::Operand& other =
-      job.launch.operands[factor.operand == kA ? kB : kA];
-  const bool is_younger = operand.allocation > other.allocation &&
-                          other.allocation != sim::kHostMemory;
-  if (compiler_.weights() == nullptr || !factor.is_one_matrix() || is_younger) {
-    return nullptr;
-  }
-  format.is_first_factor = factor.operand == kA;
-  format.rows = factor.rows.size();
-  format.columns = factor.columns.size();
-  return compiler_.weights()->Get(operand, format, bytes, pack);
 }
 
 absl::Status PlanContraction(Compiler& compiler, ContractionRanks ranks,

@@ -3,20 +3,17 @@
 #ifndef CARDLESS_CORE_LAUNCH_MATRIX_CONTRACTION_H_
 #define CARDLESS_CORE_LAUNCH_MATRIX_CONTRACTION_H_
 
-#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <utility>
 
 #include "absl/container/inlined_vector.h"
-#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "core/launch/compiler.h"
 #include "core/launch/kernels.h"
 #include "core/launch/matrix/matrix.h"
-#include "core/launch/matrix/weight_cache.h"
 #include "sim/launch.h"
 
 namespace cardless::launch {
@@ -105,11 +102,6 @@ class ContractionKernel : public sim::Kernel {
   // Sets a block of sums to the addend, or to zero.
   void Initialise(const Job& job, int64_t batch, Range rows, Range columns,
                   const Panels& sums) const;
-  // What `pack` makes of a factor, if that looks like a model's weights and
-  // the cache has room. Else null.
-  std::shared_ptr<const std::byte> Cached(
-      const Job& job, const Batch& factor, WeightCache::Format format,
-      int64_t bytes, absl::FunctionRef<void(std::byte*)> pack) const;
 
   Compiler& compiler_;
   const NativeKernels& native_;
@@ -120,8 +112,6 @@ using KernelOrError = absl::StatusOr<std::shared_ptr<const ContractionKernel>>;
 
 // The algorithms, best first. Each gives null for a launch that it does not
 // suit, but the last. They go by shapes, strides, dtypes and the ISA alone.
-KernelOrError PlanWinograd(Compiler& compiler, ContractionRanks ranks,
-                           const sim::Launch& launch);
 KernelOrError PlanDotProducts(Compiler& compiler,
                               const Contraction& contraction,
                               const sim::Launch& launch);

@@ -1,8 +1,6 @@
 // The matrix engine against plain loops in double. The values are small whole
-// numbers, so all but Winograd have to be exact.
+// numbers, so the results have to be exact.
 
-#include <algorithm>
-#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <functional>
@@ -25,16 +23,9 @@ struct Sizes {
   int64_t n;
 };
 
-// As an allocation of the device, which the cache of weights may keep.
-sim::Operand Owned(const Array& array, sim::AllocationId id) {
-  sim::Operand operand = array.As(kRead);
-  operand.allocation = id;
-  return operand;
-}
-
 class ContractionTest : public LaunchTest {
  protected:
-  // Three times: the second fills the cache of weights, and the third reads it.
+  // The thread count decides how the work is cut, so each count is checked.
   void Contract(ContractionRanks ranks, sim::Operands operands,
                 const std::function<void()>& check) {
     sim::Launch launch = {.operands = std::move(operands)};
@@ -44,14 +35,10 @@ class ContractionTest : public LaunchTest {
                   Footprint(launch.operands[2]).bytes());
       Run(planned, launch, threads);
       check();
-      if (threads == 2 && weights_.bytes() == 0) break;
     }
-    for (const sim::Operand& operand : launch.operands)
-      weights_.Forget(operand.allocation);
-    EXPECT_EQ(weights_.bytes(), 0);
   }
 
-  // Bits of `layout` transpose A and B, add a bias, and make A the older.
+  // Bits of `layout` transpose A, transpose B, and add a bias.
   void CheckProduct(Dtype a_type, Dtype b_type, Sizes sizes, int layout) {
     const auto [m, k, n] = sizes;
     SCOPED_TRACE(
@@ -63,8 +50,7 @@ class ContractionTest : public LaunchTest {
     const Array c(LaneType(a_type), {m, n}, {n, 1});
     const Array bias(LaneType(a_type), {m, n}, {0, 1});
     const bool has_bias = (layout & 4) != 0;
-    sim::Operands operands = {Owned(a, (layout & 8) == 0 ? 3 : 1), Owned(b, 2),
-                              c.As(kWrite)};
+    sim::Operands operands = {a.As(kRead), b.As(kRead), c.As(kWrite)};
     if (has_bias) operands.push_back(bias.As(kRead));
 
     // About 200 elements, the last among them.
@@ -91,7 +77,7 @@ constexpr std::pair<Dtype, Dtype> kFactorTypes[] = {
 TEST_P(ContractionTest, EveryEdgeOfATile) {
   for (const auto& [a, b] : kFactorTypes) {
     for (int i = 0; i < 70; ++i)
-      CheckProduct(a, b, {1 + i % 14, i * 5 % 71, 1 + i * 11 % 70}, i % 16);
+      CheckProduct(a, b, {1 + i % 14, i * 5 % 71, 1 + i * 11 % 70}, i % 8);
   }
 }
 
@@ -100,7 +86,7 @@ TEST_P(ContractionTest, ManyRows) {
     // Those of a few columns are transposed, and the last shares a packed B.
     for (const Sizes sizes :
          {Sizes{259, 257, 17}, {257, 261, 49}, {517, 411, 321}})
-      CheckProduct(a, b, sizes, layout++ % 16);
+      CheckProduct(a, b, sizes, layout++ % 8);
   }
 }
 
@@ -108,7 +94,7 @@ TEST_P(ContractionTest, FewRowsAndSeveralSlices) {
   for (int layout = 0; const auto& [a, b] : kFactorTypes) {
     for (const Sizes sizes :
          {Sizes{1, 131, 301}, {5, 64, 272}, {13, 1601, 67}, {61, 832, 130}}) {
-      for (int i = 0; i < 4; ++i) CheckProduct(a, b, sizes, layout++ % 16);
+      for (int i = 0; i < 4; ++i) CheckProduct(a, b, sizes, layout++ % 8);
     }
     layout += 4;
   }
@@ -152,7 +138,7 @@ TEST_P(ContractionTest, ContractsGroupsOfDimensionsInAnyLayout) {
   }
 }
 
-TEST_P(ContractionTest, WinogradIsCloseToTheDirectSum) {
+TEST_P(ContractionTest, ConvolvesOverlappingPatchesExactly) {
   struct Convolution {
     int64_t samples, channels, filters, height, width;
   };
@@ -172,28 +158,24 @@ TEST_P(ContractionTest, WinogradIsCloseToTheDirectSum) {
                   {filters * height * width, 0, height * width, width, 1});
     const Array bias(dtype, sizes, {0, 0, 1, 0, 0});
 
-    Contract(
-        {2, 1, 3},
-        {Owned(weight, 1), Owned(image, 2), c.As(kWrite), bias.As(kRead)}, [&] {
-          double worst = 0;
-          for (int64_t i = Product(sizes) - 1; i >= 0; i -= 97) {
-            const int64_t x = i % shape.width;
-            const int64_t y = i / shape.width % shape.height;
-            const int64_t filter =
-                i / shape.width / shape.height % shape.filters;
-            const int64_t sample =
-                i / shape.width / shape.height / shape.filters;
-            double sum = bias(0, 0, filter);
-            for (int64_t k = 0; k < shape.channels * 9; ++k) {
-              sum += weight(0, 0, filter, k / 9, k / 3 % 3, k % 3) *
-                     image(sample, 0, k / 9, k / 3 % 3, k % 3, y, x);
-            }
-            const double error = std::abs(c(sample, 0, filter, y, x) - sum);
-            ASSERT_LT(error, 2e-3) << "at " << i;
-            worst = std::max(worst, error);
-          }
-          EXPECT_GT(worst, 0) << "The direct sum ran.";
-        });
+    Contract({2, 1, 3},
+             {weight.As(kRead), image.As(kRead), c.As(kWrite), bias.As(kRead)},
+             [&] {
+               for (int64_t i = Product(sizes) - 1; i >= 0; i -= 97) {
+                 const int64_t x = i % shape.width;
+                 const int64_t y = i / shape.width % shape.height;
+                 const int64_t filter =
+                     i / shape.width / shape.height % shape.filters;
+                 const int64_t sample =
+                     i / shape.width / shape.height / shape.filters;
+                 double sum = bias(0, 0, filter);
+                 for (int64_t k = 0; k < shape.channels * 9; ++k) {
+                   sum += weight(0, 0, filter, k / 9, k / 3 % 3, k % 3) *
+                          image(sample, 0, k / 9, k / 3 % 3, k % 3, y, x);
+                 }
+                 ASSERT_EQ(c(sample, 0, filter, y, x), sum) << "at " << i;
+               }
+             });
   }
 }
 
