@@ -260,6 +260,8 @@ class Generator:
 
     def __iter__(self):
         yield Step(f"set_jit({self.pick.random() < 0.7})")
+        if self.pick.random() < 0.15:
+            yield from self.convolve_patchy_image()
         for _ in range(STEPS):
             if not self.tensors or self.pick.random() < 0.05:
                 yield self.start()
@@ -283,6 +285,21 @@ class Generator:
         self.pick.shuffle(shape)
         dtype = self.pick.choice([*FLOATS, *FLOATS, torch.float32, *DTYPES])
         return self.new(shape, dtype, self.pick.choice([0, 0, 1]))[1]
+
+    def convolve_patchy_image(self):
+        """It is large enough for the algorithms that compute a tile of outputs at once."""
+        channels, filters = self.pick.choices([32, 33, 48], k=2)
+        shape = [self.pick.randint(1, 2), channels, *self.pick.choices(range(12, 19), k=2)]
+        dtype, image = self.pick.choice([torch.float32, *FLOATS]), next(self.names)
+        yield Step(f"{image} = patchy({shape}, {dtype}, on(0), {self.pick.randrange(10**5)})")
+        # The transposed form is also the backward pass of the other.
+        op, sizes = self.pick.choice(
+            [("conv2d", [filters, channels]), ("conv_transpose2d", [channels, filters])]
+        )
+        weight, step = self.new([*sizes, 3, 3], dtype, 0)
+        yield step
+        arguments = f"{image}, {weight}.nan_to_num(0, 0, 0), padding={self.pick.randrange(2)}"
+        yield Step(f"{next(self.names)} = functional.{op}({arguments})", Error.OF_TERMS)
 
     def operation(self):
         names = list(self.tensors)
