@@ -75,6 +75,34 @@ filegroup(
 ]]
 
 [pytest(
+    name = "tracing_" + topic,
+    timeout = "long",
+    srcs = ["tracing/%s_test.py" % topic],
+) for topic in [
+    "cache_memory",
+    "compile",
+    "declarations",
+    "export",
+    "fake",
+]]
+
+# It takes its samples from the operators' tests.
+pytest(
+    name = "tracing_plugins",
+    timeout = "eternal",
+    srcs = ["tracing/plugins_test.py"],
+    data = glob([
+        "ops/*.py",
+        "vendor_ops/*.py",
+    ]) + [
+        "tracing/more_calls.py",
+        "tracing/recorder.py",
+        "tracing/tracer_checks.py",
+    ],
+    env = {"CARDLESS_RULES": "off"},
+)
+
+[pytest(
     name = "musa_" + source.removeprefix("musa/").removesuffix("_test.py"),
     srcs = [source],
     data = [
@@ -92,11 +120,12 @@ filegroup(
 
 pytest(
     name = "random_programs",
+    timeout = "long",
     srcs = ["programs/programs_test.py"],
-    data = [
-        "programs/generator.py",
-        "programs/runner.py",
-    ],
+    data = glob(
+        ["programs/*.py"],
+        exclude = ["programs/*_test.py"],
+    ),
     env = {"CARDLESS_RULES": "off"},
 )
 

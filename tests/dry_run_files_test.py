@@ -6,7 +6,9 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import textwrap
+from pathlib import Path
 
 import pytest
 import torch
@@ -109,10 +111,17 @@ def test_random_calls_give_what_they_give_on_the_real_files(tmp_path):
     assert state(real).keys() != before.keys()
 
 
-def test_shell_commands_sockets_and_new_programs_work_and_leave_nothing(tmp_path):
-    (tmp_path / "last.pt").write_text("trained\n")
-    (tmp_path / "tmp").mkdir()
-    before = state(tmp_path)
+@pytest.fixture
+def short_path():
+    """A socket's path has at most 107 bytes, and Bazel's temporary folder alone has more."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        yield Path(folder)
+
+
+def test_shell_commands_sockets_and_new_programs_work_and_leave_nothing(short_path):
+    (short_path / "last.pt").write_text("trained\n")
+    (short_path / "tmp").mkdir()
+    before = state(short_path)
     script = """
         mv last.pt old.pt && cp old.pt copy.pt && echo zeros > last.pt && rm old.pt
         printf '#!/bin/sh\\ncat "$@"\\n' > show && chmod +x show && ./show copy.pt last.pt
@@ -121,8 +130,8 @@ def test_shell_commands_sockets_and_new_programs_work_and_leave_nothing(tmp_path
     """
     result = subprocess.run(
         [*IN_LAYER, "/bin/sh", "-ec", script, sys.executable],
-        cwd=tmp_path,
-        env=os.environ | {"TMPDIR": str(tmp_path / "tmp"), "LC_ALL": "C"},
+        cwd=short_path,
+        env=os.environ | {"TMPDIR": str(short_path / "tmp"), "LC_ALL": "C"},
         capture_output=True,
         text=True,
         check=False,
@@ -130,8 +139,8 @@ def test_shell_commands_sockets_and_new_programs_work_and_leave_nothing(tmp_path
     assert result.stderr == ""
     listing = [".:", "copy.pt", "last.pt", "show", "tmp", "tmp:"]
     assert result.stdout.split() == ["trained", "zeros", "['a',", "'b']", *listing]
-    assert state(tmp_path)["last.pt"] == before["last.pt"]
-    assert sorted(os.listdir(tmp_path)) == ["last.pt", "tmp"]
+    assert state(short_path)["last.pt"] == before["last.pt"]
+    assert sorted(os.listdir(short_path)) == ["last.pt", "tmp"]
 
 
 def test_ranks_that_were_started_apart_see_each_others_files_and_may_be_killed(tmp_path):

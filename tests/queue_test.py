@@ -2,6 +2,7 @@
 
 import time
 
+import pytest
 import torch
 from support import held_stream
 
@@ -71,3 +72,28 @@ def test_the_mode_switches_at_any_time():
     if cardless._C.settings().isa != "baseline":
         stats = cardless.stats()
         assert stats["jit"]["aten::add_"] == stats["precompiled"]["aten::add_"] == 2
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda x, index: x[index],
+        lambda x, index: x.clone().index_put_((index,), x[:3]),
+        lambda x, index: x.view(2, 5)[:, index],
+    ],
+)
+def test_a_pinned_argument_is_read_at_the_call(use, mode):
+    x, index = torch.arange(10.0), torch.tensor([4, 2, 3]).pin_memory()
+    expected, on_device = use(x, index), x.npu()
+    with held_stream():
+        result = use(on_device, index)
+        index.zero_()
+    assert torch.equal(result.cpu(), expected)
+
+
+def test_a_pinned_argument_is_read_after_the_download_that_fills_it():
+    x, chosen = torch.arange(10.0).npu(), torch.tensor([4, 2, 3]).npu()
+    index = torch.zeros(3, dtype=torch.int64).pin_memory()
+    torch.npu._sleep(50_000_000)
+    index.copy_(chosen, non_blocking=True)
+    assert x[index].tolist() == [4, 2, 3]

@@ -93,7 +93,7 @@ def held_stream():
         hold.release()
 
 
-def run_python(*arguments, cwd=None, stdin=None, **variables):
+def run_python(*arguments, cwd=None, stdin=None, timeout=240, **variables):
     return subprocess.run(
         [sys.executable, *map(str, arguments)],
         env=os.environ | variables,
@@ -101,7 +101,7 @@ def run_python(*arguments, cwd=None, stdin=None, **variables):
         input=stdin,
         capture_output=True,
         text=True,
-        timeout=240,
+        timeout=timeout,
         check=False,
     )
 

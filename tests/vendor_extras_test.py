@@ -96,8 +96,11 @@ def test_a_graph_prints_and_saves_at_each_replay(tmp_path, capsys):
 
 def test_a_tensor_moves_into_a_buffer():
     buffer, x = torch.arange(8.0, device="npu"), torch.zeros(2, 2, device="npu")
+    column = x[:, 1]
     torch_npu.npu_change_data_ptr(x, buffer, 3)
     assert x.tolist() == [[3, 4], [5, 6]]
+    column.neg_()
+    assert (column.tolist(), buffer[4:7].tolist()) == ([-4, -6], [-4, 5, -6])
     assert [torch_npu.get_storage_size(t) for t in (x, buffer[:2])] == [4, 8]
     with pytest.raises(RuntimeError, match="do not fit"):
         torch_npu.npu_change_data_ptr(x, buffer, 5)

@@ -144,11 +144,14 @@ class PluginBackward final : public autograd::Node {
     for (const auto& [kind, index] : rule.sources)
       stack.push_back(values_[{kind, index}]);
     // While they are hollow: checking an optional tensor fixes symbolic sizes.
+    // The check takes no symbolic integer either.
+    std::ranges::replace_if(stack, &c10::IValue::isSymInt, 0);
     op->schema().checkAndNormalizeInputs(stack);
     for (size_t i = 0; i < rule.sources.size(); ++i) {
       const auto& [kind, index] = rule.sources[i];
-      stack[i] = kind == Kind::kGradient ? Refill(stack[i], gradient)
-                                         : Refill(stack[i], saved);
+      const c10::IValue& hollow = values_[{kind, index}];
+      stack[i] = kind == Kind::kGradient ? Refill(hollow, gradient)
+                                         : Refill(hollow, saved);
     }
     op->callBoxed(stack);
     return stack;

@@ -16,9 +16,11 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
+#include "core/aten/traits.h"
 #include "core/launch/compile_mode.h"
 #include "core/plugin/abi.h"
 #include "sim/launch.h"
@@ -28,15 +30,11 @@ namespace cardless::aten {
 
 // One overload of an operator, as the dispatcher calls it.
 struct Form {
-  struct Destination {
-    size_t argument;
-    bool is_out;  // Else it is in place, and so keeps its shape.
-  };
-
   std::string name;  // Such as "aten::add_".
   // For each result, the argument that has to receive it.
   std::vector<std::optional<Destination>> destinations;
   bool gives_only_a_bool = false;
+  Traits traits;
 };
 
 // Unwinds to the dispatch, which falls back.
@@ -52,8 +50,8 @@ struct CardlessCall {
   using Form = cardless::aten::Form;
 
   // `device` is the current one. On the meta device, nothing is launched.
-  CardlessCall(const Form& form, c10::ArrayRef<c10::IValue> arguments,
-               c10::Device device);
+  CardlessCall(const c10::FunctionSchema& schema, const Form& form,
+               c10::ArrayRef<c10::IValue> arguments, c10::Device device);
 
   // An argument as the ABI has it, valid for the call. Throws Declined for one
   // that the ABI cannot express.
@@ -80,6 +78,9 @@ struct CardlessCall {
   const CardlessValue* Invoke(const char* overload, const CardlessValue* values,
                               int32_t count, int32_t result_count);
 
+  // Queues the launches that were held back. The plan has succeeded.
+  void Commit();
+
   const std::string& name() const { return form_.name; }
 
   absl::InlinedVector<c10::IValue, 3> results;
@@ -87,6 +88,12 @@ struct CardlessCall {
   bool ran_generated_code = false;
 
  private:
+  struct HeldCopy {
+    at::Tensor to;
+    at::Tensor from;
+    bool non_blocking;
+  };
+
   struct Handle : CardlessTensor {
     c10::MaybeOwned<at::Tensor> tensor;
     bool is_argument;  // Or a view of one.
@@ -123,10 +130,19 @@ struct CardlessCall {
   static void AppendParameters(const CardlessMap& map, CardlessDtype common,
                                cardless::sim::Operands& operands);
 
+  // A call that raises must have changed no argument. So from the first write
+  // to an argument on, launches are held back until the plan has succeeded.
+  void NoteWrite(const CardlessTensor* handle);
+  void NoteWrite(const at::Tensor& argument);
+  // For a plan that needs its launches to be queued before it has ended. If
+  // they write an argument, a rehearsal first shows that the rest succeeds.
+  void CommitEarly();
+
   void CopyTensor(const at::Tensor& to, const at::Tensor& from,
                   bool non_blocking = true);
   void Submit(cardless::sim::Launch&& launch);
 
+  const c10::FunctionSchema& schema_;
   const Form& form_;
   const c10::ArrayRef<c10::IValue> arguments_;
   const c10::Device device_;
@@ -134,6 +150,10 @@ struct CardlessCall {
   cardless::sim::Stream* stream_ = nullptr;
   cardless::launch::Compiler* compiler_ = nullptr;
   at::Generator generator_;
+
+  bool writes_argument_ = false;
+  bool was_rehearsed_ = false;
+  absl::InlinedVector<std::variant<cardless::sim::Launch, HeldCopy>, 1> held_;
 
   // Most calls fit the array, and so allocate nothing.
   std::array<Handle, 4> handles_;

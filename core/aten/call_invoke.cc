@@ -12,9 +12,36 @@
 
 #include "core/aten/arguments.h"
 #include "core/aten/call.h"
+#include "core/aten/dispatch.h"
 #include "core/aten/operand.h"
+#include "core/aten/plugin_kernel.h"
+#include "core/aten/rehearsal.h"
 
 namespace aten = cardless::aten;
+
+namespace {
+
+// PyTorch's own meta kernel for an operator may give other strides than the
+// plugin that would run, and reports no write or draw.
+void CallOnMeta(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
+  if (aten::PluginKernel* kernel = aten::FindPluginKernel(op.operator_name())) {
+    try {
+      return kernel->Plan(op.schema(), stack, c10::kMeta);
+    } catch (const aten::Declined&) {
+      // Otherwise PyTorch's meta kernel describes the CPU's, which would run.
+      if (aten::IsRehearsing()) throw;
+    }
+  }
+  if (op.hasTag(at::Tag::nondeterministic_seeded)) aten::RehearseDraw();
+  try {
+    op.callBoxed(stack);
+  } catch (const c10::NotImplementedError&) {
+    if (!aten::IsRehearsing()) throw;
+    throw aten::Declined{"an operator has no meta kernel"};
+  }
+}
+
+}  // namespace
 
 c10::IValue CardlessCall::UnboxAs(const c10::Type& type,
                                   const CardlessValue& value) {
@@ -82,11 +109,19 @@ const CardlessValue* CardlessCall::Invoke(const char* overload,
   }
   schema.checkAndNormalizeInputs(checked);
   stack.insert(stack.end(), checked.begin() + count, checked.end());
+  for (int32_t i = 0; i < count; ++i) {
+    if (!aten::IsWritten(schema.arguments()[i])) continue;
+    aten::MapTensors(stack[i], [&](const at::Tensor& written) {
+      if (OverlapsAnotherArgument(written)) NoteWrite(written);
+      return written;
+    });
+  }
+  CommitEarly();
   {
     const at::AutoDispatchBelowADInplaceOrView below_autograd;
     const c10::impl::ExcludeDispatchKeyGuard no_autocast(
         c10::autocast_dispatch_keyset);
-    op->callBoxed(stack);
+    device_.is_meta() ? CallOnMeta(*op, stack) : op->callBoxed(stack);
   }
 
   CardlessValue* boxed = NewList(result_count);

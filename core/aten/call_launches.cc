@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <utility>
+#include <variant>
 
 #include "core/aten/call.h"
 #include "core/aten/capture.h"
@@ -12,6 +13,7 @@
 #include "core/aten/generator.h"
 #include "core/aten/operand.h"
 #include "core/aten/queue.h"
+#include "core/aten/rehearsal.h"
 #include "core/aten/transfer.h"
 #include "core/launch/kernels.h"
 
@@ -19,9 +21,41 @@ namespace aten = cardless::aten;
 namespace launch = cardless::launch;
 namespace sim = cardless::sim;
 
+void CardlessCall::NoteWrite(const CardlessTensor* handle) {
+  if (handle != nullptr && IsArgument(handle)) NoteWrite(Unwrap(handle));
+}
+
+void CardlessCall::NoteWrite(const at::Tensor& argument) {
+  if (device_.is_meta()) return aten::RehearseWrite(argument);
+  writes_argument_ = !was_rehearsed_;
+}
+
+void CardlessCall::Commit() {
+  for (auto& held : held_) {
+    if (auto* launch = std::get_if<sim::Launch>(&held)) {
+      aten::Submit(*stream_, std::move(*launch));
+    } else {
+      const HeldCopy& copy = std::get<HeldCopy>(held);
+      aten::Copy(copy.to, copy.from, copy.non_blocking, name());
+    }
+  }
+  held_.clear();
+}
+
+void CardlessCall::CommitEarly() {
+  if (!std::exchange(writes_argument_, false)) return;
+  was_rehearsed_ = true;
+  aten::Rehearse(schema_, arguments_);
+  Commit();
+}
+
 void CardlessCall::Submit(sim::Launch&& launch) {
   ran_generated_code |= launch.kernel->generated();
-  aten::Submit(*stream_, std::move(launch));
+  if (writes_argument_) {
+    held_.emplace_back(std::move(launch));
+  } else {
+    aten::Submit(*stream_, std::move(launch));
+  }
   if (const absl::Status why = launch::TakeJitRefusal(*compiler_); !why.ok()) {
     TORCH_WARN(
         "cardless runs precompiled kernels in place of the JIT's, since ",
@@ -39,14 +73,23 @@ CardlessDtype CardlessCall::CheckAccepted(const CardlessFormula& formula,
 
 void CardlessCall::CopyTensor(const at::Tensor& to, const at::Tensor& from,
                               bool non_blocking) {
-  if (!device_.is_meta()) aten::Copy(to, from, non_blocking, name());
+  aten::CheckCopy(to, from);
+  if (device_.is_meta()) return;
+  const at::Tensor source = from.is_cpu() ? aten::ReadHostArgument(from) : from;
+  if (writes_argument_) {
+    held_.emplace_back(HeldCopy{to, source, non_blocking});
+  } else {
+    aten::Copy(to, source, non_blocking, name());
+  }
 }
 
 void CardlessCall::Copy(const CardlessTensor* to, const CardlessTensor* from) {
+  NoteWrite(to);
   CopyTensor(OnDevice(to), Unwrap(from));
 }
 
 void CardlessCall::ReserveRandom(int64_t* seed, int64_t* offset) {
+  aten::RehearseDraw();
   if (!device_.is_meta()) {
     aten::RefuseToCapture(
         *stream_, name() + ", whose dropout gives its seed to the host,");
@@ -68,6 +111,7 @@ void CardlessCall::Reduce(const CardlessReduce* reduce) {
   }
   TORCH_CHECK(std::ssize(shape) == output.dim(), name(),
               ": a reduction's output needs the rank of its inputs");
+  NoteWrite(reduce->output);
   if (output.numel() == 0 || device_.is_meta()) return;
 
   sim::Launch launch = {.op = name()};
@@ -86,6 +130,7 @@ void CardlessCall::Reduce(const CardlessReduce* reduce) {
 }
 
 void CardlessCall::Contract(const CardlessContract* contract) {
+  NoteWrite(contract->c);
   if (device_.is_meta()) return;
   sim::Launch launch = {
       .op = name(),
@@ -112,6 +157,10 @@ void CardlessCall::Contract(const CardlessContract* contract) {
 }
 
 void CardlessCall::Launch(const CardlessLaunch* request) {
+  for (int i = 0; i < request->tensor_count; ++i) {
+    if (request->accesses[i] != kCardlessRead) NoteWrite(request->tensors[i]);
+  }
+  if (request->is_random) aten::RehearseDraw();
   if (device_.is_meta()) return;
   sim::Launch launch = {.op = name()};
   for (int i = 0; i < request->tensor_count; ++i) {

@@ -86,6 +86,8 @@ class Iterator final : public at::TensorIteratorBase {
 }  // namespace
 
 void CardlessCall::Map(const CardlessMap* map) {
+  for (int i = 0; i < map->formula->output_count; ++i)
+    NoteWrite(map->outputs[i]);
   sim::Launch launch = {.op = name()};
   const Dtype common = !device_.is_meta() && IsPlain(*map)
                            ? SetPlainOperands(*map, launch.operands)

@@ -15,6 +15,7 @@
 #include "core/aten/dry_run.h"
 #include "core/aten/operand.h"
 #include "core/aten/queue.h"
+#include "core/aten/rehearsal.h"
 #include "core/aten/tensor_ops.h"
 #include "core/aten/transfer.h"
 #include "core/sanitizer/hazards.h"
@@ -36,10 +37,10 @@ at::IntArrayRef Dimensions(const int64_t* values, int32_t rank) {
 
 }  // namespace
 
-CardlessCall::CardlessCall(const Form& form,
+CardlessCall::CardlessCall(const c10::FunctionSchema& schema, const Form& form,
                            c10::ArrayRef<c10::IValue> arguments,
                            c10::Device device)
-    : form_(form), arguments_(arguments), device_(device) {
+    : schema_(schema), form_(form), arguments_(arguments), device_(device) {
   if (device.is_meta()) return;
   stream_ = &aten::CurrentStream(device.index());
   compiler_ = &aten::Runtime().compiler(aten::Runtime().compile_mode());
@@ -164,7 +165,13 @@ c10::IValue CardlessCall::UnboxResult(const CardlessValue& value) {
 const at::Tensor* CardlessCall::DestinationTensor(size_t result) const {
   if (result >= form_.destinations.size()) return nullptr;
   const auto& destination = form_.destinations[result];
-  return destination ? &arguments_[destination->argument].toTensor() : nullptr;
+  if (!destination) return nullptr;
+  const c10::IValue* given = &arguments_[destination->argument];
+  if (const auto item = destination->item) {
+    if (*item >= given->toListRef().size()) return nullptr;
+    given = &given->toListRef()[*item];
+  }
+  return given->isTensor() ? &given->toTensor() : nullptr;
 }
 
 bool CardlessCall::IsOut(const at::Tensor& tensor) const {
@@ -268,6 +275,7 @@ void CardlessCall::SetResults(const CardlessValue* values, int32_t count) {
       continue;
     if (const at::Tensor& made = result.toTensor(); made.defined()) {
       PrepareDestination(i, made.sizes(), made.scalar_type());
+      NoteWrite(*destination);
       CopyTensor(*destination, made, /*non_blocking=*/false);
     }
     result = *destination;
@@ -276,9 +284,11 @@ void CardlessCall::SetResults(const CardlessValue* values, int32_t count) {
 
 void CardlessCall::ReadCount(const CardlessTensor* count, int64_t upper_bound,
                              int64_t* value) {
+  if (aten::IsRehearsing()) throw aten::Declined{"a size depends on values"};
   TORCH_CHECK_NOT_IMPLEMENTED(!device_.is_meta(), name(),
                               ": the result's shape depends on values, which "
                               "meta and fake tensors lack");
+  CommitEarly();
   if (aten::IsUncomputed(OnDevice(count))) {
     aten::SynchronizeStream(*stream_);
     *value = upper_bound == INT64_MAX ? 0 : upper_bound;

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string>
 #include <utility>
@@ -24,6 +25,7 @@
 #include "core/aten/plugin_kernel.h"
 #include "core/aten/registration.h"
 #include "core/aten/schemas.h"
+#include "core/aten/traits.h"
 
 namespace cardless::aten {
 namespace {
@@ -35,6 +37,15 @@ using registry::Origin;
 std::map<std::string, PluginKernel*>& Kernels() {
   static absl::NoDestructor<std::map<std::string, PluginKernel*>> kernels;
   return *kernels;
+}
+
+// Held to change Kernels(), and to read it without Python's lock.
+std::mutex kernels_mutex;
+
+// The facts that each built-in plugin declares, which a replacement inherits.
+std::map<std::string, Traits>& BuiltInTraits() {
+  static absl::NoDestructor<std::map<std::string, Traits>> traits;
+  return *traits;
 }
 
 // A second registration of a kernel.
@@ -96,6 +107,7 @@ struct Accepted {
   bool is_external;
   bool is_new;
   std::shared_ptr<const Derivative> derivative;
+  Traits traits;
 };
 
 Accepted Accept(const registry::Offer& offer) {
@@ -115,6 +127,7 @@ Accepted Accept(const registry::Offer& offer) {
     accepted.derivative =
         std::make_shared<Derivative>(Derivative::Parse(op.backward, schema));
   }
+  accepted.traits = Traits::Parse(op, schema, BuiltInTraits()[offer.name]);
   return accepted;
 }
 
@@ -134,7 +147,7 @@ class Loader {
             for (const auto& offer : offers) accepted.push_back(Accept(offer));
             for (const Accepted& op : accepted) {
               if (op.is_external) DeclareExternal(op.schema);
-              Add(op.schema);
+              Add(op.schema, op.traits);
             }
           } catch (const c10::Error& error) {
             return absl::InvalidArgumentError(error.what_without_backtrace());
@@ -143,6 +156,8 @@ class Loader {
         });
     if (!served.ok()) return served.status();
     for (size_t i = 0; i < accepted.size(); ++i) {
+      if (origin_ == Origin::kBuiltIn)
+        BuiltInTraits()[(*served)[i]->name] = accepted[i].traits;
       Bind(*(*served)[i], accepted[i], accepted[i].schema);
     }
     for (size_t i = 0; i < accepted.size(); ++i) {
@@ -152,8 +167,10 @@ class Loader {
   }
 
  private:
-  void Add(const c10::FunctionSchema& schema) {
-    if (Define(schema))
+  void Add(const c10::FunctionSchema& schema, const Traits& traits) {
+    // A plugin without a size rule may not know of kRandom either. To take a
+    // pure operator for random costs a tracer only an optimisation.
+    if (Define(schema, traits.is_random || traits.sizes.empty()))
       overloads_[schema.name()].push_back(schema.overload_name());
   }
 
@@ -162,8 +179,9 @@ class Loader {
     if (op.is_external) return;
     // A built-in operator is a vendor's, and has only the forms that the card
     // has.
-    if (op.is_new && origin_ == Origin::kAdded) {
-      for (const c10::FunctionSchema& form : DeriveForms(op.schema)) Add(form);
+    if (op.is_new && origin_ == Origin::kAdded && op.traits.aliases.empty()) {
+      for (const c10::FunctionSchema& form : DeriveForms(op.schema))
+        Add(form, op.traits);
     }
     for (const std::string& name : {op.schema.name(), op.schema.name() + "_"}) {
       for (const std::string& overload : overloads_[name]) {
@@ -202,11 +220,15 @@ class Loader {
             const c10::FunctionSchema& form) const {
     const std::string name = c10::toString(form.operator_name());
     BindDerivative(name, op.derivative);
-    PluginKernel*& bound = Kernels()[name];
-    if (bound != nullptr) return bound->Serve(served);
+    PluginKernel* bound = FindPluginKernel(form.operator_name());
+    if (bound != nullptr) return bound->Serve(served, form, op.traits);
     ReleaseComposite(name);
-    auto kernel = std::make_unique<PluginKernel>(served, form);
+    auto kernel = std::make_unique<PluginKernel>(served, form, op.traits);
     bound = kernel.get();
+    {
+      const std::scoped_lock lock(kernels_mutex);
+      Kernels()[name] = bound;
+    }
     if (op.is_external) {
       NewLibrary(NamespaceOf(name))
           .impl(name.c_str(),
@@ -253,6 +275,12 @@ std::map<std::string, const registry::Plugin*> ServedForms() {
   for (const auto& [name, kernel] : Kernels())
     forms[name] = kernel->served().plugin;
   return forms;
+}
+
+PluginKernel* FindPluginKernel(const c10::OperatorName& name) {
+  const std::scoped_lock lock(kernels_mutex);
+  const auto found = Kernels().find(c10::toString(name));
+  return found == Kernels().end() ? nullptr : found->second;
 }
 
 std::string CheckServable(const std::string& name, const char* signature) {

@@ -38,43 +38,55 @@ registry::Registry& Plugins() {
 }
 
 PluginKernel::PluginKernel(const registry::Operator& served,
-                           const c10::FunctionSchema& schema)
-    : served_(&served),
-      form_{.name = schema.name()},
-      counters_(runtime::CountersOf(schema.name())) {
+                           const c10::FunctionSchema& schema,
+                           const Traits& traits)
+    : counters_(runtime::CountersOf(schema.name())) {
   for (const c10::Argument& argument : InputsOf(schema)) {
     const c10::Type& type = *argument.real_type();
     parameters_.push_back(
         {.is_dtype = c10::ScalarTypeType::get()->isSubtypeOf(type),
          .needs_tensor = type.kind() == c10::TypeKind::TensorType});
   }
+  Serve(served, schema, traits);
+}
+
+void PluginKernel::Serve(const registry::Operator& served,
+                         const c10::FunctionSchema& schema,
+                         const Traits& traits) {
+  Form& form = forms_.emplace_front(Form{
+      .name = schema.name(), .destinations = traits.aliases, .traits = traits});
+  form.destinations.resize(schema.returns().size());
   for (size_t i = 0; i < schema.returns().size(); ++i) {
-    auto& destination = form_.destinations.emplace_back();
     if (const auto argument = DestinationOf(schema, i)) {
-      destination = {*argument, schema.arguments()[*argument].is_out()};
+      form.destinations[i] = {.argument = *argument,
+                              .is_out = schema.arguments()[*argument].is_out()};
     }
   }
-  form_.gives_only_a_bool =
+  form.gives_only_a_bool =
       schema.returns().size() == 1 &&
       schema.returns()[0].type()->kind() == c10::TypeKind::BoolType;
+  form_ = &form;
+  served_ = &served;
 }
 
 void PluginKernel::operator()(const c10::OperatorHandle& op,
                               c10::DispatchKeySet, torch::jit::Stack* stack) {
-  UnderRules(op.schema(), *stack, [&] {
+  const c10::FunctionSchema& schema = op.schema();
+  UnderRules(schema, *stack, [&] {
     try {
-      Plan(op.schema(), *stack);
+      const auto arguments =
+          torch::jit::last(*stack, schema.arguments().size());
+      Plan(schema, *stack, CommonDevice(schema, arguments));
     } catch (const Declined& declined) {
-      if (!RunOnParts(op.schema(), *stack))
-        FallBack(op, stack, declined.reason);
+      if (!RunOnParts(schema, *stack)) FallBack(op, stack, declined.reason);
     }
   });
 }
 
 void PluginKernel::Plan(const c10::FunctionSchema& schema,
-                        torch::jit::Stack& stack) {
+                        torch::jit::Stack& stack, c10::Device device) {
+  const Form& form = *form_;
   const auto arguments = torch::jit::last(stack, schema.arguments().size());
-  const c10::Device device = CommonDevice(schema, arguments);
   std::optional<c10::DeviceGuard> guard;
   if (!device.is_meta()) {
     [[maybe_unused]] static const bool kIsaIsSet = [] {
@@ -85,12 +97,12 @@ void PluginKernel::Plan(const c10::FunctionSchema& schema,
   }
 
   runtime::CountedCall counted(counters_);
-  CardlessCall call(form_, arguments, device);
+  CardlessCall call(schema, form, arguments, device);
   const auto refuse_none = [&](size_t i) {
-    TORCH_CHECK(false, form_.name, ": expected a tensor for `",
+    TORCH_CHECK(false, form.name, ": expected a tensor for `",
                 schema.arguments()[i].name(), "`, but got None");
   };
-  for (const auto& destination : form_.destinations) {
+  for (const auto& destination : form.destinations) {
     // An `out=` tensor is not passed, but may be as foreign as an argument.
     if (destination && destination->is_out &&
         call.Box(arguments[destination->argument]).tag == kCardlessNone)
@@ -107,14 +119,15 @@ void PluginKernel::Plan(const c10::FunctionSchema& schema,
   }
   op.plan(&call, boxed.data());
   if (call.error) std::rethrow_exception(call.error);
-  TORCH_CHECK(call.results.size() == form_.destinations.size(), form_.name,
+  TORCH_CHECK(call.results.size() == form.destinations.size(), form.name,
               ": the plugin gave no results");
   for (size_t i = 0; i < call.results.size(); ++i) {
-    TORCH_CHECK(Fits(call.results[i], *schema.returns()[i].type()), form_.name,
+    TORCH_CHECK(Fits(call.results[i], *schema.returns()[i].type()), form.name,
                 ": the plugin's result ", i, " is a ",
                 call.results[i].tagKind(), ", which does not fit the schema \"",
                 schema, "\"");
   }
+  call.Commit();
 
   counted.Ran(call.ran_generated_code);
   if (!device.is_meta()) counted.Finish();

@@ -7,9 +7,11 @@
 #include <c10/core/DispatchKeySet.h>
 
 #include <atomic>
+#include <forward_list>
 
 #include "absl/container/inlined_vector.h"
 #include "core/aten/call.h"
+#include "core/aten/traits.h"
 #include "core/registry/registry.h"
 #include "core/runtime/counters.h"
 
@@ -26,13 +28,19 @@ registry::Registry& Plugins();
 class PluginKernel final : public c10::OperatorKernel {
  public:
   PluginKernel(const registry::Operator& served,
-               const c10::FunctionSchema& schema);
+               const c10::FunctionSchema& schema, const Traits& traits);
 
   void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet,
                   torch::jit::Stack* stack);
 
+  // Runs the plan alone, with no rule and no fallback. It may throw Declined.
+  void Plan(const c10::FunctionSchema& schema, torch::jit::Stack& stack,
+            c10::Device device);
+
   const registry::Operator& served() const { return *served_; }
-  void Serve(const registry::Operator& served) { served_ = &served; }
+  const Form& form() const { return *form_; }
+  void Serve(const registry::Operator& served,
+             const c10::FunctionSchema& schema, const Traits& traits);
 
  private:
   // An argument that the plan gets.
@@ -41,10 +49,10 @@ class PluginKernel final : public c10::OperatorKernel {
     bool needs_tensor;
   };
 
-  void Plan(const c10::FunctionSchema& schema, torch::jit::Stack& stack);
-
   std::atomic<const registry::Operator*> served_;
-  Form form_;
+  std::atomic<const Form*> form_;
+  // That of each plugin so far, since queued launches point to their names.
+  std::forward_list<Form> forms_;
   runtime::OpCounters& counters_;
   absl::InlinedVector<Parameter, 12> parameters_;
 };

@@ -216,12 +216,14 @@ std::vector<c10::FunctionSchema> DeriveForms(
   return forms;
 }
 
-bool Define(const c10::FunctionSchema& schema) {
+bool Define(const c10::FunctionSchema& schema, bool is_random) {
   if (KnownSchema(schema.operator_name()) != nullptr) return false;
   const std::string space = NamespaceOf(schema.name());
+  const std::vector<at::Tag> tags(is_random ? 1 : 0,
+                                  at::Tag::nondeterministic_seeded);
   (new torch::Library(torch::Library::FRAGMENT, space, std::nullopt, __FILE__,
                       __LINE__))
-      ->def(c10::toString(schema).c_str());
+      ->def(c10::toString(schema).c_str(), tags);
   const std::string name = c10::toString(schema.operator_name());
   // PyTorch's default would only warn, and lose the gradient.
   NewLibrary(space, c10::DispatchKey::Autograd)

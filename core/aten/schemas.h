@@ -42,7 +42,7 @@ std::vector<c10::FunctionSchema> DeriveForms(const c10::FunctionSchema& schema);
 
 // Tells the dispatcher of an operator, unless one of that name is known.
 // Returns whether it did.
-bool Define(const c10::FunctionSchema& schema);
+bool Define(const c10::FunctionSchema& schema, bool is_random);
 
 }  // namespace cardless::aten
 

@@ -8,10 +8,13 @@
 
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string_view>
 #include <utility>
 
+#include "absl/base/no_destructor.h"
+#include "absl/container/flat_hash_map.h"
 #include "core/aten/capture.h"
 #include "core/aten/device.h"
 #include "core/aten/dry_run.h"
@@ -81,6 +84,30 @@ at::Tensor HostTwin(const at::Tensor& tensor, bool pinned = false) {
   return twin;
 }
 
+// For each pinned block, the end of the last download that was queued into it.
+class Downloads {
+ public:
+  static Downloads& Get() {
+    static absl::NoDestructor<Downloads> downloads;
+    return *downloads;
+  }
+
+  void Note(const void* block, std::shared_ptr<sim::Signal> end) {
+    const std::scoped_lock lock(mutex_);
+    ends_[block] = std::move(end);
+  }
+
+  std::shared_ptr<sim::Signal> Take(const void* block) {
+    const std::scoped_lock lock(mutex_);
+    auto node = ends_.extract(block);
+    return node ? std::move(node.mapped()) : nullptr;
+  }
+
+ private:
+  std::mutex mutex_;
+  absl::flat_hash_map<const void*, std::shared_ptr<sim::Signal>> ends_;
+};
+
 void CopyWithHost(const at::Tensor& to, const at::Tensor& from,
                   bool non_blocking, std::string_view op) {
   const bool is_upload = from.is_cpu();
@@ -96,8 +123,10 @@ void CopyWithHost(const at::Tensor& to, const at::Tensor& from,
   }
   sim::Launch launch = CopyLaunch(to, from, op);
   launch.keepalive = pinned;
-  pinned != nullptr ? Submit(stream, std::move(launch))
-                    : RunNow(stream, std::move(launch));
+  if (pinned == nullptr) return RunNow(stream, std::move(launch));
+  Submit(stream, std::move(launch));
+  if (!is_upload && GraphCapture::Of(stream) == nullptr)
+    Downloads::Get().Note(pinned.get(), Record(stream));
 }
 
 // For the casts that only PyTorch knows, such as to complex or float8.
@@ -131,18 +160,32 @@ at::Tensor CopyFrom(const at::Tensor& from, const at::Tensor& to,
 
 }  // namespace
 
+void CheckCopy(const at::Tensor& to, const at::Tensor& from) {
+  at::assert_no_internal_overlap(to);
+  at::assert_no_partial_overlap(to, from);
+  if (from.sizes() != to.sizes())
+    at::inferExpandGeometry_dimvector(from.sizes(), from.strides(), to.sizes());
+}
+
+at::Tensor ReadHostArgument(const at::Tensor& tensor) {
+  const std::shared_ptr<const void> pinned =
+      PinnedBlockAt(tensor.const_data_ptr());
+  if (pinned == nullptr) return tensor;
+  // The card's blocking upload of such an argument comes after the download.
+  const auto download = Downloads::Get().Take(pinned.get());
+  if (download != nullptr && !Query(*download)) SynchronizeSignal(*download);
+  return HostTwin(tensor).copy_(tensor);
+}
+
 void Copy(const at::Tensor& to, const at::Tensor& from, bool non_blocking,
           std::string_view op) {
   for (const at::Device device : {to.device(), from.device()}) {
     TORCH_CHECK(device.is_cpu() || IsOurs(device), "cannot copy from ",
                 from.device(), " to ", to.device(), "; go through the CPU");
   }
-  at::assert_no_internal_overlap(to);
-  at::assert_no_partial_overlap(to, from);
-  if (to.numel() == 0) {
-    at::inferExpandGeometry_dimvector(from.sizes(), from.strides(),
-                                      to.sizes());  // For its check.
-  } else if (!HaveSameBits(to, from) && !(CanCast(to) && CanCast(from))) {
+  CheckCopy(to, from);
+  if (to.numel() == 0) return;
+  if (!HaveSameBits(to, from) && !(CanCast(to) && CanCast(from))) {
     CastOnHost(to, from, op);
   } else if (to.is_cpu() || from.is_cpu()) {
     CopyWithHost(to, from, non_blocking, op);

@@ -12,6 +12,14 @@ namespace cardless::aten {
 void Copy(const at::Tensor& to, const at::Tensor& from,
           bool non_blocking = false, std::string_view op = "aten::copy_");
 
+// Throws if Copy() would refuse the shapes, or the way that the two overlap.
+void CheckCopy(const at::Tensor& to, const at::Tensor& from);
+
+// The present values of a CPU tensor that an operator was given. Copy() reads
+// pinned memory only when the stream gets there, and by then the program may
+// have changed it.
+at::Tensor ReadHostArgument(const at::Tensor& tensor);
+
 // Waits, and reads the first element.
 at::Scalar ReadScalar(const at::Tensor& tensor);
 

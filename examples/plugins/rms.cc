@@ -6,6 +6,7 @@ struct Rms : Summation<kFloats> {
   static constexpr auto kOp = "my_ops::rms";
   static constexpr auto kSignature =
       "(Tensor self, int[1] dim=[], bool keepdim=False) -> Tensor";
+  static constexpr auto kSizes = "reduced(self, dim, keepdim)";
 
   static auto Lift(auto x) { return x * x; }
   static auto Finish(auto sum, auto count) { return Sqrt(sum / count); }

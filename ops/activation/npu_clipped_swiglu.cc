@@ -36,6 +36,7 @@ struct ClippedSwiglu : OnFloats<2> {
   static constexpr auto kSignature =
       "(Tensor x, *, Tensor? group_index=None, int dim=-1, float alpha=1.702, "
       "float limit=7.0, float bias=1.0, bool interleaved=True) -> Tensor";
+  static constexpr auto kSizes = "resized(x, dim, x.size(dim) // 2)";
   static auto Apply(auto gate, auto value, auto alpha, auto limit, auto bias) {
     return Swish(Minimum(gate, limit), alpha) *
            (Minimum(Maximum(value, -limit), limit) + bias);

@@ -10,6 +10,7 @@ struct FastGelu : OnFloats<1> {
   static constexpr auto kOp = "npu::npu_fast_gelu npu::fast_gelu";
   static constexpr auto kSignature = "(Tensor self) -> Tensor";
   static constexpr auto kBackward = "self: npu_fast_gelu_backward(grad, self)";
+  static constexpr auto kSizes = "self";
   static auto Apply(auto x) { return Swish(x, kSlope); }
 
   static Tensor Plan(Call call, Tensor self) {
@@ -22,6 +23,7 @@ struct FastGelu : OnFloats<1> {
 struct FastGeluBackward : OnFloats<2> {
   static constexpr auto kOp = "npu::npu_fast_gelu_backward";
   static constexpr auto kSignature = "(Tensor grad, Tensor self) -> Tensor";
+  static constexpr auto kSizes = "self";
   static auto Apply(auto grad, auto x) {
     return grad * SwishDerivative(x, kSlope);
   }

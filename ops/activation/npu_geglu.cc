@@ -32,6 +32,7 @@ struct Geglu {
   static constexpr auto kBackward =
       "self: npu_geglu_grad(grad, self, result1, dim, approximate, "
       "activate_left)";
+  static constexpr auto kSizes = "resized(self, dim, self.size(dim) // 2)";
 
   static std::array<Tensor, 2> Plan(Call call, Tensor self, int64_t dim,
                                     int64_t approximate, bool activate_left) {
@@ -51,6 +52,7 @@ struct GegluGrad {
   static constexpr auto kSignature =
       "(Tensor grad_output, Tensor self, Tensor gelu, int dim=-1, int "
       "approximate=1, bool activate_left=False) -> Tensor";
+  static constexpr auto kSizes = "self";
 
   static Tensor Plan(Call call, Tensor grad, Tensor self, Tensor gelu,
                      int64_t dim, int64_t approximate, bool activate_left) {

@@ -10,6 +10,7 @@ struct NpuGelu {
       "(Tensor self, *, str approximate='none') -> Tensor";
   static constexpr auto kBackward =
       "self: npu_gelu_backward(grad, self, approximate)";
+  static constexpr auto kSizes = "self";
 
   static Tensor Plan(Call call, Tensor self, Text approximate) {
     AcceptDtypes(call, "self", self, kFloats);
@@ -22,6 +23,7 @@ struct NpuGeluBackward {
   static constexpr auto kOp = "npu::npu_gelu_backward";
   static constexpr auto kSignature =
       "(Tensor grad_output, Tensor self, *, str approximate='none') -> Tensor";
+  static constexpr auto kSizes = "broadcast(grad_output, self)";
 
   static Tensor Plan(Call call, Tensor grad, Tensor self, Text approximate) {
     AcceptDtypes(call, "grad_output", grad, kFloats);

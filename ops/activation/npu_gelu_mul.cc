@@ -16,6 +16,7 @@ struct GeluMul {
   static constexpr auto kOp = "npu::npu_gelu_mul";
   static constexpr auto kSignature =
       "(Tensor input, *, str approximate='none') -> Tensor";
+  static constexpr auto kSizes = "resized(input, -1, input.size(-1) // 2)";
 
   static Tensor Plan(Call call, Tensor input, Text approximate) {
     AcceptDtypes(call, "input", input, kFloats);

@@ -9,6 +9,7 @@ struct NpuSilu : OnFloats<1> {
   static constexpr auto kSignature = "(Tensor self) -> Tensor";
   static constexpr auto kBackward =
       "self: npu_silu_backward(grad, self, result)";
+  static constexpr auto kSizes = "self";
   static auto Apply(auto x) { return Swish(x, 1); }
 
   static Tensor Plan(Call call, Tensor self) {
@@ -20,6 +21,7 @@ struct NpuSilu : OnFloats<1> {
 struct NpuSiluInPlace {
   static constexpr auto kOp = "npu::npu_silu_";
   static constexpr auto kSignature = "(Tensor(a!) self) -> Tensor(a!)";
+  static constexpr auto kSizes = "self";
   static Tensor Plan(Call call, Tensor self) {
     return NpuSilu::Plan(call, self);
   }
@@ -29,6 +31,7 @@ struct NpuSiluBackward : OnFloats<3> {
   static constexpr auto kOp = "npu::npu_silu_backward";
   static constexpr auto kSignature =
       "(Tensor grad_output, Tensor x0, Tensor x1) -> Tensor";
+  static constexpr auto kSizes = "x0";
   static auto Apply(auto grad, auto x, auto y) {
     return grad * Fma(Sigmoid(x), 1 - y, y);
   }

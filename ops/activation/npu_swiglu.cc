@@ -20,6 +20,7 @@ struct Swiglu : OnFloats<2> {
   static constexpr auto kSignature = "(Tensor self, int dim=-1) -> Tensor";
   static constexpr auto kBackward =
       "self: npu_swiglu_backward(grad, self, dim)";
+  static constexpr auto kSizes = "resized(self, dim, self.size(dim) // 2)";
   static auto Apply(auto gate, auto value) { return Swish(gate, 1) * value; }
 
   static Tensor Plan(Call call, Tensor self, int64_t dim) {
@@ -33,6 +34,7 @@ struct SwigluBackward : OnFloats<3> {
   static constexpr auto kOp = "npu::npu_swiglu_backward";
   static constexpr auto kSignature =
       "(Tensor grad_output, Tensor self, int dim=-1) -> Tensor";
+  static constexpr auto kSizes = "self";
   static auto Apply(auto grad, auto gate, auto value) {
     const auto open = Sigmoid(gate);
     return std::array{grad * value * open * Fma(gate, 1 - open, 1),

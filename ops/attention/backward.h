@@ -3,11 +3,14 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstdlib>
+#include <limits>
 #include <span>
 
 #include "core/plugin/pointwise.h"
 #include "core/plugin/reduction.h"
 #include "ops/attention/scores.h"
+#include "ops/attention/statistics.h"
 
 namespace cardless {
 inline namespace CARDLESS_ISA {
@@ -15,8 +18,10 @@ inline namespace CARDLESS_ISA {
 // Tensors in a plan, and Layouts in a kernel.
 template <typename T>
 struct AttentionGradients {
-  T output;     // What the forward pass gave.
-  T logsumexp;  // [batch, heads, queries, 1] of the lane type.
+  T output;  // What the forward pass gave.
+  // Where the forward pass kept only each query's logsumexp, that stands in
+  // `maxima`, and `totals` is absent.
+  SoftmaxStatistics<T> statistics;
   T of_output;
   T of_query;
   T of_key;
@@ -30,7 +35,7 @@ struct AttentionGradients {
 };
 
 // One head of keys at a time, so that no two threads add to the same gradient.
-// The weights are computed anew from the scores and their logsumexp.
+// The weights are computed anew from the scores and their statistics.
 template <typename Real>
 class AttentionBackward {
  public:
@@ -128,16 +133,63 @@ class AttentionBackward {
     return sum;
   }
 
+  // Sets `bases_` and `gains_` for the current queries, so that a score's
+  // weight is exp(score - base) * gain.
+  void LoadStatistics(int64_t rows) {
+    const auto [maxima, totals] = g_.statistics;
+    for (int64_t i = 0; i < rows; ++i) {
+      bases_[i] = At(scores_.OfQueries(maxima), i);
+      const Real total = totals ? At(scores_.OfQueries(totals), i) : 1;
+      gains_[i] = total == 0 ? 0 : 1 / total;
+    }
+    if (!totals && std::any_of(bases_, bases_ + rows, IsCoarse))
+      RefineStatistics(rows);
+  }
+
+  // A logsumexp is maximum + log(total). Beside a large maximum, as in a row
+  // that a mask of -1e9 fills, rounding has lost some or all of the logarithm.
+  static bool IsCoarse(Real logsumexp) { return std::abs(logsumexp) > 64; }
+
+  // Computes the maximum and the total of each coarse row again.
+  void RefineStatistics(int64_t rows) {
+    Real maxima[kQueries];
+    Real totals[kQueries];
+    std::fill_n(maxima, rows, scores_.sink());
+    std::fill_n(totals, rows, 1);  // The sink's. Without one, it decays to 0.
+    scores_.ForEachTile([&](int64_t, const CardlessMatrix&) {
+      for (int64_t i = 0; i < rows; ++i) {
+        if (!IsCoarse(bases_[i])) continue;
+        const Real maximum = std::max(maxima[i], scores_.Greatest(i));
+        if (maximum == -Scores<Real>::kInfinity) continue;
+        totals[i] *= static_cast<Real>(__builtin_exp(maxima[i] - maximum));
+        totals[i] += scores_.Exponentiate(i, maximum);
+        maxima[i] = maximum;
+      }
+    });
+    for (int64_t i = 0; i < rows; ++i) {
+      // Ring attention passes a logsumexp over more keys than this call has.
+      // That one differs by more than rounding, and has to be kept.
+      const double gap = maxima[i] + __builtin_log(totals[i]) - bases_[i];
+      constexpr Real kRounding = 2 * std::numeric_limits<Real>::epsilon();
+      if (IsCoarse(bases_[i]) &&
+          std::abs(gap) <= kRounding * std::abs(bases_[i])) {
+        bases_[i] = maxima[i];
+        gains_[i] = 1 / totals[i];
+      }
+    }
+  }
+
   void AddQueries(int64_t batch, int64_t head, int64_t first) {
     const int64_t rows = scores_.Seek(batch, head, first);
-    const CardlessMatrix logsumexp = scores_.OfQueries(g_.logsumexp);
+    LoadStatistics(rows);
     const CardlessMatrix of_output = scores_.OfQueries(g_.of_output);
     for (const Factors& f : factors()) Clear(RowsOf(f.query_sums, 0, rows));
     Real expectations[kQueries];
     for (int64_t i = 0; i < rows; ++i) expectations[i] = Expectation(i);
     for (int64_t i = 0; g_.of_sink && i < rows; ++i) {
       const auto weight =
-          static_cast<Real>(__builtin_exp(scores_.sink() - At(logsumexp, i)));
+          gains_[i] *
+          static_cast<Real>(__builtin_exp(scores_.sink() - bases_[i]));
       View<Real>(g_.of_sink.abi()).row(batch)[head] -= weight * expectations[i];
     }
 
@@ -150,7 +202,10 @@ class AttentionBackward {
       for (int64_t i = 0; i < rows; ++i) {
         Real* gradient = of_scores_ + i * kKeys;
         Real* weight = scores_.row(i);
-        scores_.Exponentiate(i, At(logsumexp, i));
+        scores_.Exponentiate(i, bases_[i]);
+        if (const Real gain = gains_[i]; gain != 1) {
+          for (int64_t j = 0; j < count; ++j) weight[j] *= gain;
+        }
         scores_.Drop(i, key, count, gradient);
         for (int64_t j = 0; j < count; ++j)
           gradient[j] = weight[j] * (gradient[j] - expectations[i]);
@@ -182,6 +237,8 @@ class AttentionBackward {
   Factors factors_[2];
   CardlessMatrix of_value_;
   Real* row_;
+  Real bases_[kQueries];
+  Real gains_[kQueries];
 };
 
 struct ScaledSum : Summation<kWideFloats> {
@@ -194,7 +251,7 @@ template <DtypeSet kLaneTypes = kWideFloats>
 void AttendBackward(Call call, const AttentionOptions& options,
                     const AttentionInputs<Tensor>& inputs,
                     const AttentionGradients<Tensor>& g) {
-  const Dtype type = g.logsumexp.dtype();
+  const Dtype type = g.statistics.maxima.dtype();
   const auto zeros = [&](const Shape& sizes) {
     return Fill<kWideFloats>(
         call, call.Temporary(type, inputs.query.sizes().First(2) + sizes), 0);
@@ -211,9 +268,17 @@ void AttendBackward(Call call, const AttentionOptions& options,
           in.key.size(0) * heads,
           samples.Most(&Sample::queries) * samples.Most(&Sample::keys),
           [&](int64_t begin, int64_t end) {
-            AttentionBackward<Real> backward(
-                run, options, in,
-                {t[0], t[1], t[2], t[3], t[4], t[5], t[6], t[7], t[8], t[9]});
+            AttentionBackward<Real> backward(run, options, in,
+                                             {t[0],
+                                              {t[1], t[2]},
+                                              t[3],
+                                              t[4],
+                                              t[5],
+                                              t[6],
+                                              t[7],
+                                              t[8],
+                                              t[9],
+                                              t[10]});
             for (int64_t i = begin; i < end; ++i)
               backward.Compute(i / heads, i % heads);
           });
@@ -221,9 +286,9 @@ void AttendBackward(Call call, const AttentionOptions& options,
     const auto writes = inputs.samples ? Updates : Writes;
     LaunchAttention(
         call, options, inputs, /*passes=*/2.5, kernel, Reads(g.output),
-        Reads(g.logsumexp), Reads(g.of_output), writes(g.of_query),
-        writes(g.of_key), writes(g.of_value), writes(g.of_more_query),
-        writes(g.of_more_key),
+        Reads(g.statistics.maxima), Reads(g.statistics.totals),
+        Reads(g.of_output), writes(g.of_query), writes(g.of_key),
+        writes(g.of_value), writes(g.of_more_query), writes(g.of_more_key),
         Updates(of_bias ? of_bias.Expand(inputs.bias.sizes()) : of_bias),
         Updates(of_sink));
   });

@@ -74,6 +74,18 @@ inline void RefuseInnerScales(
   call.Check(!are_given, names, " are only for a `query` of int8");
 }
 
+// The start of a kSizes, which sets `output` and `lse` to the shapes of
+// InferOperands::Results(). It needs `heads`, the number of query heads.
+inline constexpr char kInferShapes[] = R"(
+inner, _, outer = input_layout.partition("_")
+features = fixed(value.size(-1), value.size(2) if value.dim() == 5 else 0)
+sizes = {"B": 1, **dict(zip(inner, query.shape))}
+sizes.update(N=heads, D=features, H=features)
+output = [sizes[letter] for letter in outer or inner]
+lse = [*(sizes[letter] for letter in ("TN" if "T" in inner else "BNS")), 1]
+)";
+inline constexpr char kNumHeads[] = "heads = num_heads";
+
 // What the results' shapes depend on.
 class InferOperands {
  public:

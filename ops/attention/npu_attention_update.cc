@@ -48,6 +48,7 @@ struct AttentionUpdate {
   static constexpr auto kOp = "npu::npu_attention_update";
   static constexpr auto kSignature =
       "(Tensor[] lse, Tensor[] local_out, int update_type) -> (Tensor, Tensor)";
+  static constexpr auto kSizes = "local_out[0], lse[0]";
 
   static std::array<Tensor, 2> Plan(Call call, List<Tensor> lse,
                                     List<Tensor> outputs, int64_t update_type) {
@@ -95,6 +96,8 @@ struct RingAttentionUpdate {
       "cur_softmax_sum, *, Tensor? actual_seq_qlen=None, str "
       "input_layout='SBH', str input_softmax_layout='') -> (Tensor, Tensor, "
       "Tensor)";
+  static constexpr auto kSizes =
+      "prev_attn_out, prev_softmax_max, prev_softmax_sum";
 
   static std::array<Tensor, 3> Plan(Call call, Tensor output_a, Tensor maxima_a,
                                     Tensor totals_a, Tensor output_b,

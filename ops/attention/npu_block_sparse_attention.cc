@@ -105,6 +105,7 @@ struct BlockSparseAttention {
       "key, value, result0, result1, block_sparse_mask, block_shape, "
       "actual_seq_lengths, actual_seq_lengths_kv, q_input_layout, "
       "kv_input_layout, num_key_value_heads, scale_value)";
+  static constexpr auto kSizes = "query, resized(query, -1, 1)";
 
   // Without the flag the card leaves the logsumexp unwritten, which saves it
   // time.
@@ -136,6 +137,7 @@ struct BlockSparseAttentionBackward {
       "block_shape, int[]? actual_seq_lengths, int[]? actual_seq_lengths_kv, "
       "str q_input_layout, str kv_input_layout, int num_key_value_heads, float "
       "scale_value) -> (Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes = "query, key, value";
 
   static std::array<Tensor, 3> Plan(
       Call call, Tensor grad, Tensor query, Tensor key, Tensor value,
@@ -150,7 +152,7 @@ struct BlockSparseAttentionBackward {
     AcceptShape(call, "softmax_lse", logsumexp,
                 problem.StatisticSizes(problem.layout));
     return SparseGradients(call, problem, problem.layout, "d_out", grad, output,
-                           logsumexp);
+                           {logsumexp});
   }
 };
 

@@ -23,6 +23,7 @@ struct AtbFlash {
       "(Tensor query, Tensor key, Tensor value, Tensor mask, Tensor seq_len, "
       "float scale_value, int num_heads, int num_kv_heads, Tensor(a!) out) -> "
       "()";
+  static constexpr auto kSizes = "()";
 
   static void Plan(Call call, Tensor query, Tensor key, Tensor value,
                    Tensor mask, Tensor lengths, double scale, int64_t heads,
@@ -39,6 +40,7 @@ struct AtbFlashUnpad {
   static constexpr auto kSignature =
       "(Tensor query, Tensor key, Tensor value, Tensor seq_len, float "
       "scale_value, int num_heads, int num_kv_heads, Tensor(a!) out) -> ()";
+  static constexpr auto kSizes = "()";
 
   static void Plan(Call call, Tensor query, Tensor key, Tensor value,
                    Tensor lengths, double scale, int64_t heads,
@@ -54,6 +56,7 @@ struct AtbFlashUnpadV2 {
       "(Tensor query, Tensor key, Tensor value, Tensor seq_len, float "
       "scale_value, int num_heads, int num_kv_heads, *, int? kernel_type=0, "
       "Tensor(a!) out) -> ()";
+  static constexpr auto kSizes = "()";
 
   static void Plan(Call call, Tensor query, Tensor key, Tensor value,
                    Tensor lengths, double scale, int64_t heads,
@@ -72,6 +75,7 @@ struct AtbFlashV2 {
       "mask=None, Tensor? slopes=None, int kernel_type=0, int mask_type=2, "
       "float scale_value=1, int num_heads=0, int num_kv_heads=0, Tensor(a!) "
       "out) -> Tensor(a!)";
+  static constexpr auto kSizes = "out";
 
   static Tensor Plan(Call call, Tensor query, Tensor key, Tensor value,
                      Value lengths, Tensor mask, Tensor slopes,
@@ -99,6 +103,7 @@ struct AtbFlashV3 {
       "(Tensor query, Tensor key, Tensor value, Tensor mask, Tensor seq_len, "
       "float scale_value, int num_heads, int num_kv_heads, *, int? "
       "mask_type=3, Tensor(a!) out) -> ()";
+  static constexpr auto kSizes = "()";
 
   static void Plan(Call call, Tensor query, Tensor key, Tensor value,
                    Tensor mask, Tensor lengths, double scale, int64_t heads,
@@ -119,6 +124,7 @@ struct AtbFlashQlens {
       "(Tensor query, Tensor key_cache, Tensor value_cache, Tensor "
       "block_table, Tensor mask, Tensor seq_len, Tensor context_lens, int "
       "num_kv_heads, int num_heads, float scale_value, Tensor(a!) out) -> ()";
+  static constexpr auto kSizes = "()";
 
   static void Plan(Call call, Tensor query, Tensor key_cache,
                    Tensor value_cache, Tensor table, Tensor mask,
@@ -139,6 +145,7 @@ struct AtbFlashPrefix {
       "Tensor? slopes=None, int kernel_type=1, int mask_type=3, int "
       "num_kv_heads=0, int num_heads=0, float scale_value=1, Tensor(a!) out) "
       "-> Tensor(a!)";
+  static constexpr auto kSizes = "out";
 
   static Tensor Plan(Call call, Tensor query, Tensor key_cache,
                      Tensor value_cache, Tensor table, Tensor mask,

@@ -16,6 +16,9 @@ const char* InferLayout(Call call, Text layout) {
 }
 
 // The three forms of either version. None needs a workspace here.
+constexpr char kNumQueryHeads[] = "heads = num_query_heads";
+constexpr char kOutputAndLse[] = "output, lse";
+
 struct Returning {
   static constexpr char kEnd[] = ") -> (Tensor, Tensor)";
   static std::array<Tensor, 2> Serve(Call call, const InferArguments& a) {
@@ -37,7 +40,7 @@ struct IntoOut {
     };
     write("attention_out", 0);
     if (a.wants_logsumexp) write("softmax_lse", 1);
-    return results;
+    return {out[0], out[1]};
   }
 };
 struct MaxWorkspace {
@@ -135,13 +138,18 @@ struct InferScoreForm {
 
 struct InferScore : InferScoreForm<Returning> {
   static constexpr auto kOp = "npu::npu_fused_infer_attention_score";
+  static constexpr auto kSizes =
+      kJoined<kNumHeads, kInferShapes, kOutputAndLse>;
 };
 struct InferScoreOut : InferScoreForm<IntoOut, Tensor, List<Tensor>> {
   static constexpr auto kOp = "npu::npu_fused_infer_attention_score.out";
+  static constexpr auto kSizes = "out[0], out[1]";
+  static constexpr auto kAliases = "out[0] out[1]";
 };
 struct InferScoreWorkspace : InferScoreForm<MaxWorkspace> {
   static constexpr auto kOp =
       "npu::_npu_fused_infer_attention_score_get_max_workspace";
+  static constexpr auto kSizes = "[0]";
 };
 
 struct InferScoreResults {
@@ -152,6 +160,8 @@ struct InferScoreResults {
       "quant_scale2=None, Tensor? block_table=None, int num_heads=1, int "
       "num_key_value_heads=0, bool softmax_lse_flag=False, Tensor? "
       "query_rope=None) -> (Tensor, Tensor)";
+  static constexpr auto kSizes =
+      kJoined<kNumHeads, kInferShapes, kOutputAndLse>;
 
   static std::array<Tensor, 2> Plan(Call call, Tensor query, Tensor value,
                                     Text layout, Tensor output_scale,
@@ -266,13 +276,18 @@ struct InferScoreV2Form {
 
 struct InferScoreV2 : InferScoreV2Form<Returning> {
   static constexpr auto kOp = "npu::npu_fused_infer_attention_score_v2";
+  static constexpr auto kSizes =
+      kJoined<kNumQueryHeads, kInferShapes, kOutputAndLse>;
 };
 struct InferScoreV2Out : InferScoreV2Form<IntoOut, Tensor, List<Tensor>> {
   static constexpr auto kOp = "npu::npu_fused_infer_attention_score_v2.out";
+  static constexpr auto kSizes = "out[0], out[1]";
+  static constexpr auto kAliases = "out[0] out[1]";
 };
 struct InferScoreV2Workspace : InferScoreV2Form<MaxWorkspace> {
   static constexpr auto kOp =
       "npu::_npu_fused_infer_attention_score_v2_get_max_workspace";
+  static constexpr auto kSizes = "[0]";
 };
 
 struct InferScoreV2Results {
@@ -284,6 +299,8 @@ struct InferScoreV2Results {
       "Tensor? block_table=None, int num_query_heads=1, int "
       "num_key_value_heads=0, bool return_softmax_lse=False, Tensor? "
       "query_rope=None, int? out_dtype=None) -> (Tensor, Tensor)";
+  static constexpr auto kSizes =
+      kJoined<kNumQueryHeads, kInferShapes, kOutputAndLse>;
 
   static std::array<Tensor, 2> Plan(Call call, Tensor query, Tensor value,
                                     Value query_dtype, Value value_dtype,

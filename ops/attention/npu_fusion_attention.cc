@@ -6,6 +6,7 @@
 
 #include "ops/attention/forward.h"
 #include "ops/attention/fusion_attention.h"
+#include "ops/attention/joined.h"
 #include "ops/common/dropout_bits.h"
 
 namespace cardless {
@@ -61,6 +62,25 @@ std::array<Value, 7> FusionForward(Call call, const FusionArguments& arguments,
           CountScores(call, problem, arguments)};
 }
 
+// The last three results are numbers. The schemas call them SymInt where the
+// vendor's say int, or a traced graph would hold them as constants.
+constexpr char kTensorSizes[] = R"(
+layout = input_layout.upper()
+sizes = dict(zip(layout, query.shape), N=head_num)
+rows = [sizes[letter] for letter in ("TN" if layout == "TND" else "BNS")]
+features = query.size(-1)
+if key.size(-1) != value.size(-1):
+    features = fixed(features, key.size(-1), value.size(-1))
+tensors = resized(query, -1, features), [*rows, 8], [*rows, 8], [0]
+)";
+constexpr char kWithNumbers[] = R"(
+draws = keep_prob < 1 and dropout_mask is None
+state = (drawn(), drawn()) if draws else (seed, offset)
+numels = fixed() if layout == "TND" else prod(rows) * key.size(layout.index("S"))
+*tensors, *state, numels
+)";
+constexpr char kWithScalars[] = "*tensors, [1], [1]";
+
 struct FusionAttention {
   static constexpr auto kOp = "npu::npu_fusion_attention";
   static constexpr auto kSignature =
@@ -72,7 +92,7 @@ struct FusionAttention {
       "int[]? actual_seq_kvlen=None, int sparse_mode=0, bool "
       "gen_mask_parallel=True, bool sync=False, str softmax_layout='', Tensor? "
       "sink=None, Tensor? dropout_mask=None, int seed=0, int offset=0) -> "
-      "(Tensor, Tensor, Tensor, Tensor, int, int, int)";
+      "(Tensor, Tensor, Tensor, Tensor, SymInt, SymInt, SymInt)";
   static constexpr auto kBackward =
       "query, key, value, pse, sink: npu_fusion_attention_grad(query, key, "
       "value, grad, head_num, input_layout, pse, padding_mask, atten_mask, "
@@ -80,6 +100,8 @@ struct FusionAttention {
       "next_tockens, inner_precise, result4, result5, result6, prefix, "
       "actual_seq_qlen, actual_seq_kvlen, sparse_mode, gen_mask_parallel, "
       "sync, softmax_layout, sink)";
+  static constexpr auto kSizes = kJoined<kTensorSizes, kWithNumbers>;
+  static constexpr bool kRandom = true;
 
   static std::array<Value, 7> Plan(
       Call call, Tensor query, Tensor key, Tensor value, int64_t heads,
@@ -109,7 +131,7 @@ struct FusionAttentionV2 {
       "bool gen_mask_parallel=True, bool sync=False, int pse_type=1, int[]? "
       "q_start_idx=None, int[]? kv_start_idx=None, str softmax_layout='', "
       "Tensor? sink=None, Tensor? dropout_mask=None, int seed=0, int offset=0) "
-      "-> (Tensor, Tensor, Tensor, Tensor, int, int, int)";
+      "-> (Tensor, Tensor, Tensor, Tensor, SymInt, SymInt, SymInt)";
   static constexpr auto kBackward =
       "query, key, value, pse, query_rope, key_rope, sink: "
       "npu_fusion_attention_grad_v2(query, key, value, grad, head_num, "
@@ -118,6 +140,8 @@ struct FusionAttentionV2 {
       "next_tokens, inner_precise, result4, result5, result6, prefix, "
       "actual_seq_qlen, actual_seq_kvlen, sparse_mode, gen_mask_parallel, "
       "sync, pse_type, q_start_idx, kv_start_idx, softmax_layout, sink)";
+  static constexpr auto kSizes = kJoined<kTensorSizes, kWithNumbers>;
+  static constexpr bool kRandom = true;
 
   static std::array<Value, 7> Plan(
       Call call, Tensor query, Tensor key, Tensor value, int64_t heads,
@@ -157,6 +181,8 @@ struct FusionAttentionV3 {
       "next_tockens, inner_precise, result4, result5, prefix, actual_seq_qlen, "
       "actual_seq_kvlen, sparse_mode, gen_mask_parallel, sync, softmax_layout, "
       "sink)";
+  static constexpr auto kSizes = kJoined<kTensorSizes, kWithScalars>;
+  static constexpr bool kRandom = true;
 
   static std::array<Tensor, 6> Plan(
       Call call, Tensor query, Tensor key, Tensor value, int64_t heads,

@@ -27,9 +27,9 @@ Tensor SavedStatistic(Call call, const FusionProblem& problem, const char* name,
   Require(call, name, statistic, "from the forward pass");
   AcceptDtypes(call, name, statistic, kWideFloats);
   AcceptShape(call, name, statistic, problem.StatisticSizes());
-  return problem
-      .Reorder(call.Cast(statistic, problem.type()), /*to_card=*/false)
-      .Narrow(-1, 0, 1);
+  return problem.StatisticByHead(
+      problem.Reorder(call.Cast(statistic, problem.type()), /*to_card=*/false)
+          .Narrow(-1, 0, 1));
 }
 
 // Of query, key, value, pse, query_rope, key_rope and sink.
@@ -50,9 +50,9 @@ std::array<Tensor, 7> FusionBackward(Call call, const FusionArguments& a,
     in.seed = saved.seed;
     in.offset = saved.offset;
   }
-  const Tensor logsumexp = Map<LogSumExp>(
-      call, {SavedStatistic(call, problem, "softmax_max", saved.maxima),
-             SavedStatistic(call, problem, "softmax_sum", saved.totals), 0});
+  const SoftmaxStatistics<Tensor> statistics = {
+      SavedStatistic(call, problem, "softmax_max", saved.maxima),
+      SavedStatistic(call, problem, "softmax_sum", saved.totals)};
 
   const auto like = [&](Tensor input) {
     return input ? problem.Result(-1, input.dtype(), input.sizes())
@@ -69,7 +69,7 @@ std::array<Tensor, 7> FusionBackward(Call call, const FusionArguments& a,
   AttendBackward(
       call, problem.options, in,
       {.output = problem.ByHead(saved.output, in.query),
-       .logsumexp = problem.StatisticByHead(logsumexp),
+       .statistics = statistics,
        .of_output = problem.ByHead(saved.grad, in.query),
        .of_query = problem.ByHead(results[0], in.query),
        .of_key = problem.ByHead(results[1], in.key),
@@ -95,11 +95,14 @@ struct FusionAttentionGrad {
       "atten_mask=None, Tensor? softmax_max=None, Tensor? softmax_sum=None, "
       "Tensor? softmax_in=None, Tensor? attention_in=None, float "
       "scale_value=1., float keep_prob=1., int pre_tockens=2147483647, int "
-      "next_tockens=2147483647, int inner_precise=0, int seed=0, int offset=0, "
-      "int numels=0, int[]? prefix=None, int[]? actual_seq_qlen=None, int[]? "
+      "next_tockens=2147483647, int inner_precise=0, SymInt seed=0, SymInt "
+      "offset=0, "
+      "SymInt numels=0, int[]? prefix=None, int[]? actual_seq_qlen=None, "
+      "int[]? "
       "actual_seq_kvlen=None, int sparse_mode=0, bool gen_mask_parallel=True, "
       "bool sync=False, str softmax_layout='', Tensor? sink=None) -> (Tensor, "
       "Tensor, Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes = "query, key, value, pse, sink";
 
   static std::array<Tensor, 5> Plan(
       Call call, Tensor query, Tensor key, Tensor value, Tensor grad,
@@ -129,12 +132,15 @@ struct FusionAttentionGradV2 {
       "Tensor? softmax_in=None, Tensor? attention_in=None, Tensor? "
       "query_rope=None, Tensor? key_rope=None, float scale_value=1., float "
       "keep_prob=1., int pre_tokens=2147483647, int next_tokens=2147483647, "
-      "int inner_precise=0, int seed=0, int offset=0, int numels=0, int[]? "
+      "int inner_precise=0, SymInt seed=0, SymInt offset=0, SymInt numels=0, "
+      "int[]? "
       "prefix=None, int[]? actual_seq_qlen=None, int[]? actual_seq_kvlen=None, "
       "int sparse_mode=0, bool gen_mask_parallel=True, bool sync=False, int "
       "pse_type=1, int[]? q_start_idx=None, int[]? kv_start_idx=None, str "
       "softmax_layout='', Tensor? sink=None) -> (Tensor, Tensor, Tensor, "
       "Tensor, Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes =
+      "query, key, value, pse, query_rope, key_rope, sink";
 
   static std::array<Tensor, 7> Plan(
       Call call, Tensor query, Tensor key, Tensor value, Tensor grad,
@@ -172,6 +178,7 @@ struct FusionAttentionGradV3 {
       "actual_seq_qlen=None, Tensor? actual_seq_kvlen=None, int sparse_mode=0, "
       "bool gen_mask_parallel=True, bool sync=False, str softmax_layout='', "
       "Tensor? sink=None) -> (Tensor, Tensor, Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes = "query, key, value, pse, sink";
 
   static std::array<Tensor, 5> Plan(
       Call call, Tensor query, Tensor key, Tensor value, Tensor grad,

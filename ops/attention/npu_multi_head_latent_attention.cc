@@ -92,6 +92,9 @@ struct LatentLse : LatentForm<LatentResults, Tensor> {
       ", Tensor? workspace=None) -> (Tensor, Tensor)";
   static constexpr auto kSignature =
       kJoined<kLatentStart, kLatentFlag, kLatentOptions, kEnd>;
+  static constexpr auto kSizes =
+      "[q_nope.size(0), q_headnum, fixed(*q_nope.shape[1:])], [q_nope.size(0), "
+      "q_headnum, 1]";
 };
 
 struct LatentLseOut : LatentLse {
@@ -101,6 +104,7 @@ struct LatentLseOut : LatentLse {
       "(Tensor(a!), Tensor(b!))";
   static constexpr auto kSignature =
       kJoined<kLatentStart, kLatentFlag, kLatentOptions, kEnd>;
+  static constexpr auto kSizes = "output, lse";
 };
 
 struct LatentWorkspace : LatentForm<LatentWorkspace> {
@@ -109,6 +113,7 @@ struct LatentWorkspace : LatentForm<LatentWorkspace> {
   static constexpr char kEnd[] = ") -> Tensor";
   static constexpr auto kSignature =
       kJoined<kLatentStart, kLatentFlag, kLatentOptions, kEnd>;
+  static constexpr auto kSizes = "fixed()";
 
   static Tensor Serve(Call call, const AtbProblem& /*problem*/,
                       bool /*is_ring*/, bool /*wants_logsumexp*/) {
@@ -121,6 +126,8 @@ struct Latent {
   static constexpr char kEnd[] = ") -> Tensor";
   static constexpr auto kSignature =
       kJoined<kLatentStart, kLatentOptions, kEnd>;
+  static constexpr auto kSizes =
+      "[q_nope.size(0), q_headnum, fixed(*q_nope.shape[1:])]";
 
   static Tensor Plan(Call call, Tensor query, Tensor query_rope, Tensor cache,
                      Tensor key_rope, Tensor table, Value contexts,
@@ -141,6 +148,7 @@ struct LatentOut : Latent {
   static constexpr char kEnd[] = ", Tensor(a!) output) -> Tensor(a!)";
   static constexpr auto kSignature =
       kJoined<kLatentStart, kLatentOptions, kEnd>;
+  static constexpr auto kSizes = "output";
 };
 
 }  // namespace

@@ -89,6 +89,8 @@ struct NsaSelectAttention {
       "value, result0, result1, result2, topk_indices, scale_value, head_num, "
       "select_block_size, select_block_count, atten_mask, actual_seq_qlen, "
       "actual_seq_kvlen)";
+  static constexpr auto kSizes =
+      "resized(query, -1, value.size(-1)), *[resized(query, -1, 8)] * 2";
 
   static std::array<Tensor, 3> Plan(Call call, Tensor query, Tensor key,
                                     Tensor value, Tensor indices, double scale,
@@ -119,6 +121,7 @@ struct NsaSelectAttentionGrad {
       "int select_block_count, *, Tensor? atten_mask=None, int[]? "
       "actual_seq_qlen=None, int[]? actual_seq_kvlen=None) -> (Tensor, Tensor, "
       "Tensor)";
+  static constexpr auto kSizes = "query, key, value";
 
   static std::array<Tensor, 3> Plan(Call call, Tensor grad, Tensor query,
                                     Tensor key, Tensor value, Tensor output,
@@ -138,8 +141,7 @@ struct NsaSelectAttentionGrad {
     };
     return SparseGradients(
         call, problem, HeadLayout("TND"), "grad", grad, output,
-        Map<LogSumExp>(call, {saved("softmax_max", maxima),
-                              saved("softmax_sum", totals), 0}));
+        {saved("softmax_max", maxima), saved("softmax_sum", totals)});
   }
 };
 

@@ -19,6 +19,7 @@ struct AtbPaged {
   static constexpr char kEnd[] =
       "Tensor(a!) out, *, Tensor? workspace=None) -> ()";
   static constexpr auto kSignature = kJoined<kPagedStart, kEnd>;
+  static constexpr auto kSizes = "()";
 
   static void Plan(Call call, Tensor query, Tensor key_cache,
                    Tensor value_cache, int64_t key_heads, int64_t heads,
@@ -34,6 +35,7 @@ struct AtbPagedWorkspace {
   static constexpr auto kOp = "atb::_npu_paged_attention_get_workspace";
   static constexpr char kEnd[] = "Tensor(a!) out) -> Tensor";
   static constexpr auto kSignature = kJoined<kPagedStart, kEnd>;
+  static constexpr auto kSizes = "fixed()";
 
   static Tensor Plan(Call call, Tensor query, Tensor key_cache,
                      Tensor value_cache, int64_t key_heads, int64_t heads,
@@ -56,6 +58,7 @@ struct AtbPagedQuant {
       "int quant_type, int outdata_type, Tensor k_descale, Tensor v_descale, "
       "Tensor(a!) out) -> ()";
   static constexpr auto kSignature = kJoined<kPagedStart, kEnd>;
+  static constexpr auto kSizes = "()";
 
   static void Plan(Call call, Tensor query, Tensor key_cache,
                    Tensor value_cache, int64_t key_heads, int64_t heads,
@@ -118,6 +121,7 @@ struct AtbPagedV2 {
   static constexpr char kEnd[] =
       "Tensor? workspace=None, Tensor(a!) out) -> Tensor(a!)";
   static constexpr auto kSignature = kJoined<kPagedV2Start, kEnd>;
+  static constexpr auto kSizes = "out";
 
   static Tensor Plan(Call call, Tensor query, Tensor key_cache, Tensor table,
                      Value contexts, Tensor value_cache, Tensor mask,
@@ -133,6 +137,7 @@ struct AtbPagedV2Workspace {
   static constexpr auto kOp = "atb::_npu_paged_attention_v2_get_workspace";
   static constexpr auto kSignature =
       kJoined<kPagedV2Start, AtbPagedWorkspace::kEnd>;
+  static constexpr auto kSizes = "fixed()";
 
   static Tensor Plan(Call call, Tensor query, Tensor key_cache, Tensor table,
                      Value contexts, Tensor value_cache, Tensor mask,
@@ -151,6 +156,7 @@ struct AtbPagedMla {
       "(Tensor query, Tensor key_cache, int num_kv_heads, int num_heads, float "
       "scale_value, Tensor block_table, Tensor context_lens, int "
       "mla_vheadsize, Tensor(a!) out) -> ()";
+  static constexpr auto kSizes = "()";
 
   static void Plan(Call call, Tensor query, Tensor cache, int64_t key_heads,
                    int64_t heads, double scale, Tensor table, Tensor contexts,
@@ -173,6 +179,7 @@ struct AtbSplitFuse {
   static constexpr auto kOp = "atb::_npu_paged_attention_splitfuse";
   static constexpr char kEnd[] = "Tensor(a!) out) -> ()";
   static constexpr auto kSignature = kJoined<kSplitFuseStart, kEnd>;
+  static constexpr auto kSizes = "()";
 
   static void Plan(Call call, Tensor query, Tensor key_cache,
                    Tensor value_cache, Tensor table, Tensor contexts,
@@ -189,6 +196,7 @@ struct AtbSplitFuseV2 {
   static constexpr auto kOp = "atb::_npu_paged_attention_splitfuse_v2";
   static constexpr char kEnd[] = "*, int? mask_type=5, Tensor(a!) out) -> ()";
   static constexpr auto kSignature = kJoined<kSplitFuseStart, kEnd>;
+  static constexpr auto kSizes = "()";
 
   static void Plan(Call call, Tensor query, Tensor key_cache,
                    Tensor value_cache, Tensor table, Tensor contexts,

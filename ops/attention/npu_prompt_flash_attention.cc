@@ -3,9 +3,12 @@
 #include <cstdint>
 
 #include "ops/attention/infer_attention.h"
+#include "ops/attention/joined.h"
 
 namespace cardless {
 namespace {
+
+constexpr char kOutput[] = "output";
 
 struct PromptFlashAttention {
   static constexpr auto kOp = "npu::npu_prompt_flash_attention";
@@ -18,6 +21,7 @@ struct PromptFlashAttention {
       "pre_tokens=2147483647, int next_tokens=0, str input_layout='BSH', int "
       "num_key_value_heads=0, int[]? actual_seq_lengths_kv=None, int "
       "sparse_mode=0) -> Tensor";
+  static constexpr auto kSizes = kJoined<kNumHeads, kInferShapes, kOutput>;
 
   static Tensor Plan(Call call, Tensor query, Tensor key, Tensor value,
                      Tensor padding_mask, Tensor mask, Tensor pse,
@@ -71,6 +75,7 @@ struct IncreFlashAttention {
       "quant_offset2=None, Tensor? kv_padding_size=None, int num_heads=1, "
       "float scale_value=1.0, str input_layout='BSH', int "
       "num_key_value_heads=0, int block_size=0, int inner_precise=1) -> Tensor";
+  static constexpr auto kSizes = kJoined<kNumHeads, kInferShapes, kOutput>;
 
   static Tensor Plan(Call call, Tensor query, Tensor key, Tensor value,
                      Tensor padding_mask, Tensor mask, Tensor pse,

@@ -43,7 +43,7 @@ struct ScaledDotProductBackward {
     const Dtype dtype = query.dtype();
     AttentionGradients<Tensor> g = {
         output,
-        call.Cast(logsumexp, LaneType(dtype)).Unsqueeze(3),
+        {call.Cast(logsumexp, LaneType(dtype)).Unsqueeze(3)},
         *grad,
         call.ResultLike(0, dtype, query),
         call.ResultLike(1, dtype, key),

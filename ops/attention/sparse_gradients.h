@@ -10,11 +10,10 @@ namespace cardless {
 inline namespace CARDLESS_ISA {
 
 // Of query, key and value, from what the forward pass gave. `layout` is theirs.
-inline std::array<Tensor, 3> SparseGradients(Call call,
-                                             const Inference& problem,
-                                             HeadLayout layout,
-                                             const char* grad_name, Tensor grad,
-                                             Tensor output, Tensor logsumexp) {
+inline std::array<Tensor, 3> SparseGradients(
+    Call call, const Inference& problem, HeadLayout layout,
+    const char* grad_name, Tensor grad, Tensor output,
+    SoftmaxStatistics<Tensor> statistics) {
   AttentionInputs<Tensor> in = problem.inputs;
   const auto by_head = [&](Tensor tensor, Tensor like) {
     return layout.View(call, "a result", tensor, like.size(1), problem.batch());
@@ -23,6 +22,9 @@ inline std::array<Tensor, 3> SparseGradients(Call call,
     AcceptDtypeOf(call, name, tensor, "query", in.query);
     AcceptShape(call, name, tensor, problem.OutputSizes(layout));
     return by_head(tensor, in.query);
+  };
+  const auto statistic = [&](Tensor tensor) {
+    return tensor ? by_head(call.Cast(tensor, kCardlessF32), in.query) : tensor;
   };
   const auto zeros = [&](Tensor like) {
     return Fill<kFloats>(
@@ -33,7 +35,8 @@ inline std::array<Tensor, 3> SparseGradients(Call call,
   AttendBackward<1 << kCardlessF32>(
       call, problem.options, in,
       {.output = saved("attention_out", output),
-       .logsumexp = by_head(call.Cast(logsumexp, kCardlessF32), in.query),
+       .statistics = {statistic(statistics.maxima),
+                      statistic(statistics.totals)},
        .of_output = saved(grad_name, grad),
        .of_query = by_head(results[0], in.query),
        .of_key = by_head(results[1], in.key),

@@ -82,6 +82,7 @@ struct MmReduceScatter {
       "reduce_op='sum', Tensor? bias=None, Tensor? x1_scale=None, Tensor? "
       "x2_scale=None, int comm_turn=0, ScalarType? output_dtype=None, str? "
       "comm_mode=None) -> Tensor";
+  static constexpr auto kSizes = "[self.size(0) // world_size, x2.size(1)]";
 
   static Tensor Plan(Call call, Tensor a, Tensor b, Text group, int64_t ranks,
                      Text reduction, Tensor bias, Tensor row_scales,
@@ -106,6 +107,9 @@ struct AllGatherMm {
       "bias=None, Tensor? x1_scale=None, Tensor? x2_scale=None, int "
       "gather_index=0, bool gather_output=True, int comm_turn=0, ScalarType? "
       "output_dtype=None, str? comm_mode=None) -> (Tensor, Tensor)";
+  static constexpr auto kSizes =
+      "rows = self.size(0) * world_size\n"
+      "[rows, x2.size(1)], [rows, self.size(1)]";
 
   static std::array<Tensor, 2> Plan(Call call, Tensor a, Tensor b, Text group,
                                     int64_t ranks, Tensor bias,
@@ -137,6 +141,7 @@ struct MmAllReduce {
       "x2_dtype=None, int? dequant_scale_dtype=None, int? "
       "pertoken_scale_dtype=None, int comm_quant_mode=0, str? comm_mode=None) "
       "-> Tensor";
+  static constexpr auto kSizes = "resized(x1, -1, fixed(x2))";
 
   static Tensor Plan(Call call, Tensor x1, Tensor b, Text group, Text reduction,
                      Tensor bias, Tensor weight_scale, Tensor weight_offset,

@@ -50,6 +50,10 @@ struct NamedConvolution {
   static constexpr auto kSignature =
       "(Tensor input, Tensor weight, Tensor? bias, int[] stride, "
       "int[] padding, int[] dilation, int groups) -> Tensor";
+  static constexpr auto kSizes =
+      "rank = input.dim() - 2\n"
+      "torch.convolution(input, weight, None, stride[:rank], padding[:rank], "
+      "dilation[:rank], False, [0], groups)";
   static Tensor Plan(Call call, Tensor input, Tensor weight, Tensor bias,
                      const Shape& stride, const Shape& padding,
                      const Shape& dilation, int64_t groups) {
@@ -82,6 +86,7 @@ struct NamedConvolutionBackward {
       "(Tensor input, Tensor grad_output, Tensor weight, int[] stride, "
       "int[] padding, int[] dilation, int groups, "
       "bool[3] output_mask=[True, True, True]) -> (Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes = "input, weight, [grad_output.size(1)]";
   static std::array<Tensor, 3> Plan(Call call, Tensor input, Tensor grad,
                                     Tensor weight, const Shape& stride,
                                     const Shape& padding, const Shape& dilation,
@@ -97,6 +102,10 @@ struct NamedTransposed : SpatialForward<true> {
       "(Tensor input, Tensor weight, Tensor? bias, int[] padding, "
       "int[] output_padding, int[] stride, int[] dilation, int groups) -> "
       "Tensor";
+  static constexpr auto kSizes =
+      "rank = input.dim() - 2\n"
+      "torch.convolution(input, weight, None, stride[:rank], padding[:rank], "
+      "dilation[:rank], True, output_padding[:rank], groups)";
 };
 
 struct DifferentiableTransposed : NamedTransposed {
@@ -114,6 +123,7 @@ struct NamedTransposedBackward : SpatialBackward<true> {
       "(Tensor input, Tensor grad_output, Tensor weight, int[] padding, "
       "int[] output_padding, int[] stride, int[] dilation, int groups, "
       "bool[3] output_mask=[True, True, True]) -> (Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes = "input, weight, [grad_output.size(1)]";
 };
 
 }  // namespace

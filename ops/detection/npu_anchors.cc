@@ -16,6 +16,7 @@ struct AnchorResponseFlags {
   static constexpr auto kSignature =
       "(Tensor self, int[2] featmap_size, int[2] stride, "
       "int num_base_anchors) -> Tensor";
+  static constexpr auto kSizes = "[prod(featmap_size) * num_base_anchors]";
 
   static Tensor Plan(Call call, Tensor self, const Shape& size,
                      const Shape& stride, int64_t anchors) {
@@ -62,6 +63,7 @@ struct GridAssignPositive {
       "Tensor max_overlaps, Tensor argmax_overlaps, Tensor gt_max_overlaps, "
       "Tensor gt_argmax_overlaps, int num_gts, float pos_iou_thr, "
       "float min_pos_iou, bool gt_max_assign_all) -> Tensor";
+  static constexpr auto kSizes = "self";
 
   static Tensor Plan(Call call, Tensor self, Tensor overlaps, Tensor flags,
                      Tensor best, Tensor best_truth, Tensor gt_best,

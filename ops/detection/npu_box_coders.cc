@@ -38,6 +38,7 @@ struct BoundingBoxEncode : OnFloats<4> {
       "(Tensor anchor_box, Tensor ground_truth_box, float means0, "
       "float means1, float means2, float means3, float stds0, float stds1, "
       "float stds2, float stds3) -> Tensor";
+  static constexpr auto kSizes = "anchor_box";
 
   static auto Apply(auto low, auto high, auto gt_low, auto gt_high) {
     const auto size = high - low + 1;
@@ -70,6 +71,7 @@ struct BoundingBoxDecode : OnFloats<4> {
       "(Tensor rois, Tensor deltas, float means0, float means1, float means2, "
       "float means3, float stds0, float stds1, float stds2, float stds3, "
       "int[1] max_shape, float wh_ratio_clip) -> Tensor";
+  static constexpr auto kSizes = "rois";
 
   static auto Apply(auto low, auto high, auto shift, auto growth,
                     auto shift_mean, auto shift_std, auto growth_mean,
@@ -110,6 +112,7 @@ struct YoloBoxesEncode : OnFloats<5> {
   static constexpr auto kSignature =
       "(Tensor self, Tensor gt_bboxes, Tensor stride, "
       "bool performance_mode=False) -> Tensor";
+  static constexpr auto kSizes = "gt_bboxes";
   static constexpr double kLeast = 1e-6;
 
   static auto Apply(auto low, auto high, auto gt_low, auto gt_high,

@@ -66,6 +66,11 @@ struct DeformableConv2d {
       "input, weight, offset, bias: npu_deformable_conv2dbk(input, grad, "
       "result1, weight, offset, kernel_size, stride, padding, dilation, "
       "groups, deformable_groups, modulated)";
+  static constexpr auto kSizes =
+      "height, width = offset.shape[2:]\n"
+      "tiles = [*input.shape[:2], height * kernel_size[0], width * "
+      "kernel_size[1]]\n"
+      "[input.size(0), weight.size(0), height, width], tiles";
 
   static std::array<Tensor, 2> Plan(Call call, Tensor input, Tensor weight,
                                     Tensor offset, Tensor bias,
@@ -94,6 +99,7 @@ struct DeformableConv2dBackward {
       "Tensor offset, int[2] kernel_size, int[] stride, int[] padding, "
       "int[4] dilation=[1,1,1,1], int groups=1, int deformable_groups=1, "
       "bool modulated=True) -> (Tensor, Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes = "input, weight, offset, [weight.size(0)]";
 
   static std::array<Tensor, 4> Plan(Call call, Tensor input, Tensor grad,
                                     Tensor tiles, Tensor weight, Tensor offset,

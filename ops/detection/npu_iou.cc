@@ -12,6 +12,7 @@ struct Iou : OnFloats<8> {
   static constexpr auto kOp = "npu::npu_iou npu::npu_ptiou";
   static constexpr auto kSignature =
       "(Tensor bboxes, Tensor gtboxes, int mode=0) -> Tensor";
+  static constexpr auto kSizes = "[gtboxes.size(0), bboxes.size(0)]";
   static constexpr double kMargin = 0.01;
 
   static auto Apply(auto left, auto top, auto right, auto bottom, auto gt_left,

@@ -150,6 +150,8 @@ struct Diou {
   static constexpr auto kBackward =
       "self, gtboxes: npu_diou_backward(grad, self, gtboxes, trans, is_cross, "
       "mode)";
+  static constexpr auto kSizes =
+      "[gtboxes.size(1) if is_cross else 1, self.size(1)]";
   static Tensor Plan(Call call, Tensor boxes, Tensor truths, bool trans,
                      bool is_cross, int64_t mode) {
     return Similarity{Penalty::kDistance, trans, is_cross, mode}.Scores(
@@ -164,6 +166,7 @@ struct Giou {
   static constexpr auto kBackward =
       "self, gtboxes: npu_giou_backward(grad, self, gtboxes, trans, is_cross, "
       "mode)";
+  static constexpr auto kSizes = "[self.size(1), 1]";
   static Tensor Plan(Call call, Tensor boxes, Tensor truths, bool trans,
                      bool is_cross, int64_t mode) {
     const Similarity giou = {Penalty::kHull, trans, is_cross, mode};
@@ -182,6 +185,7 @@ struct SimilarityBackward {
   static constexpr auto kSignature =
       "(Tensor grad, Tensor bboxes, Tensor gtboxes, bool trans=False, "
       "bool is_cross=False, int mode=0) -> (Tensor, Tensor)";
+  static constexpr auto kSizes = "bboxes";
   static std::array<Tensor, 2> Plan(Call call, Tensor grad, Tensor bboxes,
                                     Tensor gtboxes, bool trans, bool is_cross,
                                     int64_t mode) {
@@ -200,6 +204,7 @@ struct CiouAndAngles {
   static constexpr auto kBackward =
       "self, gtboxes: npu_ciou_backward(grad, self, gtboxes, None, trans, "
       "is_cross, mode)";
+  static constexpr auto kSizes = Diou::kSizes;
   static std::array<Tensor, 2> Plan(Call call, Tensor boxes, Tensor truths,
                                     bool trans, bool is_cross, int64_t mode,
                                     bool /*atan_sub_flag*/) {
@@ -225,6 +230,7 @@ struct CiouBackward {
   static constexpr auto kSignature =
       "(Tensor grad, Tensor bboxes, Tensor gtboxes, Tensor? atan_sub, "
       "bool trans=False, bool is_cross=True, int mode=0) -> (Tensor, Tensor)";
+  static constexpr auto kSizes = "bboxes";
   static std::array<Tensor, 2> Plan(Call call, Tensor grad, Tensor bboxes,
                                     Tensor gtboxes, Tensor /*atan_sub*/,
                                     bool trans, bool is_cross, int64_t mode) {

@@ -37,6 +37,7 @@ struct NmsV4 {
       "(Tensor self, Tensor scores, Scalar max_output_size, "
       "Tensor iou_threshold, Tensor scores_threshold, "
       "bool pad_to_max_output_size=False) -> (Tensor, Tensor)";
+  static constexpr auto kSizes = "[max_output_size], []";
 
   static std::array<Tensor, 2> Plan(Call call, Tensor self, Tensor scores,
                                     int64_t most, Tensor threshold,
@@ -81,6 +82,8 @@ struct NmsWithMask {
   static constexpr auto kOp = "npu::npu_nms_with_mask";
   static constexpr auto kSignature =
       "(Tensor input, Scalar iou_threshold) -> (Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes =
+      "[input.size(0), 5], [input.size(0)], [input.size(0)]";
 
   static std::array<Tensor, 3> Plan(Call call, Tensor input, double threshold) {
     AcceptRank(call, "input", input, 2);
@@ -116,6 +119,9 @@ struct BatchNms {
       "float iou_threshold, int max_size_per_class, int max_total_size, "
       "bool change_coordinate_frame=False, bool transpose_box=False) -> "
       "(Tensor, Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes =
+      "table = [self.size(0), max_total_size]\n"
+      "[*table, 4], table, table, table[:1]";
   static constexpr int kColumns = 6;  // The box, its score and its class.
 
   static std::array<Tensor, 4> Plan(Call call, Tensor self, Tensor scores,

@@ -50,6 +50,8 @@ struct PsRoiPooling {
   static constexpr auto kBackward =
       "self: _npu_ps_roi_pooling_backward(grad, self, rois, spatial_scale, "
       "group_size, output_dim)";
+  static constexpr auto kSizes =
+      "[rois.size(0) * rois.size(2), output_dim, group_size, group_size]";
   static Tensor Plan(Call call, Tensor self, Tensor rois, double scale,
                      int64_t group, int64_t channels) {
     const Tensor rows = RegionRows(call, rois, group, channels);
@@ -68,6 +70,8 @@ struct PsRoiPoolingBackward {
   static constexpr auto kSignature =
       "(Tensor output_grad, Tensor rois, float spatial_scale, int group_size, "
       "int output_dim, SymInt[] input_size) -> Tensor";
+  static constexpr auto kSizes =
+      "[rois.size(0), output_dim * group_size**2, *input_size]";
   static Tensor Plan(Call call, Tensor grad, Tensor rois, double scale,
                      int64_t group, int64_t channels, const Shape& size) {
     const Tensor rows = RegionRows(call, rois, group, channels);
@@ -87,6 +91,8 @@ struct PsRoiPoolingGradient {
   static constexpr auto kSignature =
       "(Tensor grad, Tensor self, Tensor rois, float spatial_scale, "
       "int group_size, int output_dim) -> Tensor";
+  static constexpr auto kSizes =
+      "[rois.size(0), output_dim * group_size**2, *self.shape[2:]]";
   static Tensor Plan(Call call, Tensor grad, Tensor self, Tensor rois,
                      double scale, int64_t group, int64_t channels) {
     AcceptRank(call, "self", self, 4);

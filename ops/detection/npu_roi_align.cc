@@ -31,6 +31,8 @@ struct RoiAlign {
   static constexpr auto kSignature =
       "(Tensor self, Tensor rois, float spatial_scale, int pooled_height, "
       "int pooled_width, int sample_num, int roi_end_mode) -> Tensor";
+  static constexpr auto kSizes =
+      "[rois.size(0), self.size(1), pooled_height, pooled_width]";
   static Tensor Plan(Call call, Tensor self, Tensor rois, double scale,
                      int64_t height, int64_t width, int64_t samples,
                      int64_t end_mode) {
@@ -49,6 +51,7 @@ struct RoiAlignBackward {
       "(Tensor self, Tensor rois, int[] xdiff_shape, int pooled_width, "
       "int pooled_height, float spatial_scale, int sample_num, "
       "int? roi_end_mode=None) -> Tensor";
+  static constexpr auto kSizes = "xdiff_shape";
   static Tensor Plan(Call call, Tensor self, Tensor rois, const Shape& images,
                      int64_t width, int64_t height, double scale,
                      int64_t samples, std::optional<int64_t> end_mode) {

@@ -6,11 +6,12 @@
 namespace cardless {
 namespace {
 
-// It overwrites `self`, although the schema does not say so.
 struct GroupTopk {
   static constexpr auto kOp = "atb::_npu_group_topk";
   static constexpr auto kSignature =
       "(Tensor self, int k=0, int group_num=1, int n=1) -> ()";
+  static constexpr auto kSizes = "()";
+  static constexpr auto kWrites = "self";
 
   static void Plan(Call call, Tensor self, int64_t k, int64_t group_num,
                    int64_t n) {

@@ -12,6 +12,7 @@ struct ComputeExpertTokens {
   static constexpr auto kOp = "npu::npu_moe_compute_expert_tokens";
   static constexpr auto kSignature =
       "(Tensor sorted_expert_for_source_row, int num_expert) -> Tensor";
+  static constexpr auto kSizes = "[num_expert]";
 
   static Tensor Plan(Call call, Tensor experts, int64_t num_expert) {
     AcceptRank(call, "sorted_expert_for_source_row", experts, 1);

@@ -22,6 +22,10 @@ struct FinalizeRouting : OnFloats<3> {
       "Tensor? bias, Tensor? scales, Tensor expanded_src_to_dst_row, "
       "Tensor? export_for_source_row, int? drop_pad_mode=0, int? k=1) -> "
       "Tensor";
+  static constexpr auto kSizes =
+      "pairs = expanded_src_to_dst_row.size(0)\n"
+      "tokens = pairs // (k or 1) if scales is None else scales.size(0)\n"
+      "[tokens, expanded_permuted_rows.size(-1)]";
   static auto Apply(auto mixture, auto skip1, auto skip2) {
     return mixture + skip1 + skip2;
   }

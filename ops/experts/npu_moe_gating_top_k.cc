@@ -53,6 +53,7 @@ struct GatingTopK : Pointwise<2, Promote::kCommon, kWideFloats> {
   static constexpr auto kBackward =
       "x: npu_moe_gating_top_k_backward(result2, grad0, result1, renorm, "
       "norm_type, routed_scaling_factor, eps)";
+  static constexpr auto kSizes = "[x.size(0), k], [x.size(0), k], x";
   static auto Apply(auto score, auto total, auto factor) {
     return score / total * factor;
   }
@@ -114,6 +115,7 @@ struct GatingTopKBackward : Pointwise<4, Promote::kCommon, kWideFloats> {
       "(Tensor x_norm, Tensor grad_y, Tensor expertIdx, *, int renorm=0, "
       "int norm_type=0, float routed_scaling_factor=1.0, float eps=1e-20) -> "
       "Tensor";
+  static constexpr auto kSizes = "x_norm";
   static auto Apply(auto grad, auto score, auto dot, auto total, auto factor) {
     return factor * (grad - dot / total) / total * score * (1 - score);
   }

@@ -47,6 +47,7 @@ struct GatingTopKSoftmax {
   static constexpr auto kOp = "npu::npu_moe_gating_top_k_softmax";
   static constexpr auto kSignature =
       "(Tensor x, Tensor? finished=None, int k=1) -> (Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes = "resized(x, -1, k)";
 
   static std::array<Tensor, 3> Plan(Call call, Tensor x, Tensor finished,
                                     int64_t k) {
@@ -67,6 +68,7 @@ struct GatingTopKSoftmaxV2 {
   static constexpr auto kSignature =
       "(Tensor x, *, int k=1, Tensor? finished=None, int? renorm=0, "
       "bool? output_softmax=False) -> (Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes = "resized(x, -1, k), resized(x, -1, k), x";
 
   static std::array<Tensor, 3> Plan(Call call, Tensor x, int64_t k,
                                     Tensor finished,

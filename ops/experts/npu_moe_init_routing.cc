@@ -13,6 +13,9 @@ struct InitRouting {
   static constexpr auto kSignature =
       "(Tensor x, Tensor row_idx, Tensor expert_idx, int active_num) -> "
       "(Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes =
+      "kept = min(active_num, x.size(0)) * expert_idx.size(1)\n"
+      "[kept, x.size(1)], [expert_idx.numel()], [expert_idx.numel()]";
 
   static std::array<Tensor, 3> Plan(Call call, Tensor x, Tensor row_idx,
                                     Tensor expert_idx, int64_t active_num) {

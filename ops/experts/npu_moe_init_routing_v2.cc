@@ -194,6 +194,13 @@ struct InitRoutingV2 {
       "int[2] active_expert_range=[], int row_idx_type=0, int? x_dtype=None) "
       "-> "
       "(Tensor, Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes =
+      "pairs = expert_idx.numel()\n"
+      "slots = [min(active_num, pairs) if active_num > 0 else pairs]\n"
+      "if drop_pad_mode == 1:\n"
+      "    slots = [(active_expert_range or [0, expert_num])[1], "
+      "expert_capacity]\n"
+      "[*slots, x.size(1)], [pairs], fixed(), [prod(slots)]";
 
   // The tally is written even without its flag, as on some chips.
   static std::array<Tensor, 4> Plan(Call call, Tensor x, Tensor expert_idx,
@@ -254,6 +261,12 @@ struct InitRoutingQuant {
       "int expert_num=256, int drop_pad_mode=0, int expert_tokens_num_mode=0, "
       "bool expert_tokens_before_capacity_flag=False, int quant_mode=1) -> "
       "(Tensor, Tensor, Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes =
+      "pairs = expert_idx.numel()\n"
+      "slots = [min(active_num, pairs) if active_num > 0 else pairs]\n"
+      "if drop_pad_mode == 1:\n"
+      "    slots = [expert_num, expert_capacity]\n"
+      "[*slots, x.size(1)], [pairs], fixed(), fixed(), [prod(slots)]";
 
   // What was not asked for is None.
   static std::array<Tensor, 5> Plan(Call call, Tensor x, Tensor expert_idx,

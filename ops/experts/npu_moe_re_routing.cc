@@ -50,6 +50,9 @@ struct ReRouting {
       "Tensor? per_token_scales=None, int expert_token_num_type=1, "
       "int idx_type=0, int? tokens_dtype=None) -> "
       "(Tensor, Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes =
+      "tokens, [tokens.size(0)], [tokens.size(0)], "
+      "[expert_token_num_per_rank.size(1)]";
 
   static std::array<Tensor, 4> Plan(Call call, Tensor tokens, Tensor counts,
                                     Tensor scales, int64_t tally_type,

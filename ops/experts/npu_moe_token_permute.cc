@@ -30,6 +30,10 @@ struct TokenPermute {
       "bool padded_mode=False) -> (Tensor, Tensor)";
   static constexpr auto kBackward =
       "tokens: _npu_moe_token_permute_backward(grad0, indices, result1)";
+  static constexpr auto kSizes =
+      "pairs, stop = indices.numel(), num_out_tokens or 0\n"
+      "[min(stop, pairs) if stop > 0 else pairs + stop, tokens.size(1)], "
+      "[pairs]";
 
   static std::array<Tensor, 2> Plan(Call call, Tensor tokens, Tensor indices,
                                     std::optional<int64_t> num_out_tokens,
@@ -57,6 +61,8 @@ struct TokenPermuteGradV2 {
       "(Tensor grad_permuted_tokens, Tensor sorted_indices, int tokens_size_0, "
       "ScalarType tokens_dtype, int num_topK, bool padded_mode=False) -> "
       "Tensor";
+  static constexpr auto kSizes =
+      "[tokens_size_0, grad_permuted_tokens.size(1)]";
 
   static Tensor Plan(Call call, Tensor grad, Tensor slots, int64_t count,
                      Dtype dtype, int64_t k, bool padded_mode) {
@@ -83,6 +89,7 @@ struct TokenPermuteGrad {
   static constexpr auto kSignature =
       "(Tensor tokens, Tensor grad_permuted_tokens, Tensor indices, "
       "Tensor sorted_indices, bool padded_mode=False) -> Tensor";
+  static constexpr auto kSizes = "tokens";
 
   static Tensor Plan(Call call, Tensor tokens, Tensor grad, Tensor indices,
                      Tensor slots, bool padded_mode) {
@@ -99,6 +106,7 @@ struct TokenPermuteBackward {
   static constexpr auto kOp = "npu::_npu_moe_token_permute_backward";
   static constexpr auto kSignature =
       "(Tensor grad, Tensor indices, Tensor sorted_indices) -> Tensor";
+  static constexpr auto kSizes = "[indices.size(0), grad.size(1)]";
 
   static Tensor Plan(Call call, Tensor grad, Tensor indices, Tensor slots) {
     AcceptRanks(call, "indices", indices, 1, 2);

@@ -39,6 +39,9 @@ struct TokenUnpermute {
   static constexpr auto kBackward =
       "permuted_tokens, probs: npu_moe_token_unpermute_grad(permuted_tokens, "
       "grad, sorted_indices, probs)";
+  static constexpr auto kSizes =
+      "[(sorted_indices if probs is None else probs).size(0), "
+      "permuted_tokens.size(1)]";
 
   static Tensor Plan(Call call, Tensor rows, Tensor slots, Tensor probs,
                      bool padded_mode, const Shape& /*restore_shape*/) {
@@ -62,6 +65,8 @@ struct TokenUnpermuteGradV2 : OnFloats<2> {
       "int permuted_tokens_size_0, ScalarType permuted_tokens_dtype, "
       "Tensor? probs=None, bool padded_mode=False, int[]? restore_shape=None, "
       "Tensor? permuted_tokens=None) -> (Tensor, Tensor)";
+  static constexpr auto kSizes =
+      "[permuted_tokens_size_0, grad_unpermuted_tokens.size(1)], probs";
   static auto Apply(auto grad, auto prob) { return grad * prob; }
 
   static std::array<Tensor, 2> Plan(Call call, Tensor grad, Tensor slots,
@@ -104,6 +109,7 @@ struct TokenUnpermuteGrad {
       "(Tensor permuted_tokens, Tensor grad_unpermuted_tokens, "
       "Tensor sorted_indices, Tensor? probs=None, bool padded_mode=False, "
       "int[]? restore_shape=None) -> (Tensor, Tensor)";
+  static constexpr auto kSizes = "permuted_tokens, probs";
 
   static std::array<Tensor, 2> Plan(Call call, Tensor rows, Tensor grad,
                                     Tensor slots, Tensor probs,

@@ -17,6 +17,7 @@ struct GatherSparseIndex {
   static constexpr auto kSignature = "(Tensor input, Tensor index) -> Tensor";
   static constexpr auto kBackward =
       "input: _npu_gather_sparse_index_backward(grad, input, index)";
+  static constexpr auto kSizes = "[*index.shape, *input.shape[1:]]";
 
   static Tensor Plan(Call call, Tensor input, Tensor index) {
     const Shape sizes = GatheredSizes(call, input.sizes(), index);
@@ -30,6 +31,7 @@ struct GatherSparseIndexBackward {
   static constexpr auto kOp = "npu::npu_gather_sparse_index_backward";
   static constexpr auto kSignature =
       "(Tensor grad, SymInt[] self_sizes, Tensor index) -> Tensor";
+  static constexpr auto kSizes = "self_sizes";
 
   static Tensor Plan(Call call, Tensor grad, const Shape& sizes, Tensor index) {
     AcceptShape(call, "grad", grad, GatheredSizes(call, sizes, index));
@@ -45,6 +47,7 @@ struct GatherSparseIndexRule {
   static constexpr auto kOp = "npu::_npu_gather_sparse_index_backward";
   static constexpr auto kSignature =
       "(Tensor grad, Tensor input, Tensor index) -> Tensor";
+  static constexpr auto kSizes = "input";
 
   static Tensor Plan(Call call, Tensor grad, Tensor input, Tensor index) {
     return GatherSparseIndexBackward::Plan(call, grad, input.sizes(), index);

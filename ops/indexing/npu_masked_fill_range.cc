@@ -16,6 +16,7 @@ struct MaskedFillRange {
   static constexpr auto kSignature =
       "(Tensor self, Tensor start, Tensor end, Tensor value, int axis=-1) -> "
       "Tensor";
+  static constexpr auto kSizes = "self";
 
   static Tensor Plan(Call call, Tensor self, Tensor start, Tensor end,
                      Tensor value, int64_t axis) {

@@ -13,6 +13,7 @@ struct VendorOneHot {
   static constexpr auto kSignature =
       "(Tensor self, int num_classes=-1, int depth=1, Scalar on_value=1, "
       "Scalar off_value=0) -> Tensor";
+  static constexpr auto kSizes = "[*self.shape, depth]";
   static Tensor Plan(Call call, Tensor self, int64_t axis, int64_t depth,
                      double on, double off) {
     AcceptRange(call, "num_classes", axis, -1, self.rank());

@@ -36,6 +36,7 @@ struct ScatterNdUpdate {
   static constexpr auto kOp = "npu::npu_scatter_nd_update";
   static constexpr auto kSignature =
       "(Tensor self, Tensor indices, Tensor updates) -> Tensor";
+  static constexpr auto kSizes = "self";
 
   static Tensor Plan(Call call, Tensor self, Tensor indices, Tensor updates) {
     AcceptDtypes(call, "self", self,
@@ -95,6 +96,7 @@ struct ScatterUpdate {
   static constexpr auto kOp = "npu::scatter_update";
   static constexpr auto kSignature =
       "(Tensor self, Tensor indices, Tensor updates, int axis) -> Tensor";
+  static constexpr auto kSizes = "self";
 
   static Tensor Plan(Call call, Tensor self, Tensor indices, Tensor updates,
                      int64_t axis) {

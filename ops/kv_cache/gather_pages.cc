@@ -120,6 +120,7 @@ struct GatherPaKvCache {
       "(Tensor key_cache, Tensor value_cache, Tensor block_tables, Tensor "
       "seq_lens, Tensor(a!) key, Tensor(b!) value, *, Tensor? seq_offset=None, "
       "bool is_seq_lens_cumsum=False) -> ()";
+  static constexpr auto kSizes = "()";
 
   static void Plan(Call call, Tensor key_cache, Tensor value_cache,
                    Tensor table, Tensor lengths, Tensor key, Tensor value,
@@ -137,6 +138,7 @@ struct GatherPaKvCacheFunctional {
       "(Tensor key_cache, Tensor value_cache, Tensor block_tables, Tensor "
       "seq_lens, Tensor key, Tensor value, *, Tensor? seq_offset=None, bool "
       "is_seq_lens_cumsum=False) -> (Tensor, Tensor)";
+  static constexpr auto kSizes = "key, value";
 
   static std::array<Tensor, 2> Plan(Call call, Tensor key_cache,
                                     Tensor value_cache, Tensor table,
@@ -185,6 +187,7 @@ struct PagedCacheLoadOut : PagedCacheLoad {
       "(Tensor key_cache, Tensor value_cache, Tensor block_table, Tensor "
       "context_lens, *, Tensor? seq_starts=None, bool cumsum=False, Tensor(a!) "
       "key, Tensor(b!) value) -> (Tensor(a!), Tensor(b!))";
+  static constexpr auto kSizes = "key, value";
 };
 
 }  // namespace

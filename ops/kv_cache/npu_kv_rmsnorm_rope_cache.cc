@@ -141,7 +141,6 @@ std::array<Tensor, 2> KeyAndValue(Call call, Tensor kv, Tensor v, Tensor gamma,
   return {y, call.Cast(v, kCardlessF32)};
 }
 
-// It writes to the caches, though its schema does not say so.
 struct KvRmsNormRopeCache {
   static constexpr auto kOp = "npu::npu_kv_rmsnorm_rope_cache";
   static constexpr auto kSignature =
@@ -150,6 +149,12 @@ struct KvRmsNormRopeCache {
       "c_kv_scale=None, Tensor? k_rope_offset=None, Tensor? c_kv_offset=None, "
       "Tensor? v=None, float epsilon=1e-5, str cache_mode='Norm', bool "
       "is_output_kv=False) -> (Tensor, Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes =
+      "tokens = kv.shape[:3]\n"
+      "k_cache, ckv_cache, [*tokens, k_cache.size(3)], [*tokens, "
+      "ckv_cache.size(3)]";
+  static constexpr auto kWrites = "k_cache ckv_cache";
+  static constexpr auto kAliases = "k_cache ckv_cache";
 
   // Without `is_output_kv` the card leaves the last two results unwritten.
   static std::array<Tensor, 4> Plan(Call call, Tensor kv, Tensor gamma,

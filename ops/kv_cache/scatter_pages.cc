@@ -49,6 +49,7 @@ struct ScatterPaKvCache {
       "value_cache, Tensor slot_mapping, *, Tensor? compress_lens=None, "
       "Tensor? compress_seq_offsets=None, Tensor? seq_lens=None, str? "
       "cache_mode='PA_NZ') -> ()";
+  static constexpr auto kSizes = "()";
 
   static void Plan(Call call, Tensor key, Tensor value, Tensor key_cache,
                    Tensor value_cache, Tensor slots, Tensor lengths,
@@ -72,6 +73,7 @@ struct ScatterPaKvCacheFunctional {
       "slot_mapping, *, Tensor? compress_lens=None, Tensor? "
       "compress_seq_offsets=None, Tensor? seq_lens=None, str? "
       "cache_mode='PA_NZ') -> (Tensor, Tensor)";
+  static constexpr auto kSizes = "key_cache, value_cache";
 
   static std::array<Tensor, 2> Plan(Call call, Tensor key, Tensor value,
                                     Tensor key_cache, Tensor value_cache,
@@ -92,6 +94,7 @@ struct ScatterPaCache {
       "(Tensor key, Tensor slot_mapping, *, Tensor? compress_lens=None, "
       "Tensor? compress_seq_offsets=None, Tensor? seq_lens=None, Tensor(a!) "
       "key_cache) -> Tensor(a!)";
+  static constexpr auto kSizes = "key_cache";
 
   static Tensor Plan(Call call, Tensor key, Tensor slots, Tensor lengths,
                      Tensor offsets, Tensor sequence_lengths) {
@@ -111,6 +114,7 @@ struct ReshapeAndCache {
   static constexpr auto kSignature =
       "(Tensor key, Tensor value, Tensor(a!) key_cache, Tensor(b!) "
       "value_cache, Tensor slot_indices) -> ()";
+  static constexpr auto kSizes = "()";
 
   static void Plan(Call call, Tensor key, Tensor value, Tensor key_cache,
                    Tensor value_cache, Tensor slots) {
@@ -126,6 +130,7 @@ struct ReshapeAndCacheSiso {
   static constexpr auto kOp = "atb::_npu_reshape_and_cache_siso";
   static constexpr auto kSignature =
       "(Tensor key, Tensor(a!) key_cache, Tensor slot_indices) -> ()";
+  static constexpr auto kSizes = "()";
 
   static void Plan(Call call, Tensor key, Tensor key_cache, Tensor slots) {
     AcceptDtypes(call, "key", key, kAtbCacheDtypes);

@@ -116,6 +116,8 @@ struct CrossEntropyLoss {
   static constexpr auto kBackward =
       "input: npu_cross_entropy_loss_backward(grad0, result1, target, weight, "
       "None, None, reduction, ignore_index, label_smoothing)";
+  static constexpr auto kSizes =
+      "[input.size(0) if reduction == 'none' else 1], input, [0], [0]";
 
   static std::array<Tensor, 4> Plan(Call call, Tensor input, Tensor target,
                                     Tensor weight, Text reduction,
@@ -141,6 +143,7 @@ struct CrossEntropyLossBackward {
       "Tensor? grad_zloss=None, Tensor? lse_for_zloss=None, str "
       "reduction='mean', int ignore_index=-100, float label_smoothing=0.0, "
       "float lse_square_scale_for_zloss=0.0) -> Tensor";
+  static constexpr auto kSizes = "log_prob";
 
   static Tensor Plan(Call call, Tensor grad, Tensor log_prob, Tensor target,
                      Tensor weight, Tensor grad_zloss, Tensor lse,

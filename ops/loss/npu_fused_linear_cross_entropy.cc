@@ -81,6 +81,9 @@ struct LinearOnlineMaxSum {
       "(Tensor input, Tensor weight, Tensor target, int vocab_start_index, int "
       "vocab_end_index, bool return_logits=False) -> (Tensor, Tensor, Tensor, "
       "Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes =
+      "tokens = input.size(0)\n"
+      "*[target] * 3, [(tokens + 7) // 8], target, [tokens, weight.size(0)]";
 
   static std::array<Tensor, 6> Plan(Call call, Tensor input, Tensor weight,
                                     Tensor target, int64_t start, int64_t end,
@@ -117,6 +120,7 @@ struct CrossEntropyWithMaxSum : OnFloats<2> {
       "(Tensor logits_max, Tensor sum_exp_logits, Tensor predicted_logits, *, "
       "float? label_smoothing=0.0, Tensor? input=None, Tensor? weight=None, "
       "Tensor? vocab_parallel_logits=None) -> (Tensor, Tensor)";
+  static constexpr auto kSizes = "logits_max, vocab_parallel_logits";
   static auto Apply(auto sum, auto predicted) { return Log(sum) - predicted; }
 
   static std::array<Tensor, 2> Plan(Call call, Tensor max, Tensor sum,
@@ -163,6 +167,7 @@ struct LinearCrossEntropyBackward : OnFloats<2> {
       "(Tensor grad, Tensor input, Tensor weight, Tensor target_mask, Tensor "
       "masked_target, float label_smoothing=0.0, Tensor? logits_max=None, "
       "Tensor? sum_exp_logits=None, Tensor? softmax=None) -> (Tensor, Tensor)";
+  static constexpr auto kSizes = "input, weight";
   static auto Apply(auto error, auto grad) { return error * grad; }
 
   static std::array<Tensor, 2> Plan(Call call, Tensor grad, Tensor input,

@@ -21,6 +21,7 @@ struct SoftCrossEntropy : InnerProduct<kFloats> {
   static constexpr auto kBackward =
       "self: npu_softmax_cross_entropy_with_logits_backward(grad, self, "
       "labels)";
+  static constexpr auto kSizes = "[self.size(0)]";
   static auto Finish(auto sum) { return -sum; }
 
   static Tensor Plan(Call call, Tensor self, Tensor labels) {
@@ -38,6 +39,7 @@ struct SoftCrossEntropyBackward : OnFloats<3> {
       "npu::npu_softmax_cross_entropy_with_logits_backward";
   static constexpr auto kSignature =
       "(Tensor grad, Tensor self, Tensor labels) -> Tensor";
+  static constexpr auto kSizes = "self";
   static auto Apply(auto grad, auto log, auto label) {
     return grad * (Exp(log) - label);
   }

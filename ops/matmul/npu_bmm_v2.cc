@@ -12,6 +12,7 @@ struct BmmV2 {
       "(Tensor self, Tensor mat2, int[] output_sizes) -> Tensor";
   static constexpr auto kBackward =
       "self, mat2: _npu_bmm_v2_backward(grad, self, mat2)";
+  static constexpr auto kSizes = "output_sizes or self @ mat2";
   static Tensor Plan(Call call, Tensor self, Tensor mat2, const Shape& sizes) {
     const Tensor product = Invoke(call, "aten::matmul", self, mat2);
     if (sizes.size() == 0) return product;
@@ -27,6 +28,9 @@ struct BmmV2Backward {
   static constexpr auto kOp = "npu::_npu_bmm_v2_backward";
   static constexpr auto kSignature =
       "(Tensor grad, Tensor self, Tensor mat2) -> (Tensor, Tensor)";
+  static constexpr auto kSizes =
+      "batch = broadcast(self.shape[:-2], mat2.shape[:-2])\n"
+      "tuple([*batch, *[1, *x.shape][-2:]] for x in (self, mat2))";
   static std::array<Tensor, 2> Plan(Call call, Tensor grad, Tensor self,
                                     Tensor mat2) {
     call.Check(self.rank() > 0 && mat2.rank() > 0,

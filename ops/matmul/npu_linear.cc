@@ -12,6 +12,7 @@ struct NpuLinear {
   static constexpr auto kBackward =
       "input, weight: npu_linear_backward(grad, input, weight); bias: "
       "aten::clone(grad)";
+  static constexpr auto kSizes = "resized(input, -1, weight.size(0))";
 
   static Tensor Plan(Call call, Tensor input, Tensor weight, Tensor bias) {
     call.Check(input.rank() == 2 && weight.rank() == 2,
@@ -25,6 +26,7 @@ struct NpuLinearBackward {
   static constexpr auto kOp = "npu::npu_linear_backward";
   static constexpr auto kSignature =
       "(Tensor grad, Tensor input, Tensor weight) -> (Tensor, Tensor)";
+  static constexpr auto kSizes = "input, weight";
 
   static std::array<Tensor, 2> Plan(Call call, Tensor grad, Tensor input,
                                     Tensor weight) {

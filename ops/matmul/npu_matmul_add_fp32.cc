@@ -9,6 +9,7 @@ struct MatmulAddFp32 {
   static constexpr auto kOp = "atb::_npu_matmul_add_fp32";
   static constexpr auto kSignature =
       "(Tensor x, Tensor weight, Tensor(a!) C) -> ()";
+  static constexpr auto kSizes = "()";
 
   static void Plan(Call call, Tensor x, Tensor weight, Tensor c) {
     AcceptDtypes(call, "x", x, kHalves);

@@ -23,6 +23,12 @@ struct TransposeBatchMatmul {
       "(Tensor input, Tensor weight, *, Tensor? bias=None, Tensor? scale=None, "
       "int[]? perm_x1=None, int[]? perm_x2=None, int[]? perm_y=None, int? "
       "batch_split_factor=1) -> Tensor";
+  static constexpr auto kSizes =
+      "batch, rows, _ = input.permute(perm_x1 or [0, 1, 2]).shape\n"
+      "columns, parts = weight.size((perm_x2 or [0, 1, 2])[2]), "
+      "batch_split_factor or 1\n"
+      "[rows, batch, columns] if parts == 1 else [parts, rows, batch * columns "
+      "// parts]";
 
   static Tensor Plan(Call call, Tensor input, Tensor weight, Tensor bias,
                      Tensor scale, const Shape& perm_x1, const Shape& perm_x2,

@@ -76,6 +76,7 @@ struct BatchNormWithUpdate {
 
 struct BatchNormUpdateStats {
   static constexpr auto kOp = "aten::batch_norm_update_stats";
+  static constexpr auto kWrites = "running_mean running_var";
   static std::array<Tensor, 2> Plan(Call call, Tensor input,
                                     Tensor running_mean, Tensor running_var,
                                     double momentum) {

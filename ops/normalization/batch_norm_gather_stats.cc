@@ -29,6 +29,7 @@ struct Unbiased : OnFloats<2> {
 // Pools the rows of `means` and `invstds`, one from each replica.
 struct GatherStatsWithCounts {
   static constexpr auto kOp = "aten::batch_norm_gather_stats_with_counts";
+  static constexpr auto kWrites = "running_mean running_var";
   static std::array<Tensor, 2> Plan(
       Call call, Tensor /*input, whose dtype the statistics tell*/,
       Tensor means, Tensor invstds, Tensor running_mean, Tensor running_var,
@@ -63,6 +64,7 @@ struct GatherStatsWithCounts {
 
 struct GatherStats {
   static constexpr auto kOp = "aten::batch_norm_gather_stats";
+  static constexpr auto kWrites = "running_mean running_var";
   static std::array<Tensor, 2> Plan(Call call, Tensor input, Tensor means,
                                     Tensor invstds, Tensor running_mean,
                                     Tensor running_var, double momentum,

@@ -21,6 +21,8 @@ struct GatherStatsUpdate {
       "(Tensor input, Tensor mean, Tensor invstd, Tensor? running_mean, "
       "Tensor? running_var, float momentum, float eps, Tensor counts) -> "
       "(Tensor, Tensor)";
+  static constexpr auto kSizes = "[input.size(1)]";
+  static constexpr auto kWrites = "running_mean running_var";
 
   static std::array<Tensor, 2> Plan(Call call, Tensor input, Tensor sums,
                                     Tensor squares, Tensor running_mean,

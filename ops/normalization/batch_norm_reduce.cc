@@ -10,6 +10,7 @@ struct BatchNormReduce {
   static constexpr auto kOp = "npu::batch_norm_reduce";
   static constexpr auto kSignature =
       "(Tensor input, float eps) -> (Tensor, Tensor)";
+  static constexpr auto kSizes = "[input.size(1)]";
 
   static std::array<Tensor, 2> Plan(
       Call call, Tensor input,

@@ -71,6 +71,9 @@ struct AddLayerNorm {
   static constexpr auto kBackward =
       "x1, x2, gamma, beta: npu_add_layer_norm_backward(grad0, x1, x2, "
       "result2, result1, gamma, grad3)";
+  static constexpr auto kSizes =
+      "rows = [*x1.shape[: -gamma.dim()], 1]\n"
+      "x1, rows, rows, x1";
 
   // Without `additional_output` the card leaves the sum unwritten.
   static std::array<Tensor, 4> Plan(Call call, Tensor x1, Tensor x2,
@@ -90,6 +93,7 @@ struct AddLayerNormBackward {
   static constexpr auto kSignature =
       "(Tensor? dy_opt, Tensor x1, Tensor x2, Tensor rstd, Tensor mean, Tensor "
       "gamma, Tensor? dsum_opt) -> (Tensor, Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes = "x1, x1, gamma, gamma";
 
   static std::array<Tensor, 4> Plan(Call call, Tensor grad, Tensor x1,
                                     Tensor x2, Tensor rstd, Tensor mean,
@@ -103,7 +107,9 @@ struct AddLayerNormBackward {
     const auto [total, grad_gamma, grad_beta] = norm.Backward(grad, mean, rstd);
     if (grad_sum) Invoke(call, "aten::add_.Tensor", total, grad_sum);
     const Tensor grad_x = call.Cast(total, x1.dtype());
-    return {grad_x, grad_x, grad_gamma, grad_beta};
+    // A tracer takes two results for two tensors, so the second is a copy.
+    return {grad_x, call.Copy(call.Result(1, x1.dtype(), x1.sizes()), grad_x),
+            grad_gamma, grad_beta};
   }
 };
 
@@ -115,6 +121,9 @@ struct DeepNorm {
   static constexpr auto kBackward =
       "x, gx, beta, gamma: npu_deep_norm_backward(grad2, x, gx, gamma, "
       "result0, result1, alpha)";
+  static constexpr auto kSizes =
+      "rows = reduced(x, range(-gamma.dim(), 0), True)\n"
+      "rows, rows, x";
 
   static std::array<Tensor, 3> Plan(Call call, Tensor x, Tensor gx, Tensor beta,
                                     Tensor gamma, double alpha, double eps) {
@@ -129,6 +138,7 @@ struct DeepNormBackward {
   static constexpr auto kSignature =
       "(Tensor dy, Tensor x, Tensor gx, Tensor gamma, Tensor mean, Tensor "
       "rstd, float alpha=0.3) -> (Tensor, Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes = "x, x, gamma, gamma";
 
   static std::array<Tensor, 4> Plan(Call call, Tensor grad, Tensor x, Tensor gx,
                                     Tensor gamma, Tensor mean, Tensor rstd,

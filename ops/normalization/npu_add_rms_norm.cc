@@ -25,6 +25,8 @@ struct AddRmsNorm {
   static constexpr auto kSignature =
       "(Tensor x1, Tensor x2, Tensor gamma, float epsilon=1e-06) -> (Tensor, "
       "Tensor, Tensor)";
+  static constexpr auto kSizes =
+      "x1, reduced(x1, range(-gamma.dim(), 0), True), x1";
 
   static std::array<Tensor, 3> Plan(Call call, Tensor x1, Tensor x2,
                                     Tensor gamma, double eps) {
@@ -39,6 +41,7 @@ struct AddRmsNormInPlace {
   static constexpr auto kSignature =
       "(Tensor(a!) x1, Tensor(b!) x2, Tensor gamma, float epsilon=1e-06) -> "
       "Tensor";
+  static constexpr auto kSizes = "reduced(x1, range(-gamma.dim(), 0), True)";
 
   static Tensor Plan(Call call, Tensor x1, Tensor x2, Tensor gamma,
                      double eps) {
@@ -49,6 +52,8 @@ struct AddRmsNormInPlace {
 struct AddRmsNormFunctional {
   static constexpr auto kOp = "npu::npu_add_rms_norm_v2_functional";
   static constexpr auto kSignature = AddRmsNorm::kSignature;
+  static constexpr auto kSizes =
+      "reduced(x1, range(-gamma.dim(), 0), True), x1, x1";
 
   static std::array<Tensor, 3> Plan(Call call, Tensor x1, Tensor x2,
                                     Tensor gamma, double eps) {
@@ -62,6 +67,8 @@ struct AddRmsNormCast {
   static constexpr auto kSignature =
       "(Tensor x1, Tensor x2, Tensor gamma, float epsilon=1e-06) -> (Tensor, "
       "Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes =
+      "x1, x1, reduced(x1, range(-gamma.dim(), 0), True), x1";
 
   static std::array<Tensor, 4> Plan(Call call, Tensor x1, Tensor x2,
                                     Tensor gamma, double eps) {

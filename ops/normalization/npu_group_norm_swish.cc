@@ -58,6 +58,8 @@ struct GroupNormSilu {
   static constexpr auto kSignature =
       "(Tensor input, Tensor? weight, Tensor? bias, int group, float "
       "eps=0.00001) -> (Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes =
+      "input, [input.size(0), group], [input.size(0), group]";
 
   static std::array<Tensor, 3> Plan(Call call, Tensor input, Tensor weight,
                                     Tensor bias, int64_t groups, double eps) {
@@ -74,6 +76,8 @@ struct GroupNormSwish {
   static constexpr auto kBackward =
       "input, weight, bias: _npu_group_norm_swish_backward(grad, input, "
       "num_groups, weight, bias, result1, result2, swish_scale)";
+  static constexpr auto kSizes =
+      "input, [input.size(0), num_groups], [input.size(0), num_groups]";
 
   static std::array<Tensor, 3> Plan(Call call, Tensor input, int64_t groups,
                                     Tensor weight, Tensor bias,
@@ -93,6 +97,7 @@ struct GroupNormSwishBackward {
       "(Tensor grad, Tensor input, int num_groups, Tensor weight, Tensor bias, "
       "Tensor mean, Tensor rstd, float? swish_scale) -> (Tensor, Tensor, "
       "Tensor)";
+  static constexpr auto kSizes = "input, weight, bias";
 
   static std::array<Tensor, 3> Plan(Call call, Tensor grad, Tensor input,
                                     int64_t count, Tensor weight, Tensor bias,
@@ -129,6 +134,7 @@ struct GroupNormSwishGrad {
       "(Tensor grad, Tensor input, int num_groups, Tensor weight, Tensor bias, "
       "Tensor mean, Tensor rstd, bool[3] grad_input_mask, float? "
       "swish_scale=1.0) -> (Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes = "input, weight, bias";
 
   // The mask only lets the card leave gradients unwritten.
   static std::array<Tensor, 3> Plan(Call call, Tensor grad, Tensor input,

@@ -9,6 +9,7 @@ struct LayerNormEval {
   static constexpr auto kSignature =
       "(Tensor input, int[] normalized_shape, Tensor? weight=None, Tensor? "
       "bias=None, float eps=1e-05) -> Tensor";
+  static constexpr auto kSizes = "input";
 
   static Tensor Plan(Call call, Tensor input, const Shape& sizes, Tensor weight,
                      Tensor bias, double eps) {

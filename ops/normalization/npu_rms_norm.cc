@@ -16,6 +16,8 @@ template <typename Scaling>
 struct RmsNormWith {
   static constexpr auto kSignature =
       "(Tensor self, Tensor gamma, float epsilon=1e-06) -> (Tensor, Tensor)";
+  static constexpr auto kSizes =
+      "self, reduced(self, range(-gamma.dim(), 0), True)";
 
   static std::array<Tensor, 2> Plan(Call call, Tensor self, Tensor gamma,
                                     double eps) {
@@ -49,6 +51,7 @@ struct RmsNormBackward : OnFloats<6> {
   static constexpr auto kOp = "npu::npu_rms_norm_backward";
   static constexpr auto kSignature =
       "(Tensor dy, Tensor self, Tensor gamma, Tensor rstd) -> (Tensor, Tensor)";
+  static constexpr auto kSizes = "self, gamma";
   static auto Apply(auto grad, auto gamma, auto x, auto rstd, auto sum,
                     auto count) {
     return (grad * gamma - x * (rstd * rstd * sum / count)) * rstd;

@@ -42,6 +42,7 @@ struct RenormBackward : OnFloats<6> {
   static constexpr auto kOp = "npu::npu_renorm_backward";
   static constexpr auto kSignature =
       "(Tensor grad, Tensor self, Scalar p, int dim, Scalar maxnorm) -> Tensor";
+  static constexpr auto kSizes = "self";
 
   static auto Apply(auto grad, auto x, auto norm, auto product, auto order,
                     auto most) {

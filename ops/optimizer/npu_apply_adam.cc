@@ -83,6 +83,7 @@ struct ApplyAdam : WithoutOut<9> {
       "(Scalar beta1_power, Scalar beta2_power, Scalar lr, Scalar beta1, "
       "Scalar beta2, Scalar epsilon, Tensor grad, bool? use_locking, "
       "bool? use_nesterov) -> (Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes = "grad";
 };
 
 struct ApplyAdamOut {
@@ -91,6 +92,8 @@ struct ApplyAdamOut {
       "(Scalar beta1_power, Scalar beta2_power, Scalar lr, Scalar beta1, "
       "Scalar beta2, Scalar epsilon, Tensor grad, bool? use_locking, "
       "bool? use_nesterov, *, Tensor(a!)[] out) -> (Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes = "grad";
+  static constexpr auto kAliases = "out[0] out[1] out[2]";
 
   // The stream orders the steps, so there is nothing to lock.
   static AdamState Plan(Call call, double beta1_power, double beta2_power,
@@ -114,6 +117,7 @@ struct ApplyAdamW : WithoutOut<11> {
       "Scalar weight_decay, Scalar beta1, Scalar beta2, Scalar epsilon, "
       "Tensor grad, Tensor? max_grad_norm, bool? amsgrad, bool? maximize) -> "
       "(Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes = "grad";
 };
 
 struct ApplyAdamWOut {
@@ -123,6 +127,8 @@ struct ApplyAdamWOut {
       "Scalar weight_decay, Scalar beta1, Scalar beta2, Scalar epsilon, "
       "Tensor grad, Tensor? max_grad_norm, bool? amsgrad, bool? maximize, *, "
       "Tensor(a!)[] out) -> (Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes = "grad";
+  static constexpr auto kAliases = "out[0] out[1] out[2]";
 
   // The powers are those of the step before. `max_grad_norm` is no norm, but
   // the peak of the second moment, and it is only read.
@@ -153,6 +159,7 @@ struct BertApplyAdam : WithoutOut<10> {
       "Scalar max_grad_norm, Scalar global_grad_norm, Scalar weight_decay, "
       "Scalar? step_size=None, int adam_mode=0) -> "
       "(Tensor var, Tensor m, Tensor v)";
+  static constexpr auto kSizes = "grad";
 };
 
 struct BertApplyAdamOut {
@@ -162,6 +169,8 @@ struct BertApplyAdamOut {
       "Scalar max_grad_norm, Scalar global_grad_norm, Scalar weight_decay, "
       "Scalar? step_size=None, int adam_mode=0, *, Tensor(a!)[] out) -> "
       "(Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes = "grad";
+  static constexpr auto kAliases = "out[0] out[1] out[2]";
 
   // `max_grad_norm` is only a switch: the gradient is clipped to a norm of 1.
   static AdamState Plan(Call call, double lr, double beta1, double beta2,

@@ -43,6 +43,7 @@ struct AddRmsNormQuant {
       "Tensor? zero_points1, Tensor? beta=None, Tensor? scales2=None, "
       "Tensor? zero_points2=None, *, int axis=-1, float epsilon=1e-06, "
       "bool div_mode=True, int? dst_type=None) -> (Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes = "x1";
 
   static std::array<Tensor, 3> Plan(Call call, Tensor x1, Tensor x2,
                                     Tensor gamma, Tensor scales1,
@@ -84,6 +85,9 @@ struct AddRmsNormDynamicQuant {
       "Tensor? smooth_scale2=None, Tensor? beta=None, float epsilon=1e-6, "
       "bool[2]? output_mask=None, int? y_dtype=None) "
       "-> (Tensor, Tensor, Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes =
+      "levels = resized(x1, -1, fixed(x1.size(-1)))\n"
+      "levels, levels, x1, x1.shape[:-1], x1.shape[:-1]";
 
   static std::array<Tensor, 5> Plan(Call call, Tensor x1, Tensor x2,
                                     Tensor gamma, Tensor smooth_scale1,
@@ -126,6 +130,7 @@ struct QuantRmsNorm {
   static constexpr auto kSignature =
       "(Tensor self, Tensor gamma, Tensor beta, Tensor scale, Tensor offset, "
       "Tensor(a!) output, float eps=1e-05) -> ()";
+  static constexpr auto kSizes = "()";
 
   static void Plan(Call call, Tensor self, Tensor gamma, Tensor beta,
                    Tensor scale, Tensor offset, Tensor output, double eps) {

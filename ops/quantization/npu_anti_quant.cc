@@ -12,6 +12,7 @@ struct AntiQuant : InFloat32<3> {
   static constexpr auto kSignature =
       "(Tensor x, Tensor scale, *, Tensor? offset=None, int? dst_dtype=None, "
       "int? src_dtype=None) -> Tensor";
+  static constexpr auto kSizes = "resized(x, -1, fixed(x.size(-1)))";
   static auto Apply(auto x, auto offset, auto scale) {
     return (x + offset) * scale;
   }

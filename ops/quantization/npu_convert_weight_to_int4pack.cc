@@ -10,6 +10,7 @@ struct ConvertWeightToInt4Pack {
   static constexpr auto kOp = "npu::npu_convert_weight_to_int4pack";
   static constexpr auto kSignature =
       "(Tensor weight, int inner_k_tiles=0) -> Tensor";
+  static constexpr auto kSizes = "resized(weight, -1, weight.size(-1) // 8)";
 
   static Tensor Plan(Call call, Tensor weight, int64_t inner_k_tiles) {
     NotImplementedIf(call, weight.dtype() == kCardlessF32,

@@ -31,6 +31,10 @@ struct DynamicMxQuant {
       "(Tensor input, *, int axis=-1, str round_mode=\"rint\", "
       "int dst_type=296, int block_size=32, int? scale_alg=0, "
       "float dst_type_max=0.0, float max_low_bound=0.0) -> (Tensor, Tensor)";
+  static constexpr auto kSizes =
+      "pairs = (input.size(axis) + 2 * block_size - 1) // (2 * block_size)\n"
+      "resized(input, -1, fixed(input.size(-1))), [*resized(input, axis, "
+      "pairs), 2]";
 
   static std::array<Tensor, 2> Plan(Call call, Tensor input, int64_t axis,
                                     Text round_mode, int64_t dst_type,

@@ -80,6 +80,10 @@ struct DynamicQuant {
       "(Tensor input, *, Tensor? smooth_scales=None, Tensor? group_index=None, "
       "int? dst_type=None, str quant_mode=\"pertoken\", "
       "float dst_type_max=0.0) -> (Tensor, Tensor)";
+  static constexpr auto kSizes =
+      "dropped = {'pertoken': -1, 'perchannel': -2}.get(quant_mode)\n"
+      "scales = reduced(input, [dropped], False) if dropped else [1]\n"
+      "resized(input, -1, fixed(input.size(-1))), scales";
 
   static std::array<Tensor, 2> Plan(Call call, Tensor input,
                                     Tensor smooth_scales, Tensor group_index,
@@ -99,6 +103,10 @@ struct DynamicQuantAsymmetric : InFloat32<2> {
       "(Tensor input, *, Tensor? smooth_scales=None, Tensor? group_index=None, "
       "int? dst_type=None, str quant_mode=\"pertoken\", "
       "float dst_type_max=0.0) -> (Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes =
+      "dropped = {'pertoken': -1, 'perchannel': -2}.get(quant_mode)\n"
+      "scales = reduced(input, [dropped], False) if dropped else [1]\n"
+      "resized(input, -1, fixed(input.size(-1))), scales, scales";
   static auto Apply(auto low, auto high, auto least, auto greatest) {
     const auto scale = (high - low) / (greatest - least);
     return std::array{scale, greatest - high / scale};

@@ -18,6 +18,7 @@ struct FeedForward {
       "Tensor? antiquant_scale1=None, Tensor? antiquant_scale2=None, "
       "Tensor? antiquant_offset1=None, Tensor? antiquant_offset2=None, "
       "int? inner_precise=None, ScalarType? output_dtype=None) -> Tensor";
+  static constexpr auto kSizes = "x";
 
   static constexpr int kMostExperts = 256;
   static constexpr const char* kActivations[] = {

@@ -299,6 +299,24 @@ void ExpectGroupSize(Call call, const Groups& groups, int group, int64_t size) {
       Reads(groups.spans()));
 }
 
+// The kSizes of both overloads. Where a list cuts the rows of one `x` into
+// several results, the list alone decides their rows.
+constexpr char kGroupedSizes[] = R"(
+cuts_columns = group_type == 2 and torch.is_tensor(group_list)
+columns = fixed(*(each.size(-1) for each in weight))
+if (split_item or 0) < 2:
+    parts = [resized(each, -1, columns) for each in x]
+    if cuts_columns:
+        parts *= len(weight) if weight[0].dim() == 2 else weight[0].size(0)
+    elif isinstance(group_list, list) and group_list:
+        parts = fixed(*weight)
+elif cuts_columns:
+    parts = [[group_list.size(0), x[0].size(0), weight[0].size(1)]]
+else:
+    parts = [[sum(each.size(0) for each in x), columns]]
+parts
+)";
+
 struct GroupedMatmul {
   static constexpr auto kOp = "npu::npu_grouped_matmul";
   static constexpr auto kSignature =
@@ -312,6 +330,7 @@ struct GroupedMatmul {
       "int[]? tuning_config=None, int? output_dtype=None, int? x_dtype=None, "
       "int? weight_dtype=None, int? scale_dtype=None, "
       "int? per_token_scale_dtype=None) -> Tensor[]";
+  static constexpr auto kSizes = kGroupedSizes;
 
   static TensorList Plan(Call call, Tensors x, Tensors weight, Tensors bias,
                          Tensors scale, Tensors offset, Tensors antiquant_scale,
@@ -404,6 +423,7 @@ struct GroupedMatmulByList {
       "Tensor[]? activation_quant_offset=None, int? split_item=0, "
       "int? group_type=None, int? group_list_type=0, int? act_type=0, "
       "ScalarType? output_dtype=None) -> Tensor[]";
+  static constexpr auto kSizes = kGroupedSizes;
 
   static TensorList Plan(Call call, Tensors x, Tensors weight, Tensors bias,
                          Tensors scale, Tensors offset, Tensors antiquant_scale,

@@ -66,6 +66,7 @@ struct GroupedSwigluQuant {
       "(Tensor x, Tensor weight, Tensor group_list, Tensor weight_scale, "
       "Tensor x_scale, *, Tensor? bias=None, Tensor? offset=None) "
       "-> (Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes = "[x.size(0), fixed(weight)], [x.size(0)], []";
 
   static std::array<Tensor, 3> Plan(Call call, Tensor x, Tensor weight,
                                     Tensor group_list, Tensor weight_scale,
@@ -90,6 +91,7 @@ struct GroupedSwigluQuantV2 {
       "int? x_dtype=None, int? weight_dtype=None, int? "
       "weight_scale_dtype=None, "
       "int? x_scale_dtype=None) -> (Tensor, Tensor)";
+  static constexpr auto kSizes = "[x.size(0), fixed(*weight)], [x.size(0)]";
 
   using Code = std::optional<int64_t>;
 

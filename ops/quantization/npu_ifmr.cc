@@ -85,6 +85,7 @@ struct Ifmr {
       "float min_percentile, float max_percentile, float search_start, "
       "float search_end, float search_step, bool with_offset) "
       "-> (Tensor, Tensor)";
+  static constexpr auto kSizes = "[1]";
   static constexpr int kMostSteps = 4096;
 
   static std::array<Tensor, 2> Plan(Call call, Tensor data, Tensor data_min,

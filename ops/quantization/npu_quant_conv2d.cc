@@ -17,6 +17,9 @@ struct QuantConv2d {
       "str round_mode='rint', int? output_dtype=None, Tensor? bias=None, "
       "Tensor? offset=None, int? input_dtype=None, int? weight_dtype=None) "
       "-> Tensor";
+  static constexpr auto kSizes =
+      "torch.convolution(input.float(), weight.float(), None, strides, pads, "
+      "dilations, False, [0], groups)";
 
   static Tensor Plan(Call call, Tensor input, Tensor weight, Tensor scale,
                      const Shape& strides, const Shape& pads,

@@ -14,6 +14,9 @@ struct QuantMatmul {
       "int? x1_dtype=None, int? x2_dtype=None, int? pertoken_scale_dtype=None, "
       "int? scale_dtype=None, int[]? group_sizes=None, Tensor? y_scale=None) "
       "-> Tensor";
+  static constexpr auto kSizes =
+      "[*broadcast(x1.shape[:-2], x2.shape[:-2]), x1.size(-2), "
+      "fixed(x2.size(-1))]";
 
   using Code = std::optional<int64_t>;
 

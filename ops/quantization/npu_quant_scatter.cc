@@ -52,6 +52,7 @@ struct QuantScatter {
             "Tensor quant_scales, Tensor? quant_zero_points=None, int axis=-2, "
             "int quant_axis=-1, str reduce='update', int? dst_type=None, "
             "str? round_mode='rint') -> Tensor";
+  static constexpr auto kSizes = "self";
 
   static Tensor Plan(Call call, Tensor self, Tensor indices, Tensor updates,
                      Tensor scales, Tensor zero_points, int64_t axis,

@@ -13,6 +13,8 @@ struct NpuQuantize {
   static constexpr auto kSignature =
       "(Tensor self, Tensor scales, Tensor? zero_points, int dtype, "
       "int axis=1, bool div_mode=True) -> Tensor";
+  static constexpr auto kSizes =
+      "self if div_mode else resized(self, -1, fixed(self.size(-1)))";
 
   static Tensor Plan(Call call, Tensor self, Tensor scales, Tensor zero_points,
                      int64_t dtype, int64_t axis, bool div_mode) {
@@ -67,6 +69,7 @@ struct GroupQuant {
   static constexpr auto kSignature =
       "(Tensor x, Tensor scale, Tensor group_index, *, Tensor? offset=None, "
       "int? dst_dtype=None) -> Tensor";
+  static constexpr auto kSizes = "resized(x, -1, fixed(x.size(-1)))";
 
   static Tensor Plan(Call call, Tensor x, Tensor scale, Tensor group_index,
                      Tensor offset, std::optional<int64_t> dst_dtype) {
@@ -91,6 +94,7 @@ struct QuantizePerTensor {
   static constexpr auto kOp = "atb::_npu_quantize_per_tensor";
   static constexpr auto kSignature =
       "(Tensor x, Tensor scale, Tensor zero_point, Tensor(a!) y) -> ()";
+  static constexpr auto kSizes = "()";
 
   static void Plan(Call call, Tensor x, Tensor scale, Tensor zero_point,
                    Tensor y) {

@@ -21,6 +21,8 @@ struct SwigluQuant {
       "(Tensor x, *, Tensor? smooth_scales=None, Tensor? offsets=None, "
       "Tensor? group_index=None, bool activate_left=False, int quant_mode=0, "
       "int group_list_type=0, int? dst_type=None) -> (Tensor, Tensor)";
+  static constexpr auto kSizes =
+      "resized(x, -1, fixed(x.size(-1))), x.shape[:-1]";
   static constexpr int64_t kMostColumns = 8192;
 
   static std::array<Tensor, 2> Plan(Call call, Tensor x, Tensor smooth_scales,
@@ -77,6 +79,10 @@ struct DequantSwigluQuant {
       "int? dst_type=None, int? round_mode=None, int? activate_dim=None, "
       "int swiglu_mode=0, float clamp_limit=7.0, float glu_alpha=1.702, "
       "float glu_bias=1.0) -> (Tensor, Tensor)";
+  static constexpr auto kSizes =
+      "dim = -1 if activate_dim is None else activate_dim\n"
+      "rows = resized(x, dim, x.size(dim) // 2)[:-1]\n"
+      "[*rows, fixed(x.size(-1))], rows";
 
   static std::array<Tensor, 2> Plan(
       Call call, Tensor x, Tensor weight_scale, Tensor activation_scale,

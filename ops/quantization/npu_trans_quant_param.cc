@@ -11,6 +11,9 @@ struct TransQuantParam {
   static constexpr auto kOp = "npu::npu_trans_quant_param";
   static constexpr auto kSignature =
       "(Tensor scale, Tensor? offset=None, int? round_mode=0) -> Tensor";
+  static constexpr auto kSizes =
+      "[offset.size(0)] if offset is not None and scale.shape == (1,) else "
+      "scale";
 
   static Tensor Plan(Call call, Tensor scale, Tensor offset,
                      std::optional<int64_t> round_mode) {

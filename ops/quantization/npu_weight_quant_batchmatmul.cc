@@ -14,6 +14,9 @@ struct WeightQuantBatchMatmul {
       "Tensor? quant_offset=None, Tensor? bias=None, "
       "int antiquant_group_size=0, int inner_precise=0, "
       "int? weight_dtype=None) -> Tensor";
+  static constexpr auto kSizes =
+      "[*broadcast(x.shape[:-2], weight.shape[:-2]), x.size(-2), "
+      "fixed(weight.size(-1))]";
 
   static Tensor Plan(Call call, Tensor x, Tensor weight, Tensor antiquant_scale,
                      Tensor antiquant_offset, Tensor quant_scale,

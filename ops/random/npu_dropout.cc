@@ -51,6 +51,8 @@ struct BitDropout {
       "(Tensor self, float p) -> (Tensor, Tensor)";
   static constexpr auto kBackward =
       "self: npu_dropout_backward(grad, result1, p)";
+  static constexpr auto kSizes = "self, [(self.numel() + 127) // 128 * 16]";
+  static constexpr bool kRandom = true;
   static std::array<Tensor, 2> Plan(Call call, Tensor self, double p) {
     const Tensor mask =
         DrawBitMask(call, 1, self.numel(), p, RandomState::Reserve(call));
@@ -63,6 +65,7 @@ struct DoMask {
   static constexpr auto kSignature =
       "(Tensor self, Tensor mask, float p) -> (Tensor, Tensor)";
   static constexpr auto kBackward = "self: npu_dropout_backward(grad, mask, p)";
+  static constexpr auto kSizes = "self, mask";
   static std::array<Tensor, 2> Plan(Call call, Tensor self, Tensor mask,
                                     double p) {
     return {Drop<8>(call, self, mask, p), mask};
@@ -74,6 +77,8 @@ struct ByteDropout {
   static constexpr auto kSignature = BitDropout::kSignature;
   static constexpr auto kBackward =
       "self: _dropout_with_byte_mask_backward(grad, result1, p)";
+  static constexpr auto kSizes = "self";
+  static constexpr bool kRandom = true;
   static std::array<Tensor, 2> Plan(Call call, Tensor self, double p) {
     const Tensor mask =
         DrawMask<1>(call, call.Result(1, kCardlessU8, self.sizes()),
@@ -89,6 +94,7 @@ struct DropoutBackward {
                                   : "npu::_dropout_with_byte_mask_backward";
   static constexpr auto kSignature =
       "(Tensor grad_output, Tensor mask, float p) -> Tensor";
+  static constexpr auto kSizes = "grad_output";
   static Tensor Plan(Call call, Tensor grad, Tensor mask, double p) {
     return Drop<kPerByte>(call, grad, mask, p);
   }
@@ -103,6 +109,8 @@ struct AddSoftmaxDropout {
   static constexpr auto kBackward =
       "self, x1: npu_dropout_with_add_softmax_backward(grad2, result0, "
       "result1, alpha, prob, dim)";
+  static constexpr auto kSizes =
+      "[(self.numel() + 127) // 128 * 128], self, self";
   // The card draws the same mask at every call.
   static constexpr RandomState kState = {.seed = 2};
 
@@ -126,6 +134,7 @@ struct AddSoftmaxDropoutBackward {
   static constexpr auto kSignature =
       "(Tensor grad, Tensor mask, Tensor softmax_out, Scalar alpha, "
       "float prob, int dim) -> (Tensor, Tensor)";
+  static constexpr auto kSizes = "grad";
   static std::array<Tensor, 2> Plan(Call call, Tensor grad, Tensor mask,
                                     Tensor softmax, Value alpha, double p,
                                     int64_t dim) {

@@ -11,6 +11,7 @@ struct SeededGenMask {
   static constexpr auto kSignature =
       "(Tensor self, int[] size, float p, int seed, int offset, *, "
       "bool? parallel=True, bool? sync=None) -> Tensor";
+  static constexpr auto kSizes = "[(prod(size) + 127) // 128 * 16]";
   static Tensor Plan(Call call, Tensor self, const Shape& size, double p,
                      int64_t seed, int64_t offset, Value /*parallel*/,
                      Value /*sync*/) {
@@ -26,6 +27,8 @@ struct GenMask {
   static constexpr auto kSignature =
       "(int[] size, float p, *, ScalarType? dtype=None, Layout? layout=None, "
       "Device? device=None, bool? pin_memory=None) -> Tensor";
+  static constexpr auto kSizes = SeededGenMask::kSizes;
+  static constexpr bool kRandom = true;
   static Tensor Plan(Call call, const Shape& size, double p, Value /*dtype*/,
                      Value /*layout*/, Value /*device*/, Value /*pin_memory*/) {
     return DrawBitMask(call, 0, AcceptSizes(call, "size", size), p,

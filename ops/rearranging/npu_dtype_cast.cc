@@ -25,6 +25,7 @@ struct TypedCast {
   static constexpr auto kSignature =
       "(Tensor self, ScalarType dtype) -> Tensor";
   static constexpr auto kBackward = "self: aten::alias(grad)";
+  static constexpr auto kSizes = "self";
   static Tensor Plan(Call call, Tensor self, Dtype dtype) {
     return call.Copy(call.Result(0, dtype, self.sizes()), self);
   }
@@ -35,6 +36,7 @@ struct NumberedCast {
   static constexpr auto kSignature =
       "(Tensor self, int dtype, int? input_dtype=None) -> Tensor";
   static constexpr auto kBackward = TypedCast::kBackward;
+  static constexpr auto kSizes = "self";
   static Tensor Plan(Call call, Tensor self, int64_t dtype,
                      std::optional<int64_t> input_dtype) {
     NotImplementedIf(call,
@@ -50,6 +52,7 @@ struct CastInPlace {
   static constexpr auto kOp = "npu::npu_dtype_cast_";
   static constexpr auto kSignature =
       "(Tensor(a!) self, Tensor src) -> Tensor(a!)";
+  static constexpr auto kSizes = "self";
   static Tensor Plan(Call call, Tensor self, Tensor src) {
     if (self.dtype() == src.dtype()) return self;
     AcceptShape(call, "src", src, self.sizes());
@@ -63,6 +66,7 @@ struct CopyMemory {
   static constexpr auto kOp = "npu::copy_memory_";
   static constexpr auto kSignature =
       "(Tensor(a!) self, Tensor src, bool non_blocking=False) -> Tensor(a!)";
+  static constexpr auto kSizes = "self";
   static Tensor Plan(Call call, Tensor self, Tensor src,
                      bool /*non_blocking*/) {
     AcceptDtypeOf(call, "src", src, "self", self);

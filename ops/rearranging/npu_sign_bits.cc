@@ -19,6 +19,7 @@ Shape InRows(Call call, int64_t count, int64_t rows) {
 struct SignBitsPack {
   static constexpr auto kOp = "npu::npu_sign_bits_pack";
   static constexpr auto kSignature = "(Tensor self, int size) -> Tensor";
+  static constexpr auto kSizes = "[size, (self.numel() + 7) // 8 // size]";
   static Tensor Plan(Call call, Tensor self, int64_t size) {
     AcceptRank(call, "self", self, 1);
     AcceptDtypes(call, "self", self, kSigned);
@@ -46,6 +47,7 @@ struct SignBitsUnpack {
   static constexpr auto kOp = "npu::npu_sign_bits_unpack";
   static constexpr auto kSignature =
       "(Tensor input, int size, ScalarType dtype) -> Tensor";
+  static constexpr auto kSizes = "[size, input.numel() * 8 // size]";
   static Tensor Plan(Call call, Tensor input, int64_t size, Dtype dtype) {
     AcceptRank(call, "input", input, 1);
     AcceptDtypes(call, "input", input, 1 << kCardlessU8);

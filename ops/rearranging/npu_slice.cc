@@ -17,6 +17,7 @@ struct Slice {
   static constexpr auto kOp = "npu::npu_slice";
   static constexpr auto kSignature =
       "(Tensor self, int[] offsets, int[] size) -> Tensor";
+  static constexpr auto kSizes = "size";
   static Tensor Plan(Call call, Tensor self, const Shape& offsets,
                      const Shape& size) {
     call.Check(offsets.size() == self.rank() && size.size() == self.rank(),
@@ -46,6 +47,7 @@ struct Indexing {
       "(Tensor self, int[] begin, int[] end, int[] strides, int begin_mask=0, "
       "int end_mask=0, int ellipsis_mask=0, int new_axis_mask=0, "
       "int shrink_axis_mask=0) -> Tensor";
+  static constexpr auto kSizes = "fixed(self)";
 
   static Tensor Plan(Call call, Tensor self, const Shape& begin,
                      const Shape& end, const Shape& strides, uint64_t no_begin,
@@ -99,6 +101,7 @@ struct IndexingOut : Indexing {
 struct Broadcast {
   static constexpr auto kOp = "npu::npu_broadcast";
   static constexpr auto kSignature = "(Tensor self, int[] size) -> Tensor";
+  static constexpr auto kSizes = "size";
   static Tensor Plan(Call call, Tensor self, const Shape& size) {
     for (const int64_t length : size) AcceptRange(call, "size", length, 0);
     return CopyOf(call, self.Expand(size));
@@ -115,6 +118,9 @@ struct BroadcastOut : Broadcast {
 struct Pad {
   static constexpr auto kOp = "npu::npu_pad";
   static constexpr auto kSignature = "(Tensor input, int[] paddings) -> Tensor";
+  static constexpr auto kSizes =
+      "[size + sum(paddings[2 * dim : 2 * dim + 2]) for dim, size in "
+      "enumerate(input.shape)]";
   static Tensor Plan(Call call, Tensor input, const Shape& paddings) {
     AcceptRanks(call, "input", input, 1, kVendorMaxRank);
     call.Check(paddings.size() <= 2 * input.rank(), "`paddings` is ", paddings,

@@ -13,6 +13,7 @@ struct StrideAdd {
   static constexpr auto kSignature =
       "(Tensor self, Tensor other, Scalar offset1, Scalar offset2, "
       "Scalar c1_len) -> Tensor";
+  static constexpr auto kSizes = "resized(self, 1, c1_len * 16)";
   static constexpr int64_t kBlock = 16;
 
   static Tensor Plan(Call call, Tensor self, Tensor other, int64_t offset1,

@@ -35,6 +35,7 @@ struct Transpose {
   static constexpr auto kOp = "npu::npu_transpose";
   static constexpr auto kSignature =
       "(Tensor self, int[] perm, bool require_contiguous=True) -> Tensor";
+  static constexpr auto kSizes = "[self.size(dim) for dim in perm]";
   static Tensor Plan(Call call, Tensor self, const Shape& perm,
                      bool require_contiguous) {
     NotImplementedIf(call, !require_contiguous && !self.is_contiguous(),
@@ -58,6 +59,8 @@ struct ConfusionTranspose {
   static constexpr auto kBackward =
       "self: _npu_confusion_transpose_backward(grad, self, perm, "
       "transpose_first)";
+  static constexpr auto kSizes =
+      "shape if transpose_first else [shape[dim] for dim in perm]";
   static Tensor Plan(Call call, Tensor self, const Shape& perm,
                      const Shape& shape, bool transpose_first) {
     return transpose_first ? ReshapeTo(call, Permute(call, self, perm), shape)
@@ -71,6 +74,7 @@ struct ConfusionTransposeBackward {
   static constexpr auto kSignature =
       "(Tensor grad, int[] perm, SymInt[] shape, bool transpose_first) -> "
       "Tensor";
+  static constexpr auto kSizes = "shape";
   static Tensor Plan(Call call, Tensor grad, const Shape& perm,
                      const Shape& shape, bool transpose_first) {
     const Shape inverse =
@@ -87,6 +91,7 @@ struct ConfusionTransposeGradient {
   static constexpr auto kOp = "npu::_npu_confusion_transpose_backward";
   static constexpr auto kSignature =
       "(Tensor grad, Tensor self, int[] perm, bool transpose_first) -> Tensor";
+  static constexpr auto kSizes = "self";
   static Tensor Plan(Call call, Tensor grad, Tensor self, const Shape& perm,
                      bool transpose_first) {
     return ConfusionTransposeBackward::Plan(call, grad, perm, self.sizes(),

@@ -5,12 +5,14 @@
 namespace cardless {
 namespace {
 
-// It overwrites `query` and `key`, though its schema does not say so.
 struct ApplyRotaryPosEmb {
   static constexpr auto kOp = "npu::npu_apply_rotary_pos_emb";
   static constexpr auto kSignature =
       "(Tensor query, Tensor key, Tensor cos, Tensor sin, str layout='BSND', "
       "str rotary_mode='half') -> (Tensor, Tensor)";
+  static constexpr auto kSizes = "query, key";
+  static constexpr auto kWrites = "query key";
+  static constexpr auto kAliases = "query key";
 
   static std::array<Tensor, 2> Plan(Call call, Tensor query, Tensor key,
                                     Tensor cos, Tensor sin, Text layout,

@@ -7,6 +7,7 @@ struct InterleaveRope {
   static constexpr auto kOp = "npu::npu_interleave_rope";
   static constexpr auto kSignature =
       "(Tensor x, Tensor cos, Tensor sin) -> Tensor";
+  static constexpr auto kSizes = "x";
 
   static Tensor Plan(Call call, Tensor x, Tensor cos, Tensor sin) {
     AcceptDtypes(call, "x", x, kHalves);

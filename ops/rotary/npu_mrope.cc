@@ -82,6 +82,7 @@ struct Mrope {
       "(Tensor positions, Tensor query, Tensor key, Tensor cos_sin_cache, int "
       "head_size, *, int[]? mrope_section=None, str? rotary_mode='half', str? "
       "cache_mode='default') -> (Tensor, Tensor)";
+  static constexpr auto kSizes = "query, key";
 
   static std::array<Tensor, 2> Plan(Call call, Tensor positions, Tensor query,
                                     Tensor key, Tensor table, int64_t head_size,
@@ -124,6 +125,7 @@ struct RotaryEmbedding {
   static constexpr auto kSignature =
       "(Tensor positions, Tensor(a!) query, Tensor(b!) key, int head_size, "
       "Tensor cos_sin_cache, bool is_neox_style) -> ()";
+  static constexpr auto kSizes = "()";
 
   static void Plan(Call call, Tensor positions, Tensor query, Tensor key,
                    int64_t head_size, Tensor table, bool is_neox_style) {

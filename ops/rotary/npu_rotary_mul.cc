@@ -30,6 +30,7 @@ struct RotaryMul : OnFloats<4> {
   // As on the card, the gradient follows `rotary_mode` even beside `rotate`.
   static constexpr auto kBackward =
       "self, r1, r2: npu_rotary_mul_backward(grad, self, r1, r2, rotary_mode)";
+  static constexpr auto kSizes = "self";
   static auto Apply(auto x, auto cos, auto turned, auto sin) {
     return x * cos + turned * sin;
   }
@@ -59,6 +60,7 @@ struct RotaryMulBackward {
   static constexpr auto kSignature =
       "(Tensor grad, Tensor self, Tensor r1, Tensor r2, str "
       "rotary_mode='half') -> (Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes = "self, r1, r2";
 
   static std::array<Tensor, 3> Plan(Call call, Tensor grad, Tensor self,
                                     Tensor r1, Tensor r2, Text mode) {

@@ -7,6 +7,7 @@ namespace {
 struct AttnSoftmax {
   static constexpr auto kOp = "npu::npu_attn_softmax_";
   static constexpr auto kSignature = "(Tensor(a!) self) -> Tensor(a!)";
+  static constexpr auto kSizes = "self";
 
   static Tensor Plan(Call call, Tensor self) {
     AcceptDtypes(call, "self", self, kFloats);
@@ -20,6 +21,7 @@ struct AttnSoftmaxBackward {
   static constexpr auto kOp = "npu::npu_attn_softmax_backward_";
   static constexpr auto kSignature =
       "(Tensor(a!) self, Tensor grad_output, Tensor values) -> Tensor(a!)";
+  static constexpr auto kSizes = "self";
 
   static Tensor Plan(Call call, Tensor self, Tensor grad, Tensor values) {
     AcceptDtypes(call, "self", self, kFloats);

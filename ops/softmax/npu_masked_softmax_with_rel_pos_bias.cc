@@ -15,6 +15,7 @@ struct SoftmaxWithRelPosBias : OnFloats<3> {
   static constexpr auto kSignature =
       "(Tensor x, Tensor? atten_mask, Tensor relative_pos_bias, float "
       "scale_value=1.0, int inner_precision_mode=0) -> Tensor";
+  static constexpr auto kSizes = "x";
   static auto Apply(auto x, auto mask, auto bias, auto scale) {
     return x * scale + mask + bias;
   }

@@ -28,6 +28,7 @@ struct ScaledMaskedSoftmax : OnFloats<2> {
   static constexpr auto kBackward =
       "x: npu_scaled_masked_softmax_backward(grad, result, mask, scale, "
       "fixed_triu_mask)";
+  static constexpr auto kSizes = "x";
   // The filling is finite, so a row that is wholly masked is uniform.
   static auto Apply(auto x, auto mask, auto scale) {
     return Select(mask == 0, x * scale, -10000);
@@ -49,6 +50,7 @@ struct ScaledMaskedSoftmaxBackward : OnFloats<4> {
   static constexpr auto kSignature =
       "(Tensor y_grad, Tensor y, Tensor mask, Scalar scale, bool "
       "fixed_triu_mask) -> Tensor";
+  static constexpr auto kSizes = "y";
   static auto Apply(auto grad, auto y, auto sum, auto mask, auto scale) {
     return Select(mask == 0, y * (grad - sum) * scale, 0);
   }

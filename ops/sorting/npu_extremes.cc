@@ -18,6 +18,7 @@ struct VendorExtreme {
       "(Tensor values, Tensor indices)";
   static constexpr auto kBackward =
       "self: _npu_extreme_backward(grad, self, dim, result1, keepdim)";
+  static constexpr auto kSizes = "reduced(self, [dim], keepdim)";
   static std::array<Tensor, 2> Plan(Call call, Tensor self, int64_t dim,
                                     bool keepdim) {
     const auto [values, indices] =
@@ -32,6 +33,7 @@ struct VendorExtremeBackward {
   static constexpr auto kSignature =
       "(Tensor grad, Tensor self, int dim, Tensor indices, bool keepdim) -> "
       "Tensor";
+  static constexpr auto kSizes = "self";
   static Tensor Plan(Call call, Tensor grad, Tensor self, int64_t dim,
                      Tensor indices, bool keepdim) {
     return Invoke(call, "aten::value_selecting_reduction_backward", grad, dim,
@@ -43,6 +45,7 @@ struct SortValues {
   static constexpr auto kOp = "npu::npu_sort_v2";
   static constexpr auto kSignature =
       "(Tensor self, int dim=-1, bool descending=False) -> Tensor";
+  static constexpr auto kSizes = "self";
   static Tensor Plan(Call call, Tensor self, int64_t dim, bool descending) {
     return Invoke<2>(call, "aten::sort", self, dim, descending)[0];
   }

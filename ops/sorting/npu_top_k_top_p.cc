@@ -68,6 +68,7 @@ struct TopKTopP {
   static constexpr auto kOp = "npu::npu_top_k_top_p";
   static constexpr auto kSignature =
       "(Tensor logits, Tensor? p=None, Tensor? k=None) -> Tensor";
+  static constexpr auto kSizes = "logits";
 
   static Tensor Plan(Call call, Tensor logits, Tensor p, Tensor k) {
     AcceptDtypes(call, "logits", logits, kFloats);

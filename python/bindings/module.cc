@@ -28,6 +28,7 @@ PYBIND11_MODULE(_C, module) {
   BindLateErrors(module);
   BindMemory(module);
   BindPlugins(module);
+  BindTracing(module);
   BindProbes(module);
   BindQueue(module);
   BindSummary(module);

@@ -86,9 +86,10 @@ def load_plugin(path: str | _os.PathLike[str]) -> None:
     from cardless import _loading
 
     _loading.require_backend()
-    from cardless import _plugins
+    from cardless import _plugins, _tracing
 
     _plugins.load(path)
+    _tracing.refresh()
 
 
 def __getattr__(name: str) -> _types.ModuleType:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.utils import backend_registration
 
-from cardless import _C, _compile, _dry_run, _fake, _files, _plugins
+from cardless import _C, _compile, _dry_run, _files, _plugins, _tracing
 from cardless._api import autocast_lists, devices, exiting, graphs, late_errors, memory, sharing
 from cardless._checks import hazards, sites
 from cardless._checks.rules import Judge
@@ -97,7 +97,7 @@ def register(
     _C.register_accelerator_graph(graphs.Graph)
     _be_no_accelerator_without_devices()
     _plugins.load_at_import()
-    _fake.register()
+    _tracing.install()
     _compile.install()
     torch._register_device_module(name, module)
     backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)

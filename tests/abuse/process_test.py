@@ -135,7 +135,9 @@ def test_forking_while_the_workers_are_busy(jit):
             sys.exit(5)
         assert os.waitstatus_to_exitcode(os.wait()[1]) == 5
         loader = torch.utils.data.DataLoader(range(99), 9, num_workers=2, pin_memory=True)
-        print(sum(batch.sum().item() for _ in range(3) for batch in loader))
+        # As on the card, a loader waits for the current device before it forks its workers.
+        with torch.npu.device(1):
+            print(sum(batch.sum().item() for _ in range(3) for batch in loader))
         # On any device, PyTorch aborts if a daemon thread returns from an op as Python ends.
         done.set()
         thread.join()

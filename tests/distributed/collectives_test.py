@@ -210,7 +210,7 @@ def order(rank, size):
     torch.npu.synchronize()
     assert kept.tolist() == [7] * 4
 
-    # The cache of packed weights has to hear of the write.
+    # A matmul sees what a collective wrote to weights that it has used before.
     weight, rows = torch.ones(64, 64, device="npu"), torch.ones(32, 64, device="npu")
     assert [(rows @ weight)[0, 0].item() for _ in range(3)] == [64] * 3
     dist.all_reduce(weight)
@@ -238,6 +238,14 @@ def products(rank, size):
             "npu::npu_all_gather_base_mm",
             "jit" if jit and cardless._C.settings().isa != "baseline" else "precompiled",
         )
+
+    def all_three(x, y):
+        scattered = torch_npu.npu_mm_reduce_scatter_base(x, y, name, size)
+        gathered = torch_npu.npu_all_gather_base_mm(x, y, name, size)
+        return scattered, *gathered, torch_npu.npu_mm_all_reduce_base(x, y, name)
+
+    compiled = torch.compile(all_three, fullgraph=True, dynamic=True)
+    torch.testing.assert_close(compiled(*mine), all_three(*mine), rtol=0, atol=0)
     with pytest.raises(RuntimeError, match="no-such-group"):
         torch_npu.npu_all_gather_base_mm(*mine, "no-such-group", size)
 

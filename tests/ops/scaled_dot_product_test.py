@@ -3,7 +3,7 @@ import copy
 import pytest
 import torch
 import torch.nn.functional as F
-from support import FLOATS, check, loose, sample, to_npu, with_gradients
+from support import FLOATS, assert_ran, check, loose, sample, to_cpu, to_npu, with_gradients
 from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
@@ -80,3 +80,27 @@ def test_the_inference_paths_of_the_transformer_modules(norm_first, mode):
 
     check(encode, x, padding, op="aten::_transformer_encoder_layer_fwd", **how)
     check(attend, x, padding, op="aten::_native_multi_head_attention", **how)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("fill", [-300, -1e4, -1e9, "least"])
+def test_gradients_in_rows_that_a_large_mask_fills(fill, dtype, mode):
+    # With left padding, the causal rows of the padding itself see only masked keys.
+    fill = torch.finfo(dtype).min if fill == "least" else fill
+    mask = torch.full((QUERIES, KEYS), fill, dtype=dtype).triu(1)
+    mask[:, :50] = fill
+
+    def formula(query, key, value):
+        key, value = (x.float().repeat_interleave(2, 1) for x in (key, value))
+        # In float32, since the mask absorbs the scores there as it does on the device.
+        weights = (query.float() @ key.mT * 0.25 + mask.float()).softmax(-1)
+        return (weights @ value).to(dtype)
+
+    def attend(*tensors):
+        return F.scaled_dot_product_attention(*tensors, mask.npu(), scale=0.25, enable_gqa=True)
+
+    # Small whole numbers make the scores exact, so both sides round them alike.
+    tensors = [x.round() for x in heads(dtype)]
+    actual = with_gradients(attend)(*to_npu(tensors))
+    assert_ran(f"{FORWARD}_backward", mode)
+    torch.testing.assert_close(to_cpu(actual), with_gradients(formula)(*tensors), **loose(dtype))

@@ -4,7 +4,7 @@ import itertools
 import pytest
 import torch
 from attention_formula import TRIANGLE, arrange, attention, distances
-from support import FLOATS, run_script, sample, to_npu, with_gradients
+from support import FLOATS, assert_ran, run_script, sample, to_cpu, to_npu, with_gradients
 from vendor_support import assert_refused, check_formula
 
 import torch_npu
@@ -275,3 +275,21 @@ def test_memory_grows_with_the_sequence_and_not_its_square():
         """,
         CARDLESS_MEMORY="32MiB",
     )
+
+
+@pytest.mark.parametrize("fill", [-1e4, -1e9])
+def test_gradients_in_rows_that_a_large_bias_fills(fill, mode):
+    bias = torch.full((2, 2, 40, 40), fill).triu(1)
+    bias[..., :9] = fill
+
+    def attend(*tensors):
+        return torch_npu.npu_fusion_attention(*tensors, 2, "BNSD", pse=bias.npu())[0]
+
+    def formula(query, key, value):
+        return (query @ key.mT + bias).softmax(-1) @ value
+
+    tensors = [sample(2, 2, 40, 16).round() for _ in range(3)]
+    actual = with_gradients(attend)(*to_npu(tensors))
+    assert_ran("npu::npu_fusion_attention_grad", mode)
+    expected = with_gradients(formula)(*tensors)
+    torch.testing.assert_close(to_cpu(actual), expected, rtol=1e-4, atol=1e-4)

@@ -1,13 +1,9 @@
 """`torch.compile` for the device. Only a call of it imports the other modules here, and Dynamo."""
 
 import functools
-import importlib
 from typing import Any
 
 import torch
-
-# Those of the vendor's modules that `prepare` imports, for what they register.
-vendor_modules: list[str] = []
 
 
 @functools.cache
@@ -18,8 +14,6 @@ def prepare() -> None:
     attention.keep_fused()
     device_calls.make_traceable()
     random_states.register()
-    for name in vendor_modules:
-        importlib.import_module(name)
 
 
 def _prepare_with(wrapper: Any) -> None:

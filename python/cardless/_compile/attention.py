@@ -5,8 +5,6 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._C import DispatchKey
-from torch._subclasses import fake_impls
-from torch._subclasses.fake_tensor import FakeTensorMode
 from torch._subclasses.functional_tensor import FunctionalTensor
 
 from cardless._api.devices import device_type
@@ -60,21 +58,6 @@ def _attend(
     return _FUSED(query, key, value, attn_mask, dropout_p, is_causal, scale=scale)[0]
 
 
-def _fake(mode: FakeTensorMode, op: Any, *args: Any, **kwargs: Any) -> Any:
-    """PyTorch's own shapes have a seed and an offset that the plugin does not return."""
-    query, key, value = args[:3]
-    if query.device.type != device_type():
-        return NotImplemented
-    with mode:
-        is_alike = query.size(3) == value.size(3)
-        rows = query.shape[:3]
-        output = torch.empty_like(query) if is_alike else query.new_empty(*rows, value.size(3))
-        logsumexp = query.new_empty(rows, dtype=torch.promote_types(query.dtype, torch.float32))
-        seed = query.new_empty((), dtype=torch.int64) if len(args) > 4 and args[4] > 0 else None
-    return output, logsumexp, None, None, query.size(2), key.size(2), seed, None, None
-
-
 def keep_fused() -> None:
-    fake_impls.register_op_impl(_FUSED)(_fake)
     # Only tracing uses Python's dispatcher, so eager calls are as they were.
     _COMPOSITE.py_impl(DispatchKey.AutogradPrivateUse1)(_attend)

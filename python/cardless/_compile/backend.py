@@ -17,7 +17,7 @@ from torch.utils._pytree import tree_leaves
 
 from cardless._api import devices, streams
 from cardless._checks import rules
-from cardless._compile import stream_passes
+from cardless._compile import in_place, stream_passes
 
 # What a card's compiler leaves to the card's kernels. It writes code of its own for the rest.
 _PRODUCTS = ("addmm", "baddbmm", "bmm", "convolution", "convolution_backward", "mm")
@@ -74,6 +74,7 @@ def _runnable(
 ) -> Callable[[list[Any]], Any]:
     # Given its inputs in a list, a graph frees each after its last use.
     root.graph.set_codegen(_BoxedCodeGen())
+    in_place.restore_writes(root.graph)
     for module in _graphs(root):
         for node in module.graph.nodes:
             if isinstance(node.target, OpOverload):

@@ -52,7 +52,7 @@ def _synchronize(device: DeviceLike = None) -> None:
     torch.accelerator.synchronize(_place(device))
 
 
-def substitute(original: object, stand_in: Any) -> None:
+def _substitute(original: object, stand_in: Any) -> None:
     """As `torch.compiler.substitute_in_graph`, which takes only functions."""
 
     def build(builder: Any, value: object) -> UserFunctionVariable:
@@ -69,9 +69,9 @@ def make_traceable() -> None:
     for name in module.keys() & _CONSTANTS.split():
         torch.compiler.assume_constant_result(module[name])
     UserDefinedClassVariable._in_graph_classes().update([streams.Stream, streams.Event])
-    substitute(amp.autocast, _autocast)
-    substitute(devices.current_device, _current_device)
-    substitute(devices.device, _on_device)
-    substitute(devices.synchronize, _synchronize)
-    substitute(streams.current_stream, _current_stream)
-    substitute(streams.stream, _on_stream)
+    _substitute(amp.autocast, _autocast)
+    _substitute(devices.current_device, _current_device)
+    _substitute(devices.device, _on_device)
+    _substitute(devices.synchronize, _synchronize)
+    _substitute(streams.current_stream, _current_stream)
+    _substitute(streams.stream, _on_stream)

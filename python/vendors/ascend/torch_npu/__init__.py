@@ -6,7 +6,7 @@ from typing import Any as _Any
 
 import torch  # First, since it imports this package in its turn.
 
-from cardless import _backend, _compatibility, _compile
+from cardless import _backend, _compatibility
 from cardless._api import devices as _devices
 from cardless._C import AutocastPolicy as _AutocastPolicy
 from torch_npu import (
@@ -83,7 +83,6 @@ _rules.KERNELS.rule_composites()
 _modules.recast_when_moved()
 _patches.install()
 _operators.explain_absences()
-_compile.vendor_modules.append("torch_npu._tracing")
 vars(torch.version)["cann"] = utils.get_cann_version()
 _C._distributed_c10d.register()
 for _name in ("is_hccl_available", "reinit_process_group"):

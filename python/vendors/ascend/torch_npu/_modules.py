@@ -17,7 +17,7 @@ def _on_card(module: nn.Module, names: str) -> Iterator[torch.Tensor]:
     for name in names.split():
         tensor = module._parameters.get(name, module._buffers.get(name))
         if tensor is not None and not nn.parameter.is_lazy(tensor) and tensor.device.type == "npu":
-            yield tensor.data
+            yield tensor
 
 
 def _format_for(module: nn.Module) -> tuple[Format, str]:
@@ -50,9 +50,9 @@ def _recast(root: nn.Module, names_device: bool) -> None:
             if not _is_used(layout):
                 break
             if layout == Format.FRACTAL_Z_3D and names_device and _rounds_conv3d():
-                tensor.copy_(tensor.half())
+                tensor.data.copy_(tensor.data.half())
             if npu_config._allows_internal_formats():
-                npu_format_cast_(tensor, layout)
+                npu_format_cast_(tensor.data, layout)
 
 
 def _recasting(move: Callable[..., nn.Module], device_of: Callable[..., Any]) -> Any:

@@ -22,12 +22,16 @@ def get_storage_size(self: torch.Tensor) -> int:
 
 def move_into(tensor: torch.Tensor, place: torch.Tensor) -> None:
     """`place` is a flat part of a buffer."""
+    old, start = tensor.untyped_storage(), place.storage_offset() * place.itemsize
+    if 0 < tensor.nbytes == old.nbytes() and old.data_ptr() != place.data_ptr():
+        # The card points the storage itself there, so the tensor's earlier views follow.
+        old._swap_data_ptr_(place.untyped_storage()[start : start + place.nbytes])
     tensor.data = place.view(tensor.shape)
     setattr(tensor, _OWN_SIZE, (tensor.data_ptr(), place.numel()))
 
 
 def npu_change_data_ptr(dst: torch.Tensor, src: torch.Tensor, index: int) -> int:
-    """Has `dst` use the elements of `src` from `index` on. Views that it has do not follow."""
+    """Has `dst` use the elements of `src` from `index` on. The views that it has follow."""
     get_npu_format(dst)
     if (dst.device, dst.dtype) != (src.device, src.dtype):
         raise RuntimeError(

@@ -126,7 +126,7 @@ def test_fused_dropout_has_its_seed_in_the_backward_pass(name, shape, layout, le
         totals = {"actual_seq_qlen": lengths, "actual_seq_kvlen": lengths}
         return getattr(torch_npu, name)(x, x, x, 2, layout, keep_prob=0.5, **totals)[0]
 
-    function = torch.compile(attend, fullgraph=not name.endswith("v2"))
+    function = compiled(attend)
     assert_same(*seeded_alike(function, attend, sample(*shape).npu()))
 
 
@@ -165,6 +165,95 @@ def test_dropout_is_drawn_again_in_a_checkpoint():
 
     function = compiled(lambda x: checkpoint(drop, x, use_reentrant=False))
     assert_same(*seeded_alike(function, drop, sample(2, 2, 6, 8).npu()))
+
+
+DRAWS = {
+    "randn_like": lambda x: x * torch.randn_like(x),
+    "rand": lambda x: x * torch.rand(x.shape, device=x.device),
+    "randint_like": lambda x: x * torch.randint_like(x, 50),
+    "randperm": lambda x: x[..., torch.randperm(16, device=x.device)],
+    "normal_": lambda x: x * torch.empty_like(x).normal_(),
+    "uniform_": lambda x: x * torch.empty_like(x).uniform_(),
+    "exponential_": lambda x: x * torch.empty_like(x).exponential_(),
+    "bernoulli_": lambda x: x * torch.empty_like(x).bernoulli_(0.5),
+    "multinomial": lambda x: x * torch.multinomial(x.new_ones(16), 16),
+    "dropout2d": lambda x: functional.dropout2d(x.flatten(0, 1)[..., None, None].flatten(0, 1)),
+    "rrelu": lambda x: functional.rrelu(x, training=True),
+    "attention": lambda x: functional.scaled_dot_product_attention(x, x, x, dropout_p=0.5),
+    "_npu_dropout": lambda x: torch_npu._npu_dropout(x, 0.5)[0],
+    "byte mask": lambda x: torch_npu.dropout_with_byte_mask(x, 0.5, True),
+    "generated mask": lambda x: torch_npu.npu_dropout_do_mask(
+        x, torch_npu.npu_dropout_gen_mask([2, 2, 6, 16], 0.5, device=x.device), 0.5
+    )[0],
+    "fusion": lambda x: torch_npu.npu_fusion_attention(x, x, x, 2, "BNSD", keep_prob=0.5)[0],
+    "fusion_v2": lambda x: torch_npu.npu_fusion_attention_v2(x, x, x, 2, "BNSD", keep_prob=0.5)[0],
+    "fusion_v3": lambda x: torch_npu.npu_fusion_attention_v3(x, x, x, 2, "BNSD", keep_prob=0.5)[0],
+}
+
+
+@pytest.mark.parametrize("recomputes", [False, True])
+@pytest.mark.parametrize("name", DRAWS)
+def test_two_draws_are_those_of_the_eager_calls(name, recomputes):
+    def twice(x):
+        return (DRAWS[name](x) - 2 * DRAWS[name](x)).sin()
+
+    function = (lambda x: checkpoint(twice, x, use_reentrant=False)) if recomputes else twice
+    assert_same(*seeded_alike(compiled(function), twice, sample(2, 2, 6, 16).npu()))
+
+
+@pytest.mark.parametrize("backend", ["npu", "aot_eager"])
+def test_views_of_results_have_the_plugins_strides(backend):
+    def gather_and_convolve(x, rows, weight):
+        turned = x.transpose(1, 3)[rows].transpose(1, 3)
+        return turned.flatten(2), functional.conv2d(x, weight).flatten(2)
+
+    weight = sample(4, 3, 2, 2).contiguous(memory_format=torch.channels_last)
+    function = compiled(gather_and_convolve, backend=backend, dynamic=True)
+    for side in (5, 8):
+        arguments = sample(3, 3, side, 7), torch.tensor([2, 0]), weight
+        assert_same(function(*to_npu(arguments)), gather_and_convolve(*arguments))
+    assert_compiled()
+
+
+def test_a_size_that_levels_off_is_right_on_both_sides():
+    def count_rows(tokens, experts):
+        rows = torch_npu.npu_moe_token_permute(tokens, experts, 40)[0]
+        return rows.sum(0) / rows.size(0), rows.size(0)
+
+    function = compiled(count_rows, dynamic=True)
+    for count in (3, 17, 90):
+        mean, rows = function(torch.ones(count, 8).npu(), torch.randint(4, (count, 2)).npu())
+        assert (mean.tolist(), rows) == ([1] * 8, min(2 * count, 40))
+
+
+def test_the_count_of_scores_follows_the_shapes():
+    function = compiled(
+        lambda x: torch_npu.npu_fusion_attention(x, x, x, 2, "BSND")[6], dynamic=True
+    )
+    assert [function(sample(3, n, 2, 16).npu()) for n in (5, 9)] == [3 * 2 * 25, 3 * 2 * 81]
+    assert_compiled()
+
+
+def test_a_cache_is_written_in_place_unless_its_old_values_are_needed():
+    def store(cache, at, token):
+        cache[at] = token
+        return cache[:2].sum()
+
+    def store_and_keep(cache, at, token):
+        before = cache.clone()
+        cache.index_copy_(0, at, token)
+        return before, cache + 0, cache
+
+    arguments = sample(4096, 512), torch.tensor([1]), sample(1, 512)
+    on_device = to_npu(arguments)
+    torch.npu.reset_peak_memory_stats()
+    before = torch.npu.memory_allocated()
+    total = compiled(store)(*on_device)
+    assert torch.npu.max_memory_allocated() - before < 2**20
+    assert_same(total, store(*arguments))
+    for tensors in (arguments, on_device):
+        tensors[2].mul_(2)
+    assert_same(compiled(store_and_keep)(*on_device), store_and_keep(*arguments))
 
 
 def test_a_write_that_the_schema_hides_is_kept():

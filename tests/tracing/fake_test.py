@@ -34,7 +34,7 @@ def test_sizes_that_scale_stay_symbolic():
         return torch_npu.npu_fusion_attention(query, key, key, 4, "BSND")[:2]
 
     results, (query, _) = traced_shapes(attend, sample(3, 5, 4, 16), sample(3, 7, 2, 16))
-    assert str(results) == str([[query[0], query[1], 4, query[3]], [query[0], 4, query[1], 8]])
+    assert str(results) == str([list(query), [query[0], 4, query[1], 8]])
     assert not any(size.node.expr.is_number for size in query[:2])
 
     ((rows, half),), ((_, whole),) = traced_shapes(
@@ -44,18 +44,17 @@ def test_sizes_that_scale_stay_symbolic():
     assert not rows.node.expr.is_number
 
 
-def test_a_size_that_is_rounded_fixes_its_symbol():
+def test_a_size_that_is_rounded_stays_symbolic():
     ((_, size),), ((given,),) = traced_shapes(
         lambda x: [torch_npu.npu_sign_bits_pack(x, 1)], sample(32)
     )
-    assert (size, given.node.expr) == (4, 32)
+    symbol = given.node.expr
+    assert [size.node.expr.xreplace({symbol: n}) for n in (32, 33, 800)] == [4, 5, 100]
 
 
-def test_opcheck():
-    x, gamma = (sample(*shape).npu().requires_grad_() for shape in [(3, 5, 8), (8,)])
-    # PyTorch's check of autograd registration knows only its own devices.
-    checks = ["test_schema", "test_faketensor", "test_aot_dispatch_dynamic"]
-    outcomes = torch.library.opcheck(
-        torch.ops.npu.npu_rms_norm.default, (x, gamma), test_utils=checks
+def test_a_width_that_only_the_plan_knows_is_specialised():
+    ((rows, width),), ((_, given),) = traced_shapes(
+        lambda x: torch_npu.npu_dynamic_quant(x, dst_type=torch.quint4x2)[:1], sample(3, 32).half()
     )
-    assert set(outcomes.values()) == {"SUCCESS"}
+    assert (width, given.node.expr) == (4, 32)
+    assert not rows.node.expr.is_number

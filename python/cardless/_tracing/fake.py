@@ -1,0 +1,211 @@
+"""Gives fake tensors the results that a plugin gives real ones.
+
+The plan runs at the sizes that are being traced. That raises its errors, and yields each result's
+dtype and strides. Symbolic sizes come from the plugin's rule, or, for an operator that PyTorch or
+another library defines, from that library.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch._ops import OpOverload
+from torch._subclasses import fake_impls
+from torch._subclasses.fake_tensor import DynamicOutputShapeException, FakeTensor, FakeTensorMode
+from torch.utils._python_dispatch import _disable_current_modes
+from torch.utils._pytree import tree_leaves, tree_map
+
+from cardless import _C
+from cardless._api.devices import device_type
+from cardless._tracing import operators, size_rules
+from cardless._tracing.size_rules import Drawn, Fixed
+
+_SYMBOLIC = torch.SymInt | torch.SymFloat | torch.SymBool
+
+
+def _traced(value: Any) -> Any:
+    """The value that a symbolic number has in this trace, with a meta tensor for a fake one."""
+    if isinstance(value, torch.Tensor):
+        layout = [list(map(_traced, part)) for part in (value.shape, value.stride())]
+        return torch.empty_strided(*layout, dtype=value.dtype, device="meta")
+    if not isinstance(value, _SYMBOLIC):
+        return value
+    if value.node.hint is None:
+        # It depends on values. A plan takes it for a number with no bearing on the layout.
+        return value.node.shape_env.optimization_hint(value.node.expr, fallback=128)
+    return value.node.pytype(value.node.hint)
+
+
+def _rehearse(op: OpOverload, args: Any, kwargs: Any) -> _C.Rehearsal | None:
+    with _disable_current_modes():
+        args, kwargs = tree_map(_traced, (tuple(args), dict(kwargs)))
+        return _C.rehearse(op.name(), args, kwargs)
+
+
+def _size(item: Any, planned: int) -> Any:
+    if isinstance(item, Fixed):
+        item.specialise()
+        return planned
+    if _traced(item) != planned:
+        raise ValueError(f"it gives {_traced(item)} where the plan gives {planned}")
+    return item
+
+
+def _shape(item: Any, planned: torch.Tensor) -> list[Any]:
+    if isinstance(item, Fixed):
+        item.specialise()
+        return list(planned.shape)
+    sizes = list(item.shape if isinstance(item, torch.Tensor) else () if item is None else item)
+    # An operator gives such a stub for a result that its options switch off.
+    if planned.shape in ((), (0,)) and [_traced(size) for size in sizes] != [0]:
+        return list(planned.shape)
+    if len(sizes) != planned.dim():
+        raise ValueError(f"it gives rank {len(sizes)} where the plan gives {planned.dim()}")
+    return [_size(size, known) for size, known in zip(sizes, planned.shape, strict=True)]
+
+
+def _laid_out(shape: list[Any], planned: torch.Tensor, device: torch.device) -> torch.Tensor:
+    if not any(isinstance(size, torch.SymInt) for size in shape):
+        return torch.empty_strided(shape, planned.stride(), dtype=planned.dtype, device=device)
+    order = operators.memory_order(planned)
+    return torch.empty_permuted(shape, order, dtype=planned.dtype, device=device)
+
+
+def _result(mode: FakeTensorMode, item: Any, planned: Any, device: torch.device) -> Any:
+    """The fake for one result of the plan. `item` is what the rule says of it."""
+    if planned is None:
+        return None
+    if isinstance(planned, list):
+        items = [item] * len(planned) if isinstance(item, Fixed) else item
+        if len(items) != len(planned):
+            raise ValueError(f"it gives {len(items)} tensors where the plan gives {len(planned)}")
+        return [_result(mode, *pair, device) for pair in zip(items, planned, strict=True)]
+    if isinstance(planned, torch.Tensor):
+        with mode:
+            return _laid_out(_shape(item, planned), planned, device)
+    if not isinstance(item, Drawn):
+        return _size(item, planned)
+    return planned if mode.shape_env is None else mode.shape_env.create_unbacked_symint()
+
+
+def _device_of(args: Any, kwargs: Any) -> torch.device | None:
+    """The card that a call is for, if there is just one. Lengths may stay on the host."""
+    leaves = tree_leaves((args, kwargs))
+    tensors = [x for x in leaves if isinstance(x, torch.Tensor)]
+    if not all(isinstance(x, FakeTensor) and x.layout == torch.strided for x in tensors):
+        return None
+    places = {x.device for x in tensors if x.device.type != "cpu"}
+    if len(places) != 1 or any(x.is_nested for x in tensors):
+        return None
+    (device,) = places
+    return device if device.type == device_type() else None
+
+
+def _planned_results(
+    mode: FakeTensorMode, op: OpOverload, args: Any, kwargs: Any, rehearsal: _C.Rehearsal, rule: str
+) -> Any:
+    """The fakes for the plan's results. Without a rule, every size of the call is specialised."""
+    arguments, planned = operators.by_name(op, args, kwargs), rehearsal.results
+    device = _device_of(args, kwargs) or arguments.get("device") or torch.device(device_type())
+    items = [Fixed((args, kwargs))] * len(planned)
+    if rule:
+        items = size_rules.evaluate(mode, rule, arguments, len(planned))
+    results = []
+    for item, result, given in zip(items, planned, operators.aliased(op, arguments), strict=True):
+        if given is not None and _traced(given).shape != result.shape:
+            with mode:  # The plan has resized an `out=` tensor.
+                given.resize_(_shape(item, result))
+        results.append(_result(mode, item, result, device) if given is None else given)
+    return operators.as_returned(results)
+
+
+def _own_results(mode: FakeTensorMode, op: OpOverload, /, *args: Any, **kwargs: Any) -> Any:
+    """For an operator that a plugin defines."""
+    has_tensors = any(isinstance(x, torch.Tensor) for x in tree_leaves((args, kwargs)))
+    if has_tensors and _device_of(args, kwargs) is None:
+        return NotImplemented
+    form, rehearsal = _C.find_form(op.name()), _rehearse(op, args, kwargs)
+    if form is None or rehearsal is None:
+        # The plan needs values. Dynamo then breaks the graph, and makes the call eagerly.
+        raise DynamicOutputShapeException(op)
+    operators.check_declarations(op, form, rehearsal)
+    try:
+        return _planned_results(mode, op, args, kwargs, rehearsal, form.sizes)
+    except (AttributeError, LookupError, NameError, SyntaxError, TypeError, ValueError) as error:
+        raise RuntimeError(f"The kSizes of {op.name()} is wrong: {error}.") from error
+
+
+def _conformed(mode: FakeTensorMode, usual: Any, planned: Any, call: Any, device: Any) -> Any:
+    """`usual` is a result as the operator's library sees it. A plugin may lay it out otherwise."""
+    if isinstance(planned, list):
+        return [_conformed(mode, *pair, call, device) for pair in zip(usual, planned, strict=True)]
+    if planned is None or usual is None:
+        return _result(mode, Fixed(call), planned, device)
+    if not isinstance(planned, torch.Tensor):
+        return usual
+    sizes, strides = (tuple(map(_traced, part)) for part in (usual.shape, usual.stride()))
+    if (sizes, strides, usual.dtype) == (planned.shape, planned.stride(), planned.dtype):
+        return usual
+    if any(usual is x for x in tree_leaves(call)):  # The plan has resized an `out=` tensor.
+        Fixed(call).specialise()
+        with mode:
+            return usual.resize_(planned.shape).as_strided_(planned.shape, planned.stride())
+    is_known = sizes == planned.shape or planned.shape in ((), (0,))
+    return _result(mode, usual if is_known else Fixed(call), planned, device)
+
+
+def _library_results(
+    mode: FakeTensorMode, op: OpOverload, call: Any, usual: Callable[[], Any]
+) -> Any:
+    """For an operator that PyTorch or another library defines, and a plugin serves."""
+    try:
+        rehearsal = _rehearse(op, *call)
+    except (IndexError, RuntimeError, TypeError, ValueError):
+        rehearsal = None  # The real call raises that again, in its place in the program.
+    if rehearsal is None:
+        return usual()
+    # PyTorch's last resort is to run the real kernel, which would take numbers from the generator.
+    allowed, mode.allow_fallback_kernels = mode.allow_fallback_kernels, False
+    try:
+        results = usual()
+    except (ArithmeticError, AttributeError, RuntimeError, TypeError):
+        if op._schema.is_mutable:  # Functionalization would need the library's shapes too.
+            raise
+        # The library's shape function is absent, or takes less than the plugin does.
+        return _planned_results(mode, op, *call, rehearsal, rule="")
+    finally:
+        mode.allow_fallback_kernels = allowed
+    pairs = zip(
+        [results] if len(rehearsal.results) == 1 else results or (), rehearsal.results, strict=True
+    )
+    return operators.as_returned(
+        [_conformed(mode, *pair, call, _device_of(*call)) for pair in pairs]
+    )
+
+
+def _following_plugins(dispatch: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(dispatch)
+    def follow(mode: FakeTensorMode, op: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        usual = functools.partial(dispatch, mode, op, types, args, kwargs)
+        if not isinstance(op, OpOverload):
+            return usual()
+        is_followed = _C.find_form(op.name()) is not None and not operators.is_own(op)
+        # A draft export runs the real operator too, and compares the two results itself.
+        if is_followed and _device_of(args, kwargs) and not mode.propagate_real_tensors:
+            results = _library_results(mode, op, (args, kwargs), usual)
+        else:
+            results = usual()
+        values = tree_leaves((args, results))
+        if any(isinstance(x, FakeTensor) and x.device.type == device_type() for x in values):
+            operators.protect_from_graph_passes(op)
+        return results
+
+    return follow
+
+
+def install() -> None:
+    # It goes first, or PyTorch would take an operator with no tensor for one of its factories.
+    fake_impls.op_implementations_checks.insert(0, (operators.is_own, _own_results))
+    # PyTorch offers no hook that comes after its own shape functions and decompositions.
+    FakeTensorMode._dispatch_impl = _following_plugins(FakeTensorMode._dispatch_impl)  # type: ignore[method-assign]

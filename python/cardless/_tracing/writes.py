@@ -1,0 +1,79 @@
+"""Lets tracers functionalize the plugins' operators that write to their arguments.
+
+PyTorch handles an operator whose schema shows all its writes and which returns no argument. Each
+other writing operator gets a twin of that kind, and tracing calls the twin.
+"""
+
+import functools
+import re
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch._ops import OpOverload
+from torch._subclasses.functional_tensor import FunctionalTensorMode
+
+from cardless import _C
+from cardless._tracing import operators
+
+_library = torch.library.Library("cardless_traced", "DEF")
+_twins: dict[str, str] = {}  # The name of each twin, by that of its operator.
+
+
+def _overload(name: str) -> OpOverload:
+    namespace, short, overload = re.split(r"::|\.", f"{name}.default")[:3]
+    found: OpOverload = getattr(getattr(getattr(torch.ops, namespace), short), overload)
+    return found
+
+
+def _define_twin(name: str, form: _C.Form) -> str:
+    schema = torch._C._get_schema(*name.partition(".")[::2])
+    parameters = str(schema).removeprefix(name).rpartition(" -> ")[0]
+    for index in form.hidden_writes:
+        written = rf"\bTensor(\?? {schema.arguments[index].name})\b"
+        parameters = re.sub(written, rf"Tensor(w{index}!)\1", parameters)
+    new = [i for i, destination in enumerate(form.destinations) if destination is None]
+    returns = ", ".join(str(schema.returns[i].type) for i in new)
+    twin = re.sub(r"::|\.", "_", name)
+    _library.define(f"{twin}{parameters} -> ({returns})")
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        results = _overload(name)(*args, **kwargs)
+        return operators.as_returned(
+            [results[i] if isinstance(results, tuple) else results for i in new]
+        )
+
+    _library.impl(twin, call, "CompositeExplicitAutograd")
+    _library._register_fake(twin, call)
+    return twin
+
+
+def define_twins() -> None:
+    """They are defined before any trace, since an exported program that is loaded names them."""
+    for name in _C.served_forms():
+        form = _C.find_form(name)
+        if name in _twins or form is None:
+            continue
+        # PyTorch knows how to functionalize its own in-place and `out=` variants.
+        if form.hidden_writes or (operators.is_defined_by_plugin(name) and any(form.destinations)):
+            _twins[name] = _define_twin(name, form)
+
+
+def _with_twins(dispatch: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(dispatch)
+    def functionalize(mode: Any, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        twin = _twins.get(op.name()) if isinstance(op, OpOverload) else None
+        if twin is None:
+            return dispatch(mode, op, types, args, kwargs)
+        made = dispatch(mode, _overload(f"cardless_traced::{twin}"), types, args, kwargs)
+        if made is NotImplemented:
+            return made
+        new = iter(made if isinstance(made, tuple | list) else [made])
+        aliased = operators.aliased(op, operators.by_name(op, args, kwargs or {}))
+        return operators.as_returned([next(new) if given is None else given for given in aliased])
+
+    return functionalize
+
+
+def install() -> None:
+    FunctionalTensorMode.__torch_dispatch__ = _with_twins(FunctionalTensorMode.__torch_dispatch__)  # type: ignore[method-assign]

@@ -1,0 +1,87 @@
+"""Every plugin under PyTorch's tracers, on the calls that the operators' own tests make."""
+
+import collections
+import os
+from pathlib import Path
+
+import pytest
+import torch
+import torchvision  # noqa: F401
+import tracer_checks as checks
+from support import run_python
+
+import cardless
+
+TESTS = Path(__file__).parents[1]
+SERVED = cardless._C.served_forms()
+# They need a process group, so tests/distributed traces them.
+COLLECTIVE = "npu::npu_all_gather_base_mm"
+# PyTorch cannot trace these on any device, whatever a plugin declares.
+UNTRACEABLE = (
+    "aten::_fused_ada",  # Functionalization has no shapes for the fused optimizers.
+    "aten::_fused_sgd",
+    "aten::random_.from",  # A graph's code cannot spell the keyword.
+    "aten::linspace.out",  # Tracing reshapes an `out=` that eager mode fills as it is.
+)
+
+
+@pytest.fixture(scope="session")
+def samples(tmp_path_factory):
+    file = str(tmp_path_factory.mktemp("recorded") / "calls.pt")
+    suites = [TESTS / "ops", TESTS / "vendor_ops", TESTS / "tracing" / "more_calls.py"]
+    path = os.pathsep.join(map(str, [TESTS, TESTS / "tracing"]))
+    # Their own targets judge those tests. Here it only matters which calls they make.
+    options = "-p", "recorder", "-k", "not jit", "--tb=no"
+    run_python(
+        "-m", "pytest", *options, *suites, timeout=1800, PYTHONPATH=path, RECORDED_CALLS=file
+    )
+    return torch.load(file, weights_only=False)
+
+
+def test_each_plugin_has_a_sample(samples):
+    overloads = collections.defaultdict(set)
+    for name, plugin in SERVED.items():
+        overloads[plugin.file].add(name)
+    unsampled = [names for names in overloads.values() if not names & {*samples, COLLECTIVE}]
+    assert unsampled == []
+
+
+def test_each_operator_that_a_plugin_defines_has_a_size_rule():
+    own = [name for name in SERVED if name.startswith(("npu::", "atb::"))]
+    # The sizes of that one depend on values.
+    assert [n for n in own if not cardless._C.find_form(n).sizes] == ["atb::npu_paged_cache_load"]
+
+
+def failures(samples, check, names, count=None):
+    """One test goes over all the operators, since which have samples is known only at run time."""
+    found = {}
+    for name in names:
+        for sample in samples[name][:count]:
+            try:
+                check(checks.overload(name), sample)
+            except Exception as error:
+                found[name] = f"{type(error).__name__}: {error}"[:400]
+                break
+    return found
+
+
+def test_writes_and_draws_are_declared(samples):
+    # PyTorch's tracers know of this one's writes, and call `_native_batch_norm_legit` for it.
+    names = samples.keys() - {"aten::native_batch_norm"}
+    assert failures(samples, checks.check_declarations, names) == {}
+
+
+def test_fake_results_are_laid_out_as_the_real_ones(samples):
+    names = [name for name in samples if not name.startswith(UNTRACEABLE[:2])]
+    assert failures(samples, checks.check_layouts, names) == {}
+
+
+def test_size_rules_hold_at_other_sizes(samples):
+    names = [name for name in samples if name.startswith(("npu::", "atb::"))]
+    assert failures(samples, checks.check_other_sizes, names) == {}
+
+
+@pytest.mark.parametrize("check", [checks.check_opcheck, checks.check_compiled])
+def test_tracing_agrees_with_eager_mode(samples, check):
+    names = [name for name in samples if not name.startswith(UNTRACEABLE)]
+    assert failures(samples, check, names, count=1) == {}
