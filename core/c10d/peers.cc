@@ -171,7 +171,7 @@ absl::StatusOr<std::vector<Notice>> Peers::Agree(
     peers_[peer].inbox[channel].pop_front();
   }
   lock.unlock();
-  const absl::Status sent = AwaitTransfers(told, timeout);
+  absl::Status sent = AwaitTransfers(told, timeout);
   const auto all_have = [&](auto field) {
     return std::ranges::count(notices, mine.*field, field) ==
            std::ssize(notices);

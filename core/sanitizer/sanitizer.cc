@@ -57,9 +57,9 @@ Sanitizer::Region* Sanitizer::RegionAt(const void* address) {
 Sanitizer::Regions Sanitizer::RegionsIn(Footprint range) {
   Regions found;
   if (range.bytes() == 0) return found;
-  for (auto next =
-           regions_.lower_bound(reinterpret_cast<const void*>(range.end - 1));
-       next != regions_.end(); ++next) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): it is only compared.
+  const auto* last = reinterpret_cast<const void*>(range.end - 1);
+  for (auto next = regions_.lower_bound(last); next != regions_.end(); ++next) {
     Region& region = next->second;
     if (reinterpret_cast<intptr_t>(region.data) + region.size <= range.begin)
       break;

@@ -210,6 +210,7 @@ class Inquiry {
   // Gives the outputs, or nothing if it failed.
   std::optional<std::vector<std::vector<std::byte>>> RunWith(uint8_t pattern) {
     std::vector<std::pair<const sim::Operand*, std::vector<std::byte>>> saved;
+    saved.reserve(suspects_.size() + launch_.operands.size());
     for (const Followed& suspect : suspects_)
       saved.emplace_back(&suspect.view, BytesOf(suspect.view));
     // Outputs with no shadow too, or an update in place would be repeated.
