@@ -88,9 +88,9 @@ filegroup(
 
 # It takes its samples from the operators' tests.
 pytest(
-    name = "tracing_plugins",
+    name = "tracing_every_plugin",
     timeout = "eternal",
-    srcs = ["tracing/plugins_test.py"],
+    srcs = ["tracing/every_plugin_test.py"],
     data = glob([
         "ops/*.py",
         "vendor_ops/*.py",

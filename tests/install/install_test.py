@@ -129,7 +129,7 @@ def test_it_maps_nothing_from_the_build(installed):
 
 # Each folder of tests, with the variables that tests/BUILD gives it.
 FOLDERS = {
-    **{name: {} for name in [".", "checks", "distributed", "released"]},
+    **{name: {} for name in [".", "checks", "distributed", "released", "tracing"]},
     **{name: {"CARDLESS_RULES": "off"} for name in ["abuse", "ops", "programs", "vendor_ops"]},
     "musa": {"CARDLESS_VENDOR": "musa"},
 }
@@ -137,7 +137,7 @@ FOLDERS = {
 OF_PACKING = {"cli", "errors", "extension", "guide"}
 OF_LIBRARIES = {  # They need torchvision, timm and their like.
     *["architectures", "dry_run", "examples", "external_ops", "huggingface", "launchers"],
-    *["libraries", "models", "vision"],
+    *["every_plugin", "libraries", "models", "vision"],
 }
 # The plugins give 2.13's results where a later CPU backend has others. See docs/installing.md.
 CHANGED_LATER = "test_unary and (angle or hardtanh) or test_progressions or test_random_programs"

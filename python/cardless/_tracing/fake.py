@@ -166,11 +166,12 @@ def _library_results(
     if rehearsal is None:
         return usual()
     # PyTorch's last resort is to run the real kernel, which would take numbers from the generator.
-    allowed, mode.allow_fallback_kernels = mode.allow_fallback_kernels, False
+    allowed, is_mutable = mode.allow_fallback_kernels, op._schema.is_mutable
+    mode.allow_fallback_kernels = allowed and is_mutable
     try:
         results = usual()
     except (ArithmeticError, AttributeError, RuntimeError, TypeError):
-        if op._schema.is_mutable:  # Functionalization would need the library's shapes too.
+        if is_mutable:  # Functionalization would need the library's shapes too.
             raise
         # The library's shape function is absent, or takes less than the plugin does.
         return _planned_results(mode, op, *call, rehearsal, rule="")

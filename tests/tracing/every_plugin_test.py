@@ -20,8 +20,11 @@ COLLECTIVE = "npu::npu_all_gather_base_mm"
 UNTRACEABLE = (
     "aten::_fused_ada",  # Functionalization has no shapes for the fused optimizers.
     "aten::_fused_sgd",
+    "aten::_cummax_helper",  # Tracing stops at `cummax` and `cummin`, which call these.
+    "aten::_cummin_helper",
     "aten::random_.from",  # A graph's code cannot spell the keyword.
     "aten::linspace.out",  # Tracing reshapes an `out=` that eager mode fills as it is.
+    "aten::range.out",  # Its meta function takes no symbolic sizes.
 )
 
 
@@ -72,7 +75,7 @@ def test_writes_and_draws_are_declared(samples):
 
 
 def test_fake_results_are_laid_out_as_the_real_ones(samples):
-    names = [name for name in samples if not name.startswith(UNTRACEABLE[:2])]
+    names = [name for name in samples if not name.startswith(UNTRACEABLE)]
     assert failures(samples, checks.check_layouts, names) == {}
 
 
