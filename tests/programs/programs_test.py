@@ -1,4 +1,6 @@
 import contextlib
+import os
+import sys
 
 import model_functions
 import pytest
@@ -81,6 +83,7 @@ def test_a_finding_of_the_sanitizer_is_a_failure(checker):
 
 
 def test_the_memory_cap_ends_a_run():
-    result = run_python(runner.__file__, 1000, "--memory-cap", 0.01)
+    path = os.pathsep.join(sys.path)
+    result = run_python(runner.__file__, 1000, "--memory-cap", 0.01, PYTHONPATH=path)
     assert result.returncode == 2
     assert "over its cap of 0.01 GiB" in result.stderr

@@ -174,7 +174,7 @@ def _library_results(
         if is_mutable:  # Functionalization would need the library's shapes too.
             raise
         # The library's shape function is absent, or takes less than the plugin does.
-        return _planned_results(mode, op, *call, rehearsal, rule="")
+        return _planned_results(mode, op, call[0], call[1], rehearsal, rule="")
     finally:
         mode.allow_fallback_kernels = allowed
     pairs = zip(

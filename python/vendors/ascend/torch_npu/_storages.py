@@ -25,7 +25,8 @@ def move_into(tensor: torch.Tensor, place: torch.Tensor) -> None:
     old, start = tensor.untyped_storage(), place.storage_offset() * place.itemsize
     if 0 < tensor.nbytes == old.nbytes() and old.data_ptr() != place.data_ptr():
         # The card points the storage itself there, so the tensor's earlier views follow.
-        old._swap_data_ptr_(place.untyped_storage()[start : start + place.nbytes])
+        part = place.untyped_storage()[start : start + place.nbytes]
+        old._swap_data_ptr_(part)  # type: ignore[attr-defined]
     tensor.data = place.view(tensor.shape)
     setattr(tensor, _OWN_SIZE, (tensor.data_ptr(), place.numel()))
 
