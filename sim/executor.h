@@ -33,9 +33,6 @@ class Executor {
     const Launch& launch = backlog.launches.front();
     return launch.kernel->Run(launch, pool);
   }
-
-  // The allocation was freed, and its stream is past that. From any thread.
-  virtual void Forget(AllocationId) {}
 };
 
 }  // namespace cardless::sim

@@ -202,14 +202,8 @@ void Scheduler::Fire(Signal& signal) {
 
 void Scheduler::NoteFree(Stream& stream, AllocationId allocation) {
   const Lock lock(mutex_);
-  if (stream.idle()) return executor_->Forget(allocation);
+  if (stream.idle()) return;
   stream.pending_frees_.emplace(allocation, stream.submitted());
-}
-
-void Scheduler::Forget(FreeNotes& frees) {
-  for (const auto& [allocation, sequence] : frees)
-    executor_->Forget(allocation);
-  frees.clear();
 }
 
 void Scheduler::KeepUntilDrained(const std::shared_ptr<const void>& resource) {
@@ -428,9 +422,7 @@ void Scheduler::TakeTurn(Lock& lock, Stream& stream,
     std::ranges::move(stream.pending_, std::back_inserter(batch));
     stream.pending_.clear();
     absl::erase_if(stream.batch_frees_, [&](const auto& note) {
-      if (note.second > stream.completed()) return false;
-      executor_->Forget(note.first);
-      return true;
+      return note.second <= stream.completed();
     });
     stream.batch_frees_.merge(stream.pending_frees_);
   }
@@ -457,7 +449,7 @@ void Scheduler::TakeTurn(Lock& lock, Stream& stream,
   if (next == batch.size()) {
     batch.clear();
     next = 0;
-    Forget(stream.batch_frees_);
+    stream.batch_frees_.clear();
   }
 
   const Clock::duration busy = Clock::now() - start;
@@ -466,7 +458,7 @@ void Scheduler::TakeTurn(Lock& lock, Stream& stream,
   busy_times_[stream.device()] += busy;
   turn_taken_ = false;
   std::erase(busy_streams_, &stream);
-  stream.idle() ? Forget(stream.pending_frees_)
+  stream.idle() ? stream.pending_frees_.clear()
                 : busy_streams_.push_back(&stream);
   // A waiter that has its answer is woken. So is one that may have to go on by
   // itself, because this thread was a waiter too.

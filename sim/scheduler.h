@@ -133,7 +133,6 @@ class Scheduler {
   void TakeTurn(Lock& lock, Stream& stream,
                 absl::FunctionRef<bool(const Launch&)> goes_on);
   absl::Status Execute(Backlog backlog);
-  void Forget(FreeNotes& frees);
 
   void Work();
   void AwaitWork(Lock& lock);

@@ -19,7 +19,6 @@ struct Settings {
   const sim::Chip* chip;
   int devices;  // Those that are visible.
   int64_t memory_bytes;
-  int64_t weight_cache_bytes;
   CardlessIsa isa;
   bool fallback_is_error;
   bool launches_block;

@@ -42,9 +42,6 @@ class Tracer : public sim::Executor {
   bool is_on() const { return is_on_.load(std::memory_order_relaxed); }
 
   absl::Status Run(sim::Backlog backlog, sim::ThreadPool& pool) override;
-  void Forget(sim::AllocationId allocation) override {
-    executor_->Forget(allocation);
-  }
 
  private:
   const sim::Chip& chip_;
