@@ -103,12 +103,12 @@ def _device_of(args: Any, kwargs: Any) -> torch.device | None:
 
 
 def _planned_results(
-    mode: FakeTensorMode, op: OpOverload, args: Any, kwargs: Any, rehearsal: _C.Rehearsal, rule: str
+    mode: FakeTensorMode, op: OpOverload, call: Any, rehearsal: _C.Rehearsal, rule: str
 ) -> Any:
     """The fakes for the plan's results. Without a rule, every size of the call is specialised."""
-    arguments, planned = operators.by_name(op, args, kwargs), rehearsal.results
-    device = _device_of(args, kwargs) or arguments.get("device") or torch.device(device_type())
-    items = [Fixed((args, kwargs))] * len(planned)
+    arguments, planned = operators.by_name(op, *call), rehearsal.results
+    device = _device_of(*call) or arguments.get("device") or torch.device(device_type())
+    items = [Fixed(call)] * len(planned)
     if rule:
         items = size_rules.evaluate(mode, rule, arguments, len(planned))
     results = []
@@ -131,7 +131,7 @@ def _own_results(mode: FakeTensorMode, op: OpOverload, /, *args: Any, **kwargs: 
         raise DynamicOutputShapeException(op)
     operators.check_declarations(op, form, rehearsal)
     try:
-        return _planned_results(mode, op, args, kwargs, rehearsal, form.sizes)
+        return _planned_results(mode, op, (args, kwargs), rehearsal, form.sizes)
     except (AttributeError, LookupError, NameError, SyntaxError, TypeError, ValueError) as error:
         raise RuntimeError(f"The kSizes of {op.name()} is wrong: {error}.") from error
 
@@ -174,15 +174,14 @@ def _library_results(
         if is_mutable:  # Functionalization would need the library's shapes too.
             raise
         # The library's shape function is absent, or takes less than the plugin does.
-        return _planned_results(mode, op, call[0], call[1], rehearsal, rule="")
+        return _planned_results(mode, op, call, rehearsal, rule="")
     finally:
         mode.allow_fallback_kernels = allowed
     pairs = zip(
         [results] if len(rehearsal.results) == 1 else results or (), rehearsal.results, strict=True
     )
-    return operators.as_returned(
-        [_conformed(mode, *pair, call, _device_of(*call)) for pair in pairs]
-    )
+    device = _device_of(*call)
+    return operators.as_returned([_conformed(mode, *pair, call, device) for pair in pairs])
 
 
 def _following_plugins(dispatch: Callable[..., Any]) -> Callable[..., Any]:

@@ -4,7 +4,6 @@ A plan takes only numbers, so it cannot say how a result's size depends on a sym
 is Python, which computes with symbolic sizes as with numbers. docs/plugins.md has its syntax.
 """
 
-import ast
 import dataclasses
 import functools
 import math
@@ -81,7 +80,7 @@ _NAMES = {
 def _compiled(rule: str) -> CodeType:
     """Code that assigns the value of the rule's last line to `_results`."""
     *setup, last = rule.strip().splitlines()
-    return compile(ast.parse("\n".join([*setup, f"_results = {last}"])), "kSizes", "exec")
+    return compile("\n".join([*setup, f"_results = {last}"]), "kSizes", "exec")
 
 
 def evaluate(mode: FakeTensorMode, rule: str, arguments: dict[str, Any], count: int) -> list[Any]:
