@@ -17,6 +17,7 @@
 #include "core/aten/errors.h"
 #include "core/aten/memory_stat.h"
 #include "core/aten/queue.h"
+#include "core/aten/raw_pointers.h"
 #include "core/aten/registration.h"
 #include "core/aten/shared_memory.h"
 #include "core/launch/kernels.h"
@@ -271,6 +272,7 @@ void ResizeStorage(const c10::Storage& storage, size_t bytes) {
   }
   storage.set_data_ptr_noswap(std::move(data));
   storage.set_nbytes(bytes);
+  WatchForRawPointer(storage);
 }
 
 }  // namespace cardless::aten

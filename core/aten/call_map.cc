@@ -17,6 +17,7 @@
 #include "core/aten/device.h"
 #include "core/aten/errors.h"
 #include "core/aten/operand.h"
+#include "core/aten/raw_pointers.h"
 #include "core/aten/tensor_ops.h"
 #include "core/launch/kernels.h"
 
@@ -43,6 +44,13 @@ Dtype ScalarPrecision(const CardlessMap& map, Dtype common) {
 // Allocates its outputs directly, which saves a trip through the dispatcher.
 class Iterator final : public at::TensorIteratorBase {
  public:
+  explicit Iterator(at::TensorIteratorConfig& config) {
+    const aten::OwnPointerRequests own;
+    build(config);
+    for (int i = 0; i < noutputs(); ++i)
+      aten::WatchForRawPointer(output_base(i).storage());
+  }
+
   const at::Tensor& maybe_get_output(int64_t index) override {
     return output(index);
   }
@@ -210,8 +218,7 @@ Dtype CardlessCall::SetOperands(const CardlessMap& map,
       .promote_inputs_to_common_dtype(!fills)
       .promote_integer_inputs_to_float(map.promotion == kCardlessPromoteFloat)
       .enforce_safe_casting_to_output(!fills && !compares);
-  Iterator iterator;
-  iterator.build(config);
+  const Iterator iterator(config);
 
   const at::ScalarType type =
       fills ? iterator.dtype(0) : iterator.common_dtype();

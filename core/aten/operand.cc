@@ -52,12 +52,14 @@ void SetMemory(sim::Operand& operand, const at::TensorBase& tensor,
   operand.access = access;
   operand.dtype = ToDtype(tensor.scalar_type()).value_or(kCardlessU8);
   operand.element_bytes = tensor.element_size();
-  operand.data = static_cast<std::byte*>(
-      access == sim::Access::kRead ? const_cast<void*>(tensor.const_data_ptr())
-                                   : tensor.mutable_data_ptr());
-  if (const sim::Block* block = BlockOf(storage.data_ptr())) {
-    operand.allocation = block->id();
-  }
+  const sim::Block* block = BlockOf(storage.data_ptr());
+  if (block != nullptr) operand.allocation = block->id();
+  // A host tensor may be copy-on-write, and only a mutable pointer unshares it.
+  // For a device tensor, that request would count as a write by the host.
+  operand.data =
+      static_cast<std::byte*>(access == sim::Access::kRead || block != nullptr
+                                  ? const_cast<void*>(tensor.const_data_ptr())
+                                  : tensor.mutable_data_ptr());
 }
 
 sim::Operand ToOperand(const at::TensorBase& tensor, sim::Access access) {

@@ -27,6 +27,7 @@
 #include "core/aten/allocator.h"
 #include "core/aten/device.h"
 #include "core/aten/operand.h"
+#include "core/aten/raw_pointers.h"
 #include "core/aten/registration.h"
 #include "core/aten/rules.h"
 
@@ -71,6 +72,7 @@ void FillIfDeterministic(const at::Tensor& tensor, size_t old_bytes) {
 at::Tensor Unwritten(at::TensorBase base) {
   at::Tensor tensor = std::move(base);
   MarkUnwritten(tensor.storage().data_ptr());
+  WatchForRawPointer(tensor.storage());
   FillIfDeterministic(tensor, 0);
   return tensor;
 }

@@ -1,6 +1,8 @@
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <climits>
@@ -26,6 +28,7 @@ enum class Shape : uint8_t {
   kItems,         // (data, size, count, ...)
   kCheckedItems,  // (data, capacity, size, count, ...)
   kLeading,       // (data, bytes, ...)
+  kRequest,       // (descriptor, request, data)
 };
 
 struct Function {
@@ -73,6 +76,7 @@ constexpr Function kFunctions[] = {
     {"fwrite", Shape::kItems, false},
     {"fwrite_unlocked", Shape::kItems, false},
     {"getrandom", Shape::kLeading, true},
+    {"ioctl", Shape::kRequest, true},
 };
 
 AccessHandlers installed;
@@ -114,6 +118,11 @@ class OpenBuffers {
       case Shape::kLeading:
         Open(As<void*>(first), second);
         break;
+      case Shape::kRequest:
+        // The oldest requests encode neither a direction nor a size.
+        writes_ = _IOC_DIR(second) != _IOC_WRITE;
+        Open(As<void*>(third), std::max<size_t>(_IOC_SIZE(second), 1));
+        break;
     }
   }
   OpenBuffers(const OpenBuffers&) = delete;
@@ -137,7 +146,7 @@ class OpenBuffers {
       Open(buffer.iov_base, buffer.iov_len);
   }
 
-  const bool writes_;
+  bool writes_;
   absl::InlinedVector<Access, 2> opened_;
 };
 

@@ -1,9 +1,10 @@
-"""The files that a command's options name. Each replaces only a file of its own kind.
+"""The files that users name for cardless to write. Each replaces only a file of its own kind.
 
 An option whose FILE was forgotten takes the next word instead, which is often the user's program.
 """
 
 import contextlib
+import errno
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -21,6 +22,18 @@ class OutputError(Exception):
 class Kind(NamedTuple):
     name: str  # Such as "a JSON report".
     recognizes: Callable[[str], bool]  # Is given the path of a regular file that is not empty.
+
+    def may_replace(self, file: _files.File) -> bool:
+        """An empty file may be replaced, since `mktemp` makes one."""
+        if _files.is_stream(file) or not os.path.isfile(file) or not os.path.getsize(file):
+            return True
+        return self.recognizes(os.fspath(file))
+
+    def check(self, file: _files.File) -> None:
+        """For a function that is about to write `file`."""
+        if not self.may_replace(file):
+            reason = f"Choose another name, or remove this file first, since it is not {self.name}"
+            raise FileExistsError(errno.EEXIST, reason, os.fspath(file))
 
 
 def starting_with(pattern: bytes) -> Callable[[str], bool]:
@@ -48,7 +61,7 @@ class Output:
             raise OutputError(f"cannot write {self.name}: {error.strerror}") from error
 
     def check_kind(self) -> None:
-        """An empty file is replaced, since `mktemp` makes one. An empty `__init__.py` is not."""
+        """A Python program is refused even if it is empty, as an `__init__.py` often is."""
         with self._reporting():
             if _files.is_stream(self.path):
                 return
@@ -56,11 +69,7 @@ class Output:
                 reason = "names a Python program"
             elif self.path.endswith("/") or os.path.isdir(self.path):
                 reason = "names a folder"
-            elif (
-                not os.path.exists(self.path)
-                or not os.path.getsize(self.path)
-                or self._kind.recognizes(self.path)
-            ):
+            elif self._kind.may_replace(self.path):
                 return
             else:
                 reason = f"is not {self._kind.name}"

@@ -12,6 +12,7 @@ import pytest
 import torch
 from support import run_cardless, run_python
 
+import torch_npu
 from cardless import Finding, _files, _outputs
 from cardless._checks import accepted, options, reports
 from cardless._cli import main
@@ -57,6 +58,39 @@ def test_an_output_replaces_its_own_kind_and_no_other(kind):
         with contextlib.suppress(_outputs.OutputError):
             _outputs.Output("--it", "file", kind).write("new")
         assert Path("file").read_bytes().decode() == ("new" if text in accepted_texts else text)
+
+
+def test_an_export_replaces_its_own_kind_and_no_other():
+    graph, x = torch.npu.NPUGraph(), torch.ones(4, device="npu")
+    with torch.npu.graph(graph):
+        x.add_(1)
+    options = {"record_shapes": True, "profile_memory": True, "with_stack": True}
+    with torch_npu.profiler.profile(**options) as profiler:
+        x.exp().sum().item()
+
+    def save(name):
+        torch.npu.save_npugraph_tensor(x, save_path=name.replace("_device_0", ""), overwrite=True)
+        torch.npu.synchronize()
+
+    exports = {
+        "graph": graph.debug_dump,
+        "snapshot": torch.npu.memory._dump_snapshot,
+        "trace.json": profiler.export_chrome_trace,
+        "trace.gz": profiler.export_chrome_trace,
+        "timeline.json": profiler.export_memory_timeline,
+        "stacks": profiler.export_stacks,
+        "saved_device_0.pt": save,
+    }
+    for name, export in exports.items():
+        for text in [*FOREIGN, "epochs 3\n"]:
+            Path(name).write_text(text)
+            with pytest.raises(FileExistsError, match=name):
+                export(name)
+            assert Path(name).read_text() == text
+        Path(name).write_text("")
+        export(name)
+        assert Path(name).stat().st_size > 0
+        export(name)
 
 
 def test_links_and_permissions_stay_and_a_read_only_file_is_refused():

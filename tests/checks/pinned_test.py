@@ -3,6 +3,7 @@
 import ctypes
 import os
 import socket
+import termios
 import threading
 import time
 from pathlib import Path
@@ -101,6 +102,18 @@ def test_a_system_call_that_was_blocked_before_the_copy_began_completes():
         thread.join()
     torch.npu.synchronize()
     assert rows.tolist() == [[1] * 16, [2] * 16]
+
+
+def test_an_ioctl_writes_beside_a_pending_copy():
+    rows = torch.zeros(2, 1, dtype=torch.int32).pin_memory()
+    sender, receiver = socket.socketpair()
+    with sender, receiver:
+        sender.sendall(b"12345")
+        rows[0].copy_(torch.ones(1, dtype=torch.int32, device="npu"), non_blocking=True)
+        address = ctypes.c_void_p(rows[1].data_ptr())
+        assert ctypes.CDLL(None).ioctl(receiver.fileno(), termios.FIONREAD, address) == 0
+    torch.npu.synchronize()
+    assert rows.tolist() == [[1], [5]]
 
 
 def test_a_library_that_is_loaded_during_a_copy_makes_system_calls(tmp_path):

@@ -1,6 +1,7 @@
 """Each kind of bug, and its corrected twin. The sanitizer is on for this whole file."""
 
 import contextlib
+import ctypes
 import inspect
 import linecache
 import os
@@ -244,6 +245,29 @@ def test_unwritten_values_that_are_masked_or_overwritten_are_no_finding(mode):
         assert x.sum() == 28
 
     assert findings_of(program) == []
+
+
+@pytest.mark.parametrize("uses_pointer", [False, True])
+@pytest.mark.parametrize(
+    "write_first_column",
+    [lambda x: x[:, 0].fill_(1), lambda x: torch.mul(ones(2), 1, out=x[:, 0])],
+)
+@pytest.mark.parametrize(
+    "make",
+    [lambda: torch.empty(2, 2, device="npu"), lambda: torch.empty(0, device="npu").resize_(2, 2)],
+)
+def test_a_write_through_a_pointer_counts(make, write_first_column, uses_pointer):
+    def program():
+        x = make()
+        write_first_column(x)
+        torch.npu.synchronize()
+        if uses_pointer:
+            values = (ctypes.c_float * 4).from_address(x.data_ptr())
+            values[1], values[3] = 0, 7
+        result = x.add(1).tolist()
+        assert not uses_pointer or result == [[2, 1], [2, 8]]
+
+    assert [f.rule for f in findings_of(program)] == ([] if uses_pointer else ["unwritten-value"])
 
 
 def test_a_graph_whose_blocks_changed_tenants_replays_as_eager_calls_run(mode):

@@ -161,6 +161,9 @@ def generate(seed):
 
     shapes = (shape(),) * 2 if execution in ("graph", "compile") else (shape(), shape())
     optimizer = pick.choice(OPTIMIZERS)
+    if autocast == torch.float16:
+        # SGD's step grows with the gradient, and a large one takes the outputs past 65,504.
+        optimizer = optimizer.replace("SGD(p, 0.05", "SGD(p, 0.002")
     loops = ["foreach=True", "foreach=False", *["fused=True"] * ("AdamW" in optimizer) * 2]
     optimizer = f"{optimizer}, {pick.choice(loops)})" if pick.random() < 0.5 else None
     return Model(seed, tuple(layers), shapes, pick.random() < 0.5, autocast, optimizer, execution)

@@ -6,10 +6,11 @@ from typing import Any
 
 import torch
 
-from cardless import _C, _files
+from cardless import _C, _files, _outputs
 from cardless._api import devices, memory, pools, streams
 
 PoolId = tuple[int, int]
+_DUMP = _outputs.Kind("a dump of a graph", _outputs.starting_with(rb'\[\s*(\]|\{\s*"op":)'))
 _MODES = {name.lower(): mode for name, mode in _C.CaptureMode.__members__.items()}
 
 
@@ -81,6 +82,7 @@ class Graph:
             {"op": launch.op, "shapes": [operand.sizes for operand in launch.operands]}
             for launch in self._whole("debug_dump").launches()
         ]
+        _DUMP.check(debug_path)
         _files.write_report(debug_path, json.dumps(launches, indent=1) + "\n")
 
 

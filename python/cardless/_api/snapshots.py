@@ -5,8 +5,10 @@ import pickle
 import sys
 from typing import Any
 
-from cardless import _C, _files
+from cardless import _C, _files, _outputs
 from cardless._api.devices import DeviceLike, device_count, device_index, init, is_initialized
+
+_SNAPSHOT = _outputs.Kind("a memory snapshot", _outputs.starting_with(rb"\x80.{0,32}segments"))
 
 
 def memory_snapshot() -> list[dict[str, Any]]:
@@ -47,4 +49,5 @@ def snapshot(device: DeviceLike = None) -> dict[str, Any]:
 
 def dump_snapshot(filename: str | os.PathLike[str] = "dump_snapshot.pickle") -> None:
     """Writes `snapshot()` for pytorch.org/memory_viz."""
+    _SNAPSHOT.check(filename)
     _files.write_report(filename, pickle.dumps(snapshot()))

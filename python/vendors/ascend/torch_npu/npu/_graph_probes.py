@@ -9,9 +9,10 @@ from pathlib import Path
 
 import torch
 
-from cardless import _C, _files
+from cardless import _C, _files, _outputs
 from cardless._api import devices, host_calls, streams
 
+_SAVED = _outputs.Kind("from torch.save", _outputs.starting_with(rb"PK.{0,1024}data\.pkl"))
 _library = torch.library.Library("npu", "FRAGMENT")
 _file_numbers: dict[Path, Iterator[int]] = collections.defaultdict(itertools.count)
 
@@ -64,6 +65,7 @@ def _save(
     if len({tensor.device for tensor in tensors}) != 1:
         raise ValueError("Expected one or more tensors, all on the same device.")
     file = _file(save_path, tensors[0].device, overwrite)
+    _SAVED.check(file)
 
     def write(copies: list[torch.Tensor]) -> None:
         content = io.BytesIO()

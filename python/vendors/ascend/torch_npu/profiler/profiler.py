@@ -14,6 +14,7 @@ from torch.profiler.profiler import profile as _pytorch_profile
 
 from cardless import _files
 from cardless._api.missing import missing
+from cardless._outputs import Kind, starting_with
 from torch_npu import _marks
 from torch_npu.profiler import _folder, _ranges, _trace
 from torch_npu.profiler._arguments import checked, choice, count, flag
@@ -21,6 +22,13 @@ from torch_npu.profiler.experimental_config import _ExperimentalConfig, _export_
 
 __all__ = ["analyse", "profile", "supported_activities", "tensorboard_trace_handler"]
 _ONE_THREAD = "PyTorch's profiler follows only the thread that starts it, and autograd's"
+_GZIP = rb"\x1f\x8b"
+# The card's traces are bare lists of events.
+_TRACE = Kind("a trace", starting_with(rb'(%b|\{.*"traceEvents"|\[.*"ph")' % _GZIP))
+_TIMELINE = Kind("a memory timeline", starting_with(rb"(%b|\[\s*[\[\]]|<html>.*Timeline)" % _GZIP))
+_STACKS = Kind(
+    "a list of stacks", starting_with(rb"[^\n]*(\(\d+\): |<built-in |nn\.Module: )[^\n]* \d+\n")
+)
 
 
 def supported_activities() -> set[ProfilerActivity]:
@@ -134,6 +142,7 @@ class profile(_pytorch_profile):  # noqa: N801
 
     def export_chrome_trace(self, output_path: str) -> None:  # type: ignore[override]
         if self._has_trace():
+            _TRACE.check(output_path)
             data, path = json.dumps(self._read()).encode(), Path(output_path)
             path.parent.mkdir(parents=True, exist_ok=True)
             _files.write_report(path, gzip.compress(data) if path.suffix == ".gz" else data)
@@ -143,6 +152,7 @@ class profile(_pytorch_profile):  # noqa: N801
         if absent := ", ".join(f"{name}=True" for name in needed if not getattr(self, name)):
             warnings.warn(f"{absent} required for memory profiling.", stacklevel=2)
         elif self._has_trace():
+            _TIMELINE.check(output_path)
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", FutureWarning)  # The vendor's is not deprecated.
                 export = super().export_memory_timeline
@@ -152,6 +162,7 @@ class profile(_pytorch_profile):  # noqa: N801
         if not self.with_stack:
             warnings.warn("Function export_stacks() requires with_stack=True.", stacklevel=2)
         elif self._has_trace():
+            _STACKS.check(output_path)
             known = ("self_cpu_time_total", "self_npu_time_total")
             metric = choice("metric", metric, known, known[0])
             export, metric = super().export_stacks, metric.replace("npu", "cuda")
