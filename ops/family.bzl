@@ -1,21 +1,34 @@
-"""A family of operators: a folder whose every .cc file is one plugin."""
+"""The rules for the folders of `ops`."""
 
 load("//core/plugin:build_defs.bzl", "cardless_plugin")
+
+def op_headers(name, deps = []):
+    """Defines the library of this package's headers.
+
+    Any operator may use those under `ops/lib`. The others serve only the
+    operators of their own namespace or vendor.
+
+    Args:
+      name: always "headers".
+      deps: the `headers` of other packages that this one includes.
+    """
+    group = native.package_name().split("/")[1]
+    native.cc_library(
+        name = name,
+        hdrs = native.glob(["*.h"], allow_empty = True),
+        visibility = ["//ops:__subpackages__" if group == "lib" else "//ops/%s:__subpackages__" % group],
+        deps = deps + ["//core/plugin:sdk"],
+    )
 
 def op_family(name, deps = []):
     """Builds each operator of this package into a shared object of its own.
 
     Args:
-      name: the folder's name, for the filegroup of those.
-      deps: the `headers` of other families that this one includes.
+      name: the folder's name, for the filegroup of the plugins and their rules.
+      deps: the `headers` of other packages that this one includes.
     """
     sources = native.glob(["*.cc"])
-    native.cc_library(
-        name = "headers",
-        hdrs = native.glob(["*.h"], allow_empty = True),
-        visibility = ["//ops:__subpackages__"],
-        deps = deps + ["//core/plugin:sdk"],
-    )
+    op_headers(name = "headers", deps = deps)
     for source in sources:
         cardless_plugin(
             name = source[:-len(".cc")] + "_op",
@@ -26,7 +39,8 @@ def op_family(name, deps = []):
         )
     native.filegroup(
         name = name,
-        srcs = [source[:-len(".cc")] + ".so" for source in sources],
+        srcs = [source[:-len(".cc")] + ".so" for source in sources] +
+               native.glob(["*.yaml"], allow_empty = True),
         visibility = ["//ops:__pkg__"],
     )
 

@@ -24,6 +24,7 @@ NATIVE = cc_library_per_isa(
 API = [
     "compile_mode.h",
     "footprint.h",
+    "isa.h",
     "kernels.h",
 ]
 

@@ -9,7 +9,7 @@ exports_files(["exports.lds"])
 # What `cardless build-op` needs.
 filegroup(
     name = "installed",
-    srcs = glob(["*.h"]) + [
+    srcs = glob(["**/*.h"]) + [
         "entry.cc",
         "exports.lds",
         ":isa_flags",
@@ -28,6 +28,7 @@ cc_library(
     hdrs = [
         "dtype.h",
         "ir.h",
+        "simd/x86/half.h",
         "target.h",
     ],
 )
@@ -40,7 +41,7 @@ cc_library(
 
 cc_library(
     name = "sdk",
-    hdrs = glob(["*.h"]),
+    hdrs = glob(["**/*.h"]),
 )
 
 cc_library(

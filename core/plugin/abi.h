@@ -1,9 +1,13 @@
 // The contract between cardless and an operator's shared object.
 //
 // It is plain C. No exception, C++ type, vector register or ownership crosses
-// it. A struct that can grow starts with its size, and fields are only ever
-// appended; a reader takes a field past `struct_size` for absent. So none may
-// end in padding, where a new field would leave the size as it was.
+// it.
+//
+// A struct that can grow starts with its size, and fields are only ever
+// appended. The host reads a field past `struct_size` as zero, so zero has to
+// mean what plugins did before the field existed. No struct may end in padding,
+// where a new field would leave the size as it was. A plugin that was built for
+// a newer host is refused when it loads.
 //
 // A call has two phases, as on the card:
 //   Plan runs on the caller's thread. It checks the arguments, makes results
@@ -35,7 +39,16 @@ enum {
   kCardlessRowLanes = 32,     // The states that a row is folded onto.
 };
 
-// Each includes those before it.
+// The ISA is a set of these features.
+typedef enum CardlessFeature {
+  kCardlessFeatureAvx2 = 1,    // All of x86-64-v3.
+  kCardlessFeatureAvx512 = 2,  // All of x86-64-v4.
+  kCardlessFeatureAvx512Vnni = 4,
+  kCardlessFeatureAvx512Bf16 = 8,
+} CardlessFeature;
+typedef uint64_t CardlessFeatures;
+
+// The x86 level that the features amount to. Each includes those before it.
 typedef enum CardlessIsa {
   kCardlessBaseline,
   kCardlessAvx2,    // x86-64-v3
@@ -233,7 +246,7 @@ typedef struct CardlessLaunch {
 typedef struct CardlessHost {
   uint32_t struct_size;
   uint32_t abi_version;
-  CardlessIsa isa;  // The most that the plugin's code may use.
+  CardlessIsa isa;  // A summary of `features`.
 
   // -- For plans --
 
@@ -314,11 +327,23 @@ typedef struct CardlessHost {
   // `type` is F32 or F64.
   CardlessLaneFunction (*find_function)(CardlessFunction function,
                                         CardlessDtype type);
+
+  CardlessFeatures features;  // What the plugin's code may use.
 } CardlessHost;
 
 typedef enum CardlessOpFlag {
   // Some calls draw from a generator, so two equal calls may differ.
   kCardlessOpIsRandom = 1,
+  // Its results only hold copies of input elements and of constants, so a chip
+  // that saturates its arithmetic leaves their infinities as they are.
+  kCardlessOpOnlyMoves = 2,
+  // It tests its inputs for equality, element by element. The sanitizer then
+  // knows that a result depends on an unwritten input, which no trial with a
+  // few bit patterns could show.
+  kCardlessOpTestsEquality = 4,
+  // On bools it is a logical or. A dry run computes it even if only one input
+  // is known, so that a loop which ends on "is long enough or is done" ends.
+  kCardlessOpIsLogicalOr = 8,
 } CardlessOpFlag;
 
 typedef struct CardlessOp {
@@ -330,7 +355,8 @@ typedef struct CardlessOp {
   // "aten::eq.Tensor aten::eq.Scalar". The host finds their in-place and `out=`
   // forms by signature.
   const char* names;
-  // `arguments` are the schema's, less the `out=` tensors.
+  // `arguments` are the schema's, less the `out=` tensors. They come in the
+  // order of `parameters`, or else in the schema's.
   void (*plan)(CardlessCall* call, const CardlessValue* arguments);
   // The host checks these against each schema.
   int32_t argument_count;
@@ -348,8 +374,8 @@ typedef struct CardlessOp {
   // pass through any other raises.
   const char* backward;
 
-  // The other fields tell torch.compile and torch.export what a schema cannot.
-  // A replacement of a built-in plugin inherits each one that it leaves null.
+  // The fields from here to `host_arguments` say what a schema cannot. A
+  // replacement of a built-in plugin inherits each one that it leaves null.
 
   // Null, or the rule for the sizes of the results, as Python over the
   // arguments' names, such as "self, [*self.shape[:-1], 1]". docs/plugins.md
@@ -363,6 +389,16 @@ typedef struct CardlessOp {
   // the result is, or _ for a new tensor. Trailing _ may be left out.
   const char* aliases;
   uint64_t flags;  // The CardlessOpFlags that apply.
+  // Null, or the tensor arguments that may be on the host whatever their rank,
+  // separated by spaces. A plan has to copy such a tensor before a launch.
+  const char* host_arguments;
+
+  // Null, or the names of the `argument_count` arguments that `plan` takes. The
+  // host refuses the plugin unless they are those of the schema, in any order.
+  const char* const* parameters;
+  // Bit d is set if the plan takes tensors of the storage dtype d. A call with
+  // any other storage dtype falls back to the CPU.
+  uint64_t storage_dtypes;
 } CardlessOp;
 
 typedef struct CardlessPlugin {

@@ -8,13 +8,17 @@
 #include <type_traits>
 
 #include "core/plugin/ir.h"
+#include "core/plugin/simd/x86/half.h"
 #include "core/plugin/target.h"
 
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
 using Dtype = CardlessDtype;
+// The dtypes that formulas compute with come first, and the storage dtypes
+// next.
 inline constexpr int kDtypeCount = kCardlessF64 + 1;
+inline constexpr int kDtypeCountWithStorage = kCardlessC128 + 1;
 
 // Bit d stands for the dtype d.
 using DtypeSet = uint32_t;
@@ -27,6 +31,12 @@ inline constexpr DtypeSet kFloats =
     1 << kCardlessF16 | 1 << kCardlessBF16 | kWideFloats;
 inline constexpr DtypeSet kNumbers = kIntegers | kFloats;
 inline constexpr DtypeSet kAnyDtype = kBools | kNumbers;
+// An operator meets these only if it names them in kStorageDtypes.
+inline constexpr DtypeSet kFloat8s =
+    1 << kCardlessF8E4M3 | 1 << kCardlessF8E5M2 | 1 << kCardlessF8E8M0;
+inline constexpr DtypeSet kInt4s = 1 << kCardlessI4;
+inline constexpr DtypeSet kComplexes =
+    1 << kCardlessC32 | 1 << kCardlessC64 | 1 << kCardlessC128;
 
 constexpr bool Contains(DtypeSet set, Dtype dtype) {
   return (set >> dtype & 1) != 0;
@@ -34,7 +44,8 @@ constexpr bool Contains(DtypeSet set, Dtype dtype) {
 constexpr bool IsFloat(Dtype dtype) { return Contains(kFloats, dtype); }
 
 constexpr int SizeOf(Dtype dtype) {
-  constexpr int kSizes[kDtypeCount] = {1, 1, 1, 2, 4, 8, 2, 2, 4, 8};
+  constexpr int kSizes[kDtypeCountWithStorage] = {1, 1, 1, 2, 4, 8, 2, 2, 4,
+                                                  8, 1, 1, 1, 1, 4, 8, 16};
   return kSizes[dtype];
 }
 
@@ -68,9 +79,8 @@ constexpr Dtype MaskType(Dtype type) {
 struct Half {
   Half() = default;
   Half(float value) {
-#ifdef __F16C__
-    using Floats [[gnu::vector_size(16)]] = float;
-    bits = __builtin_ia32_vcvtps2ph(Floats{value}, 0)[0];
+#ifdef CARDLESS_HAS_NATIVE_HALF
+    bits = NativeFloatToHalf(value);
 #else
     const auto word = std::bit_cast<uint32_t>(value);
     uint32_t magnitude = word & 0x7fffffff;
@@ -86,10 +96,8 @@ struct Half {
   }
 
   operator float() const {
-#ifdef __F16C__
-    auto value = std::bit_cast<float>(uint32_t{bits});
-    asm("vcvtph2ps %0, %0" : "+x"(value));
-    return value;
+#ifdef CARDLESS_HAS_NATIVE_HALF
+    return NativeHalfToFloat(bits);
 #else
     const uint32_t shifted = (bits & 0x7fffU) << 13;
     const float magnitude = shifted >= 0x0f800000

@@ -9,8 +9,13 @@
 // After the Call, Plan takes the schema's arguments, each as a Tensor (absent
 // for None), Value, bool, int64_t, double, Dtype, Shape (empty for None), List,
 // Text or std::optional. It returns a Tensor, a Value or a TensorList, or a
-// std::array of one of those, or nothing. A struct may also have kSignature,
-// kBackward, kSizes, kWrites, kAliases and kRandom: see CardlessOp.
+// std::array of one of those, or nothing. A plan with many arguments takes them
+// by name instead: see NamedArguments.
+//
+// The struct may also have kSignature, kBackward, kSizes, kWrites, kAliases,
+// kHostArguments and kStorageDtypes, which fill the fields of CardlessOp, and
+// the bools kRandom, kOnlyMoves, kTestsEquality and kIsLogicalOr, which set its
+// flags.
 
 #ifndef CARDLESS_CORE_PLUGIN_EXPORT_H_
 #define CARDLESS_CORE_PLUGIN_EXPORT_H_
@@ -118,6 +123,69 @@ class TensorList {
   CardlessValue* items_;
 };
 
+// The names that a struct of arguments has taken, in its order.
+struct ArgumentNames {
+  static constexpr int kCapacity = 128;
+
+  const char* names[kCapacity];
+  int count;
+  uint32_t optional_tensors;
+};
+
+// The base of a struct that takes the schema's arguments by name, in any order.
+// The plugin is refused when it loads unless the names are exactly the
+// schema's.
+//
+//   struct Arguments : NamedArguments {
+//     CARDLESS_ARGUMENT(Tensor, query);
+//     CARDLESS_ARGUMENT(int64_t, num_heads);
+//   };
+//   static Tensor Plan(Call call, const Arguments& in);
+//
+// One such struct may derive from another, to add to its arguments.
+class NamedArguments {
+ public:
+  NamedArguments(Call call, const CardlessValue* values)
+      : call_(call), next_(values) {}
+  // The members then only note their names, and are left empty.
+  explicit NamedArguments(ArgumentNames& names)
+      : call_(nullptr), names_(&names) {}
+
+ protected:
+  template <typename T>
+  [[gnu::noinline]] T Take(const char* name) {
+    if (names_ == nullptr) return Unbox<T>(call_, *next_++);
+    if (std::is_same_v<T, std::optional<Tensor>> && names_->count < 32)
+      names_->optional_tensors |= 1U << names_->count;
+    // A longer list no longer matches its schema, so the host refuses it.
+    if (names_->count < ArgumentNames::kCapacity)
+      names_->names[names_->count++] = name;
+    if constexpr (std::is_same_v<T, Text>) {
+      return Text({});
+    } else if constexpr (std::is_arithmetic_v<T> || std::is_enum_v<T>) {
+      return T();
+    } else {
+      return Unbox<T>(call_, {});
+    }
+  }
+
+ private:
+  Call call_;
+  const CardlessValue* next_ = nullptr;
+  ArgumentNames* names_ = nullptr;
+};
+
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `Type` is a type.
+#define CARDLESS_ARGUMENT(Type, name) \
+  Type name = this->template Take<Type>(#name)
+
+template <typename T>
+concept TakenByName = std::is_base_of_v<NamedArguments, T>;
+
+// Only its type matters: that of the plan's struct of arguments.
+template <typename Result, TakenByName Arguments>
+Arguments NamedArgumentsOf(Result (*plan)(Call, const Arguments&));
+
 template <typename Result, typename... Parameters>
 constexpr int ParameterCount(Result (*)(Call, Parameters...)) {
   return sizeof...(Parameters);
@@ -140,6 +208,12 @@ Result CallPlan(Result (*plan)(Call, Parameters...), Call call,
     return plan(call,
                 Unbox<std::decay_t<Parameters>>(call, arguments[kIndex])...);
   }(std::index_sequence_for<Parameters...>());
+}
+
+template <typename Result, TakenByName Arguments>
+Result CallPlan(Result (*plan)(Call, const Arguments&), Call call,
+                const CardlessValue* arguments) {
+  return plan(call, Arguments{NamedArguments(call, arguments)});
 }
 
 // An array stays itself here, and one result becomes an array.
@@ -191,23 +265,49 @@ constexpr CardlessOp Describe() {
   if constexpr (requires { Op::kSizes; }) op.sizes = Op::kSizes;
   if constexpr (requires { Op::kWrites; }) op.writes = Op::kWrites;
   if constexpr (requires { Op::kAliases; }) op.aliases = Op::kAliases;
-  if constexpr (requires { Op::kRandom; })
-    op.flags = Op::kRandom ? uint64_t{kCardlessOpIsRandom} : 0;
+  if constexpr (requires { Op::kHostArguments; })
+    op.host_arguments = Op::kHostArguments;
+  if constexpr (requires { Op::kStorageDtypes; })
+    op.storage_dtypes = Op::kStorageDtypes;
+  if constexpr (requires { requires Op::kRandom; })
+    op.flags |= kCardlessOpIsRandom;
+  if constexpr (requires { requires Op::kOnlyMoves; })
+    op.flags |= kCardlessOpOnlyMoves;
+  if constexpr (requires { requires Op::kTestsEquality; })
+    op.flags |= kCardlessOpTestsEquality;
+  if constexpr (requires { requires Op::kIsLogicalOr; })
+    op.flags |= kCardlessOpIsLogicalOr;
   return op;
 }
 
 template <typename Op>
-inline constexpr CardlessOp kExported = Describe<Op>();
+const CardlessOp* Exported() {
+  static constinit CardlessOp op = Describe<Op>();
+  if constexpr (requires { NamedArgumentsOf(&Op::Plan); }) {
+    static ArgumentNames taken;
+    if (op.parameters == nullptr) {
+      [[maybe_unused]] const decltype(NamedArgumentsOf(&Op::Plan)) arguments{
+          NamedArguments(taken)};
+      op.parameters = taken.names;
+      op.argument_count = taken.count;
+      op.undefined_tensors = taken.optional_tensors;
+    }
+  }
+  return &op;
+}
 
-// All constant: code that ran at load would run on CPUs without this ISA.
+// The tables are filled here and not by static initializers, because those
+// would also run on a CPU that lacks this ISA.
 template <typename... Ops>
 const CardlessPlugin* Export(const CardlessHost* table) {
-  static constexpr const CardlessOp* kOps[] = {&kExported<Ops>...};
+  static const CardlessOp* ops[sizeof...(Ops)];
+  int count = 0;
+  ((ops[count++] = Exported<Ops>()), ...);
   static constexpr CardlessPlugin kPlugin = {sizeof(CardlessPlugin),
                                              kCardlessAbiVersion,
                                              sizeof(CardlessHost),
                                              sizeof...(Ops),
-                                             kOps,
+                                             ops,
                                              /*generates=*/false,
                                              kCardlessFunctionCount};
   host = table;

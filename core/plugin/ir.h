@@ -21,6 +21,17 @@ typedef enum CardlessDtype {
   kCardlessBF16,
   kCardlessF32,
   kCardlessF64,
+
+  // Storage dtypes. A plan may allocate, view and copy such tensors, and a
+  // launch may touch them, but no formula or GEMM takes them. An operator meets
+  // only those that its `storage_dtypes` names.
+  kCardlessF8E4M3,  // PyTorch's float8_e4m3fn.
+  kCardlessF8E5M2,
+  kCardlessF8E8M0,
+  kCardlessI4,   // PyTorch's int4, which takes a byte for each element.
+  kCardlessC32,  // A complex number is its real and its imaginary part.
+  kCardlessC64,
+  kCardlessC128,
 } CardlessDtype;
 
 // An instruction has a type, up to three earlier values a, b and c, and an

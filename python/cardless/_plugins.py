@@ -18,7 +18,7 @@ def _refusals(files: Iterable[Path], built_in: bool = False) -> list[str]:
 
 
 def load_at_import() -> None:
-    skipped = _refusals(sorted(BUILT_IN.glob("*/*.so")), built_in=True)
+    skipped = _refusals(sorted(BUILT_IN.glob("**/*.so")), built_in=True)
     for entry in map(str.strip, os.environ.get("CARDLESS_PLUGIN_PATH", "").split(":")):
         if not entry:
             continue

@@ -1,6 +1,0 @@
-load("//ops:family.bzl", "op_family")
-
-op_family(
-    name = "activation",
-    deps = ["//ops/common:headers"],
-)

@@ -1,0 +1,25 @@
+// swish(x) = x sigmoid(slope x). With a slope of 1 it is SiLU.
+
+#ifndef CARDLESS_OPS_ASCEND_ACTIVATION_SWISH_H_
+#define CARDLESS_OPS_ASCEND_ACTIVATION_SWISH_H_
+
+#include "core/plugin/pointwise.h"
+
+namespace cardless {
+inline namespace CARDLESS_ISA {
+
+auto Swish(auto x, auto slope) {
+  const auto gate = x * slope;
+  const auto lesser = ExpOfNonPositive(-Abs(gate));
+  return Select(gate < 0, x * lesser, x) / (1 + lesser);
+}
+
+auto SwishDerivative(auto x, auto slope) {
+  const auto gate = Sigmoid(x * slope);
+  return gate * Fma(x * slope, 1 - gate, 1);
+}
+
+}  // namespace CARDLESS_ISA
+}  // namespace cardless
+
+#endif  // CARDLESS_OPS_ASCEND_ACTIVATION_SWISH_H_

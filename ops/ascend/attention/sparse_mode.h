@@ -1,0 +1,84 @@
+// The vendor's `sparse_mode`: what an attention mask stands for.
+
+#ifndef CARDLESS_OPS_ASCEND_ATTENTION_SPARSE_MODE_H_
+#define CARDLESS_OPS_ASCEND_ATTENTION_SPARSE_MODE_H_
+
+#include <algorithm>
+#include <cstdint>
+
+#include "core/plugin/kernel.h"
+#include "ops/ascend/attention/samples.h"
+#include "ops/lib/common/refusals.h"
+
+namespace cardless {
+inline namespace CARDLESS_ISA {
+
+enum SparseMode : uint8_t {
+  kMaskInBand,
+  kMaskOnly,
+  kCausalFromStart,
+  kCausalFromEnd,
+  kBandFromEnd,
+  kPrefix,
+  kCompressedPrefix,
+  kCutCausalFromEnd,
+  kCutCausalFromStart,
+};
+
+// The other modes take a mask of a fixed size, and mean only a band by it.
+inline bool ReadsMask(int64_t mode) {
+  return mode <= kMaskOnly || mode == kPrefix;
+}
+
+inline Bands BandsOf(int64_t mode, int64_t before, int64_t after) {
+  const Band given = {std::clamp(before, -Band::kEndless, Band::kEndless),
+                      std::clamp(after, -Band::kEndless, Band::kEndless),
+                      mode != kMaskInBand};
+  const Band causal = {
+      .after = 0,
+      .aligns_ends = mode != kCausalFromStart && mode != kCutCausalFromStart};
+  switch (mode) {
+    case kMaskOnly:
+      return {};
+    case kMaskInBand:
+    case kBandFromEnd:
+      return {given};
+    case kCutCausalFromEnd:
+      return {causal, Bands::kLast, given};
+    case kCutCausalFromStart:
+      return {causal, Bands::kFirst, given};
+    default:
+      return {causal};
+  }
+}
+
+// The card reads pieces of this mask, so with any other, such as one in which
+// True keeps a key, it computes wrong values. A few rows tell.
+inline void AcceptTriangle(Call call, Tensor mask, int64_t mode) {
+  constexpr int64_t kSide = 2048;
+  const Shape sizes = {mode == kCompressedPrefix ? kSide + kSide / 2 : kSide,
+                       kSide};
+  call.Check(mask.rank() >= 2 && mask.sizes().From(mask.rank() - 2) == sizes &&
+                 mask.numel() == sizes.Product(),
+             "`atten_mask` has the shape ", mask.sizes(), ", but sparse_mode ",
+             mode, " needs ", sizes, ", whatever the lengths");
+  const auto kernel = [mode](Run run, View<const uint8_t> mask) {
+    for (const int64_t i : {int64_t{0}, kSide / 2, kSide - 1}) {
+      const Row<const uint8_t> row = mask.row(i);
+      for (int64_t j = 0; j < kSide; ++j) {
+        if ((row[j] != 0) == (j > i)) continue;
+        return run.Fail(kCardlessRuntimeError, "sparse_mode ", mode,
+                        " needs `atten_mask` to be torch.ones(2048, "
+                        "2048).triu(1).bool(), where True hides a key, but [",
+                        i, ", ", j,
+                        "] differs. The card would compute wrong values");
+      }
+    }
+  };
+  Launch(call, kernel, Reads(mask));
+}
+
+}  // namespace CARDLESS_ISA
+}  // namespace cardless
+
+#endif  // CARDLESS_OPS_ASCEND_ATTENTION_SPARSE_MODE_H_

@@ -1,0 +1,248 @@
+// Generalised, distance and complete IoU. The boxes are the columns of [4, n]
+// tensors: x1, y1, x2, y2, or with `trans` the centre and the size.
+
+#include <array>
+#include <cstdint>
+#include <numbers>
+
+#include "core/plugin/kernel.h"
+#include "ops/ascend/detection/dual.h"
+#include "ops/lib/detection/boxes.h"
+
+namespace cardless {
+namespace {
+
+enum class Penalty : uint8_t { kHull, kDistance, kDistanceAndAspect };
+
+// The four numbers of a box, and then those of its ground truth.
+using BoxPair = std::array<Dual, 8>;
+
+BoxPair PairOf(View<const double> boxes, int64_t i, View<const double> truths,
+               int64_t j) {
+  BoxPair pair;
+  for (int k = 0; k < 4; ++k) {
+    pair[k] = boxes.row(k)[i];
+    pair[4 + k] = truths.row(k)[j];
+  }
+  return pair;
+}
+
+// How the two boxes lie along one axis.
+struct Extents {
+  Extents(const BoxPair& pair, int axis, bool trans) {
+    const auto ends = [&](Dual first, Dual second) {
+      return trans ? std::array{first - second / 2, first + second / 2}
+                   : std::array{first, second};
+    };
+    const auto [low, high] = ends(pair[axis], pair[axis + 2]);
+    const auto [gt_low, gt_high] = ends(pair[axis + 4], pair[axis + 6]);
+    own = high - low;
+    truth = gt_high - gt_low;
+    shared = Larger(Smaller(high, gt_high) - Larger(low, gt_low), 0);
+    hull = Larger(high, gt_high) - Smaller(low, gt_low);
+    apart = (low + high - gt_low - gt_high) / 2;
+  }
+
+  Dual own, truth, shared, hull, apart;
+};
+
+struct Similarity {
+  static constexpr double kTiny = 1e-9;
+
+  // The score, and the angle between the boxes' diagonals.
+  std::array<Dual, 2> Of(const BoxPair& pair) const {
+    const Extents x(pair, 0, trans);
+    const Extents y(pair, 1, trans);
+    const Dual shared = x.shared * y.shared;
+    const Dual either = x.own * y.own + x.truth * y.truth - shared + kTiny;
+    const Dual iou = shared / (mode == 1 ? x.truth * y.truth + kTiny : either);
+    if (penalty == Penalty::kHull)
+      return {iou - 1 + either / (x.hull * y.hull + kTiny)};
+    const Dual diou = iou - (x.apart * x.apart + y.apart * y.apart) /
+                                (x.hull * x.hull + y.hull * y.hull + kTiny);
+    if (penalty == Penalty::kDistance) return {diou};
+    const Dual angle =
+        Atan(x.truth / (y.truth + kTiny)) - Atan(x.own / (y.own + kTiny));
+    const Dual aspect =
+        angle * angle * (4 / std::numbers::pi / std::numbers::pi);
+    // The weight counts as a constant.
+    const double weight = aspect.value / (1 + kTiny - iou.value + aspect.value);
+    return {diou - weight * aspect, angle};
+  }
+
+  // Gives the dtype of the results.
+  Dtype Accept(Call call, Layout boxes, Layout truths) const {
+    AcceptRange(call, "mode", mode, 0, 1);
+    const auto accept = [&](const char* name, Layout tensor, Layout like) {
+      AcceptDtypes(call, name, tensor, kCoordinates);
+      AcceptRank(call, name, tensor, 2);
+      AcceptShape(call, name, tensor, {4, like.size(1)});
+    };
+    accept("self", boxes, boxes);
+    accept("gtboxes", truths, is_cross ? truths : boxes);
+    return truths.dtype() == kCardlessF16 ? kCardlessF16 : boxes.dtype();
+  }
+
+  void AcceptOnlyDifferentiable(Call call) const {
+    call.Check(trans && !is_cross && mode == 0,
+               "only trans=True, is_cross=False and mode=0 are accepted");
+  }
+
+  // With `is_cross`, a row for each ground truth. Otherwise one row.
+  std::array<Tensor, 2> Scores(Call call, Tensor boxes, Tensor truths) const {
+    const Dtype dtype = Accept(call, boxes, truths);
+    const Shape sizes = {is_cross ? truths.size(1) : 1, boxes.size(1)};
+    const Tensor scores = call.Temporary(kCardlessF64, sizes);
+    const Tensor angles = call.Temporary(kCardlessF64, sizes);
+    Launch(
+        call,
+        [*this](Run run, View<double> scores, View<double> angles,
+                View<const double> boxes, View<const double> truths) {
+          const int64_t count = boxes.size(1);
+          run.ForEach(scores.numel(), 64, [&](int64_t i) {
+            const auto [score, angle] =
+                Of(PairOf(boxes, i % count, truths, is_cross ? i / count : i));
+            scores.data()[i] = score.value;
+            angles.data()[i] = angle.value;
+          });
+        },
+        Writes(scores), Writes(angles), Reads(AsDoubles(call, boxes)),
+        Reads(AsDoubles(call, truths)));
+    return {call.Cast(scores, dtype), call.Cast(angles, LaneType(dtype))};
+  }
+
+  std::array<Tensor, 2> Gradients(Call call, Tensor grad, Tensor boxes,
+                                  Tensor truths) const {
+    AcceptOnlyDifferentiable(call);
+    const Dtype dtype = Accept(call, boxes, truths);
+    const Tensor both = call.Temporary(kCardlessF64, {8, boxes.size(1)});
+    Launch(
+        call,
+        [*this](Run run, View<double> both, View<const double> grad,
+                View<const double> boxes, View<const double> truths) {
+          run.ForEach(grad.numel(), 512, [&](int64_t i) {
+            for (int k = 0; k < 8; ++k) {
+              BoxPair pair = PairOf(boxes, i, truths, i);
+              pair[k].slope = grad.data()[i];
+              both.row(k)[i] = Of(pair)[0].slope;
+            }
+          });
+        },
+        Writes(both),
+        Reads(AsDoubles(call, call.Reshape(grad, {boxes.size(1)}))),
+        Reads(AsDoubles(call, boxes)), Reads(AsDoubles(call, truths)));
+    return {
+        call.Copy(call.Result(0, dtype, boxes.sizes()), both.Narrow(0, 0, 4)),
+        call.Copy(call.Result(1, dtype, boxes.sizes()), both.Narrow(0, 4, 4))};
+  }
+
+  Penalty penalty;
+  bool trans;
+  bool is_cross;
+  int64_t mode;
+};
+
+struct Diou {
+  static constexpr auto kOp = "npu::npu_diou";
+  static constexpr auto kSignature =
+      "(Tensor self, Tensor gtboxes, bool trans=False, bool is_cross=False, "
+      "int mode=0) -> Tensor";
+  static constexpr auto kBackward =
+      "self, gtboxes: npu_diou_backward(grad, self, gtboxes, trans, is_cross, "
+      "mode)";
+  static constexpr auto kSizes =
+      "[gtboxes.size(1) if is_cross else 1, self.size(1)]";
+  static Tensor Plan(Call call, Tensor boxes, Tensor truths, bool trans,
+                     bool is_cross, int64_t mode) {
+    return Similarity{Penalty::kDistance, trans, is_cross, mode}.Scores(
+        call, boxes, truths)[0];
+  }
+};
+
+// It refuses its own defaults, and alone gives a column.
+struct Giou {
+  static constexpr auto kOp = "npu::npu_giou";
+  static constexpr auto kSignature = Diou::kSignature;
+  static constexpr auto kBackward =
+      "self, gtboxes: npu_giou_backward(grad, self, gtboxes, trans, is_cross, "
+      "mode)";
+  static constexpr auto kSizes = "[self.size(1), 1]";
+  static Tensor Plan(Call call, Tensor boxes, Tensor truths, bool trans,
+                     bool is_cross, int64_t mode) {
+    const Similarity giou = {Penalty::kHull, trans, is_cross, mode};
+    giou.AcceptOnlyDifferentiable(call);
+    const Tensor row = giou.Scores(call, boxes, truths)[0];
+    return call.Copy(call.Result(0, row.dtype(), {row.size(1), 1}),
+                     row.Arrange({1, 0}));
+  }
+};
+
+template <Penalty kPenalty>
+struct SimilarityBackward {
+  static constexpr auto kOp = kPenalty == Penalty::kHull
+                                  ? "npu::npu_giou_backward"
+                                  : "npu::npu_diou_backward";
+  static constexpr auto kSignature =
+      "(Tensor grad, Tensor bboxes, Tensor gtboxes, bool trans=False, "
+      "bool is_cross=False, int mode=0) -> (Tensor, Tensor)";
+  static constexpr auto kSizes = "bboxes";
+  static std::array<Tensor, 2> Plan(Call call, Tensor grad, Tensor bboxes,
+                                    Tensor gtboxes, bool trans, bool is_cross,
+                                    int64_t mode) {
+    return Similarity{kPenalty, trans, is_cross, mode}.Gradients(
+        call, grad, bboxes, gtboxes);
+  }
+};
+
+// `atan_sub_flag` has the card keep the angles for its backward. This one
+// computes them again.
+struct CiouAndAngles {
+  static constexpr auto kOp = "npu::_npu_ciou";
+  static constexpr auto kSignature =
+      "(Tensor self, Tensor gtboxes, bool trans=False, bool is_cross=True, "
+      "int mode=0, bool atan_sub_flag=False) -> (Tensor, Tensor)";
+  static constexpr auto kBackward =
+      "self, gtboxes: npu_ciou_backward(grad, self, gtboxes, None, trans, "
+      "is_cross, mode)";
+  static constexpr auto kSizes = Diou::kSizes;
+  static std::array<Tensor, 2> Plan(Call call, Tensor boxes, Tensor truths,
+                                    bool trans, bool is_cross, int64_t mode,
+                                    bool /*atan_sub_flag*/) {
+    return Similarity{Penalty::kDistanceAndAspect, trans, is_cross, mode}
+        .Scores(call, boxes, truths);
+  }
+};
+
+struct Ciou : CiouAndAngles {
+  static constexpr auto kOp = "npu::npu_ciou";
+  static constexpr auto kSignature =
+      "(Tensor self, Tensor gtboxes, bool trans=False, bool is_cross=True, "
+      "int mode=0, bool atan_sub_flag=False) -> Tensor";
+  static Tensor Plan(Call call, Tensor boxes, Tensor truths, bool trans,
+                     bool is_cross, int64_t mode, bool atan_sub_flag) {
+    return CiouAndAngles::Plan(call, boxes, truths, trans, is_cross, mode,
+                               atan_sub_flag)[0];
+  }
+};
+
+struct CiouBackward {
+  static constexpr auto kOp = "npu::npu_ciou_backward";
+  static constexpr auto kSignature =
+      "(Tensor grad, Tensor bboxes, Tensor gtboxes, Tensor? atan_sub, "
+      "bool trans=False, bool is_cross=True, int mode=0) -> (Tensor, Tensor)";
+  static constexpr auto kSizes = "bboxes";
+  static std::array<Tensor, 2> Plan(Call call, Tensor grad, Tensor bboxes,
+                                    Tensor gtboxes, Tensor /*atan_sub*/,
+                                    bool trans, bool is_cross, int64_t mode) {
+    return Similarity{Penalty::kDistanceAndAspect, trans, is_cross, mode}
+        .Gradients(call, grad, bboxes, gtboxes);
+  }
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(Diou, Giou, SimilarityBackward<Penalty::kHull>,
+                SimilarityBackward<Penalty::kDistance>, CiouAndAngles, Ciou,
+                CiouBackward);
+
+}  // namespace cardless

@@ -1,0 +1,10 @@
+load("//ops:family.bzl", "op_family")
+
+op_family(
+    name = "experts",
+    deps = [
+        "//ops/ascend/quantization:headers",
+        "//ops/lib/common:headers",
+        "//ops/lib/sorting:headers",
+    ],
+)

@@ -1,0 +1,44 @@
+#include <cstdint>
+
+#include "core/plugin/kernel.h"
+#include "ops/lib/common/refusals.h"
+
+namespace cardless {
+namespace {
+
+// `num_classes` is the new axis, and `depth` the number of classes. A label
+// that is none of them gives a row of `off_value`.
+struct VendorOneHot {
+  static constexpr auto kOp = "npu::npu_one_hot";
+  static constexpr auto kSignature =
+      "(Tensor self, int num_classes=-1, int depth=1, Scalar on_value=1, "
+      "Scalar off_value=0) -> Tensor";
+  static constexpr auto kSizes = "[*self.shape, depth]";
+  static Tensor Plan(Call call, Tensor self, int64_t axis, int64_t depth,
+                     double on, double off) {
+    AcceptRange(call, "num_classes", axis, -1, self.rank());
+    NotImplementedIf(call, axis != -1 && axis != self.rank(),
+                     "a `num_classes`, which is an axis, other than the last");
+    AcceptRange(call, "depth", depth, 1);
+    const Tensor result =
+        call.Result(0, kCardlessF32, self.sizes() + Shape{depth});
+    Launch(
+        call,
+        [=](Run run, View<float> result, View<const int32_t> labels) {
+          run.ForEach(labels.numel(), depth, [&](int64_t i) {
+            const int64_t label = labels.data()[i];
+            float* row = result.data() + i * depth;
+            for (int64_t j = 0; j < depth; ++j)
+              row[j] = static_cast<float>(j == label ? on : off);
+          });
+        },
+        Writes(result), Reads(call.Flatten(call.Cast(self, kCardlessI32))));
+    return result;
+  }
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(VendorOneHot);
+
+}  // namespace cardless

@@ -1,0 +1,145 @@
+// The vendor's scatters of whole slices. Each turns its indices into offsets.
+
+#include <cstdint>
+
+#include "ops/lib/common/index_dtypes.h"
+#include "ops/lib/common/refusals.h"
+#include "ops/lib/indexing/axis.h"
+#include "ops/lib/indexing/operands.h"
+#include "ops/lib/indexing/selection.h"
+
+namespace cardless {
+namespace {
+
+// For an index that counts elements. A bad one has failed the run, and is -1.
+constexpr Axis kOffsetAxis = {.size = INT64_MAX, .stride = 1};
+
+struct OffsetsOfCoordinates {
+  void operator()(Run run, View<int64_t> offsets,
+                  View<const int64_t> indices) const {
+    const int64_t count = offsets.numel();
+    for (int64_t i = 0; i < count; ++i) {
+      int64_t& offset = offsets.data()[i] = 0;
+      for (int dim = 0; dim < indices.size(-1) && offset >= 0; ++dim) {
+        int64_t index = indices.row(i)[dim];
+        const Axis axis = {dim, sizes[dim], strides[dim], {}};
+        offset = axis.Resolve(run, index) ? offset + index * axis.stride : -1;
+      }
+    }
+  }
+
+  Shape sizes;
+  Shape strides;
+};
+
+struct ScatterNdUpdate {
+  static constexpr auto kOp = "npu::npu_scatter_nd_update";
+  static constexpr auto kSignature =
+      "(Tensor self, Tensor indices, Tensor updates) -> Tensor";
+  static constexpr auto kSizes = "self";
+
+  static Tensor Plan(Call call, Tensor self, Tensor indices, Tensor updates) {
+    AcceptDtypes(call, "self", self,
+                 kFloats | kBools | 1 << kCardlessI8 | 1 << kCardlessI64);
+    AcceptRanks(call, "self", self, 1, kVendorMaxRank);
+    AcceptDtypes(call, "indices", indices, kAnyIndex);
+    AcceptRanks(call, "indices", indices, 2, kVendorMaxRank);
+    AcceptRange(call, "indices.size(-1)", indices.size(-1), 1, self.rank());
+    const auto depth = static_cast<int>(indices.size(-1));
+    const Shape slices = indices.sizes().First(indices.rank() - 1);
+    AcceptDtypeOf(call, "updates", updates, "self", self);
+    AcceptShape(call, "updates", updates, slices + self.sizes().From(depth));
+
+    const Tensor result = Updatable(call, self);
+    const Tensor offsets = call.Temporary(
+        kCardlessI64, slices + Shape::Filled(self.rank() - depth, 1));
+    Launch(call, OffsetsOfCoordinates{result.sizes(), result.strides()},
+           Writes(offsets), Reads(LongIndex(call, indices)));
+    return Scatter(
+        call,
+        {updates.sizes(),
+         Shape::Filled(slices.size(), 0) + result.strides().From(depth),
+         offsets, kOffsetAxis},
+        result, updates);
+  }
+};
+
+struct ScatterNdUpdateInPlace : ScatterNdUpdate {
+  static constexpr auto kOp = "npu::npu_scatter_nd_update_";
+  static constexpr auto kSignature =
+      "(Tensor(a!) self, Tensor indices, Tensor updates) -> Tensor(a!)";
+};
+
+// A row of `indices` has the start of a run, after the batch if it has two.
+struct OffsetsOfRuns {
+  void operator()(Run run, View<int64_t> offsets,
+                  View<const int64_t> indices) const {
+    const int64_t length = offsets.size(along.dim);
+    for (int64_t i = 0; i < indices.size(0); ++i) {
+      int64_t sample = indices.size(1) == 2 ? indices.row(i)[0] : i;
+      int64_t start = indices.row(i)[indices.size(1) - 1];
+      bool fits = batch.Resolve(run, sample) && along.Resolve(run, start);
+      int64_t last = fits ? start + length - 1 : 0;
+      fits = fits && along.Resolve(run, last);
+      for (int64_t j = 0; j < length; ++j) {
+        offsets.data()[i * length + j] =
+            fits ? sample * batch.stride + (start + j) * along.stride : -1;
+      }
+    }
+  }
+
+  Axis batch;
+  Axis along;
+};
+
+struct ScatterUpdate {
+  static constexpr auto kOp = "npu::scatter_update";
+  static constexpr auto kSignature =
+      "(Tensor self, Tensor indices, Tensor updates, int axis) -> Tensor";
+  static constexpr auto kSizes = "self";
+
+  static Tensor Plan(Call call, Tensor self, Tensor indices, Tensor updates,
+                     int64_t axis) {
+    AcceptDtypes(call, "self", self,
+                 kFloats | 1 << kCardlessI8 | 1 << kCardlessI32);
+    AcceptRanks(call, "self", self, 2, kVendorMaxRank);
+    const int dim = call.WrapDim(axis, self.rank());
+    call.Check(dim > 0, "`axis` is ", axis, ", but must not be the batch's");
+    AcceptDtypeOf(call, "updates", updates, "self", self);
+    AcceptRank(call, "updates", updates, self.rank());
+    AcceptNonEmpty(call, "updates", updates);
+    Shape sizes = self.sizes();
+    Shape runs = Shape::Filled(self.rank(), 1);
+    for (const int d : {0, dim}) sizes[d] = runs[d] = updates.size(d);
+    AcceptShape(call, "updates", updates, sizes);
+    AcceptDtypes(call, "indices", indices, kAnyIndex);
+    AcceptRanks(call, "indices", indices, 1, 2);
+    AcceptShape(call, "indices", indices,
+                Shape{sizes[0], 2}.First(indices.rank()));
+
+    const Tensor result = Updatable(call, self);
+    const Tensor offsets = call.Temporary(kCardlessI64, runs);
+    if (indices.rank() == 1) indices = indices.Unsqueeze(1);
+    Launch(call,
+           OffsetsOfRuns{Axis::Of(result, 0, {}), Axis::Of(result, dim, {})},
+           Writes(offsets), Reads(LongIndex(call, indices)));
+    Shape strides = result.strides();
+    strides[0] = strides[dim] = 0;
+    return Scatter(call, {sizes, strides, offsets, kOffsetAxis}, result,
+                   updates);
+  }
+};
+
+struct ScatterUpdateInPlace : ScatterUpdate {
+  static constexpr auto kOp = "npu::scatter_update_";
+  static constexpr auto kSignature =
+      "(Tensor(a!) self, Tensor indices, Tensor updates, int axis) -> "
+      "Tensor(a!)";
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(ScatterNdUpdate, ScatterNdUpdateInPlace, ScatterUpdate,
+                ScatterUpdateInPlace);
+
+}  // namespace cardless

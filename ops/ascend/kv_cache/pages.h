@@ -1,0 +1,124 @@
+// A paged cache. Token t of block b is at the slot b * block_size + t.
+
+#ifndef CARDLESS_OPS_ASCEND_KV_CACHE_PAGES_H_
+#define CARDLESS_OPS_ASCEND_KV_CACHE_PAGES_H_
+
+#include <cstdint>
+
+#include "core/plugin/kernel.h"
+#include "ops/lib/common/index_dtypes.h"
+#include "ops/lib/common/refusals.h"
+
+namespace cardless {
+inline namespace CARDLESS_ISA {
+
+enum class PageLayout : uint8_t {
+  kPlain,  // [blocks, block_size, heads, head_size]
+  kNz,     // [blocks, heads * head_size / piece, block_size, piece]
+};
+
+// The elements in a piece of an NZ cache, which has 32 bytes.
+inline int64_t NzPiece(Dtype dtype) {
+  return dtype == kCardlessF64 ? 8 : 32 / SizeOf(dtype);
+}
+
+// The card reads the layout from the tensor's format, which a plan cannot see.
+// The shapes tell too, unless both fit.
+inline PageLayout LayoutOf(Layout cache, Layout tokens) {
+  const bool is_nz =
+      cache.rank() == 4 && tokens.rank() > 1 &&
+      cache.sizes().From(2) != tokens.sizes().From(1) &&
+      cache.size(3) == NzPiece(cache.dtype()) &&
+      cache.size(1) * cache.size(3) == tokens.sizes().From(1).Product();
+  return is_nz ? PageLayout::kNz : PageLayout::kPlain;
+}
+
+// Checks `cache` against `tokens`, which are [count, heads, head_size]. Gives a
+// view of it as [blocks, block_size, pieces, elements of a piece].
+inline Tensor PagesOf(Call call, const char* name, Tensor cache,
+                      const char* tokens_name, Tensor tokens,
+                      PageLayout layout) {
+  AcceptRanks(call, tokens_name, tokens, layout == PageLayout::kNz ? 2 : 3, 3);
+  AcceptDtypeOf(call, name, cache, tokens_name, tokens);
+  AcceptRank(call, name, cache, 4);
+  if (layout == PageLayout::kPlain) {
+    AcceptShape(call, name, cache,
+                cache.sizes().First(2) + tokens.sizes().From(1));
+    return cache;
+  }
+  const int64_t piece = NzPiece(cache.dtype());
+  const int64_t width = tokens.sizes().From(1).Product();
+  call.Check(cache.size(3) == piece && cache.size(1) * piece == width, "`",
+             name, "` has the shape ", cache.sizes(),
+             ", but the `cache_mode` 'PA_NZ' needs [blocks, ", width, " / ",
+             piece, ", block_size, ", piece, "]");
+  return cache.Arrange({0, 2, 1, 3});
+}
+
+// For the functional forms, which leave their arguments as they are.
+inline Tensor Cloned(Call call, Tensor tensor) {
+  return call.Copy(call.Temporary(tensor.dtype(), tensor.sizes()), tensor);
+}
+
+// Copies between dense tokens and their slots, in order, so that the last of
+// duplicates stays. A negative slot is padding, and is skipped.
+struct MoveTokens {
+  void operator()(Run run, View<char> pages, View<char> tokens,
+                  View<const int64_t> slots) const {
+    const int64_t block_size = pages.size(1);
+    const int64_t capacity = pages.size(0) * block_size;
+    const int64_t bytes = SizeOf(pages.dtype());
+    // The elements that are contiguous on both sides.
+    const int64_t stretch =
+        pages.stride(3) == 1 && tokens.stride(2) == 1 ? pages.size(3) : 1;
+    const int64_t pieces = pages.size(3) == 0 ? 0 : pages.size(2);
+    for (int64_t token = 0; token < slots.size(0); ++token) {
+      const int64_t slot = slots.row(0)[token];
+      if (slot < 0) continue;
+      if (slot >= capacity) {
+        run.Fail(kCardlessIndexError, "slot ", slot,
+                 " is out of bounds for a cache of ", capacity, " slots");
+        return;
+      }
+      const int64_t start = slot / block_size * pages.stride(0) +
+                            slot % block_size * pages.stride(1);
+      for (int64_t piece = 0; piece < pieces; ++piece) {
+        for (int64_t i = 0; i < pages.size(3); i += stretch) {
+          char* paged =
+              pages.data() +
+              bytes * (start + piece * pages.stride(2) + i * pages.stride(3));
+          char* dense = tokens.data() + bytes * (token * tokens.stride(0) +
+                                                 piece * tokens.stride(1) +
+                                                 i * tokens.stride(2));
+          __builtin_memmove(stores ? paged : dense, stores ? dense : paged,
+                            stretch * bytes);
+        }
+      }
+    }
+  }
+
+  bool stores;
+};
+
+// `slots` is an int64 vector, with one for each token.
+inline void StoreTokens(Call call, Tensor pages, Tensor tokens, Tensor slots) {
+  const Shape sizes = slots.sizes() + pages.sizes().From(2);
+  if (tokens.sizes() != sizes) tokens = call.Reshape(tokens, sizes);
+  Launch(call, MoveTokens{.stores = true}, Updates(pages), Reads(tokens),
+         Reads(slots));
+}
+
+inline void LoadTokens(Call call, Tensor pages, Tensor tokens, Tensor slots) {
+  const Shape sizes = slots.sizes() + pages.sizes().From(2);
+  const Tensor pieces =
+      tokens.sizes() == sizes ? tokens : call.Reshape(tokens, sizes);
+  Launch(call, MoveTokens{.stores = false}, Reads(pages), Updates(pieces),
+         Reads(slots));
+  if (tokens.sizes() != sizes && !tokens.is_contiguous())
+    call.Copy(tokens, call.Reshape(pieces, tokens.sizes()));
+}
+
+}  // namespace CARDLESS_ISA
+}  // namespace cardless
+
+#endif  // CARDLESS_OPS_ASCEND_KV_CACHE_PAGES_H_

@@ -1,0 +1,218 @@
+// Cross entropy over a vocabulary that is split between cards. Each card takes
+// statistics of its own logits, and the caller reduces those before the loss.
+
+#include <array>
+#include <cstdint>
+#include <optional>
+
+#include "core/plugin/contraction.h"
+#include "core/plugin/kernel.h"
+#include "ops/lib/common/index_dtypes.h"
+#include "ops/lib/common/refusals.h"
+#include "ops/lib/softmax/softmax.h"
+
+namespace cardless {
+namespace {
+
+void AcceptProjection(Call call, Tensor input, Tensor weight) {
+  AcceptDtypes(call, "input", input, kHalves);
+  AcceptRank(call, "input", input, 2);
+  AcceptDtypeOf(call, "weight", weight, "input", input);
+  AcceptRank(call, "weight", weight, 2);
+  AcceptShape(call, "weight", weight, {weight.size(0), input.size(1)});
+}
+
+Tensor Logits(Call call, Tensor input, Tensor weight) {
+  return Contract(
+      call, {}, call.Temporary(input.dtype(), {input.size(0), weight.size(0)}),
+      input, weight.Arrange({1, 0}));
+}
+
+// A number for each token, as a column.
+Tensor PerToken(Call call, const char* name, Tensor vector, int64_t tokens) {
+  AcceptDtypes(call, name, vector, kWideFloats);
+  AcceptShape(call, name, vector, {tokens});
+  return vector.Unsqueeze(1);
+}
+
+struct Probability : OnFloats<3> {
+  static auto Apply(auto logit, auto max, auto sum) {
+    return Exp(logit - max) / sum;
+  }
+};
+
+bool HasWord(Run run, int64_t word, int64_t words) {
+  if (word >= 0 && word < words) return true;
+  run.Fail(kCardlessIndexError, "a target is row ", word,
+           " of `weight`, which has ", words);
+  return false;
+}
+
+// Bit i % 8 of byte i / 8 is set if token i's target is another card's, or if
+// there is no such token.
+struct PickTargets {
+  void operator()(Run run, View<float> predicted, View<uint8_t> elsewhere,
+                  View<int64_t> words, View<const int64_t> target,
+                  View<const uint16_t> logits, View<const float> max) const {
+    for (int64_t i = 0; i < elsewhere.size(0); ++i) elsewhere.data()[i] = 0xff;
+    for (int64_t i = 0; i < target.size(0); ++i) {
+      const int64_t word = target.row(0)[i];
+      words.data()[i] = 0;
+      predicted.data()[i] = 0;
+      if (word < first || word > last ||
+          !HasWord(run, word - first, logits.size(1)))
+        continue;
+      elsewhere.data()[i / 8] ^= 1 << i % 8;
+      words.data()[i] = word - first;
+      VisitDtype<kHalves>(logits.dtype(), [&]<typename T>() {
+        predicted.data()[i] =
+            View<const T>(logits.abi()).row(i)[word - first] - max.data()[i];
+      });
+    }
+  }
+
+  int64_t first;
+  int64_t last;
+};
+
+struct LinearOnlineMaxSum {
+  static constexpr auto kOp = "npu::npu_fused_linear_online_max_sum";
+  static constexpr auto kSignature =
+      "(Tensor input, Tensor weight, Tensor target, int vocab_start_index, int "
+      "vocab_end_index, bool return_logits=False) -> (Tensor, Tensor, Tensor, "
+      "Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes =
+      "tokens = input.size(0)\n"
+      "*[target] * 3, [(tokens + 7) // 8], target, [tokens, weight.size(0)]";
+
+  static std::array<Tensor, 6> Plan(Call call, Tensor input, Tensor weight,
+                                    Tensor target, int64_t start, int64_t end,
+                                    bool return_logits) {
+    AcceptProjection(call, input, weight);
+    const int64_t tokens = input.size(0);
+    AcceptDtypes(call, "target", target, kAnyIndex);
+    AcceptShape(call, "target", target, {tokens});
+    AcceptRange(call, "vocab_start_index", start, 0);
+    AcceptRange(call, "vocab_end_index", end, start);
+
+    const Tensor logits = Logits(call, input, weight);
+    const Tensor max = RowMaxima(call, logits, 1);
+    const Tensor sum = Reduce<SumOfExponentials>(call, PerRow(call, logits, 1),
+                                                 kCardlessF32, {logits, max});
+    const Tensor predicted = call.Result(2, kCardlessF32, {tokens});
+    const Tensor elsewhere = call.Result(3, kCardlessU8, {(tokens + 7) / 8});
+    const Tensor words = call.Temporary(kCardlessI64, {tokens});
+    Launch(call, PickTargets{start, end}, Writes(predicted), Writes(elsewhere),
+           Writes(words), Reads(call.Cast(target, kCardlessI64)), Reads(logits),
+           Reads(max));
+    return {max.Arrange({0}),
+            sum.Arrange({0}),
+            predicted,
+            elsewhere,
+            call.Cast(words, target.dtype()),
+            return_logits ? logits : Tensor()};
+  }
+};
+
+struct CrossEntropyWithMaxSum : OnFloats<2> {
+  static constexpr auto kOp = "npu::npu_fused_cross_entropy_loss_with_max_sum";
+  static constexpr auto kSignature =
+      "(Tensor logits_max, Tensor sum_exp_logits, Tensor predicted_logits, *, "
+      "float? label_smoothing=0.0, Tensor? input=None, Tensor? weight=None, "
+      "Tensor? vocab_parallel_logits=None) -> (Tensor, Tensor)";
+  static constexpr auto kSizes = "logits_max, vocab_parallel_logits";
+  static auto Apply(auto sum, auto predicted) { return Log(sum) - predicted; }
+
+  static std::array<Tensor, 2> Plan(Call call, Tensor max, Tensor sum,
+                                    Tensor predicted,
+                                    std::optional<double> smoothing,
+                                    Tensor input, Tensor weight,
+                                    Tensor logits) {
+    AcceptDtypes(call, "logits_max", max, kWideFloats);
+    AcceptRank(call, "logits_max", max, 1);
+    AcceptLike(call, "sum_exp_logits", sum, "logits_max", max);
+    AcceptLike(call, "predicted_logits", predicted, "logits_max", max);
+    AcceptDefault(call, "label_smoothing", smoothing.value_or(0) == 0);
+    AcceptDefault(call, "input", !input);
+    AcceptDefault(call, "weight", !weight);
+    const Tensor loss = Map<CrossEntropyWithMaxSum>(call, {sum, predicted});
+    if (!logits) return {loss, {}};
+
+    AcceptDtypes(call, "vocab_parallel_logits", logits, kFloats);
+    AcceptRank(call, "vocab_parallel_logits", logits, 2);
+    AcceptShape(call, "vocab_parallel_logits", logits,
+                {max.size(0), logits.size(1)});
+    return {loss,
+            Map<Probability>(call, {logits, max.Unsqueeze(1), sum.Unsqueeze(1)},
+                             call.Result(1, max.dtype(), logits.sizes()))};
+  }
+};
+
+struct SubtractTargets {
+  void operator()(Run run, View<float> softmax, View<const uint8_t> elsewhere,
+                  View<const int64_t> words) const {
+    for (int64_t i = 0; i < words.size(0); ++i) {
+      const int64_t word = words.row(0)[i];
+      if ((elsewhere.row(0)[i / 8] >> i % 8 & 1) == 0 &&
+          HasWord(run, word, softmax.size(1)))
+        softmax.row(i)[word] -= 1;
+    }
+  }
+};
+
+struct LinearCrossEntropyBackward : OnFloats<2> {
+  static constexpr auto kOp =
+      "npu::npu_fused_linear_cross_entropy_loss_with_max_sum_backward";
+  static constexpr auto kSignature =
+      "(Tensor grad, Tensor input, Tensor weight, Tensor target_mask, Tensor "
+      "masked_target, float label_smoothing=0.0, Tensor? logits_max=None, "
+      "Tensor? sum_exp_logits=None, Tensor? softmax=None) -> (Tensor, Tensor)";
+  static constexpr auto kSizes = "input, weight";
+  static auto Apply(auto error, auto grad) { return error * grad; }
+
+  static std::array<Tensor, 2> Plan(Call call, Tensor grad, Tensor input,
+                                    Tensor weight, Tensor elsewhere,
+                                    Tensor words, double smoothing, Tensor max,
+                                    Tensor sum, Tensor softmax) {
+    AcceptProjection(call, input, weight);
+    const int64_t tokens = input.size(0);
+    AcceptRange(call, "weight.size(0)", weight.size(0), 128);
+    AcceptDtypes(call, "target_mask", elsewhere, 1 << kCardlessU8);
+    AcceptRank(call, "target_mask", elsewhere, 1);
+    AcceptRange(call, "target_mask.size(0)", elsewhere.size(0),
+                (tokens + 7) / 8);
+    AcceptDtypes(call, "masked_target", words, kAnyIndex);
+    AcceptShape(call, "masked_target", words, {tokens});
+    AcceptDefault(call, "label_smoothing", smoothing == 0);
+
+    const Tensor error = call.Temporary(kCardlessF32, {tokens, weight.size(0)});
+    if (softmax) {
+      AcceptDtypes(call, "softmax", softmax, kWideFloats);
+      AcceptShape(call, "softmax", softmax, error.sizes());
+      call.Copy(error, softmax);
+    } else {
+      Require(call, "logits_max", max, "without `softmax`");
+      Require(call, "sum_exp_logits", sum, "without `softmax`");
+      Map<Probability>(call,
+                       {Logits(call, input, weight),
+                        PerToken(call, "logits_max", max, tokens),
+                        PerToken(call, "sum_exp_logits", sum, tokens)},
+                       error);
+    }
+    Launch(call, SubtractTargets(), Updates(error), Reads(elsewhere),
+           Reads(call.Cast(words, kCardlessI64)));
+    Map<LinearCrossEntropyBackward>(
+        call, {error, PerToken(call, "grad", grad, tokens)}, error);
+    return {Contract(call, {}, call.Result(0, input.dtype(), input.sizes()),
+                     error, weight),
+            Contract(call, {}, call.Result(1, input.dtype(), weight.sizes()),
+                     error.Arrange({1, 0}), input)};
+  }
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(LinearOnlineMaxSum, CrossEntropyWithMaxSum,
+                LinearCrossEntropyBackward);
+
+}  // namespace cardless

@@ -1,0 +1,88 @@
+#include <array>
+
+#include "ops/ascend/normalization/rms.h"
+
+namespace cardless {
+namespace {
+
+struct Residual : OnFloats<2> {
+  static auto Apply(auto x1, auto x2) { return x1 + x2; }
+};
+
+// Writes `y` and `sum`, which may be `x1` and `x2`. Gives the reciprocal root
+// mean square.
+Tensor AddAndNormalize(Call call, Tensor y, Tensor sum, Tensor x1, Tensor x2,
+                       Tensor gamma, double eps) {
+  NormalizedDims(call, "x1", x1, gamma);
+  AcceptNonEmpty(call, "x1", x1);
+  AcceptLike(call, "x2", x2, "x1", x1);
+  AcceptDtypeOf(call, "gamma", gamma, "x1", x1);
+  return RmsNormalize(call, y, Map<Residual>(call, {x1, x2}, sum), gamma, eps);
+}
+
+struct AddRmsNorm {
+  static constexpr auto kOp = "npu::npu_add_rms_norm";
+  static constexpr auto kSignature =
+      "(Tensor x1, Tensor x2, Tensor gamma, float epsilon=1e-06) -> (Tensor, "
+      "Tensor, Tensor)";
+  static constexpr auto kSizes =
+      "x1, reduced(x1, range(-gamma.dim(), 0), True), x1";
+
+  static std::array<Tensor, 3> Plan(Call call, Tensor x1, Tensor x2,
+                                    Tensor gamma, double eps) {
+    const Tensor y = call.Temporary(x1.dtype(), x1.sizes());
+    const Tensor sum = call.Temporary(x1.dtype(), x1.sizes());
+    return {y, AddAndNormalize(call, y, sum, x1, x2, gamma, eps), sum};
+  }
+};
+
+struct AddRmsNormInPlace {
+  static constexpr auto kOp = "npu::npu_add_rms_norm_v2";
+  static constexpr auto kSignature =
+      "(Tensor(a!) x1, Tensor(b!) x2, Tensor gamma, float epsilon=1e-06) -> "
+      "Tensor";
+  static constexpr auto kSizes = "reduced(x1, range(-gamma.dim(), 0), True)";
+
+  static Tensor Plan(Call call, Tensor x1, Tensor x2, Tensor gamma,
+                     double eps) {
+    return AddAndNormalize(call, x1, x2, x1, x2, gamma, eps);
+  }
+};
+
+struct AddRmsNormFunctional {
+  static constexpr auto kOp = "npu::npu_add_rms_norm_v2_functional";
+  static constexpr auto kSignature = AddRmsNorm::kSignature;
+  static constexpr auto kSizes =
+      "reduced(x1, range(-gamma.dim(), 0), True), x1, x1";
+
+  static std::array<Tensor, 3> Plan(Call call, Tensor x1, Tensor x2,
+                                    Tensor gamma, double eps) {
+    const auto [y, rstd, sum] = AddRmsNorm::Plan(call, x1, x2, gamma, eps);
+    return {rstd, y, sum};
+  }
+};
+
+struct AddRmsNormCast {
+  static constexpr auto kOp = "npu::npu_add_rms_norm_cast";
+  static constexpr auto kSignature =
+      "(Tensor x1, Tensor x2, Tensor gamma, float epsilon=1e-06) -> (Tensor, "
+      "Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes =
+      "x1, x1, reduced(x1, range(-gamma.dim(), 0), True), x1";
+
+  static std::array<Tensor, 4> Plan(Call call, Tensor x1, Tensor x2,
+                                    Tensor gamma, double eps) {
+    AcceptDtypes(call, "x1", x1, kHalves);
+    const Tensor y = call.Temporary(kCardlessF32, x1.sizes());
+    const Tensor sum = call.Temporary(x1.dtype(), x1.sizes());
+    const Tensor rstd = AddAndNormalize(call, y, sum, x1, x2, gamma, eps);
+    return {y, call.Cast(y, x1.dtype()), rstd, sum};
+  }
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(AddRmsNorm, AddRmsNormInPlace, AddRmsNormFunctional,
+                AddRmsNormCast);
+
+}  // namespace cardless

@@ -1,0 +1,155 @@
+// Group norm, and then swish or SiLU.
+
+#include <array>
+#include <cstdint>
+#include <optional>
+
+#include "core/plugin/invoke.h"
+#include "ops/ascend/activation/swish.h"
+#include "ops/lib/common/refusals.h"
+#include "ops/lib/normalization/groups.h"
+
+namespace cardless {
+namespace {
+
+struct Swished : OnFloats<1> {
+  static auto Apply(auto x, auto slope) { return Swish(x, slope); }
+};
+
+// The gradient of the norm's result.
+struct GradientBeforeSwish : OnFloats<6> {
+  static auto Apply(auto grad, auto x, auto mean, auto rstd, auto gain,
+                    auto shift, auto slope) {
+    return grad * SwishDerivative(Fma((x - mean) * rstd, gain, shift), slope);
+  }
+};
+
+// Checks the arguments. Gives how many elements a sample has in a channel.
+int64_t CountPositions(Call call, Tensor input, Tensor weight, Tensor bias) {
+  AcceptDtypes(call, "input", input, kFloats);
+  AcceptRanks(call, "input", input, 2, kVendorMaxRank);
+  AcceptNonEmpty(call, "input", input);
+  AcceptDtypes(call, "weight", weight,
+               1 << input.dtype() | 1 << LaneType(input.dtype()));
+  AcceptShape(call, "weight", weight, {input.size(1)});
+  AcceptDtypes(call, "bias", bias,
+               weight ? 1 << weight.dtype()
+                      : 1 << input.dtype() | 1 << LaneType(input.dtype()));
+  AcceptShape(call, "bias", bias, {input.size(1)});
+  return input.sizes().From(2).Product();
+}
+
+std::array<Tensor, 3> NormalizeAndSwish(Call call, Tensor input, Tensor weight,
+                                        Tensor bias, int64_t groups, double eps,
+                                        double slope) {
+  const int64_t positions = CountPositions(call, input, weight, bias);
+  const Dtype dtype = input.dtype();
+  const Dtype type = LaneType(dtype);
+  const auto [y, mean, rstd] =
+      Invoke<3>(call, "aten::native_group_norm", call.Cast(input, type),
+                call.Cast(weight, type), call.Cast(bias, type), input.size(0),
+                input.size(1), positions, groups, eps);
+  return {Map<Swished>(call, {y, slope}, call.Result(0, dtype, input.sizes())),
+          call.Cast(mean, dtype), call.Cast(rstd, dtype)};
+}
+
+struct GroupNormSilu {
+  static constexpr auto kOp = "npu::npu_group_norm_silu";
+  static constexpr auto kSignature =
+      "(Tensor input, Tensor? weight, Tensor? bias, int group, float "
+      "eps=0.00001) -> (Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes =
+      "input, [input.size(0), group], [input.size(0), group]";
+
+  static std::array<Tensor, 3> Plan(Call call, Tensor input, Tensor weight,
+                                    Tensor bias, int64_t groups, double eps) {
+    AcceptRange(call, "group", groups, 1);
+    return NormalizeAndSwish(call, input, weight, bias, groups, eps, 1);
+  }
+};
+
+struct GroupNormSwish {
+  static constexpr auto kOp = "npu::npu_group_norm_swish";
+  static constexpr auto kSignature =
+      "(Tensor input, int num_groups, Tensor weight, Tensor bias, float? "
+      "eps=1e-5, float? swish_scale=1.0) -> (Tensor, Tensor, Tensor)";
+  static constexpr auto kBackward =
+      "input, weight, bias: _npu_group_norm_swish_backward(grad, input, "
+      "num_groups, weight, bias, result1, result2, swish_scale)";
+  static constexpr auto kSizes =
+      "input, [input.size(0), num_groups], [input.size(0), num_groups]";
+
+  static std::array<Tensor, 3> Plan(Call call, Tensor input, int64_t groups,
+                                    Tensor weight, Tensor bias,
+                                    std::optional<double> eps,
+                                    std::optional<double> slope) {
+    AcceptRange(call, "num_groups", groups, 1);
+    AcceptDtypeOf(call, "weight", weight, "input", input);
+    return NormalizeAndSwish(call, input, weight, bias, groups,
+                             eps.value_or(1e-5), slope.value_or(1));
+  }
+};
+
+// The vendor's gradient less its mask, which a rule has no way to give.
+struct GroupNormSwishBackward {
+  static constexpr auto kOp = "npu::_npu_group_norm_swish_backward";
+  static constexpr auto kSignature =
+      "(Tensor grad, Tensor input, int num_groups, Tensor weight, Tensor bias, "
+      "Tensor mean, Tensor rstd, float? swish_scale) -> (Tensor, Tensor, "
+      "Tensor)";
+  static constexpr auto kSizes = "input, weight, bias";
+
+  static std::array<Tensor, 3> Plan(Call call, Tensor grad, Tensor input,
+                                    int64_t count, Tensor weight, Tensor bias,
+                                    Tensor mean, Tensor rstd,
+                                    std::optional<double> slope) {
+    const int64_t positions = CountPositions(call, input, weight, bias);
+    AcceptLike(call, "grad", grad, "input", input);
+    AcceptDtypeOf(call, "mean", mean, "input", input);
+    AcceptDtypeOf(call, "rstd", rstd, "input", input);
+    const Groups groups(call, input, input.size(0), input.size(1), positions,
+                        count);
+    const Dtype type = LaneType(input.dtype());
+    const Tensor x = call.Cast(input, type);
+    const Tensor inner = call.Temporary(type, input.sizes());
+    Map<GradientBeforeSwish>(
+        call,
+        {groups.OfInput(grad), groups.OfInput(x), groups.OfStatistic(mean),
+         groups.OfStatistic(rstd), groups.OfParameter(weight),
+         groups.OfParameter(bias), slope.value_or(1)},
+        groups.OfInput(inner));
+    const auto [grad_input, grad_weight, grad_bias] = Invoke<3>(
+        call, "aten::native_group_norm_backward", inner, x,
+        call.Cast(mean, type), call.Cast(rstd, type), call.Cast(weight, type),
+        input.size(0), input.size(1), positions, count, Shape{1, 1, 1});
+    return {call.Cast(grad_input, input.dtype()),
+            call.Cast(grad_weight, weight.dtype()),
+            call.Cast(grad_bias, bias.dtype())};
+  }
+};
+
+struct GroupNormSwishGrad {
+  static constexpr auto kOp = "npu::npu_group_norm_swish_grad";
+  static constexpr auto kSignature =
+      "(Tensor grad, Tensor input, int num_groups, Tensor weight, Tensor bias, "
+      "Tensor mean, Tensor rstd, bool[3] grad_input_mask, float? "
+      "swish_scale=1.0) -> (Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes = "input, weight, bias";
+
+  // The mask only lets the card leave gradients unwritten.
+  static std::array<Tensor, 3> Plan(Call call, Tensor grad, Tensor input,
+                                    int64_t groups, Tensor weight, Tensor bias,
+                                    Tensor mean, Tensor rstd, const Shape& mask,
+                                    std::optional<double> slope) {
+    AcceptValues(call, "len(grad_input_mask)", mask.size(), {3});
+    return GroupNormSwishBackward::Plan(call, grad, input, groups, weight, bias,
+                                        mean, rstd, slope);
+  }
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(GroupNormSilu, GroupNormSwish, GroupNormSwishBackward,
+                GroupNormSwishGrad);
+
+}  // namespace cardless

@@ -1,0 +1,83 @@
+#include <array>
+
+#include "ops/ascend/normalization/rms.h"
+
+namespace cardless {
+namespace {
+
+Trailing RmsNormDims(Call call, Tensor self, Tensor gamma) {
+  const Trailing trailing = NormalizedDims(call, "self", self, gamma);
+  AcceptDtypes(call, "gamma", gamma,
+               1 << self.dtype() | 1 << LaneType(self.dtype()));
+  return trailing;
+}
+
+template <typename Scaling>
+struct RmsNormWith {
+  static constexpr auto kSignature =
+      "(Tensor self, Tensor gamma, float epsilon=1e-06) -> (Tensor, Tensor)";
+  static constexpr auto kSizes =
+      "self, reduced(self, range(-gamma.dim(), 0), True)";
+
+  static std::array<Tensor, 2> Plan(Call call, Tensor self, Tensor gamma,
+                                    double eps) {
+    RmsNormDims(call, self, gamma);
+    const Tensor y = call.Result(0, self.dtype(), self.sizes());
+    return {y, RmsNormalize<Scaling>(call, y, self, gamma, eps)};
+  }
+};
+
+struct RmsNorm : RmsNormWith<TimesGain> {
+  static constexpr auto kOp = "npu::npu_rms_norm";
+  static constexpr auto kBackward =
+      "self, gamma: npu_rms_norm_backward(grad, self, gamma, result1)";
+};
+
+struct TimesOnePlusGain : OnFloats<3> {
+  static auto Apply(auto x, auto rstd, auto gamma) {
+    return x * rstd * (1 + gamma);
+  }
+};
+
+struct GemmaRmsNorm : RmsNormWith<TimesOnePlusGain> {
+  static constexpr auto kOp = "npu::npu_gemma_rms_norm";
+};
+
+struct SumOfProducts : Summation<kFloats> {
+  static auto Lift(auto a, auto b, auto c) { return a * b * c; }
+};
+
+struct RmsNormBackward : OnFloats<6> {
+  static constexpr auto kOp = "npu::npu_rms_norm_backward";
+  static constexpr auto kSignature =
+      "(Tensor dy, Tensor self, Tensor gamma, Tensor rstd) -> (Tensor, Tensor)";
+  static constexpr auto kSizes = "self, gamma";
+  static auto Apply(auto grad, auto gamma, auto x, auto rstd, auto sum,
+                    auto count) {
+    return (grad * gamma - x * (rstd * rstd * sum / count)) * rstd;
+  }
+
+  static std::array<Tensor, 2> Plan(Call call, Tensor grad, Tensor self,
+                                    Tensor gamma, Tensor rstd) {
+    const Trailing trailing = RmsNormDims(call, self, gamma);
+    AcceptLike(call, "dy", grad, "self", self);
+    AcceptDtypes(call, "rstd", rstd, kWideFloats);
+    AcceptShape(call, "rstd", rstd, trailing.RowSizes());
+    const Dtype type = LaneType(self.dtype());
+    const Tensor grad_self = call.Result(0, self.dtype(), self.sizes());
+    const Tensor sum = Reduce<SumOfProducts>(
+        call, call.Temporary(type, rstd.sizes()), type, {grad, gamma, self});
+    Map<RmsNormBackward>(call, {grad, gamma, self, rstd, sum, gamma.numel()},
+                         grad_self);
+    const Tensor grad_gamma = call.Result(1, type, gamma.sizes());
+    Reduce<SumOfProducts>(call, trailing.Broadcast("gamma", grad_gamma), type,
+                          {grad, self, rstd});
+    return {grad_self, grad_gamma};
+  }
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(RmsNorm, GemmaRmsNorm, RmsNormBackward);
+
+}  // namespace cardless

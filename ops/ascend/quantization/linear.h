@@ -1,0 +1,266 @@
+// The linear layer that all quantised products are made of:
+//   floats         x weight + bias
+//   weights only   x ((weight + antiquant_offset) antiquant_scale) + bias
+//   integers       (x weight + int32 bias) scale token_scale + float bias
+// An int32 factor holds int4.
+
+#ifndef CARDLESS_OPS_ASCEND_QUANTIZATION_LINEAR_H_
+#define CARDLESS_OPS_ASCEND_QUANTIZATION_LINEAR_H_
+
+#include <cstdint>
+
+#include "ops/ascend/quantization/grouped_product.h"
+#include "ops/ascend/quantization/packed_scales.h"
+#include "ops/ascend/quantization/quantize.h"  // IWYU pragma: export
+
+namespace cardless {
+inline namespace CARDLESS_ISA {
+
+// The vendor's test, which decides along which dimension int4 is packed.
+inline bool IsTransposed(Layout matrix) {
+  return matrix.stride(-2) == 1 && matrix.stride(-1) == matrix.size(-2) &&
+         (matrix.size(-2) != 1 || matrix.size(-1) != 1);
+}
+
+inline Tensor SwapLastTwo(Tensor matrix) {
+  return matrix.MoveLast(matrix.rank() - 2);
+}
+
+inline Shape WeightSizes(Layout weight) {
+  return UnpackedSizes(weight, IsTransposed(weight) ? -2 : -1);
+}
+
+inline Tensor UnpackWeight(Call call, Tensor weight) {
+  return IsTransposed(weight)
+             ? SwapLastTwo(UnpackInt4(call, SwapLastTwo(weight)))
+             : UnpackInt4(call, weight);
+}
+
+struct Dequantization : InFloat32<4> {
+  static auto Apply(auto sum, auto scale, auto token_scale, auto bias) {
+    return sum * scale * token_scale + bias;
+  }
+};
+
+// What an operator calls the tensors of a Linear.
+struct LinearNames {
+  const char* x = "x";
+  const char* weight = "weight";
+  const char* bias = "bias";
+  const char* scale = "scale";
+  const char* antiquant_scale = "antiquant_scale";
+  const char* antiquant_offset = "antiquant_offset";
+};
+
+struct Linear {
+  // Checks the tensors for an input like `x`. All but the weight have the
+  // `leading` dimensions. Apply() needs what this returns.
+  Linear Accepted(Call call, Dtype x, int64_t depth, const Shape& leading = {},
+                  const LinearNames& names = {}) const {
+    IsFloat(x) ? AcceptForFloats(call, x, names)
+               : AcceptForIntegers(call, x, names);
+    const Shape sizes = WeightSizes(weight);
+    call.Check(sizes[-2] == depth, "`", names.weight, "` stands for the shape ",
+               sizes, ", but the rows of `", names.x, "` have ", depth,
+               " elements");
+    AcceptShape(call, names.bias, bias, leading + Shape{sizes[-1]});
+    if (antiquant_scale) {
+      AcceptShape(call, names.antiquant_offset, antiquant_offset,
+                  antiquant_scale.sizes());
+    }
+    Linear linear = *this;
+    const auto accept = [&](const char* name, Tensor tensor) {
+      return AcceptScales(call, name, tensor, leading);
+    };
+    linear.scale = accept(names.scale, scale);
+    linear.antiquant_scale = accept(names.antiquant_scale, antiquant_scale);
+    linear.antiquant_offset = accept(names.antiquant_offset, antiquant_offset);
+    return linear;
+  }
+
+  // With `change(member)` in place of each tensor that is there.
+  Linear Transformed(auto change) const {
+    Linear linear = *this;
+    for (Tensor Linear::* const member :
+         {&Linear::weight, &Linear::bias, &Linear::scale,
+          &Linear::antiquant_scale, &Linear::antiquant_offset}) {
+      if (this->*member) linear.*member = change(member);
+    }
+    return linear;
+  }
+
+  static Tensor Select(Tensor tensor, int64_t group) {
+    return tensor.Strided(tensor.sizes().From(1), tensor.strides().From(1),
+                          group * tensor.stride(0));
+  }
+
+  Linear Select(int64_t group) const {
+    return Transformed(
+        [&](auto member) { return Select(this->*member, group); });
+  }
+
+  int64_t columns() const { return WeightSizes(weight)[-1]; }
+
+  // Writes `y`, and returns it. An int8 `y` adds the offset of a packed scale,
+  // and an int32 `y` takes the sums as they are.
+  Tensor Apply(Call call, Tensor y, Tensor x, Tensor token_scale,
+               const Groups& groups) const {
+    const Tensor matrix = UnpackWeight(call, weight);
+    if (IsFloat(x.dtype())) {
+      return MultiplyGroups(
+          call, groups, y, x,
+          antiquant_scale ? Widened(call, x.dtype(), matrix, antiquant_scale)
+                          : matrix,
+          bias);
+    }
+    const Tensor levels = UnpackInt4(call, x);
+    if (y.dtype() == kCardlessI32)
+      return MultiplyGroups(call, groups, y, levels, matrix, bias);
+
+    const Scales scales = UnpackScales(call, scale);
+    const auto finish = [&](Tensor sums, Tensor column_scale, Tensor addend) {
+      return Map<Dequantization>(
+          call,
+          {sums, Value(column_scale).Or(1), Value(token_scale).Or(1),
+           Value(addend).Or(0)},
+          y);
+    };
+    // The card splits an int8 into two signed nibbles, which add up to 8 less.
+    // The caller makes up for that in `bias`.
+    const bool splits = x.dtype() != weight.dtype();
+    if (splits || HasDepthGroups(scale)) {
+      return finish(
+          MultiplyGroups(call, groups, call.Temporary(kCardlessF32, y.sizes()),
+                         Rescaled(call, levels, {.plus = splits ? -8.0 : 0.0}),
+                         Widened(call, kCardlessF32, matrix, scales.scale),
+                         bias),
+          {}, {});
+    }
+    const bool adds_last = bias && IsFloat(bias.dtype());
+    const Tensor sums =
+        MultiplyGroups(call, groups, call.Temporary(kCardlessI32, y.sizes()),
+                       levels, matrix, adds_last ? Tensor() : bias);
+    const Tensor column_scale = groups.Spread(scales.scale);
+    if (y.dtype() == kCardlessI8) {
+      return Quantize(
+          call, y, elements::kInt8, sums,
+          {.times = column_scale, .plus = groups.Spread(scales.offset)});
+    }
+    return finish(sums, column_scale,
+                  adds_last ? groups.Spread(AsFloat32(call, bias)) : Tensor());
+  }
+
+  // Whether there is a row of scales for each group of the weight's rows.
+  bool HasDepthGroups(Layout scales) const {
+    return scales && scales.rank() == weight.rank();
+  }
+
+  Tensor weight;
+  Tensor bias;
+  Tensor scale;
+  Tensor antiquant_scale;
+  Tensor antiquant_offset;
+  // How many of the weight's rows share a row of scales. 0 divides them evenly.
+  int64_t group_size = 0;
+
+ private:
+  void AcceptForFloats(Call call, Dtype x, const LinearNames& names) const {
+    AcceptOnlyNone(call, names.scale, scale, "for an input of floats");
+    if (antiquant_offset) {
+      Require(call, names.antiquant_scale, antiquant_scale, "with an offset");
+    }
+    const DtypeSet same = 1 << x;
+    call.Check(!antiquant_scale || Contains(kHalves, x), "`",
+               names.antiquant_scale,
+               "` needs an input of float16 or bfloat16, but that is ", x);
+    AcceptDtypes(call, names.weight, weight, antiquant_scale ? kLevels : same);
+    AcceptDtypes(call, names.antiquant_scale, antiquant_scale, same);
+    AcceptDtypes(call, names.antiquant_offset, antiquant_offset, same);
+    AcceptDtypes(call, names.bias, bias,
+                 x == kCardlessBF16 ? same | kWideFloats : same);
+  }
+
+  void AcceptForIntegers(Call call, Dtype x, const LinearNames& names) const {
+    const char* const when = "for an input of integers";
+    AcceptOnlyNone(call, names.antiquant_scale, antiquant_scale, when);
+    AcceptOnlyNone(call, names.antiquant_offset, antiquant_offset, when);
+    AcceptDtypes(call, names.weight, weight, kInt32s | 1 << x);
+    AcceptDtypes(call, names.scale, scale, kFloats | kInt64s);
+    AcceptDtypes(call, names.bias, bias,
+                 x == weight.dtype() ? kFloats | kInt32s : kWideFloats);
+  }
+
+  Tensor AcceptScales(Call call, const char* name, Tensor scales,
+                      const Shape& leading) const {
+    const Shape sizes = WeightSizes(weight);
+    if (!HasDepthGroups(scales) || scales.size(-2) <= 1)
+      return AcceptPerChannel(call, name, scales, sizes[-1], leading);
+    const int64_t count = scales.size(-2);
+    call.Check(group_size > 0 || sizes[-2] % count == 0, "`", name, "` has ",
+               count, " groups, which do not divide the weight's ", sizes[-2],
+               " rows");
+    AcceptShape(call, name, scales,
+                leading + Shape{group_size > 0
+                                    ? (sizes[-2] + group_size - 1) / group_size
+                                    : count,
+                                sizes[-1]});
+    return scales;
+  }
+
+  // (levels + antiquant_offset) scales. The card rounds both steps to `dtype`.
+  Tensor Widened(Call call, Dtype dtype, Tensor levels, Tensor scales) const {
+    const Tensor wide = call.Copy(call.ResultLike(-1, dtype, levels), levels);
+    const int dim = wide.rank() - 2;
+    const int64_t depth = wide.size(dim);
+    const bool has_groups = HasDepthGroups(scales);
+    const int64_t size = !has_groups      ? depth
+                         : group_size > 0 ? group_size
+                                          : depth / scales.size(-2);
+    const auto rescale = [&](int64_t first, int64_t count, int64_t rows) {
+      if (count * rows == 0) return;
+      const Tensor part =
+          wide.Narrow(dim, first * size, count * rows).Split(dim, count);
+      const auto for_part = [&](Tensor tensor) {
+        tensor = has_groups ? tensor.Narrow(dim, first, count)
+                            : tensor.Unsqueeze(tensor.rank() - 1);
+        return tensor.Unsqueeze(tensor.rank() - 1);
+      };
+      if (antiquant_offset)
+        Rescale(call, part, part, {.plus = for_part(antiquant_offset)});
+      Rescale(call, part, part, {.times = for_part(scales)});
+    };
+    if (depth == 0) return wide;
+    rescale(0, depth / size, size);
+    rescale(depth / size, 1, depth % size);
+    return wide;
+  }
+};
+
+// Of the result, where the batches of `x` and the weight broadcast.
+inline Shape ProductSizes(Layout x, const Linear& linear) {
+  Shape sizes = BroadcastShape(x, linear.weight);
+  sizes[-2] = x.size(-2);
+  sizes[-1] = linear.columns();
+  return sizes;
+}
+
+// Checks the dtype `y` for a product of integers.
+inline void AcceptIntegerOutput(Call call, Dtype y, Layout x,
+                                const Linear& linear, Layout token_scale) {
+  if (y != kCardlessI32)
+    Require(call, "scale", linear.scale, "unless the result is int32");
+  if (x.dtype() == linear.weight.dtype() && linear.HasDepthGroups(linear.scale))
+    AcceptOnlyNone(call, "bias", linear.bias, "with scales per group");
+  if (IsFloat(y)) return;
+  call.Check(!token_scale && x.dtype() == linear.weight.dtype() &&
+                 !linear.HasDepthGroups(linear.scale) &&
+                 !(linear.bias && IsFloat(linear.bias.dtype())),
+             "scales per token or per group, a bias of floats and int8 times "
+             "int4 need an `output_dtype` of floats, but that is ",
+             y);
+}
+
+}  // namespace CARDLESS_ISA
+}  // namespace cardless
+
+#endif  // CARDLESS_OPS_ASCEND_QUANTIZATION_LINEAR_H_

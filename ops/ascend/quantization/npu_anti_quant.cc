@@ -1,0 +1,48 @@
+#include <cstdint>
+#include <optional>
+
+#include "ops/ascend/quantization/arguments.h"
+#include "ops/ascend/quantization/quantize.h"
+
+namespace cardless {
+namespace {
+
+struct AntiQuant : InFloat32<3> {
+  static constexpr auto kOp = "npu::npu_anti_quant";
+  static constexpr auto kSignature =
+      "(Tensor x, Tensor scale, *, Tensor? offset=None, int? dst_dtype=None, "
+      "int? src_dtype=None) -> Tensor";
+  static constexpr auto kSizes = "resized(x, -1, fixed(x.size(-1)))";
+  static auto Apply(auto x, auto offset, auto scale) {
+    return (x + offset) * scale;
+  }
+
+  static Tensor Plan(Call call, Tensor x, Tensor scale, Tensor offset,
+                     std::optional<int64_t> dst_dtype,
+                     std::optional<int64_t> src_dtype) {
+    NotImplementedIf(call, x.dtype() == kCardlessU8, "hifloat8");
+    AcceptDtypes(call, "x", x, kLevels);
+    AcceptRanks(call, "x", x, 1, kVendorMaxRank);
+    AcceptElement(
+        call, "src_dtype", src_dtype,
+        {x.dtype() == kCardlessI8 ? elements::kInt8 : elements::kInt4});
+    AcceptDtypes(call, "scale", scale, kWideFloats | kBFloat16s);
+    AcceptRank(call, "scale", scale, 1);
+    AcceptLike(call, "offset", offset, "scale", scale);
+    const Element element =
+        AcceptElement(call, "dst_dtype", dst_dtype,
+                      {elements::kFloat16, elements::kBFloat16});
+    x = UnpackInt4(call, x);
+    return Map<AntiQuant>(
+        call,
+        {x, Value(AsFloat32(call, offset)).Or(0),
+         AsFloat32(call, AcceptPerChannel(call, "scale", scale, x.size(-1)))},
+        call.Result(0, element.storage, x.sizes()));
+  }
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(AntiQuant);
+
+}  // namespace cardless

@@ -1,0 +1,129 @@
+// Calibration: of several ranges around a histogram's percentiles, finds the
+// one in which int8 loses least of the data.
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <limits>
+
+#include "core/plugin/kernel.h"
+#include "ops/ascend/quantization/arguments.h"
+
+namespace cardless {
+namespace {
+
+struct Calibration {
+  double LossOn(View<const float> data) const {
+    double loss = 0;
+    for (int64_t i = 0; i < data.size(0); ++i) {
+      const float x = data.data()[i];
+      const float level =
+          std::clamp(__builtin_rintf(x / scale) + offset, -128.F, 127.F);
+      const double error = (level - offset) * scale - x;
+      loss += error * error;
+    }
+    return loss;
+  }
+
+  float scale;
+  float offset;
+};
+
+struct RangeSearch {
+  void operator()(Run run, View<float> scale, View<float> offset,
+                  View<const float> data, View<const float> least,
+                  View<const float> greatest, View<const float> cumsum) const {
+    const auto percentile = [&](double share) {
+      float bins = 0;
+      for (int64_t i = 0; i < cumsum.size(0); ++i) {
+        if (cumsum.data()[i] / static_cast<float>(data.size(0)) <
+            static_cast<float>(share))
+          ++bins;
+      }
+      return bins / static_cast<float>(cumsum.size(0)) *
+                 (*greatest.data() - *least.data()) +
+             *least.data();
+    };
+    const float low = percentile(1 - min_percentile);
+    const float high = percentile(max_percentile);
+    auto* losses = run.Scratch<double>(steps);
+    run.ForEach(steps, data.size(0), [&](int64_t i) {
+      losses[i] = Candidate(low, high, i).LossOn(data);
+    });
+    const Calibration best =
+        Candidate(low, high, std::min_element(losses, losses + steps) - losses);
+    *scale.data() = best.scale;
+    *offset.data() = best.offset;
+  }
+
+  Calibration Candidate(float low, float high, int64_t i) const {
+    const auto factor =
+        static_cast<float>(start + static_cast<double>(i) * step);
+    if (!with_offset) {
+      const float magnitude =
+          std::max(__builtin_fabsf(low), __builtin_fabsf(high));
+      return {magnitude * factor / 127, 0};
+    }
+    low = std::min(low, 0.F);
+    float scale = (std::max(high, 0.F) * factor - low) / 255;
+    if (scale < std::numeric_limits<float>::epsilon()) scale = 1;
+    return {scale, -128 - __builtin_rintf(low / scale)};
+  }
+
+  double min_percentile;
+  double max_percentile;
+  double start;
+  double step;
+  int64_t steps;
+  bool with_offset;
+};
+
+struct Ifmr {
+  static constexpr auto kOp = "npu::npu_ifmr";
+  static constexpr auto kSignature =
+      "(Tensor data, Tensor data_min, Tensor data_max, Tensor cumsum, "
+      "float min_percentile, float max_percentile, float search_start, "
+      "float search_end, float search_step, bool with_offset) "
+      "-> (Tensor, Tensor)";
+  static constexpr auto kSizes = "[1]";
+  static constexpr int kMostSteps = 4096;
+
+  static std::array<Tensor, 2> Plan(Call call, Tensor data, Tensor data_min,
+                                    Tensor data_max, Tensor cumsum,
+                                    double min_percentile,
+                                    double max_percentile, double start,
+                                    double end, double step, bool with_offset) {
+    AcceptDtypes(call, "data", data, kWideFloats | 1 << kCardlessF16);
+    AcceptDtypeOf(call, "data_min", data_min, "data", data);
+    AcceptDtypeOf(call, "data_max", data_max, "data", data);
+    AcceptShape(call, "data_min", data_min, {1});
+    AcceptShape(call, "data_max", data_max, {1});
+    AcceptDtypes(call, "cumsum", cumsum, kInt32s);
+    AcceptRank(call, "cumsum", cumsum, 1);
+    call.Check(data.numel() > 0 && cumsum.numel() > 0,
+               "neither `data` nor `cumsum` may be empty");
+    const double steps = __builtin_ceil((end - start) / step);
+    call.Check(step > 0 && steps >= 1 && steps <= kMostSteps,
+               "`search_step` has to lead up from `search_start` to "
+               "`search_end` in 1 to ",
+               +kMostSteps, " steps");
+    const auto reads = [&](Tensor tensor) {
+      return Reads(call.Flatten(call.Cast(tensor, kCardlessF32)));
+    };
+    const Tensor scale = call.Temporary(kCardlessF32, {1});
+    const Tensor offset = call.Temporary(kCardlessF32, {1});
+    Launch(call,
+           RangeSearch{min_percentile, max_percentile, start, step,
+                       static_cast<int64_t>(steps), with_offset},
+           Writes(scale), Writes(offset), reads(data), reads(data_min),
+           reads(data_max), reads(cumsum));
+    return {call.Copy(call.Result(0, data.dtype(), {1}), scale),
+            call.Copy(call.Result(1, data.dtype(), {1}), offset)};
+  }
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(Ifmr);
+
+}  // namespace cardless

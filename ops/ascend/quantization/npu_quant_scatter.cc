@@ -1,0 +1,111 @@
+#include <cstdint>
+#include <optional>
+
+#include "core/plugin/kernel.h"
+#include "ops/ascend/quantization/arguments.h"
+#include "ops/ascend/quantization/quantize.h"
+#include "ops/lib/common/index_dtypes.h"
+
+namespace cardless {
+namespace {
+
+// Both tensors are [samples, positions, ...]. A row of `indices` is the first
+// position for an update, after its sample if there are two entries.
+void ScatterLevels(Run run, View<int8_t> self, View<const int64_t> indices,
+                   View<const int8_t> updates) {
+  const int64_t length = updates.size(1);
+  const int64_t rows =
+      updates.numel() == 0
+          ? 0
+          : updates.sizes().First(updates.rank() - 1).From(2).Product();
+  for (int64_t i = 0; i < updates.size(0); ++i) {
+    const Row<const int64_t> index = indices.row(i);
+    const int64_t sample = indices.size(1) == 2 ? index[0] : i;
+    const int64_t start = index[indices.size(1) - 1];
+    if (sample < 0 || sample >= self.size(0) || start < 0 ||
+        start > self.size(1) - length) {
+      return run.Fail(kCardlessIndexError, "`indices` puts ", length,
+                      " positions at ", start, " of sample ", sample,
+                      ", but there are ", self.size(0), " samples of ",
+                      self.size(1));
+    }
+    const int64_t first = (sample * self.size(1) + start) * rows;
+    for (int64_t row = 0; row < length * rows; ++row) {
+      const Row<int8_t> to = self.row(first + row);
+      const Row<const int8_t> from = updates.row(i * length * rows + row);
+      for (int64_t j = 0; j < updates.size(-1); ++j) to[j] = from[j];
+    }
+  }
+}
+
+template <bool kInPlace>
+struct QuantScatter {
+  static constexpr auto kOp =
+      kInPlace ? "npu::npu_quant_scatter_" : "npu::npu_quant_scatter";
+  static constexpr const char* kSignature =
+      kInPlace
+          ? "(Tensor(a!) self, Tensor indices, Tensor updates, "
+            "Tensor quant_scales, Tensor? quant_zero_points=None, int axis=-2, "
+            "int quant_axis=-1, str reduce='update', int? dst_type=None, "
+            "str? round_mode='rint') -> Tensor(a!)"
+          : "(Tensor self, Tensor indices, Tensor updates, "
+            "Tensor quant_scales, Tensor? quant_zero_points=None, int axis=-2, "
+            "int quant_axis=-1, str reduce='update', int? dst_type=None, "
+            "str? round_mode='rint') -> Tensor";
+  static constexpr auto kSizes = "self";
+
+  static Tensor Plan(Call call, Tensor self, Tensor indices, Tensor updates,
+                     Tensor scales, Tensor zero_points, int64_t axis,
+                     int64_t quant_axis, Text reduce,
+                     std::optional<int64_t> dst_type,
+                     std::optional<Text> round_mode) {
+    AcceptElement(call, "dst_type", dst_type, {elements::kInt8});
+    AcceptWords(call, "reduce", reduce, {"update"});
+    if (round_mode) AcceptWords(call, "round_mode", *round_mode, {"rint"});
+    AcceptDtypes(call, "self", self, kInt8s);
+    AcceptRanks(call, "self", self, 3, kVendorMaxRank);
+    AcceptDtypes(call, "indices", indices, kAnyIndex);
+    AcceptRanks(call, "indices", indices, 1, 2);
+    AcceptDtypes(call, "updates", updates, kHalves);
+    AcceptRank(call, "updates", updates, self.rank());
+    AcceptDtypes(call, "quant_scales", scales, kWideFloats | kBFloat16s);
+    AcceptDtypes(call, "quant_zero_points", zero_points, kInt32s | kBFloat16s);
+    AcceptValues(call, "quant_axis", quant_axis, {-1, self.rank() - 1});
+    const int dim = call.WrapDim(axis, self.rank());
+    call.Check(dim > 0 && dim < self.rank() - 1, "`axis` is ", axis,
+               ", but may be neither the first nor the last");
+    if (indices.rank() == 2)
+      AcceptShape(call, "indices", indices, {indices.size(0), 2});
+    Shape sizes = self.sizes();
+    sizes[0] = indices.size(0);
+    sizes[dim] = updates.size(dim);
+    AcceptShape(call, "updates", updates, sizes);
+    AcceptRange(call, "updates.size(0)", sizes[0], 0, self.size(0));
+    AcceptRange(call, "updates.size(axis)", sizes[dim], 0, self.size(dim));
+
+    const Tensor levels = Quantized(
+        call, -1, elements::kInt8, updates,
+        {.over = AcceptPerChannel(call, "quant_scales", scales, sizes[-1]),
+         .plus = AcceptPerChannel(call, "quant_zero_points", zero_points,
+                                  sizes[-1])});
+    const Tensor result =
+        kInPlace ? self
+                 : call.Copy(call.Result(0, kCardlessI8, self.sizes()), self);
+    Shape order = {0, dim};
+    for (int other = 1; other < self.rank(); ++other) {
+      if (other != dim) order.push_back(other);
+    }
+    if (indices.rank() == 1) indices = indices.Unsqueeze(1);
+    Launch(
+        call, [](Run run, auto... views) { ScatterLevels(run, views...); },
+        Updates(result.Arrange(order)), Reads(call.Cast(indices, kCardlessI64)),
+        Reads(levels.Arrange(order)));
+    return result;
+  }
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(QuantScatter<false>, QuantScatter<true>);
+
+}  // namespace cardless

@@ -1,0 +1,92 @@
+// The matrix unit's format for a scale and an offset, in one int64: the top 19
+// bits of a float32 in the low word, 9 bits of offset from bit 37, and a flag.
+
+#ifndef CARDLESS_OPS_ASCEND_QUANTIZATION_PACKED_SCALES_H_
+#define CARDLESS_OPS_ASCEND_QUANTIZATION_PACKED_SCALES_H_
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+
+#include "core/plugin/kernel.h"
+
+namespace cardless {
+inline namespace CARDLESS_ISA {
+
+namespace packed_scales {
+inline constexpr uint32_t kScaleMask = 0xffffe000;
+inline constexpr int kOffsetShift = 37;
+inline constexpr int64_t kOffsetMask = 511;
+inline constexpr int64_t kSignedFlag = int64_t{1} << 46;
+
+inline int64_t Pack(float scale, float offset, bool rounds) {
+  auto bits = std::bit_cast<uint32_t>(scale);
+  if (rounds && scale == scale) bits += 0xfff + (bits >> 13 & 1);
+  const auto whole = static_cast<int64_t>(
+      offset == offset ? __builtin_rintf(std::clamp(offset, -256.F, 255.F))
+                       : 0);
+  return (bits & kScaleMask) | (whole & kOffsetMask) << kOffsetShift |
+         kSignedFlag;
+}
+}  // namespace packed_scales
+
+// `scale` and `offset`, which may be absent, broadcast to `packed`.
+inline Tensor PackScales(Call call, Tensor packed, Tensor scale, Tensor offset,
+                         bool rounds = false) {
+  const auto flat = [&](Tensor tensor) {
+    if (!tensor) return tensor;
+    return call.Copy(call.Temporary(kCardlessF32, packed.sizes()), tensor);
+  };
+  Launch(
+      call,
+      [rounds](Run, View<int64_t> packed, View<const float> scale,
+               View<const float> offset) {
+        for (int64_t i = 0, count = packed.numel(); i < count; ++i) {
+          packed.data()[i] = packed_scales::Pack(
+              scale.data()[i], offset ? offset.data()[i] : 0, rounds);
+        }
+      },
+      Writes(packed), Reads(flat(scale)), Reads(flat(offset)));
+  return packed;
+}
+
+struct Scales {
+  Tensor scale;
+  Tensor offset;
+};
+
+// In float32. A scale of any dtype but int64 has no offset.
+inline Scales UnpackScales(Call call, Tensor packed) {
+  if (!packed || packed.dtype() != kCardlessI64)
+    return {call.Cast(packed, kCardlessF32), {}};
+  const Scales scales = {call.Temporary(kCardlessF32, packed.sizes()),
+                         call.Temporary(kCardlessF32, packed.sizes())};
+  Launch(
+      call,
+      [](Run, View<uint32_t> scale, View<float> offset,
+         View<const int64_t> packed) {
+        for (int64_t i = 0, count = packed.numel(); i < count; ++i) {
+          const int64_t word = packed.data()[i];
+          const int64_t bits =
+              word >> packed_scales::kOffsetShift & packed_scales::kOffsetMask;
+          scale.data()[i] = word & packed_scales::kScaleMask;
+          offset.data()[i] = static_cast<float>((bits ^ 256) - 256);
+        }
+      },
+      Writes(scales.scale), Writes(scales.offset), Reads(call.Flatten(packed)));
+  return scales;
+}
+
+// For where the vendor packs on the caller's behalf, and so loses precision.
+// `offset` replaces one that `scale` already holds.
+inline Tensor AsPackedScales(Call call, Tensor scale, Tensor offset) {
+  if (scale.dtype() == kCardlessI64 && !offset) return scale;
+  const Shape sizes = offset ? BroadcastShape(scale, offset) : scale.sizes();
+  return PackScales(call, call.Temporary(kCardlessI64, sizes),
+                    UnpackScales(call, scale).scale, offset);
+}
+
+}  // namespace CARDLESS_ISA
+}  // namespace cardless
+
+#endif  // CARDLESS_OPS_ASCEND_QUANTIZATION_PACKED_SCALES_H_

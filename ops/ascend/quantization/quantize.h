@@ -1,0 +1,166 @@
+// From floats to levels, with scales that are given.
+//
+//   Quantized(call, 0, elements::kInt8, x, {.over = scale, .plus = zero});
+
+#ifndef CARDLESS_OPS_ASCEND_QUANTIZATION_QUANTIZE_H_
+#define CARDLESS_OPS_ASCEND_QUANTIZATION_QUANTIZE_H_
+
+#include <cstdint>
+#include <limits>
+
+#include "core/plugin/invoke.h"
+#include "core/plugin/pointwise.h"
+#include "ops/ascend/quantization/elements.h"  // IWYU pragma: export
+#include "ops/ascend/quantization/nibbles.h"
+
+namespace cardless {
+inline namespace CARDLESS_ISA {
+
+// As on the card, all is computed in float32, even for float64.
+inline constexpr DtypeSet kInFloat32 = kHalves | 1 << kCardlessF32;
+template <int kOperandCount>
+using InFloat32 = Pointwise<kOperandCount, Promote::kCommon, kInFloat32>;
+
+inline Tensor AsFloat32(Call call, Tensor tensor) {
+  return call.Cast(tensor, kCardlessF32);
+}
+
+// x * times / over + plus. Each is a number, a tensor or None.
+struct Affine {
+  Value times;
+  Value over;
+  Value plus;
+};
+
+// Queues an Op whose first four inputs are `x` and the parts of `affine`.
+template <typename Op>
+Tensor MapAffine(Call call, Tensor y, Tensor x, const Affine& affine,
+                 auto... numbers) {
+  const auto part = [&](Value value, double neutral) {
+    const Tensor tensor = call.TensorOf(value);
+    return tensor ? Value(AsFloat32(call, tensor)) : value.Or(neutral);
+  };
+  return Map<Op>(call,
+                 {x.dtype() == kCardlessF64 ? AsFloat32(call, x) : x,
+                  part(affine.times, 1), part(affine.over, 1),
+                  part(affine.plus, -0.0), numbers...},
+                 y);
+}
+
+struct Rescaling : InFloat32<4> {
+  static auto Apply(auto x, auto times, auto over, auto plus) {
+    return x * times / over + plus;
+  }
+};
+
+inline Tensor Rescale(Call call, Tensor y, Tensor x, const Affine& affine) {
+  return MapAffine<Rescaling>(call, y, x, affine);
+}
+
+inline Tensor Rescaled(Call call, Tensor x, const Affine& affine) {
+  return Rescale(call, call.Temporary(kCardlessF32, x.sizes()), x, affine);
+}
+
+// Saturates, and takes NaN to 0.
+struct NearestLevel : InFloat32<4> {
+  static auto Apply(auto x, auto times, auto over, auto plus, auto least,
+                    auto greatest) {
+    const auto y = Rescaling::Apply(x, times, over, plus);
+    return Select(y == y, Round<kCardlessToEven>(Min(Max(y, least), greatest)),
+                  0);
+  }
+};
+
+// The power of two at or below |x|, or 0 for a denormal.
+template <typename V>
+V BinadeOf(V x) {
+  return x & std::numeric_limits<float>::infinity();
+}
+
+// As float32 stores it, of an x without a sign.
+template <typename V>
+V BiasedExponentOf(V x) {
+  const auto bits = x.ToBits().template With<kCardlessShiftRight, 23>();
+  return (V::FromBits(bits) | 0x1p23) - 0x1p23;
+}
+
+enum class Rounding : uint8_t { kToEven, kHalfAway, kDown };
+
+// The bits of a float of 4 or 8 bits. It saturates.
+struct SmallFloatCode : InFloat32<1> {
+  static auto Apply(auto x, auto greatest, auto least_normal, auto steps,
+                    auto sign_bit, auto nan, auto rounding) {
+    const auto magnitude = Min(Abs(x), greatest);
+    const auto binade = Max(BinadeOf(magnitude), least_normal);
+    const auto exact = magnitude / binade * steps;
+    const auto down = Round<kCardlessDown>(CopySign(exact, x));
+    const auto whole = Round<kCardlessDown>(exact);
+    const auto away = Select(exact - whole >= 0.5, whole + 1, whole);
+    const auto step = Select(
+        rounding == static_cast<int>(Rounding::kToEven),
+        Round<kCardlessToEven>(exact),
+        Select(rounding == static_cast<int>(Rounding::kDown), Abs(down), away));
+    const auto exponent =
+        BiasedExponentOf(binade) - BiasedExponentOf(least_normal);
+    const auto sign = Max(CopySign(sign_bit, -x), 0);
+    return Select(x == x, sign + exponent * steps + step, nan);
+  }
+};
+
+// Memory for the levels of a tensor of these sizes.
+inline Tensor QuantizedResult(Call call, int result, const Element& element,
+                              Shape sizes) {
+  if (element.is_nibble()) {
+    call.Check(sizes.size() > 0 && sizes[-1] % element.per_word == 0, "for ",
+               element.name, " the last dimension has to be a multiple of ",
+               element.per_word, ", but the shape is ", sizes);
+    sizes[-1] /= element.per_word;
+  }
+  return call.Result(result, element.storage, sizes);
+}
+
+// For a result that the card leaves unwritten.
+inline Tensor ZerosResult(Call call, int result, Dtype dtype,
+                          const Shape& sizes) {
+  return Invoke(call, "aten::zero_", call.Result(result, dtype, sizes));
+}
+
+// Plugins see a float of 8 bits as a byte. The caller must not.
+inline Tensor WithTrueDtype(Call call, Tensor y, const Element& element) {
+  if (!element.is_small_float() || element.is_nibble()) return y;
+  return Invoke(call, "aten::view.dtype", y, element.torch_code);
+}
+
+// Writes `y`, which has to be contiguous for nibbles, and returns it.
+inline Tensor Quantize(Call call, Tensor y, const Element& element, Tensor x,
+                       const Affine& affine,
+                       Rounding rounding = Rounding::kToEven) {
+  const bool packs = element.is_nibble();
+  // A formula on floats writes floats. A half holds any byte.
+  const Tensor codes = call.Temporary(
+      element == elements::kInt32 ? kCardlessF32 : kCardlessF16, x.sizes());
+  if (element.is_small_float()) {
+    Map<SmallFloatCode>(call,
+                        {Rescaled(call, x, affine), element.greatest,
+                         element.least_normal, element.steps, packs ? 8 : 128,
+                         packs ? 0 : 127, static_cast<int>(rounding)},
+                        codes);
+  } else {
+    MapAffine<NearestLevel>(call, codes, x, affine, element.least,
+                            element.greatest);
+  }
+  if (packs) return PackNibbles(call, y, call.Cast(codes, kCardlessI8));
+  return WithTrueDtype(call, call.Copy(y, codes), element);
+}
+
+// The same into a new result.
+inline Tensor Quantized(Call call, int result, const Element& element, Tensor x,
+                        const Affine& affine) {
+  return Quantize(call, QuantizedResult(call, result, element, x.sizes()),
+                  element, x, affine);
+}
+
+}  // namespace CARDLESS_ISA
+}  // namespace cardless
+
+#endif  // CARDLESS_OPS_ASCEND_QUANTIZATION_QUANTIZE_H_

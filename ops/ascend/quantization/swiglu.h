@@ -1,0 +1,53 @@
+// The steps that come before the quantisation of a gated unit's result.
+
+#ifndef CARDLESS_OPS_ASCEND_QUANTIZATION_SWIGLU_H_
+#define CARDLESS_OPS_ASCEND_QUANTIZATION_SWIGLU_H_
+
+#include <limits>
+
+#include "ops/ascend/quantization/groups.h"
+#include "ops/ascend/quantization/quantize.h"
+#include "ops/lib/activation/gated_parts.h"
+
+namespace cardless {
+inline namespace CARDLESS_ISA {
+
+// The defaults give silu(gate) value.
+struct SwigluOptions {
+  double limit = std::numeric_limits<double>::infinity();
+  double alpha = 1;
+  double bias = 0;
+};
+
+struct ClampedSwiglu : InFloat32<2> {
+  static auto Apply(auto gate, auto value, auto limit, auto alpha, auto bias) {
+    gate = Minimum(gate, limit);
+    value = Maximum(Minimum(value, limit), -limit);
+    return gate * Sigmoid(alpha * gate) * (value + bias);
+  }
+};
+
+// Of float32 tensors.
+inline Tensor Swiglu(Call call, Tensor gate, Tensor value,
+                     const SwigluOptions& options) {
+  return Map<ClampedSwiglu>(
+      call, {gate, value, options.limit, options.alpha, options.bias},
+      call.Temporary(kCardlessF32, gate.sizes()));
+}
+
+inline Tensor Swiglu(Call call, Tensor x, bool gate_is_first) {
+  const GatedParts parts(call, x, -1, gate_is_first);
+  return Swiglu(call, parts.gate, parts.value, {});
+}
+
+// Multiplies `y` in place by its groups' scales, if there are any.
+inline void Smooth(Call call, Tensor y, const Groups& groups, const char* name,
+                   Tensor scales) {
+  if (scales)
+    Rescale(call, y, y, {.times = SpreadOver(call, y, groups, name, scales)});
+}
+
+}  // namespace CARDLESS_ISA
+}  // namespace cardless
+
+#endif  // CARDLESS_OPS_ASCEND_QUANTIZATION_SWIGLU_H_

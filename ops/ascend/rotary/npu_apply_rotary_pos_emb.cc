@@ -1,0 +1,51 @@
+#include <array>
+
+#include "ops/ascend/rotary/rotation.h"
+
+namespace cardless {
+namespace {
+
+struct ApplyRotaryPosEmb {
+  static constexpr auto kOp = "npu::npu_apply_rotary_pos_emb";
+  static constexpr auto kSignature =
+      "(Tensor query, Tensor key, Tensor cos, Tensor sin, str layout='BSND', "
+      "str rotary_mode='half') -> (Tensor, Tensor)";
+  static constexpr auto kSizes = "query, key";
+  static constexpr auto kWrites = "query key";
+  static constexpr auto kAliases = "query key";
+
+  static std::array<Tensor, 2> Plan(Call call, Tensor query, Tensor key,
+                                    Tensor cos, Tensor sin, Text layout,
+                                    Text mode) {
+    const auto pairing = static_cast<Pairing>(AcceptWords(
+        call, "rotary_mode", mode, {"half", "interleave", "quarter"}));
+    // The card takes any layout that it does not know for BSND.
+    const int rank = layout == "TND" ? 3 : 4;
+    const int heads = layout == "BNSD" ? 1 : rank - 2;
+    const int batch = layout == "SBND" ? 1 : 0;
+    AcceptDtypes(call, "query", query, kFloats);
+    AcceptRank(call, "query", query, rank);
+    AcceptMultiple(call, "query", query, -1,
+                   pairing == Pairing::kQuarter ? 4 : 2);
+    AcceptDtypeOf(call, "key", key, "query", query);
+    AcceptRank(call, "key", key, rank);
+    AcceptDtypeOf(call, "cos", cos, "query", query);
+    AcceptRank(call, "cos", cos, rank);
+
+    Shape sizes = query.sizes();
+    sizes[heads] = key.size(heads);
+    AcceptShape(call, "key", key, sizes);
+    sizes[heads] = 1;
+    if (rank == 4 && cos.size(batch) == 1) sizes[batch] = 1;
+    AcceptShape(call, "cos", cos, sizes);
+    AcceptLike(call, "sin", sin, "cos", cos);
+    return {Rotate(call, pairing, query, query, cos, sin),
+            Rotate(call, pairing, key, key, cos, sin)};
+  }
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(ApplyRotaryPosEmb);
+
+}  // namespace cardless

@@ -1,0 +1,26 @@
+#include "ops/ascend/rotary/rotation.h"
+
+namespace cardless {
+namespace {
+
+struct InterleaveRope {
+  static constexpr auto kOp = "npu::npu_interleave_rope";
+  static constexpr auto kSignature =
+      "(Tensor x, Tensor cos, Tensor sin) -> Tensor";
+  static constexpr auto kSizes = "x";
+
+  static Tensor Plan(Call call, Tensor x, Tensor cos, Tensor sin) {
+    AcceptDtypes(call, "x", x, kHalves);
+    AcceptRank(call, "x", x, 4);
+    AcceptValues(call, "x.size(-1)", x.size(-1), {64});
+    AcceptDtypeOf(call, "cos", cos, "x", x);
+    return DeinterleaveAndRotate(call, call.Result(0, x.dtype(), x.sizes()), x,
+                                 cos, sin);
+  }
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(InterleaveRope);
+
+}  // namespace cardless

@@ -1,0 +1,95 @@
+#include <array>
+
+#include "core/plugin/contraction.h"
+#include "core/plugin/reduction.h"
+#include "ops/ascend/rotary/rotation.h"
+
+namespace cardless {
+namespace {
+
+// The cosines and the sines, in the dtype of `self`.
+std::array<Tensor, 2> Coefficients(Call call, Tensor self, Tensor r1,
+                                   Tensor r2) {
+  AcceptDtypes(call, "self", self, kFloats);
+  AcceptRanks(call, "self", self, 3, 4);
+  AcceptMultiple(call, "self", self, -1, 2);
+  AcceptDtypes(call, "r1", r1, kFloats);
+  AcceptRank(call, "r1", r1, self.rank());
+  AcceptValues(call, "r1.size(-1)", r1.size(-1), {self.size(-1)});
+  AcceptBroadcast(call, "r1", r1, self.sizes());
+  AcceptDtypes(call, "r2", r2, kFloats);
+  AcceptShape(call, "r2", r2, r1.sizes());
+  return {call.Cast(r1, self.dtype()), call.Cast(r2, self.dtype())};
+}
+
+struct RotaryMul : OnFloats<4> {
+  static constexpr auto kOp = "npu::npu_rotary_mul";
+  static constexpr auto kSignature =
+      "(Tensor self, Tensor r1, Tensor r2, str rotary_mode='half', Tensor? "
+      "rotate=None) -> Tensor";
+  // As on the card, the gradient follows `rotary_mode` even beside `rotate`.
+  static constexpr auto kBackward =
+      "self, r1, r2: npu_rotary_mul_backward(grad, self, r1, r2, rotary_mode)";
+  static constexpr auto kSizes = "self";
+  static auto Apply(auto x, auto cos, auto turned, auto sin) {
+    return x * cos + turned * sin;
+  }
+
+  static Tensor Plan(Call call, Tensor self, Tensor r1, Tensor r2, Text mode,
+                     Tensor rotate) {
+    const Pairing pairing = HalfOrInterleave(call, mode);
+    const auto [cos, sin] = Coefficients(call, self, r1, r2);
+    const Tensor result = call.Result(0, self.dtype(), self.sizes());
+    if (!rotate) return Rotate(call, pairing, result, self, cos, sin);
+
+    AcceptDtypeOf(call, "rotate", rotate, "self", self);
+    AcceptShape(call, "rotate", rotate, {self.size(-1), self.size(-1)});
+    const Tensor turned = Contract(
+        call, {.rows = self.rank() - 1},
+        call.Temporary(LaneType(self.dtype()), self.sizes()), self, rotate);
+    return Map<RotaryMul>(call, {self, cos, turned, sin}, result);
+  }
+};
+
+struct SignedInnerProduct : InnerProduct<kFloats> {
+  static auto Finish(auto sum, auto sign) { return sum * sign; }
+};
+
+struct RotaryMulBackward {
+  static constexpr auto kOp = "npu::npu_rotary_mul_backward";
+  static constexpr auto kSignature =
+      "(Tensor grad, Tensor self, Tensor r1, Tensor r2, str "
+      "rotary_mode='half') -> (Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes = "self, r1, r2";
+
+  static std::array<Tensor, 3> Plan(Call call, Tensor grad, Tensor self,
+                                    Tensor r1, Tensor r2, Text mode) {
+    const Pairing pairing = HalfOrInterleave(call, mode);
+    const auto [cos, sin] = Coefficients(call, self, r1, r2);
+    AcceptDtypes(call, "grad", grad, kFloats);
+    AcceptShape(call, "grad", grad, self.sizes());
+    const Dtype dtype = self.dtype();
+    grad = call.Cast(grad, dtype);
+    const Tensor grad_self = call.Result(0, dtype, self.sizes());
+    const Tensor grad_cos = call.Result(1, dtype, cos.sizes());
+    const Tensor grad_sin = call.Result(2, dtype, sin.sizes());
+
+    const auto pairs = [&](Tensor whole) { return Pairs::Of(whole, pairing); };
+    // With the axes swapped, the same rotation turns the other way.
+    Rotate(call, pairs(grad_self).Swapped(), pairs(grad).Swapped(),
+           pairs(cos).Swapped(), pairs(sin));
+    const auto sum = [&](Tensor out, int sign, Tensor a, Tensor b) {
+      Reduce<SignedInnerProduct>(call, out, LaneType(dtype), {a, b}, sign);
+    };
+    sum(grad_cos, 1, grad, self);
+    sum(pairs(grad_sin).first, -1, pairs(grad).first, pairs(self).second);
+    sum(pairs(grad_sin).second, 1, pairs(grad).second, pairs(self).first);
+    return {grad_self, grad_cos, grad_sin};
+  }
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(RotaryMul, RotaryMulBackward);
+
+}  // namespace cardless

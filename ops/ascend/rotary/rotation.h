@@ -1,0 +1,85 @@
+// Rotary position embedding: the last dimension falls into pairs of elements,
+// and each pair turns as a point in the plane.
+
+#ifndef CARDLESS_OPS_ASCEND_ROTARY_ROTATION_H_
+#define CARDLESS_OPS_ASCEND_ROTARY_ROTATION_H_
+
+#include <array>
+#include <cstdint>
+
+#include "core/plugin/pointwise.h"
+#include "ops/lib/common/refusals.h"
+
+namespace cardless {
+inline namespace CARDLESS_ISA {
+
+enum class Pairing : uint8_t {
+  kHalf,        // i with i + D / 2.
+  kInterleave,  // 2 i with 2 i + 1.
+  kQuarter,     // As kHalf, within each half.
+};
+
+inline Pairing HalfOrInterleave(Call call, Text rotary_mode) {
+  return static_cast<Pairing>(
+      AcceptWords(call, "rotary_mode", rotary_mode, {"half", "interleave"}));
+}
+
+// Views of each pair's two elements.
+struct Pairs {
+  static Pairs Of(Tensor tensor, Pairing pairing) {
+    if (pairing == Pairing::kQuarter)
+      return Of(tensor.Split(tensor.rank() - 1, 2), Pairing::kHalf);
+    Shape sizes = tensor.sizes();
+    Shape strides = tensor.strides();
+    sizes[-1] /= 2;
+    const int64_t gap = pairing == Pairing::kHalf ? sizes[-1] : 1;
+    if (pairing == Pairing::kInterleave) strides[-1] *= 2;
+    return {tensor.Strided(sizes, strides),
+            tensor.Strided(sizes, strides, gap * tensor.stride(-1))};
+  }
+
+  Pairs Swapped() const { return {second, first}; }
+
+  Tensor first;
+  Tensor second;
+};
+
+// Each element has its own cosine and sine, which need not be its partner's.
+struct Rotation : OnFloats<6> {
+  static auto Apply(auto a, auto b, auto cos_a, auto cos_b, auto sin_a,
+                    auto sin_b) {
+    return std::array{a * cos_a - b * sin_a, b * cos_b + a * sin_b};
+  }
+};
+
+// Writes `y`, which may be `x`, in one pass.
+inline void Rotate(Call call, Pairs y, Pairs x, Pairs cos, Pairs sin) {
+  Map<Rotation>(
+      call, {x.first, x.second, cos.first, cos.second, sin.first, sin.second},
+      y.first, y.second);
+}
+
+inline Tensor Rotate(Call call, Pairing pairing, Tensor y, Tensor x, Tensor cos,
+                     Tensor sin) {
+  Rotate(call, Pairs::Of(y, pairing), Pairs::Of(x, pairing),
+         Pairs::Of(cos, pairing), Pairs::Of(sin, pairing));
+  return y;
+}
+
+// DeepSeek's form, for [batch, heads, positions, 64]: the pairs of `x` are
+// interleaved, and those of the others are halves.
+inline Tensor DeinterleaveAndRotate(Call call, Tensor y, Tensor x, Tensor cos,
+                                    Tensor sin) {
+  AcceptRank(call, "cos", cos, 4);
+  AcceptShape(call, "cos", cos,
+              {x.size(0), 1, cos.size(2) == 1 ? 1 : x.size(2), x.size(3)});
+  AcceptLike(call, "sin", sin, "cos", cos);
+  Rotate(call, Pairs::Of(y, Pairing::kHalf), Pairs::Of(x, Pairing::kInterleave),
+         Pairs::Of(cos, Pairing::kHalf), Pairs::Of(sin, Pairing::kHalf));
+  return y;
+}
+
+}  // namespace CARDLESS_ISA
+}  // namespace cardless
+
+#endif  // CARDLESS_OPS_ASCEND_ROTARY_ROTATION_H_

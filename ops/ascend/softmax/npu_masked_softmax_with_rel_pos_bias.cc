@@ -1,0 +1,66 @@
+// Swin's softmax, over [batch, windows, heads, queries, keys]. The mask is one
+// for each window, and the bias one for each head; both are added.
+
+#include <cstdint>
+
+#include "core/plugin/invoke.h"
+#include "core/plugin/pointwise.h"
+#include "ops/lib/common/refusals.h"
+
+namespace cardless {
+namespace {
+
+struct SoftmaxWithRelPosBias : OnFloats<3> {
+  static constexpr auto kOp = "npu::npu_masked_softmax_with_rel_pos_bias";
+  static constexpr auto kSignature =
+      "(Tensor x, Tensor? atten_mask, Tensor relative_pos_bias, float "
+      "scale_value=1.0, int inner_precision_mode=0) -> Tensor";
+  static constexpr auto kSizes = "x";
+  static auto Apply(auto x, auto mask, auto bias, auto scale) {
+    return x * scale + mask + bias;
+  }
+
+  static Tensor Plan(Call call, Tensor x, Tensor mask, Tensor bias,
+                     double scale, int64_t precision_mode) {
+    AcceptDtypes(call, "x", x, kFloats);
+    AcceptRanks(call, "x", x, 4, 5);
+    AcceptNonEmpty(call, "x", x);
+    AcceptDtypeOf(call, "atten_mask", mask, "x", x);
+    AcceptRanks(call, "atten_mask", mask, 3, 5);
+    AcceptDtypeOf(call, "relative_pos_bias", bias, "x", x);
+    AcceptRanks(call, "relative_pos_bias", bias, 3, 5);
+    AcceptShape(
+        call, "relative_pos_bias", bias,
+        Shape::Filled(bias.rank() - 3, 1) + x.sizes().From(x.rank() - 3));
+    NotImplementedIf(call, precision_mode != 0, "`inner_precision_mode` ",
+                     precision_mode);
+
+    const Tensor logits =
+        call.Copy(call.Temporary(LaneType(x.dtype()), x.sizes()), x);
+    Tensor windows = logits;
+    if (mask) {
+      AcceptNonEmpty(call, "atten_mask", mask);
+      if (mask.rank() == 3) mask = mask.Unsqueeze(1);
+      const int64_t count = x.rank() == 5 ? x.size(1) : mask.size(-4);
+      AcceptShape(call, "atten_mask", mask,
+                  Shape::Filled(mask.rank() - 4, 1) +
+                      Shape{count, 1, x.size(-2), x.size(-1)});
+      if (x.rank() == 4) {
+        AcceptMultiple(call, "x", x, 0, count);
+        windows = logits.Split(0, x.size(0) / count);
+      }
+    } else if (x.rank() == 4) {
+      windows = logits.Unsqueeze(0);
+    }
+    Map<SoftmaxWithRelPosBias>(call, {windows, Value(mask).Or(0), bias, scale},
+                               windows);
+    return call.Cast(Invoke(call, "aten::_softmax", logits, -1, false),
+                     x.dtype());
+  }
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(SoftmaxWithRelPosBias);
+
+}  // namespace cardless

@@ -1,0 +1,74 @@
+#include "core/plugin/invoke.h"
+#include "ops/lib/common/refusals.h"
+#include "ops/lib/softmax/softmax.h"
+
+namespace cardless {
+namespace {
+
+void AcceptScores(Call call, const char* name, Tensor scores, Tensor mask,
+                  bool fixed_triu_mask) {
+  AcceptDtypes(call, name, scores, kFloats);
+  AcceptRank(call, name, scores, 4);
+  for (const int dim : {2, 3}) {
+    AcceptMultiple(call, name, scores, dim, 32);
+    call.Check(scores.size(dim) > 0 && scores.size(dim) <= 4096, "`", name,
+               "` has the shape ", scores.sizes(),
+               ", but its last two sizes have to be 32 to 4096");
+  }
+  AcceptDtypes(call, "mask", mask, kBools);
+  AcceptBroadcast(call, "mask", mask, scores.sizes());
+  AcceptDefault(call, "fixed_triu_mask", !fixed_triu_mask);
+}
+
+struct ScaledMaskedSoftmax : OnFloats<2> {
+  static constexpr auto kOp = "npu::npu_scaled_masked_softmax";
+  static constexpr auto kSignature =
+      "(Tensor x, Tensor mask, Scalar scale=1, bool fixed_triu_mask=False) -> "
+      "Tensor";
+  static constexpr auto kBackward =
+      "x: npu_scaled_masked_softmax_backward(grad, result, mask, scale, "
+      "fixed_triu_mask)";
+  static constexpr auto kSizes = "x";
+  // The filling is finite, so a row that is wholly masked is uniform.
+  static auto Apply(auto x, auto mask, auto scale) {
+    return Select(mask == 0, x * scale, -10000);
+  }
+
+  static Tensor Plan(Call call, Tensor x, Tensor mask, double scale,
+                     bool fixed_triu_mask) {
+    AcceptScores(call, "x", x, mask, fixed_triu_mask);
+    const Tensor logits =
+        call.Copy(call.Temporary(LaneType(x.dtype()), x.sizes()), x);
+    Map<ScaledMaskedSoftmax>(call, {logits, mask, scale}, logits);
+    return call.Cast(Invoke(call, "aten::_softmax", logits, -1, false),
+                     x.dtype());
+  }
+};
+
+struct ScaledMaskedSoftmaxBackward : OnFloats<4> {
+  static constexpr auto kOp = "npu::npu_scaled_masked_softmax_backward";
+  static constexpr auto kSignature =
+      "(Tensor y_grad, Tensor y, Tensor mask, Scalar scale, bool "
+      "fixed_triu_mask) -> Tensor";
+  static constexpr auto kSizes = "y";
+  static auto Apply(auto grad, auto y, auto sum, auto mask, auto scale) {
+    return Select(mask == 0, y * (grad - sum) * scale, 0);
+  }
+
+  static Tensor Plan(Call call, Tensor grad, Tensor y, Tensor mask,
+                     double scale, bool fixed_triu_mask) {
+    AcceptScores(call, "y", y, mask, fixed_triu_mask);
+    AcceptLike(call, "y_grad", grad, "y", y);
+    const Tensor sum = Reduce<InnerProduct<kFloats>>(
+        call, PerRow(call, y, -1), LaneType(y.dtype()), {grad, y});
+    return Map<ScaledMaskedSoftmaxBackward>(
+        call, {grad, y, sum, mask, scale},
+        call.Result(0, y.dtype(), y.sizes()));
+  }
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(ScaledMaskedSoftmax, ScaledMaskedSoftmaxBackward);
+
+}  // namespace cardless

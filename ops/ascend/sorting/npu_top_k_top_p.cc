@@ -1,0 +1,98 @@
+#include <cmath>
+#include <cstdint>
+
+#include "core/plugin/invoke.h"
+#include "core/plugin/kernel.h"
+#include "ops/lib/common/index_dtypes.h"
+#include "ops/lib/common/refusals.h"
+
+namespace cardless {
+namespace {
+
+// How many of the ascending logits are below the k-th largest.
+template <typename T>
+int64_t BelowTopK(Row<const T> sorted, int64_t size, int64_t k) {
+  int64_t count = size - k;
+  while (count > 0 && sorted[count - 1] == sorted[size - k]) --count;
+  return count;
+}
+
+// The first of the logits from `first` on at which their cumulative
+// probability passes 1 - p, or else the last.
+template <typename T>
+int64_t BelowTopP(Row<const T> sorted, int64_t size, int64_t first, double p) {
+  const auto odds = [&](int64_t i) {
+    return std::exp(static_cast<double>(sorted[i]) - sorted[size - 1]);
+  };
+  double total = 0;
+  for (int64_t i = first; i < size; ++i) total += odds(i);
+  for (double sum = 0; first < size - 1; ++first) {
+    sum += odds(first);
+    if (!(sum <= (1 - p) * total)) break;
+  }
+  return first;
+}
+
+template <typename T>
+struct FilterLogits {
+  void operator()(Run run, View<T> out, View<const T> sorted,
+                  View<const int64_t> order, View<const T> p,
+                  View<const int32_t> k) const {
+    const int64_t size = out.size(1);
+    // In order, so that the error does not depend on the threads.
+    for (int64_t row = 0; row < out.size(0); ++row) {
+      if (k && (k.row(0)[row] < 1 || k.row(0)[row] > size)) {
+        run.Fail(kCardlessRuntimeError, "`k` holds ", k.row(0)[row],
+                 ", but only 1 to ", size, " are accepted");
+        return;
+      }
+      if (p && !(p.row(0)[row] >= 0 && p.row(0)[row] <= 1)) {
+        run.Fail(kCardlessRuntimeError, "`p` holds ", p.row(0)[row],
+                 ", but only 0 to 1 are accepted");
+        return;
+      }
+    }
+    run.ForEach(out.size(0), size, [&](int64_t row) {
+      const Row<const T> logits = sorted.row(row);
+      int64_t dropped = k ? BelowTopK(logits, size, k.row(0)[row]) : 0;
+      if (p) dropped = BelowTopP(logits, size, dropped, p.row(0)[row]);
+      const Row<T> filtered = out.row(row);
+      const Row<const int64_t> places = order.row(row);
+      for (int64_t i = 0; i < size; ++i)
+        filtered[places[i]] = i < dropped ? -INFINITY : logits[i];
+    });
+  }
+};
+
+struct TopKTopP {
+  static constexpr auto kOp = "npu::npu_top_k_top_p";
+  static constexpr auto kSignature =
+      "(Tensor logits, Tensor? p=None, Tensor? k=None) -> Tensor";
+  static constexpr auto kSizes = "logits";
+
+  static Tensor Plan(Call call, Tensor logits, Tensor p, Tensor k) {
+    AcceptDtypes(call, "logits", logits, kFloats);
+    AcceptRank(call, "logits", logits, 2);
+    if (!k) Require(call, "p", p, "without `k`");
+    AcceptDtypeOf(call, "p", p, "logits", logits);
+    AcceptShape(call, "p", p, {logits.size(0)});
+    AcceptDtypes(call, "k", k, kIntIndex);
+    AcceptShape(call, "k", k, {logits.size(0)});
+
+    const Dtype type = LaneType(logits.dtype());
+    const auto sorted =
+        Invoke<2>(call, "aten::sort.stable", call.Cast(logits, type), true, 1);
+    const Tensor out = call.Temporary(type, logits.sizes());
+    call.Dispatch<kWideFloats>(type, [&]<typename T>() {
+      Launch(call, FilterLogits<T>(), Writes(out), Reads(sorted[0]),
+             Reads(sorted[1]), Reads(call.Cast(p, type)), Reads(k));
+    });
+    return call.Cast(out, logits.dtype());
+  }
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(TopKTopP);
+
+}  // namespace cardless

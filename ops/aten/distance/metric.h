@@ -1,0 +1,112 @@
+// The p-norm of the difference between two points, and its gradient.
+
+#ifndef CARDLESS_OPS_ATEN_DISTANCE_METRIC_H_
+#define CARDLESS_OPS_ATEN_DISTANCE_METRIC_H_
+
+#include <cstdint>
+#include <type_traits>
+
+#include "core/plugin/kernel.h"
+
+namespace cardless {
+inline namespace CARDLESS_ISA {
+
+// The values of p that have loops of their own.
+enum class Norm : uint8_t { kZero, kOne, kTwo, kInfinity, kOther };
+
+// Between contiguous points of `size` coordinates.
+template <typename T, Norm kNorm>
+struct Metric {
+  T Distance(const T* a, const T* b) const {
+    T total = 0;
+    int64_t i = 0;
+    if (size >= kParts) {
+      // Apart, so that the compiler may keep them in a vector.
+      T parts[kParts] = {};
+      for (; i + kParts <= size; i += kParts) {
+        for (int j = 0; j < kParts; ++j)
+          parts[j] = Combine(parts[j], Term(a[i + j] - b[i + j]));
+      }
+      for (const T part : parts) total = Combine(total, part);
+    }
+    for (; i < size; ++i) total = Combine(total, Term(a[i] - b[i]));
+    if constexpr (kNorm == Norm::kTwo)
+      return static_cast<T>(__builtin_sqrt(total));
+    return kNorm == Norm::kOther ? Power(total, 1 / p) : total;
+  }
+
+  // Adds `grad` times the gradient of `distance` with respect to `a`.
+  void AddGradient(const T* a, const T* b, T distance, T grad,
+                   T* __restrict sum) const {
+    if (kNorm == Norm::kZero || distance == 0) return;
+    for (int64_t i = 0; i < size; ++i)
+      sum[i] += grad * Slope(a[i] - b[i], distance);
+  }
+
+  T p;
+  int64_t size;
+
+ private:
+  static constexpr int kParts = 32 / sizeof(T);
+
+  static T Magnitude(T x) { return static_cast<T>(__builtin_fabs(x)); }
+
+  static T Power(T base, T exponent) {
+    if constexpr (std::is_same_v<T, float>)
+      return __builtin_powf(base, exponent);
+    return static_cast<T>(__builtin_pow(base, exponent));
+  }
+
+  static T Combine(T a, T b) {
+    return kNorm != Norm::kInfinity ? a + b : a > b || a != a ? a : b;
+  }
+
+  T Term(T gap) const {
+    if constexpr (kNorm == Norm::kZero) return Magnitude(gap) > 0 ? 1 : gap;
+    if constexpr (kNorm == Norm::kTwo) return gap * gap;
+    return kNorm == Norm::kOther ? Power(Magnitude(gap), p) : Magnitude(gap);
+  }
+
+  T Slope(T gap, T distance) const {
+    if constexpr (kNorm == Norm::kTwo) return gap / distance;
+    const auto sign = static_cast<T>((gap > 0) - (gap < 0));
+    if constexpr (kNorm == Norm::kOne) return sign;
+    if constexpr (kNorm == Norm::kInfinity)
+      return Magnitude(gap) == distance ? sign : 0;
+    return gap == 0 ? 0 : sign * Power(Magnitude(gap) / distance, p - 1);
+  }
+};
+
+// Calls `body(metric, i)` for each i below `count`, on the threads. Each call
+// meets about `partners` points.
+template <typename T>
+void ForEachPoint(Run run, double p, int64_t count, int64_t partners,
+                  int64_t size, auto body) {
+  const auto with = [&]<Norm kNorm>() {
+    const Metric<T, kNorm> metric = {static_cast<T>(p), size};
+    run.ForEach(count, partners * size, [&](int64_t i) { body(metric, i); });
+  };
+  if (p == 0) return with.template operator()<Norm::kZero>();
+  if (p == 1) return with.template operator()<Norm::kOne>();
+  if (p == 2) return with.template operator()<Norm::kTwo>();
+  if (p == __builtin_inf()) return with.template operator()<Norm::kInfinity>();
+  with.template operator()<Norm::kOther>();
+}
+
+// Checks a tensor whose rows are points, and makes it contiguous and of its
+// lane type.
+inline Tensor Points(Call call, Tensor tensor, double p) {
+  call.Check(tensor.rank() >= 2,
+             "expected points of at least 2 dimensions, but got shape ",
+             tensor.sizes());
+  call.Check(IsFloat(tensor.dtype()),
+             "only supports floating-point dtypes, but got ", tensor.dtype());
+  call.Check(p >= 0, "only supports non-negative p values");
+  return call.Reshape(call.Cast(tensor, LaneType(tensor.dtype())),
+                      tensor.sizes());
+}
+
+}  // namespace CARDLESS_ISA
+}  // namespace cardless
+
+#endif  // CARDLESS_OPS_ATEN_DISTANCE_METRIC_H_

@@ -1,0 +1,9 @@
+load("//ops:family.bzl", "op_family")
+
+op_family(
+    name = "embedding",
+    deps = [
+        "//ops/lib/indexing:headers",
+        "//ops/lib/sorting:headers",
+    ],
+)

@@ -1,0 +1,109 @@
+// scatter_reduce and index_reduce.
+
+#ifndef CARDLESS_OPS_ATEN_INDEXING_REDUCE_AT_H_
+#define CARDLESS_OPS_ATEN_INDEXING_REDUCE_AT_H_
+
+#include <cstdint>
+
+#include "core/plugin/invoke.h"
+#include "core/plugin/kernel.h"
+#include "ops/aten/indexing/accumulate.h"
+#include "ops/lib/common/wide_dtypes.h"
+#include "ops/lib/indexing/operands.h"
+#include "ops/lib/indexing/selection.h"
+
+namespace cardless {
+inline namespace CARDLESS_ISA {
+
+struct MultiplyBy {
+  static void Apply(auto& product, auto factor) { product *= factor; }
+};
+
+template <bool kGreatest>
+struct KeepExtreme {
+  static void Apply(auto& best, auto value) {
+    const bool wins = kGreatest ? value > best : value < best;
+    best = wins || value != value ? value : best;
+  }
+};
+
+// Folds `source` into the selected elements of `result`, which is contiguous.
+// It computes in one of three dtypes, to keep the code small.
+class ReductionAt {
+ public:
+  ReductionAt(Call call, const Selection& selection, Tensor result,
+              bool include_self)
+      : call_(call),
+        selection_(selection),
+        result_(result),
+        include_self_(include_self),
+        dtype_(WideType(result.dtype())),
+        totals_(call.Cast(result, dtype_)) {}
+
+  Tensor Apply(Text reduce, Tensor source) const {
+    source = call_.Cast(source, dtype_);
+    if (reduce == "sum" || reduce == "mean") {
+      Fold<AddTo>(source, 0);
+      if (reduce == "mean") DivideByCounts();
+    } else if (reduce == "prod") {
+      Fold<MultiplyBy>(source, 1);
+    } else if (reduce == "amax" || reduce == "max") {
+      Fold<KeepExtreme<true>>(source);
+    } else if (reduce == "amin" || reduce == "min") {
+      Fold<KeepExtreme<false>>(source);
+    } else {
+      call_.Check(false,
+                  "reduce argument must be either sum, prod, mean, amax or "
+                  "amin, got ",
+                  reduce);
+    }
+    return dtype_ == result_.dtype() ? result_ : call_.Copy(result_, totals_);
+  }
+
+ private:
+  template <typename Op>
+  void Combine(Tensor totals, Tensor source) const {
+    const Dtype dtype = totals.dtype();
+    LaunchLines<Direction::kToTable>(
+        call_, selection_, totals, source.Expand(selection_.sizes),
+        dtype == kCardlessF32   ? PairUp<Op, float>
+        : dtype == kCardlessF64 ? PairUp<Op, double>
+                                : PairUp<Op, int64_t>);
+  }
+
+  // An extreme needs no identity, since it may start from any of its terms.
+  template <typename Op>
+  void Fold(Tensor source, Value identity = Tensor()) const {
+    if (!include_self_) {
+      Scatter(
+          call_, selection_, totals_,
+          identity.is_none() ? source : Filled(call_, dtype_, {}, identity));
+    }
+    Combine<Op>(totals_, source);
+  }
+
+  void DivideByCounts() const {
+    call_.CheckDtype(kNumbers, result_.dtype());
+    const Tensor counts = Filled(call_, kCardlessI64, result_.sizes(), 1);
+    if (!include_self_)
+      Scatter(call_, selection_, counts, Filled(call_, kCardlessI64, {}, 0));
+    Combine<AddTo>(counts, Filled(call_, kCardlessI64, {}, 1));
+    if (IsFloat(dtype_)) {
+      Invoke(call_, "aten::div_.Tensor", totals_, counts);
+    } else {
+      Invoke(call_, "aten::floor_divide_.Tensor", totals_, counts);
+    }
+  }
+
+  Call call_;
+  const Selection& selection_;
+  Tensor result_;
+  bool include_self_;
+  Dtype dtype_;
+  Tensor totals_;
+};
+
+}  // namespace CARDLESS_ISA
+}  // namespace cardless
+
+#endif  // CARDLESS_OPS_ATEN_INDEXING_REDUCE_AT_H_

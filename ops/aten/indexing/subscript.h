@@ -1,0 +1,159 @@
+// The selection of `x[indices]`, by NumPy's rules.
+
+#ifndef CARDLESS_OPS_ATEN_INDEXING_SUBSCRIPT_H_
+#define CARDLESS_OPS_ATEN_INDEXING_SUBSCRIPT_H_
+
+#include <cstdint>
+
+#include "core/plugin/invoke.h"
+#include "core/plugin/kernel.h"
+#include "ops/lib/indexing/axis.h"
+#include "ops/lib/indexing/operands.h"
+#include "ops/lib/indexing/selection.h"
+
+namespace cardless {
+inline namespace CARDLESS_ISA {
+
+inline bool IsMask(Tensor index) {
+  return index.dtype() == kCardlessBool || index.dtype() == kCardlessU8;
+}
+
+// The integer indices of a subscript. A mask gives one for each dimension.
+class Subscript {
+ public:
+  Subscript(Call call, Tensor self, List<Tensor> indices)
+      : call_(call), self_(self) {
+    int dim = 0;
+    for (int i = 0; i < indices.size(); ++i) {
+      const Tensor index = indices[i];
+      const int covered = index && IsMask(index) ? index.rank() : 1;
+      if (dim + covered > self.rank())
+        Fail("too many indices for tensor of dimension ", self.rank());
+      if (index && IsMask(index)) {
+        AddMask(dim, index);
+      } else if (index) {
+        Add(dim, index);
+      }
+      dim += covered;
+    }
+    if (dims_.size() == 0) Fail("at least one index must be provided");
+  }
+
+  // The indices' shape takes the place of their dimensions if those are
+  // neighbours, and otherwise comes first.
+  Selection Select() const {
+    Shape sizes;
+    Shape strides;
+    for (int dim = 0, next = 0; dim < self_.rank(); ++dim) {
+      if (next == dims_.size() || dims_[next] != dim) {
+        sizes.push_back(self_.size(dim));
+        strides.push_back(self_.stride(dim));
+        continue;
+      }
+      ++next;
+      if (self_.size(dim) == 0 && shape_.Product() != 0)
+        Fail("index is out of bounds for dimension with size 0");
+    }
+    call_.Check(sizes.size() + shape_.size() <= kCardlessMaxRank,
+                "the indexing result has too many dimensions");
+    const bool are_neighbours = dims_[-1] - dims_[0] == dims_.size() - 1;
+    const int at = are_neighbours ? static_cast<int>(dims_[0]) : 0;
+    Selection selection = {
+        sizes.First(at) + shape_ + sizes.From(at),
+        strides.First(at) + Shape::Filled(shape_.size(), 0) + strides.From(at)};
+    if (selection.sizes.Product() == 0) return selection;
+
+    // The copies also cast, and upload what is on the host.
+    const int64_t count = shape_.Product();
+    const Tensor rows = call_.Temporary(kCardlessI64, {dims_.size(), count});
+    const Shape dense = shape_.ContiguousStrides();
+    for (int k = 0; k < dims_.size(); ++k)
+      call_.Copy(rows.Strided(shape_, dense, k * count), indices_[k]);
+    const Shape trailing = Shape::Filled(sizes.size() - at, 1);
+    selection.index = rows.Strided(shape_ + trailing, dense + trailing);
+    selection.axis = dims_.size() == 1 ? Axis::Of(self_, at, kPythonIndices)
+                                       : CombineIntoOffsets(rows);
+    return selection;
+  }
+
+  static void CheckMaskFits(Call call, Tensor self, int dim, Tensor mask) {
+    if (mask.sizes() == self.sizes().From(dim).First(mask.rank())) return;
+    call.Fail(kCardlessIndexError, "The shape of the mask ", mask.sizes(),
+              " does not match the shape of the indexed tensor ", self.sizes(),
+              " at index ", dim);
+  }
+
+  // On the device, wherever it was.
+  static Tensor BoolMask(Call call, Tensor mask) {
+    return call.Copy(call.Temporary(kCardlessBool, mask.sizes()), mask);
+  }
+
+ private:
+  [[noreturn]] void Fail(const auto&... message) const {
+    call_.Fail(kCardlessIndexError, message...);
+  }
+
+  void Add(int dim, Tensor index) {
+    if (!Contains(kAnyIndex, index.dtype()))
+      Fail("tensors used as indices must be long, int, byte or bool tensors");
+    Shape shape = Shape::Filled(index.rank() - shape_.size(), 1) + shape_;
+    for (int d = -index.rank(); d < 0; ++d) {
+      if (shape[d] == 1) shape[d] = index.size(d);
+      if (index.size(d) == 1 || index.size(d) == shape[d]) continue;
+      Fail(
+          "shape mismatch: indexing tensors could not be broadcast together "
+          "with shapes ",
+          shape_, ", ", index.sizes());
+    }
+    shape_ = shape;
+    indices_[dims_.size()] = index;
+    dims_.push_back(dim);
+  }
+
+  void AddMask(int dim, Tensor mask) {
+    CheckMaskFits(call_, self_, dim, mask);
+    const Tensor found = Invoke(call_, "aten::nonzero", BoolMask(call_, mask));
+    for (int d = 0; d < mask.rank(); ++d)
+      Add(dim + d, found.Narrow(1, d, 1).Arrange({0}));
+  }
+
+  // Replaces the first of `rows` by offsets, and gives the axis for those.
+  Axis CombineIntoOffsets(Tensor rows) const {
+    Axis axes[kCardlessMaxRank];
+    int64_t extent = 1;
+    for (int k = 0; k < dims_.size(); ++k) {
+      axes[k] = Axis::Of(self_, static_cast<int>(dims_[k]), kPythonIndices);
+      extent += (axes[k].size - 1) * axes[k].stride;
+    }
+    const auto kernel = [axes](Run run, View<int64_t> rows) {
+      const int64_t terms = rows.size(0);
+      const int64_t count = rows.size(1);
+      int64_t* indices = rows.data();
+      run.ForRanges(count, terms, [&](int64_t begin, int64_t end) {
+        bool is_valid = true;
+        for (int64_t i = begin; i < end; ++i) {
+          int64_t offset = 0;
+          for (int64_t k = 0; k < terms && is_valid; ++k) {
+            int64_t index = indices[k * count + i];
+            is_valid = axes[k].Resolve(run, index);
+            if (is_valid) offset += index * axes[k].stride;
+          }
+          indices[i] = is_valid ? offset : -1;
+        }
+      });
+    };
+    Launch(call_, kernel, Updates(rows));
+    return {.dim = 0, .size = extent, .stride = 1};
+  }
+
+  Call call_;
+  Tensor self_;
+  Shape dims_;
+  Tensor indices_[kCardlessMaxRank];  // One for each of `dims_`.
+  Shape shape_;                       // That they broadcast to.
+};
+
+}  // namespace CARDLESS_ISA
+}  // namespace cardless
+
+#endif  // CARDLESS_OPS_ATEN_INDEXING_SUBSCRIPT_H_

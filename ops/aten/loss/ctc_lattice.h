@@ -1,0 +1,65 @@
+// The alignments of one transcript, after Graves and others (2006). The states
+// are its labels with a blank before, between and after them.
+
+#ifndef CARDLESS_OPS_ATEN_LOSS_CTC_LATTICE_H_
+#define CARDLESS_OPS_ATEN_LOSS_CTC_LATTICE_H_
+
+#include <cstdint>
+
+#include "core/plugin/kernel.h"
+
+namespace cardless {
+inline namespace CARDLESS_ISA {
+
+inline constexpr double kLogZero = -__builtin_inf();
+
+inline double LogSum(double a, double b, double c = kLogZero) {
+  const double larger = a > b ? a : b;
+  const double largest = larger > c ? larger : c;
+  if (largest == kLogZero) return a + b + c;  // A NaN is kept.
+  return largest +
+         __builtin_log(__builtin_exp(a - largest) + __builtin_exp(b - largest) +
+                       __builtin_exp(c - largest));
+}
+
+struct Lattice {
+  int64_t states() const { return 2 * length + 1; }
+  int64_t ClassOf(int64_t state) const {
+    return state % 2 == 0 ? blank : labels[state / 2];
+  }
+
+  // Reports a label that is no class.
+  bool IsValid(Run run, int64_t classes) const {
+    for (int64_t i = 0; i < length; ++i) {
+      if (labels[i] >= 0 && labels[i] < classes) continue;
+      run.Fail(kCardlessRuntimeError, "target ", labels[i],
+               " is out of range for ", classes, " classes");
+      return false;
+    }
+    return true;
+  }
+
+  // The log-probability of coming to `state` from a frame whose states have
+  // `weights`. Time runs in kDirection: 1 or -1.
+  template <int kDirection>
+  double Arrival(const auto* weights, int64_t state) const {
+    const auto exists = [&](int64_t other) {
+      return other >= 0 && other < states();
+    };
+    const int64_t near = state - kDirection;
+    const int64_t far = near - kDirection;
+    // The blank between two labels can be skipped, unless they are the same.
+    return LogSum(weights[state], exists(near) ? weights[near] : kLogZero,
+                  exists(far) && ClassOf(far) != ClassOf(state) ? weights[far]
+                                                                : kLogZero);
+  }
+
+  const int64_t* labels;
+  int64_t length;
+  int64_t blank;
+};
+
+}  // namespace CARDLESS_ISA
+}  // namespace cardless
+
+#endif  // CARDLESS_OPS_ATEN_LOSS_CTC_LATTICE_H_

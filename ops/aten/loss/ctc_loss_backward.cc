@@ -1,0 +1,114 @@
+#include <cstdint>
+#include <utility>
+
+#include "core/plugin/kernel.h"
+#include "ops/aten/loss/ctc_batch.h"
+#include "ops/aten/loss/ctc_lattice.h"
+
+namespace cardless {
+namespace {
+
+// Walks a sample's frames from the last, and keeps the log-probabilities of the
+// rest of the alignments.
+class Retreat {
+ public:
+  // `room` holds two numbers for each state.
+  Retreat(const Lattice& lattice, double* room)
+      : lattice_(lattice), later_(room), current_(room + lattice.states()) {
+    // As if a frame followed that is surely the last blank.
+    for (int64_t state = 0; state < lattice.states(); ++state)
+      later_[state] = kLogZero;
+    later_[lattice.states() - 1] = 0;
+  }
+
+  // Subtracts from `slopes` the share of the alignments that emit each class.
+  template <typename T>
+  void Step(Row<const T> emissions, Row<const T> alpha, double loss,
+            Row<T> slopes) {
+    for (int64_t state = 0; state < lattice_.states(); ++state) {
+      const int64_t emitted = lattice_.ClassOf(state);
+      const double rest = lattice_.Arrival<-1>(later_, state);
+      slopes[emitted] -=
+          static_cast<T>(__builtin_exp(alpha[state] + rest + loss));
+      current_[state] = rest + emissions[emitted];
+    }
+    std::swap(later_, current_);
+  }
+
+ private:
+  Lattice lattice_;
+  double* later_;
+  double* current_;
+};
+
+struct CtcLossBackward {
+  static constexpr auto kOp =
+      "aten::_ctc_loss_backward aten::_ctc_loss_backward.Tensor";
+
+  // As PyTorch's, it is the gradient of the scores before their log-softmax.
+  static Tensor Plan(Call call, Tensor grad, Tensor log_probs, Tensor targets,
+                     Value input_lengths, Value target_lengths, Tensor losses,
+                     Tensor alphas, int64_t blank, bool zero_infinity) {
+    const CtcBatch batch(call, log_probs, targets, input_lengths,
+                         target_lengths, blank);
+    call.CheckShape("grad", grad, {log_probs.size(1)});
+    call.CheckShape("neg_log_likelihood", losses, {log_probs.size(1)});
+    call.CheckShape("log_alpha", alphas, batch.AlphaSizes(log_probs));
+    for (const Tensor tensor : {grad, losses, alphas})
+      call.CheckSameDtype(log_probs, tensor);
+    const Tensor result = call.Result(0, log_probs.dtype(), log_probs.sizes());
+
+    call.Dispatch<kWideFloats>(log_probs.dtype(), [&]<typename T>() {
+      const auto kernel =
+          [=](Run run, View<const T> grads, View<const T> log_probs,
+              View<const CtcSample> samples, View<const int64_t> labels,
+              View<const T> losses, View<const T> alphas, View<T> result) {
+            const int64_t frames = result.size(0);
+            const int64_t count = result.size(1);
+            const int64_t classes = result.size(2);
+            run.ForRanges(
+                count, 16 * frames * (classes + alphas.size(2)),
+                [&](int64_t begin, int64_t end) {
+                  auto* room = run.Scratch<double>(2 * alphas.size(2));
+                  for (int64_t i = begin; i < end; ++i) {
+                    const CtcSample& sample = samples.data()[i];
+                    const Lattice lattice = {labels.data() + sample.first_label,
+                                             sample.labels, blank};
+                    if (!lattice.IsValid(run, classes)) return;
+                    const T loss = losses.row(0)[i];
+                    const bool is_impossible = loss == -kLogZero;
+                    const T scale = is_impossible
+                                        ? static_cast<T>(__builtin_nan(""))
+                                        : grads.row(0)[i];
+                    const int64_t used =
+                        is_impossible && zero_infinity ? 0 : sample.frames;
+                    Retreat retreat(lattice, room);
+                    for (int64_t frame = frames - 1; frame >= 0; --frame) {
+                      const Row<const T> emissions =
+                          log_probs.row(frame * count + i);
+                      const Row<T> slopes = result.row(frame * count + i);
+                      for (int64_t c = 0; c < classes; ++c)
+                        slopes[c] =
+                            frame < used
+                                ? static_cast<T>(__builtin_exp(emissions[c]))
+                                : 0;
+                      if (frame >= used) continue;
+                      retreat.Step(emissions, alphas.row(i * frames + frame),
+                                   loss, slopes);
+                      for (int64_t c = 0; c < classes; ++c) slopes[c] *= scale;
+                    }
+                  }
+                });
+          };
+      Launch(call, kernel, Reads(grad), Reads(log_probs), Reads(batch.samples),
+             Reads(batch.labels), Reads(losses), Reads(alphas), Writes(result));
+    });
+    return result;
+  }
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(CtcLossBackward);
+
+}  // namespace cardless

@@ -1,0 +1,28 @@
+#include <array>
+
+#include "ops/lib/normalization/standardize.h"
+#include "ops/lib/normalization/trailing.h"
+
+namespace cardless {
+namespace {
+
+struct LayerNorm {
+  static constexpr auto kOp = "aten::native_layer_norm";
+  static std::array<Tensor, 3> Plan(Call call, Tensor input, const Shape& sizes,
+                                    Tensor weight, Tensor bias, double eps) {
+    const Trailing trailing(call, input, sizes);
+    const Dtype saved = ParameterDtype(call, input, weight, bias);
+    const Tensor output = call.Result(0, input.dtype(), input.sizes());
+    const auto [mean, rstd] =
+        Standardize(call, output, input, trailing.Broadcast("weight", weight),
+                    trailing.Broadcast("bias", bias), trailing.RowSizes(), eps);
+    if (sizes.Product() == 0) Fill<kFloats>(call, mean, 0);  // As on the CPU.
+    return {output, call.Cast(mean, saved), call.Cast(rstd, saved)};
+  }
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(LayerNorm);
+
+}  // namespace cardless

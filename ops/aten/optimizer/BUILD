@@ -1,0 +1,3 @@
+load("//ops:family.bzl", "op_family")
+
+op_family(name = "optimizer")

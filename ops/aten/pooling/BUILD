@@ -1,0 +1,9 @@
+load("//ops:family.bzl", "op_family")
+
+op_family(
+    name = "pooling",
+    deps = [
+        "//ops/lib/pooling:headers",
+        "//ops/lib/resampling:headers",
+    ],
+)

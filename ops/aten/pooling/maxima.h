@@ -1,0 +1,228 @@
+// The greatest element of each window, and its position in the plane. The first
+// of equals wins, and the last NaN beats all.
+
+#ifndef CARDLESS_OPS_ATEN_POOLING_MAXIMA_H_
+#define CARDLESS_OPS_ATEN_POOLING_MAXIMA_H_
+
+#include <array>
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+
+#include "ops/lib/resampling/axes.h"
+#include "ops/lib/resampling/images.h"
+
+namespace cardless {
+inline namespace CARDLESS_ISA {
+
+// A few windows, one in each lane of a vector, `step` elements apart. A window
+// on its own has a step of 0: unlike a scalar, the vector never branches.
+template <typename T, int... kLane>
+struct WindowVector {
+  static constexpr int kCount = sizeof...(kLane);
+  using Position = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
+  using Values [[gnu::vector_size(kCount * sizeof(T))]] = T;
+  using Positions [[gnu::vector_size(kCount * sizeof(T))]] = Position;
+
+  WindowVector(T least, int64_t first)
+      : best(Values{} + least),
+        where(Positions{} + static_cast<Position>(first)) {}
+
+  static Values Load(const T* first, int64_t step) {
+    if (step == 0 || step > 2) return Values{first[kLane * step]...};
+    Values low;
+    __builtin_memcpy(&low, first, sizeof low);
+    if (step == 1) return low;
+    // The two overlap by one, so as to read nothing past the last lane.
+    Values high;
+    __builtin_memcpy(&high, first + kCount - 1, sizeof high);
+    return __builtin_shufflevector(low, high,
+                                   (2 * kLane + 2 * kLane / kCount)...);
+  }
+
+  // `position` is that of the first lane's element.
+  void Meet(Values values, int64_t position) {
+    const auto wins = (values > best) | (values != values);
+    best = wins ? values : best;
+    where = wins ? Positions{} + static_cast<Position>(position) : where;
+  }
+
+  // Each lane's window lies `shift` pixels after the one before.
+  void Store(T* maxima, int64_t* positions, int64_t step, int64_t shift) const {
+    if (step == 0) {
+      *maxima = best[0];
+      *positions = where[0];
+      return;
+    }
+    const Positions at =
+        where + Positions{kLane...} * static_cast<Position>(shift);
+    __builtin_memcpy(maxima, &best, sizeof best);
+    ((positions[kLane] = at[kLane]), ...);
+  }
+
+  Values best;
+  Positions where;
+};
+
+// The windows of one row of outputs.
+template <typename T>
+class WindowRow {
+ public:
+  // `least` and the position -1 are for a window that lies in the padding.
+  WindowRow(Block<const T> input, int64_t plane, Span deep, Span down, T least)
+      : plane_(input.Plane(plane)),
+        lanes_(input.lanes),
+        deep_(Scaled(deep, input.height * input.width)),
+        down_(Scaled(down, input.width)),
+        least_(least) {}
+
+  // Vectors run along the lanes, or else along the interior of the row.
+  void Pool(const Span* across, Interior interior, int64_t width, T* maxima,
+            int64_t* positions) const {
+    const bool along_row = lanes_ == 1 && interior.spacing > 0 &&
+                           interior.end - interior.begin >= kVector;
+    for (int64_t x = 0; x < width; ++x) {
+      const int64_t at = x * lanes_;
+      if (along_row && x == interior.begin) {
+        ForVectors(x, interior.end, [&](int64_t i) {
+          Scan(EveryLane(), across[i], 0, interior.spacing, interior.spacing,
+               maxima + i, positions + i);
+        });
+        x = interior.end - 1;
+      } else if (lanes_ >= kVector) {
+        ForVectors(0, lanes_, [&](int64_t lane) {
+          Scan(EveryLane(), across[x], lane, 1, 0, maxima + at + lane,
+               positions + at + lane);
+        });
+      } else {
+        for (int64_t lane = 0; lane < lanes_; ++lane) {
+          Scan(EveryLane(), across[x], lane, 0, 0, maxima + at + lane,
+               positions + at + lane);
+        }
+      }
+    }
+  }
+
+ private:
+  // Wider vectors would not fit the rows of small images.
+  static constexpr int kVector =
+      Lesser(CARDLESS_REGISTER_BYTES, 32) / sizeof(T);
+  using EveryLane = std::make_integer_sequence<int, kVector>;
+
+  static Span Scaled(Span span, int64_t pixels) {
+    return {span.first * pixels, span.count,
+            span.count > 1 ? span.step * pixels : 0};
+  }
+
+  // The last vector overlaps the one before, in place of a remainder.
+  static void ForVectors(int64_t begin, int64_t end, auto body) {
+    for (int64_t i = begin; i < end; i += kVector)
+      body(Lesser(i, end - kVector));
+  }
+
+  // Each window is `step` elements and `shift` pixels after the one before.
+  template <int... kLane>
+  [[gnu::always_inline]] void Scan(std::integer_sequence<int, kLane...>,
+                                   Span across, int64_t lane, int64_t step,
+                                   int64_t shift, T* maxima,
+                                   int64_t* positions) const {
+    const int64_t corner = deep_.first + down_.first + across.first;
+    if (deep_.count == 0 || down_.count == 0 || across.count == 0)
+        [[unlikely]] {
+      return WindowVector<T, kLane...>(least_, -1)
+          .Store(maxima, positions, step, 0);
+    }
+    WindowVector<T, kLane...> windows(least_, corner);
+    const int64_t hop = across.step * lanes_;
+    const int64_t length = across.count * across.step;
+    for (int64_t z = deep_.count, slice = corner; z != 0;
+         --z, slice += deep_.step) {
+      for (int64_t y = down_.count, row = slice; y != 0;
+           --y, row += down_.step) {
+        const T* values = plane_ + row * lanes_ + lane;
+        for (int64_t at = row; at != row + length;
+             at += across.step, values += hop) {
+          windows.Meet(windows.Load(values, step), at);
+        }
+      }
+    }
+    windows.Store(maxima, positions, step, shift);
+  }
+
+  const T* plane_;
+  int64_t lanes_;
+  // These two count pixels of the plane.
+  Span deep_;
+  Span down_;
+  T least_;
+};
+
+template <typename T>
+T LeastOf(Dtype dtype) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return -static_cast<T>(__builtin_inf());
+  } else {
+    return dtype == kCardlessU8 ? 0 : INT64_MIN >> (64 - 8 * SizeOf(dtype));
+  }
+}
+
+// With `samples`, a row of numbers for each plane, the windows differ between
+// planes. The Axis then has `MoveTo(run, row)`.
+template <typename T, typename Axis>
+void PoolRows(Run run, Axes<Axis> axes, View<const double> samples, T least,
+              Block<const T> input, Block<T> maxima, Block<int64_t> positions,
+              int64_t begin, int64_t end) {
+  Span* spans[3];
+  for (int i = 0; i < 3; ++i) spans[i] = run.Scratch<Span>(axes[i].outputs);
+  for (RowCursor at(maxima, begin); at.row < end;) {
+    for (int i = 0; i < 3; ++i) {
+      if constexpr (requires { &Axis::MoveTo; })
+        axes[i].MoveTo(run, samples.row(at.plane));
+      for (int64_t j = 0; j < axes[i].outputs; ++j) spans[i][j] = axes[i].At(j);
+    }
+    const Interior interior(spans[2], maxima.width);
+    const int64_t stop =
+        samples ? Lesser(end, maxima.RowIndex(at.plane + 1, 0, 0)) : end;
+    for (; at.row < stop; at.Advance()) {
+      WindowRow<T>(input, at.plane, spans[0][at.z], spans[1][at.y], least)
+          .Pool(spans[2], interior, maxima.width, maxima.RowAt(at.row),
+                positions.RowAt(at.row));
+    }
+  }
+}
+
+// Returns the maxima and their positions.
+template <DtypeSet kTypes = kWideFloats, typename Axis>
+std::array<Tensor, 2> PoolMaxima(Call call, const Images& images, Tensor input,
+                                 int dims, const Axes<Axis>& axes,
+                                 Tensor samples = {}) {
+  const Shape sizes = OutputSizes(input, dims, axes);
+  const Tensor indices = images.Result(1, kCardlessI64, sizes);
+  // Positions are counted in integers as wide as the values.
+  const bool vast =
+      input.sizes().From(input.rank() - dims).Product() > INT32_MAX;
+  const Dtype type =
+      vast && IsFloat(input.dtype()) ? kCardlessF64 : WideType(input.dtype());
+  const auto queue = [&](Tensor from, Tensor to) {
+    call.Dispatch<kTypes>(type, [&]<typename T>() {
+      const auto kernel = [axes, least = LeastOf<T>(input.dtype())](
+                              Run run, View<const double> samples,
+                              Block<const T> input, Block<T> maxima,
+                              Block<int64_t> positions) {
+        run.ForRanges(maxima.rows(), RowCost(input, maxima),
+                      [&](int64_t begin, int64_t end) {
+                        PoolRows(run, axes, samples, least, input, maxima,
+                                 positions, begin, end);
+                      });
+      };
+      Launch(call, kernel, Reads(samples), Reads(from), Writes(to),
+             Writes(images.AsBlock(indices)));
+    });
+  };
+  return {images.Transform(input, sizes, type, queue), indices};
+}
+
+}  // namespace CARDLESS_ISA
+}  // namespace cardless
+
+#endif  // CARDLESS_OPS_ATEN_POOLING_MAXIMA_H_

@@ -1,0 +1,100 @@
+// Puts values back at the positions that max pooling found.
+
+#ifndef CARDLESS_OPS_ATEN_POOLING_SCATTER_H_
+#define CARDLESS_OPS_ATEN_POOLING_SCATTER_H_
+
+#include <cstdint>
+
+#include "ops/lib/resampling/images.h"
+
+namespace cardless {
+inline namespace CARDLESS_ISA {
+
+// Calls `body(target, value)` for each value of a plane, with the offset in a
+// plane of `pixels` that its index names. Returns the first index that is not
+// from `least` to the last pixel, or null. A negative one names no target.
+template <typename T>
+const int64_t* ForEachTarget(Block<const T> values,
+                             Block<const int64_t> indices, int64_t plane,
+                             int64_t least, int64_t pixels, auto body) {
+  const T* value = values.Plane(plane);
+  const int64_t* index = indices.Plane(plane);
+  const int64_t size = values.plane_size();
+  for (int64_t i = 0, lane = 0; i < size; ++i) {
+    if (index[i] < least || index[i] >= pixels) return index + i;
+    if (index[i] >= 0) body(index[i] * values.lanes + lane, value[i]);
+    if (++lane == values.lanes) lane = 0;
+  }
+  return nullptr;
+}
+
+// Zeros of `sizes`, into whose planes `fill(run, values, indices, result,
+// begin, end)` scatters.
+Tensor Scatter(Call call, const Images& images, Tensor values, Tensor indices,
+               const Shape& sizes, auto fill) {
+  call.Check(
+      indices.dtype() == kCardlessI64,
+      "elements in indices should be type int64 but got: ", indices.dtype());
+  call.Check(indices.sizes() == values.sizes(),
+             "Expected shape of indices to be ", values.sizes(), ", but got ",
+             indices.sizes());
+  call.CheckDtype(kFloats, values.dtype());
+  return images.Transform(
+      values, sizes, values.dtype(), [&](Tensor from, Tensor to) {
+        call.Dispatch<kFloats>(values.dtype(), [&]<typename T>() {
+          const auto kernel = [fill](Run run, Block<const T> values,
+                                     Block<const int64_t> indices,
+                                     Block<T> result) {
+            run.ForRanges(result.planes, result.plane_size(),
+                          [&](int64_t begin, int64_t end) {
+                            fill(run, values, indices, result, begin, end);
+                          });
+          };
+          Launch(call, kernel, Reads(from),
+                 Reads(images.Read(indices, kCardlessI64)), Writes(to));
+        });
+      });
+}
+
+// The gradient of any max pooling of `self` to the shape `pooled`.
+inline Tensor MaximaGradient(Call call, const Images& images, Tensor grad,
+                             Tensor self, Tensor indices, const Shape& pooled) {
+  call.CheckShape("grad_output", grad, pooled);
+  call.CheckSameDtype(self, grad);
+  return Scatter(
+      call, images, grad, indices, self.sizes(),
+      []<typename T>(Run run, Block<const T> grad, Block<const int64_t> indices,
+                     Block<T> result, int64_t begin, int64_t end) {
+        using Sum = LaneOf<T>;
+        constexpr bool kIsHalf = sizeof(T) < sizeof(Sum);
+        const int64_t size = result.plane_size();
+        // Halves are summed aside, and only those that have a gradient
+        // converted.
+        Sum* aside = run.Scratch<Sum>(kIsHalf ? size : 0);
+        for (int64_t plane = begin; plane < end; ++plane) {
+          T* sums = result.Plane(plane);
+          Clear(sums, size);
+          if constexpr (kIsHalf) Clear(aside, size);
+          // -1 is a window that lay wholly in the padding.
+          const int64_t* bad =
+              ForEachTarget(grad, indices, plane, -1, result.pixels(),
+                            [&](int64_t at, T term) {
+                              if constexpr (kIsHalf) {
+                                sums[at] = aside[at] += term;
+                              } else {
+                                sums[at] += term;
+                              }
+                            });
+          if (bad != nullptr) {
+            return run.Fail(kCardlessIndexError, "index ", *bad,
+                            " is out of bounds for a plane of ",
+                            result.pixels(), " elements");
+          }
+        }
+      });
+}
+
+}  // namespace CARDLESS_ISA
+}  // namespace cardless
+
+#endif  // CARDLESS_OPS_ATEN_POOLING_SCATTER_H_

@@ -1,0 +1,33 @@
+#include "ops/aten/random/draw.h"
+#include "ops/lib/common/value_range.h"
+
+namespace cardless {
+namespace {
+
+struct Uniform {
+  static constexpr auto kOp = "aten::uniform_";
+  static Tensor Plan(Call call, Tensor self, double from, double to,
+                     Value /*generator*/) {
+    call.CheckDtype(kFloats, self.dtype());
+    const ValueRange range(self.dtype());
+    call.Check(range.Holds(from), "from is out of bounds for ", self.dtype());
+    call.Check(range.Holds(to), "to is out of bounds for ", self.dtype());
+    call.Check(from <= to,
+               "uniform_ expects to return a [from, to) range, but found from=",
+               from, " > to=", to);
+    call.Check(range.Holds(to - from), "to-from would exceed the limit of ",
+               self.dtype());
+    // Rounding may reach the open end.
+    const auto round = [=]<typename T>(RealOf<T> value) {
+      const auto element = CastElement<T>(value);
+      return element < CastElement<T>(to) ? element : CastElement<T>(from);
+    };
+    return Draw<kFloats>(call, self, UniformFormula(from, to), round);
+  }
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(Uniform);
+
+}  // namespace cardless

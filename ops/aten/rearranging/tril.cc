@@ -1,0 +1,15 @@
+#include "core/plugin/export.h"
+#include "ops/aten/rearranging/triangle.h"
+
+namespace cardless {
+namespace {
+
+struct Tril : Triangle</*kUpper=*/false> {
+  static constexpr auto kOp = "aten::tril";
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(Tril);
+
+}  // namespace cardless

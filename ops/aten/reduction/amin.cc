@@ -1,0 +1,14 @@
+#include "ops/aten/reduction/plans.h"
+
+namespace cardless {
+namespace {
+
+struct Amin : Extremum<Least<kAnyDtype>> {
+  static constexpr auto kOp = "aten::amin";
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(Amin);
+
+}  // namespace cardless

@@ -1,0 +1,19 @@
+#include "ops/aten/reduction/plans.h"
+#include "ops/aten/reduction/positions.h"
+
+namespace cardless {
+namespace {
+
+struct MaxOfAll : OverAll<Extremum<Greatest<kAnyDtype>>> {
+  static constexpr auto kOp = "aten::max";
+};
+
+struct MaxAlongDim : ExtremumWithIndex</*kGreatest=*/true> {
+  static constexpr auto kOp = "aten::max.dim";
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(MaxOfAll, MaxAlongDim);
+
+}  // namespace cardless

@@ -1,0 +1,19 @@
+#include "ops/aten/reduction/plans.h"
+#include "ops/aten/reduction/positions.h"
+
+namespace cardless {
+namespace {
+
+struct MinOfAll : OverAll<Extremum<Least<kAnyDtype>>> {
+  static constexpr auto kOp = "aten::min";
+};
+
+struct MinAlongDim : ExtremumWithIndex</*kGreatest=*/false> {
+  static constexpr auto kOp = "aten::min.dim";
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(MinOfAll, MinAlongDim);
+
+}  // namespace cardless

@@ -1,0 +1,6 @@
+load("//ops:family.bzl", "op_family")
+
+op_family(
+    name = "resampling",
+    deps = ["//ops/lib/resampling:headers"],
+)

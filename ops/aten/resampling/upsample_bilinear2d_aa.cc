@@ -1,0 +1,14 @@
+#include "ops/aten/resampling/upsampling.h"
+
+namespace cardless {
+namespace {
+
+struct UpsampleBilinear2dAa : Filtering<Antialiasing<Triangle>, Scale, Scale> {
+  static constexpr auto kOp = "aten::_upsample_bilinear2d_aa";
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(UpsampleBilinear2dAa);
+
+}  // namespace cardless

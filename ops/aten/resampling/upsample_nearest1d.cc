@@ -1,0 +1,14 @@
+#include "ops/aten/resampling/upsampling.h"
+
+namespace cardless {
+namespace {
+
+struct UpsampleNearest1d : Picking<Nearest, Scale> {
+  static constexpr auto kOp = "aten::upsample_nearest1d";
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(UpsampleNearest1d);
+
+}  // namespace cardless

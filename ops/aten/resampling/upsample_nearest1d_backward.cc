@@ -1,0 +1,14 @@
+#include "ops/aten/resampling/upsampling.h"
+
+namespace cardless {
+namespace {
+
+struct UpsampleNearest1dBackward : PickingBackward<Nearest, Scale> {
+  static constexpr auto kOp = "aten::upsample_nearest1d_backward";
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(UpsampleNearest1dBackward);
+
+}  // namespace cardless

@@ -1,0 +1,15 @@
+#include "ops/aten/resampling/upsampling.h"
+
+namespace cardless {
+namespace {
+
+struct UpsampleNearest3dBackward
+    : PickingBackward<Nearest, Scale, Scale, Scale> {
+  static constexpr auto kOp = "aten::upsample_nearest3d_backward";
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(UpsampleNearest3dBackward);
+
+}  // namespace cardless

@@ -1,0 +1,64 @@
+// The loop of every scan: a state that is carried along one dimension.
+
+#ifndef CARDLESS_OPS_ATEN_SCAN_LINES_H_
+#define CARDLESS_OPS_ATEN_SCAN_LINES_H_
+
+#include <cstdint>
+
+#include "core/plugin/kernel.h"
+
+namespace cardless {
+inline namespace CARDLESS_ISA {
+
+// The lines along a dimension of a contiguous tensor.
+class Lines {
+ public:
+  Lines(Call call, Layout tensor, int64_t dim) {
+    const int wrapped = call.WrapDim(dim, tensor.rank());
+    const Shape sizes = tensor.rank() == 0 ? Shape{1} : tensor.sizes();
+    outer_ = tensor.numel() == 0 ? 0 : sizes.First(wrapped).Product();
+    length_ = sizes[wrapped];
+    inner_ = sizes.From(wrapped + 1).Product();
+  }
+
+  // Calls `advance(state, offset, position)` for the elements of each line in
+  // turn. The offset is in the tensor, and the position is along the line.
+  template <typename State>
+  void Scan(Run run, State initial, auto advance) const {
+    const int64_t length = length_;
+    const int64_t inner = inner_;
+    if (inner == 1) {
+      return run.ForEach(outer_, length, [=](int64_t line) {
+        State state = initial;
+        for (int64_t i = 0; i < length; ++i)
+          advance(state, line * length + i, i);
+      });
+    }
+    // Neighbouring lines advance together, so that memory is read in runs.
+    constexpr int64_t kBand = 256;
+    const int64_t bands = (inner + kBand - 1) / kBand;
+    run.ForEach(outer_ * bands, length * (inner < kBand ? inner : kBand),
+                [=](int64_t band) {
+                  const int64_t first = band % bands * kBand;
+                  const int64_t width =
+                      inner - first < kBand ? inner - first : kBand;
+                  State states[kBand];
+                  for (int64_t j = 0; j < width; ++j) states[j] = initial;
+                  int64_t offset = band / bands * length * inner + first;
+                  for (int64_t i = 0; i < length; ++i, offset += inner) {
+                    for (int64_t j = 0; j < width; ++j)
+                      advance(states[j], offset + j, i);
+                  }
+                });
+  }
+
+ private:
+  int64_t outer_;
+  int64_t length_;
+  int64_t inner_;
+};
+
+}  // namespace CARDLESS_ISA
+}  // namespace cardless
+
+#endif  // CARDLESS_OPS_ATEN_SCAN_LINES_H_

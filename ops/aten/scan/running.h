@@ -1,0 +1,58 @@
+// Scans whose result is the fold of the elements so far.
+
+#ifndef CARDLESS_OPS_ATEN_SCAN_RUNNING_H_
+#define CARDLESS_OPS_ATEN_SCAN_RUNNING_H_
+
+#include <cstdint>
+#include <optional>
+#include <type_traits>
+
+#include "core/plugin/dims.h"
+#include "core/plugin/kernel.h"
+#include "ops/aten/scan/lines.h"
+
+namespace cardless {
+inline namespace CARDLESS_ISA {
+
+// `Fold` has kIdentity and Combine(a, b). The elements are first cast to
+// `dtype`.
+template <typename Fold, DtypeSet kAccepted>
+Tensor RunningFold(Call call, Tensor self, int64_t dim, Dtype dtype) {
+  const Lines lines(call, self, dim);
+  call.CheckDtype(kAccepted, dtype);
+  const Tensor result = call.Result(0, dtype, self.sizes());
+  // What needs a copy is scanned in the result, so the card holds no other.
+  const bool is_ready = self.dtype() == dtype && self.is_contiguous();
+  if (!is_ready) call.Copy(result, self);
+  call.Dispatch<kAccepted>(dtype, [&]<typename T>() {
+    // A long line would lose a float's digits, and integers have to wrap.
+    using State = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
+    const auto kernel = [lines](Run run, View<const T> self, View<T> result) {
+      lines.Scan(run, State{Fold::kIdentity},
+                 [from = self.data(), to = result.data()](State& state,
+                                                          int64_t at, int64_t) {
+                   const auto element = CastElement<LaneOf<T>>(from[at]);
+                   state = Fold::Combine(state, static_cast<State>(element));
+                   to[at] = static_cast<T>(static_cast<LaneOf<T>>(state));
+                 });
+    };
+    Launch(call, kernel, Reads(is_ready ? self : result), Writes(result));
+  });
+  return result;
+}
+
+// The plan of cumsum and cumprod.
+template <typename Fold>
+struct Cumulative {
+  static Tensor Plan(Call call, Tensor self, int64_t dim,
+                     std::optional<Dtype> dtype) {
+    const Dtype natural = IsFloat(self.dtype()) ? self.dtype() : kCardlessI64;
+    return RunningFold<Fold, kNumbers>(call, self, dim,
+                                       RequestedDtype(call, dtype, natural));
+  }
+};
+
+}  // namespace CARDLESS_ISA
+}  // namespace cardless
+
+#endif  // CARDLESS_OPS_ATEN_SCAN_RUNNING_H_

@@ -1,0 +1,20 @@
+#include "ops/lib/softmax/softmax.h"
+
+namespace cardless {
+namespace {
+
+struct TotalGradient : Summation<kFloats> {
+  static auto Lift(auto grad, auto /*y*/) { return grad; }
+};
+
+struct LogSoftmaxBackward
+    : SoftmaxBackwardPasses<LogSoftmaxBackward, TotalGradient> {
+  static constexpr auto kOp = "aten::_log_softmax_backward_data";
+  static auto Apply(auto grad, auto y, auto sum) { return grad - Exp(y) * sum; }
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(LogSoftmaxBackward);
+
+}  // namespace cardless

@@ -1,0 +1,78 @@
+#include <cstdint>
+
+#include "core/plugin/kernel.h"
+#include "ops/lib/common/wide_dtypes.h"
+#include "ops/lib/indexing/operands.h"
+
+namespace cardless {
+namespace {
+
+template <typename T>
+void CountBins(Run run, View<const T> values, View<int64_t> bins) {
+  const Row<const T> row = values.row(0);
+  int64_t greatest = -1;
+  for (int64_t i = 0; i < values.size(0); ++i) {
+    const auto value = CastElement<int64_t>(row[i]);
+    if (value < 0 || value == INT64_MAX) {
+      return run.Fail(kCardlessRuntimeError,
+                      "bincount only supports 1-d non-negative integral inputs "
+                      "that have not overflowed, but got ",
+                      value);
+    }
+    greatest = value > greatest ? value : greatest;
+  }
+  *bins.data() = greatest + 1;
+}
+
+template <typename T, typename Term>
+void Tally(View<const T> values, View<const Term> terms, View<Term> bins) {
+  const Row<const T> value = values.row(0);
+  const Row<const Term> term = terms.row(0);
+  for (int64_t i = 0; i < values.size(0); ++i) {
+    // Another stream may have changed the values since they were counted.
+    const auto bin = CastElement<int64_t>(value[i]);
+    if (bin >= 0 && bin < bins.size(0)) bins.data()[bin] += term[i];
+  }
+}
+
+struct Bincount {
+  static constexpr auto kOp = "aten::bincount";
+  static Tensor Plan(Call call, Tensor self, Tensor weights,
+                     int64_t minlength) {
+    call.CheckDtype(kIntegers, self.dtype());
+    call.Check(minlength >= 0, "minlength should be >= 0");
+    call.Check(self.rank() == 1,
+               "bincount only supports 1-d non-negative integral inputs");
+    if (self.numel() == 0) return Filled(call, kCardlessI64, {minlength}, 0);
+    call.Check(!weights || weights.sizes() == self.sizes(),
+               "weights should be 1-d and have the same length as input");
+
+    const Tensor needed = call.Temporary(kCardlessI64, {});
+    call.Dispatch<kIntegers>(self.dtype(), [&]<typename T>() {
+      Launch(
+          call, [](Run run, auto... views) { CountBins<T>(run, views...); },
+          Reads(self), Writes(needed));
+    });
+    const int64_t count = call.ReadCount(needed, INT64_MAX);
+    const Tensor terms =
+        !weights ? Filled(call, kCardlessI64, {}, 1).Expand(self.sizes())
+        : weights.dtype() == kCardlessF32 ? weights
+                                          : call.Cast(weights, kCardlessF64);
+    const Tensor bins =
+        Filled(call, terms.dtype(), {count > minlength ? count : minlength}, 0);
+    call.Dispatch<kIntegers>(self.dtype(), [&]<typename T>() {
+      call.Dispatch<kWideNumbers>(terms.dtype(), [&]<typename Term>() {
+        Launch(
+            call, [](Run, auto... views) { Tally<T, Term>(views...); },
+            Reads(self), Reads(terms), Updates(bins));
+      });
+    });
+    return bins;
+  }
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(Bincount);
+
+}  // namespace cardless

@@ -1,0 +1,72 @@
+// Operators that give some elements of each row, and their positions.
+
+#ifndef CARDLESS_OPS_ATEN_SORTING_RANKING_H_
+#define CARDLESS_OPS_ATEN_SORTING_RANKING_H_
+
+#include <array>
+#include <cstdint>
+
+#include "core/plugin/kernel.h"
+#include "ops/lib/common/words.h"
+#include "ops/lib/sorting/entries.h"
+
+namespace cardless {
+inline namespace CARDLESS_ISA {
+
+// For each row of `rows`, `choose(entries, nans)` moves the entries that are to
+// fill the same row of `values` and `indices` next to each other, and returns
+// the place of the first.
+template <typename Choose>
+void PickFromRows(Call call, Tensor rows, Tensor values, Tensor indices,
+                  bool descending, Choose choose) {
+  if (values.numel() == 0) return;
+  const auto kernel = [=](Run run, View<const void> rows, View<void> values,
+                          View<int64_t> indices) {
+    const int64_t count = indices.size(-1);
+    const int64_t cost = 4 * rows.size(-1);
+    run.ForRanges(rows.rows(), cost, [&](int64_t begin, int64_t end) {
+      const Entries entries(run, rows.size(-1));
+      for (int64_t row = begin; row < end; ++row) {
+        const int64_t nans = entries.Load(rows, row, descending);
+        const Entry* chosen = &entries[choose(entries, nans)];
+        const Row<int64_t> positions = indices.row(row);
+        VisitWord(rows.dtype(), [&]<typename Word>() {
+          const Row<const Word> from = View<const Word>(rows.abi()).row(row);
+          const Row<Word> to = View<Word>(values.abi()).row(row);
+          for (int64_t i = 0; i < count; ++i) {
+            positions[i] = chosen[i].index;
+            to[i] = from[chosen[i].index];
+          }
+        });
+      }
+    });
+  };
+  Launch(call, kernel, Reads(rows), Writes(values), Writes(indices));
+}
+
+// The same for one element along `dim`, in the manner of a reduction.
+std::array<Tensor, 2> PickOne(Call call, Tensor self, int64_t dim, bool keepdim,
+                              auto choose) {
+  const int axis = call.WrapDim(dim, self.rank());
+  const Tensor rows = self.MoveLast(axis);
+  if (rows.size(-1) == 0) {
+    call.Fail(kCardlessIndexError, "Expected reduction dim ", axis,
+              " to have non-zero size");
+  }
+  const Shape others = rows.sizes().First(rows.rank() - 1);
+  const Shape sizes = keepdim && self.rank() > 0
+                          ? others.First(axis) + Shape{1} + others.From(axis)
+                          : others;
+  const Tensor values = call.Result(0, self.dtype(), sizes);
+  const Tensor indices = call.Result(1, kCardlessI64, sizes);
+  const Shape column = others + Shape{1};
+  const Shape strides = column.ContiguousStrides();
+  PickFromRows(call, rows, values.Strided(column, strides),
+               indices.Strided(column, strides), /*descending=*/false, choose);
+  return {values, indices};
+}
+
+}  // namespace CARDLESS_ISA
+}  // namespace cardless
+
+#endif  // CARDLESS_OPS_ATEN_SORTING_RANKING_H_

@@ -1,0 +1,304 @@
+#ifndef CARDLESS_OPS_LIB_ATTENTION_BACKWARD_H_
+#define CARDLESS_OPS_LIB_ATTENTION_BACKWARD_H_
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdlib>
+#include <limits>
+#include <span>
+
+#include "core/plugin/pointwise.h"
+#include "core/plugin/reduction.h"
+#include "ops/lib/attention/scores.h"
+#include "ops/lib/attention/statistics.h"
+
+namespace cardless {
+inline namespace CARDLESS_ISA {
+
+// Tensors in a plan, and Layouts in a kernel.
+template <typename T>
+struct AttentionGradients {
+  T output;  // What the forward pass gave.
+  // Where the forward pass kept only each query's logsumexp, that stands in
+  // `maxima`, and `totals` is absent.
+  SoftmaxStatistics<T> statistics;
+  T of_output;
+  T of_query;
+  T of_key;
+  T of_value;
+  T of_more_query;
+  T of_more_key;
+  // Absent, or of the input's rank, before it was broadcast. In a kernel they
+  // are sums of the lane type, with a batch and heads of their own.
+  T of_bias;
+  T of_sink;
+};
+
+// One head of keys at a time, so that no two threads add to the same gradient.
+// The weights are computed anew from the scores and their statistics.
+template <typename Real>
+class AttentionBackward {
+ public:
+  AttentionBackward(Run run, const AttentionOptions& options,
+                    const AttentionInputs<Layout>& inputs,
+                    const AttentionGradients<Layout>& gradients)
+      : run_(run),
+        scores_(run, options, inputs),
+        options_(options),
+        in_(inputs),
+        g_(gradients),
+        of_scores_(run.Scratch<Real>(kQueries * kKeys)),
+        factors_{FactorsOf(inputs.query, inputs.key, gradients.of_query,
+                           gradients.of_key),
+                 FactorsOf(inputs.more_query, inputs.more_key,
+                           gradients.of_more_query, gradients.of_more_key)},
+        of_value_(Sums(inputs.key.size(2), inputs.value)),
+        row_(run.Scratch<Real>(inputs.value.size(3))) {}
+
+  void Compute(int64_t batch, int64_t key_head) {
+    const Sample sample = Samples(options_, in_)[batch];
+    const int64_t keys = sample.keys.count;
+    for (const Factors& f : factors()) Clear(RowsOf(f.key_sums, 0, keys));
+    Clear(RowsOf(of_value_, 0, keys));
+    const int64_t group = in_.query.size(1) / in_.key.size(1);
+    for (int64_t head = key_head * group; head < (key_head + 1) * group;
+         ++head) {
+      // Once even with no queries, which finds the keys.
+      for (int64_t first = 0;
+           first < std::max<int64_t>(sample.queries.count, 1);
+           first += kQueries)
+        AddQueries(batch, head, first);
+    }
+    for (const Factors& f : factors())
+      Store(scores_.OfKeys(f.of_key, 0, keys), f.key_sums, options_.scale);
+    Store(scores_.OfKeys(g_.of_value, 0, keys), of_value_, 1);
+  }
+
+ private:
+  static constexpr int64_t kQueries = Scores<Real>::kQueries;
+  static constexpr int64_t kKeys = Scores<Real>::kKeys;
+
+  // Of a product that is part of the scores.
+  struct Factors {
+    Layout query;
+    Layout key;
+    Layout of_query;
+    Layout of_key;
+    CardlessMatrix query_sums;
+    CardlessMatrix key_sums;
+  };
+
+  Factors FactorsOf(Layout query, Layout key, Layout of_query,
+                    Layout of_key) const {
+    return {query,
+            key,
+            of_query,
+            of_key,
+            Sums(kQueries, query),
+            Sums(in_.key.size(2), key)};
+  }
+  std::span<const Factors> factors() const {
+    return {factors_, in_.more_query ? 2U : 1U};
+  }
+
+  CardlessMatrix Sums(int64_t rows, Layout like) const {
+    if (!like) return {};
+    return MatrixIn(run_.Scratch<Real>(rows * like.size(3)), rows, like.size(3),
+                    like.size(3));
+  }
+
+  static void Clear(const CardlessMatrix& sums) {
+    std::fill_n(static_cast<Real*>(sums.data), sums.rows * sums.columns, 0);
+  }
+
+  static void Store(const CardlessMatrix& to, const CardlessMatrix& sums,
+                    double factor) {
+    for (int64_t i = 0; i < to.rows; ++i)
+      StoreRow(to, i, &At(sums, i), static_cast<Real>(factor));
+  }
+
+  static Real& At(const CardlessMatrix& matrix, int64_t row) {
+    return static_cast<Real*>(matrix.data)[row * matrix.row_stride];
+  }
+
+  // The mean of a row's gradients under its weights: the output times its
+  // gradient.
+  Real Expectation(int64_t i) const {
+    ForEachInRow(scores_.OfQueries(g_.output), i,
+                 [&](int64_t j, auto y) { row_[j] = CastElement<Real>(y); });
+    Real sum = 0;
+    ForEachInRow(scores_.OfQueries(g_.of_output), i, [&](int64_t j, auto grad) {
+      sum += row_[j] * CastElement<Real>(grad);
+    });
+    return sum;
+  }
+
+  // Sets `bases_` and `gains_` for the current queries, so that a score's
+  // weight is exp(score - base) * gain.
+  void LoadStatistics(int64_t rows) {
+    const auto [maxima, totals] = g_.statistics;
+    for (int64_t i = 0; i < rows; ++i) {
+      bases_[i] = At(scores_.OfQueries(maxima), i);
+      const Real total = totals ? At(scores_.OfQueries(totals), i) : 1;
+      gains_[i] = total == 0 ? 0 : 1 / total;
+    }
+    if (!totals && std::any_of(bases_, bases_ + rows, IsCoarse))
+      RefineStatistics(rows);
+  }
+
+  // A logsumexp is maximum + log(total). Beside a large maximum, as in a row
+  // that a mask of -1e9 fills, rounding has lost some or all of the logarithm.
+  static bool IsCoarse(Real logsumexp) { return std::abs(logsumexp) > 64; }
+
+  // Computes the maximum and the total of each coarse row again.
+  void RefineStatistics(int64_t rows) {
+    Real maxima[kQueries];
+    Real totals[kQueries];
+    std::fill_n(maxima, rows, scores_.sink());
+    std::fill_n(totals, rows, 1);  // The sink's. Without one, it decays to 0.
+    scores_.ForEachTile([&](int64_t, const CardlessMatrix&) {
+      for (int64_t i = 0; i < rows; ++i) {
+        if (!IsCoarse(bases_[i])) continue;
+        const Real maximum = std::max(maxima[i], scores_.Greatest(i));
+        if (maximum == -Scores<Real>::kInfinity) continue;
+        totals[i] *= static_cast<Real>(__builtin_exp(maxima[i] - maximum));
+        totals[i] += scores_.Exponentiate(i, maximum);
+        maxima[i] = maximum;
+      }
+    });
+    for (int64_t i = 0; i < rows; ++i) {
+      // Ring attention passes a logsumexp over more keys than this call has.
+      // That one differs by more than rounding, and has to be kept.
+      const double gap = maxima[i] + __builtin_log(totals[i]) - bases_[i];
+      constexpr Real kRounding = 2 * std::numeric_limits<Real>::epsilon();
+      if (IsCoarse(bases_[i]) &&
+          std::abs(gap) <= kRounding * std::abs(bases_[i])) {
+        bases_[i] = maxima[i];
+        gains_[i] = 1 / totals[i];
+      }
+    }
+  }
+
+  void AddQueries(int64_t batch, int64_t head, int64_t first) {
+    const int64_t rows = scores_.Seek(batch, head, first);
+    LoadStatistics(rows);
+    const CardlessMatrix of_output = scores_.OfQueries(g_.of_output);
+    for (const Factors& f : factors()) Clear(RowsOf(f.query_sums, 0, rows));
+    Real expectations[kQueries];
+    for (int64_t i = 0; i < rows; ++i) expectations[i] = Expectation(i);
+    for (int64_t i = 0; g_.of_sink && i < rows; ++i) {
+      const auto weight =
+          gains_[i] *
+          static_cast<Real>(__builtin_exp(scores_.sink() - bases_[i]));
+      View<Real>(g_.of_sink.abi()).row(batch)[head] -= weight * expectations[i];
+    }
+
+    scores_.ForEachTile([&](int64_t key, const CardlessMatrix& weights) {
+      const int64_t count = weights.columns;
+      const CardlessMatrix of_scores = MatrixIn(of_scores_, rows, count, kKeys);
+      run_.Multiply(of_scores, of_output,
+                    Transposed(scores_.OfKeys(in_.value, key, count)),
+                    /*accumulate=*/false);
+      for (int64_t i = 0; i < rows; ++i) {
+        Real* gradient = of_scores_ + i * kKeys;
+        Real* weight = scores_.row(i);
+        scores_.Exponentiate(i, bases_[i]);
+        if (const Real gain = gains_[i]; gain != 1) {
+          for (int64_t j = 0; j < count; ++j) weight[j] *= gain;
+        }
+        scores_.Drop(i, key, count, gradient);
+        for (int64_t j = 0; j < count; ++j)
+          gradient[j] = weight[j] * (gradient[j] - expectations[i]);
+        scores_.Drop(i, key, count, weight);
+        if (!g_.of_bias) continue;
+        ForEachInRow<1 << kDtypeOf<Real>>(
+            scores_.OfScores(g_.of_bias, key, count), i,
+            [&](int64_t j, Real& sum) { sum += gradient[j]; });
+      }
+      run_.Multiply(RowsOf(of_value_, key, count), Transposed(weights),
+                    of_output, /*accumulate=*/true);
+      for (const Factors& f : factors()) {
+        run_.Multiply(RowsOf(f.key_sums, key, count), Transposed(of_scores),
+                      scores_.OfQueries(f.query), /*accumulate=*/true);
+        run_.Multiply(RowsOf(f.query_sums, 0, rows), of_scores,
+                      scores_.OfKeys(f.key, key, count), /*accumulate=*/true);
+      }
+    });
+    for (const Factors& f : factors())
+      Store(scores_.OfQueries(f.of_query), f.query_sums, options_.scale);
+  }
+
+  Run run_;
+  Scores<Real> scores_;
+  AttentionOptions options_;
+  AttentionInputs<Layout> in_;
+  AttentionGradients<Layout> g_;
+  Real* of_scores_;
+  Factors factors_[2];
+  CardlessMatrix of_value_;
+  Real* row_;
+  Real bases_[kQueries];
+  Real gains_[kQueries];
+};
+
+struct ScaledSum : Summation<kWideFloats> {
+  static auto Finish(auto sum, auto factor) { return sum * factor; }
+};
+
+// Queues the gradients of Attend(). With a table of samples, rows that belong
+// to none are left as they were.
+template <DtypeSet kLaneTypes = kWideFloats>
+void AttendBackward(Call call, const AttentionOptions& options,
+                    const AttentionInputs<Tensor>& inputs,
+                    const AttentionGradients<Tensor>& g) {
+  const Dtype type = g.statistics.maxima.dtype();
+  const auto zeros = [&](const Shape& sizes) {
+    return Fill<kWideFloats>(
+        call, call.Temporary(type, inputs.query.sizes().First(2) + sizes), 0);
+  };
+  const Tensor of_bias =
+      g.of_bias ? zeros(g.of_bias.sizes().From(2)) : Tensor();
+  const Tensor of_sink = g.of_sink ? zeros({}) : Tensor();
+  call.Dispatch<kLaneTypes>(type, [&]<typename Real>() {
+    const auto kernel = [](Run run, const AttentionOptions& options,
+                           const AttentionInputs<Layout>& in, const Layout* t) {
+      const Samples samples(options, in);
+      const int64_t heads = in.key.size(1);
+      run.ForRanges(
+          in.key.size(0) * heads,
+          samples.Most(&Sample::queries) * samples.Most(&Sample::keys),
+          [&](int64_t begin, int64_t end) {
+            AttentionBackward<Real> backward(run, options, in,
+                                             {t[0],
+                                              {t[1], t[2]},
+                                              t[3],
+                                              t[4],
+                                              t[5],
+                                              t[6],
+                                              t[7],
+                                              t[8],
+                                              t[9],
+                                              t[10]});
+            for (int64_t i = begin; i < end; ++i)
+              backward.Compute(i / heads, i % heads);
+          });
+    };
+    const auto writes = inputs.samples ? Updates : Writes;
+    LaunchAttention(
+        call, options, inputs, /*passes=*/2.5, kernel, Reads(g.output),
+        Reads(g.statistics.maxima), Reads(g.statistics.totals),
+        Reads(g.of_output), writes(g.of_query), writes(g.of_key),
+        writes(g.of_value), writes(g.of_more_query), writes(g.of_more_key),
+        Updates(of_bias ? of_bias.Expand(inputs.bias.sizes()) : of_bias),
+        Updates(of_sink));
+  });
+  if (of_bias)
+    Reduce<ScaledSum>(call, g.of_bias, type, {of_bias}, options.bias_scale);
+  if (of_sink)
+    Reduce<ScaledSum>(call, g.of_sink.Unsqueeze(0), type, {of_sink}, 1);
+}
+
+}  // namespace CARDLESS_ISA
+}  // namespace cardless
+
+#endif  // CARDLESS_OPS_LIB_ATTENTION_BACKWARD_H_

@@ -1,0 +1,370 @@
+// A tile of attention's scores. The whole matrix of them never exists, so
+// memory does not grow with the square of the sequence.
+
+#ifndef CARDLESS_OPS_LIB_ATTENTION_SCORES_H_
+#define CARDLESS_OPS_LIB_ATTENTION_SCORES_H_
+
+#include <algorithm>
+#include <cstdint>
+#include <limits>
+#include <utility>
+
+#include "core/plugin/kernel.h"
+#include "core/plugin/math.h"
+#include "core/plugin/matrix.h"
+#include "ops/lib/attention/problem.h"
+#include "ops/lib/common/dropout_bits.h"
+
+namespace cardless {
+inline namespace CARDLESS_ISA {
+
+// Some queries of one head, against each tile of keys in turn.
+template <typename Real>
+class Scores {
+ public:
+  static constexpr int64_t kQueries = 192;
+  static constexpr int64_t kKeys = 384;
+  static constexpr Real kInfinity = std::numeric_limits<Real>::infinity();
+  static constexpr int64_t kLanes = Simd::kLanes<Real>;
+  using Vector = Lanes<Simd, Real>;
+
+  static Vector Load(const Real* from) {
+    return Vector::Wrap(Simd::Load<Real>(from));
+  }
+
+  Scores(Run run, const AttentionOptions& options,
+         const AttentionInputs<Layout>& inputs)
+      : run_(run),
+        options_(options),
+        in_(inputs),
+        scores_(run.Scratch<Real>(kQueries * kKeys)) {
+    const auto scale = static_cast<Real>(options.scale);
+    const bool only_masks = scale > 0 && !in_.bias && !in_.slopes;
+    (only_masks ? late_scale_ : early_scale_) = scale;
+    int64_t features = 0;
+    for (const Layout tensor : {in_.key, in_.more_key, in_.value}) {
+      if (tensor && IsInStrips(tensor))
+        features = std::max(features, tensor.size(3) * tensor.size(4));
+    }
+    if (features > 0) unpacked_ = run.Scratch<Real>(kKeys * features);
+  }
+
+  // Goes to a sample's queries from `first`. Gives how many there are.
+  int64_t Seek(int64_t batch, int64_t head, int64_t first) {
+    batch_ = batch;
+    head_ = head;
+    first_ = first;
+    sample_ = Samples(options_, in_)[batch];
+    shift_ = sample_.band.aligns_ends
+                 ? sample_.keys.count - sample_.queries.count
+                 : 0;
+    return rows_ =
+               std::clamp<int64_t>(sample_.queries.count - first, 0, kQueries);
+  }
+
+  // Computes each tile that is not wholly outside the band or the blocks, and
+  // calls `body(first_key, tile)`.
+  void ForEachTile(auto body) {
+    const int64_t end = std::min(sample_.keys.count, EndOfBand(rows_ - 1));
+    for (int64_t key = std::max<int64_t>(0, StartOfBand(0));
+         rows_ > 0 && key < end; key += kKeys) {
+      const CardlessMatrix tile =
+          MatrixIn(scores_, rows_, std::min(kKeys, end - key), kKeys);
+      if (has_blocks() && !ShowsAnyBlock(key, tile.columns)) continue;
+      MultiplyInto(tile, in_.query, in_.key, in_.key_numbers, key,
+                   /*accumulate=*/false);
+      if (in_.more_query)
+        MultiplyInto(tile, in_.more_query, in_.more_key, {}, key,
+                     /*accumulate=*/true);
+      for (int64_t i = 0; i < rows_; ++i) ScaleAndMask(i, key, tile.columns);
+      body(key, tile);
+    }
+  }
+
+  Real* row(int64_t i) const { return scores_ + i * kKeys; }
+  Real sink() const {
+    return in_.sink ? View<const Real>(in_.sink.abi()).row(0)[head_]
+                    : -kInfinity;
+  }
+
+  // The part of a tensor that belongs to these queries, to some of their keys,
+  // or to both.
+  CardlessMatrix OfQueries(Layout tensor) const {
+    return RowsOf(OfHead(tensor, batch_), sample_.queries.first + first_,
+                  rows_);
+  }
+  CardlessMatrix OfKeys(Layout tensor, int64_t first, int64_t count) const {
+    return RowsOf(OfHead(tensor, batch_), sample_.keys.first + first, count);
+  }
+  CardlessMatrix OfScores(Layout tensor, int64_t key, int64_t count) const {
+    if (options_.is_packed)
+      return ColumnsOf(RowsOf(OfHead(tensor, batch_), first_, rows_), key,
+                       count);
+    return ColumnsOf(OfQueries(tensor), sample_.keys.first + key, count);
+  }
+
+  // As OfKeys(), however they are stored: `body(keys before, piece)`.
+  void ForEachPiece(Layout tensor, const Dequantization<Layout>& numbers,
+                    int64_t first, int64_t count, auto body) const {
+    for (int64_t done = 0; done < count;) {
+      const int64_t size = tensor.size(2);
+      const int64_t left_in_page =
+          size - (sample_.keys.first + first + done) % size;
+      const CardlessMatrix piece =
+          IsInStrips(tensor) ? Unpack(tensor, numbers, first, count)
+                             : RowsOf(AtKey(tensor, first + done, is_paged()),
+                                      0, std::min(count - done, left_in_page));
+      body(done, piece);
+      done += piece.rows;
+    }
+  }
+
+  // The greatest of a row's scores.
+  Real Greatest(int64_t i) const {
+    Vector even = -kInfinity;
+    Vector odd = -kInfinity;  // Two chains, since each step waits for the last.
+    for (int64_t j = 0; j < lengths_[i]; j += kLanes)
+      even = std::exchange(odd, Max(Load(row(i) + j), even));
+    const auto greater = [](auto a, auto b) { return a > b ? a : b; };
+    return Fold(Max(even, odd).value(), greater) * late_scale_;
+  }
+
+  // Replaces each score of a row by exp(score - base), and gives their sum.
+  Real Exponentiate(int64_t i, Real base) const {
+    // What is too small to count would be denormal, which is slow to multiply.
+    constexpr Real kNegligible = -64;
+    const Vector scale = late_scale_;
+    Real* const scores = row(i);
+    Vector totals = 0;
+    for (int64_t j = 0, length = lengths_[i]; j < length; j += kLanes) {
+      // Not fused, so that the greatest score gives exactly 0.
+      const Vector exponent = Load(scores + j) * scale - base;
+      const Vector weights =
+          Select(exponent < kNegligible, 0, ExpOfNonPositive(exponent));
+      Simd::Store(scores + j, weights.value());
+      totals = totals + weights;
+    }
+    return Fold(totals.value(), [](auto a, auto b) { return a + b; });
+  }
+
+  // Applies the dropout of row i to `values`.
+  void Drop(int64_t i, int64_t key, int64_t count, Real* values) const {
+    if (options_.dropout == 0) return;
+    const uint64_t first =
+        sample_.scores_before * in_.query.size(1) +
+        (head_ * sample_.queries.count + first_ + i) * sample_.keys.count + key;
+    const auto gain = static_cast<Real>(
+        options_.dropout < 1 ? 1 / (1 - options_.dropout) : 0);
+    if (in_.kept) {
+      const uint8_t* bytes = View<const uint8_t>(in_.kept.abi()).data();
+      for (int64_t j = 0; j < count; ++j)
+        values[j] *=
+            (bytes[(first + j) / 8] >> (first + j) % 8 & 1) != 0 ? gain : 0;
+      return;
+    }
+    const auto word = [](Layout tensor) {
+      return tensor ? *View<const int64_t>(tensor.abi()).data() : 0;
+    };
+    const DropoutBits bits({word(in_.seed), word(in_.offset)},
+                           options_.dropout);
+    for (int64_t j = 0; j < count; ++j)
+      values[j] *= bits.Keeps(first + j) ? gain : 0;
+  }
+
+ private:
+  // Combines a register's lanes, by halves.
+  static Real Fold(auto lanes, auto combine) {
+    if constexpr (sizeof lanes == 2 * sizeof(Real)) {
+      return combine(lanes[0], lanes[1]);
+    } else {
+      using Part [[gnu::vector_size(sizeof lanes / 2)]] = Real;
+      Part parts[2];
+      __builtin_memcpy(parts, &lanes, sizeof lanes);
+      return Fold(combine(parts[0], parts[1]), combine);
+    }
+  }
+
+  static bool IsInStrips(Layout tensor) { return tensor.rank() == 5; }
+  bool has_blocks() const { return in_.blocks || in_.selected; }
+  bool is_paged() const { return static_cast<bool>(in_.pages); }
+
+  // The head of `tensor` that serves this one of the queries, from `row` on.
+  CardlessMatrix OfHead(Layout tensor, int64_t outer, int64_t row = 0) const {
+    const int64_t head = head_ / (in_.query.size(1) / tensor.size(1));
+    return MatrixAt(tensor, outer * tensor.stride(0) + head * tensor.stride(1) +
+                                row * tensor.stride(2));
+  }
+
+  // The matrix that starts at one of the sample's keys.
+  CardlessMatrix AtKey(Layout tensor, int64_t key, bool is_paged) const {
+    const int64_t at = sample_.keys.first + key;
+    if (!is_paged) return OfHead(tensor, batch_, at);
+    const int64_t size = tensor.size(2);
+    return OfHead(tensor,
+                  View<const int32_t>(in_.pages.abi()).row(batch_)[at / size],
+                  at % size);
+  }
+
+  CardlessMatrix Unpack(Layout tensor, const Dequantization<Layout>& numbers,
+                        int64_t first, int64_t count) const {
+    constexpr DtypeSet kStored =
+        1 << kCardlessF16 | 1 << kCardlessBF16 | 1 << kCardlessI8;
+    const int64_t width = tensor.size(4);
+    const int64_t features = tensor.size(3) * width;
+    for (int64_t i = 0; i < count; ++i) {
+      Real* to = unpacked_ + i * features;
+      const CardlessMatrix strips = AtKey(tensor, first + i, is_paged());
+      for (int64_t strip = 0; strip < strips.rows; ++strip) {
+        ForEachInRow<kStored>(strips, strip, [&](int64_t j, auto x) {
+          to[strip * width + j] = CastElement<Real>(x);
+        });
+      }
+      const auto apply = [&](Layout operand, auto body) {
+        if (operand)
+          ForEachInRow<1 << kCardlessF32>(
+              AtKey(operand, first + i, options_.has_paged_scales), 0, body);
+      };
+      apply(numbers.offset, [&](int64_t j, float offset) { to[j] += offset; });
+      apply(numbers.scale, [&](int64_t j, float scale) { to[j] *= scale; });
+    }
+    return MatrixIn(unpacked_, count, features, features);
+  }
+
+  int64_t StartOfBand(int64_t i) const {
+    return first_ + i + shift_ - sample_.band.before;
+  }
+  int64_t EndOfBand(int64_t i) const {
+    return std::max(first_ + i + shift_ + sample_.band.after + 1,
+                    sample_.prefix);
+  }
+
+  void MultiplyInto(const CardlessMatrix& tile, Layout query, Layout key,
+                    const Dequantization<Layout>& numbers, int64_t first,
+                    bool accumulate) const {
+    ForEachPiece(key, numbers, first, tile.columns,
+                 [&](int64_t at, const CardlessMatrix& keys) {
+                   run_.Multiply(ColumnsOf(tile, at, keys.rows),
+                                 OfQueries(query), Transposed(keys),
+                                 accumulate);
+                 });
+  }
+
+  bool ShowsBlock(int64_t i, int64_t block) const {
+    if (in_.selected) {
+      bool is_listed = false;
+      ForEachInRow<1 << kCardlessI32>(
+          OfQueries(in_.selected), i,
+          [&](int64_t, int32_t listed) { is_listed |= listed == block; });
+      return is_listed;
+    }
+    const CardlessMatrix row =
+        OfHead(in_.blocks, batch_, (first_ + i) / options_.queries_in_block);
+    return static_cast<const uint8_t*>(row.data)[block * row.column_stride] !=
+           0;
+  }
+
+  bool ShowsAnyBlock(int64_t key, int64_t count) const {
+    const int64_t size = options_.keys_in_block;
+    for (int64_t i = 0; i < rows_; ++i) {
+      for (int64_t block = key / size; block * size < key + count; ++block) {
+        if (ShowsBlock(i, block)) return true;
+      }
+    }
+    return false;
+  }
+
+  void HideBlocks(int64_t i, int64_t key, int64_t count) const {
+    const int64_t size = options_.keys_in_block;
+    for (int64_t block = key / size; block * size < key + count; ++block) {
+      if (ShowsBlock(i, block)) continue;
+      std::fill(row(i) + std::max<int64_t>(block * size - key, 0),
+                row(i) + std::min((block + 1) * size - key, count), -kInfinity);
+    }
+  }
+
+  void HideLastKeys(int64_t i, int64_t key, int64_t count) const {
+    const View<const uint8_t> mask(in_.dropped_last.abi());
+    const Row<const uint8_t> hides =
+        mask.row(batch_ * mask.size(1) + first_ + i);
+    const int64_t start = sample_.keys.count - sample_.queries.count - key;
+    for (int64_t j = std::max<int64_t>(start, 0); j < count; ++j) {
+      if (hides[j - start] != 0) row(i)[j] = -kInfinity;
+    }
+  }
+
+  void AddSlope(int64_t i, int64_t key, int64_t count) const {
+    const float slope = View<const float>(in_.slopes.abi()).row(0)[head_];
+    for (int64_t j = 0; j < count; ++j) {
+      const float distance =
+          __builtin_fabsf(static_cast<float>(first_ + i + shift_ - key - j));
+      row(i)[j] += slope * (options_.roots_distances ? __builtin_sqrtf(distance)
+                                                     : distance);
+    }
+  }
+
+  // Up to the band's end, padded to whole vectors. Beyond, it leaves weights.
+  void ScaleAndMask(int64_t i, int64_t key, int64_t columns) {
+    Real* scores = row(i);
+    const int64_t count = std::clamp<int64_t>(EndOfBand(i) - key, 0, columns);
+    if (options_.half_scores) {
+      for (int64_t j = 0; j < count; ++j)
+        scores[j] = CastElement<Half>(scores[j]);
+    }
+    if (const Real scale = early_scale_; scale != 1) {
+      for (int64_t j = 0; j < count; ++j) scores[j] *= scale;
+    }
+    if (in_.bias) {
+      const auto factor = static_cast<Real>(options_.bias_scale);
+      ForEachInRow(OfScores(in_.bias, key, count), i,
+                   [&](int64_t j, auto bias) {
+                     scores[j] += CastElement<Real>(bias) * factor;
+                   });
+    }
+    if (in_.dropped) {
+      CardlessMatrix dropped = OfScores(in_.dropped, key, count);
+      dropped.dtype = kCardlessU8;
+      ForEachInRow<1 << kCardlessU8>(dropped, i, [&](int64_t j, uint8_t hides) {
+        scores[j] = hides != 0 ? -kInfinity : scores[j];
+      });
+    }
+    if (in_.slopes) AddSlope(i, key, count);
+    if (has_blocks()) HideBlocks(i, key, count);
+    if (in_.dropped_last) HideLastKeys(i, key, count);
+
+    std::fill_n(scores, std::clamp<int64_t>(StartOfBand(i) - key, 0, count),
+                -kInfinity);
+    lengths_[i] = (count + kLanes - 1) / kLanes * kLanes;
+    std::fill(scores + count, scores + lengths_[i], -kInfinity);
+    std::fill(scores + std::min(lengths_[i], columns), scores + columns, 0);
+  }
+
+  Run run_;
+  AttentionOptions options_;
+  AttentionInputs<Layout> in_;
+  Real* scores_;
+  int64_t lengths_[kQueries];
+  // Unless something is added to the scores, scaling them needs no pass.
+  Real early_scale_ = 1;
+  Real late_scale_ = 1;
+  Real* unpacked_ = nullptr;
+  int64_t batch_ = 0;
+  int64_t head_ = 0;
+  int64_t first_ = 0;
+  int64_t rows_ = 0;
+  Sample sample_;
+  int64_t shift_ = 0;
+};
+
+// Writes `factor` times a row of sums to a row of a tensor.
+template <typename Real>
+void StoreRow(const CardlessMatrix& to, int64_t row, const Real* sums,
+              Real factor) {
+  ForEachInRow(to, row, [&]<typename T>(int64_t i, T& element) {
+    element = CastElement<T>(sums[i] * factor);
+  });
+}
+
+}  // namespace CARDLESS_ISA
+}  // namespace cardless
+
+#endif  // CARDLESS_OPS_LIB_ATTENTION_SCORES_H_

@@ -1,0 +1,17 @@
+#ifndef CARDLESS_OPS_LIB_COMMON_INDEX_DTYPES_H_
+#define CARDLESS_OPS_LIB_COMMON_INDEX_DTYPES_H_
+
+#include "core/plugin/dtype.h"
+
+namespace cardless {
+inline namespace CARDLESS_ISA {
+
+inline constexpr DtypeSet kIntIndex = 1 << kCardlessI32;
+inline constexpr DtypeSet kLongIndex = 1 << kCardlessI64;
+// The card takes these in some places where the CPU does not.
+inline constexpr DtypeSet kAnyIndex = kIntIndex | kLongIndex;
+
+}  // namespace CARDLESS_ISA
+}  // namespace cardless
+
+#endif  // CARDLESS_OPS_LIB_COMMON_INDEX_DTYPES_H_

@@ -1,0 +1,6 @@
+load("//ops:family.bzl", "op_headers")
+
+op_headers(
+    name = "headers",
+    deps = ["//ops/lib/common:headers"],
+)

@@ -1,0 +1,62 @@
+#ifndef CARDLESS_OPS_LIB_INDEXING_AXIS_H_
+#define CARDLESS_OPS_LIB_INDEXING_AXIS_H_
+
+#include <cstdint>
+
+#include "core/plugin/kernel.h"
+
+namespace cardless {
+inline namespace CARDLESS_ISA {
+
+// How an operator treats its indices.
+struct IndexRule {
+  CardlessError error = kCardlessIndexError;
+  bool wraps = false;       // Negative ones count from the end.
+  const char* prefix = "";  // Of the error's message.
+};
+
+inline constexpr IndexRule kPythonIndices = {.wraps = true};
+inline constexpr IndexRule kScatterIndices = {.error = kCardlessRuntimeError};
+inline constexpr IndexRule kSliceIndices = {.prefix =
+                                                "index out of range in self: "};
+
+// The dimension that an index moves along.
+struct Axis {
+  // A tensor of rank 0 counts as a vector of one element.
+  static Axis Of(Layout tensor, int dim, IndexRule rule) {
+    if (tensor.rank() == 0) return {0, 1, 0, rule};
+    return {dim, tensor.size(dim), tensor.stride(dim), rule};
+  }
+
+  // Makes `index` count from the front. If it is out of range, fails the run
+  // and returns false.
+  bool Resolve(Run run, int64_t& index) const {
+    if (static_cast<uint64_t>(index) < static_cast<uint64_t>(size)) [[likely]]
+      return true;
+    if (rule.wraps && index < 0 && index >= -size) {
+      index += size;
+      return true;
+    }
+    Refuse(run, *this, index);
+    return false;
+  }
+
+  int dim;
+  int64_t size;
+  int64_t stride;
+  IndexRule rule;
+
+ private:
+  // By value, so that a loop may keep its axis and index in registers.
+  [[gnu::cold, gnu::noinline]] static void Refuse(Run run, Axis axis,
+                                                  int64_t index) {
+    run.Fail(axis.rule.error, axis.rule.prefix, "index ", index,
+             " is out of bounds for dimension ", axis.dim, " with size ",
+             axis.size);
+  }
+};
+
+}  // namespace CARDLESS_ISA
+}  // namespace cardless
+
+#endif  // CARDLESS_OPS_LIB_INDEXING_AXIS_H_

@@ -1,0 +1,191 @@
+// One stable sort for every dtype, on integers that order as the values do.
+
+#ifndef CARDLESS_OPS_LIB_SORTING_ENTRIES_H_
+#define CARDLESS_OPS_LIB_SORTING_ENTRIES_H_
+
+#include <bit>
+#include <cstdint>
+#include <type_traits>
+
+#include "core/plugin/kernel.h"
+#include "ops/lib/sorting/bisect.h"
+
+namespace cardless {
+inline namespace CARDLESS_ISA {
+
+struct Entry {
+  int64_t key;
+  int64_t index;
+};
+
+// The two zeros are one key, and so are all NaNs, which come after infinity.
+template <typename T>
+int64_t KeyOf(T value) {
+  if constexpr (IsFloat(kDtypeOf<T>)) {
+    using Bits = std::conditional_t<
+        sizeof(T) == 2, int16_t,
+        std::conditional_t<sizeof(T) == 4, int32_t, int64_t>>;
+    constexpr int64_t kInfinity = kDtypeOf<T> == kCardlessF16    ? 0x7c00
+                                  : kDtypeOf<T> == kCardlessBF16 ? 0x7f80
+                                  : sizeof(T) == 4               ? 0x7f800000
+                                                   : 0x7ff0000000000000;
+    const auto bits = int64_t{std::bit_cast<Bits>(value)};
+    const int64_t magnitude = bits & INT64_MAX >> (64 - 8 * sizeof(T));
+    const int64_t sign = bits >> 63;
+    return magnitude > kInfinity ? kInfinity + 1 : (magnitude ^ sign) - sign;
+  } else {
+    return value;
+  }
+}
+
+// Entries, with as much room again for sorting them.
+class Entries {
+ public:
+  Entries(Run run, int64_t size)
+      : run_(run),
+        size_(size),
+        data_(run.Scratch<Entry>(size)),
+        spare_(run.Scratch<Entry>(size)) {}
+
+  int64_t size() const { return size_; }
+  Entry& operator[](int64_t i) const { return data_[i]; }
+
+  // Takes the keys and positions of a row of `rows`, of any dtype. Returns how
+  // many are NaN.
+  template <DtypeSet kDtypes = kAnyDtype>
+  int64_t Load(Layout rows, int64_t row, bool descending = false) const {
+    int64_t nans = 0;
+    VisitDtype<kDtypes>(rows.dtype(), [&]<typename T>() {
+      nans = LoadRow(View<const T>(rows.abi()).row(row), descending ? -1 : 0);
+    });
+    return nans;
+  }
+
+  void Sort() const { SortPlaces(0, size_); }
+
+  // Gives the places [first, last) the entries that a full sort would.
+  void SortPlaces(int64_t first, int64_t last) const {
+    SortSpan({0, size_}, {first, last});
+  }
+
+  // As SortPlaces(0, count), but the other entries are lost. If `count` is
+  // small, most of them cost one comparison.
+  void KeepFirst(int64_t count) const {
+    if (count == 0) return;
+    const int64_t size = size_;
+    const int64_t room = 2 * count;
+    int64_t kept = room < size ? room : size;
+    SortSpan({0, kept}, {0, count});
+    int64_t bar = data_[count - 1].key;
+    kept = count;
+    for (int64_t i = room; i < size; ++i) {
+      if (data_[i].key >= bar) [[likely]]
+        continue;
+      data_[kept++] = data_[i];
+      if (kept < room) continue;
+      SortSpan({0, kept}, {0, count});
+      bar = data_[count - 1].key;
+      kept = count;
+    }
+    if (kept > count) SortSpan({0, kept}, {0, count});
+  }
+
+  // The first place whose key is not less than `key`, once they are sorted.
+  int64_t LowerBound(int64_t key) const {
+    return PartitionPoint(size_, [&](int64_t i) { return data_[i].key < key; });
+  }
+
+ private:
+  struct Span {
+    int64_t begin;
+    int64_t end;
+  };
+  static constexpr int64_t kLongestForInsertion = 24;
+  static constexpr int64_t kShortestForThreads = 1 << 15;
+  static constexpr int kMostDigitBits = 9;
+
+  template <typename T>
+  int64_t LoadRow(Row<const T> row, int64_t flip) const {
+    const int64_t size = size_;
+    int64_t nans = 0;
+    for (int64_t i = 0; i < size; ++i) {
+      const T value = row[i];
+      data_[i] = {KeyOf(value) ^ flip, i};
+      nans += value != value;
+    }
+    return nans;
+  }
+
+  // A radix sort from the leading digit of the keys' range, which leaves alone
+  // the buckets that lie outside `wanted`.
+  void SortSpan(Span span, Span wanted) const {
+    const int64_t count = span.end - span.begin;
+    if (count < 2 || span.end <= wanted.begin || span.begin >= wanted.end)
+      return;
+    if (count <= kLongestForInsertion)
+      return InsertionSort(data_ + span.begin, count);
+    int64_t ends[1 << kMostDigitBits];
+    const int buckets = Distribute(span, ends);
+    const auto sort = [&](int64_t first, int64_t last) {
+      for (int64_t i = first; i < last; ++i)
+        SortSpan({i == 0 ? span.begin : ends[i - 1], ends[i]}, wanted);
+    };
+    if (count < kShortestForThreads || buckets == 0) return sort(0, buckets);
+    run_.ForRanges(buckets, 8 * count / buckets, sort);
+  }
+
+  // Orders `span` by one digit, and writes where each bucket ends. Returns the
+  // number of buckets, or 0 if they need no more sorting.
+  int Distribute(Span span, int64_t* ends) const {
+    Entry* const data = data_;
+    Entry* const spare = spare_;
+    int64_t least = INT64_MAX;
+    int64_t most = INT64_MIN;
+    for (int64_t i = span.begin; i < span.end; ++i) {
+      least = data[i].key < least ? data[i].key : least;
+      most = data[i].key > most ? data[i].key : most;
+    }
+    if (least == most) return 0;
+    const auto origin = static_cast<uint64_t>(least);
+    const int range_bits = 64 - __builtin_clzll(most - origin);
+    const int count_bits = 64 - __builtin_clzll(span.end - span.begin);
+    const int digit_bits =
+        count_bits < kMostDigitBits ? count_bits : kMostDigitBits;
+    const int shift = range_bits > digit_bits ? range_bits - digit_bits : 0;
+    const auto digit = [=](int64_t key) { return (key - origin) >> shift; };
+
+    const int buckets = static_cast<int>(digit(most)) + 1;
+    __builtin_memset(ends, 0, buckets * sizeof *ends);
+    for (int64_t i = span.begin; i < span.end; ++i) ++ends[digit(data[i].key)];
+    for (int64_t i = 0, start = span.begin; i < buckets; ++i) {
+      const int64_t count = ends[i];
+      ends[i] = start;
+      start += count;
+    }
+    for (int64_t i = span.begin; i < span.end; ++i)
+      spare[ends[digit(data[i].key)]++] = data[i];
+    __builtin_memcpy(data + span.begin, spare + span.begin,
+                     (span.end - span.begin) * sizeof *data);
+    return shift == 0 ? 0 : buckets;
+  }
+
+  static void InsertionSort(Entry* entries, int64_t count) {
+    for (int64_t i = 1; i < count; ++i) {
+      const Entry entry = entries[i];
+      int64_t place = i;
+      for (; place > 0 && entries[place - 1].key > entry.key; --place)
+        entries[place] = entries[place - 1];
+      entries[place] = entry;
+    }
+  }
+
+  Run run_;
+  int64_t size_;
+  Entry* data_;
+  Entry* spare_;
+};
+
+}  // namespace CARDLESS_ISA
+}  // namespace cardless
+
+#endif  // CARDLESS_OPS_LIB_SORTING_ENTRIES_H_

@@ -1,6 +1,0 @@
-load("//ops:family.bzl", "op_family")
-
-op_family(
-    name = "resampling",
-    deps = ["//ops/common:headers"],
-)

@@ -1,0 +1,116 @@
+// The channels of `offset` are pairs of y and x, by offset group and then by
+// place in the window. Those of `mask` are factors, in the same order.
+
+#include <array>
+#include <cstdint>
+
+#include "core/plugin/pointwise.h"
+#include "ops/lib/detection/deformation.h"
+
+namespace cardless {
+namespace {
+
+// What the operator and its backward both take.
+struct DeformedOperands {
+  Deformation Accept(Call call, const std::array<WindowAxis, 2>& axes,
+                     int64_t groups, int64_t offset_groups) const {
+    AcceptDtypes(call, "input", input, kFloats);
+    AcceptDtypeOf(call, "weight", weight, "input", input);
+    AcceptDtypeOf(call, "offset", offset, "input", input);
+    AcceptDtypeOf(call, "mask", mask, "input", input);
+    AcceptDtypeOf(call, "bias", bias, "input", input);
+    AcceptRank(call, "input", input, 4);
+    AcceptRank(call, "weight", weight, 4);
+    const Deformation deformation(call, input, weight, axes, groups,
+                                  "offset_groups", offset_groups);
+    const int64_t channels = deformation.shift_channels();
+    AcceptShape(call, "offset", offset,
+                deformation.ShapeOf(input, 2 * channels));
+    AcceptShape(call, "mask", mask, deformation.ShapeOf(input, channels));
+    AcceptShape(call, "bias", bias, {weight.size(0)});
+    return deformation;
+  }
+
+  Tensor input, weight, offset;
+  Tensor mask;  // Absent unless it is used.
+  Tensor bias;
+};
+
+Shifts PairsOf(Tensor offset, Tensor mask) {
+  const Tensor pairs = offset.Split(1, offset.size(1) / 2);
+  const auto part = [&](int64_t i) {
+    return pairs.Narrow(2, i, 1).Arrange({0, 1, 3, 4});
+  };
+  return {.x = part(1), .y = part(0), .factor = mask};
+}
+
+struct DeformConv2d {
+  static constexpr auto kOp = "torchvision::deform_conv2d";
+  static constexpr auto kSignature =
+      "extern (Tensor input, Tensor weight, Tensor offset, Tensor mask, "
+      "Tensor bias, SymInt stride_h, SymInt stride_w, SymInt pad_h, "
+      "SymInt pad_w, SymInt dilation_h, SymInt dilation_w, SymInt groups, "
+      "SymInt offset_groups, bool use_mask) -> Tensor";
+
+  static Tensor Plan(Call call, Tensor input, Tensor weight, Tensor offset,
+                     Tensor mask, Tensor bias, int64_t stride_h,
+                     int64_t stride_w, int64_t pad_h, int64_t pad_w,
+                     int64_t dilation_h, int64_t dilation_w, int64_t groups,
+                     int64_t offset_groups, bool use_mask) {
+    const Tensor factor = use_mask ? mask : Tensor();
+    const Deformation deformation =
+        DeformedOperands{input, weight, offset, factor, bias}.Accept(
+            call,
+            {{{stride_h, pad_h, pad_h, dilation_h},
+              {stride_w, pad_w, pad_w, dilation_w}}},
+            groups, offset_groups);
+    const Tensor columns =
+        deformation.Columns(call, input, PairsOf(offset, factor));
+    return Packed(call, deformation.Convolve(call, columns, weight, bias),
+                  input.dtype());
+  }
+};
+
+struct DeformConv2dBackward {
+  static constexpr auto kOp = "torchvision::_deform_conv2d_backward";
+  static constexpr auto kSignature =
+      "extern (Tensor grad, Tensor input, Tensor weight, Tensor offset, "
+      "Tensor mask, Tensor bias, SymInt stride_h, SymInt stride_w, "
+      "SymInt pad_h, SymInt pad_w, SymInt dilation_h, SymInt dilation_w, "
+      "SymInt groups, SymInt offset_groups, bool use_mask) -> "
+      "(Tensor, Tensor, Tensor, Tensor, Tensor)";
+
+  static std::array<Tensor, 5> Plan(Call call, Tensor grad, Tensor input,
+                                    Tensor weight, Tensor offset, Tensor mask,
+                                    Tensor bias, int64_t stride_h,
+                                    int64_t stride_w, int64_t pad_h,
+                                    int64_t pad_w, int64_t dilation_h,
+                                    int64_t dilation_w, int64_t groups,
+                                    int64_t offset_groups, bool use_mask) {
+    const Tensor factor = use_mask ? mask : Tensor();
+    const Deformation deformation =
+        DeformedOperands{input, weight, offset, factor, bias}.Accept(
+            call,
+            {{{stride_h, pad_h, pad_h, dilation_h},
+              {stride_w, pad_w, pad_w, dilation_w}}},
+            groups, offset_groups);
+    AcceptDtypeOf(call, "grad", grad, "input", input);
+    AcceptShape(call, "grad", grad, deformation.ShapeOf(input, weight.size(0)));
+    const Dtype dtype = input.dtype();
+    const Tensor grad_offset = call.Result(2, dtype, offset.sizes());
+    const Tensor grad_mask = call.Result(3, mask.dtype(), mask.sizes());
+    if (!use_mask) Fill(call, grad_mask, 0);
+    const Shifts shifts = PairsOf(offset, factor);
+    const std::array grads = deformation.Backward(
+        call, grad, deformation.Columns(call, input, shifts), input, weight,
+        shifts, PairsOf(grad_offset, grad_mask));
+    return {call.Cast(grads[0], dtype), call.Cast(grads[1], dtype), grad_offset,
+            grad_mask, call.Cast(grads[2], dtype)};
+  }
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(DeformConv2d, DeformConv2dBackward);
+
+}  // namespace cardless

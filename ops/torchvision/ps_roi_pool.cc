@@ -1,0 +1,51 @@
+// As in torchvision, only the backward reaches an image's last row and column.
+
+#include <array>
+#include <cstdint>
+
+#include "ops/torchvision/pixel_spans.h"
+#include "ops/torchvision/pooled_regions.h"
+
+namespace cardless {
+namespace {
+
+struct PsRoiPool {
+  static constexpr auto kOp = "torchvision::ps_roi_pool";
+  static constexpr auto kSignature =
+      "extern (Tensor input, Tensor rois, float spatial_scale, "
+      "SymInt pooled_height, SymInt pooled_width) -> (Tensor, Tensor)";
+  static std::array<Tensor, 2> Plan(Call call, Tensor input, Tensor rois,
+                                    double scale, int64_t height,
+                                    int64_t width) {
+    const auto regions = PooledRegions::Of(call, Channels::kOneForEachBin,
+                                           input, rois, height, width);
+    return {regions.Pool(PixelSpans{
+                .scale = scale, .margin = 1, .is_position_sensitive = true}),
+            regions.ChannelMapping()};
+  }
+};
+
+struct PsRoiPoolBackward {
+  static constexpr auto kOp = "torchvision::_ps_roi_pool_backward";
+  static constexpr auto kSignature =
+      "extern (Tensor grad, Tensor rois, Tensor channel_mapping, "
+      "float spatial_scale, SymInt pooled_height, SymInt pooled_width, "
+      "SymInt batch_size, SymInt channels, SymInt height, SymInt width) -> "
+      "Tensor";
+  static Tensor Plan(Call call, Tensor grad, Tensor rois, Tensor mapping,
+                     double scale, int64_t height, int64_t width, int64_t n,
+                     int64_t c, int64_t h, int64_t w) {
+    const auto regions =
+        PooledRegions::OfGradient(call, Channels::kOneForEachBin, grad,
+                                  {n, c, h, w}, rois, height, width);
+    regions.AcceptChannelMapping(mapping);
+    return regions.Spread(
+        PixelSpans{.scale = scale, .is_position_sensitive = true});
+  }
+};
+
+}  // namespace
+
+CARDLESS_EXPORT(PsRoiPool, PsRoiPoolBackward);
+
+}  // namespace cardless
