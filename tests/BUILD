@@ -1,4 +1,6 @@
-load(":pytest.bzl", "pytest")
+load(":pytest.bzl", "helpers", "pytest", "pytest_folder")
+
+# Each folder is globbed, so a new test file needs no edit here.
 
 filegroup(
     name = "support",
@@ -9,153 +11,124 @@ filegroup(
     ],
 )
 
-# Also with the code for CPUs that have less than this one.
+# Plugins compute more than the card accepts, such as float64, so their tests run without the rules.
+RULES_OFF = {"CARDLESS_RULES": "off"}
+
+RANKS = ["distributed/ranks.py"]
+
+pytest_folder(
+    name = "core",
+    data = RANKS + [
+        "//:manual",
+        "//examples",
+        "//tools:operator_table.py",
+        "//tools:rule_table.py",
+    ],
+)
+
+pytest_folder(
+    name = "checks",
+    data = RANKS,
+)
+
+[pytest_folder(
+    name = folder,
+    data = RANKS + ["//examples"],
+) for folder in [
+    "ascend",
+    "models",
+]]
+
+pytest_folder(
+    name = "musa",
+    data = RANKS + ["//examples"],
+    env = {"CARDLESS_VENDOR": "musa"},
+)
+
+pytest_folder(
+    name = "abuse",
+    env = RULES_OFF,
+)
+
+[pytest_folder(
+    name = folder,
+    timeout = "long",
+    env = RULES_OFF,
+) for folder in [
+    "opinfo",
+    "programs",
+]]
+
+OPERATOR_FOLDERS = [
+    "ops",
+    "ascend/ops",
+]
+
+# The operators also run with the code for CPUs that have fewer features than this one.
 [pytest(
     name = "%s_%s" % (
-        folder,
+        folder.replace("/", "_"),
         isa or "native",
     ),
     srcs = glob([folder + "/*_test.py"]),
-    data = glob(
-        [folder + "/*.py"],
-        allow_empty = True,
-        exclude = [folder + "/*_test.py"],
-    ),
-    # The plugins compute more than the card does.
-    env = {"CARDLESS_RULES": "off"} | ({"CARDLESS_ISA": isa} if isa else {}),
-) for folder in [
-    "ops",
-    "vendor_ops",
-] for isa in [
+    data = helpers(folder),
+    env = RULES_OFF | ({"CARDLESS_ISA": isa} if isa else {}),
+) for folder in OPERATOR_FOLDERS for isa in [
     None,
     "avx2",
     "baseline",
 ]]
 
-[pytest(
-    name = "distributed_" + topic,
-    srcs = ["distributed/%s_test.py" % topic],
-    data = [
-        "distributed/ranks.py",
-        "//examples",
-    ],
-) for topic in [
-    "collectives",
-    "hangs",
-    "launchers",
-    "training",
-]]
-
-[pytest(
-    name = "distributed_" + vendor,
-    srcs = [
+# These files run once under each vendor.
+FOR_EACH_VENDOR = {
+    "distributed": [
         "distributed/loss_scaling_test.py",
         "distributed/matching_test.py",
     ],
-    data = ["distributed/ranks.py"],
+    "released": [
+        "released/checkpoint_test.py",
+        "released/vendor_names_test.py",
+    ],
+}
+
+[pytest(
+    name = "%s_%s" % (folder, vendor),
+    srcs = sources,
+    data = helpers(folder),
     env = {"CARDLESS_VENDOR": vendor},
-) for vendor in [
+) for folder, sources in FOR_EACH_VENDOR.items() for vendor in [
     "ascend",
     "musa",
 ]]
 
-[pytest(
-    name = "checks_" + topic,
-    srcs = ["checks/%s_test.py" % topic],
-) for topic in [
-    "accepted",
-    "outputs",
-    "page",
-    "pinned",
-    "pytest",
-    "reported",
-    "rules",
-    "run",
-    "sanitizer",
-]]
+pytest_folder(
+    name = "distributed",
+    data = ["//examples"],
+    exclude = FOR_EACH_VENDOR["distributed"],
+)
 
-[pytest(
-    name = "tracing_" + topic,
+pytest_folder(
+    name = "released",
+    data = ["//:manual"],
+    exclude = FOR_EACH_VENDOR["released"],
+)
+
+pytest_folder(
+    name = "tracing",
     timeout = "long",
-    srcs = ["tracing/%s_test.py" % topic],
-) for topic in [
-    "cache_memory",
-    "compile",
-    "declarations",
-    "export",
-    "fake",
-]]
+    exclude = ["tracing/every_plugin_test.py"],
+)
 
-# It takes its samples from the operators' tests.
+# This test takes its samples from the operators' tests.
 pytest(
     name = "tracing_every_plugin",
     timeout = "eternal",
     srcs = ["tracing/every_plugin_test.py"],
-    data = glob([
-        "ops/*.py",
-        "vendor_ops/*.py",
-    ]) + [
-        "tracing/more_calls.py",
-        "tracing/recorder.py",
-        "tracing/tracer_checks.py",
-    ],
-    env = {"CARDLESS_RULES": "off"},
+    data = helpers("tracing") + glob([folder + "/*.py" for folder in OPERATOR_FOLDERS]),
+    env = RULES_OFF,
 )
 
-[pytest(
-    name = "musa_" + source.removeprefix("musa/").removesuffix("_test.py"),
-    srcs = [source],
-    data = [
-        "distributed/ranks.py",
-        "//examples",
-    ],
-    env = {"CARDLESS_VENDOR": "musa"},
-) for source in glob(["musa/*_test.py"])]
-
-[pytest(
-    name = "abuse_" + source.removeprefix("abuse/").removesuffix("_test.py"),
-    srcs = [source],
-    env = {"CARDLESS_RULES": "off"},
-) for source in glob(["abuse/*_test.py"])]
-
-pytest(
-    name = "random_programs",
-    timeout = "long",
-    srcs = ["programs/programs_test.py"],
-    data = glob(
-        ["programs/*.py"],
-        exclude = ["programs/*_test.py"],
-    ),
-    env = {"CARDLESS_RULES": "off"},
-)
-
-[pytest(
-    name = "released_" + vendor,
-    srcs = [
-        "released/checkpoint_test.py",
-        "released/vendor_names_test.py",
-    ],
-    data = glob(["released/%s/*" % vendor]) + ["released/surface.py"],
-    env = {"CARDLESS_VENDOR": vendor},
-) for vendor in [
-    "ascend",
-    "musa",
-]]
-
-pytest(
-    name = "released_cardless",
-    srcs = [
-        "released/names_test.py",
-        "released/report_test.py",
-    ],
-    data = glob(["released/report_v1/*"]) + [
-        "released/names.txt",
-        "released/surface.py",
-        "//:manual",
-    ],
-)
-
-# Sound programs have no finding.
+# These programs are correct, so the rules and the sanitizer must find no error in them.
 [pytest(
     name = "sanitized_" + name,
     srcs = [source],
@@ -163,43 +136,10 @@ pytest(
         "--cardless",
         "--cardless-fail-on=error",
     ],
-    data = ["distributed/ranks.py"],
+    data = RANKS,
 ) for name, source in {
-    "architectures": "architectures_test.py",
-    "huggingface": "huggingface_test.py",
-    "models": "models_test.py",
+    "architectures": "models/architectures_test.py",
+    "huggingface": "models/huggingface_test.py",
+    "models": "models/models_test.py",
     "training": "distributed/training_test.py",
 }.items()]
-
-pytest(
-    name = "opinfo_part",
-    timeout = "long",
-    srcs = ["opinfo/opinfo_test.py"],
-    data = [
-        "opinfo/known_failures.txt",
-        "opinfo/op_checks.py",
-        "opinfo/sweep.py",
-    ],
-    env = {"CARDLESS_RULES": "off"},
-)
-
-[pytest(
-    name = source.removesuffix("_test.py"),
-    srcs = [source],
-    data = [
-        "distributed/ranks.py",
-        "//:manual",
-        "//examples",
-        "//tools:operator_table.py",
-        "//tools:rule_table.py",
-    ],
-) for source in glob(["*_test.py"])]
-
-pytest(
-    name = "released_plugin_abi",
-    srcs = [
-        "released/plugin_abi_test.py",
-        "released/sdk_test.py",
-    ],
-    data = glob(["released/abi_v1/**"]) + ["released/sdk_v1.cc"],
-)

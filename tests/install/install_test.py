@@ -129,8 +129,8 @@ def test_it_maps_nothing_from_the_build(installed):
 
 # Each folder of tests, with the variables that tests/BUILD gives it.
 FOLDERS = {
-    **{name: {} for name in [".", "checks", "distributed", "released", "tracing"]},
-    **{name: {"CARDLESS_RULES": "off"} for name in ["abuse", "ops", "programs", "vendor_ops"]},
+    **{name: {} for name in ["ascend", "checks", "core", "distributed", "released", "tracing"]},
+    **{name: {"CARDLESS_RULES": "off"} for name in ["abuse", "ops", "programs", "ascend/ops"]},
     "musa": {"CARDLESS_VENDOR": "musa"},
 }
 # Bazel has run all on the checkout's build. Packing moves the SDK, and relinks exceptions.

@@ -31,7 +31,7 @@ UNTRACEABLE = (
 @pytest.fixture(scope="session")
 def samples(tmp_path_factory):
     file = str(tmp_path_factory.mktemp("recorded") / "calls.pt")
-    suites = [TESTS / "ops", TESTS / "vendor_ops", TESTS / "tracing" / "more_calls.py"]
+    suites = [TESTS / "ops", TESTS / "ascend" / "ops", TESTS / "tracing" / "more_calls.py"]
     path = os.pathsep.join(map(str, [TESTS, TESTS / "tracing"]))
     # Their own targets judge those tests. Here it only matters which calls they make.
     options = "-p", "recorder", "-k", "not jit", "--tb=no"

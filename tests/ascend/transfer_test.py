@@ -37,7 +37,7 @@ def test_a_bad_switch_is_named():
 
 
 def test_the_cuda_example_trains():
-    example = Path(__file__).parent.parent / "examples/cuda_amp.py"
+    example = Path(__file__).parents[2] / "examples/cuda_amp.py"
     result = run_python(example, CARDLESS_FALLBACK="error")
     assert result.returncode == 0, result.stderr
     found = re.search(r"torch.float16 on npu:0: test accuracy ([\d.]+)%", result.stdout)

@@ -96,3 +96,10 @@ def test_a_subclass_may_look_up_the_method_that_pytest_names():
     assert callable(case.runTest)
     assert not hasattr(case, "other")
     assert not hasattr(testcase.TestCase, "runTest")
+
+
+def test_equal_infinities_still_need_to_be_allowed():
+    compare, x = testcase.TestCase().assertEqual, torch.tensor([1, torch.inf])
+    compare(x, x + 1e-7, allow_inf=True)
+    with pytest.raises(AssertionError, match="differ by nan"):
+        compare(x, x)

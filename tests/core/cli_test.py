@@ -41,7 +41,7 @@ def test_info_describes_the_machine():
 
 
 def test_info_shows_each_variable_that_the_manual_has():
-    reference = (Path(__file__).parents[1] / "docs/reference.md").read_text()
+    reference = (Path(__file__).parents[2] / "docs/reference.md").read_text()
     cells = re.findall(r"^\| (`[A-Z_]+`.*?) \|", reference, re.MULTILINE)
     names = re.findall("[A-Z_]{6,}", " ".join(cells))
     assert "INF_NAN_MODE_FORCE_DISABLE" in names
@@ -64,7 +64,7 @@ def test_info_says_what_is_wrong(variables, line):
 
 @pytest.mark.parametrize("topic", ["operator", "rule"])
 def test_the_manuals_table_is_current(topic):
-    root = Path(__file__).parents[1]
+    root = Path(__file__).parents[2]
     table = run_python(root / "tools" / f"{topic}_table.py", CARDLESS_PLUGIN_PATH="").stdout
     assert table == (root / "docs" / f"{topic}s.md").read_text()
 

@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 from support import assert_ran, run_python
 
-EXAMPLES = Path(__file__).parent.parent / "examples"
+EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 @pytest.fixture(autouse=True)

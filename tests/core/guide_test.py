@@ -8,7 +8,7 @@ from support import FLOATS, assert_ran, build_op, loose, sample
 
 import cardless
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 EXAMPLES = sorted((ROOT / "examples" / "plugins").glob("*.cc"))
 ops = torch.ops.my_ops
 
