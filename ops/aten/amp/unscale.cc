@@ -20,6 +20,9 @@ struct Either : OnFloats<2> {
 struct Unscale : OnFloats<2> {
   static constexpr auto kOp =
       "aten::_amp_foreach_non_finite_check_and_unscale_";
+  // This operator multiplies, but its infinities must not be saturated, because
+  // loss scaling relies on them to detect an overflow.
+  static constexpr bool kOnlyMoves = true;
   static auto Apply(auto grad, auto inverse_scale) {
     return grad * inverse_scale;
   }

@@ -7,6 +7,9 @@ namespace {
 
 struct UpdateScale {
   static constexpr auto kOp = "aten::_amp_update_scale_";
+  // This operator multiplies, but loss scaling does its own overflow handling,
+  // so the scale must not be saturated.
+  static constexpr bool kOnlyMoves = true;
   static Tensor Plan(Call call, Tensor scale, Tensor streak, Tensor found,
                      double growth, double backoff, int64_t interval) {
     call.Check(scale.numel() == 1 && streak.numel() == 1 &&

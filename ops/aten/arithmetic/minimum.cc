@@ -5,6 +5,7 @@ namespace {
 
 struct Smaller : Pointwise<2> {
   static constexpr auto kOp = "aten::minimum";
+  static constexpr bool kOnlyMoves = true;
   static auto Apply(auto a, auto b) { return Minimum(a, b); }
 };
 

@@ -5,6 +5,7 @@ namespace {
 
 struct Ne : Pointwise<2, Promote::kCompare> {
   static constexpr auto kOp = "aten::ne.Tensor aten::ne.Scalar";
+  static constexpr bool kTestsEquality = true;
   static auto Apply(auto a, auto b) { return a != b; }
 };
 

@@ -5,6 +5,7 @@ namespace {
 
 struct FillScalar {
   static constexpr auto kOp = "aten::fill_.Scalar";
+  static constexpr bool kOnlyMoves = true;
   static Tensor Plan(Call call, Tensor self, Value value) {
     return Fill(call, self, value);
   }
@@ -12,6 +13,7 @@ struct FillScalar {
 
 struct FillTensor {
   static constexpr auto kOp = "aten::fill_.Tensor";
+  static constexpr bool kOnlyMoves = true;
   static Tensor Plan(Call call, Tensor self, Tensor value) {
     call.Check(
         value.rank() == 0,

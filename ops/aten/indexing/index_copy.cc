@@ -10,6 +10,7 @@ namespace {
 
 struct IndexCopy {
   static constexpr auto kOp = "aten::index_copy";
+  static constexpr bool kOnlyMoves = true;
   static Tensor Plan(Call call, Tensor self, int64_t dim, Tensor index,
                      Tensor source) {
     const Tensor result = Updatable(call, self);

@@ -11,6 +11,7 @@ namespace {
 
 struct IndexFillWithTensor {
   static constexpr auto kOp = "aten::index_fill_.int_Tensor";
+  static constexpr bool kOnlyMoves = true;
   static Tensor Plan(Call call, Tensor self, int64_t dim, Tensor index,
                      Tensor value) {
     call.Check(
@@ -28,6 +29,7 @@ struct IndexFillWithTensor {
 
 struct IndexFill {
   static constexpr auto kOp = "aten::index_fill_.int_Scalar";
+  static constexpr bool kOnlyMoves = true;
   static Tensor Plan(Call call, Tensor self, int64_t dim, Tensor index,
                      Value value) {
     return IndexFillWithTensor::Plan(call, self, dim, index,

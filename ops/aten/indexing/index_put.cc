@@ -25,6 +25,10 @@ Tensor OnlyMask(Call call, Tensor self, List<Tensor> indices) {
 
 struct IndexPut {
   static constexpr auto kOp = "aten::_index_put_impl_";
+  static constexpr auto kHostArguments = "indices";
+  // The flag covers every call, so sums made with `accumulate` are not
+  // saturated either.
+  static constexpr bool kOnlyMoves = true;
   // Indices are checked even if the caller vouches for them.
   static Tensor Plan(Call call, Tensor self, List<Tensor> indices,
                      Tensor values, bool accumulate, bool /*unsafe*/) {

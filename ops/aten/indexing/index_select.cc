@@ -11,6 +11,7 @@ namespace {
 
 struct IndexSelect {
   static constexpr auto kOp = "aten::index_select";
+  static constexpr bool kOnlyMoves = true;
   static Tensor Plan(Call call, Tensor self, int64_t dim, Tensor index) {
     call.CheckApart();
     // The CPU's kind of error depends on the dimension.

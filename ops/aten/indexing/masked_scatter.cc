@@ -9,6 +9,7 @@ namespace {
 
 struct MaskedScatter {
   static constexpr auto kOp = "aten::masked_scatter_";
+  static constexpr bool kOnlyMoves = true;
   static Tensor Plan(Call call, Tensor self, Tensor mask, Tensor source) {
     call.CheckApart(/*first=*/1);
     call.CheckSameDtype(self, source);

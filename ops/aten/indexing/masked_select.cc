@@ -9,6 +9,7 @@ namespace {
 
 struct MaskedSelect {
   static constexpr auto kOp = "aten::masked_select";
+  static constexpr bool kOnlyMoves = true;
   static Tensor Plan(Call call, Tensor self, Tensor mask) {
     call.Check(mask.dtype() == kCardlessBool,
                "expected BoolTensor for mask, but got ", mask.dtype());

@@ -15,10 +15,12 @@ Tensor ValueForEach(Call call, Tensor self, Tensor index, Value value) {
 
 struct ScatterSource : ScatterAlong<Move<Direction::kToTable>> {
   static constexpr auto kOp = "aten::scatter.src";
+  static constexpr bool kOnlyMoves = true;
 };
 
 struct ScatterValue {
   static constexpr auto kOp = "aten::scatter.value";
+  static constexpr bool kOnlyMoves = true;
   static Tensor Plan(Call call, Tensor self, int64_t dim, Tensor index,
                      Value value) {
     return ScatterSource::Plan(call, self, dim, index,

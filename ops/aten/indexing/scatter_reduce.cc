@@ -10,6 +10,9 @@ namespace {
 
 struct ScatterReduce {
   static constexpr auto kOp = "aten::scatter_reduce.two";
+  // The reductions amax and amin only select values. The flag covers every
+  // call, so the other reductions are not saturated either.
+  static constexpr bool kOnlyMoves = true;
   static Tensor Plan(Call call, Tensor self, int64_t dim, Tensor index,
                      Tensor src, Text reduce, bool include_self) {
     const Tensor result = ContiguousResult(call, self);

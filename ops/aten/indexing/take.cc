@@ -9,6 +9,7 @@ namespace {
 
 struct Take {
   static constexpr auto kOp = "aten::take";
+  static constexpr bool kOnlyMoves = true;
   static Tensor Plan(Call call, Tensor self, Tensor index) {
     call.CheckApart();
     CheckIndexDtype(call, index, kLongIndex);

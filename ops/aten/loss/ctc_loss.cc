@@ -32,6 +32,7 @@ double Align(const Lattice& lattice, View<const T> log_probs, int64_t sample,
 
 struct CtcLoss {
   static constexpr auto kOp = "aten::_ctc_loss aten::_ctc_loss.Tensor";
+  static constexpr auto kHostArguments = "input_lengths target_lengths";
 
   // The caller zeroes infinite losses: here the flag only reaches the backward.
   static std::array<Tensor, 2> Plan(Call call, Tensor log_probs, Tensor targets,

@@ -44,6 +44,7 @@ class Retreat {
 struct CtcLossBackward {
   static constexpr auto kOp =
       "aten::_ctc_loss_backward aten::_ctc_loss_backward.Tensor";
+  static constexpr auto kHostArguments = "input_lengths target_lengths";
 
   // As PyTorch's, it is the gradient of the scores before their log-softmax.
   static Tensor Plan(Call call, Tensor grad, Tensor log_probs, Tensor targets,

@@ -5,6 +5,7 @@ namespace {
 
 struct MaxPool2d : MaxPooling<2> {
   static constexpr auto kOp = "aten::max_pool2d_with_indices";
+  static constexpr bool kOnlyMoves = true;
 };
 
 }  // namespace

@@ -5,6 +5,7 @@ namespace {
 
 struct MaxPool3d : MaxPooling<3> {
   static constexpr auto kOp = "aten::max_pool3d_with_indices";
+  static constexpr bool kOnlyMoves = true;
 };
 
 }  // namespace

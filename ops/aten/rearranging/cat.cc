@@ -14,6 +14,7 @@ bool IsSkipped(Layout tensor) {
 
 struct Cat {
   static constexpr auto kOp = "aten::cat";
+  static constexpr bool kOnlyMoves = true;
   static Tensor Plan(Call call, List<Tensor> tensors, int64_t dim) {
     if (tensors.size() == 0)
       call.Fail(kCardlessValueError, "expected a non-empty list of Tensors");

@@ -44,6 +44,7 @@ Shape InMemoryOrder(Layout tensor, const Shape& values) {
 
 struct Flip {
   static constexpr auto kOp = "aten::flip";
+  static constexpr bool kOnlyMoves = true;
   static Tensor Plan(Call call, Tensor self, const Shape& dims) {
     Shape strides = self.strides();
     int64_t start = 0;

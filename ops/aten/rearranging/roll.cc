@@ -16,6 +16,7 @@ Tensor RollInto(Call call, Tensor to, Tensor from, int dim, int64_t shift) {
 
 struct Roll {
   static constexpr auto kOp = "aten::roll";
+  static constexpr bool kOnlyMoves = true;
   static Tensor Plan(Call call, Tensor self, const Shape& shifts,
                      const Shape& dims) {
     call.Check(shifts.size() > 0, "`shifts` required");

@@ -6,6 +6,7 @@ namespace {
 
 struct Tril : Triangle</*kUpper=*/false> {
   static constexpr auto kOp = "aten::tril";
+  static constexpr bool kOnlyMoves = true;
 };
 
 }  // namespace

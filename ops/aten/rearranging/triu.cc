@@ -6,6 +6,7 @@ namespace {
 
 struct Triu : Triangle</*kUpper=*/true> {
   static constexpr auto kOp = "aten::triu";
+  static constexpr bool kOnlyMoves = true;
 };
 
 }  // namespace

@@ -5,6 +5,7 @@ namespace {
 
 struct Amax : Extremum<Greatest<kAnyDtype>> {
   static constexpr auto kOp = "aten::amax";
+  static constexpr bool kOnlyMoves = true;
 };
 
 }  // namespace

@@ -5,6 +5,7 @@ namespace {
 
 struct Amin : Extremum<Least<kAnyDtype>> {
   static constexpr auto kOp = "aten::amin";
+  static constexpr bool kOnlyMoves = true;
 };
 
 }  // namespace

@@ -9,6 +9,7 @@ namespace {
 
 struct Aminmax {
   static constexpr auto kOp = "aten::aminmax";
+  static constexpr bool kOnlyMoves = true;
   static std::array<Tensor, 2> Plan(Call call, Tensor self,
                                     std::optional<int64_t> dim, bool keepdim) {
     const ReducedDims reduced(call, self, dim ? Shape{*dim} : Shape(), keepdim);

@@ -6,10 +6,12 @@ namespace {
 
 struct MaxOfAll : OverAll<Extremum<Greatest<kAnyDtype>>> {
   static constexpr auto kOp = "aten::max";
+  static constexpr bool kOnlyMoves = true;
 };
 
 struct MaxAlongDim : ExtremumWithIndex</*kGreatest=*/true> {
   static constexpr auto kOp = "aten::max.dim";
+  static constexpr bool kOnlyMoves = true;
 };
 
 }  // namespace

@@ -6,10 +6,12 @@ namespace {
 
 struct MinOfAll : OverAll<Extremum<Least<kAnyDtype>>> {
   static constexpr auto kOp = "aten::min";
+  static constexpr bool kOnlyMoves = true;
 };
 
 struct MinAlongDim : ExtremumWithIndex</*kGreatest=*/false> {
   static constexpr auto kOp = "aten::min.dim";
+  static constexpr bool kOnlyMoves = true;
 };
 
 }  // namespace

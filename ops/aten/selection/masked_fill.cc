@@ -14,6 +14,7 @@ struct Masking : Pointwise<kOperands, Promote::kExact> {
 struct MaskedFill {
   static constexpr auto kOp =
       "aten::masked_fill.Scalar aten::masked_fill.Tensor";
+  static constexpr bool kOnlyMoves = true;
   static Tensor Plan(Call call, Tensor self, Tensor mask, Value value) {
     call.Check(
         mask.dtype() == kCardlessBool,

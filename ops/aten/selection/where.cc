@@ -5,6 +5,7 @@ namespace {
 
 struct Where : Pointwise<3, Promote::kExact> {
   static constexpr auto kOp = "aten::where.self";
+  static constexpr bool kOnlyMoves = true;
   static auto Apply(auto condition, auto a, auto b) {
     return Select(condition == 0, b, a);
   }

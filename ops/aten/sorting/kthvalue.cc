@@ -10,6 +10,7 @@ namespace {
 
 struct Kthvalue {
   static constexpr auto kOp = "aten::kthvalue";
+  static constexpr bool kOnlyMoves = true;
   static std::array<Tensor, 2> Plan(Call call, Tensor self, int64_t k,
                                     int64_t dim, bool keepdim) {
     call.CheckDtype(kNumbers, self.dtype());

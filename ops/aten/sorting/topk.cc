@@ -10,6 +10,7 @@ namespace {
 
 struct Topk {
   static constexpr auto kOp = "aten::topk";
+  static constexpr bool kOnlyMoves = true;
   // Unsorted means in any order, and sorted is one.
   static std::array<Tensor, 2> Plan(Call call, Tensor self, int64_t k,
                                     int64_t dim, bool largest,
