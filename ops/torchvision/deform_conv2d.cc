@@ -52,22 +52,35 @@ struct DeformConv2d {
       "SymInt pad_w, SymInt dilation_h, SymInt dilation_w, SymInt groups, "
       "SymInt offset_groups, bool use_mask) -> Tensor";
 
-  static Tensor Plan(Call call, Tensor input, Tensor weight, Tensor offset,
-                     Tensor mask, Tensor bias, int64_t stride_h,
-                     int64_t stride_w, int64_t pad_h, int64_t pad_w,
-                     int64_t dilation_h, int64_t dilation_w, int64_t groups,
-                     int64_t offset_groups, bool use_mask) {
-    const Tensor factor = use_mask ? mask : Tensor();
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, input);
+    CARDLESS_ARGUMENT(Tensor, weight);
+    CARDLESS_ARGUMENT(Tensor, offset);
+    CARDLESS_ARGUMENT(Tensor, mask);
+    CARDLESS_ARGUMENT(Tensor, bias);
+    CARDLESS_ARGUMENT(int64_t, stride_h);
+    CARDLESS_ARGUMENT(int64_t, stride_w);
+    CARDLESS_ARGUMENT(int64_t, pad_h);
+    CARDLESS_ARGUMENT(int64_t, pad_w);
+    CARDLESS_ARGUMENT(int64_t, dilation_h);
+    CARDLESS_ARGUMENT(int64_t, dilation_w);
+    CARDLESS_ARGUMENT(int64_t, groups);
+    CARDLESS_ARGUMENT(int64_t, offset_groups);
+    CARDLESS_ARGUMENT(bool, use_mask);
+  };
+
+  static Tensor Plan(Call call, const Arguments& in) {
+    const Tensor factor = in.use_mask ? in.mask : Tensor();
     const Deformation deformation =
-        DeformedOperands{input, weight, offset, factor, bias}.Accept(
-            call,
-            {{{stride_h, pad_h, pad_h, dilation_h},
-              {stride_w, pad_w, pad_w, dilation_w}}},
-            groups, offset_groups);
+        DeformedOperands{in.input, in.weight, in.offset, factor, in.bias}
+            .Accept(call,
+                    {{{in.stride_h, in.pad_h, in.pad_h, in.dilation_h},
+                      {in.stride_w, in.pad_w, in.pad_w, in.dilation_w}}},
+                    in.groups, in.offset_groups);
     const Tensor columns =
-        deformation.Columns(call, input, PairsOf(offset, factor));
-    return Packed(call, deformation.Convolve(call, columns, weight, bias),
-                  input.dtype());
+        deformation.Columns(call, in.input, PairsOf(in.offset, factor));
+    return Packed(call, deformation.Convolve(call, columns, in.weight, in.bias),
+                  in.input.dtype());
   }
 };
 
@@ -80,30 +93,29 @@ struct DeformConv2dBackward {
       "SymInt groups, SymInt offset_groups, bool use_mask) -> "
       "(Tensor, Tensor, Tensor, Tensor, Tensor)";
 
-  static std::array<Tensor, 5> Plan(Call call, Tensor grad, Tensor input,
-                                    Tensor weight, Tensor offset, Tensor mask,
-                                    Tensor bias, int64_t stride_h,
-                                    int64_t stride_w, int64_t pad_h,
-                                    int64_t pad_w, int64_t dilation_h,
-                                    int64_t dilation_w, int64_t groups,
-                                    int64_t offset_groups, bool use_mask) {
-    const Tensor factor = use_mask ? mask : Tensor();
+  struct Arguments : DeformConv2d::Arguments {
+    CARDLESS_ARGUMENT(Tensor, grad);
+  };
+
+  static std::array<Tensor, 5> Plan(Call call, const Arguments& in) {
+    const Tensor factor = in.use_mask ? in.mask : Tensor();
     const Deformation deformation =
-        DeformedOperands{input, weight, offset, factor, bias}.Accept(
-            call,
-            {{{stride_h, pad_h, pad_h, dilation_h},
-              {stride_w, pad_w, pad_w, dilation_w}}},
-            groups, offset_groups);
-    AcceptDtypeOf(call, "grad", grad, "input", input);
-    AcceptShape(call, "grad", grad, deformation.ShapeOf(input, weight.size(0)));
-    const Dtype dtype = input.dtype();
-    const Tensor grad_offset = call.Result(2, dtype, offset.sizes());
-    const Tensor grad_mask = call.Result(3, mask.dtype(), mask.sizes());
-    if (!use_mask) Fill(call, grad_mask, 0);
-    const Shifts shifts = PairsOf(offset, factor);
+        DeformedOperands{in.input, in.weight, in.offset, factor, in.bias}
+            .Accept(call,
+                    {{{in.stride_h, in.pad_h, in.pad_h, in.dilation_h},
+                      {in.stride_w, in.pad_w, in.pad_w, in.dilation_w}}},
+                    in.groups, in.offset_groups);
+    AcceptDtypeOf(call, "grad", in.grad, "input", in.input);
+    AcceptShape(call, "grad", in.grad,
+                deformation.ShapeOf(in.input, in.weight.size(0)));
+    const Dtype dtype = in.input.dtype();
+    const Tensor grad_offset = call.Result(2, dtype, in.offset.sizes());
+    const Tensor grad_mask = call.Result(3, in.mask.dtype(), in.mask.sizes());
+    if (!in.use_mask) Fill(call, grad_mask, 0);
+    const Shifts shifts = PairsOf(in.offset, factor);
     const std::array grads = deformation.Backward(
-        call, grad, deformation.Columns(call, input, shifts), input, weight,
-        shifts, PairsOf(grad_offset, grad_mask));
+        call, in.grad, deformation.Columns(call, in.input, shifts), in.input,
+        in.weight, shifts, PairsOf(grad_offset, grad_mask));
     return {call.Cast(grads[0], dtype), call.Cast(grads[1], dtype), grad_offset,
             grad_mask, call.Cast(grads[2], dtype)};
   }

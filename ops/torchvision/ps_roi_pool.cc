@@ -32,15 +32,28 @@ struct PsRoiPoolBackward {
       "float spatial_scale, SymInt pooled_height, SymInt pooled_width, "
       "SymInt batch_size, SymInt channels, SymInt height, SymInt width) -> "
       "Tensor";
-  static Tensor Plan(Call call, Tensor grad, Tensor rois, Tensor mapping,
-                     double scale, int64_t height, int64_t width, int64_t n,
-                     int64_t c, int64_t h, int64_t w) {
-    const auto regions =
-        PooledRegions::OfGradient(call, Channels::kOneForEachBin, grad,
-                                  {n, c, h, w}, rois, height, width);
-    regions.AcceptChannelMapping(mapping);
+
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, grad);
+    CARDLESS_ARGUMENT(Tensor, rois);
+    CARDLESS_ARGUMENT(Tensor, channel_mapping);
+    CARDLESS_ARGUMENT(double, spatial_scale);
+    CARDLESS_ARGUMENT(int64_t, pooled_height);
+    CARDLESS_ARGUMENT(int64_t, pooled_width);
+    CARDLESS_ARGUMENT(int64_t, batch_size);
+    CARDLESS_ARGUMENT(int64_t, channels);
+    CARDLESS_ARGUMENT(int64_t, height);
+    CARDLESS_ARGUMENT(int64_t, width);
+  };
+
+  static Tensor Plan(Call call, const Arguments& in) {
+    const auto regions = PooledRegions::OfGradient(
+        call, Channels::kOneForEachBin, in.grad,
+        {in.batch_size, in.channels, in.height, in.width}, in.rois,
+        in.pooled_height, in.pooled_width);
+    regions.AcceptChannelMapping(in.channel_mapping);
     return regions.Spread(
-        PixelSpans{.scale = scale, .is_position_sensitive = true});
+        PixelSpans{.scale = in.spatial_scale, .is_position_sensitive = true});
   }
 };
 

@@ -40,12 +40,28 @@ struct RoiAlignBackward {
       "SymInt pooled_height, SymInt pooled_width, SymInt batch_size, "
       "SymInt channels, SymInt height, SymInt width, int sampling_ratio, "
       "bool aligned) -> Tensor";
-  static Tensor Plan(Call call, Tensor grad, Tensor rois, double scale,
-                     int64_t height, int64_t width, int64_t n, int64_t c,
-                     int64_t h, int64_t w, int64_t samples, bool aligned) {
-    return PooledRegions::OfGradient(call, Channels::kOne, grad, {n, c, h, w},
-                                     rois, height, width)
-        .Spread(AlignmentOf(call, scale, samples, aligned));
+
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, grad);
+    CARDLESS_ARGUMENT(Tensor, rois);
+    CARDLESS_ARGUMENT(double, spatial_scale);
+    CARDLESS_ARGUMENT(int64_t, pooled_height);
+    CARDLESS_ARGUMENT(int64_t, pooled_width);
+    CARDLESS_ARGUMENT(int64_t, batch_size);
+    CARDLESS_ARGUMENT(int64_t, channels);
+    CARDLESS_ARGUMENT(int64_t, height);
+    CARDLESS_ARGUMENT(int64_t, width);
+    CARDLESS_ARGUMENT(int64_t, sampling_ratio);
+    CARDLESS_ARGUMENT(bool, aligned);
+  };
+
+  static Tensor Plan(Call call, const Arguments& in) {
+    return PooledRegions::OfGradient(
+               call, Channels::kOne, in.grad,
+               {in.batch_size, in.channels, in.height, in.width}, in.rois,
+               in.pooled_height, in.pooled_width)
+        .Spread(
+            AlignmentOf(call, in.spatial_scale, in.sampling_ratio, in.aligned));
   }
 };
 
@@ -72,15 +88,29 @@ struct PsRoiAlignBackward {
       "float spatial_scale, SymInt pooled_height, SymInt pooled_width, "
       "int sampling_ratio, SymInt batch_size, SymInt channels, SymInt height, "
       "SymInt width) -> Tensor";
-  static Tensor Plan(Call call, Tensor grad, Tensor rois, Tensor mapping,
-                     double scale, int64_t height, int64_t width,
-                     int64_t samples, int64_t n, int64_t c, int64_t h,
-                     int64_t w) {
-    const auto regions =
-        PooledRegions::OfGradient(call, Channels::kOneForEachBin, grad,
-                                  {n, c, h, w}, rois, height, width);
-    regions.AcceptChannelMapping(mapping);
-    return regions.Spread(SensitiveAlignmentOf(call, scale, samples));
+
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, grad);
+    CARDLESS_ARGUMENT(Tensor, rois);
+    CARDLESS_ARGUMENT(Tensor, channel_mapping);
+    CARDLESS_ARGUMENT(double, spatial_scale);
+    CARDLESS_ARGUMENT(int64_t, pooled_height);
+    CARDLESS_ARGUMENT(int64_t, pooled_width);
+    CARDLESS_ARGUMENT(int64_t, sampling_ratio);
+    CARDLESS_ARGUMENT(int64_t, batch_size);
+    CARDLESS_ARGUMENT(int64_t, channels);
+    CARDLESS_ARGUMENT(int64_t, height);
+    CARDLESS_ARGUMENT(int64_t, width);
+  };
+
+  static Tensor Plan(Call call, const Arguments& in) {
+    const auto regions = PooledRegions::OfGradient(
+        call, Channels::kOneForEachBin, in.grad,
+        {in.batch_size, in.channels, in.height, in.width}, in.rois,
+        in.pooled_height, in.pooled_width);
+    regions.AcceptChannelMapping(in.channel_mapping);
+    return regions.Spread(
+        SensitiveAlignmentOf(call, in.spatial_scale, in.sampling_ratio));
   }
 };
 

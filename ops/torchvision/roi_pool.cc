@@ -127,30 +127,44 @@ struct RoiPoolBackward {
     }
   }
 
-  static Tensor Plan(Call call, Tensor grad, Tensor rois, Tensor argmax,
-                     double /*scale*/, int64_t height, int64_t width, int64_t n,
-                     int64_t c, int64_t h, int64_t w) {
-    const Tensor places =
-        PooledRegions::OfGradient(call, Channels::kOne, grad, {n, c, h, w},
-                                  rois, height, width)
-            .AcceptIndices("argmax", argmax);
-    const Dtype type = LaneType(grad.dtype());
-    const Tensor images = call.Temporary(type, {n, c, h, w});
-    if (images.numel() == 0 && grad.numel() == 0)
-      return call.Cast(images, grad.dtype());
-    const int64_t cost = n * h * w + rois.size(0) * height * width;
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, grad);
+    CARDLESS_ARGUMENT(Tensor, rois);
+    CARDLESS_ARGUMENT(Tensor, argmax);
+    CARDLESS_ARGUMENT(double, spatial_scale);
+    CARDLESS_ARGUMENT(int64_t, pooled_height);
+    CARDLESS_ARGUMENT(int64_t, pooled_width);
+    CARDLESS_ARGUMENT(int64_t, batch_size);
+    CARDLESS_ARGUMENT(int64_t, channels);
+    CARDLESS_ARGUMENT(int64_t, height);
+    CARDLESS_ARGUMENT(int64_t, width);
+  };
+
+  static Tensor Plan(Call call, const Arguments& in) {
+    const Tensor places = PooledRegions::OfGradient(
+                              call, Channels::kOne, in.grad,
+                              {in.batch_size, in.channels, in.height, in.width},
+                              in.rois, in.pooled_height, in.pooled_width)
+                              .AcceptIndices("argmax", in.argmax);
+    const Dtype type = LaneType(in.grad.dtype());
+    const Tensor images =
+        call.Temporary(type, {in.batch_size, in.channels, in.height, in.width});
+    if (images.numel() == 0 && in.grad.numel() == 0)
+      return call.Cast(images, in.grad.dtype());
+    const int64_t cost = in.batch_size * in.height * in.width +
+                         in.rois.size(0) * in.pooled_height * in.pooled_width;
     call.Dispatch<kWideFloats>(type, [&]<typename T>() {
       Launch(
           call,
-          [c, cost](Run run, auto... views) {
-            run.ForEach(c, cost, [&](int64_t channel) {
+          [channels = in.channels, cost](Run run, auto... views) {
+            run.ForEach(channels, cost, [&](int64_t channel) {
               SpreadChannel<T>(run, channel, views...);
             });
           },
-          Writes(images), Reads(Packed(call, grad, type)), Reads(places),
-          Reads(AsDoubles(call, rois)));
+          Writes(images), Reads(Packed(call, in.grad, type)), Reads(places),
+          Reads(AsDoubles(call, in.rois)));
     });
-    return call.Cast(images, grad.dtype());
+    return call.Cast(images, in.grad.dtype());
   }
 };
 

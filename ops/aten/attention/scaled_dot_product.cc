@@ -12,14 +12,23 @@ namespace {
 struct ScaledDotProductForward {
   static constexpr auto kOp =
       "aten::_scaled_dot_product_fused_attention_overrideable";
-  static std::array<Value, 9> Plan(Call call, Tensor query, Tensor key,
-                                   Tensor value, Tensor bias, double dropout,
-                                   bool is_causal, bool wants_debug_mask,
-                                   std::optional<double> scale) {
-    call.Check(!wants_debug_mask, "there is no debug mask to return");
-    ScaledDotProduct problem(call, query, key, value, bias, dropout, is_causal,
-                             scale);
-    if (dropout > 0) {
+
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, query);
+    CARDLESS_ARGUMENT(Tensor, key);
+    CARDLESS_ARGUMENT(Tensor, value);
+    CARDLESS_ARGUMENT(Tensor, attn_bias);
+    CARDLESS_ARGUMENT(double, dropout_p);
+    CARDLESS_ARGUMENT(bool, is_causal);
+    CARDLESS_ARGUMENT(bool, return_debug_mask);
+    CARDLESS_ARGUMENT(std::optional<double>, scale);
+  };
+
+  static std::array<Value, 9> Plan(Call call, const Arguments& in) {
+    call.Check(!in.return_debug_mask, "there is no debug mask to return");
+    ScaledDotProduct problem(call, in.query, in.key, in.value, in.attn_bias,
+                             in.dropout_p, in.is_causal, in.scale);
+    if (in.dropout_p > 0) {
       problem.inputs.seed = call.Temporary(kCardlessI64, {});
       LaunchRandom(
           call,
@@ -30,17 +39,24 @@ struct ScaledDotProductForward {
     }
     // As the query is laid out, so that merging the heads again copies nothing.
     const Tensor output =
-        query.size(3) == value.size(3)
-            ? call.ResultLike(0, query.dtype(), query)
-            : call.Result(0, query.dtype(), problem.OutputSizes());
+        in.query.size(3) == in.value.size(3)
+            ? call.ResultLike(0, in.query.dtype(), in.query)
+            : call.Result(0, in.query.dtype(), problem.OutputSizes());
     const Tensor logsumexp =
-        call.Result(1, LaneType(query.dtype()), problem.RowSizes());
+        call.Result(1, LaneType(in.query.dtype()), problem.RowSizes());
     const Tensor maxima = logsumexp.Unsqueeze(3);
     const Tensor totals = call.Temporary(maxima.dtype(), maxima.sizes());
     Attend(call, problem.options, problem.inputs, output, {maxima, totals});
     Map<LogSumExp>(call, {maxima, totals, 0}, maxima);
-    return {output,      logsumexp,           Tensor(), Tensor(), query.size(2),
-            key.size(2), problem.inputs.seed, Tensor(), Tensor()};
+    return {output,
+            logsumexp,
+            Tensor(),
+            Tensor(),
+            in.query.size(2),
+            in.key.size(2),
+            problem.inputs.seed,
+            Tensor(),
+            Tensor()};
   }
 };
 

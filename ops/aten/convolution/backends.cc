@@ -19,17 +19,28 @@ struct NnpackConvolution {
 struct SlowTransposedConvolution {
   static constexpr auto kOp =
       "aten::slow_conv_transpose2d aten::slow_conv_transpose3d";
-  static Tensor Plan(Call call, Tensor input, Tensor weight,
-                     const Shape& kernel_size, Tensor bias, const Shape& stride,
-                     const Shape& padding, const Shape& output_padding,
-                     const Shape& dilation) {
-    call.Check(weight.rank() >= 2 && weight.sizes().From(2) == kernel_size,
-               "a kernel_size of ", kernel_size,
-               " does not fit a weight of shape ", weight.sizes());
-    const bool is_batched = input.rank() == weight.rank();
+
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, self);
+    CARDLESS_ARGUMENT(Tensor, weight);
+    CARDLESS_ARGUMENT(Shape, kernel_size);
+    CARDLESS_ARGUMENT(Tensor, bias);
+    CARDLESS_ARGUMENT(Shape, stride);
+    CARDLESS_ARGUMENT(Shape, padding);
+    CARDLESS_ARGUMENT(Shape, output_padding);
+    CARDLESS_ARGUMENT(Shape, dilation);
+  };
+
+  static Tensor Plan(Call call, const Arguments& in) {
+    call.Check(
+        in.weight.rank() >= 2 && in.weight.sizes().From(2) == in.kernel_size,
+        "a kernel_size of ", in.kernel_size, " does not fit a weight of shape ",
+        in.weight.sizes());
+    const bool is_batched = in.self.rank() == in.weight.rank();
     return Invoke(call, "aten::convolution",
-                  is_batched ? input : input.Unsqueeze(0), weight, bias, stride,
-                  padding, dilation, true, output_padding, 1);
+                  is_batched ? in.self : in.self.Unsqueeze(0), in.weight,
+                  in.bias, in.stride, in.padding, in.dilation, true,
+                  in.output_padding, 1);
   }
 };
 

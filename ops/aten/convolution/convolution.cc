@@ -7,20 +7,32 @@ namespace {
 
 struct Convolution {
   static constexpr auto kOp = "aten::convolution";
-  static Tensor Plan(Call call, Tensor input, Tensor weight, Tensor bias,
-                     const Shape& stride, const Shape& padding,
-                     const Shape& dilation, bool transposed,
-                     const Shape& output_padding, int64_t groups) {
-    const Geometry geometry(call, input, weight, stride, padding, dilation,
-                            transposed, output_padding, groups);
-    if (bias) {
-      call.CheckShape("bias", bias, {geometry.output_sizes()[1]});
-      call.CheckSameDtype(input, bias);
+
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, input);
+    CARDLESS_ARGUMENT(Tensor, weight);
+    CARDLESS_ARGUMENT(Tensor, bias);
+    CARDLESS_ARGUMENT(Shape, stride);
+    CARDLESS_ARGUMENT(Shape, padding);
+    CARDLESS_ARGUMENT(Shape, dilation);
+    CARDLESS_ARGUMENT(bool, transposed);
+    CARDLESS_ARGUMENT(Shape, output_padding);
+    CARDLESS_ARGUMENT(int64_t, groups);
+  };
+
+  static Tensor Plan(Call call, const Arguments& in) {
+    const Geometry geometry(call, in.input, in.weight, in.stride, in.padding,
+                            in.dilation, in.transposed, in.output_padding,
+                            in.groups);
+    if (in.bias) {
+      call.CheckShape("bias", in.bias, {geometry.output_sizes()[1]});
+      call.CheckSameDtype(in.input, in.bias);
     }
     const Tensor output =
-        geometry.Result(0, input.dtype(), geometry.output_sizes());
-    return transposed ? geometry.Spread(output, input, weight, bias)
-                      : geometry.Correlate(output, input, weight, bias);
+        geometry.Result(0, in.input.dtype(), geometry.output_sizes());
+    return in.transposed
+               ? geometry.Spread(output, in.input, in.weight, in.bias)
+               : geometry.Correlate(output, in.input, in.weight, in.bias);
   }
 };
 

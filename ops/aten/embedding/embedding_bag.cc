@@ -77,34 +77,43 @@ void MaxOfBag(Run run, const Bags& bags, int64_t bag, View<const T> table,
 struct EmbeddingBag {
   static constexpr auto kOp =
       "aten::_embedding_bag aten::_embedding_bag_forward_only";
+
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, weight);
+    CARDLESS_ARGUMENT(Tensor, indices);
+    CARDLESS_ARGUMENT(Tensor, offsets);
+    CARDLESS_ARGUMENT(bool, scale_grad_by_freq);
+    CARDLESS_ARGUMENT(int64_t, mode);
+    CARDLESS_ARGUMENT(bool, sparse);
+    CARDLESS_ARGUMENT(Tensor, per_sample_weights);
+    CARDLESS_ARGUMENT(bool, include_last_offset);
+    CARDLESS_ARGUMENT(int64_t, padding_idx);
+  };
+
   // The two unnamed options are for the gradient.
-  static std::array<Tensor, 4> Plan(Call call, Tensor weight, Tensor indices,
-                                    Tensor offsets, bool /*scale_grad_by_freq*/,
-                                    int64_t mode, bool /*sparse*/,
-                                    Tensor per_sample_weights,
-                                    bool include_last_offset,
-                                    int64_t padding_idx) {
-    CheckTable(call, weight);
-    CheckBagMode(call, mode, static_cast<bool>(per_sample_weights));
-    call.CheckDtype(kFloats, weight.dtype());
-    call.Check(indices.rank() == 1 || indices.rank() == 2,
+  static std::array<Tensor, 4> Plan(Call call, const Arguments& in) {
+    CheckTable(call, in.weight);
+    CheckBagMode(call, in.mode, static_cast<bool>(in.per_sample_weights));
+    call.CheckDtype(kFloats, in.weight.dtype());
+    call.Check(in.indices.rank() == 1 || in.indices.rank() == 2,
                "input has to be a 1D or 2D Tensor, but has the shape ",
-               indices.sizes());
-    call.Check(offsets.rank() == 1, "offsets has to be a 1D Tensor");
-    const int64_t count = offsets.size(0) - (include_last_offset ? 1 : 0);
+               in.indices.sizes());
+    call.Check(in.offsets.rank() == 1, "offsets has to be a 1D Tensor");
+    const int64_t count = in.offsets.size(0) - (in.include_last_offset ? 1 : 0);
     call.Check(count >= 0,
                "include_last_offset: number of offset should be at least 1");
-    const Tensor ids = FlatIds(call, indices);
+    const Tensor ids = FlatIds(call, in.indices);
     const Tensor result =
-        call.Result(0, weight.dtype(), {count, weight.size(1)});
+        call.Result(0, in.weight.dtype(), {count, in.weight.size(1)});
     const Tensor bag_of_each =
         call.Temporary(kCardlessI64, {count > 0 ? ids.size(0) : 0});
     const Tensor sizes = call.Temporary(kCardlessI64, {count});
-    const Tensor winners = mode == kBagMax
+    const Tensor winners = in.mode == kBagMax
                                ? call.Temporary(kCardlessI64, result.sizes())
                                : Tensor();
 
-    const auto kernel = [=](Run run, View<const void> table,
+    const auto kernel = [count, mode = in.mode, padding_idx = in.padding_idx](
+                            Run run, View<const void> table,
                             View<const int64_t> ids,
                             View<const int64_t> offsets,
                             View<const void> weights, View<void> result,
@@ -128,13 +137,14 @@ struct EmbeddingBag {
         });
       });
     };
-    Launch(call, kernel, Reads(DenseRows(call, weight)), Reads(ids),
-           Reads(FlatIds(call, offsets)),
-           Reads(SampleWeights(call, per_sample_weights, weight, ids)),
+    Launch(call, kernel, Reads(DenseRows(call, in.weight)), Reads(ids),
+           Reads(FlatIds(call, in.offsets)),
+           Reads(SampleWeights(call, in.per_sample_weights, in.weight, ids)),
            Writes(result), Writes(bag_of_each), Writes(sizes), Writes(winners));
 
-    const Dtype dtype =
-        indices.dtype() == offsets.dtype() ? indices.dtype() : kCardlessI64;
+    const Dtype dtype = in.indices.dtype() == in.offsets.dtype()
+                            ? in.indices.dtype()
+                            : kCardlessI64;
     return {result, call.Cast(bag_of_each, dtype), call.Cast(sizes, dtype),
             winners ? call.Cast(winners, dtype)
                     : call.Copy(call.Temporary(dtype, {count}), sizes)};

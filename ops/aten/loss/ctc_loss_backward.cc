@@ -46,22 +46,35 @@ struct CtcLossBackward {
       "aten::_ctc_loss_backward aten::_ctc_loss_backward.Tensor";
   static constexpr auto kHostArguments = "input_lengths target_lengths";
 
-  // As PyTorch's, it is the gradient of the scores before their log-softmax.
-  static Tensor Plan(Call call, Tensor grad, Tensor log_probs, Tensor targets,
-                     Value input_lengths, Value target_lengths, Tensor losses,
-                     Tensor alphas, int64_t blank, bool zero_infinity) {
-    const CtcBatch batch(call, log_probs, targets, input_lengths,
-                         target_lengths, blank);
-    call.CheckShape("grad", grad, {log_probs.size(1)});
-    call.CheckShape("neg_log_likelihood", losses, {log_probs.size(1)});
-    call.CheckShape("log_alpha", alphas, batch.AlphaSizes(log_probs));
-    for (const Tensor tensor : {grad, losses, alphas})
-      call.CheckSameDtype(log_probs, tensor);
-    const Tensor result = call.Result(0, log_probs.dtype(), log_probs.sizes());
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, grad);
+    CARDLESS_ARGUMENT(Tensor, log_probs);
+    CARDLESS_ARGUMENT(Tensor, targets);
+    CARDLESS_ARGUMENT(Value, input_lengths);
+    CARDLESS_ARGUMENT(Value, target_lengths);
+    CARDLESS_ARGUMENT(Tensor, neg_log_likelihood);
+    CARDLESS_ARGUMENT(Tensor, log_alpha);
+    CARDLESS_ARGUMENT(int64_t, blank);
+    CARDLESS_ARGUMENT(bool, zero_infinity);
+  };
 
-    call.Dispatch<kWideFloats>(log_probs.dtype(), [&]<typename T>() {
+  // As PyTorch's, it is the gradient of the scores before their log-softmax.
+  static Tensor Plan(Call call, const Arguments& in) {
+    const CtcBatch batch(call, in.log_probs, in.targets, in.input_lengths,
+                         in.target_lengths, in.blank);
+    call.CheckShape("grad", in.grad, {in.log_probs.size(1)});
+    call.CheckShape("neg_log_likelihood", in.neg_log_likelihood,
+                    {in.log_probs.size(1)});
+    call.CheckShape("log_alpha", in.log_alpha, batch.AlphaSizes(in.log_probs));
+    for (const Tensor tensor : {in.grad, in.neg_log_likelihood, in.log_alpha})
+      call.CheckSameDtype(in.log_probs, tensor);
+    const Tensor result =
+        call.Result(0, in.log_probs.dtype(), in.log_probs.sizes());
+
+    call.Dispatch<kWideFloats>(in.log_probs.dtype(), [&]<typename T>() {
       const auto kernel =
-          [=](Run run, View<const T> grads, View<const T> log_probs,
+          [blank = in.blank, zero_infinity = in.zero_infinity](
+              Run run, View<const T> grads, View<const T> log_probs,
               View<const CtcSample> samples, View<const int64_t> labels,
               View<const T> losses, View<const T> alphas, View<T> result) {
             const int64_t frames = result.size(0);
@@ -101,8 +114,9 @@ struct CtcLossBackward {
                   }
                 });
           };
-      Launch(call, kernel, Reads(grad), Reads(log_probs), Reads(batch.samples),
-             Reads(batch.labels), Reads(losses), Reads(alphas), Writes(result));
+      Launch(call, kernel, Reads(in.grad), Reads(in.log_probs),
+             Reads(batch.samples), Reads(batch.labels),
+             Reads(in.neg_log_likelihood), Reads(in.log_alpha), Writes(result));
     });
     return result;
   }

@@ -12,10 +12,26 @@ struct BatchNorm : OnFloats<4> {
     return Fma(x - mean, scale, bias);
   }
 
-  static std::array<Tensor, 3> Plan(Call call, Tensor input, Tensor weight,
-                                    Tensor bias, Tensor running_mean,
-                                    Tensor running_var, bool training,
-                                    double momentum, double eps) {
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, input);
+    CARDLESS_ARGUMENT(Tensor, weight);
+    CARDLESS_ARGUMENT(Tensor, bias);
+    CARDLESS_ARGUMENT(Tensor, running_mean);
+    CARDLESS_ARGUMENT(Tensor, running_var);
+    CARDLESS_ARGUMENT(bool, training);
+    CARDLESS_ARGUMENT(double, momentum);
+    CARDLESS_ARGUMENT(double, eps);
+  };
+
+  static std::array<Tensor, 3> Plan(Call call, const Arguments& in) {
+    return Normalize(call, in.input, in.weight, in.bias, in.running_mean,
+                     in.running_var, in.training, in.momentum, in.eps);
+  }
+
+  static std::array<Tensor, 3> Normalize(Call call, Tensor input, Tensor weight,
+                                         Tensor bias, Tensor running_mean,
+                                         Tensor running_var, bool training,
+                                         double momentum, double eps) {
     const Channels channels(call, input);
     const Value gain = Value(channels.Read(weight)).Or(1);
     const Value shift = Value(channels.Read(bias)).Or(0);
@@ -56,8 +72,8 @@ struct BatchNormUntracked {
   static std::array<Tensor, 3> Plan(Call call, Tensor input, Tensor weight,
                                     Tensor bias, bool training, double momentum,
                                     double eps) {
-    return BatchNorm::Plan(call, input, weight, bias, {}, {}, training,
-                           momentum, eps);
+    return BatchNorm::Normalize(call, input, weight, bias, {}, {}, training,
+                                momentum, eps);
   }
 };
 
@@ -68,8 +84,8 @@ struct BatchNormWithUpdate {
                                     Tensor running_var, double momentum,
                                     double eps) {
     const auto [output, mean, invstd] =
-        BatchNorm::Plan(call, input, weight, bias, running_mean, running_var,
-                        true, momentum, eps);
+        BatchNorm::Normalize(call, input, weight, bias, running_mean,
+                             running_var, true, momentum, eps);
     return {output, mean, invstd, call.Result(3, kCardlessU8, {0})};
   }
 };

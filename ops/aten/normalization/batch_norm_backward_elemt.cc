@@ -13,20 +13,29 @@ struct BatchNormBackwardElemt : OnFloats<8> {
            (invstd * gain);
   }
 
-  static Tensor Plan(Call call, Tensor grad, Tensor input, Tensor mean,
-                     Tensor invstd, Tensor weight, Tensor sum, Tensor product,
-                     Tensor counts) {
-    const Channels channels(call, input);
-    call.CheckShape("grad_out", grad, input.sizes());
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, grad_out);
+    CARDLESS_ARGUMENT(Tensor, input);
+    CARDLESS_ARGUMENT(Tensor, mean);
+    CARDLESS_ARGUMENT(Tensor, invstd);
+    CARDLESS_ARGUMENT(Tensor, weight);
+    CARDLESS_ARGUMENT(Tensor, sum_dy);
+    CARDLESS_ARGUMENT(Tensor, sum_dy_xmu);
+    CARDLESS_ARGUMENT(Tensor, count);
+  };
+
+  static Tensor Plan(Call call, const Arguments& in) {
+    const Channels channels(call, in.input);
+    call.CheckShape("grad_out", in.grad_out, in.input.sizes());
     const Tensor count =
         Reduce<Summation<kFloats>>(call, call.Temporary(channels.type(), {1}),
-                                   channels.type(), {call.Flatten(counts)});
+                                   channels.type(), {call.Flatten(in.count)});
     return Map<BatchNormBackwardElemt>(
         call,
-        {grad, input, channels.Read(mean), channels.Read(invstd),
-         Value(channels.Read(weight)).Or(1), channels.Read(sum),
-         channels.Read(product), count},
-        call.ResultLike(0, input.dtype(), input));
+        {in.grad_out, in.input, channels.Read(in.mean),
+         channels.Read(in.invstd), Value(channels.Read(in.weight)).Or(1),
+         channels.Read(in.sum_dy), channels.Read(in.sum_dy_xmu), count},
+        call.ResultLike(0, in.input.dtype(), in.input));
   }
 };
 

@@ -13,26 +13,35 @@ struct BatchNormBackwardReduce : OnFloats<2> {
   static constexpr auto kOp = "aten::batch_norm_backward_reduce";
   static auto Apply(auto product, auto invstd) { return product * invstd; }
 
-  static std::array<Tensor, 4> Plan(Call call, Tensor grad, Tensor input,
-                                    Tensor mean, Tensor invstd, Tensor weight,
-                                    bool for_input, bool for_weight,
-                                    bool for_bias) {
-    const Channels channels(call, input);
-    call.CheckShape("grad_out", grad, input.sizes());
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, grad_out);
+    CARDLESS_ARGUMENT(Tensor, input);
+    CARDLESS_ARGUMENT(Tensor, mean);
+    CARDLESS_ARGUMENT(Tensor, invstd);
+    CARDLESS_ARGUMENT(Tensor, weight);
+    CARDLESS_ARGUMENT(bool, input_g);
+    CARDLESS_ARGUMENT(bool, weight_g);
+    CARDLESS_ARGUMENT(bool, bias_g);
+  };
+
+  static std::array<Tensor, 4> Plan(Call call, const Arguments& in) {
+    const Channels channels(call, in.input);
+    call.CheckShape("grad_out", in.grad_out, in.input.sizes());
     const Dtype type = channels.type();
-    const Dtype dtype = weight ? weight.dtype() : type;
-    const Tensor sum =
-        Reduce<Summation<kFloats>>(call, channels.Temporary(), type, {grad})
-            .Arrange({1});
+    const Dtype dtype = in.weight ? in.weight.dtype() : type;
+    const Tensor sum = Reduce<Summation<kFloats>>(call, channels.Temporary(),
+                                                  type, {in.grad_out})
+                           .Arrange({1});
     const Tensor product =
         Reduce<CentredProduct>(call, channels.Temporary(), type,
-                               {grad, input, channels.Read(mean)})
+                               {in.grad_out, in.input, channels.Read(in.mean)})
             .Arrange({1});
-    return {for_input ? sum : Tensor(), for_input ? product : Tensor(),
-            for_weight ? Map<BatchNormBackwardReduce>(call, {product, invstd},
-                                                      channels.Result(2, dtype))
-                       : Tensor(),
-            for_bias ? call.Copy(channels.Result(3, dtype), sum) : Tensor()};
+    return {in.input_g ? sum : Tensor(), in.input_g ? product : Tensor(),
+            in.weight_g
+                ? Map<BatchNormBackwardReduce>(call, {product, in.invstd},
+                                               channels.Result(2, dtype))
+                : Tensor(),
+            in.bias_g ? call.Copy(channels.Result(3, dtype), sum) : Tensor()};
   }
 };
 

@@ -10,24 +10,37 @@ namespace {
 
 struct GroupNormBackward {
   static constexpr auto kOp = "aten::native_group_norm_backward";
-  static std::array<Tensor, 3> Plan(Call call, Tensor grad, Tensor input,
-                                    Tensor mean, Tensor rstd, Tensor weight,
-                                    int64_t batch, int64_t channels,
-                                    int64_t positions, int64_t count,
-                                    const Shape& wanted) {
-    CheckLength(call, "output_mask", wanted, 3);
-    const Groups groups(call, input, batch, channels, positions, count);
+
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, grad_out);
+    CARDLESS_ARGUMENT(Tensor, input);
+    CARDLESS_ARGUMENT(Tensor, mean);
+    CARDLESS_ARGUMENT(Tensor, rstd);
+    CARDLESS_ARGUMENT(Tensor, weight);
+    CARDLESS_ARGUMENT(int64_t, N);
+    CARDLESS_ARGUMENT(int64_t, C);
+    CARDLESS_ARGUMENT(int64_t, HxW);
+    CARDLESS_ARGUMENT(int64_t, group);
+    CARDLESS_ARGUMENT(Shape, output_mask);
+  };
+
+  static std::array<Tensor, 3> Plan(Call call, const Arguments& in) {
+    CheckLength(call, "output_mask", in.output_mask, 3);
+    const Groups groups(call, in.input, in.N, in.C, in.HxW, in.group);
     std::array<Tensor, 3> results;
-    if (wanted[0] != 0) results[0] = call.ResultLike(0, input.dtype(), input);
+    if (in.output_mask[0] != 0)
+      results[0] = call.ResultLike(0, in.input.dtype(), in.input);
     for (const int i : {1, 2}) {
-      if (wanted[i] != 0) results[i] = call.Result(i, mean.dtype(), {channels});
+      if (in.output_mask[i] != 0)
+        results[i] = call.Result(i, in.mean.dtype(), {in.C});
     }
     StandardizeBackward(
         call,
         {groups.OfInput(results[0]), groups.OfParameter(results[1]),
          groups.OfParameter(results[2])},
-        groups.OfInput(grad), groups.OfInput(input), groups.OfStatistic(mean),
-        groups.OfStatistic(rstd), groups.OfParameter(weight));
+        groups.OfInput(in.grad_out), groups.OfInput(in.input),
+        groups.OfStatistic(in.mean), groups.OfStatistic(in.rstd),
+        groups.OfParameter(in.weight));
     return results;
   }
 };

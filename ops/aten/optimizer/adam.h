@@ -13,40 +13,60 @@ inline namespace CARDLESS_ISA {
 template <bool kDecoupled>
 class AdamPlan {
  public:
-  static void Plan(Call call, List<Tensor> params, List<Tensor> grads,
-                   List<Tensor> means, List<Tensor> squares, List<Tensor> peaks,
-                   List<Tensor> steps, Value lr, double beta1, double beta2,
-                   double weight_decay, double eps, bool amsgrad, bool maximize,
-                   Tensor grad_scale, Tensor found_inf) {
-    CheckState(call, params, "grads", grads);
-    CheckState(call, params, "exp_avgs", means);
-    CheckState(call, params, "exp_avg_sqs", squares);
-    if (amsgrad) CheckState(call, params, "max_exp_avg_sqs", peaks);
-    CheckCounts(call, params, steps);
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(List<Tensor>, self);
+    CARDLESS_ARGUMENT(List<Tensor>, grads);
+    CARDLESS_ARGUMENT(List<Tensor>, exp_avgs);
+    CARDLESS_ARGUMENT(List<Tensor>, exp_avg_sqs);
+    CARDLESS_ARGUMENT(List<Tensor>, max_exp_avg_sqs);
+    CARDLESS_ARGUMENT(List<Tensor>, state_steps);
+    CARDLESS_ARGUMENT(Value, lr);
+    CARDLESS_ARGUMENT(double, beta1);
+    CARDLESS_ARGUMENT(double, beta2);
+    CARDLESS_ARGUMENT(double, weight_decay);
+    CARDLESS_ARGUMENT(double, eps);
+    CARDLESS_ARGUMENT(bool, amsgrad);
+    CARDLESS_ARGUMENT(bool, maximize);
+    CARDLESS_ARGUMENT(Tensor, grad_scale);
+    CARDLESS_ARGUMENT(Tensor, found_inf);
+  };
+
+  static void Plan(Call call, const Arguments& in) {
+    CheckState(call, in.self, "grads", in.grads);
+    CheckState(call, in.self, "exp_avgs", in.exp_avgs);
+    CheckState(call, in.self, "exp_avg_sqs", in.exp_avg_sqs);
+    if (in.amsgrad)
+      CheckState(call, in.self, "max_exp_avg_sqs", in.max_exp_avg_sqs);
+    CheckCounts(call, in.self, in.state_steps);
 
     // Both corrections of bias are folded into the rate and epsilon.
-    const auto schedule = [=](double lr, double step) {
+    const auto schedule = [beta1 = in.beta1, beta2 = in.beta2, eps = in.eps,
+                           weight_decay = in.weight_decay](double lr,
+                                                           double step) {
       const double correction = __builtin_sqrt(1 - __builtin_pow(beta2, step));
       return std::array{lr * correction / (1 - __builtin_pow(beta1, step)),
                         eps * correction,
                         kDecoupled ? lr * weight_decay : weight_decay};
     };
-    const int sign = maximize ? -1 : 1;
-    for (int i = 0; i < params.size(); ++i) {
-      const ParameterUpdate update(call, params[i], found_inf);
-      const Tensor grad = update.Unscaled(grads[i], grad_scale);
+    const int sign = in.maximize ? -1 : 1;
+    for (int i = 0; i < in.self.size(); ++i) {
+      const ParameterUpdate update(call, in.self[i], in.found_inf);
+      const Tensor grad = update.Unscaled(in.grads[i], in.grad_scale);
       const auto [rate, floor, decay] =
-          update.Scheduled(lr, steps[i], schedule);
-      if (amsgrad) {
+          update.Scheduled(in.lr, in.state_steps[i], schedule);
+      if (in.amsgrad) {
         Map<Amsgrad>(call,
-                     {params[i], means[i], squares[i], peaks[i], grad, rate,
-                      floor, decay, update.skip(), sign, 1 - beta1, 1 - beta2},
-                     params[i], means[i], squares[i], peaks[i]);
+                     {in.self[i], in.exp_avgs[i], in.exp_avg_sqs[i],
+                      in.max_exp_avg_sqs[i], grad, rate, floor, decay,
+                      update.skip(), sign, 1 - in.beta1, 1 - in.beta2},
+                     in.self[i], in.exp_avgs[i], in.exp_avg_sqs[i],
+                     in.max_exp_avg_sqs[i]);
       } else {
-        Map<Plain>(call,
-                   {params[i], means[i], squares[i], grad, rate, floor, decay,
-                    update.skip(), sign, 1 - beta1, 1 - beta2},
-                   params[i], means[i], squares[i]);
+        Map<Plain>(
+            call,
+            {in.self[i], in.exp_avgs[i], in.exp_avg_sqs[i], grad, rate, floor,
+             decay, update.skip(), sign, 1 - in.beta1, 1 - in.beta2},
+            in.self[i], in.exp_avgs[i], in.exp_avg_sqs[i]);
       }
     }
   }

@@ -18,24 +18,36 @@ struct FusedAdagrad : OnFloats<5> {
     return Unless(skip, old, {param - rate * grad / (Sqrt(sum) + eps), sum});
   }
 
-  static void Plan(Call call, List<Tensor> params, List<Tensor> grads,
-                   List<Tensor> sums, List<Tensor> steps, Value lr,
-                   double lr_decay, double decay, double eps, bool maximize,
-                   Tensor grad_scale, Tensor found_inf) {
-    CheckState(call, params, "grads", grads);
-    CheckState(call, params, "state_sums", sums);
-    CheckCounts(call, params, steps);
-    const auto schedule = [lr_decay](double lr, double step) {
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(List<Tensor>, self);
+    CARDLESS_ARGUMENT(List<Tensor>, grads);
+    CARDLESS_ARGUMENT(List<Tensor>, state_sums);
+    CARDLESS_ARGUMENT(List<Tensor>, state_steps);
+    CARDLESS_ARGUMENT(Value, lr);
+    CARDLESS_ARGUMENT(double, lr_decay);
+    CARDLESS_ARGUMENT(double, weight_decay);
+    CARDLESS_ARGUMENT(double, eps);
+    CARDLESS_ARGUMENT(bool, maximize);
+    CARDLESS_ARGUMENT(Tensor, grad_scale);
+    CARDLESS_ARGUMENT(Tensor, found_inf);
+  };
+
+  static void Plan(Call call, const Arguments& in) {
+    CheckState(call, in.self, "grads", in.grads);
+    CheckState(call, in.self, "state_sums", in.state_sums);
+    CheckCounts(call, in.self, in.state_steps);
+    const auto schedule = [lr_decay = in.lr_decay](double lr, double step) {
       return std::array{lr / (1 + (step - 1) * lr_decay)};
     };
-    for (int i = 0; i < params.size(); ++i) {
-      const ParameterUpdate update(call, params[i], found_inf);
-      const Tensor grad = update.Unscaled(grads[i], grad_scale);
-      const auto [rate] = update.Scheduled(lr, steps[i], schedule);
-      Map<FusedAdagrad>(call,
-                        {params[i], sums[i], grad, rate, update.skip(),
-                         maximize ? -1 : 1, decay, eps},
-                        params[i], sums[i]);
+    for (int i = 0; i < in.self.size(); ++i) {
+      const ParameterUpdate update(call, in.self[i], in.found_inf);
+      const Tensor grad = update.Unscaled(in.grads[i], in.grad_scale);
+      const auto [rate] = update.Scheduled(in.lr, in.state_steps[i], schedule);
+      Map<FusedAdagrad>(
+          call,
+          {in.self[i], in.state_sums[i], grad, rate, update.skip(),
+           in.maximize ? -1 : 1, in.weight_decay, in.eps},
+          in.self[i], in.state_sums[i]);
     }
   }
 };

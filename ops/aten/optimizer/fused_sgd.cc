@@ -30,31 +30,47 @@ struct MomentumDescent : OnFloats<5> {
 
 struct FusedSgd {
   static constexpr auto kOp = "aten::_fused_sgd_ aten::_fused_sgd_.tensor_lr";
-  static void Plan(Call call, List<Tensor> params, List<Tensor> grads,
-                   List<Tensor> velocities, double decay, double momentum,
-                   Value lr, double dampening, bool nesterov, bool maximize,
-                   bool is_first, Tensor grad_scale, Tensor found_inf) {
-    CheckState(call, params, "grads", grads);
-    if (momentum == 0) {
-      call.Check(velocities.size() == 0,
+
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(List<Tensor>, self);
+    CARDLESS_ARGUMENT(List<Tensor>, grads);
+    CARDLESS_ARGUMENT(List<Tensor>, momentum_buffer_list);
+    CARDLESS_ARGUMENT(double, weight_decay);
+    CARDLESS_ARGUMENT(double, momentum);
+    CARDLESS_ARGUMENT(Value, lr);
+    CARDLESS_ARGUMENT(double, dampening);
+    CARDLESS_ARGUMENT(bool, nesterov);
+    CARDLESS_ARGUMENT(bool, maximize);
+    CARDLESS_ARGUMENT(bool, is_first_step);
+    CARDLESS_ARGUMENT(Tensor, grad_scale);
+    CARDLESS_ARGUMENT(Tensor, found_inf);
+  };
+
+  static void Plan(Call call, const Arguments& in) {
+    CheckState(call, in.self, "grads", in.grads);
+    if (in.momentum == 0) {
+      call.Check(in.momentum_buffer_list.size() == 0,
                  "expected no momentum buffers without momentum");
     } else {
-      CheckState(call, params, "momentum buffers", velocities);
+      CheckState(call, in.self, "momentum buffers", in.momentum_buffer_list);
     }
-    const int sign = maximize ? -1 : 1;
-    for (int i = 0; i < params.size(); ++i) {
-      const ParameterUpdate update(call, params[i], found_inf);
-      const Value rate = update.Operand(lr);
-      const Tensor grad = update.Unscaled(grads[i], grad_scale);
-      if (momentum == 0) {
-        Map<Descent>(call, {params[i], grad, rate, update.skip(), sign, decay},
-                     params[i]);
+    const int sign = in.maximize ? -1 : 1;
+    for (int i = 0; i < in.self.size(); ++i) {
+      const ParameterUpdate update(call, in.self[i], in.found_inf);
+      const Value rate = update.Operand(in.lr);
+      const Tensor grad = update.Unscaled(in.grads[i], in.grad_scale);
+      if (in.momentum == 0) {
+        Map<Descent>(
+            call,
+            {in.self[i], grad, rate, update.skip(), sign, in.weight_decay},
+            in.self[i]);
       } else {
         Map<MomentumDescent>(
             call,
-            {params[i], velocities[i], grad, rate, update.skip(), sign, decay,
-             momentum, 1 - dampening, nesterov, is_first},
-            params[i], velocities[i]);
+            {in.self[i], in.momentum_buffer_list[i], grad, rate, update.skip(),
+             sign, in.weight_decay, in.momentum, 1 - in.dampening, in.nesterov,
+             in.is_first_step},
+            in.self[i], in.momentum_buffer_list[i]);
       }
     }
   }

@@ -133,15 +133,22 @@ struct AveragePooling {
 
 template <int kDims>
 struct AveragePoolingBackward {
-  static Tensor Plan(Call call, Tensor grad, Tensor self,
-                     const Shape& kernel_size, const Shape& stride,
-                     const Shape& padding, bool ceil_mode,
-                     bool count_include_pad,
-                     std::optional<int64_t> divisor_override) {
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, grad_output);
+    CARDLESS_ARGUMENT(Tensor, self);
+    CARDLESS_ARGUMENT(Shape, kernel_size);
+    CARDLESS_ARGUMENT(Shape, stride);
+    CARDLESS_ARGUMENT(Shape, padding);
+    CARDLESS_ARGUMENT(bool, ceil_mode);
+    CARDLESS_ARGUMENT(bool, count_include_pad);
+    CARDLESS_ARGUMENT(std::optional<int64_t>, divisor_override);
+  };
+
+  static Tensor Plan(Call call, const Arguments& in) {
     return MeansGradient<kWideNumbers>(
-        call, grad, self, kDims,
-        MeanWindows(call, self, kDims, kernel_size, stride, padding, ceil_mode,
-                    count_include_pad, divisor_override));
+        call, in.grad_output, in.self, kDims,
+        MeanWindows(call, in.self, kDims, in.kernel_size, in.stride, in.padding,
+                    in.ceil_mode, in.count_include_pad, in.divisor_override));
   }
 };
 

@@ -28,14 +28,24 @@ struct MaxPooling {
 
 template <int kDims>
 struct MaxPoolingBackward {
-  static Tensor Plan(Call call, Tensor grad, Tensor self,
-                     const Shape& kernel_size, const Shape& stride,
-                     const Shape& padding, const Shape& dilation,
-                     bool ceil_mode, Tensor indices) {
-    const auto windows = PoolingWindows(call, self, kDims, kernel_size, stride,
-                                        padding, dilation, ceil_mode);
-    return MaximaGradient(call, Images(call, kDims, self), grad, self, indices,
-                          OutputSizes(self, kDims, windows));
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, grad_output);
+    CARDLESS_ARGUMENT(Tensor, self);
+    CARDLESS_ARGUMENT(Shape, kernel_size);
+    CARDLESS_ARGUMENT(Shape, stride);
+    CARDLESS_ARGUMENT(Shape, padding);
+    CARDLESS_ARGUMENT(Shape, dilation);
+    CARDLESS_ARGUMENT(bool, ceil_mode);
+    CARDLESS_ARGUMENT(Tensor, indices);
+  };
+
+  static Tensor Plan(Call call, const Arguments& in) {
+    const auto windows =
+        PoolingWindows(call, in.self, kDims, in.kernel_size, in.stride,
+                       in.padding, in.dilation, in.ceil_mode);
+    return MaximaGradient(call, Images(call, kDims, in.self), in.grad_output,
+                          in.self, in.indices,
+                          OutputSizes(in.self, kDims, windows));
   }
 };
 
