@@ -1,5 +1,6 @@
-// The channels of `offset` are pairs of y and x, by offset group and then by
-// place in the window. Those of `mask` are factors, in the same order.
+// torchvision's deformable convolution. The channels of `offset` are (y, x)
+// pairs, ordered by offset group and then by kernel position. The channels of
+// `mask` are modulation factors in the same order.
 
 #include <array>
 #include <cstdint>
@@ -10,7 +11,7 @@
 namespace cardless {
 namespace {
 
-// What the operator and its backward both take.
+// The tensors that both the forward and the backward operator take.
 struct DeformedOperands {
   Deformation Accept(Call call, const std::array<WindowAxis, 2>& axes,
                      int64_t groups, int64_t offset_groups) const {
@@ -32,7 +33,8 @@ struct DeformedOperands {
   }
 
   Tensor input, weight, offset;
-  Tensor mask;  // Absent unless it is used.
+  // The mask is absent unless `use_mask` is set.
+  Tensor mask;
   Tensor bias;
 };
 

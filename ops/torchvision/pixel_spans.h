@@ -1,4 +1,5 @@
-// Bins of whole pixels, as `roi_pool` and `ps_roi_pool` cut them.
+// Divides a region of interest into bins of whole pixels, as roi_pool and
+// ps_roi_pool do.
 
 #ifndef CARDLESS_OPS_TORCHVISION_PIXEL_SPANS_H_
 #define CARDLESS_OPS_TORCHVISION_PIXEL_SPANS_H_
@@ -12,7 +13,8 @@ namespace cardless {
 inline namespace CARDLESS_ISA {
 
 struct PixelSpans {
-  // Borders are rounded in T, since a last bit may add a pixel to a bin.
+  // The borders are computed in T, because the last bit can decide whether a
+  // pixel belongs to a bin.
   template <typename T>
   bool Weigh(double low, double high, int64_t index, int64_t count,
              Bin<T>& bin) const {
@@ -35,8 +37,10 @@ struct PixelSpans {
   }
 
   double scale;
-  double last_pixel = 0;  // 1 if the far corner is inside the region.
-  int64_t margin = 0;     // Pixels at the far end of an axis that no bin has.
+  // This is 1 if a region includes its far corner, and otherwise 0.
+  double last_pixel = 0;
+  // The number of pixels at the far end of an axis that belong to no bin.
+  int64_t margin = 0;
   bool is_position_sensitive = false;
 };
 

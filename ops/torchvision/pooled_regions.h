@@ -1,4 +1,5 @@
-// The arguments that torchvision's four poolings of regions have in common.
+// The argument handling that torchvision's four region-of-interest pooling
+// operators share.
 
 #ifndef CARDLESS_OPS_TORCHVISION_POOLED_REGIONS_H_
 #define CARDLESS_OPS_TORCHVISION_POOLED_REGIONS_H_
@@ -12,7 +13,8 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// How many of the images' channels make up one of the result.
+// Says whether an output channel reads one input channel, or one for each bin
+// as the position-sensitive operators do.
 enum class Channels : uint8_t { kOne, kOneForEachBin };
 
 class PooledRegions {
@@ -45,14 +47,16 @@ class PooledRegions {
                            images_);
   }
 
-  // Indices that the forward op gave, one for each bin.
+  // Checks a tensor of indices that the forward operator returned, with one
+  // element for each bin, and returns it contiguous.
   Tensor AcceptIndices(const char* name, Tensor indices) const {
     AcceptDtypes(call_, name, indices, kIntIndex);
     AcceptShape(call_, name, indices, pooled_);
     return Packed(call_, indices, kCardlessI32);
   }
 
-  // The channel that each bin comes from, if each has its own.
+  // Returns the input channel of each bin, for the position-sensitive
+  // operators.
   Tensor ChannelMapping() const {
     const Tensor mapping = call_.Temporary(kCardlessI32, pooled_);
     Launch(
@@ -67,7 +71,9 @@ class PooledRegions {
     return mapping;
   }
 
-  // Threads share out the channels by that mapping, so no other will do.
+  // Queues a check that `given` equals ChannelMapping(). The backward kernel
+  // divides the channels among its threads by that mapping, so it supports no
+  // other.
   void AcceptChannelMapping(Tensor given) const {
     Launch(
         call_,

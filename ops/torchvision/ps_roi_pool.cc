@@ -1,4 +1,5 @@
-// As in torchvision, only the backward reaches an image's last row and column.
+// torchvision's position-sensitive RoI pooling. As in torchvision, only the
+// backward operator reaches the last row and column of an image.
 
 #include <array>
 #include <cstdint>

@@ -1,4 +1,5 @@
-// A bin is its greatest pixel. NaN is passed over, and an empty bin is zero.
+// torchvision's RoI max pooling. Each bin gives its greatest pixel. NaNs are
+// ignored, and an empty bin gives 0.
 
 #include <algorithm>
 #include <array>
@@ -13,12 +14,13 @@ namespace {
 
 constexpr int32_t kNoPixel = -1;
 
-// `values` and `places` get the greatest of one bin. All run along the
-// channels.
+// Finds the maximum of one bin for kChannels channels, and stores it in
+// `values` and its position in `places`. All three Rows run along the channels.
 template <int kChannels, typename T>
 void FindGreatest(Row<T> values, Row<int32_t> places, Row<const T> planes,
                   const Bin<T>& rows, const Bin<T>& columns) {
-  // Vectors, since no branch here could be predicted. Every ISA has this size.
+  // Vectors avoid branches, which would be unpredictable here. Every supported
+  // ISA has vectors of 16 bytes.
   constexpr int kLanes = std::min<int>(kChannels, 16 / sizeof(T));
   using Pixels [[gnu::vector_size(kLanes * sizeof(T))]] = T;
   using Place = std::conditional_t<sizeof(T) == 8, int64_t, int32_t>;
@@ -92,7 +94,8 @@ struct RoiPool {
   }
 };
 
-// `argmax` already says where each bin was, so the scale has no part in it.
+// `argmax` already gives the position of each maximum, so `spatial_scale` is
+// not needed.
 struct RoiPoolBackward {
   static constexpr auto kOp = "torchvision::_roi_pool_backward";
   static constexpr auto kSignature =

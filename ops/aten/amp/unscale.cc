@@ -36,7 +36,8 @@ struct Unscale : OnFloats<2> {
     }
     const Tensor here = call.Temporary(kCardlessF32, {});
     for (int i = 0; i < grads.size(); ++i) {
-      // A vector, so that the scale's float32 takes part in the promotion.
+      // A gradient of rank 0 is viewed as a vector. The scale then has a
+      // dimension too, so its fp32 takes part in type promotion.
       const Tensor grad =
           grads[i].rank() == 0 ? grads[i].MoveLast(0) : grads[i];
       const Shape ones = Shape::Filled(grad.rank(), 1);

@@ -1,3 +1,5 @@
+// The check of the `alpha` argument of add and sub.
+
 #ifndef CARDLESS_OPS_ATEN_ARITHMETIC_ALPHA_H_
 #define CARDLESS_OPS_ATEN_ARITHMETIC_ALPHA_H_
 
@@ -6,7 +8,7 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// For `self + alpha * other` and its like.
+// Checks that the dtype of `alpha` suits `self + alpha * other`.
 inline void CheckAlpha(Call call, Value self, Value other, Value alpha) {
   call.Check(!IsFloat(alpha.dtype()) || IsFloat(self.dtype()) ||
                  IsFloat(other.dtype()),

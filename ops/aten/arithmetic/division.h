@@ -1,4 +1,4 @@
-// Division that rounds, and what it leaves over.
+// Truncating and flooring division, and their remainders.
 
 #ifndef CARDLESS_OPS_ATEN_ARITHMETIC_DIVISION_H_
 #define CARDLESS_OPS_ATEN_ARITHMETIC_DIVISION_H_
@@ -11,7 +11,8 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// It gives a value even where the CPU's instruction would trap.
+// Integer division that never traps, not even for a zero divisor or for the
+// least integer divided by -1.
 struct IntegerQuotient {
   template <typename T>
   static T Of(T a, T b) {
@@ -29,7 +30,7 @@ V TruncatedQuotient(V a, V b) {
   }
 }
 
-// It has the sign of `a`.
+// The remainder has the sign of `a`, as with fmod.
 template <typename V>
 V TruncatedRemainder(V a, V b) {
   if constexpr (V::kIsFloat) {
@@ -39,13 +40,15 @@ V TruncatedRemainder(V a, V b) {
   }
 }
 
-// Where truncation, which left `remainder`, rounded the quotient up.
+// Returns a mask of the lanes in which the truncating division that left
+// `remainder` rounded its quotient up.
 template <typename V>
 auto RoundedUp(V remainder, V b) {
   return (remainder != 0) & ((remainder < 0) ^ (b < 0));
 }
 
-// The plan of an op whose second operand divides.
+// The plan of an operator that divides by `other`. It reports an integer
+// division by zero.
 template <typename Op>
 Tensor Divide(Call call, Value self, Value other) {
   static constexpr auto kMessage =
@@ -70,8 +73,8 @@ Tensor Divide(Call call, Value self, Value other) {
   return Map<Op>(call, {self, other}, call.Destination());
 }
 
-// A remainder would magnify the digits that a scalar has beyond the other
-// operand's halves, so it is rounded to those first, as on the CPU.
+// Rounds a scalar to the dtype of `peer` if that is an fp16 or bf16 tensor, as
+// the CPU does. A remainder would otherwise magnify the scalar's extra digits.
 inline Value RoundedLike(Call call, Value value, Value peer) {
   const Tensor tensor = call.TensorOf(value);
   const Tensor like = call.TensorOf(peer);
@@ -92,7 +95,8 @@ struct FlooredDivision : Pointwise<2, Promote::kCommon, kNumbers> {
   template <typename V>
   static V Apply(V a, V b) {
     if constexpr (V::kIsFloat) {
-      // As in Python: a / b may round up to a whole number, so it will not do.
+      // This follows Python. floor(a / b) would be wrong where a / b rounds up
+      // to an integer.
       const V remainder = TruncatedRemainder(a, b);
       const V quotient = Round<kCardlessToEven>((a - remainder) / b) -
                          Select(RoundedUp(remainder, b), V(1), 0);

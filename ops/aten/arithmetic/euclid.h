@@ -1,3 +1,5 @@
+// Euclid's algorithm for the greatest common divisor, which gcd and lcm share.
+
 #ifndef CARDLESS_OPS_ATEN_ARITHMETIC_EUCLID_H_
 #define CARDLESS_OPS_ATEN_ARITHMETIC_EUCLID_H_
 

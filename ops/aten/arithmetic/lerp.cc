@@ -5,7 +5,7 @@ namespace {
 
 struct Lerp : OnFloats<3> {
   static constexpr auto kOp = "aten::lerp.Scalar aten::lerp.Tensor";
-  // From the nearer end, so that both ends are exact.
+  // Interpolating from the nearer end makes both ends exact.
   static auto Apply(auto start, auto end, auto weight) {
     const auto near_start = Abs(weight) < 0.5;
     return Fma(Select(near_start, weight, weight - 1), end - start,

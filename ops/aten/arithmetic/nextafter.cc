@@ -7,7 +7,8 @@ struct PromotedFirst : OnFloats<2> {
   static auto Apply(auto first, auto /*second*/) { return first; }
 };
 
-// By arithmetic, since a half's neighbour is not that of its lane.
+// This uses arithmetic instead of incrementing the bits, because fp16 and bf16
+// are computed in fp32, where the neighbor of a value is a different one.
 struct Nextafter : OnFloats<2> {
   static constexpr auto kOp = "aten::nextafter";
   template <typename V>

@@ -31,7 +31,8 @@ struct Pow : Pointwise<2, Promote::kCommon, kNumbers> {
   }
 };
 
-// An exponent of kTwice / 2. It is still an operand, for the promotion.
+// Raises to the constant power kTwice / 2. The exponent is still an operand,
+// because it takes part in type promotion.
 template <int kTwice>
 struct FixedPower
     : Pointwise<2, Promote::kCommon, kTwice == 2 ? kAnyDtype : kFloats> {
@@ -68,7 +69,8 @@ struct PowOfNumber {
       }
       return raise(Pow());
     }
-    // As on the CPU, where these differ from pow() at -0 and -infinity too.
+    // The CPU special-cases the same exponents, which makes some results differ
+    // from pow() at -0 and at -infinity.
     if (number == 2) return raise(FixedPower<4>());
     if (number == 3) return raise(FixedPower<6>());
     if (number == 0.5) return raise(FixedPower<1>());

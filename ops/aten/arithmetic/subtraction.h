@@ -1,3 +1,5 @@
+// The formula and the plan that sub and rsub share.
+
 #ifndef CARDLESS_OPS_ATEN_ARITHMETIC_SUBTRACTION_H_
 #define CARDLESS_OPS_ATEN_ARITHMETIC_SUBTRACTION_H_
 

@@ -6,7 +6,7 @@
 namespace cardless {
 namespace {
 
-// What nn.MultiheadAttention calls for inference.
+// This is the inference fast path of nn.MultiheadAttention.
 struct MultiHeadAttention {
   static constexpr auto kOp = "aten::_native_multi_head_attention";
 

@@ -37,7 +37,8 @@ struct ScaledDotProductForward {
           },
           Writes(problem.inputs.seed));
     }
-    // As the query is laid out, so that merging the heads again copies nothing.
+    // The output takes the query's strides, so that merging the heads
+    // afterwards needs no copy.
     const Tensor output =
         in.query.size(3) == in.value.size(3)
             ? call.ResultLike(0, in.query.dtype(), in.query)

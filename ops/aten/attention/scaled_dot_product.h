@@ -1,3 +1,6 @@
+// The argument handling that the forward and backward operators of
+// scaled_dot_product_attention share.
+
 #ifndef CARDLESS_OPS_ATEN_ATTENTION_SCALED_DOT_PRODUCT_H_
 #define CARDLESS_OPS_ATEN_ATTENTION_SCALED_DOT_PRODUCT_H_
 
@@ -9,8 +12,8 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// The arguments of scaled_dot_product_attention, checked and as the engine has
-// them.
+// Checks the arguments, and converts them to the attention engine's inputs and
+// options.
 struct ScaledDotProduct {
   ScaledDotProduct(Call call, Tensor query, Tensor key, Tensor value,
                    Tensor bias, double dropout, bool is_causal,

@@ -5,7 +5,7 @@
 namespace cardless {
 namespace {
 
-// What nn.TransformerEncoderLayer calls for inference.
+// This is the inference fast path of nn.TransformerEncoderLayer.
 struct TransformerEncoderLayer {
   static constexpr auto kOp = "aten::_transformer_encoder_layer_fwd";
 

@@ -10,7 +10,7 @@ struct LeftShift : Pointwise<2, Promote::kCommon, kIntegers> {
       "aten::bitwise_left_shift.Tensor aten::__lshift__.Tensor "
       "aten::__lshift__.Scalar aten::__ilshift__.Tensor "
       "aten::__ilshift__.Scalar";
-  // A count that is negative or too large shifts every bit out.
+  // A count that is negative or too large shifts out every bit.
   template <typename T>
   static T Of(T x, T count) {
     return static_cast<uint64_t>(count) < 8 * sizeof(T)

@@ -8,7 +8,7 @@ struct RightShift : Pointwise<2, Promote::kCommon, kIntegers> {
       "aten::bitwise_right_shift.Tensor aten::__rshift__.Tensor "
       "aten::__rshift__.Scalar aten::__irshift__.Tensor "
       "aten::__irshift__.Scalar";
-  // A count that is negative or too large shifts every bit out.
+  // A count that is negative or too large shifts out every bit but the sign.
   template <typename T>
   static T Of(T x, T count) {
     constexpr T kMost = 8 * sizeof(T) - 1;

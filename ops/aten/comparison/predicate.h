@@ -1,3 +1,5 @@
+// The plan that isposinf, isneginf and signbit share.
+
 #ifndef CARDLESS_OPS_ATEN_COMPARISON_PREDICATE_H_
 #define CARDLESS_OPS_ATEN_COMPARISON_PREDICATE_H_
 
@@ -6,7 +8,7 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// A test of each element, for which `out=` has to be bool.
+// An elementwise test whose `out=` tensor has to be bool.
 template <typename Op>
 // NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): never constructed.
 struct Predicate : Pointwise<1, Promote::kCompare> {

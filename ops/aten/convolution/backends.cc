@@ -5,7 +5,8 @@
 namespace cardless {
 namespace {
 
-// The CPU's ways to convolve, which a program can also call by name.
+// These operators are CPU backends of convolution, which a program can also
+// call directly.
 
 struct NnpackConvolution {
   static constexpr auto kOp = "aten::_nnpack_spatial_convolution";

@@ -31,8 +31,9 @@ struct Convolution {
     const Tensor output =
         geometry.Result(0, in.input.dtype(), geometry.output_sizes());
     return in.transposed
-               ? geometry.Spread(output, in.input, in.weight, in.bias)
-               : geometry.Correlate(output, in.input, in.weight, in.bias);
+               ? geometry.ConvolveTransposed(output, in.input, in.weight,
+                                             in.bias)
+               : geometry.Convolve(output, in.input, in.weight, in.bias);
   }
 };
 

@@ -39,8 +39,9 @@ struct ConvolutionBackward {
     if (in.output_mask[0] != 0) {
       results[0] = geometry.Result(0, dtype, in.input.sizes());
       in.transposed
-          ? geometry.Correlate(results[0], in.grad_output, in.weight, {})
-          : geometry.Spread(results[0], in.grad_output, in.weight, {});
+          ? geometry.Convolve(results[0], in.grad_output, in.weight, {})
+          : geometry.ConvolveTransposed(results[0], in.grad_output, in.weight,
+                                        {});
     }
     if (in.output_mask[1] != 0) {
       results[1] = geometry.Result(1, dtype, in.weight.sizes());

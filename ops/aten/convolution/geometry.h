@@ -1,5 +1,6 @@
-// Convolutions in one to three dimensions, as contractions of views. No patch
-// is ever written out: the matrix engine gathers them while it packs.
+// Expresses 1-D, 2-D and 3-D convolutions as GEMMs on strided views (implicit
+// GEMM). No im2col buffer is written, because the matrix engine gathers the
+// patches while it packs its operands.
 
 #ifndef CARDLESS_OPS_ATEN_CONVOLUTION_GEOMETRY_H_
 #define CARDLESS_OPS_ATEN_CONVOLUTION_GEOMETRY_H_
@@ -14,10 +15,11 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// A convolution, named as its ordinary direction has it: `image` is
-// [batch, channels, positions...], `features` is [batch, filters, windows...],
-// and the weight is [filters, channels of a group, taps...]. A transposed
-// convolution goes from features to image.
+// The geometry of a convolution, with the tensors named as in the forward,
+// non-transposed case. `image` is [batch, channels, positions...], `features`
+// is [batch, filters, windows...], and the weight is [filters, channels per
+// group, taps...], where a tap is one position of the kernel. A transposed
+// convolution maps features to an image.
 class Geometry {
  public:
   Geometry(Call call, Tensor input, Tensor weight, const Shape& stride,
@@ -78,22 +80,23 @@ class Geometry {
 
   const Shape& output_sizes() const { return output_sizes_; }
 
-  // As on the cards, its channels are last if the weight's are.
+  // Allocates a result. As on the cards, it is channels-last if the weight is.
   Tensor Result(int result, Dtype dtype, const Shape& sizes) const {
     return call_.Result(
         result, dtype, sizes,
         has_channels_last_ ? ChannelsLastStrides(sizes) : Shape());
   }
 
-  // A vector for dimension 1 of an image or features.
+  // Views a vector so that it broadcasts along dimension 1 of an image or of
+  // features.
   Tensor AlongChannels(Tensor vector) const {
     return vector.Arrange(Shape{Tensor::kNewDim, 0} +
                           Shape::Filled(spatial_, Tensor::kNewDim));
   }
 
-  // features = bias + weight * the image's patches
-  Tensor Correlate(Tensor features, Tensor image, Tensor weight,
-                   Tensor bias) const {
+  // Computes features = bias + weight @ patches(image).
+  Tensor Convolve(Tensor features, Tensor image, Tensor weight,
+                  Tensor bias) const {
     const Tensor filters = ForEachSample(weight.Split(0, groups_), image);
     ContractAny(call_, {.batch = 2, .rows = 1, .depth = 1 + spatial_},
                 features.Split(1, groups_), filters, Patches(image, features),
@@ -101,7 +104,7 @@ class Geometry {
     return features;
   }
 
-  // weight = features * the image's patches, summed over samples and windows
+  // Computes weight = features @ patches(image)^T, summed over the batch.
   Tensor WeightGradient(Tensor weight, Tensor image, Tensor features) const {
     ContractAny(call_, {.batch = 1, .rows = 1, .depth = 1 + spatial_},
                 weight.Split(0, groups_),
@@ -112,10 +115,10 @@ class Geometry {
     return weight;
   }
 
-  // The transpose of Correlate(). Patches overlap, so each tap is added by
-  // itself.
-  Tensor Spread(Tensor image, Tensor features, Tensor weight,
-                Tensor bias) const {
+  // Computes the transpose of Convolve(). The patches overlap, so each tap is
+  // accumulated by a GEMM of its own.
+  Tensor ConvolveTransposed(Tensor image, Tensor features, Tensor weight,
+                            Tensor bias) const {
     const Dtype type = LaneType(image.dtype());
     const bool in_place = !IsPadded() && image.dtype() == type;
     const Tensor sums =
@@ -124,7 +127,8 @@ class Geometry {
 
     const Tensor filters = ForEachSample(weight.Split(0, groups_), image);
     const Tensor patches = Windows(sums, features);
-    // A weight with no channels may have countless taps.
+    // An empty weight may still have a huge kernel size, so its taps are
+    // skipped.
     const int64_t taps = weight.numel() == 0 ? 0 : taps_.Product();
     for (int64_t tap = 0; tap < taps; ++tap) {
       const Tensor target =
@@ -151,7 +155,7 @@ class Geometry {
     return values.size() == 1 ? Shape::Filled(spatial_, values[0]) : values;
   }
 
-  // The spatial dimensions of a tensor in which they start at `first`.
+  // Lists the spatial dimensions of a tensor in which they start at `first`.
   Shape Spatial(int first) const {
     Shape dims;
     for (int i = 0; i < spatial_; ++i) dims.push_back(first + i);
@@ -185,7 +189,8 @@ class Geometry {
     return padded;
   }
 
-  // A view as [batch, groups, channels of a group, taps..., windows...].
+  // Returns an overlapping view of `padded` with the shape [batch, groups,
+  // channels per group, taps..., windows...].
   Tensor Windows(Tensor padded, Tensor features) const {
     const Tensor grouped = padded.Split(1, groups_);
     Shape tap_strides = dilation_;
@@ -201,8 +206,8 @@ class Geometry {
 
   Tensor Patches(Tensor image, Tensor features) const {
     if (!IsPadded()) return Windows(image, features);
-    // Channels lie within lines, so that the thread which pads some lines is
-    // the one that convolves them.
+    // In memory the channels come after the first spatial dimension, so that
+    // the thread that pads some rows is also the one that convolves them.
     const Shape order =
         spatial_ == 1 ? Shape{0, 1, 2} : Shape{0, 2, 1} + Spatial(2).From(1);
     Shape sizes = PaddedSizes(image);

@@ -12,7 +12,8 @@ struct Eye {
     call.Check(m >= 0, "m must be greater or equal to 0, got ", m);
     const Tensor result =
         Fill(call, call.Result(0, call.Destination().dtype(), {n, m}), 0);
-    if (result.numel() == 0) return result;  // m + 1 may overflow.
+    // An empty result returns early, because its m + 1 could overflow.
+    if (result.numel() == 0) return result;
     Fill(call, result.Strided({n < m ? n : m}, {m + 1}), 1);
     return result;
   }

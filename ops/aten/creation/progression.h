@@ -1,3 +1,5 @@
+// The arithmetic progressions that arange and range produce.
+
 #ifndef CARDLESS_OPS_ATEN_CREATION_PROGRESSION_H_
 #define CARDLESS_OPS_ATEN_CREATION_PROGRESSION_H_
 
@@ -9,7 +11,7 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// The arguments of arange and range. For integers they lose their fractions.
+// Checks the start, end and step. For an integer result they are truncated.
 class Progression {
  public:
   Progression(Call call, Value start, Value end, Value step)
@@ -23,12 +25,14 @@ class Progression {
                "upper bound and lower bound inconsistent with step sign");
   }
 
-  // How many steps lead from the start to the end.
+  // Returns the number of steps from the start to the end, which may be
+  // fractional.
   double Steps() const {
     return (end_.number() - start_.number()) / step_.number();
   }
 
-  // How many terms lie before the end, or up to it, in exact integers.
+  // Counts the terms in exact integer arithmetic, with or without the end
+  // itself.
   double CountWhole(bool includes_end) const {
     const __int128 step = Whole(step_);
     if (step == 0) call_.Fail(kCardlessValueError, "step must be nonzero");
@@ -46,7 +50,8 @@ class Progression {
     if (IsFloat(call_.Destination().dtype())) {
       return Terms<kFloats>(size, start_.number(), step_.number());
     }
-    // Unsigned, since a product may overflow where the term does not.
+    // The arithmetic is unsigned, because step * i may overflow even though the
+    // term does not.
     return Terms<kIntegers, uint64_t>(size, Whole(start_), Whole(step_));
   }
 

@@ -1,4 +1,5 @@
-// Operators that fill their `out=` tensor with a function of the index.
+// Helpers for operators that fill their `out=` tensor with a function of the
+// element's index.
 
 #ifndef CARDLESS_OPS_ATEN_CREATION_SEQUENCE_H_
 #define CARDLESS_OPS_ATEN_CREATION_SEQUENCE_H_
@@ -12,8 +13,8 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// Sets element i of the destination to `term(i)`. A destination
-// that has `count` elements already keeps its shape.
+// Sets element i of the destination to `term(i)`. A destination that already
+// has `count` elements keeps its shape.
 template <DtypeSet kAccepted>
 Tensor Tabulate(Call call, int64_t count, auto term) {
   const Tensor out = call.Destination();
@@ -34,11 +35,12 @@ Tensor Tabulate(Call call, int64_t count, auto term) {
   return output.Finish();
 }
 
-// `number` as an element of `dtype`, and then as a Wide. It has to fit.
+// Converts `number` to `dtype` and then to Wide. Fails if it does not fit
+// `dtype`.
 template <typename Wide>
 Wide Converted(Call call, Value number, Dtype dtype) {
   const double real = number.number();
-  // A negative number wraps around in uint8.
+  // PyTorch lets a negative number wrap around in uint8.
   call.Check(ValueRange(dtype).Holds(dtype == kCardlessU8 ? __builtin_fabs(real)
                                                           : real) ||
                  (IsFloat(dtype) && !__builtin_isfinite(real)),

@@ -1,3 +1,5 @@
+// The evenly spaced points that linspace and logspace share.
+
 #ifndef CARDLESS_OPS_ATEN_CREATION_SPACING_H_
 #define CARDLESS_OPS_ATEN_CREATION_SPACING_H_
 
@@ -9,8 +11,9 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// Fills the destination with `transform` of `count` evenly spaced points. Each
-// is measured from the nearer end, so that both ends are exact.
+// Fills the destination with `transform` applied to `count` evenly spaced
+// points. Each point is measured from the nearer end, so that both ends are
+// exact.
 Tensor TabulateSpaced(Call call, Value start, Value end, int64_t count,
                       auto transform) {
   call.Check(count >= 0, "number of steps must be non-negative");
@@ -24,7 +27,8 @@ Tensor TabulateSpaced(Call call, Value start, Value end, int64_t count,
   const auto last = Converted<double>(call, end, dtype);
   const double step = (last - first) / static_cast<double>(count - 1);
   return Tabulate<kNumbers>(call, count, [=](int64_t i) {
-    // Fused as on the CPU, since an integer's truncation shows the last bit.
+    // The multiply-add is fused as on the CPU, because the last bit can change
+    // the result of truncating to an integer.
     const bool is_early = i < count / 2;
     const auto steps = static_cast<double>(is_early ? i : i - (count - 1));
     return transform(__builtin_fma(step, steps, is_early ? first : last));

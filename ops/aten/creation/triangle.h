@@ -1,3 +1,5 @@
+// The plan that tril_indices and triu_indices share.
+
 #ifndef CARDLESS_OPS_ATEN_CREATION_TRIANGLE_H_
 #define CARDLESS_OPS_ATEN_CREATION_TRIANGLE_H_
 
@@ -10,7 +12,8 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// The coordinates on one side of a diagonal, and on it, row by row.
+// Lists the coordinates on and below, or on and above, a diagonal in row-major
+// order.
 template <bool kLower>
 class TriangleIndices {
  public:
@@ -26,7 +29,8 @@ class TriangleIndices {
     const Tensor result = call.Result(0, dtype.value_or(kCardlessI64),
                                       {2, static_cast<int64_t>(count)});
 
-    // Only the rows that have a coordinate, since the others may be countless.
+    // The kernel visits only the rows that have a coordinate, because there may
+    // be a huge number of others.
     const int64_t first = kLower ? Clamp(1 - border.start, rows) : 0;
     const int64_t end = count == 0 ? first
                         : kLower   ? rows
@@ -57,15 +61,15 @@ class TriangleIndices {
     return static_cast<int64_t>(value < 0 ? 0 : value > limit ? limit : value);
   }
 
-  // It cuts row r before column `start + r`.
+  // The border of the triangle, which cuts row r before the column `start + r`.
   struct Border {
-    // The triangle's elements in the rows before `row`.
+    // Counts the triangle's elements in the rows before `row`.
     Wide CountAbove(int64_t row) const {
       const Wide left = SumOfCuts(start + row - 1) - SumOfCuts(start - 1);
       return kLower ? left : Wide{row} * columns - left;
     }
 
-    // 1 + 2 + ... + last, where no term exceeds `columns`.
+    // Returns 1 + 2 + ... + last, with each term limited to `columns`.
     Wide SumOfCuts(Wide last) const {
       const Wide rising = Clamp(last, columns);
       return rising * (rising + 1) / 2 +

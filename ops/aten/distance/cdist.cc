@@ -12,8 +12,8 @@ namespace {
 struct Cdist {
   static constexpr auto kOp = "aten::_cdist_forward";
 
-  // Where the mode asks for a product of matrices, `cdist` composes that
-  // itself.
+  // The mode is only checked. If it asks for a GEMM, PyTorch's `cdist` composes
+  // one itself and does not call this operator.
   static Tensor Plan(Call call, Tensor x1, Tensor x2, double p,
                      std::optional<int64_t> compute_mode) {
     const int64_t mode = compute_mode.value_or(0);

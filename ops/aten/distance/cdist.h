@@ -1,3 +1,5 @@
+// The argument handling that cdist and its backward operator share.
+
 #ifndef CARDLESS_OPS_ATEN_DISTANCE_CDIST_H_
 #define CARDLESS_OPS_ATEN_DISTANCE_CDIST_H_
 
@@ -7,7 +9,7 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// Two batches of sets of points, broadcast together.
+// Two batches of point sets, with their batch dimensions broadcast together.
 struct PointSets {
   PointSets(Call call, Tensor x1, Tensor x2, double p)
       : first(Points(call, x1, p)), second(Points(call, x2, p)) {

@@ -1,4 +1,4 @@
-// The p-norm of the difference between two points, and its gradient.
+// The p-norm distance between two points, and its gradient.
 
 #ifndef CARDLESS_OPS_ATEN_DISTANCE_METRIC_H_
 #define CARDLESS_OPS_ATEN_DISTANCE_METRIC_H_
@@ -11,17 +11,17 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// The values of p that have loops of their own.
+// The values of p that have specialized loops.
 enum class Norm : uint8_t { kZero, kOne, kTwo, kInfinity, kOther };
 
-// Between contiguous points of `size` coordinates.
+// Measures distances between contiguous points of `size` coordinates.
 template <typename T, Norm kNorm>
 struct Metric {
   T Distance(const T* a, const T* b) const {
     T total = 0;
     int64_t i = 0;
     if (size >= kParts) {
-      // Apart, so that the compiler may keep them in a vector.
+      // Independent partial results let the compiler vectorize the loop.
       T parts[kParts] = {};
       for (; i + kParts <= size; i += kParts) {
         for (int j = 0; j < kParts; ++j)
@@ -35,7 +35,7 @@ struct Metric {
     return kNorm == Norm::kOther ? Power(total, 1 / p) : total;
   }
 
-  // Adds `grad` times the gradient of `distance` with respect to `a`.
+  // Adds `grad` times the gradient of `distance` with respect to `a` to `sum`.
   void AddGradient(const T* a, const T* b, T distance, T grad,
                    T* __restrict sum) const {
     if (kNorm == Norm::kZero || distance == 0) return;
@@ -77,8 +77,8 @@ struct Metric {
   }
 };
 
-// Calls `body(metric, i)` for each i below `count`, on the threads. Each call
-// meets about `partners` points.
+// Calls `body(metric, i)` in parallel for each i in [0, count). `partners`
+// estimates how many distances each call computes.
 template <typename T>
 void ForEachPoint(Run run, double p, int64_t count, int64_t partners,
                   int64_t size, auto body) {
@@ -93,8 +93,8 @@ void ForEachPoint(Run run, double p, int64_t count, int64_t partners,
   with.template operator()<Norm::kOther>();
 }
 
-// Checks a tensor whose rows are points, and makes it contiguous and of its
-// lane type.
+// Checks a tensor whose rows are points, and returns it contiguous and in its
+// compute dtype.
 inline Tensor Points(Call call, Tensor tensor, double p) {
   call.Check(tensor.rank() >= 2,
              "expected points of at least 2 dimensions, but got shape ",

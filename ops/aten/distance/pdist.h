@@ -1,3 +1,5 @@
+// The numbering of pairs that pdist and its backward operator share.
+
 #ifndef CARDLESS_OPS_ATEN_DISTANCE_PDIST_H_
 #define CARDLESS_OPS_ATEN_DISTANCE_PDIST_H_
 
@@ -8,7 +10,8 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// The pairs i < j among `count` points are listed in order, by i and then by j.
+// Returns the position of the pair i < j among all pairs of `count` points,
+// which are ordered by i and then by j.
 constexpr int64_t PairIndex(int64_t count, int64_t i, int64_t j) {
   return i * (2 * count - i - 3) / 2 + j - 1;
 }

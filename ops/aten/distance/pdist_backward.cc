@@ -20,7 +20,8 @@ struct PdistBackward {
     const Dtype type = LaneType(self.dtype());
     const Tensor result = call.Temporary(type, self.sizes());
     call.Dispatch<kWideFloats>(type, [&]<typename T>() {
-      // Each pair is met from both sides, so that no two threads share a sum.
+      // Each pair is visited once for each of its points, so that no two
+      // threads add to the same sum.
       const auto kernel = [p](Run run, View<const T> points,
                               View<const T> pdist, View<const T> grad,
                               View<T> result) {

@@ -1,4 +1,4 @@
-// What the forms of embedding_bag share.
+// Helpers that embedding_bag and its backward operators share.
 
 #ifndef CARDLESS_OPS_ATEN_EMBEDDING_BAGS_H_
 #define CARDLESS_OPS_ATEN_EMBEDDING_BAGS_H_
@@ -12,7 +12,7 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// PyTorch's codes for the `mode` argument.
+// These are PyTorch's codes for the `mode` argument.
 inline constexpr int64_t kBagSum = 0;
 inline constexpr int64_t kBagMean = 1;
 inline constexpr int64_t kBagMax = 2;
@@ -26,7 +26,8 @@ inline void CheckBagMode(Call call, int64_t mode, bool is_weighted) {
              "per_sample_weights is only supported for mode='sum'");
 }
 
-// The weights, if any, as a vector in the type that `table` is summed in.
+// Checks the optional per-sample weights, and casts them to the dtype in which
+// the rows of `table` are summed.
 inline Tensor SampleWeights(Call call, Tensor weights, Layout table,
                             Layout ids) {
   if (!weights) return weights;
@@ -35,7 +36,8 @@ inline Tensor SampleWeights(Call call, Tensor weights, Layout table,
   return call.Cast(weights, LaneType(table.dtype()));
 }
 
-// The bag of each id. A forward pass may have left `offset2bag` empty.
+// Returns the bag of each id. It is derived from `offsets` if the forward pass
+// left `offset2bag` empty.
 inline Tensor BagOfEach(Call call, Tensor offset2bag, Tensor offsets,
                         Layout ids) {
   if (offset2bag.numel() > 0 || ids.numel() == 0) {

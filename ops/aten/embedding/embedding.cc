@@ -13,7 +13,7 @@ namespace {
 struct Embedding {
   static constexpr auto kOp = "aten::embedding";
   static constexpr bool kOnlyMoves = true;
-  // The options are for the gradient.
+  // The three unnamed options affect only the gradient.
   static Tensor Plan(Call call, Tensor weight, Tensor indices,
                      int64_t /*padding_idx*/, bool /*scale_grad_by_freq*/,
                      bool /*sparse*/) {

@@ -10,7 +10,7 @@
 namespace cardless {
 namespace {
 
-// The integers that a launch reads and writes, all contiguous.
+// The index tensors that the kernel reads and writes, which are all contiguous.
 struct Bags {
   View<const int64_t> ids;
   View<const int64_t> offsets;
@@ -19,8 +19,9 @@ struct Bags {
   int64_t padding_idx;
   Axis rows;
 
-  // Calls `visit(position, id, how many came before)` for the ids of `bag` but
-  // padding, and records them. The last bag ends where the ids do.
+  // Calls `visit(position, id, count_so_far)` for each id of `bag` except the
+  // padding index. It also records the bag of each id and the size of the bag,
+  // and returns that size. The last bag extends to the end of the ids.
   int64_t ForEachId(Run run, int64_t bag, auto visit) const {
     const int64_t begin = offsets.data()[bag];
     const int64_t end =
@@ -90,7 +91,7 @@ struct EmbeddingBag {
     CARDLESS_ARGUMENT(int64_t, padding_idx);
   };
 
-  // The two unnamed options are for the gradient.
+  // `scale_grad_by_freq` and `sparse` affect only the gradient.
   static std::array<Tensor, 4> Plan(Call call, const Arguments& in) {
     CheckTable(call, in.weight);
     CheckBagMode(call, in.mode, static_cast<bool>(in.per_sample_weights));

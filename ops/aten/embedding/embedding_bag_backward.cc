@@ -10,7 +10,8 @@
 namespace cardless {
 namespace {
 
-// Each element's gradient goes to the row that won. An empty bag has none.
+// In max mode, each element's gradient goes to the row that held the maximum.
+// An empty bag contributes nothing.
 Tensor MaxGradient(Call call, Tensor grad, Tensor bag_size, Tensor winners,
                    int64_t num_weights) {
   call.CheckShape("maximum_indices", winners, grad.sizes());

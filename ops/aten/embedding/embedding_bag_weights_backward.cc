@@ -10,7 +10,7 @@ namespace {
 
 template <typename T>
 LaneOf<T> DotOfRows(const T* a, const T* b, int64_t width) {
-  // Separate sums, which the compiler may keep in a vector.
+  // Independent partial sums let the compiler vectorize the loop.
   constexpr int kWays = 16;
   LaneOf<T> sums[kWays] = {};
   int64_t i = 0;

@@ -43,7 +43,8 @@ struct EmbeddingRenorm {
     call.CheckDtype(kFloats, self.dtype());
     const auto kernel = [=](Run run, View<void> table,
                             View<const int64_t> ids) {
-      // Sorted, so that a row that is named twice is scaled once.
+      // The ids are sorted so that a row that is listed twice is scaled only
+      // once.
       const Entries sorted(run, ids.size(0));
       const Axis rows = Axis::Of(table, 0, kPythonIndices);
       for (int64_t i = 0; i < sorted.size(); ++i) {

@@ -1,4 +1,4 @@
-// Arithmetic on whole rows of a table.
+// Helpers for working with whole rows of an embedding table.
 
 #ifndef CARDLESS_OPS_ATEN_EMBEDDING_ROWS_H_
 #define CARDLESS_OPS_ATEN_EMBEDDING_ROWS_H_
@@ -17,19 +17,20 @@ inline void CheckTable(Call call, Layout weight) {
              weight.sizes());
 }
 
-// Ids of any shape, as a contiguous vector of int64.
+// Converts ids of any shape to a contiguous int64 vector.
 inline Tensor FlatIds(Call call, Tensor ids) {
   CheckIndexDtype(call, ids, kAnyIndex);
   return call.Flatten(LongIndex(call, ids));
 }
 
-// `matrix`, or a copy if its rows are not contiguous.
+// Returns `matrix`, or a copy of it if its rows are not contiguous.
 inline Tensor DenseRows(Call call, Tensor matrix) {
   if (matrix.stride(1) == 1) return matrix;
   return call.Copy(call.Temporary(matrix.dtype(), matrix.sizes()), matrix);
 }
 
-// A weighted sum of rows, which for halves is kept in float.
+// Accumulates a weighted sum of rows. For fp16 and bf16 the sum is kept in
+// fp32.
 template <typename T>
 class RowSum {
  public:
@@ -44,7 +45,7 @@ class RowSum {
     for (int64_t i = 0; i < width_; ++i) sums_[i] += weight * Lane{row[i]};
   }
 
-  // Writes the sum over `divisor`, and starts anew.
+  // Writes the sum divided by `divisor` to `row`, and resets the sum.
   void Flush(T* row, int64_t divisor) const {
     const auto lane = static_cast<Lane>(divisor);
     for (int64_t i = 0; i < width_; ++i) {

@@ -1,4 +1,5 @@
-// The gradient of a table, from those of its lookups.
+// Computes the dense gradient of an embedding table from the gradients of its
+// lookups.
 
 #ifndef CARDLESS_OPS_ATEN_EMBEDDING_TABLE_GRADIENT_H_
 #define CARDLESS_OPS_ATEN_EMBEDDING_TABLE_GRADIENT_H_
@@ -13,13 +14,15 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// Lookup i read the row `ids[i]`. Its gradient is the row `sources[i]` of
-// `grad`, times `scales[i]`; if those are absent, simply the row i.
+// Lookup i read row `ids[i]` of the table. Its gradient is row `sources[i]` of
+// `grad`, times `scales[i]`. Without `sources` the row is i, and without
+// `scales` the factor is 1.
 struct Lookups {
   Tensor grad;
   Tensor ids;
   Tensor sources;
-  Tensor scales;  // Of the lane type of `grad`.
+  // The scales have the compute dtype of `grad`.
+  Tensor scales;
 };
 
 struct TableOptions {
@@ -28,7 +31,8 @@ struct TableOptions {
   bool scale_grad_by_freq;
 };
 
-// Sorting by id gives each row to one thread, and its terms a fixed order.
+// Sums the gradients of each row. `lookups` is sorted by id, which gives each
+// row to one thread and fixes the order of its terms.
 template <typename T>
 void SumByRow(Run run, TableOptions options, const Entries& lookups,
               View<const T> grad, const int64_t* sources,

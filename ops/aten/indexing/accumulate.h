@@ -1,3 +1,5 @@
+// A scatter that adds to the table instead of overwriting it.
+
 #ifndef CARDLESS_OPS_ATEN_INDEXING_ACCUMULATE_H_
 #define CARDLESS_OPS_ATEN_INDEXING_ACCUMULATE_H_
 
@@ -15,15 +17,17 @@ struct AddTo {
   }
 };
 
-// `Scatter<Accumulate>` adds to the table. Halves are summed in a float copy of
-// it, unless making that would dwarf the work. Then each sum is rounded.
+// `Scatter<Accumulate>` adds the source to the table. An fp16 or bf16 table is
+// summed in an fp32 copy, unless it is not contiguous or copying would cost far
+// more than the scatter. In those cases each addition is rounded.
 struct Accumulate {
   static void Queue(Call call, const Selection& selection, Tensor table,
                     Tensor source) {
     Tensor totals = table;
     if (IsFloat(table.dtype()) && SizeOf(table.dtype()) == 2 &&
         table.is_contiguous() && table.numel() / 4 < source.numel()) {
-      // With the table's very strides, which the selection depends on.
+      // The copy has exactly the table's strides, because the selection was
+      // built from them.
       totals = call.Copy(
           call.Temporary(kCardlessF32, table.sizes(), table.strides()), table);
       source = call.Cast(source, kCardlessF32);

@@ -1,3 +1,5 @@
+// Finds the coordinates of nonzero elements, for nonzero and nonzero_static.
+
 #ifndef CARDLESS_OPS_ATEN_INDEXING_COORDINATES_H_
 #define CARDLESS_OPS_ATEN_INDEXING_COORDINATES_H_
 
@@ -8,8 +10,8 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// Finds the elements that are not zero. Counting them by blocks first tells
-// each thread where to write.
+// A first pass counts the nonzero elements in each block of the input. That
+// tells each thread of the second pass where to write.
 class Nonzeros {
  public:
   Nonzeros(Call call, Tensor self)
@@ -23,13 +25,14 @@ class Nonzeros {
         Reads(flags_), Writes(starts_));
   }
 
-  // Waits for the stream.
+  // Waits for the stream, and returns the number of nonzero elements.
   int64_t ReadCount() const {
     return call_.ReadCount(starts_.Narrow(0, starts_.size(0) - 1, 1),
                            flags_.numel());
   }
 
-  // Writes a row of coordinates for each, as far as `result` has rows.
+  // Writes one row of coordinates for each nonzero element, until `result` is
+  // full.
   Tensor Write(Tensor result) const {
     if (result.numel() == 0) return result;
     const auto kernel = [sizes = sizes_](Run run, View<const uint8_t> flags,
@@ -68,7 +71,8 @@ class Nonzeros {
 
   static void WriteBlock(const Shape& sizes, View<const uint8_t> flags,
                          int64_t block, int64_t row, View<int64_t> result) {
-    // Without a branch, which a random mask would defeat.
+    // The positions are collected without a branch, which a random mask would
+    // make unpredictable.
     int32_t found[kBlock];
     int64_t count = 0;
     const uint8_t* first = flags.data() + block * kBlock;
@@ -98,7 +102,8 @@ class Nonzeros {
   Call call_;
   Shape sizes_;
   Tensor flags_;
-  Tensor starts_;  // How many come before each block, and then the total.
+  // Holds the number of nonzero elements before each block, and then the total.
+  Tensor starts_;
 };
 
 }  // namespace CARDLESS_ISA

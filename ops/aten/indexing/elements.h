@@ -1,4 +1,5 @@
-// Selections with an index for each element: gather and scatter.
+// Builds the Selections in which each element has its own index, as in gather
+// and scatter.
 
 #ifndef CARDLESS_OPS_ATEN_INDEXING_ELEMENTS_H_
 #define CARDLESS_OPS_ATEN_INDEXING_ELEMENTS_H_
@@ -13,7 +14,8 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// The elements of `table` whose coordinate along `dim` is given by `index`.
+// Selects the elements of `table` whose coordinate along `dim` is given by
+// `index`.
 inline Selection SelectAlong(Call call, Tensor table, int64_t dim, Tensor index,
                              IndexRule rule = kScatterIndices) {
   const int axis = call.WrapDim(dim, table.rank());
@@ -36,7 +38,8 @@ inline Selection SelectAlong(Call call, Tensor table, int64_t dim, Tensor index,
   return selection;
 }
 
-// The corner of `src` that `index` scatters into `self`.
+// Checks `src`, and returns the part of it that has the shape of `index`. A
+// scatter reads only that part.
 inline Tensor ScatteredPart(Call call, Tensor self, Tensor index, Tensor src) {
   call.Check(self.dtype() == src.dtype(),
              "Expected self.dtype to be equal to src.dtype, but got ",
@@ -55,7 +58,7 @@ inline Tensor ScatteredPart(Call call, Tensor self, Tensor index, Tensor src) {
   return source.Strided(index.sizes(), source.strides().First(index.rank()));
 }
 
-// The plan of scatter and scatter_add.
+// This is the plan of scatter and scatter_add.
 template <typename Op>
 struct ScatterAlong {
   static Tensor Plan(Call call, Tensor self, int64_t dim, Tensor index,

@@ -10,7 +10,7 @@ namespace {
 struct GatherAlong {
   static constexpr auto kOp = "aten::gather";
   static constexpr bool kOnlyMoves = true;
-  // Only autograd reads `sparse_grad`.
+  // `sparse_grad` matters only to autograd.
   static Tensor Plan(Call call, Tensor self, int64_t dim, Tensor index,
                      bool /*sparse_grad*/) {
     call.CheckApart();

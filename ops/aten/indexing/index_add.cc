@@ -16,7 +16,8 @@ struct IndexAdd {
   static Tensor Plan(Call call, Tensor self, int64_t dim, Tensor index,
                      Tensor source, Value alpha) {
     const Tensor result = Updatable(call, self);
-    // The CPU raises scatter's kind of error for all but vectors.
+    // For a bad index the CPU raises an IndexError if `self` is a vector, and
+    // otherwise the RuntimeError of scatter.
     const Selection selection =
         SelectSlices(call, result, dim, index,
                      self.rank() > 1 ? kScatterIndices : kSliceIndices);

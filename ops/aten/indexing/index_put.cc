@@ -8,7 +8,8 @@
 namespace cardless {
 namespace {
 
-// The mask of `x[:, mask]`, shaped to broadcast, if that is the only index.
+// If the only index is a mask, as in `x[:, mask]`, this returns the mask in a
+// shape that broadcasts over `self`. Otherwise it returns an absent tensor.
 Tensor OnlyMask(Call call, Tensor self, List<Tensor> indices) {
   const int dim = indices.size() - 1;
   for (int i = 0; i < dim; ++i) {
@@ -29,11 +30,11 @@ struct IndexPut {
   // The flag covers every call, so sums made with `accumulate` are not
   // saturated either.
   static constexpr bool kOnlyMoves = true;
-  // Indices are checked even if the caller vouches for them.
+  // The indices are checked even if the caller sets `unsafe`.
   static Tensor Plan(Call call, Tensor self, List<Tensor> indices,
                      Tensor values, bool accumulate, bool /*unsafe*/) {
     if (!accumulate && values.numel() == 1) {
-      // This way, nothing waits for the mask to be counted.
+      // Using masked_fill_ saves the host from waiting for a count of the mask.
       if (const Tensor mask = OnlyMask(call, self, indices)) {
         Invoke(call, "aten::masked_fill_.Tensor", self, mask,
                values.Arrange({}));

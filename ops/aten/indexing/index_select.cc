@@ -14,7 +14,7 @@ struct IndexSelect {
   static constexpr bool kOnlyMoves = true;
   static Tensor Plan(Call call, Tensor self, int64_t dim, Tensor index) {
     call.CheckApart();
-    // The CPU's kind of error depends on the dimension.
+    // The type of the CPU's error for a bad index depends on the dimension.
     const IndexRule rule =
         call.WrapDim(dim, self.rank()) == 1 ? kScatterIndices : kSliceIndices;
     const Selection selection = SelectSlices(call, self, dim, index, rule);

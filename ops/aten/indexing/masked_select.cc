@@ -28,7 +28,8 @@ struct MaskedSelect {
         const T* from = values.data();
         const bool* keeps = chosen.data();
         T* to = result.data();
-        // Bounded on both sides, in case another stream changes the mask.
+        // The loop checks both lengths, because another stream could have
+        // changed the mask since it was counted.
         const int64_t length = values.size(0);
         const int64_t room = result.size(0);
         for (int64_t i = 0, kept = 0; i < length && kept < room; ++i) {

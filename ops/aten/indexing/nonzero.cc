@@ -11,7 +11,7 @@ struct Nonzero {
   static Tensor Plan(Call call, Tensor self) {
     const Nonzeros nonzeros(call, self);
     const int64_t count = nonzeros.ReadCount();
-    // A new result has contiguous columns, as on the CPU.
+    // A newly allocated result is column-major, as on the CPU.
     const Shape strides = call.Destination() ? Shape() : Shape{1, count};
     return nonzeros.Write(
         call.Result(0, kCardlessI64, {count, self.rank()}, strides));

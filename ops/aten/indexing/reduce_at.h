@@ -1,4 +1,4 @@
-// scatter_reduce and index_reduce.
+// The indexed reduction that scatter_reduce and index_reduce share.
 
 #ifndef CARDLESS_OPS_ATEN_INDEXING_REDUCE_AT_H_
 #define CARDLESS_OPS_ATEN_INDEXING_REDUCE_AT_H_
@@ -27,8 +27,8 @@ struct KeepExtreme {
   }
 };
 
-// Folds `source` into the selected elements of `result`, which is contiguous.
-// It computes in one of three dtypes, to keep the code small.
+// Reduces `source` into the selected elements of `result`, which has to be
+// contiguous. It computes only in fp32, fp64 or int64, to keep the code small.
 class ReductionAt {
  public:
   ReductionAt(Call call, const Selection& selection, Tensor result,
@@ -43,14 +43,14 @@ class ReductionAt {
   Tensor Apply(Text reduce, Tensor source) const {
     source = call_.Cast(source, dtype_);
     if (reduce == "sum" || reduce == "mean") {
-      Fold<AddTo>(source, 0);
+      ReduceWith<AddTo>(source, 0);
       if (reduce == "mean") DivideByCounts();
     } else if (reduce == "prod") {
-      Fold<MultiplyBy>(source, 1);
+      ReduceWith<MultiplyBy>(source, 1);
     } else if (reduce == "amax" || reduce == "max") {
-      Fold<KeepExtreme<true>>(source);
+      ReduceWith<KeepExtreme<true>>(source);
     } else if (reduce == "amin" || reduce == "min") {
-      Fold<KeepExtreme<false>>(source);
+      ReduceWith<KeepExtreme<false>>(source);
     } else {
       call_.Check(false,
                   "reduce argument must be either sum, prod, mean, amax or "
@@ -71,9 +71,10 @@ class ReductionAt {
                                 : PairUp<Op, int64_t>);
   }
 
-  // An extreme needs no identity, since it may start from any of its terms.
+  // amax and amin need no identity, because they can start from any of the
+  // values that are reduced.
   template <typename Op>
-  void Fold(Tensor source, Value identity = Tensor()) const {
+  void ReduceWith(Tensor source, Value identity = Tensor()) const {
     if (!include_self_) {
       Scatter(
           call_, selection_, totals_,

@@ -7,13 +7,14 @@
 namespace cardless {
 namespace {
 
-// Writes the running totals of `repeats`, after a 0.
+// Writes the prefix sums of `repeats` to `starts`, beginning with 0.
 void SumRepeats(Run run, View<const int64_t> repeats, View<int64_t> starts) {
   const Row<const int64_t> counts = repeats.row(0);
   int64_t total = starts.data()[0] = 0;
   for (int64_t i = 0; i < repeats.size(0); ++i) {
     if (counts[i] < 0 || counts[i] > INT64_MAX - total) {
-      starts.data()[repeats.size(0)] = -1;  // Which no result's size matches.
+      // A total of -1 matches no result's size, so nothing is written later.
+      starts.data()[repeats.size(0)] = -1;
       return run.Fail(kCardlessRuntimeError,
                       "repeats can not be negative or overflow, but one is ",
                       counts[i]);

@@ -1,4 +1,4 @@
-// The selection of `x[indices]`, by NumPy's rules.
+// Advanced indexing, `x[indices]`, by NumPy's rules.
 
 #ifndef CARDLESS_OPS_ATEN_INDEXING_SUBSCRIPT_H_
 #define CARDLESS_OPS_ATEN_INDEXING_SUBSCRIPT_H_
@@ -18,7 +18,8 @@ inline bool IsMask(Tensor index) {
   return index.dtype() == kCardlessBool || index.dtype() == kCardlessU8;
 }
 
-// The integer indices of a subscript. A mask gives one for each dimension.
+// Collects the integer indices of a subscript. A mask is converted to one index
+// for each of its dimensions.
 class Subscript {
  public:
   Subscript(Call call, Tensor self, List<Tensor> indices)
@@ -39,8 +40,8 @@ class Subscript {
     if (dims_.size() == 0) Fail("at least one index must be provided");
   }
 
-  // The indices' shape takes the place of their dimensions if those are
-  // neighbours, and otherwise comes first.
+  // Builds the Selection. The broadcast shape of the indices replaces the
+  // indexed dimensions if those are adjacent, and otherwise comes first.
   Selection Select() const {
     Shape sizes;
     Shape strides;
@@ -63,7 +64,8 @@ class Subscript {
         strides.First(at) + Shape::Filled(shape_.size(), 0) + strides.From(at)};
     if (selection.sizes.Product() == 0) return selection;
 
-    // The copies also cast, and upload what is on the host.
+    // These copies also cast the indices to int64, and upload any that are on
+    // the host.
     const int64_t count = shape_.Product();
     const Tensor rows = call_.Temporary(kCardlessI64, {dims_.size(), count});
     const Shape dense = shape_.ContiguousStrides();
@@ -83,7 +85,7 @@ class Subscript {
               " at index ", dim);
   }
 
-  // On the device, wherever it was.
+  // Returns `mask` as a bool tensor on the device, even if it was on the host.
   static Tensor BoolMask(Call call, Tensor mask) {
     return call.Copy(call.Temporary(kCardlessBool, mask.sizes()), mask);
   }
@@ -117,7 +119,8 @@ class Subscript {
       Add(dim + d, found.Narrow(1, d, 1).Arrange({0}));
   }
 
-  // Replaces the first of `rows` by offsets, and gives the axis for those.
+  // Combines the indices, one in each row of `rows`, into element offsets that
+  // overwrite the first row. Returns the Axis that those offsets index.
   Axis CombineIntoOffsets(Tensor rows) const {
     Axis axes[kCardlessMaxRank];
     int64_t extent = 1;
@@ -149,8 +152,10 @@ class Subscript {
   Call call_;
   Tensor self_;
   Shape dims_;
-  Tensor indices_[kCardlessMaxRank];  // One for each of `dims_`.
-  Shape shape_;                       // That they broadcast to.
+  // Holds the index for each element of `dims_`.
+  Tensor indices_[kCardlessMaxRank];
+  // The shape that all indices broadcast to.
+  Shape shape_;
 };
 
 }  // namespace CARDLESS_ISA

@@ -11,7 +11,8 @@ struct BinaryCrossEntropy : OnFloats<3> {
   static constexpr auto kOp = "aten::binary_cross_entropy";
 
   static auto Apply(auto x, auto target, auto weight) {
-    // So that a certain and wrong prediction has a finite loss.
+    // The logarithms are clamped, so that a certain but wrong prediction has a
+    // finite loss.
     constexpr int kLeastLog = -100;
     return weight * ((target - 1) * Max(kLeastLog, Log1p(-x)) -
                      target * Max(kLeastLog, Log(x)));

@@ -8,7 +8,8 @@ namespace {
 
 struct BinaryCrossEntropyWithLogits : OnFloats<4> {
   static constexpr auto kOp = "aten::binary_cross_entropy_with_logits";
-  // PyTorch composes it too, but then rounds halves at each step.
+  // PyTorch has a composite for this operator, but it would round fp16 and bf16
+  // after every step.
   static auto Apply(auto x, auto target, auto weight, auto positive_weight) {
     const auto log_sigmoid = Min(0, x) - Log1p(Exp(-Abs(x)));
     return weight * ((1 - target) * x -

@@ -1,4 +1,5 @@
-// The arguments of the CTC loss: a batch of sequences and their transcripts.
+// Checks the arguments of the CTC loss, and describes each sample of the batch
+// to the kernels.
 
 #ifndef CARDLESS_OPS_ATEN_LOSS_CTC_BATCH_H_
 #define CARDLESS_OPS_ATEN_LOSS_CTC_BATCH_H_
@@ -10,15 +11,16 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// A row of the table that the kernels read.
+// One row of the table of samples that the kernels read.
 struct CtcSample {
   int64_t frames;
   int64_t labels;
-  int64_t first_label;  // In the flattened targets.
+  // The position of the sample's first label in the flattened targets.
+  int64_t first_label;
 };
 
-// A list of lengths, or a tensor of them. Shapes depend on the values, so for
-// a tensor the plan waits.
+// Reads lengths from a list or a tensor. The shapes of the results depend on
+// them, so the plan has to wait for the values of a tensor.
 class Lengths {
  public:
   Lengths(Call call, const char* name, Value lengths, int64_t batch)
@@ -75,7 +77,8 @@ struct CtcBatch {
     labels = call.Flatten(call.Cast(targets, kCardlessI64));
     samples = call.Temporary(kCardlessI64, {batch, 3});
 
-    // The table reaches the device in closures, which have a fixed size.
+    // The table reaches the device in the captures of kernels. Those have a
+    // fixed size, so it is sent in chunks.
     constexpr int64_t kRows = 64;
     int64_t total = 0;
     for (int64_t first = 0; first < batch; first += kRows) {
@@ -104,7 +107,8 @@ struct CtcBatch {
 
   Tensor samples;
   Tensor labels;
-  int64_t longest = 0;  // Of the transcripts.
+  // The greatest target length.
+  int64_t longest = 0;
 };
 
 }  // namespace CARDLESS_ISA

@@ -1,5 +1,6 @@
-// The alignments of one transcript, after Graves and others (2006). The states
-// are its labels with a blank before, between and after them.
+// The lattice of CTC alignments for one target sequence, after Graves et al.
+// (2006). Its states are the labels, with a blank before, between and after
+// them.
 
 #ifndef CARDLESS_OPS_ATEN_LOSS_CTC_LATTICE_H_
 #define CARDLESS_OPS_ATEN_LOSS_CTC_LATTICE_H_
@@ -16,7 +17,8 @@ inline constexpr double kLogZero = -__builtin_inf();
 inline double LogSum(double a, double b, double c = kLogZero) {
   const double larger = a > b ? a : b;
   const double largest = larger > c ? larger : c;
-  if (largest == kLogZero) return a + b + c;  // A NaN is kept.
+  // Returning the sum, and not kLogZero, propagates a NaN.
+  if (largest == kLogZero) return a + b + c;
   return largest +
          __builtin_log(__builtin_exp(a - largest) + __builtin_exp(b - largest) +
                        __builtin_exp(c - largest));
@@ -28,7 +30,7 @@ struct Lattice {
     return state % 2 == 0 ? blank : labels[state / 2];
   }
 
-  // Reports a label that is no class.
+  // Fails the run and returns false if a label is not a valid class.
   bool IsValid(Run run, int64_t classes) const {
     for (int64_t i = 0; i < length; ++i) {
       if (labels[i] >= 0 && labels[i] < classes) continue;
@@ -39,8 +41,9 @@ struct Lattice {
     return true;
   }
 
-  // The log-probability of coming to `state` from a frame whose states have
-  // `weights`. Time runs in kDirection: 1 or -1.
+  // Returns the log-probability of reaching `state` from an adjacent frame
+  // whose states have the log-probabilities `weights`. kDirection is 1 for the
+  // forward recursion and -1 for the backward one.
   template <int kDirection>
   double Arrival(const auto* weights, int64_t state) const {
     const auto exists = [&](int64_t other) {
@@ -48,7 +51,7 @@ struct Lattice {
     };
     const int64_t near = state - kDirection;
     const int64_t far = near - kDirection;
-    // The blank between two labels can be skipped, unless they are the same.
+    // An alignment may skip the blank between two labels only if they differ.
     return LogSum(weights[state], exists(near) ? weights[near] : kLogZero,
                   exists(far) && ClassOf(far) != ClassOf(state) ? weights[far]
                                                                 : kLogZero);

@@ -8,11 +8,12 @@
 namespace cardless {
 namespace {
 
-// Fills the rows of `alpha`, one for each frame, with the log-probabilities of
-// the alignments so far. Returns that of the whole transcript.
+// Runs CTC's forward recursion, which fills one row of `alpha` for each frame
+// with the log-probabilities of the partial alignments. Returns the
+// log-probability of the whole target sequence.
 template <typename T>
-double Align(const Lattice& lattice, View<const T> log_probs, int64_t sample,
-             int64_t frames, T* alpha, int64_t width) {
+double AlphaRecursion(const Lattice& lattice, View<const T> log_probs,
+                      int64_t sample, int64_t frames, T* alpha, int64_t width) {
   const int64_t states = lattice.states();
   if (frames == 0) return states == 1 ? 0 : kLogZero;
   for (int64_t frame = 0; frame < frames; ++frame) {
@@ -26,7 +27,7 @@ double Align(const Lattice& lattice, View<const T> log_probs, int64_t sample,
       row[state] = static_cast<T>(before + emissions[lattice.ClassOf(state)]);
     }
   }
-  // An alignment ends at the last label or the last blank.
+  // An alignment ends in the last label or in the last blank.
   return lattice.Arrival<1>(alpha + (frames - 1) * width, states - 1);
 }
 
@@ -34,7 +35,8 @@ struct CtcLoss {
   static constexpr auto kOp = "aten::_ctc_loss aten::_ctc_loss.Tensor";
   static constexpr auto kHostArguments = "input_lengths target_lengths";
 
-  // The caller zeroes infinite losses: here the flag only reaches the backward.
+  // `zero_infinity` matters only to the backward operator, because PyTorch's
+  // `ctc_loss` zeroes infinite losses itself.
   static std::array<Tensor, 2> Plan(Call call, Tensor log_probs, Tensor targets,
                                     Value input_lengths, Value target_lengths,
                                     int64_t blank, bool /*zero_infinity*/) {
@@ -57,7 +59,7 @@ struct CtcLoss {
           if (!lattice.IsValid(run, log_probs.size(2))) return;
           T* alpha = alphas.Slice(i, 1);
           for (int64_t j = 0; j < size; ++j) alpha[j] = kLogZero;
-          losses.data()[i] = static_cast<T>(-Align(
+          losses.data()[i] = static_cast<T>(-AlphaRecursion(
               lattice, log_probs, i, sample.frames, alpha, alphas.size(2)));
         });
       };

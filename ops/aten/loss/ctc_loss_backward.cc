@@ -8,20 +8,22 @@
 namespace cardless {
 namespace {
 
-// Walks a sample's frames from the last, and keeps the log-probabilities of the
-// rest of the alignments.
-class Retreat {
+// CTC's backward recursion. It steps from a sample's last frame to its first,
+// and keeps the log-probabilities of completing an alignment from each state.
+class BetaRecursion {
  public:
-  // `room` holds two numbers for each state.
-  Retreat(const Lattice& lattice, double* room)
+  // `room` needs space for two numbers for each state.
+  BetaRecursion(const Lattice& lattice, double* room)
       : lattice_(lattice), later_(room), current_(room + lattice.states()) {
-    // As if a frame followed that is surely the last blank.
+    // The recursion starts from an imaginary extra frame that is certain to be
+    // in the last blank.
     for (int64_t state = 0; state < lattice.states(); ++state)
       later_[state] = kLogZero;
     later_[lattice.states() - 1] = 0;
   }
 
-  // Subtracts from `slopes` the share of the alignments that emit each class.
+  // Processes one frame. It subtracts the posterior probability of each class
+  // from `slopes`.
   template <typename T>
   void Step(Row<const T> emissions, Row<const T> alpha, double loss,
             Row<T> slopes) {
@@ -58,7 +60,8 @@ struct CtcLossBackward {
     CARDLESS_ARGUMENT(bool, zero_infinity);
   };
 
-  // As PyTorch's, it is the gradient of the scores before their log-softmax.
+  // As in PyTorch, the result is the gradient with respect to the logits before
+  // their log-softmax.
   static Tensor Plan(Call call, const Arguments& in) {
     const CtcBatch batch(call, in.log_probs, in.targets, in.input_lengths,
                          in.target_lengths, in.blank);
@@ -96,7 +99,7 @@ struct CtcLossBackward {
                                         : grads.row(0)[i];
                     const int64_t used =
                         is_impossible && zero_infinity ? 0 : sample.frames;
-                    Retreat retreat(lattice, room);
+                    BetaRecursion beta(lattice, room);
                     for (int64_t frame = frames - 1; frame >= 0; --frame) {
                       const Row<const T> emissions =
                           log_probs.row(frame * count + i);
@@ -107,8 +110,8 @@ struct CtcLossBackward {
                                 ? static_cast<T>(__builtin_exp(emissions[c]))
                                 : 0;
                       if (frame >= used) continue;
-                      retreat.Step(emissions, alphas.row(i * frames + frame),
-                                   loss, slopes);
+                      beta.Step(emissions, alphas.row(i * frames + frame), loss,
+                                slopes);
                       for (int64_t c = 0; c < classes; ++c) slopes[c] *= scale;
                     }
                   }

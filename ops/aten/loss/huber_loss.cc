@@ -19,7 +19,8 @@ struct HuberLoss : OnFloats<2> {
     call.CheckDtype(kFloats, self.dtype());
     const Tensor loss =
         RegressionLoss<HuberLoss>(call, self, target, reduction, delta);
-    // Unlike the other losses, this one is not promoted.
+    // Unlike the other losses, this one keeps the dtype of `self` instead of
+    // the promoted dtype.
     return call.Destination() ? loss : call.Cast(loss, self.dtype());
   }
 };

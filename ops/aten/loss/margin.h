@@ -1,9 +1,10 @@
-// Hinge losses, which want the score of a right class to lead that of a wrong
-// one by a margin. They are computed in double.
+// The loops of the multi-class hinge losses, which penalize a correct class
+// whose score does not exceed that of a wrong class by a margin. They compute
+// in fp64.
 //
-// A `Hinges` type has ForEach(run, classes, scores, labels, extra, visit),
-// which calls `visit(right, wrong, loss, slope)` for each pair that falls
-// short.
+// A `Hinges` type has a method ForEach(run, classes, scores, labels, extra,
+// visit). It calls `visit(right, wrong, loss, slope)` for each pair of classes
+// that violates the margin.
 
 #ifndef CARDLESS_OPS_ATEN_LOSS_MARGIN_H_
 #define CARDLESS_OPS_ATEN_LOSS_MARGIN_H_
@@ -17,7 +18,7 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// As a matrix with a row for each sample.
+// Views `tensor` as a matrix with one row for each sample.
 inline Tensor SampleRows(Tensor tensor) {
   return tensor.rank() == 2 ? tensor : tensor.MoveLast(0).Unsqueeze(0);
 }
@@ -33,10 +34,11 @@ inline Tensor CheckedScores(Call call, Tensor self, Tensor target) {
   return SampleRows(call.Cast(self, kCardlessF64));
 }
 
-// A loss's checked arguments. `labels` and `extra` have a row for each sample.
+// Holds the checked arguments of a loss. `labels` and `extra` have one row for
+// each sample, and `Hinges` decides what `extra` means.
 template <typename Hinges>
 struct MarginLoss {
-  // The loss of each sample, in a tensor of `sizes`.
+  // Returns the loss of each sample, in a tensor of the shape `sizes`.
   Tensor Terms(Call call, const Shape& sizes) const {
     const auto kernel = [hinges = hinges](Run run, View<const double> scores,
                                           View<const int64_t> labels,
@@ -98,7 +100,7 @@ struct MarginLoss {
   Tensor extra;
 };
 
-// Reports a label that is not from `least` up to the number of classes.
+// Fails the run and returns false unless `label` is in [least, classes).
 inline bool IsValidLabel(Run run, int64_t label, int64_t least,
                          int64_t classes) {
   if (label >= least && label < classes) return true;

@@ -1,3 +1,5 @@
+// The parts that multi_margin_loss and its backward operator share.
+
 #ifndef CARDLESS_OPS_ATEN_LOSS_MULTI_MARGIN_H_
 #define CARDLESS_OPS_ATEN_LOSS_MULTI_MARGIN_H_
 
@@ -9,7 +11,7 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// One class of each sample is right. Classes may have weights.
+// Each sample has one correct class. The classes may have weights.
 struct SingleLabelHinges {
   void ForEach(Run run, int64_t classes, Row<const double> scores,
                Row<const int64_t> labels, Row<const double> weights,

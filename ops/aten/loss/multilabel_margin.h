@@ -1,3 +1,5 @@
+// The parts that multilabel_margin_loss and its backward operator share.
+
 #ifndef CARDLESS_OPS_ATEN_LOSS_MULTILABEL_MARGIN_H_
 #define CARDLESS_OPS_ATEN_LOSS_MULTILABEL_MARGIN_H_
 
@@ -9,7 +11,8 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// How many labels a row has before its first -1. None if any is out of range.
+// Counts the labels of a row before its first -1. If any label is out of range,
+// this fails the run and returns 0.
 inline int64_t CountLabels(Run run, Row<const int64_t> labels,
                            int64_t classes) {
   int64_t count = classes;
@@ -20,7 +23,7 @@ inline int64_t CountLabels(Run run, Row<const int64_t> labels,
   return count;
 }
 
-// Any number of a sample's classes are right. `is_target` marks those.
+// A sample may have any number of correct classes, which `is_target` marks.
 struct MultilabelHinges {
   static void ForEach(Run run, int64_t classes, Row<const double> scores,
                       Row<const int64_t> labels, Row<const double> is_target,

@@ -1,4 +1,5 @@
-// The negative log-likelihood, of a batch of samples or of images' pixels.
+// The negative log-likelihood loss and its gradient, over the samples of a
+// batch (nll_loss) or the pixels of images (nll_loss2d).
 
 #ifndef CARDLESS_OPS_ATEN_LOSS_NLL_H_
 #define CARDLESS_OPS_ATEN_LOSS_NLL_H_
@@ -14,7 +15,7 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// Checks the targets of nll_loss, or with kImages those of nll_loss2d.
+// Checks the targets of nll_loss, or those of nll_loss2d if kImages is set.
 template <bool kImages>
 void CheckTargets(Call call, Tensor self, Tensor target) {
   if constexpr (kImages) {
@@ -43,7 +44,8 @@ void CheckTargets(Call call, Tensor self, Tensor target) {
              ", target: ", target.sizes(), ")");
 }
 
-// With the classes last, after at least one dimension of samples.
+// Returns a view in which the classes are the last dimension, after at least
+// one dimension of samples.
 inline Tensor ClassesLast(Tensor scores) {
   return scores.rank() == 1 ? scores.Unsqueeze(0) : scores.MoveLast(1);
 }
@@ -58,15 +60,16 @@ inline Tensor ClassWeights(Call call, Tensor scores, Tensor weight) {
   return call.Flatten(weight);
 }
 
-// The samples in blocks, which are the same for any number of threads.
+// Divides the samples into blocks of a fixed size, so that the order of
+// summation does not depend on the number of threads.
 template <typename T, typename Score>
 struct LabelledSamples {
   static constexpr int64_t kBlock = 1024;
 
   int64_t blocks() const { return (labels.size(0) + kBlock - 1) / kBlock; }
 
-  // Calls `visit(sample, score, weight)` for each one that is not ignored, with
-  // the score of its label.
+  // Calls `visit(sample, score, weight)` for each sample of `block` whose label
+  // is not ignored. `score` is the score of that label.
   void ForEachIn(Run run, int64_t block, auto visit) const {
     const int64_t width = scores.size(-2);
     const int64_t classes = scores.size(-1);

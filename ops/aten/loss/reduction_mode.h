@@ -1,4 +1,4 @@
-// A loss's `reduction` argument.
+// Implements the `reduction` argument of the losses: none, mean or sum.
 
 #ifndef CARDLESS_OPS_ATEN_LOSS_REDUCTION_MODE_H_
 #define CARDLESS_OPS_ATEN_LOSS_REDUCTION_MODE_H_
@@ -21,12 +21,13 @@ class ReductionMode {
   bool is_none() const { return code_ == kNone; }
   bool is_mean() const { return code_ == kMean; }
 
-  // What the sum of `count` terms is divided by.
+  // Returns the divisor for a sum of `count` terms.
   double Divisor(int64_t count) const {
     return is_mean() ? static_cast<double>(count) : 1;
   }
 
-  // The loss that `terms` make, in `dtype` unless an `out=` tensor has another.
+  // Reduces `terms` to the loss. The loss has `dtype`, unless a floating-point
+  // `out=` tensor has another.
   template <typename Quotient = Average>
   Tensor Apply(Tensor terms, Dtype dtype) const {
     if (const Tensor out = call_.Destination(); out && IsFloat(out.dtype()))
@@ -38,8 +39,8 @@ class ReductionMode {
     return loss;
   }
 
-  // From the loss's gradient, that of each of `count` terms, but for the
-  // divisor.
+  // Broadcasts the gradient of the loss to its `count` terms. The caller still
+  // has to apply Divisor().
   Tensor PerTerm(Tensor grad, int64_t count) const {
     call_.Check(grad.numel() == (is_none() ? count : 1),
                 "expected grad_output of ", is_none() ? count : 1,

@@ -1,4 +1,5 @@
-// Losses that are a function of the difference between input and target.
+// The plans of the losses that depend on the difference between input and
+// target: MSE, Huber and smooth L1.
 
 #ifndef CARDLESS_OPS_ATEN_LOSS_REGRESSION_H_
 #define CARDLESS_OPS_ATEN_LOSS_REGRESSION_H_
@@ -11,7 +12,8 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// `Op` has Apply(input, target, parameters...), which gives one term.
+// `Op` has Apply(input, target, parameters...), which returns one element's
+// loss.
 template <typename Op>
 Tensor RegressionLoss(Call call, Tensor self, Tensor target, int64_t reduction,
                       auto... parameters) {
@@ -21,7 +23,8 @@ Tensor RegressionLoss(Call call, Tensor self, Tensor target, int64_t reduction,
   return mode.Apply(terms, terms.dtype());
 }
 
-// `Op` has Apply(grad, input, target, scale, parameters...).
+// `Op` has Apply(grad, input, target, scale, parameters...), which returns one
+// element's gradient.
 template <typename Op>
 Tensor RegressionGradient(Call call, Tensor grad, Tensor self, Tensor target,
                           int64_t reduction, auto... parameters) {

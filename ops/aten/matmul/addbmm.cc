@@ -1,4 +1,4 @@
-#include "ops/aten/matmul/scaled_product.h"
+#include "ops/aten/matmul/gemm.h"
 
 namespace cardless {
 namespace {
@@ -8,9 +8,9 @@ struct Addbmm {
   static Tensor Plan(Call call, Tensor self, Tensor a, Tensor b, Value beta,
                      Value alpha) {
     const Tensor result =
-        call.Result(0, a.dtype(), ProductShape(call, a, b, 3).From(1));
-    return AddProduct(call, {.depth = 2}, result, self, a.Arrange({1, 0, 2}), b,
-                      beta, alpha);
+        call.Result(0, a.dtype(), MatmulShape(call, a, b, 3).From(1));
+    return Gemm(call, {.depth = 2}, result, self, a.Arrange({1, 0, 2}), b, beta,
+                alpha);
   }
 };
 

@@ -1,13 +1,13 @@
-#include "ops/aten/matmul/scaled_product.h"
+#include "ops/aten/matmul/gemm.h"
 
 namespace cardless {
 namespace {
 
-struct Addmm : ScaledProduct<2> {
+struct Addmm : GemmPlan<2> {
   static constexpr auto kOp = "aten::addmm";
 };
 
-struct AddmmInDtype : ScaledProductInDtype<2> {
+struct AddmmInDtype : GemmPlanInDtype<2> {
   static constexpr auto kOp = "aten::addmm.dtype";
 };
 

@@ -1,4 +1,4 @@
-#include "ops/aten/matmul/scaled_product.h"
+#include "ops/aten/matmul/gemm.h"
 
 namespace cardless {
 namespace {
@@ -12,10 +12,9 @@ struct Addmv {
                ", ", matrix.sizes(), " and ", vector.sizes());
     const Tensor column = vector.Unsqueeze(1);
     const Tensor result = call.Result(
-        0, matrix.dtype(), ProductShape(call, matrix, column, 2).First(1));
-    AddProduct(call, {}, result.Unsqueeze(1),
-               self.Expand(result.sizes()).Unsqueeze(1), matrix, column, beta,
-               alpha);
+        0, matrix.dtype(), MatmulShape(call, matrix, column, 2).First(1));
+    Gemm(call, {}, result.Unsqueeze(1),
+         self.Expand(result.sizes()).Unsqueeze(1), matrix, column, beta, alpha);
     return result;
   }
 };

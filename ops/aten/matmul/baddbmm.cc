@@ -1,13 +1,13 @@
-#include "ops/aten/matmul/scaled_product.h"
+#include "ops/aten/matmul/gemm.h"
 
 namespace cardless {
 namespace {
 
-struct Baddbmm : ScaledProduct<3> {
+struct Baddbmm : GemmPlan<3> {
   static constexpr auto kOp = "aten::baddbmm";
 };
 
-struct BaddbmmInDtype : ScaledProductInDtype<3> {
+struct BaddbmmInDtype : GemmPlanInDtype<3> {
   static constexpr auto kOp = "aten::baddbmm.dtype";
 };
 

@@ -1,13 +1,13 @@
-#include "ops/aten/matmul/product.h"
+#include "ops/aten/matmul/matmul.h"
 
 namespace cardless {
 namespace {
 
-struct Bmm : Product<3> {
+struct Bmm : Matmul<3> {
   static constexpr auto kOp = "aten::bmm";
 };
 
-struct BmmInDtype : ProductInDtype<3> {
+struct BmmInDtype : MatmulInDtype<3> {
   static constexpr auto kOp = "aten::bmm.dtype";
 };
 

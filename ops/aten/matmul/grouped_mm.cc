@@ -2,8 +2,8 @@
 #include <optional>
 
 #include "core/plugin/contraction.h"
+#include "core/plugin/internal/matrix.h"
 #include "core/plugin/kernel.h"
-#include "core/plugin/matrix.h"
 #include "core/plugin/pointwise.h"
 
 namespace cardless {
@@ -11,13 +11,13 @@ namespace {
 
 using Bytes = View<const char>;
 
-// The matrix of one group. Of a 2-D tensor it is the whole.
+// Returns the matrix of one group, or the whole tensor if that is 2-D.
 CardlessMatrix MatrixOf(Bytes view, int64_t group) {
   return MatrixAt(view, view.rank() == 3 ? group * view.stride(0) : 0);
 }
 
-// A 2-D operand holds all groups, side by side along the index that `offsets`
-// cuts.
+// Runs one GEMM for each group. A 2-D operand holds all groups side by side
+// along M, N or K, and `offsets` gives the end of each.
 void MultiplyGroups(Run run, Bytes c, Bytes a, Bytes b,
                     View<const int32_t> offsets) {
   const bool cuts_rows = b.rank() == 3;
@@ -37,9 +37,9 @@ void MultiplyGroups(Run run, Bytes c, Bytes a, Bytes b,
              : columns ? ColumnsOf(whole, begin, end - begin)
                        : whole;
     };
-    const bool cuts_depth = !cuts_rows && !cuts_columns;
-    run.Multiply(cut(c, cuts_rows, cuts_columns), cut(a, cuts_rows, cuts_depth),
-                 cut(b, cuts_depth, cuts_columns), /*accumulate=*/false);
+    const bool cuts_k = !cuts_rows && !cuts_columns;
+    run.Multiply(cut(c, cuts_rows, cuts_columns), cut(a, cuts_rows, cuts_k),
+                 cut(b, cuts_k, cuts_columns), /*accumulate=*/false);
     begin = end;
   }
 }
@@ -77,10 +77,11 @@ struct GroupedMm {
                     (a.rank() == b.rank() ? Shape{groups} : Shape()) +
                         Shape{a.size(-2), b.size(-1)});
     if (is_batched) return Contract(call, {.batch = 1}, c, a, b);
-    // The groups need not reach the end.
+    // The last group may end before the last row or column, so the rest is
+    // zeroed.
     if (a.rank() != b.rank()) Fill<kFloats>(call, c, 0);
-    LaunchProducts(
-        call, ProductFlops(a, b),
+    LaunchGemms(
+        call, GemmFlops(a, b),
         [](Run run, auto... views) { MultiplyGroups(run, views...); },
         Updates(c), Reads(a), Reads(b), Reads(offsets));
     return c;

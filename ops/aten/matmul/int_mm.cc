@@ -1,4 +1,4 @@
-#include "ops/aten/matmul/product.h"
+#include "ops/aten/matmul/matmul.h"
 
 namespace cardless {
 namespace {
@@ -12,7 +12,7 @@ struct IntMm {
                " and ", b.dtype());
     return Contract(
         call, {},
-        call.Result(0, kCardlessI32, ProductShapeOfAnyDtypes(call, a, b, 2)), a,
+        call.Result(0, kCardlessI32, MatmulShapeOfAnyDtypes(call, a, b, 2)), a,
         b);
   }
 };

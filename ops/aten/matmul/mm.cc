@@ -1,13 +1,13 @@
-#include "ops/aten/matmul/product.h"
+#include "ops/aten/matmul/matmul.h"
 
 namespace cardless {
 namespace {
 
-struct Mm : Product<2> {
+struct Mm : Matmul<2> {
   static constexpr auto kOp = "aten::mm";
 };
 
-struct MmInDtype : ProductInDtype<2> {
+struct MmInDtype : MatmulInDtype<2> {
   static constexpr auto kOp = "aten::mm.dtype";
 };
 

@@ -41,9 +41,10 @@ struct BatchNorm : OnFloats<4> {
     const auto allocate = [&] {
       return call.ResultLike(0, input.dtype(), input);
     };
-    // In training it is first, so that with no room for it nothing is queued.
-    // Else it is last, lest the scale take memory that a convolution before it
-    // reads, and keep the two from fusing.
+    // In training the output is allocated first, so that nothing has been
+    // queued if memory runs out. In evaluation it is allocated last. Otherwise
+    // `scale` could reuse memory that a preceding convolution reads, which
+    // would prevent the two from being fused.
     const Tensor output = training ? allocate() : Tensor();
     const Tensor saved_mean = call.Result(1, saved, sizes);
     const Tensor saved_invstd = call.Result(2, saved, sizes);

@@ -5,9 +5,9 @@ namespace {
 
 struct BatchNormElemt {
   static constexpr auto kOp = "aten::batch_norm_elemt";
+  // `eps` is not read, because `invstd` already includes it.
   static Tensor Plan(Call call, Tensor input, Tensor weight, Tensor bias,
-                     Tensor mean, Tensor invstd,
-                     double /*eps, which is in invstd*/) {
+                     Tensor mean, Tensor invstd, double /*eps*/) {
     const Channels channels(call, input);
     return Map<Standardized>(
         call,

@@ -10,7 +10,8 @@ struct Share : OnFloats<2> {
   static auto Apply(auto part, auto whole) { return part / whole; }
 };
 
-// A replica with no elements has no statistics to count.
+// Sums each replica's contribution to the overall variance. A replica without
+// elements is skipped, because its statistics are meaningless.
 struct PooledVariance : Summation<kFloats> {
   static auto Lift(auto share, auto mean, auto invstd, auto pooled_mean,
                    auto eps) {
@@ -37,7 +38,8 @@ struct GatherStatsArguments : NamedArguments {
   CARDLESS_ARGUMENT(double, eps);
 };
 
-// Pools the rows of `means` and `invstds`, one from each replica.
+// Combines the statistics of the replicas of SyncBatchNorm. `mean` and `invstd`
+// have one row for each replica.
 struct GatherStatsWithCounts {
   static constexpr auto kOp = "aten::batch_norm_gather_stats_with_counts";
   static constexpr auto kWrites = "running_mean running_var";

@@ -16,7 +16,8 @@ struct LayerNorm {
     const auto [mean, rstd] =
         Standardize(call, output, input, trailing.Broadcast("weight", weight),
                     trailing.Broadcast("bias", bias), trailing.RowSizes(), eps);
-    if (sizes.Product() == 0) Fill<kFloats>(call, mean, 0);  // As on the CPU.
+    // The CPU gives an empty row a mean of 0, and not NaN.
+    if (sizes.Product() == 0) Fill<kFloats>(call, mean, 0);
     return {output, call.Cast(mean, saved), call.Cast(rstd, saved)};
   }
 };

@@ -1,3 +1,5 @@
+// The backward pass that layer norm and group norm share.
+
 #ifndef CARDLESS_OPS_ATEN_NORMALIZATION_STANDARDIZE_BACKWARD_H_
 #define CARDLESS_OPS_ATEN_NORMALIZATION_STANDARDIZE_BACKWARD_H_
 
@@ -10,7 +12,7 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// The gradient of the gain.
+// Sums grad times the normalized input, which is the gradient of the weight.
 struct Projection : Summation<kFloats> {
   static auto Lift(auto grad, auto x, auto mean, auto rstd) {
     return grad * (x - mean) * rstd;
@@ -34,8 +36,8 @@ struct StandardizedGradient : OnFloats<7> {
   }
 };
 
-// Writes those of the gradients of the input, the weight and the bias that are
-// there.
+// Computes the gradients of the input, the weight and the bias into
+// `gradients`, and skips those that are absent.
 inline void StandardizeBackward(Call call,
                                 const std::array<Tensor, 3>& gradients,
                                 Tensor grad, Tensor x, Tensor mean, Tensor rstd,

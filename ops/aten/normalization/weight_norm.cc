@@ -7,7 +7,8 @@
 namespace cardless {
 namespace {
 
-// A view of a number for each slice of `v` along `dim`.
+// Views `numbers`, which has one element for each slice of `v` along `dim`, so
+// that it broadcasts over `v`.
 Tensor PerSlice(Call call, Tensor numbers, Tensor v, int64_t dim) {
   call.Check(v.rank() > 0, "v needs at least one dimension");
   const int wrapped = call.WrapDim(dim, v.rank());

@@ -1,3 +1,5 @@
+// The plan of the fused Adam and AdamW optimizers.
+
 #ifndef CARDLESS_OPS_ATEN_OPTIMIZER_ADAM_H_
 #define CARDLESS_OPS_ATEN_OPTIMIZER_ADAM_H_
 
@@ -9,7 +11,8 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// With kDecoupled it is AdamW, which decays the weight and not by the gradient.
+// kDecoupled selects AdamW, which applies weight decay to the parameter
+// directly instead of adding it to the gradient.
 template <bool kDecoupled>
 class AdamPlan {
  public:
@@ -39,7 +42,7 @@ class AdamPlan {
       CheckState(call, in.self, "max_exp_avg_sqs", in.max_exp_avg_sqs);
     CheckCounts(call, in.self, in.state_steps);
 
-    // Both corrections of bias are folded into the rate and epsilon.
+    // Both bias corrections are absorbed into the learning rate and epsilon.
     const auto schedule = [beta1 = in.beta1, beta2 = in.beta2, eps = in.eps,
                            weight_decay = in.weight_decay](double lr,
                                                            double step) {
@@ -73,29 +76,31 @@ class AdamPlan {
 
  private:
   struct Amsgrad : OnFloats<9> {
-    static auto Apply(auto param, auto mean, auto square, auto peak, auto grad,
-                      auto rate, auto floor, auto decay, auto skip, auto sign,
-                      auto gain1, auto gain2) {
-      const std::array old = {param, mean, square, peak};
-      grad = kDecoupled ? sign * grad : Regularized(grad, sign, param, decay);
+    static auto Apply(auto param, auto exp_avg, auto exp_avg_sq,
+                      auto max_exp_avg_sq, auto grad, auto rate, auto floor,
+                      auto decay, auto skip, auto sign, auto gain1,
+                      auto gain2) {
+      const std::array old = {param, exp_avg, exp_avg_sq, max_exp_avg_sq};
+      grad =
+          kDecoupled ? sign * grad : WithWeightDecay(grad, sign, param, decay);
       if constexpr (kDecoupled) param = param * (1 - decay);
-      mean = mean + gain1 * (grad - mean);
-      square = (1 - gain2) * square + gain2 * grad * grad;
-      peak = Maximum(peak, square);
-      return Unless(
-          skip, old,
-          {param - rate * mean / (Sqrt(peak) + floor), mean, square, peak});
+      exp_avg = exp_avg + gain1 * (grad - exp_avg);
+      exp_avg_sq = (1 - gain2) * exp_avg_sq + gain2 * grad * grad;
+      max_exp_avg_sq = Maximum(max_exp_avg_sq, exp_avg_sq);
+      return Unless(skip, old,
+                    {param - rate * exp_avg / (Sqrt(max_exp_avg_sq) + floor),
+                     exp_avg, exp_avg_sq, max_exp_avg_sq});
     }
   };
 
-  // The same, with no memory of the peak.
+  // This is the update without AMSGrad's running maximum.
   struct Plain : OnFloats<8> {
-    static auto Apply(auto param, auto mean, auto square, auto grad, auto rate,
-                      auto floor, auto decay, auto skip, auto sign, auto gain1,
-                      auto gain2) {
+    static auto Apply(auto param, auto exp_avg, auto exp_avg_sq, auto grad,
+                      auto rate, auto floor, auto decay, auto skip, auto sign,
+                      auto gain1, auto gain2) {
       const auto all =
-          Amsgrad::Apply(param, mean, square, decltype(param)(0), grad, rate,
-                         floor, decay, skip, sign, gain1, gain2);
+          Amsgrad::Apply(param, exp_avg, exp_avg_sq, decltype(param)(0), grad,
+                         rate, floor, decay, skip, sign, gain1, gain2);
       return std::array{all[0], all[1], all[2]};
     }
   };

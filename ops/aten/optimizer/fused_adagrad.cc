@@ -13,7 +13,7 @@ struct FusedAdagrad : OnFloats<5> {
   static auto Apply(auto param, auto sum, auto grad, auto rate, auto skip,
                     auto sign, auto decay, auto eps) {
     const std::array old = {param, sum};
-    grad = Regularized(grad, sign, param, decay);
+    grad = WithWeightDecay(grad, sign, param, decay);
     sum = sum + grad * grad;
     return Unless(skip, old, {param - rate * grad / (Sqrt(sum) + eps), sum});
   }

@@ -9,7 +9,8 @@ namespace {
 struct Descent : OnFloats<4> {
   static auto Apply(auto param, auto grad, auto lr, auto skip, auto sign,
                     auto decay) {
-    return Select(skip == 0, param - lr * Regularized(grad, sign, param, decay),
+    return Select(skip == 0,
+                  param - lr * WithWeightDecay(grad, sign, param, decay),
                   param);
   }
 };
@@ -19,8 +20,9 @@ struct MomentumDescent : OnFloats<5> {
                     auto sign, auto decay, auto momentum, auto gain,
                     auto nesterov, auto is_first) {
     const std::array old = {param, velocity};
-    grad = Regularized(grad, sign, param, decay);
-    // At first the buffer is uninitialised.
+    grad = WithWeightDecay(grad, sign, param, decay);
+    // In the first step the momentum buffer is uninitialized, and must not be
+    // used.
     velocity = Select(is_first == 0, momentum * velocity + gain * grad, grad);
     const auto direction =
         Select(nesterov == 0, velocity, grad + momentum * velocity);
@@ -57,7 +59,7 @@ struct FusedSgd {
     const int sign = in.maximize ? -1 : 1;
     for (int i = 0; i < in.self.size(); ++i) {
       const ParameterUpdate update(call, in.self[i], in.found_inf);
-      const Value rate = update.Operand(in.lr);
+      const Value rate = update.AsOperand(in.lr);
       const Tensor grad = update.Unscaled(in.grads[i], in.grad_scale);
       if (in.momentum == 0) {
         Map<Descent>(

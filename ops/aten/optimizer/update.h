@@ -1,6 +1,6 @@
-// What the fused optimizers share. The step count, the learning rate and the
-// verdict of a gradient scaler may all be on the device, so formulas take them
-// as operands, and the host never waits.
+// Helpers that the fused optimizers share. The step count, the learning rate
+// and a gradient scaler's `found_inf` may all be on the device. The formulas
+// take them as operands, so the host never has to wait.
 
 #ifndef CARDLESS_OPS_ATEN_OPTIMIZER_UPDATE_H_
 #define CARDLESS_OPS_ATEN_OPTIMIZER_UPDATE_H_
@@ -14,13 +14,15 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// The gradient that is descended: `sign` is -1 to maximize.
+// Returns the gradient with weight decay added. `sign` is -1 to maximize, and
+// otherwise 1.
 template <typename V>
-V Regularized(V grad, V sign, V param, V decay) {
+V WithWeightDecay(V grad, V sign, V param, V decay) {
   return Select(decay == 0, sign * grad, sign * grad + decay * param);
 }
 
-// The new values of a parameter and its state, or the old ones to skip a step.
+// Returns the `fresh` values of a parameter and its state, or the `old` ones if
+// `skip` is nonzero.
 template <typename V, size_t kCount>
 std::array<V, kCount> Unless(V skip, const std::array<V, kCount>& old,
                              std::array<V, kCount> fresh) {
@@ -30,7 +32,8 @@ std::array<V, kCount> Unless(V skip, const std::array<V, kCount>& old,
   return fresh;
 }
 
-// These come before any update, so that a refusal changes nothing.
+// Plans run these checks before any update, so that a call that fails changes
+// nothing.
 inline void CheckState(Call call, List<Tensor> params, const char* name,
                        List<Tensor> state) {
   call.Check(state.size() == params.size(), "expected ", params.size(), " ",
@@ -58,30 +61,32 @@ struct Unscaling : OnFloats<3> {
   }
 };
 
-// One parameter's part of a step.
+// Prepares the operands for the update of one parameter.
 class ParameterUpdate {
  public:
   ParameterUpdate(Call call, Tensor param, Tensor found_inf)
-      : call_(call), param_(param), skip_(Operand(Value(found_inf).Or(0))) {}
+      : call_(call), param_(param), skip_(AsOperand(Value(found_inf).Or(0))) {}
 
-  // Not zero if the step is to change nothing.
+  // The value is nonzero if the step has to be skipped.
   Value skip() const { return skip_; }
 
-  // A number or a tensor of one element, for a formula. With the parameter's
-  // rank it takes part in the promotion, and so is not rounded to a half.
-  Value Operand(Value scalar) const {
+  // Turns a number or a one-element tensor into an operand of a formula. A
+  // tensor gets the parameter's rank, so that it takes part in type promotion
+  // and is not rounded to fp16 or bf16.
+  Value AsOperand(Value scalar) const {
     if (scalar.is_number()) return scalar.number();
     return Scalar(scalar, LaneType(param_.dtype()))
         .Expand(Shape::Filled(param_.rank(), 1));
   }
 
-  // Divides `grad` by the scale, if there is one, in place. Returns it.
+  // Divides `grad` in place by `scale`, if there is one, and returns `grad`.
   Tensor Unscaled(Tensor grad, Tensor scale) const {
-    return scale ? Map<Unscaling>(call_, {grad, Operand(scale), skip_}, grad)
+    return scale ? Map<Unscaling>(call_, {grad, AsOperand(scale), skip_}, grad)
                  : grad;
   }
 
-  // Operands from `schedule(lr, step)`, which gives an array of doubles.
+  // Queues `schedule(lr, step)`, which returns an array of doubles, and returns
+  // those values as operands of a formula.
   template <typename Schedule>
   auto Scheduled(Value lr, Tensor step, Schedule schedule) const {
     constexpr int kCount = std::tuple_size_v<decltype(schedule(0.0, 0.0))>;

@@ -1,4 +1,5 @@
-// Padding that repeats pixels of the image. A negative amount crops.
+// The plans of reflection and replication padding. A negative amount of padding
+// crops the image.
 
 #ifndef CARDLESS_OPS_ATEN_PADDING_BORDERS_H_
 #define CARDLESS_OPS_ATEN_PADDING_BORDERS_H_
@@ -35,10 +36,11 @@ struct Reflecting : Border {
   }
 };
 
-// `padding` has the amounts before and after each dimension, the last first.
+// `padding` lists the amounts before and after each dimension, starting with
+// the last dimension.
 template <typename Axis>
 Axes<Axis> PaddedAxes(Call call, Tensor self, int dims, const Shape& padding) {
-  // Sums of such amounts cannot overflow.
+  // Below this limit, adding the amounts to a size cannot overflow.
   constexpr int64_t kMost = INT64_MAX / 4;
   CheckLength(call, "padding", padding, 2 * dims);
   CheckImages(call, self, dims);

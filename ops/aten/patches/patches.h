@@ -1,5 +1,5 @@
-// Images cut into overlapping patches. Kernels see those as [planes, taps down,
-// taps across, patches down, patches across].
+// The geometry and the loops of im2col and col2im. Kernels see the patches as
+// [planes, kernel height, kernel width, output height, output width].
 
 #ifndef CARDLESS_OPS_ATEN_PATCHES_PATCHES_H_
 #define CARDLESS_OPS_ATEN_PATCHES_PATCHES_H_
@@ -11,7 +11,8 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// The windows of im2col and col2im on an image of `size`.
+// Checks the arguments of im2col or col2im, and returns the windows on an image
+// of the shape `size`.
 inline Axes<Window> PatchWindows(Call call, const Shape& size,
                                  const Shape& kernel, const Shape& dilation,
                                  const Shape& padding, const Shape& stride) {
@@ -33,7 +34,7 @@ inline Shape PatchSizes(int64_t planes, const Axes<Window>& windows) {
           windows[2].outputs};
 }
 
-// The shape that PyTorch gives the patches of images of `sizes`.
+// Returns the shape of im2col's result for images of the shape `sizes`.
 inline Shape ColumnSizes(Call call, const Shape& sizes,
                          const Axes<Window>& windows) {
   const auto& [deep, down, across] = windows;
@@ -47,8 +48,9 @@ inline Shape ColumnSizes(Call call, const Shape& sizes,
   return sizes.First(sizes.size() - 3) + Shape{rows, columns};
 }
 
-// Calls `body(patches, pixels, count)` for the rows of tap (i, j) of a plane:
-// `count` patches of a row, and the pixel that each has there.
+// Calls `body(patches, pixels, count)` for each row of patches in one plane.
+// `patches` holds the kernel position (i, j) of `count` patches, and `pixels`
+// holds the image pixels at those positions. Padding is skipped.
 template <typename P, typename I>
 void ForEachTapRow(const Axes<Window>& windows, View<P> patches,
                    Block<I> images, int64_t plane, int64_t i, int64_t j,
@@ -67,7 +69,8 @@ void ForEachTapRow(const Axes<Window>& windows, View<P> patches,
   }
 }
 
-// Queues the sum of `patches` into a block of images, of the same wide dtype.
+// Queues col2im, which sums `patches` into a block of images. Both have the
+// same dtype, which is fp32, fp64 or int64.
 inline void Fold(Call call, const Axes<Window>& windows, Tensor patches,
                  Tensor images) {
   call.Dispatch<kWideNumbers>(images.dtype(), [&]<typename T>() {

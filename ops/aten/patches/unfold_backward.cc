@@ -5,8 +5,9 @@
 namespace cardless {
 namespace {
 
-// This is col2im for images whose height is `dim`, and whose width is all that
-// follows it. If nothing does, `dim` is the width, which makes longer rows.
+// This is col2im on images whose height is `dim` and whose width is all later
+// dimensions. If those have only one element, `dim` becomes the width instead,
+// which gives longer rows.
 struct UnfoldBackward {
   static constexpr auto kOp = "aten::unfold_backward";
   static Tensor Plan(Call call, Tensor grad, const Shape& input_sizes,

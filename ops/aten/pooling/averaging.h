@@ -1,5 +1,5 @@
-// Average pooling. It sums and then divides, since weights of 1 / n would not
-// keep a constant image exactly.
+// The plans of average pooling. They sum each window and then divide, because
+// weights of 1 / n would not preserve a constant image exactly.
 
 #ifndef CARDLESS_OPS_ATEN_POOLING_AVERAGING_H_
 #define CARDLESS_OPS_ATEN_POOLING_AVERAGING_H_
@@ -14,7 +14,7 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// The sum of a window is divided by the product of its axes' Divisor().
+// The sum of a window is divided by the product of Divisor() over its axes.
 struct MeanShare : Share {
   int64_t Divisor(int64_t output) const { return At(output).count; }
 };
@@ -54,14 +54,16 @@ inline Axes<MeanWindow> MeanWindows(Call call, Tensor input, int dims,
 template <typename T>
 T Quotient(T sum, T divisor) {
   if constexpr (std::is_integral_v<T>) {
-    // The least integer over -1 would trap, and an overflowed divisor may be 0.
+    // Dividing the least integer by -1 would trap, and so would a divisor that
+    // has overflowed to 0.
     if (divisor == -1 || divisor == 0)
       return static_cast<T>(static_cast<uint64_t>(sum) * divisor);
   }
   return sum / divisor;
 }
 
-// Queues the division between two blocks of the pooled shape, which may be one.
+// Queues the division of each window's sum by its divisor. `from` and `to` are
+// blocks of the pooled shape, and may be the same tensor.
 template <DtypeSet kTypes, typename Axis>
 void DivideWindows(Call call, const Axes<Axis>& axes, Tensor from, Tensor to) {
   call.Dispatch<kTypes>(from.dtype(), [&]<typename T>() {
@@ -69,7 +71,8 @@ void DivideWindows(Call call, const Axes<Axis>& axes, Tensor from, Tensor to) {
       const int64_t size = to.row_size();
       T* divisors[3];
       for (int i = 0; i < 3; ++i) {
-        // The width has one for each lane, so that a row is a single loop.
+        // The divisors along the width are repeated for each lane, so that a
+        // row takes a single loop.
         const int64_t repeats = i == 2 ? to.lanes : 1;
         T* next = divisors[i] = run.Scratch<T>(axes[i].outputs * repeats);
         for (int64_t j = 0; j < axes[i].outputs; ++j) {

@@ -1,5 +1,6 @@
-// Fractional max pooling: windows a fraction of a pixel apart, rounded down
-// after a random shift that each plane has for each axis.
+// The plans of fractional max pooling. The windows are a fractional number of
+// pixels apart. Their starts are rounded down after a random shift, which
+// differs for each plane and axis.
 
 #ifndef CARDLESS_OPS_ATEN_POOLING_FRACTIONAL_H_
 #define CARDLESS_OPS_ATEN_POOLING_FRACTIONAL_H_
@@ -36,7 +37,8 @@ struct ShiftedWindow {
     return {static_cast<int64_t>(Clamp(first, 0.0, last)), taps};
   }
 
-  // The CPU takes each step in the input's dtype, and that picks the pixels.
+  // Rounds to the input's dtype. The CPU does so after each step, and that
+  // rounding decides which pixels a window covers.
   [[gnu::noinline]] double Round(double value) const {
     VisitDtype<kFloats>(dtype,
                         [&]<typename T>() { value = CastElement<T>(value); });
@@ -58,8 +60,8 @@ inline Axes<ShiftedWindow> FractionalWindows(Call call, Tensor input, int dims,
   CheckLength(call, "output_size", output_size, dims);
   CheckImages(call, input, dims);
   call.CheckDtype(kFloats, input.dtype());
-  // The CPU's two operators differ in the pixel that they want to spare, and
-  // in the order of their samples.
+  // On the CPU the 3-D operator needs one more input pixel than the 2-D one,
+  // and reads its random samples in the opposite order.
   const bool planar = dims == 2;
   return MakeAxes(dims, [&](int i) {
     const int64_t inputs = input.size(i - dims);

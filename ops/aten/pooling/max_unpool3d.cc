@@ -8,7 +8,8 @@ namespace {
 struct MaxUnpool3d {
   static constexpr auto kOp = "aten::max_unpool3d";
   static constexpr bool kOnlyMoves = true;
-  // The indices say it all, so the stride and the padding are only checked.
+  // The indices fully determine the result, so the stride and the padding are
+  // only checked.
   static Tensor Plan(Call call, Tensor self, Tensor indices,
                      const Shape& output_size, const Shape& stride,
                      const Shape& padding) {

@@ -1,5 +1,6 @@
-// The greatest element of each window, and its position in the plane. The first
-// of equals wins, and the last NaN beats all.
+// The kernel of max pooling, which finds the greatest element of each window
+// and its position in the plane. The first of equal elements wins, but a NaN
+// beats everything before it.
 
 #ifndef CARDLESS_OPS_ATEN_POOLING_MAXIMA_H_
 #define CARDLESS_OPS_ATEN_POOLING_MAXIMA_H_
@@ -15,8 +16,9 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// A few windows, one in each lane of a vector, `step` elements apart. A window
-// on its own has a step of 0: unlike a scalar, the vector never branches.
+// Tracks the maxima of several windows that lie `step` elements apart, one in
+// each SIMD lane. A single window uses a step of 0, because vector code avoids
+// the branches that scalar code would have.
 template <typename T, int... kLane>
 struct WindowVector {
   static constexpr int kCount = sizeof...(kLane);
@@ -33,21 +35,24 @@ struct WindowVector {
     Values low;
     __builtin_memcpy(&low, first, sizeof low);
     if (step == 1) return low;
-    // The two overlap by one, so as to read nothing past the last lane.
+    // The two loads overlap by one element, so that nothing past the last
+    // lane's element is read.
     Values high;
     __builtin_memcpy(&high, first + kCount - 1, sizeof high);
     return __builtin_shufflevector(low, high,
                                    (2 * kLane + 2 * kLane / kCount)...);
   }
 
-  // `position` is that of the first lane's element.
+  // Updates the maxima with `values`. `position` is the position of the first
+  // lane's element.
   void Meet(Values values, int64_t position) {
     const auto wins = (values > best) | (values != values);
     best = wins ? values : best;
     where = wins ? Positions{} + static_cast<Position>(position) : where;
   }
 
-  // Each lane's window lies `shift` pixels after the one before.
+  // Stores the results. Each lane's window lies `shift` pixels after the
+  // previous lane's.
   void Store(T* maxima, int64_t* positions, int64_t step, int64_t shift) const {
     if (step == 0) {
       *maxima = best[0];
@@ -64,11 +69,12 @@ struct WindowVector {
   Positions where;
 };
 
-// The windows of one row of outputs.
+// Pools the windows of one output row.
 template <typename T>
 class WindowRow {
  public:
-  // `least` and the position -1 are for a window that lies in the padding.
+  // A window that lies entirely in the padding gets the value `least` and the
+  // position -1.
   WindowRow(Block<const T> input, int64_t plane, Span deep, Span down, T least)
       : plane_(input.Plane(plane)),
         lanes_(input.lanes),
@@ -76,7 +82,8 @@ class WindowRow {
         down_(Scaled(down, input.width)),
         least_(least) {}
 
-  // Vectors run along the lanes, or else along the interior of the row.
+  // Vectorizes over the channels if they are last, and otherwise over the
+  // interior of the row.
   void Pool(const Span* across, Interior interior, int64_t width, T* maxima,
             int64_t* positions) const {
     const bool along_row = lanes_ == 1 && interior.spacing > 0 &&
@@ -104,7 +111,8 @@ class WindowRow {
   }
 
  private:
-  // Wider vectors would not fit the rows of small images.
+  // Vectors are limited to 32 bytes, because wider ones would not fit in the
+  // rows of small images.
   static constexpr int kVector =
       Lesser(CARDLESS_REGISTER_BYTES, 32) / sizeof(T);
   using EveryLane = std::make_integer_sequence<int, kVector>;
@@ -114,13 +122,14 @@ class WindowRow {
             span.count > 1 ? span.step * pixels : 0};
   }
 
-  // The last vector overlaps the one before, in place of a remainder.
+  // The last vector overlaps the previous one, so no remainder loop is needed.
   static void ForVectors(int64_t begin, int64_t end, auto body) {
     for (int64_t i = begin; i < end; i += kVector)
       body(Lesser(i, end - kVector));
   }
 
-  // Each window is `step` elements and `shift` pixels after the one before.
+  // Pools one vector of windows, which lie `step` elements and `shift` pixels
+  // apart.
   template <int... kLane>
   [[gnu::always_inline]] void Scan(std::integer_sequence<int, kLane...>,
                                    Span across, int64_t lane, int64_t step,
@@ -151,7 +160,7 @@ class WindowRow {
 
   const T* plane_;
   int64_t lanes_;
-  // These two count pixels of the plane.
+  // These two spans are measured in pixels from the start of the plane.
   Span deep_;
   Span down_;
   T least_;
@@ -166,8 +175,9 @@ T LeastOf(Dtype dtype) {
   }
 }
 
-// With `samples`, a row of numbers for each plane, the windows differ between
-// planes. The Axis then has `MoveTo(run, row)`.
+// Pools the output rows [begin, end). If `samples` is present, it has a row of
+// random numbers for each plane, and the Axis has `MoveTo(run, row)` to
+// position that plane's windows.
 template <typename T, typename Axis>
 void PoolRows(Run run, Axes<Axis> axes, View<const double> samples, T least,
               Block<const T> input, Block<T> maxima, Block<int64_t> positions,
@@ -191,14 +201,15 @@ void PoolRows(Run run, Axes<Axis> axes, View<const double> samples, T least,
   }
 }
 
-// Returns the maxima and their positions.
+// Queues max pooling along `axes`, and returns the maxima and their indices.
 template <DtypeSet kTypes = kWideFloats, typename Axis>
 std::array<Tensor, 2> PoolMaxima(Call call, const Images& images, Tensor input,
                                  int dims, const Axes<Axis>& axes,
                                  Tensor samples = {}) {
   const Shape sizes = OutputSizes(input, dims, axes);
   const Tensor indices = images.Result(1, kCardlessI64, sizes);
-  // Positions are counted in integers as wide as the values.
+  // The kernel tracks positions in integers as wide as the values, so a plane
+  // too large for int32 is pooled in fp64.
   const bool vast =
       input.sizes().From(input.rank() - dims).Product() > INT32_MAX;
   const Dtype type =

@@ -1,4 +1,5 @@
-// Puts values back at the positions that max pooling found.
+// Scatters values to the indices that max pooling returned, for its gradient
+// and for max unpooling.
 
 #ifndef CARDLESS_OPS_ATEN_POOLING_SCATTER_H_
 #define CARDLESS_OPS_ATEN_POOLING_SCATTER_H_
@@ -10,9 +11,9 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// Calls `body(target, value)` for each value of a plane, with the offset in a
-// plane of `pixels` that its index names. Returns the first index that is not
-// from `least` to the last pixel, or null. A negative one names no target.
+// Calls `body(offset, value)` for each value of one plane, with the offset that
+// its index selects in a plane of `pixels` pixels. A negative index is skipped.
+// Returns the first index outside [least, pixels), or null if there is none.
 template <typename T>
 const int64_t* ForEachTarget(Block<const T> values,
                              Block<const int64_t> indices, int64_t plane,
@@ -28,8 +29,9 @@ const int64_t* ForEachTarget(Block<const T> values,
   return nullptr;
 }
 
-// Zeros of `sizes`, into whose planes `fill(run, values, indices, result,
-// begin, end)` scatters.
+// Allocates a result of the shape `sizes`, and queues `fill(run, values,
+// indices, result, begin, end)`. That function has to zero the planes [begin,
+// end) and scatter into them.
 Tensor Scatter(Call call, const Images& images, Tensor values, Tensor indices,
                const Shape& sizes, auto fill) {
   call.Check(
@@ -56,7 +58,8 @@ Tensor Scatter(Call call, const Images& images, Tensor values, Tensor indices,
       });
 }
 
-// The gradient of any max pooling of `self` to the shape `pooled`.
+// Returns the gradient of any max pooling that maps `self` to the shape
+// `pooled`.
 inline Tensor MaximaGradient(Call call, const Images& images, Tensor grad,
                              Tensor self, Tensor indices, const Shape& pooled) {
   call.CheckShape("grad_output", grad, pooled);
@@ -66,20 +69,20 @@ inline Tensor MaximaGradient(Call call, const Images& images, Tensor grad,
       []<typename T>(Run run, Block<const T> grad, Block<const int64_t> indices,
                      Block<T> result, int64_t begin, int64_t end) {
         using Sum = LaneOf<T>;
-        constexpr bool kIsHalf = sizeof(T) < sizeof(Sum);
+        constexpr bool kIs16Bit = sizeof(T) < sizeof(Sum);
         const int64_t size = result.plane_size();
-        // Halves are summed aside, and only those that have a gradient
-        // converted.
-        Sum* aside = run.Scratch<Sum>(kIsHalf ? size : 0);
+        // fp16 and bf16 are summed in a separate fp32 buffer. Only the elements
+        // that receive a gradient are converted back.
+        Sum* aside = run.Scratch<Sum>(kIs16Bit ? size : 0);
         for (int64_t plane = begin; plane < end; ++plane) {
           T* sums = result.Plane(plane);
           Clear(sums, size);
-          if constexpr (kIsHalf) Clear(aside, size);
-          // -1 is a window that lay wholly in the padding.
+          if constexpr (kIs16Bit) Clear(aside, size);
+          // An index of -1 marks a window that lay entirely in the padding.
           const int64_t* bad =
               ForEachTarget(grad, indices, plane, -1, result.pixels(),
                             [&](int64_t at, T term) {
-                              if constexpr (kIsHalf) {
+                              if constexpr (kIs16Bit) {
                                 sums[at] = aside[at] += term;
                               } else {
                                 sums[at] += term;

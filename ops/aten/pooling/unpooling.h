@@ -1,3 +1,5 @@
+// The plan that max_unpool2d and max_unpool3d share.
+
 #ifndef CARDLESS_OPS_ATEN_POOLING_UNPOOLING_H_
 #define CARDLESS_OPS_ATEN_POOLING_UNPOOLING_H_
 
@@ -9,7 +11,7 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// Of several values with one index, the last stays.
+// If several values have the same index, the last one wins.
 inline Tensor Unpool(Call call, Tensor self, int dims, Tensor indices,
                      const Shape& output_size) {
   CheckLength(call, "output_size", output_size, dims);

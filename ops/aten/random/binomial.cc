@@ -24,7 +24,7 @@ double SampleBinomial(ElementStream& stream, double trials, double p) {
                    .center = n * p + 0.5,
                    .height = (2.83 + 5.1 / b) * deviation,
                    .squeeze = 0.92 - 4.2 / b};
-  // This hat is scaled to the mass at the mode.
+  // This hat function is relative to the probability of the mode.
   const double mode = __builtin_floor((n + 1) * p);
   return hat.Sample(stream, n, [=](double k) {
     return (LogFactorial(mode) - LogFactorial(k)) +

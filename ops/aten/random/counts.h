@@ -1,5 +1,6 @@
-// Sampling a distribution of counts, by Hörmann's two methods of transformed
-// rejection (1993), or by a search from 0 if the mean is small.
+// Helpers for sampling the Poisson and binomial distributions. They use
+// Hörmann's transformed rejection methods (1993), or inversion by a search from
+// 0 if the mean is small.
 
 #ifndef CARDLESS_OPS_ATEN_RANDOM_COUNTS_H_
 #define CARDLESS_OPS_ATEN_RANDOM_COUNTS_H_
@@ -9,12 +10,13 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// From this mean on, the methods' constants are valid.
+// The constants of the rejection methods are valid for means of at least this.
 inline constexpr double kLargeMean = 10;
 
-// C's lgamma writes to a global, so threads cannot share it.
+// Returns log(k!). C's lgamma writes to a global variable, so it is not
+// thread-safe.
 inline double LogFactorial(double k) {
-  // Up to where Stirling's series is good.
+  // A small k is first raised to 16, where Stirling's series is accurate.
   double product = 1;
   while (k < 16) product *= ++k;
   constexpr double kLogRootTwoPi = 0.91893853320467274178;
@@ -23,20 +25,23 @@ inline double LogFactorial(double k) {
          (1.0 / 12 - (1.0 / 360 - r / 1260) * r) / k - __builtin_log(product);
 }
 
-// `mass` is that of 0, and `ratio(k)` is the mass of k over that of k - 1.
+// Samples by inversion. `mass` is the probability of 0, and `ratio(k)` is the
+// probability of k divided by that of k - 1.
 double SearchFromZero(ElementStream& stream, double mass, auto ratio) {
   double count = 0;
   double rest = stream.Unit();
   while (rest > mass) {
     rest -= mass;
     mass *= ratio(count + 1);
-    if (mass <= 0) break;  // Rounding has left some of the draw over.
+    // Rounding may leave part of the draw over when the masses run out.
+    if (mass <= 0) break;
     ++count;
   }
   return count;
 }
 
-// A curve that lies above a distribution's mass, and can be inverted.
+// The hat function of transformed rejection: an invertible curve that bounds
+// the probability mass function from above.
 struct Hat {
   double Sample(ElementStream& stream, double last, auto log_mass) const {
     while (true) {
@@ -57,7 +62,8 @@ struct Hat {
   double b;
   double center;
   double height;
-  double squeeze;  // Below it, a draw near the center needs no test.
+  // Below this bound, a draw near the center is accepted without the full test.
+  double squeeze;
 };
 
 }  // namespace CARDLESS_ISA

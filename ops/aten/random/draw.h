@@ -1,4 +1,4 @@
-// Distributions that are a formula of uniform numbers.
+// Samples the distributions that are a closed-form function of uniform numbers.
 
 #ifndef CARDLESS_OPS_ATEN_RANDOM_DRAW_H_
 #define CARDLESS_OPS_ATEN_RANDOM_DRAW_H_
@@ -8,25 +8,26 @@
 #include <numbers>
 #include <type_traits>
 
-#include "core/plugin/backends.h"
+#include "core/plugin/internal/lanes.h"
 #include "core/plugin/kernel.h"
-#include "core/plugin/lanes.h"
 #include "core/plugin/library.h"
 #include "core/plugin/math.h"
+#include "core/plugin/simd/simd.h"
 #include "ops/aten/random/stream.h"
 #include "ops/lib/common/flat_output.h"
 
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// What a value of type T is drawn in.
+// The floating-point type in which values of type T are drawn.
 template <typename T>
 using RealOf = std::conditional_t<sizeof(T) == 8, double, float>;
 
 inline constexpr int kDrawChunk = 128;
 
-// The values from index `first` on. `formula` maps the lanes of one uniform
-// number to a value, or those of two to an array of two.
+// Draws the kDrawChunk values that start at index `first`. `formula` maps one
+// vector of uniform numbers to a vector of values, or two such vectors to an
+// array of two.
 template <typename Real>
 [[gnu::noinline, gnu::flatten]] void DrawChunk(Run run, int64_t first,
                                                const auto& formula,
@@ -50,7 +51,8 @@ template <typename Real>
       Simd::Store(values + i, formula(load(i)).value());
     }
   } else {
-    // Partners are half a chunk apart, whatever the width of a register.
+    // The two numbers of a pair are half a chunk apart, so that the results do
+    // not depend on the width of a register.
     constexpr int kHalf = kDrawChunk / 2;
     for (int i = 0; i < kHalf; i += Simd::kLanes<Real>) {
       const std::array<V, 2> pair = formula(load(i), load(kHalf + i));
@@ -67,7 +69,8 @@ struct ToNearest {
   }
 };
 
-// Fills `self` with draws of `formula`, each of which `round` makes an element.
+// Fills `self` with draws of `formula`. `round` converts each draw to the
+// element type.
 template <DtypeSet kAccepted, typename Rounding = ToNearest>
 Tensor Draw(Call call, Tensor self, auto formula, Rounding round = {}) {
   const FlatOutput output(call, self);
@@ -91,7 +94,8 @@ Tensor Draw(Call call, Tensor self, auto formula, Rounding round = {}) {
   return output.Finish();
 }
 
-// Draws in full precision, for a formula that has tensors for parameters.
+// Draws into a temporary in the compute dtype of `dtype`. Distributions whose
+// parameters are tensors transform it afterwards.
 Tensor DrawTemporary(Call call, Dtype dtype, const Shape& sizes, auto formula) {
   call.CheckDtype(kFloats, dtype);
   return Draw<kWideFloats>(call, call.Temporary(LaneType(dtype), sizes),
@@ -106,7 +110,7 @@ inline auto BernoulliFormula(double p) {
   return [p](auto u) { return Select(u < p, decltype(u)(1), 0); };
 }
 
-// By Box and Muller.
+// This is the Box-Muller transform.
 inline auto NormalFormula(double mean, double deviation) {
   return [=](auto u, auto v) {
     const auto radius = deviation * Sqrt(-2 * Log(u));

@@ -1,3 +1,5 @@
+// Samples the gamma distribution, for _standard_gamma and _sample_dirichlet.
+
 #ifndef CARDLESS_OPS_ATEN_RANDOM_GAMMA_H_
 #define CARDLESS_OPS_ATEN_RANDOM_GAMMA_H_
 
@@ -9,7 +11,7 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// By Marsaglia and Tsang.
+// This is the method of Marsaglia and Tsang.
 inline double SampleGamma(ElementStream& stream, double shape) {
   if (shape <= 0) return 0;
   if (!__builtin_isfinite(shape)) return shape;
@@ -29,7 +31,8 @@ inline double SampleGamma(ElementStream& stream, double shape) {
   }
 }
 
-// Samples stay above it, so that their logarithm and density are finite.
+// Returns the least positive normal number of `dtype`. Samples are clamped to
+// it, so that their logarithm and their density are finite.
 constexpr double LeastNormal(Dtype dtype) {
   return LimitsOf(dtype).tiniest / LimitsOf(dtype).epsilon;
 }

@@ -12,8 +12,8 @@ struct Category {
   int64_t index;
 };
 
-// Keys each category by the sum of the weights up to its own. Returns whether
-// those are a distribution.
+// Sets the key of each category to the cumulative sum of the weights. Fails the
+// run and returns false if the weights are not a valid distribution.
 template <typename T>
 bool Accumulate(Run run, Row<const T> weights, int64_t size,
                 Category* categories) {
@@ -36,12 +36,13 @@ bool Accumulate(Run run, Row<const T> weights, int64_t size,
   return false;
 }
 
-void DrawIndependently(Stream<>& stream, const Category* categories,
+void DrawIndependently(RandomStream<>& stream, const Category* categories,
                        int64_t size, int64_t* samples, int64_t count) {
   const double total = categories[size - 1].key;
   for (int64_t i = 0; i < count; ++i) {
     const double point = stream.Unit() * total;
-    // The second test is for a product that has underflowed.
+    // The test for 0 skips leading categories of weight 0 when `point` has
+    // underflowed.
     const auto is_before = [point](const Category& c) {
       return c.key < point || c.key == 0;
     };
@@ -50,7 +51,8 @@ void DrawIndependently(Stream<>& stream, const Category* categories,
   }
 }
 
-// The keys are the speeds in a race, which the first `count` finish.
+// Samples without replacement. Each key is a weight divided by an exponential
+// draw, and the `count` greatest keys win.
 void DrawDistinct(Category* categories, int64_t size, int64_t* samples,
                   int64_t count) {
   std::partial_sort(
@@ -92,13 +94,13 @@ struct Multinomial {
         run.ForRanges(
             weights.rows(), size + 32 * draws, [&](int64_t begin, int64_t end) {
               auto* categories = run.Scratch<Category>(size);
-              Stream stream(run, begin * draws);
+              RandomStream stream(run, begin * draws);
               for (int64_t i = begin; i < end; ++i) {
                 const Row<const T> row = weights.row(i);
                 int64_t* samples = result.row(i).data;
                 if (!Accumulate(run, row, size, categories)) {
-                  // They may be used as indices before the error
-                  // surfaces.
+                  // The samples may be used as indices before the error is
+                  // raised, so they have to be valid.
                   std::fill_n(samples, count, 0);
                 } else if (is_independent) {
                   DrawIndependently(stream, categories, size, samples, count);

@@ -10,7 +10,8 @@
 namespace cardless {
 namespace {
 
-// The greatest number up to `value` that has at most `digits` binary digits.
+// Returns the greatest number not above `value` that has at most `digits`
+// significant bits.
 __int128 RoundedDown(__int128 value, int digits) {
   const auto width = static_cast<int>(
       std::bit_width(static_cast<uint64_t>(value < 0 ? -value : value)));
@@ -35,7 +36,8 @@ struct RandomFrom {
     call.Check(range.Holds(static_cast<double>(last)),
                "to - 1 is out of bounds for ", dtype);
 
-    // Inwards, so that a float's rounding cannot leave the interval.
+    // The bounds are rounded inward, so that converting a draw to a
+    // floating-point dtype cannot take it out of the interval.
     const __int128 low = -RoundedDown(-__int128{from}, range.digits());
     const __int128 high = RoundedDown(last, range.digits());
     call.Check(low <= high, "random_ found no number of type ", dtype, " from ",
@@ -47,7 +49,7 @@ struct RandomFrom {
     call.Dispatch<kAnyDtype>(dtype, [&]<typename T>() {
       const auto kernel = [=](Run run, View<T> values) {
         run.ForRanges(values.size(0), 16, [&](int64_t begin, int64_t end) {
-          Stream stream(run, begin);
+          RandomStream stream(run, begin);
           for (int64_t i = begin; i < end; ++i) {
             values.data()[i] =
                 CastElement<T>(static_cast<int64_t>(first + stream.UpTo(span)));

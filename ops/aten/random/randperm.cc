@@ -14,16 +14,17 @@ struct Randperm {
     const Dtype dtype = call.Destination().dtype();
     call.Check(n >= 0, "n must be non-negative, got ", n);
     call.CheckDtype(kNumbers, dtype);
-    // PyTorch lets bfloat16 round.
+    // PyTorch accepts any n for bf16, and lets the values round.
     const int64_t last = ValueRange(dtype).last_whole();
     call.Check(n - 1 <= last || dtype == kCardlessBF16,
                "n cannot be greater than ", static_cast<double>(last) + 1,
                " for ", dtype, " type.");
 
-    // Fisher and Yates's shuffle, which fills the vector as it goes.
+    // This is the inside-out Fisher-Yates shuffle, which fills the vector as it
+    // goes.
     const auto kernel = [n](Run run, View<int64_t> vector) {
       int64_t* order = vector.data();
-      Stream stream(run, 0);
+      RandomStream stream(run, 0);
       for (int64_t i = 0; i < n; ++i) {
         int64_t& other = order[stream.UpTo(i)];
         order[i] = other;

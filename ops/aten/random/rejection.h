@@ -1,4 +1,5 @@
-// Distributions whose samplers loop until they accept a draw.
+// The launch for rejection samplers, which need a varying number of draws for
+// each element.
 
 #ifndef CARDLESS_OPS_ATEN_RANDOM_REJECTION_H_
 #define CARDLESS_OPS_ATEN_RANDOM_REJECTION_H_
@@ -12,18 +13,19 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// Most samplers accept their first or second try.
-using ElementStream = Stream<4>;
+// The batch is small, because most samplers accept their first or second try.
+using ElementStream = RandomStream<4>;
 
-// Sets each element of `result` to `sample(stream, parameters...)`. The tensors
-// are broadcast to it, and all is computed in double.
+// Sets each element of `result` to `sample(stream, parameters...)`. The
+// parameters are broadcast to `result`, and everything is computed in fp64.
 template <typename... Tensors>
 Tensor SampleEach(Call call, Tensor result, auto sample,
                   Tensors... parameters) {
   call.CheckDtype(kFloats, result.dtype());
   const auto kernel = [sample](Run run, View<double> values,
                                auto... parameters) {
-    // More draws than any element will ever need.
+    // Each element gets its own range of the sequence, far longer than it
+    // needs.
     constexpr int64_t kDrawsPerElement = 1 << 16;
     run.ForEach(values.size(0), 64, [&](int64_t i) {
       ElementStream stream(run, i * kDrawsPerElement);

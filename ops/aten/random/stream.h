@@ -1,5 +1,6 @@
-// A launch's random bits, as numbers. A draw has a position in the launch's
-// sequence that follows from its index, and so not from the layout or threads.
+// Converts the random bits of a launch to numbers. The position of a draw in
+// the launch's sequence depends only on the element's index, and not on the
+// strides or the number of threads.
 
 #ifndef CARDLESS_OPS_ATEN_RANDOM_STREAM_H_
 #define CARDLESS_OPS_ATEN_RANDOM_STREAM_H_
@@ -11,7 +12,7 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// Between 0 and 1, and never either, so that logarithms are finite.
+// Returns a number strictly between 0 and 1, so that its logarithm is finite.
 inline float OpenUnit(uint32_t bits) {
   const float value =
       static_cast<float>(static_cast<int32_t>(bits >> 1 | 1)) * 0x1p-31F;
@@ -22,11 +23,12 @@ inline double OpenUnit(uint64_t bits) {
   return static_cast<double>(static_cast<int64_t>(bits >> 11 | 1)) * 0x1p-53;
 }
 
-// Draws of 64 bits, one after the other. It fetches kBatch at a time.
+// A sequence of 64-bit draws, which are fetched kBatch at a time.
 template <int kBatch = 64>
-class Stream {
+class RandomStream {
  public:
-  Stream(Run run, int64_t first_draw) : run_(run), position_(first_draw) {}
+  RandomStream(Run run, int64_t first_draw)
+      : run_(run), position_(first_draw) {}
 
   uint64_t Bits() {
     if (next_ == kBatch) {
@@ -40,7 +42,7 @@ class Stream {
 
   double Unit() { return OpenUnit(Bits()); }
 
-  // From 0 to `last`, both included.
+  // Returns a random integer in [0, last].
   uint64_t UpTo(uint64_t last) {
     const unsigned __int128 bits = Bits();
     return static_cast<uint64_t>((bits * last + bits) >> 64);

@@ -17,7 +17,7 @@ struct Uniform {
                from, " > to=", to);
     call.Check(range.Holds(to - from), "to-from would exceed the limit of ",
                self.dtype());
-    // Rounding may reach the open end.
+    // Rounding could produce `to`, which the interval excludes.
     const auto round = [=]<typename T>(RealOf<T> value) {
       const auto element = CastElement<T>(value);
       return element < CastElement<T>(to) ? element : CastElement<T>(from);

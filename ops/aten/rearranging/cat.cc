@@ -7,7 +7,7 @@
 namespace cardless {
 namespace {
 
-// A vector of no elements goes with any shape.
+// PyTorch lets an empty vector be concatenated with tensors of any shape.
 bool IsSkipped(Layout tensor) {
   return tensor.rank() == 1 && tensor.size(0) == 0;
 }

@@ -7,7 +7,8 @@
 namespace cardless {
 namespace {
 
-// Copies `count` elements through `nest`, whose first operand is contiguous.
+// Copies `count` elements in the order of `nest`, whose first operand is the
+// contiguous result.
 template <typename Word>
 void CopyThrough(Run run, const Nest<2>& nest, int64_t count, Word* result,
                  const Word* source) {
@@ -28,7 +29,8 @@ void CopyThrough(Run run, const Nest<2>& nest, int64_t count, Word* result,
   });
 }
 
-// `values`, one for each dimension of `tensor`, from its outermost in memory.
+// Reorders `values`, which has one element for each dimension of `tensor`, by
+// decreasing stride.
 Shape InMemoryOrder(Layout tensor, const Shape& values) {
   Shape ordered = values;
   for (int dim = 0; dim < tensor.rank(); ++dim) {

@@ -34,7 +34,8 @@ struct Roll {
       call.Fail(kCardlessIndexError, "Dimension specified as ", dims[0],
                 " but tensor has no dimensions");
     }
-    // The steps alternate between two tensors, and end in the result.
+    // The rolls alternate between two tensors, such that the last one writes
+    // the result.
     const Tensor spare =
         dims.size() > 1 ? call.Temporary(self.dtype(), self.sizes()) : Tensor();
     for (int i = 0; i < dims.size(); ++i) {

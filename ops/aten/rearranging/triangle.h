@@ -1,3 +1,5 @@
+// The plan that triu and tril share.
+
 #ifndef CARDLESS_OPS_ATEN_REARRANGING_TRIANGLE_H_
 #define CARDLESS_OPS_ATEN_REARRANGING_TRIANGLE_H_
 
@@ -8,8 +10,7 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// The plan of triu and tril. Each row is a copy on one side of the diagonal,
-// and zeros on the other.
+// Each row is copied on one side of the diagonal and zeroed on the other.
 template <bool kUpper>
 struct Triangle {
   static Tensor Plan(Call call, Tensor self, int64_t diagonal) {
@@ -19,7 +20,8 @@ struct Triangle {
     if (self.numel() == 0) return result;
     const int64_t rows = self.size(-2);
     const int64_t columns = self.size(-1);
-    // Where the right side starts in the first row.
+    // `edge` is the column at which the right-hand part of the first row
+    // starts.
     const int64_t edge = Clamp(diagonal, -rows, columns) + (kUpper ? 0 : 1);
     const auto kernel = [=](Run run, View<char> result, View<const char> self) {
       const int64_t bytes = SizeOf(self.dtype());

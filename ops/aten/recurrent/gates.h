@@ -1,4 +1,5 @@
-// A cell's gates lie side by side in a matrix, which has a row for each sample.
+// Helpers for the fused LSTM and GRU cells. A cell's gates lie side by side in
+// a matrix that has one row for each sample.
 
 #ifndef CARDLESS_OPS_ATEN_RECURRENT_GATES_H_
 #define CARDLESS_OPS_ATEN_RECURRENT_GATES_H_
@@ -11,12 +12,13 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// Views of the gates of a matrix or of a bias, each as wide as the state.
+// Views the individual gates of such a matrix, or of a bias. Each gate is as
+// wide as the state.
 class Gates {
  public:
   Gates(Tensor all, Layout state) : all_(all), width_(state.size(-1)) {}
 
-  // Absent for an absent bias.
+  // Returns `count` adjacent gates, or an absent tensor for an absent bias.
   Tensor Span(int first, int count) const {
     return all_ ? all_.Narrow(all_.rank() - 1, first * width_, count * width_)
                 : all_;
@@ -28,7 +30,7 @@ class Gates {
   int64_t width_;
 };
 
-// The shape of `count` gates for `state`, which is checked.
+// Checks `state`, and returns the shape of `count` gates for it.
 inline Shape GatesShape(Call call, Layout state, int count) {
   call.CheckDtype(kFloats, state.dtype());
   call.Check(state.rank() == 2,
@@ -36,7 +38,7 @@ inline Shape GatesShape(Call call, Layout state, int count) {
   return {state.size(0), count * state.size(1)};
 }
 
-// What the input, or else the hidden state, gives to the gates.
+// The contribution of the input, or of the hidden state, to the gates.
 struct Projection {
   Tensor gates;
   Tensor bias;
@@ -49,9 +51,9 @@ struct GateSum : OnFloats<4> {
   }
 };
 
-// Checks a cell's `total` gates, and gives the first `count` before their
-// activation, in full precision. It is a pass of its own, since a formula has
-// too few operands for a whole cell.
+// Checks that a cell has `total` gates, and returns the pre-activations of the
+// first `count` in the compute dtype. This is a separate pass, because a
+// formula cannot have enough operands for a whole cell.
 inline Gates SumGates(Call call, Projection input, Projection hidden,
                       Layout state, int count, int total) {
   const Shape shape = GatesShape(call, state, total);
@@ -71,8 +73,8 @@ inline Gates SumGates(Call call, Projection input, Projection hidden,
   return {sum, state};
 }
 
-// Queues the gradient of the bias of some gates, as result `result`.
-// It is a template so that only the plugins that call it compile its loops.
+// Queues the gradient of the gates' bias as result number `result`. It is a
+// template so that only the plugins that call it compile its loops.
 template <typename Sum = Summation<kFloats>>
 Tensor BiasGradient(Call call, int result, Tensor grad_gates) {
   const Tensor grad =

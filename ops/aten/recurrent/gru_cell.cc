@@ -19,7 +19,7 @@ struct GruCell : OnFloats<7> {
         fresh + update * (hx - fresh), reset, update, fresh, hx, hidden};
   }
 
-  // The workspace keeps the formula's last five results for the backward pass.
+  // The workspace saves the formula's last five results for the backward pass.
   static std::array<Tensor, 2> Plan(Call call, Tensor input_gates,
                                     Tensor hidden_gates, Tensor hx,
                                     Tensor input_bias, Tensor hidden_bias) {

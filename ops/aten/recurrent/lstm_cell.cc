@@ -18,7 +18,7 @@ struct LstmCell : OnFloats<5> {
     return std::array{o * Tanh(cy), cy, i, f, g, o};
   }
 
-  // The workspace keeps the activated gates for the backward pass.
+  // The workspace saves the activated gates for the backward pass.
   static std::array<Tensor, 3> Plan(Call call, Tensor input_gates,
                                     Tensor hidden_gates, Tensor cx,
                                     Tensor input_bias, Tensor hidden_bias) {

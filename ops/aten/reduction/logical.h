@@ -1,3 +1,5 @@
+// The plans that `all` and `any` share.
+
 #ifndef CARDLESS_OPS_ATEN_REDUCTION_LOGICAL_H_
 #define CARDLESS_OPS_ATEN_REDUCTION_LOGICAL_H_
 
@@ -9,7 +11,7 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// The plan of all and any.
+// kAll selects `all` instead of `any`.
 template <bool kAll>
 struct Logical : Reduction<kBools> {
   template <typename V>
@@ -28,7 +30,8 @@ struct Logical : Reduction<kBools> {
   }
 };
 
-// The plan of an overload that takes one `dim`.
+// Adapts the plan of `Dims`, which takes a list of dimensions, to an overload
+// that takes one.
 template <typename Dims>
 struct AlongOne {
   static Tensor Plan(Call call, Tensor self, int64_t dim, bool keepdim) {

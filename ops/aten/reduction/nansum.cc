@@ -14,7 +14,8 @@ struct Nansum {
   static constexpr auto kOp = "aten::nansum";
   static Tensor Plan(Call call, Tensor self, const Shape& dims, bool keepdim,
                      std::optional<Dtype> dtype) {
-    // The cast to an integer would come first, and make a number of a NaN.
+    // NaNs are replaced first, because the cast to an integer dtype would turn
+    // them into numbers.
     if (IsFloat(self.dtype()) &&
         !IsFloat(RequestedDtype(call, dtype, self.dtype())))
       self = Invoke(call, "aten::nan_to_num", self);

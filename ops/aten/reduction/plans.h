@@ -1,3 +1,5 @@
+// Plans that several of the simple reductions share.
+
 #ifndef CARDLESS_OPS_ATEN_REDUCTION_PLANS_H_
 #define CARDLESS_OPS_ATEN_REDUCTION_PLANS_H_
 
@@ -8,7 +10,7 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// The plan of amax and amin.
+// This is the plan of amax and amin.
 template <typename Op>
 struct Extremum {
   static Tensor Plan(Call call, Tensor self, const Shape& dims, bool keepdim) {
@@ -18,7 +20,7 @@ struct Extremum {
   }
 };
 
-// The plan of a sum or a product, for which integers widen.
+// This is the plan of sum and prod, which promote integers to int64 by default.
 template <typename Op>
 struct Accumulation {
   static Tensor Plan(Call call, Tensor self, const Shape& dims, bool keepdim,
@@ -29,7 +31,7 @@ struct Accumulation {
   }
 };
 
-// The plan of an overload that takes no `dim`.
+// Adapts the plan of `Dims` to an overload that reduces over all dimensions.
 template <typename Dims>
 struct OverAll {
   static Tensor Plan(Call call, Tensor self) {

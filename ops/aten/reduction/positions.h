@@ -1,3 +1,5 @@
+// The reductions that return the index of a maximum or a minimum.
+
 #ifndef CARDLESS_OPS_ATEN_REDUCTION_POSITIONS_H_
 #define CARDLESS_OPS_ATEN_REDUCTION_POSITIONS_H_
 
@@ -11,8 +13,8 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// Writes the extreme of each row and its first position, where a NaN beats any
-// number. `values` may be absent.
+// Writes the maximum or minimum of each row and the index of its first
+// occurrence. A NaN beats every number. `values` may be absent.
 template <bool kGreatest>
 void FindExtremes(Call call, Tensor rows, Tensor values, Tensor indices) {
   call.Dispatch<kAnyDtype>(rows.dtype(), [&]<typename T>() {
@@ -37,7 +39,7 @@ void FindExtremes(Call call, Tensor rows, Tensor values, Tensor indices) {
   });
 }
 
-// The plan of max.dim and min.dim.
+// This is the plan of max.dim and min.dim.
 template <bool kGreatest>
 struct ExtremumWithIndex {
   static std::array<Tensor, 2> Plan(Call call, Tensor self, int64_t dim,
@@ -52,7 +54,7 @@ struct ExtremumWithIndex {
   }
 };
 
-// The plan of argmax and argmin.
+// This is the plan of argmax and argmin.
 template <bool kGreatest>
 struct ArgExtremum {
   static Tensor Plan(Call call, Tensor self, std::optional<int64_t> dim,

@@ -1,13 +1,13 @@
-#include "ops/aten/reduction/spread.h"
+#include "ops/aten/reduction/variance.h"
 
 namespace cardless {
 namespace {
 
-struct Std : Spread<Deviation> {
+struct Std : VariancePlan<StandardDeviation> {
   static constexpr auto kOp = "aten::std.correction";
 };
 
-struct StdMean : SpreadWithMean<Deviation> {
+struct StdMean : VarianceAndMeanPlan<StandardDeviation> {
   static constexpr auto kOp = "aten::std_mean.correction";
 };
 

@@ -1,13 +1,13 @@
-#include "ops/aten/reduction/spread.h"
+#include "ops/aten/reduction/variance.h"
 
 namespace cardless {
 namespace {
 
-struct Var : Spread<Variance> {
+struct Var : VariancePlan<Variance> {
   static constexpr auto kOp = "aten::var.correction";
 };
 
-struct VarMean : SpreadWithMean<Variance> {
+struct VarMean : VarianceAndMeanPlan<Variance> {
   static constexpr auto kOp = "aten::var_mean.correction";
 };
 

@@ -69,7 +69,8 @@ struct NormInDtype {
   static constexpr auto kOp = "aten::norm.ScalarOpt_dim_dtype";
   static Tensor Plan(Call call, Tensor self, Value order, const Shape& dims,
                      bool keepdim, Dtype dtype) {
-    // Unlike linalg's, this older op gives 0 for no elements.
+    // Unlike linalg_vector_norm, this older operator returns 0 for an empty
+    // input with any positive order.
     if (self.numel() == 0 && order.Or(2).number() > 0) order = 1;
     return VectorNorm::Plan(call, call.Cast(self, dtype), order.Or(2).number(),
                             dims, keepdim, dtype);

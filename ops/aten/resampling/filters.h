@@ -1,5 +1,5 @@
-// Interpolation filters. Each is a weight as a function of the distance from a
-// pixel, and is zero from kRadius on.
+// The interpolation filters. Each gives a weight as a function of the distance
+// from a pixel, and applies only to distances up to kRadius.
 
 #ifndef CARDLESS_OPS_ATEN_RESAMPLING_FILTERS_H_
 #define CARDLESS_OPS_ATEN_RESAMPLING_FILTERS_H_
@@ -14,7 +14,7 @@ struct Triangle {
   static double Weight(double distance) { return 1 - distance; }
 };
 
-// Keys' cubic convolution, whose slope at distance 1 is -kQuarters / 4.
+// Keys' cubic convolution kernel, with the parameter a = -kQuarters / 4.
 template <int kQuarters>
 struct KeysCubic {
   static constexpr int kRadius = 2;

@@ -1,5 +1,5 @@
-// The grid samplers. Kernels see the grid as [batch, points, coordinates], and
-// the samples as [batch, channels, points].
+// The plans and kernels of grid_sample. Kernels see the grid as [batch, points,
+// coordinates], and the output as [batch, channels, points].
 
 #ifndef CARDLESS_OPS_ATEN_RESAMPLING_GRID_SAMPLING_H_
 #define CARDLESS_OPS_ATEN_RESAMPLING_GRID_SAMPLING_H_
@@ -14,15 +14,16 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// The stencils of a run of points, which then serve channel after channel.
+// Caches the stencils of a run of grid points, so that all channels reuse them.
 template <typename T, int kDims, bool kSlopes = false>
 class Stencils {
  public:
   Stencils(GridOptions options, Layout image, View<const T> grid)
       : options_(options), image_(image), grid_(grid) {}
 
-  // Calls `body(sample, first, count)` for runs of the points that cover
-  // [begin, end), which count through the batch. Each has its stencils placed.
+  // Splits the points [begin, end), which are numbered across the whole batch,
+  // into runs. For each run it computes the stencils and then calls
+  // `body(sample, first, count)`.
   void ForRuns(int64_t begin, int64_t end, auto body) {
     const int64_t points = grid_.size(1);
     while (begin < end) {
@@ -53,18 +54,19 @@ T* ChannelOf(View<T> tensor, int64_t sample, int64_t channel) {
   return tensor.data() + sample * tensor.stride(0) + channel * tensor.stride(1);
 }
 
-// The arguments that the forward and the backward share, checked.
+// Checks the arguments that the forward and backward operators share, and
+// queues their kernels.
 template <int kDims>
 class GridSampler {
  public:
   GridSampler(Call call, Tensor input, Tensor grid, int64_t interpolation,
-              int64_t outside, bool align_corners)
+              int64_t padding_mode, bool align_corners)
       : call_(call),
         input_(input),
         grid_(grid),
         type_(WideType(input.dtype())),
         options_{static_cast<Interpolation>(interpolation),
-                 static_cast<Outside>(outside), align_corners} {
+                 static_cast<PaddingMode>(padding_mode), align_corners} {
     const auto expect = [&](bool condition, const char* what) {
       call.Check(condition, "grid_sampler(): expected ", what,
                  ", but got input with sizes ", input.sizes(),
@@ -80,10 +82,10 @@ class GridSampler {
     for (int dim = 2; dim < input.rank(); ++dim) {
       expect(input.size(dim) > 0, "input to have non-empty spatial dimensions");
     }
-    call.Check(interpolation >= 0 && interpolation <= 2 && outside >= 0 &&
-                   outside <= 2,
+    call.Check(interpolation >= 0 && interpolation <= 2 && padding_mode >= 0 &&
+                   padding_mode <= 2,
                "grid_sampler(): unknown interpolation mode ", interpolation,
-               " or padding mode ", outside);
+               " or padding mode ", padding_mode);
     call.Check(kDims == 2 || options_.interpolation != Interpolation::kCubic,
                "grid_sampler(): bicubic interpolation only supports 4D input");
     call.CheckSameDtype(input, grid);
@@ -131,9 +133,10 @@ class GridSampler {
   }
 
  private:
-  // About how many elements a point touches in each channel.
+  // An estimate of how many elements a point touches in each channel.
   static constexpr int64_t kCost = 8;
-  // So many channels share their stencils, and a thread.
+  // For the input's gradient, this many channels share a thread and its
+  // stencils.
   static constexpr int64_t kChannelGroup = 16;
 
   Shape Points() const { return grid_.sizes().First(kDims + 1).From(1); }
@@ -144,7 +147,8 @@ class GridSampler {
     return call_.Reshape(call_.Cast(tensor, type_), sizes);
   }
 
-  // A contiguous result, which `queue<T>(tensor)` computes in the wide type.
+  // Allocates and returns the contiguous result number `index`, which
+  // `queue<T>(tensor)` computes in fp32 or fp64.
   Tensor Compute(int index, const Shape& sizes, auto queue) const {
     return ComputeAs(call_, type_, call_.Result(index, input_.dtype(), sizes),
                      [&](Tensor wide) {
@@ -246,7 +250,7 @@ struct GridSampling {
   }
 };
 
-// By PyTorch's contract the grid has a gradient whatever the mask says.
+// As in PyTorch, the grid's gradient is computed whatever `output_mask` says.
 template <int kDims>
 struct GridSamplingBackward {
   static std::array<Tensor, 2> Plan(Call call, Tensor grad, Tensor input,

@@ -1,4 +1,5 @@
-// The axes of the upsampling operators.
+// The Axis types of the upsampling operators, which map each output pixel to
+// its input pixels.
 
 #ifndef CARDLESS_OPS_ATEN_RESAMPLING_SCALING_H_
 #define CARDLESS_OPS_ATEN_RESAMPLING_SCALING_H_
@@ -12,10 +13,11 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// Outputs for each input, if that is not the ratio of the sizes.
+// An optional scale factor, which overrides the ratio of output size to input
+// size.
 using Scale = std::optional<double>;
 
-// Where the outputs of an axis lie among its inputs.
+// Maps the output coordinates of one axis to input coordinates.
 struct Scaling {
   Scaling() = default;
   Scaling(int64_t inputs, int64_t outputs, bool align_corners, Scale scale,
@@ -33,20 +35,21 @@ struct Scaling {
                                   : ratio(inputs, outputs));
   }
 
-  // Positions have the precision that they have on the CPU. With more, the
-  // results of a large image would drift from the CPU's.
+  // Rounds a position to the precision that the CPU uses. With more precision,
+  // the results for a large image would drift from the CPU's.
   double Round(double position) const {
     return IsFloat(dtype) && dtype != kCardlessF64
                ? static_cast<float>(position)
                : position;
   }
 
-  // The point `offset` into an output pixel, in pixels of the input.
+  // Returns the input coordinate of the point that lies `offset` into an output
+  // pixel.
   double Project(int64_t output, double offset) const {
     return (static_cast<double>(output) + offset) * spacing;
   }
 
-  // The whole part of `position`, from `least` to `most`.
+  // Rounds `position` down, and clamps it to [least, most].
   static int64_t Floor(double position, int64_t least, int64_t most) {
     return static_cast<int64_t>(Clamp(__builtin_floor(position),
                                       static_cast<double>(least),
@@ -60,29 +63,32 @@ struct Scaling {
   double spacing = 1;
 };
 
-// Takes the input under the first corner of each output.
+// Mode "nearest" takes the input pixel under the start of each output pixel.
 struct Nearest : Scaling {
   Span At(int64_t output) const {
-    // Keeping or doubling the size overrides the scale.
+    // The scale factor is ignored if the size stays the same or doubles.
     if (outputs == inputs) return {output};
     if (outputs == 2 * inputs) return {output / 2};
     return {Floor(Round(Project(output, 0)), 0, inputs - 1)};
   }
 };
 
-// Takes the input under the centre of each output.
+// Mode "nearest-exact" takes the input pixel under the center of each output
+// pixel.
 struct NearestExact : Scaling {
   Span At(int64_t output) const {
     return {Floor(Round(Project(output, 0.5)), 0, inputs - 1)};
   }
 };
 
-// Samples `Filter` at each output. The border pixels repeat outwards.
+// Interpolates with `Filter` at each output. The border pixels are replicated
+// outside the image.
 template <typename Filter>
 struct Interpolating : Scaling {
   static constexpr int kRadius = Filter::kRadius;
 
-  // The cubic follows its scale even then, as on the CPU.
+  // As on the CPU, bicubic interpolation applies its scale factor even if the
+  // size stays the same.
   bool IsIdentity() const {
     return inputs == outputs && (kRadius == 1 || spacing == 1);
   }
@@ -105,8 +111,8 @@ struct Interpolating : Scaling {
   }
 };
 
-// Stretches `Filter` over an output pixel, if that is the larger, and
-// normalises the part of it that lies inside the image.
+// Interpolates with antialiasing. When downsampling, `Filter` is stretched to
+// the size of an output pixel. The weights inside the image are normalized.
 template <typename Filter>
 struct Antialiasing : Scaling {
   bool IsIdentity() const { return inputs == outputs; }
@@ -133,7 +139,8 @@ struct Antialiasing : Scaling {
   }
 };
 
-// The CPU weighs bytes in fixed point, with as many bits as fit an int16.
+// Rounds the weights as the CPU does for uint8 images: to fixed point, with as
+// many fractional bits as fit in an int16.
 inline void RoundToFixedPoint(double* weights, int64_t count) {
   double largest = 0;
   for (int64_t i = 0; i < count; ++i) {
@@ -145,7 +152,7 @@ inline void RoundToFixedPoint(double* weights, int64_t count) {
     weights[i] = __builtin_round(weights[i] * one) / one;
 }
 
-// An Axis for Blend, from one of the two methods above.
+// Turns Interpolating or Antialiasing into a weighted Axis for Blend().
 template <typename Method>
 struct Weighted : Method {
   int64_t Reach() const { return this->IsIdentity() ? 1 : this->MostInputs(); }

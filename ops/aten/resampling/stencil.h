@@ -1,4 +1,5 @@
-// Which pixels a point of a sampling grid reads, and with what weights.
+// Computes the stencil of a grid point for grid_sample: the pixels that the
+// point reads, and their weights.
 
 #ifndef CARDLESS_OPS_ATEN_RESAMPLING_STENCIL_H_
 #define CARDLESS_OPS_ATEN_RESAMPLING_STENCIL_H_
@@ -12,18 +13,18 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// Both have the numbers that the schema gives them.
+// The values of both enums are the integer codes of PyTorch's arguments.
 enum class Interpolation : uint8_t { kLinear, kNearest, kCubic };
-enum class Outside : uint8_t { kZeros, kBorder, kReflection };
+enum class PaddingMode : uint8_t { kZeros, kBorder, kReflection };
 
 struct GridOptions {
   Interpolation interpolation;
-  Outside outside;
+  PaddingMode padding_mode;
   bool align_corners;
 };
 
-// Pixels of a plane of kDims dimensions. With kSlopes it also has the
-// derivative of each weight by each coordinate of the point.
+// The stencil of one point in an image of kDims dimensions. With kSlopes it
+// also holds the derivative of each weight with respect to each coordinate.
 template <typename T, int kDims, bool kSlopes>
 struct Stencil {
   struct Tap {
@@ -32,7 +33,8 @@ struct Stencil {
     T slopes[kSlopes ? kDims : 1];
   };
 
-  // `point` runs from -1 to 1 across `image`, and has the width first.
+  // Computes the stencil of `point`, whose coordinates run from -1 to 1 across
+  // `image` and start with the width.
   void Place(const GridOptions& options, Layout image, const T* point) {
     int size = 1;
     taps[0] = {0, 1, {}};
@@ -40,7 +42,7 @@ struct Stencil {
     for (int dim = 0; dim < kDims; ++dim) {
       const Line line(options, image.size(kDims + 1 - dim), point[dim]);
       const int64_t stride = image.stride(kDims + 1 - dim);
-      // Downwards, so that the first copy of the taps is overwritten last.
+      // The loop counts down, so that the existing taps are overwritten last.
       for (int i = line.count - 1; i >= 0; --i) {
         for (int j = 0; j < size; ++j) {
           const Tap& old = taps[j];
@@ -62,7 +64,8 @@ struct Stencil {
   }
 
   [[gnu::always_inline]] void ForEach(auto body) const {
-    // The corners of a cell are the common case.
+    // Linear interpolation inside the image is the common case, so it is
+    // unrolled.
     constexpr int kCorners = 1 << kDims;
     if (count == kCorners) {
 #pragma GCC unroll 8
@@ -72,14 +75,14 @@ struct Stencil {
     }
   }
 
-  // What the taps add to. In two dimensions the CPU lets a NaN in the grid
-  // show.
+  // The initial value of the weighted sum. It is NaN for a 2-D point that is
+  // not finite, because the CPU propagates that to the output.
   T bias;
   int count;
   Tap taps[kDims == 2 ? 4 * 4 : 2 * 2 * 2];
 
  private:
-  // The same along one dimension. Pixels outside the image are left out.
+  // The stencil along a single dimension. It omits pixels outside the image.
   struct Line {
     Line(const GridOptions& options, int64_t size, T coordinate)
         : options(options), size(size), last(static_cast<T>(size - 1)) {
@@ -112,11 +115,11 @@ struct Stencil {
 
     static T Floor(T x) { return static_cast<T>(__builtin_floor(x)); }
 
-    // Moves `position` into the image, if the options say so, and multiplies
-    // `slope` by the derivative of that.
+    // Moves `position` into the image as the padding mode requires, and
+    // multiplies `slope` by the derivative of that mapping.
     T Confine(T position, T& slope) const {
-      if (options.outside == Outside::kZeros) return position;
-      if (options.outside == Outside::kReflection &&
+      if (options.padding_mode == PaddingMode::kZeros) return position;
+      if (options.padding_mode == PaddingMode::kReflection &&
           !(position >= 0 && position <= last)) {
         const T margin = options.align_corners ? 0 : 0.5;
         const T period = 2 * (last + 2 * margin);
@@ -131,7 +134,8 @@ struct Stencil {
 
     void Add(T position, T weight, T slope) {
       if (!(position >= 0 && position <= last)) return;
-      // `last` may have been rounded up.
+      // The index is limited again, because converting `last` to T may have
+      // rounded it up.
       pixels[count] = Lesser(static_cast<int64_t>(position), size - 1);
       weights[count] = weight;
       slopes[count++] = slope;

@@ -3,7 +3,8 @@
 namespace cardless {
 namespace {
 
-struct UpsampleBicubic2d : Filtering<Interpolating<Cubic>, Scale, Scale> {
+struct UpsampleBicubic2d
+    : FilteredUpsampling<Interpolating<Cubic>, Scale, Scale> {
   static constexpr auto kOp = "aten::upsample_bicubic2d";
 };
 

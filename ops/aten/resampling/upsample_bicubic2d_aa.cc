@@ -3,7 +3,8 @@
 namespace cardless {
 namespace {
 
-struct UpsampleBicubic2dAa : Filtering<Antialiasing<CatmullRom>, Scale, Scale> {
+struct UpsampleBicubic2dAa
+    : FilteredUpsampling<Antialiasing<CatmullRom>, Scale, Scale> {
   static constexpr auto kOp = "aten::_upsample_bicubic2d_aa";
 };
 

@@ -4,7 +4,7 @@ namespace cardless {
 namespace {
 
 struct UpsampleBicubic2dAaBackward
-    : FilteringBackward<Antialiasing<CatmullRom>, Scale, Scale> {
+    : FilteredUpsamplingBackward<Antialiasing<CatmullRom>, Scale, Scale> {
   static constexpr auto kOp = "aten::_upsample_bicubic2d_aa_backward";
 };
 

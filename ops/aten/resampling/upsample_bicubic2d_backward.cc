@@ -4,7 +4,7 @@ namespace cardless {
 namespace {
 
 struct UpsampleBicubic2dBackward
-    : FilteringBackward<Interpolating<Cubic>, Scale, Scale> {
+    : FilteredUpsamplingBackward<Interpolating<Cubic>, Scale, Scale> {
   static constexpr auto kOp = "aten::upsample_bicubic2d_backward";
 };
 

@@ -3,7 +3,8 @@
 namespace cardless {
 namespace {
 
-struct UpsampleBilinear2d : Filtering<Interpolating<Triangle>, Scale, Scale> {
+struct UpsampleBilinear2d
+    : FilteredUpsampling<Interpolating<Triangle>, Scale, Scale> {
   static constexpr auto kOp = "aten::upsample_bilinear2d";
 };
 

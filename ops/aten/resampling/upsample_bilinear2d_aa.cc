@@ -3,7 +3,8 @@
 namespace cardless {
 namespace {
 
-struct UpsampleBilinear2dAa : Filtering<Antialiasing<Triangle>, Scale, Scale> {
+struct UpsampleBilinear2dAa
+    : FilteredUpsampling<Antialiasing<Triangle>, Scale, Scale> {
   static constexpr auto kOp = "aten::_upsample_bilinear2d_aa";
 };
 

@@ -4,7 +4,7 @@ namespace cardless {
 namespace {
 
 struct UpsampleBilinear2dAaBackward
-    : FilteringBackward<Antialiasing<Triangle>, Scale, Scale> {
+    : FilteredUpsamplingBackward<Antialiasing<Triangle>, Scale, Scale> {
   static constexpr auto kOp = "aten::_upsample_bilinear2d_aa_backward";
 };
 

@@ -4,7 +4,7 @@ namespace cardless {
 namespace {
 
 struct UpsampleBilinear2dBackward
-    : FilteringBackward<Interpolating<Triangle>, Scale, Scale> {
+    : FilteredUpsamplingBackward<Interpolating<Triangle>, Scale, Scale> {
   static constexpr auto kOp = "aten::upsample_bilinear2d_backward";
 };
 

@@ -3,7 +3,8 @@
 namespace cardless {
 namespace {
 
-struct UpsampleLanczos2dAa : Filtering<Antialiasing<Lanczos>, Scale, Scale> {
+struct UpsampleLanczos2dAa
+    : FilteredUpsampling<Antialiasing<Lanczos>, Scale, Scale> {
   static constexpr auto kOp = "aten::_upsample_lanczos2d_aa";
 };
 

@@ -4,7 +4,7 @@ namespace cardless {
 namespace {
 
 struct UpsampleLanczos2dAaBackward
-    : FilteringBackward<Antialiasing<Lanczos>, Scale, Scale> {
+    : FilteredUpsamplingBackward<Antialiasing<Lanczos>, Scale, Scale> {
   static constexpr auto kOp = "aten::_upsample_lanczos2d_aa_backward";
 };
 

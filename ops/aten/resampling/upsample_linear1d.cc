@@ -3,7 +3,7 @@
 namespace cardless {
 namespace {
 
-struct UpsampleLinear1d : Filtering<Interpolating<Triangle>, Scale> {
+struct UpsampleLinear1d : FilteredUpsampling<Interpolating<Triangle>, Scale> {
   static constexpr auto kOp = "aten::upsample_linear1d";
 };
 

@@ -4,7 +4,7 @@ namespace cardless {
 namespace {
 
 struct UpsampleLinear1dBackward
-    : FilteringBackward<Interpolating<Triangle>, Scale> {
+    : FilteredUpsamplingBackward<Interpolating<Triangle>, Scale> {
   static constexpr auto kOp = "aten::upsample_linear1d_backward";
 };
 

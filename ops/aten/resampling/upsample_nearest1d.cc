@@ -3,7 +3,7 @@
 namespace cardless {
 namespace {
 
-struct UpsampleNearest1d : Picking<Nearest, Scale> {
+struct UpsampleNearest1d : NearestUpsampling<Nearest, Scale> {
   static constexpr auto kOp = "aten::upsample_nearest1d";
 };
 

@@ -3,7 +3,7 @@
 namespace cardless {
 namespace {
 
-struct UpsampleNearest1dBackward : PickingBackward<Nearest, Scale> {
+struct UpsampleNearest1dBackward : NearestUpsamplingBackward<Nearest, Scale> {
   static constexpr auto kOp = "aten::upsample_nearest1d_backward";
 };
 

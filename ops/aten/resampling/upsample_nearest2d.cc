@@ -3,7 +3,7 @@
 namespace cardless {
 namespace {
 
-struct UpsampleNearest2d : Picking<Nearest, Scale, Scale> {
+struct UpsampleNearest2d : NearestUpsampling<Nearest, Scale, Scale> {
   static constexpr auto kOp = "aten::upsample_nearest2d";
 };
 

@@ -3,7 +3,8 @@
 namespace cardless {
 namespace {
 
-struct UpsampleNearest2dBackward : PickingBackward<Nearest, Scale, Scale> {
+struct UpsampleNearest2dBackward
+    : NearestUpsamplingBackward<Nearest, Scale, Scale> {
   static constexpr auto kOp = "aten::upsample_nearest2d_backward";
 };
 

@@ -3,7 +3,7 @@
 namespace cardless {
 namespace {
 
-struct UpsampleNearest3d : Picking<Nearest, Scale, Scale, Scale> {
+struct UpsampleNearest3d : NearestUpsampling<Nearest, Scale, Scale, Scale> {
   static constexpr auto kOp = "aten::upsample_nearest3d";
 };
 

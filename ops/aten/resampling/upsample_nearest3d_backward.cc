@@ -4,7 +4,7 @@ namespace cardless {
 namespace {
 
 struct UpsampleNearest3dBackward
-    : PickingBackward<Nearest, Scale, Scale, Scale> {
+    : NearestUpsamplingBackward<Nearest, Scale, Scale, Scale> {
   static constexpr auto kOp = "aten::upsample_nearest3d_backward";
 };
 

@@ -3,7 +3,7 @@
 namespace cardless {
 namespace {
 
-struct UpsampleNearestExact1d : Picking<NearestExact, Scale> {
+struct UpsampleNearestExact1d : NearestUpsampling<NearestExact, Scale> {
   static constexpr auto kOp = "aten::_upsample_nearest_exact1d";
 };
 

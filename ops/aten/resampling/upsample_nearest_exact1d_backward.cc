@@ -3,7 +3,8 @@
 namespace cardless {
 namespace {
 
-struct UpsampleNearestExact1dBackward : PickingBackward<NearestExact, Scale> {
+struct UpsampleNearestExact1dBackward
+    : NearestUpsamplingBackward<NearestExact, Scale> {
   static constexpr auto kOp = "aten::_upsample_nearest_exact1d_backward";
 };
 

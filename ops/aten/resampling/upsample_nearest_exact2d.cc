@@ -3,7 +3,7 @@
 namespace cardless {
 namespace {
 
-struct UpsampleNearestExact2d : Picking<NearestExact, Scale, Scale> {
+struct UpsampleNearestExact2d : NearestUpsampling<NearestExact, Scale, Scale> {
   static constexpr auto kOp = "aten::_upsample_nearest_exact2d";
 };
 

@@ -4,7 +4,7 @@ namespace cardless {
 namespace {
 
 struct UpsampleNearestExact2dBackward
-    : PickingBackward<NearestExact, Scale, Scale> {
+    : NearestUpsamplingBackward<NearestExact, Scale, Scale> {
   static constexpr auto kOp = "aten::_upsample_nearest_exact2d_backward";
 };
 

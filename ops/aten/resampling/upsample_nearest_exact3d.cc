@@ -3,7 +3,8 @@
 namespace cardless {
 namespace {
 
-struct UpsampleNearestExact3d : Picking<NearestExact, Scale, Scale, Scale> {
+struct UpsampleNearestExact3d
+    : NearestUpsampling<NearestExact, Scale, Scale, Scale> {
   static constexpr auto kOp = "aten::_upsample_nearest_exact3d";
 };
 

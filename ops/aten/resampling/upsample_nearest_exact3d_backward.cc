@@ -4,7 +4,7 @@ namespace cardless {
 namespace {
 
 struct UpsampleNearestExact3dBackward
-    : PickingBackward<NearestExact, Scale, Scale, Scale> {
+    : NearestUpsamplingBackward<NearestExact, Scale, Scale, Scale> {
   static constexpr auto kOp = "aten::_upsample_nearest_exact3d_backward";
 };
 

@@ -4,7 +4,7 @@ namespace cardless {
 namespace {
 
 struct UpsampleTrilinear3d
-    : Filtering<Interpolating<Triangle>, Scale, Scale, Scale> {
+    : FilteredUpsampling<Interpolating<Triangle>, Scale, Scale, Scale> {
   static constexpr auto kOp = "aten::upsample_trilinear3d";
 };
 

@@ -4,7 +4,7 @@ namespace cardless {
 namespace {
 
 struct UpsampleTrilinear3dBackward
-    : FilteringBackward<Interpolating<Triangle>, Scale, Scale, Scale> {
+    : FilteredUpsamplingBackward<Interpolating<Triangle>, Scale, Scale, Scale> {
   static constexpr auto kOp = "aten::upsample_trilinear3d_backward";
 };
 

@@ -1,5 +1,5 @@
-// The plans of the upsampling operators. `Scales` is one Scale for each
-// dimension, as in their schemas.
+// The plans of the upsampling operators. As in their schemas, `Scales` has one
+// Scale for each spatial dimension.
 
 #ifndef CARDLESS_OPS_ATEN_RESAMPLING_UPSAMPLING_H_
 #define CARDLESS_OPS_ATEN_RESAMPLING_UPSAMPLING_H_
@@ -16,7 +16,8 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// The arguments that all of them share, checked.
+// Checks the arguments that all upsampling operators share, and queues their
+// kernels.
 class Upsampling {
  public:
   template <typename... Scales>
@@ -52,7 +53,8 @@ class Upsampling {
             self, output_size_, bytes ? kCardlessF64 : WideType(self.dtype()),
             [&](Tensor from, Tensor to) {
               if (!bytes) return Blend(call_, As<Axis>(), from, to);
-              // Bytes are rounded after each axis, the width first.
+              // uint8 images are rounded after each axis, starting with the
+              // width.
               Shape sizes = from.sizes();
               sizes[3] = to.size(3);
               const Tensor between = call_.Temporary(from.dtype(), sizes);
@@ -83,7 +85,8 @@ class Upsampling {
     call_.CheckDtype(accepted, self.dtype());
   }
 
-  // Along the height (1) or the width (2) alone, between blocks of doubles.
+  // Interpolates between fp64 blocks along only the height (axis 1) or the
+  // width (axis 2), and rounds the results to the values of uint8.
   template <typename Axis>
   void BlendBytes(int axis, Tensor from, Tensor to) const {
     Axes<Axis> axes = As<Axis>();
@@ -106,9 +109,9 @@ class Upsampling {
   Axes<Scaling> axes_;
 };
 
-// Whatever the dtype, the nearest input is found in single precision.
+// The nearest input pixel is computed in fp32, whatever the tensor's dtype.
 template <typename Axis, typename... Scales>
-struct Picking {
+struct NearestUpsampling {
   static Tensor Plan(Call call, Tensor self, const Shape& output_size,
                      Scales... scales) {
     return Upsampling(call, self.sizes(), output_size, false, kCardlessF32,
@@ -118,7 +121,7 @@ struct Picking {
 };
 
 template <typename Axis, typename... Scales>
-struct PickingBackward {
+struct NearestUpsamplingBackward {
   static Tensor Plan(Call call, Tensor grad, const Shape& output_size,
                      const Shape& input_size, Scales... scales) {
     return Upsampling(call, input_size, output_size, false, kCardlessF32,
@@ -128,7 +131,7 @@ struct PickingBackward {
 };
 
 template <typename Method, typename... Scales>
-struct Filtering {
+struct FilteredUpsampling {
   static Tensor Plan(Call call, Tensor self, const Shape& output_size,
                      bool align_corners, Scales... scales) {
     return Upsampling(call, self.sizes(), output_size, align_corners,
@@ -138,7 +141,7 @@ struct Filtering {
 };
 
 template <typename Method, typename... Scales>
-struct FilteringBackward {
+struct FilteredUpsamplingBackward {
   static Tensor Plan(Call call, Tensor grad, const Shape& output_size,
                      const Shape& input_size, bool align_corners,
                      Scales... scales) {

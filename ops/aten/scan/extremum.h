@@ -1,3 +1,5 @@
+// The plan that cummax and cummin share.
+
 #ifndef CARDLESS_OPS_ATEN_SCAN_EXTREMUM_H_
 #define CARDLESS_OPS_ATEN_SCAN_EXTREMUM_H_
 
@@ -10,8 +12,7 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// The plan of cummax and cummin. Of equal elements the last counts, and a NaN
-// beats every number.
+// The last of equal elements wins, and a NaN beats every number.
 template <bool kGreatest>
 struct RunningExtremum {
   static void Plan(Call call, Tensor self, Tensor values, Tensor indices,

@@ -1,4 +1,4 @@
-// The loop of every scan: a state that is carried along one dimension.
+// The loop behind every scan, which carries a state along one dimension.
 
 #ifndef CARDLESS_OPS_ATEN_SCAN_LINES_H_
 #define CARDLESS_OPS_ATEN_SCAN_LINES_H_
@@ -10,7 +10,7 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// The lines along a dimension of a contiguous tensor.
+// Describes the lines of a contiguous tensor that run along one dimension.
 class Lines {
  public:
   Lines(Call call, Layout tensor, int64_t dim) {
@@ -22,7 +22,8 @@ class Lines {
   }
 
   // Calls `advance(state, offset, position)` for the elements of each line in
-  // turn. The offset is in the tensor, and the position is along the line.
+  // order. `offset` counts from the start of the tensor, and `position` from
+  // the start of the line.
   template <typename State>
   void Scan(Run run, State initial, auto advance) const {
     const int64_t length = length_;
@@ -34,7 +35,7 @@ class Lines {
           advance(state, line * length + i, i);
       });
     }
-    // Neighbouring lines advance together, so that memory is read in runs.
+    // Adjacent lines advance together, so that memory is read contiguously.
     constexpr int64_t kBand = 256;
     const int64_t bands = (inner + kBand - 1) / kBand;
     run.ForEach(outer_ * bands, length * (inner < kBand ? inner : kBand),

@@ -10,13 +10,13 @@ struct Logcumsumexp {
   static constexpr double kIdentity = -__builtin_inf();
 
   static double Combine(double a, double b) {
-    // Equal infinities have no difference.
+    // Subtracting equal infinities would give NaN.
     const double gap = a == b ? 0 : __builtin_fabs(a - b);
     return (a > b ? a : b) + __builtin_log1p(__builtin_exp(-gap));
   }
 
   static Tensor Plan(Call call, Tensor self, int64_t dim) {
-    return RunningFold<Logcumsumexp, kFloats>(call, self, dim, self.dtype());
+    return InclusiveScan<Logcumsumexp, kFloats>(call, self, dim, self.dtype());
   }
 };
 

@@ -1,4 +1,4 @@
-// Scans whose result is the fold of the elements so far.
+// The inclusive scans cumsum, cumprod and logcumsumexp.
 
 #ifndef CARDLESS_OPS_ATEN_SCAN_RUNNING_H_
 #define CARDLESS_OPS_ATEN_SCAN_RUNNING_H_
@@ -14,25 +14,28 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// `Fold` has kIdentity and Combine(a, b). The elements are first cast to
-// `dtype`.
-template <typename Fold, DtypeSet kAccepted>
-Tensor RunningFold(Call call, Tensor self, int64_t dim, Dtype dtype) {
+// `Operation` has kIdentity and Combine(a, b). The elements are cast to `dtype`
+// before they are combined.
+template <typename Operation, DtypeSet kAccepted>
+Tensor InclusiveScan(Call call, Tensor self, int64_t dim, Dtype dtype) {
   const Lines lines(call, self, dim);
   call.CheckDtype(kAccepted, dtype);
   const Tensor result = call.Result(0, dtype, self.sizes());
-  // What needs a copy is scanned in the result, so the card holds no other.
+  // An input that needs a copy is copied to the result and scanned in place, so
+  // that no temporary takes up device memory.
   const bool is_ready = self.dtype() == dtype && self.is_contiguous();
   if (!is_ready) call.Copy(result, self);
   call.Dispatch<kAccepted>(dtype, [&]<typename T>() {
-    // A long line would lose a float's digits, and integers have to wrap.
+    // The state is a double, because a long line would lose precision in fp32.
+    // For integers it is unsigned, so that overflow wraps around.
     using State = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
     const auto kernel = [lines](Run run, View<const T> self, View<T> result) {
-      lines.Scan(run, State{Fold::kIdentity},
+      lines.Scan(run, State{Operation::kIdentity},
                  [from = self.data(), to = result.data()](State& state,
                                                           int64_t at, int64_t) {
                    const auto element = CastElement<LaneOf<T>>(from[at]);
-                   state = Fold::Combine(state, static_cast<State>(element));
+                   state =
+                       Operation::Combine(state, static_cast<State>(element));
                    to[at] = static_cast<T>(static_cast<LaneOf<T>>(state));
                  });
     };
@@ -41,14 +44,14 @@ Tensor RunningFold(Call call, Tensor self, int64_t dim, Dtype dtype) {
   return result;
 }
 
-// The plan of cumsum and cumprod.
-template <typename Fold>
+// This is the plan of cumsum and cumprod.
+template <typename Operation>
 struct Cumulative {
   static Tensor Plan(Call call, Tensor self, int64_t dim,
                      std::optional<Dtype> dtype) {
     const Dtype natural = IsFloat(self.dtype()) ? self.dtype() : kCardlessI64;
-    return RunningFold<Fold, kNumbers>(call, self, dim,
-                                       RequestedDtype(call, dtype, natural));
+    return InclusiveScan<Operation, kNumbers>(
+        call, self, dim, RequestedDtype(call, dtype, natural));
   }
 };
 

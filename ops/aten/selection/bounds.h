@@ -1,4 +1,4 @@
-// The plans of clamp and its halves.
+// The plan that clamp, clamp_min and clamp_max share.
 
 #ifndef CARDLESS_OPS_ATEN_SELECTION_BOUNDS_H_
 #define CARDLESS_OPS_ATEN_SELECTION_BOUNDS_H_
@@ -25,8 +25,8 @@ struct Between {
 template <typename Formula, typename Kind>
 struct Bounded : Formula, Kind {};
 
-// Bounds that are numbers have to fit the dtype, which only their kind can
-// raise.
+// Tensor bounds take part in type promotion. Scalar bounds promote `self` only
+// if they belong to a higher category, and otherwise have to fit its dtype.
 template <typename Formula>
 Tensor Bound(Call call, Tensor self, auto... bounds) {
   const Tensor out = call.Destination();

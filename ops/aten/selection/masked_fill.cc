@@ -3,7 +3,8 @@
 namespace cardless {
 namespace {
 
-// The value is a number, and so has to fit the dtype, unless kOperands is 3.
+// If kOperands is 3, the value is a tensor. Otherwise it is a scalar, which has
+// to fit the dtype.
 template <int kOperands>
 struct Masking : Pointwise<kOperands, Promote::kExact> {
   static auto Apply(auto x, auto mask, auto value) {
@@ -29,7 +30,7 @@ struct MaskedFill {
                "masked_fill_ only supports a 0-dimensional value tensor, but "
                "got tensor with ",
                tensor.rank(), " dimension(s).");
-    // A copy, since it may be an element of `self`.
+    // The value is copied, because it may be an element of `self`.
     return Map<Masking<3>>(
         call, {self, mask, call.Copy(call.Temporary(self.dtype(), {}), tensor)},
         result);

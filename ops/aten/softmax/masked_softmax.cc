@@ -8,7 +8,8 @@ namespace {
 
 struct MaskedSoftmax {
   static constexpr auto kOp = "aten::_masked_softmax";
-  // A mask of type 1 is [batch, keys]. Any other broadcasts by itself.
+  // A mask of type 1 is a key padding mask of [batch, keys]. Masks of the other
+  // types broadcast as they are.
   static Tensor Plan(Call call, Tensor self, Tensor mask,
                      std::optional<int64_t> dim,
                      std::optional<int64_t> mask_type) {

@@ -29,7 +29,8 @@ struct Softmax : OnFloats<3> {
     const Tensor max = RowMaxima(call, self, dim);
     const Tensor scale = PerRow(call, self, dim);
     const Dtype type = scale.dtype();
-    // A half has no room for the exponentials, so they are computed twice.
+    // An fp16 or bf16 result cannot hold the exponentials precisely, so they
+    // are computed twice instead of being stored.
     if (result.dtype() != type) {
       Reduce<ReciprocalOf<SumOfExponentials>>(call, scale, type, {self, max});
       return Map<Softmax>(call, {self, max, scale}, result);

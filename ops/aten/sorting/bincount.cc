@@ -29,7 +29,8 @@ void Tally(View<const T> values, View<const Term> terms, View<Term> bins) {
   const Row<const T> value = values.row(0);
   const Row<const Term> term = terms.row(0);
   for (int64_t i = 0; i < values.size(0); ++i) {
-    // Another stream may have changed the values since they were counted.
+    // The bounds are checked, because another stream could have changed the
+    // values since the bins were counted.
     const auto bin = CastElement<int64_t>(value[i]);
     if (bin >= 0 && bin < bins.size(0)) bins.data()[bin] += term[i];
   }

@@ -5,7 +5,8 @@
 namespace cardless {
 namespace {
 
-// Equal ends mean the range of the values, as far as there are any.
+// If `min` equals `max`, the range of the values is used instead, provided that
+// there are any.
 template <typename T>
 void FillHistogram(Run run, double min, double max, View<const T> values,
                    View<int64_t> counts) {
@@ -43,7 +44,8 @@ struct Histc {
         min == max || (__builtin_isfinite(min) && __builtin_isfinite(max)),
         "range of [", min, ", ", max, "] is not finite");
     call.Check(min <= max, "max must be larger than min");
-    // Unlike the CPU, accelerators take integers, and libraries count on it.
+    // Unlike the CPU, accelerators accept integers here, and libraries rely on
+    // that.
     call.CheckDtype(kNumbers, self.dtype());
     const Dtype type =
         IsFloat(self.dtype()) ? LaneType(self.dtype()) : kCardlessF64;
@@ -57,7 +59,8 @@ struct Histc {
           },
           Reads(values), Writes(counts));
     });
-    // Callers expect the refusal of a range that is not finite at once.
+    // The host waits here, because callers expect this call itself to raise the
+    // error for a range that is not finite.
     if (min == max) call.ReadCount(counts, self.numel());
     return call.Copy(call.Result(0, self.dtype(), {bins}), counts);
   }

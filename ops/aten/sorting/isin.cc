@@ -11,7 +11,7 @@ namespace {
 void MarkMembers(Run run, bool invert, View<const void> elements,
                  View<const void> members, View<bool> result) {
   const Entries sorted(run, members.size(0));
-  // NaN sorts last, and equals nothing.
+  // NaNs sort last and equal nothing, so they are left out of the search.
   const int64_t numbers = sorted.size() - sorted.Load<kNumbers>(members, 0);
   sorted.Sort();
   run.ForRanges(elements.size(0), 8, [&](int64_t begin, int64_t end) {
@@ -26,7 +26,7 @@ void MarkMembers(Run run, bool invert, View<const void> elements,
   });
 }
 
-Tensor Operand(Call call, Value value) {
+Tensor InputTensor(Call call, Value value) {
   call.Check(value.dtype() != kCardlessBool,
              "Unsupported input type encountered for isin(): Bool");
   const Tensor tensor = call.TensorOf(value);
@@ -37,11 +37,11 @@ struct Isin {
   static constexpr auto kOp =
       "aten::isin.Tensor_Tensor aten::isin.Tensor_Scalar "
       "aten::isin.Scalar_Tensor";
-  // A promise of no duplicates would save nothing here.
+  // `assume_unique` is only a hint, and would not make this algorithm faster.
   static Tensor Plan(Call call, Value elements_value, Value members_value,
                      bool /*assume_unique*/, bool invert) {
-    const Tensor elements = Operand(call, elements_value);
-    const Tensor members = Operand(call, members_value);
+    const Tensor elements = InputTensor(call, elements_value);
+    const Tensor members = InputTensor(call, members_value);
     const Dtype dtype = PromotedDtype(elements, members);
     const Tensor result = call.Result(0, kCardlessBool, elements.sizes());
     Launch(

@@ -17,7 +17,7 @@ struct Kthvalue {
     call.CheckApart();
     const int axis = call.WrapDim(dim, self.rank());
     const int64_t length = self.MoveLast(axis).size(-1);
-    // An empty dimension is an error of another kind.
+    // PickOne() reports an empty dimension, as an IndexError.
     call.Check(length == 0 || (k >= 1 && k <= length),
                "selected number k out of range for dimension ", axis, ": ", k,
                " of ", length);

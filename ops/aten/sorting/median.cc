@@ -9,7 +9,8 @@
 namespace cardless {
 namespace {
 
-// The lower of the two middle numbers, or else the first NaN.
+// Picks the lower of the two middle elements. Unless kSkipsNan is set, a row
+// with NaNs gives its first NaN.
 template <bool kSkipsNan>
 struct MedianAlong {
   static std::array<Tensor, 2> Plan(Call call, Tensor self, int64_t dim,

@@ -8,7 +8,8 @@
 namespace cardless {
 namespace {
 
-// The last occurrence of the least of the commonest values. NaN equals nothing.
+// Returns the place of the last occurrence of the most common value. The least
+// value wins a tie, and a NaN equals nothing.
 int64_t PlaceOfMode(const Entries& entries, int64_t nans) {
   entries.Sort();
   int64_t place = 0;

@@ -1,4 +1,5 @@
-// Operators that give some elements of each row, and their positions.
+// The launch behind sort, topk, kthvalue, median and mode, which all return
+// some elements of each row and their indices.
 
 #ifndef CARDLESS_OPS_ATEN_SORTING_RANKING_H_
 #define CARDLESS_OPS_ATEN_SORTING_RANKING_H_
@@ -13,9 +14,9 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// For each row of `rows`, `choose(entries, nans)` moves the entries that are to
-// fill the same row of `values` and `indices` next to each other, and returns
-// the place of the first.
+// Fills each row of `values` and `indices` from the same row of `rows`.
+// `choose(entries, nans)` has to move the wanted entries next to each other,
+// and return the place of the first.
 template <typename Choose>
 void PickFromRows(Call call, Tensor rows, Tensor values, Tensor indices,
                   bool descending, Choose choose) {
@@ -44,7 +45,8 @@ void PickFromRows(Call call, Tensor rows, Tensor values, Tensor indices,
   Launch(call, kernel, Reads(rows), Writes(values), Writes(indices));
 }
 
-// The same for one element along `dim`, in the manner of a reduction.
+// Like PickFromRows(), but picks one element along `dim`, and shapes the
+// results as a reduction does.
 std::array<Tensor, 2> PickOne(Call call, Tensor self, int64_t dim, bool keepdim,
                               auto choose) {
   const int axis = call.WrapDim(dim, self.rank());

@@ -10,7 +10,8 @@
 namespace cardless {
 namespace {
 
-// `values` and `places` are contiguous, with as many for each row of `sorted`.
+// `values` and `places` are contiguous, and have the same number of elements
+// for each row of `sorted`.
 template <typename T>
 void FindPlaces(Run run, bool right, View<const T> sorted, View<const T> values,
                 View<int64_t> places) {
@@ -21,7 +22,7 @@ void FindPlaces(Run run, bool right, View<const T> sorted, View<const T> values,
       const Row<const T> bounds = sorted.row(row);
       for (; i < end && i < (row + 1) * per_row; ++i) {
         const auto value = CastElement<LaneOf<T>>(values.data()[i]);
-        // Negated, so that NaN goes last.
+        // The comparison is negated so that a NaN value is placed at the end.
         places.data()[i] = PartitionPoint(length, [&](int64_t at) {
           const auto bound = CastElement<LaneOf<T>>(bounds[at]);
           return !(right ? bound > value : bound >= value);

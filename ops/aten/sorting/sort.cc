@@ -12,7 +12,7 @@ namespace {
 struct Sort {
   static constexpr auto kOp = "aten::sort.stable";
   static constexpr bool kOnlyMoves = true;
-  // It is stable whether asked or not.
+  // The sort is always stable, so `stable` does not matter.
   static std::array<Tensor, 2> Plan(Call call, Tensor self,
                                     std::optional<bool> /*stable*/, int64_t dim,
                                     bool descending) {

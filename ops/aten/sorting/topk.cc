@@ -11,7 +11,7 @@ namespace {
 struct Topk {
   static constexpr auto kOp = "aten::topk";
   static constexpr bool kOnlyMoves = true;
-  // Unsorted means in any order, and sorted is one.
+  // The results are always sorted, which is also valid for `sorted=False`.
   static std::array<Tensor, 2> Plan(Call call, Tensor self, int64_t k,
                                     int64_t dim, bool largest,
                                     bool /*sorted*/) {

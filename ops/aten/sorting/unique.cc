@@ -1,4 +1,4 @@
-// As on the CPU, these sort whether asked or not.
+// As on the CPU, these operators sort their results even if `sorted` is false.
 
 #include "ops/aten/sorting/unique.h"
 
@@ -31,7 +31,7 @@ struct Unique {
 
 struct UniqueDim {
   static constexpr auto kOp = "aten::unique_dim";
-  // As on the CPU, it always gives all three results.
+  // As on the CPU, this operator always returns all three results.
   static std::array<Tensor, 3> Plan(Call call, Tensor self, int64_t dim,
                                     bool /*sorted*/, bool /*return_inverse*/,
                                     bool /*return_counts*/) {

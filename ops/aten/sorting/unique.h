@@ -1,4 +1,4 @@
-// The forms of `unique`. All of them group the equal slices of a tensor.
+// The variants of `unique`, which all group the equal slices of a tensor.
 
 #ifndef CARDLESS_OPS_ATEN_SORTING_UNIQUE_H_
 #define CARDLESS_OPS_ATEN_SORTING_UNIQUE_H_
@@ -13,22 +13,26 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// Whether only neighbours are grouped, or all equal slices, in sorted order.
+// kConsecutive groups only adjacent slices. kSorted groups all equal slices,
+// and sorts the groups.
 enum class Grouping : uint8_t { kConsecutive, kSorted };
 
-// Leaves in `entries` the order of the rows of `slices`, and a key of 1 for
-// each that differs from the one before. NaN equals nothing.
+// Stores the order of the rows of `slices` in `entries`. A key is set to 1 if
+// its row differs from the previous one, and otherwise to 0. A NaN equals
+// nothing.
 template <Grouping kGrouping, typename T>
 void OrderSlices(const Entries& entries, View<const T> slices) {
   const int64_t count = entries.size();
-  if (count == 0) return;  // The columns may be countless.
+  // A tensor without rows may still have a huge number of columns.
+  if (count == 0) return;
   const int64_t length = slices.size(1);
   const auto slice = [&, data = slices.data()](int64_t i) {
     return data + entries[i].index * length;
   };
   for (int64_t i = 0; i < count; ++i) entries[i].index = i;
   if constexpr (kGrouping == Grouping::kSorted) {
-    // The sort is stable, so the column that is sorted last matters most.
+    // The sort is stable, so sorting by the last column first gives
+    // lexicographic order.
     for (int64_t column = length - 1; column >= 0; --column) {
       for (int64_t i = 0; i < count; ++i)
         entries[i].key = KeyOf(slice(i)[column]);
@@ -43,7 +47,9 @@ void OrderSlices(const Entries& entries, View<const T> slices) {
   }
 }
 
-// Numbers the groups. `firsts` and `counts` get an element for each.
+// Numbers the groups. `inverse` gets the group of each slice, `firsts` and
+// `counts` get the first slice and the size of each group, and `total` gets the
+// number of groups.
 template <Grouping kGrouping>
 void NumberGroups(Run run, View<const void> slices, View<int64_t> inverse,
                   View<int64_t> firsts, View<int64_t> counts,
@@ -64,8 +70,8 @@ void NumberGroups(Run run, View<const void> slices, View<int64_t> inverse,
   *total.data() = groups;
 }
 
-// The distinct slices along `dim`, the group of each slice, and the groups'
-// sizes.
+// Returns the distinct slices along `dim`, the group of each slice, and the
+// size of each group.
 template <Grouping kGrouping>
 std::array<Tensor, 3> UniqueSlices(Call call, Tensor self, int64_t dim) {
   if (self.rank() == 0) {
@@ -102,7 +108,8 @@ std::array<Tensor, 3> UniqueSlices(Call call, Tensor self, int64_t dim) {
                     counts.Narrow(0, 0, groups))};
 }
 
-// The same for single elements. What is not asked for is empty.
+// Like UniqueSlices(), but for single elements. A result that is not requested
+// is empty.
 template <Grouping kGrouping>
 std::array<Tensor, 3> UniqueElements(Call call, Tensor self,
                                      bool return_inverse, bool return_counts) {

@@ -10,7 +10,7 @@ namespace {
 
 struct UniqueDimConsecutive {
   static constexpr auto kOp = "aten::unique_dim_consecutive";
-  // As on the CPU, it always gives all three results.
+  // As on the CPU, this operator always returns all three results.
   static std::array<Tensor, 3> Plan(Call call, Tensor self, int64_t dim,
                                     bool /*return_inverse*/,
                                     bool /*return_counts*/) {

@@ -5,7 +5,7 @@ namespace {
 
 struct Logaddexp : OnFloats<2> {
   static constexpr auto kOp = "aten::logaddexp";
-  // Equal infinities have no difference.
+  // Subtracting equal infinities would give NaN.
   static auto Apply(auto a, auto b) {
     return Max(a, b) + Log1p(Exp(Select(a == b, 0, -Abs(a - b))));
   }

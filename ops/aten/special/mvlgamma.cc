@@ -5,7 +5,7 @@
 namespace cardless {
 namespace {
 
-// PyTorch composes every form but this one.
+// PyTorch has a composite for every variant but this `out=` one.
 struct Mvlgamma {
   static constexpr auto kOp = "aten::mvlgamma.out";
   static Tensor Plan(Call call, Tensor self, int64_t p) {

@@ -8,7 +8,9 @@ struct ConjPhysical {
   static constexpr auto kOp = "aten::conj_physical.out";
   static Tensor Plan(Call, Tensor self) {
     return self;
-  }  // Plugins see only real numbers.
+    // No complex tensor reaches this plugin, and a real one is its own
+    // conjugate.
+  }
 };
 
 }  // namespace

@@ -12,7 +12,8 @@ struct RoundToWhole : Pointwise<1, Promote::kExact, kNumbers> {
 
 struct RoundToDecimals : Pointwise<3, Promote::kExact, kFloats> {
   static constexpr auto kOp = "aten::round.decimals";
-  // One factor is 1: only the positive powers of ten are exact.
+  // One of `up` and `down` is 1. Both are needed because negative powers of ten
+  // are not exact in floating point.
   static auto Apply(auto x, auto up, auto down) {
     return Round<kCardlessToEven>(x * up / down) * down / up;
   }

@@ -1,3 +1,5 @@
+// Splits the input of a gated linear unit, such as GLU or SwiGLU, in two.
+
 #ifndef CARDLESS_OPS_LIB_ACTIVATION_GATED_PARTS_H_
 #define CARDLESS_OPS_LIB_ACTIVATION_GATED_PARTS_H_
 
@@ -8,7 +10,7 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// The two parts of a gated unit's input.
+// The value and the gate are views of the two halves of `whole` along `dim`.
 struct GatedParts {
   GatedParts(Call call, Tensor whole, int64_t dim, bool gate_is_first = false) {
     call.Check(whole.rank() > 0,

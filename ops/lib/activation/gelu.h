@@ -1,4 +1,5 @@
-// gelu(x) = x P(X < x), for a normal X or an approximation of one.
+// The formulas of GELU and its gradient. GELU(x) is x * P(X < x), where X is a
+// standard normal variable or follows the tanh approximation of one.
 
 #ifndef CARDLESS_OPS_LIB_ACTIVATION_GELU_H_
 #define CARDLESS_OPS_LIB_ACTIVATION_GELU_H_
@@ -17,7 +18,8 @@ struct Gaussian {
     if constexpr (sizeof(typename V::Scalar) == 8) {
       return Library<kCardlessErfc>(x * -kRootHalf) * 0.5;
     } else {
-      // Abramowitz and Stegun's 26.2.17, which is within 7.5e-8.
+      // This is formula 26.2.17 of Abramowitz and Stegun, whose absolute error
+      // is below 7.5e-8.
       const V t = 1 / Fma(Abs(x), 0.2316419, 1);
       V series = 1.330274429;
       for (const double term :
@@ -33,7 +35,7 @@ struct Gaussian {
   }
 };
 
-// (1 + tanh u) / 2 is the sigmoid of 2u.
+// The usual formula (1 + tanh(u)) / 2 is computed as the equal sigmoid(2u).
 struct TanhApproximation {
   static constexpr double kLinear =
       2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;

@@ -1,3 +1,5 @@
+// The backward pass of the tiled attention engine that problem.h describes.
+
 #ifndef CARDLESS_OPS_LIB_ATTENTION_BACKWARD_H_
 #define CARDLESS_OPS_LIB_ATTENTION_BACKWARD_H_
 
@@ -15,12 +17,15 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// Tensors in a plan, and Layouts in a kernel.
+// The tensors that the backward pass needs besides the forward inputs. `of_x`
+// is the gradient with respect to x. T is Tensor in a plan and Layout in a
+// kernel.
 template <typename T>
 struct AttentionGradients {
-  T output;  // What the forward pass gave.
-  // Where the forward pass kept only each query's logsumexp, that stands in
-  // `maxima`, and `totals` is absent.
+  // The output of the forward pass.
+  T output;
+  // If the forward pass saved only each query's logsumexp, then `maxima` holds
+  // that logsumexp and `totals` is absent.
   SoftmaxStatistics<T> statistics;
   T of_output;
   T of_query;
@@ -28,14 +33,16 @@ struct AttentionGradients {
   T of_value;
   T of_more_query;
   T of_more_key;
-  // Absent, or of the input's rank, before it was broadcast. In a kernel they
-  // are sums of the lane type, with a batch and heads of their own.
+  // These two are optional, and have the rank of their input but its shape
+  // before broadcasting. A kernel instead sees partial sums in the compute
+  // dtype, one for each batch element and head, which are reduced afterwards.
   T of_bias;
   T of_sink;
 };
 
-// One head of keys at a time, so that no two threads add to the same gradient.
-// The weights are computed anew from the scores and their statistics.
+// Computes the gradients for one key head at a time, so that no two threads add
+// to the same gradient. The attention weights are recomputed from the scores
+// and the saved softmax statistics.
 template <typename Real>
 class AttentionBackward {
  public:
@@ -63,7 +70,8 @@ class AttentionBackward {
     const int64_t group = in_.query.size(1) / in_.key.size(1);
     for (int64_t head = key_head * group; head < (key_head + 1) * group;
          ++head) {
-      // Once even with no queries, which finds the keys.
+      // The loop runs once even without queries, because the stores below need
+      // `scores_` to be positioned on this sample's keys.
       for (int64_t first = 0;
            first < std::max<int64_t>(sample.queries.count, 1);
            first += kQueries)
@@ -78,7 +86,8 @@ class AttentionBackward {
   static constexpr int64_t kQueries = Scores<Real>::kQueries;
   static constexpr int64_t kKeys = Scores<Real>::kKeys;
 
-  // Of a product that is part of the scores.
+  // The operands of one query-key GEMM that contributes to the scores, with
+  // their gradients and the accumulators for those.
   struct Factors {
     Layout query;
     Layout key;
@@ -121,8 +130,8 @@ class AttentionBackward {
     return static_cast<Real*>(matrix.data)[row * matrix.row_stride];
   }
 
-  // The mean of a row's gradients under its weights: the output times its
-  // gradient.
+  // Returns the mean of the gradients of row i's attention weights, weighted by
+  // those weights. It equals the dot product of the output and its gradient.
   Real Expectation(int64_t i) const {
     ForEachInRow(scores_.OfQueries(g_.output), i,
                  [&](int64_t j, auto y) { row_[j] = CastElement<Real>(y); });
@@ -133,8 +142,8 @@ class AttentionBackward {
     return sum;
   }
 
-  // Sets `bases_` and `gains_` for the current queries, so that a score's
-  // weight is exp(score - base) * gain.
+  // Sets `bases_` and `gains_` for the current queries, so that the attention
+  // weight of a score is exp(score - base) * gain.
   void LoadStatistics(int64_t rows) {
     const auto [maxima, totals] = g_.statistics;
     for (int64_t i = 0; i < rows; ++i) {
@@ -146,16 +155,18 @@ class AttentionBackward {
       RefineStatistics(rows);
   }
 
-  // A logsumexp is maximum + log(total). Beside a large maximum, as in a row
-  // that a mask of -1e9 fills, rounding has lost some or all of the logarithm.
+  // Returns whether a logsumexp, which is maximum + log(total), is so large
+  // that rounding may have lost the logarithm. That happens in a row that a
+  // mask of -1e9 fills, for example.
   static bool IsCoarse(Real logsumexp) { return std::abs(logsumexp) > 64; }
 
-  // Computes the maximum and the total of each coarse row again.
+  // Recomputes the maximum and the total of each row whose logsumexp is coarse.
   void RefineStatistics(int64_t rows) {
     Real maxima[kQueries];
     Real totals[kQueries];
     std::fill_n(maxima, rows, scores_.sink());
-    std::fill_n(totals, rows, 1);  // The sink's. Without one, it decays to 0.
+    // The 1 is the sink's term. Without a sink, the first rescaling makes it 0.
+    std::fill_n(totals, rows, 1);
     scores_.ForEachTile([&](int64_t, const CardlessMatrix&) {
       for (int64_t i = 0; i < rows; ++i) {
         if (!IsCoarse(bases_[i])) continue;
@@ -168,7 +179,8 @@ class AttentionBackward {
     });
     for (int64_t i = 0; i < rows; ++i) {
       // Ring attention passes a logsumexp over more keys than this call has.
-      // That one differs by more than rounding, and has to be kept.
+      // Such a value differs from the recomputed one by more than rounding, and
+      // has to be kept.
       const double gap = maxima[i] + __builtin_log(totals[i]) - bases_[i];
       constexpr Real kRounding = 2 * std::numeric_limits<Real>::epsilon();
       if (IsCoarse(bases_[i]) &&
@@ -245,8 +257,8 @@ struct ScaledSum : Summation<kWideFloats> {
   static auto Finish(auto sum, auto factor) { return sum * factor; }
 };
 
-// Queues the gradients of Attend(). With a table of samples, rows that belong
-// to none are left as they were.
+// Queues the backward pass of Attend(). If there is a table of samples, rows
+// that belong to no sample are left unchanged.
 template <DtypeSet kLaneTypes = kWideFloats>
 void AttendBackward(Call call, const AttentionOptions& options,
                     const AttentionInputs<Tensor>& inputs,

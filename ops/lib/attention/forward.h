@@ -1,3 +1,5 @@
+// The forward pass of the tiled attention engine that problem.h describes.
+
 #ifndef CARDLESS_OPS_LIB_ATTENTION_FORWARD_H_
 #define CARDLESS_OPS_LIB_ATTENTION_FORWARD_H_
 
@@ -11,7 +13,8 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// A tile of queries at a time, with a running maximum and sum for the softmax.
+// Computes the output for one tile of queries at a time. The softmax is online,
+// as in FlashAttention: each row keeps a running maximum and a running sum.
 template <typename Real>
 class AttentionForward {
  public:
@@ -61,7 +64,8 @@ class AttentionForward {
   static constexpr Real kInfinity = Scores<Real>::kInfinity;
   static constexpr int64_t kLanes = Scores<Real>::kLanes;
 
-  // Turns rows of scores into weights, and rescales what was summed before.
+  // Turns the scores of rows [first, end) into unnormalized weights, and
+  // rescales the sums of earlier tiles to the new maxima.
   void Weigh(int64_t first, int64_t end) {
     using Vector = typename Scores<Real>::Vector;
     const Vector before = Scores<Real>::Load(maxima_ + first);
@@ -98,8 +102,8 @@ class AttentionForward {
   Real totals_[kQueries];
 };
 
-// Queues the attention of problem.h. With a table of samples, rows that belong
-// to none are left as they were.
+// Queues the forward pass. If there is a table of samples, rows that belong to
+// no sample are left unchanged.
 template <DtypeSet kLaneTypes = kWideFloats>
 void Attend(Call call, const AttentionOptions& options,
             const AttentionInputs<Tensor>& inputs, Tensor output,

@@ -1,5 +1,5 @@
-// What the attention engine computes:
-//   output = dropout(softmax(mask(scale query key' + bias))) value
+// The inputs and options of the attention engine, which computes
+//   output = dropout(softmax(mask(scale * query @ key^T + bias))) @ value
 
 #ifndef CARDLESS_OPS_LIB_ATTENTION_PROBLEM_H_
 #define CARDLESS_OPS_LIB_ATTENTION_PROBLEM_H_
@@ -16,8 +16,9 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// Query i sees the keys from i + shift - before to i + shift + after. The shift
-// is 0, or aligns the last query with the last key.
+// A causal or sliding-window mask. Query i attends to the keys in
+// [i + shift - before, i + shift + after]. The shift is 0 unless `aligns_ends`
+// is set, in which case it aligns the last query with the last key.
 struct Band {
   static constexpr int64_t kEndless = INT32_MAX;
 
@@ -28,13 +29,14 @@ struct Band {
   bool aligns_ends = false;
 };
 
-// Some rows of a tensor.
+// A range of consecutive rows of a tensor.
 struct Extent {
   int64_t first = 0;
   int64_t count = 0;
 };
 
-// Reports a sample whose `what`, such as " keys", do not fit.
+// Returns whether a sample's `rows` fit in a tensor of `room` rows, and fails
+// the run if not. `what` names the rows in the message, as in " keys".
 inline bool IsWithin(Run run, int64_t sample, const char* what, Extent rows,
                      int64_t room) {
   if (rows.first >= 0 && rows.count >= 0 && rows.count <= room - rows.first)
@@ -44,79 +46,100 @@ inline bool IsWithin(Run run, int64_t sample, const char* what, Extent rows,
   return false;
 }
 
-// One member of the batch.
+// Describes one sequence of the batch.
 struct Sample {
   Extent queries;
   Extent keys;
   Band band;
-  int64_t prefix = 0;         // So many keys are seen even after the band.
-  int64_t scores_before = 0;  // Of one head, in the earlier samples.
+  // The first `prefix` keys stay visible even if they lie after the band.
+  int64_t prefix = 0;
+  // The number of scores that one head has in all earlier samples.
+  int64_t scores_before = 0;
 };
 
 struct AttentionOptions {
   double scale = 1;
   double bias_scale = 1;
-  Band band;  // Unless there is a table of samples.
-  // The samples lie one after another, and share their masks from the corner
-  // on.
+  // A table of samples overrides this band.
+  Band band;
+  // Whether the samples are concatenated along the sequence dimension. Each
+  // then indexes the masks and the bias from their top-left corner.
   bool is_packed = false;
-  // Rounds the products of queries and keys to half, before they are scaled.
+  // Whether query @ key^T is rounded to fp16 before it is scaled.
   bool half_scores = false;
   double dropout = 0;
-  bool roots_distances = false;  // For `slopes`.
-  int64_t queries_in_block = 1;  // For `blocks` and `selected`.
+  // Whether ALiBi's `slopes` multiply the square root of the distance.
+  bool roots_distances = false;
+  // The size of a block, for the block-sparse masks `blocks` and `selected`.
+  int64_t queries_in_block = 1;
   int64_t keys_in_block = 1;
-  bool has_paged_scales = false;  // The pages hold each Dequantization too.
+  // Whether the dequantization scales and offsets are paged like the keys.
+  bool has_paged_scales = false;
 };
 
-// An integer x stands for (x + offset) scale. Each is absent, or [batch, heads,
-// sequence, features] of F32.
+// The parameters that turn a quantized integer x into (x + offset) * scale.
+// Each is absent, or an fp32 tensor of [batch, heads, sequence, features].
 template <typename T>
 struct Dequantization {
   T scale = T();
   T offset = T();
 };
 
-// Tensors in a plan, and Layouts in a kernel. The first three are [batch,
-// heads, sequence, features], in any layout; several heads of queries may share
-// one of keys. The others may be absent.
+// The tensors that attention reads. T is Tensor in a plan and Layout in a
+// kernel. Query, key and value are [batch, heads, sequence, features] with any
+// strides, and several query heads may share one key head (grouped-query
+// attention). All other members are optional.
 template <typename T>
 struct AttentionInputs {
   T query;
   T key;
   T value;
-  // More features of the first two, which are stored apart.
+  // Further features of the query and the key that are stored separately, such
+  // as the rotary part in multi-head latent attention.
   T more_query;
   T more_key;
-  T bias;     // [batch, heads, queries, keys]
-  T dropped;  // Likewise, of bytes. Nonzero hides the key.
-  T sink;     // [heads] of the lane type: a score that takes weight, but has no
-              // value.
-  // A Sample for each, as bytes. Without, all of each sequence counts.
+  // An additive bias of [batch, heads, queries, keys].
+  T bias;
+  // A byte mask with the shape of the bias. A nonzero byte hides the key.
+  T dropped;
+  // Attention sinks, as [heads] in the compute dtype. A sink is an extra score
+  // that takes part in the softmax but has no value vector.
+  T sink;
+  // The table of samples, which holds the bytes of one Sample for each batch
+  // element. Without it, every sequence has its full length.
   T samples;
-  // [batch, pages] of I32, forward only. Keys and values are then [pages,
-  // heads, page size, features], and a sample's are those of its pages in turn.
+  // The block table of a paged KV cache, as [batch, pages] of int32. Keys and
+  // values are then [pages, heads, page size, features], and a sample's
+  // sequence is the concatenation of its pages. Only the forward pass supports
+  // this.
   T pages;
-  // Forward only, keys and values may have their features in two dimensions,
-  // [strips, width]. They may then be I8, and are unpacked a tile at a time.
+  // In the forward pass, keys and values may split their features into two
+  // dimensions, [strips, width]. They may then be int8, and are dequantized
+  // with these parameters one tile at a time.
   Dequantization<T> key_numbers;
   Dequantization<T> value_numbers;
-  // ALiBi: [heads] of F32. A score gains so much for each step between its
-  // query and its key.
+  // The ALiBi slopes, as [heads] of fp32. Each score is increased by the slope
+  // times the distance between its query and its key.
   T slopes;
-  // [batch, heads, blocks of queries, blocks of keys] of bytes. Zero hides one.
+  // A block-sparse mask, as [batch, heads, query blocks, key blocks] of bytes.
+  // A zero byte hides the block.
   T blocks;
-  // Or else [batch, heads, queries, count] of I32: the blocks that each sees.
+  // An alternative to `blocks` that lists the key blocks which each query
+  // attends to, as [batch, heads, queries, count] of int32.
   T selected;
-  // [batch, queries, queries]: as `dropped`, for the last keys of a sample.
+  // A mask like `dropped` that covers only the last keys of each sample. Its
+  // shape is [batch, queries, queries].
   T dropped_last;
-  // One I64 each, for DropoutBits. Or else `kept` has a bit for each score.
+  // `seed` and `offset` each hold one int64, from which DropoutBits derives the
+  // dropout mask. Alternatively, `kept` is an explicit mask with one bit for
+  // each score.
   T seed;
   T offset;
   T kept;
 };
 
-// What a kernel reads of the table of samples.
+// Gives a kernel the Sample of each batch element, whether or not the call has
+// a table of samples.
 class Samples {
  public:
   Samples(const AttentionOptions& options, const AttentionInputs<Layout>& in)
@@ -132,7 +155,7 @@ class Samples {
             .scores_before = i * queries * keys};
   }
 
-  // Of any one sample.
+  // Returns the greatest number of queries, or of keys, that any sample has.
   int64_t Most(Extent Sample::* rows) const {
     int64_t most = 0;
     for (int64_t i = 0; i < in_.query.size(0); ++i)
@@ -140,7 +163,8 @@ class Samples {
     return most;
   }
 
-  // Lengths and pages may come from the device, where no plan has seen them.
+  // Fails the run and returns false if a sample is out of bounds. Lengths and
+  // block tables may be on the device, where the plan could not check them.
   bool Check(Run run) const {
     for (int64_t i = 0; i < in_.query.size(0); ++i) {
       if (!Fits(run, i)) return false;
@@ -194,8 +218,8 @@ class Samples {
   const AttentionInputs<Layout>& in_;
 };
 
-// Of a forward pass. Lengths may be on the device, so this takes packed samples
-// to be equally long, and the others to be full.
+// Estimates the FLOPs of a forward pass. The lengths may be on the device, so
+// it assumes that packed samples are equally long and that others are unpadded.
 inline double AttentionFlops(const AttentionOptions& options,
                              const AttentionInputs<Tensor>& in) {
   const auto rows = [](Layout tensor) {
@@ -217,8 +241,9 @@ inline double AttentionFlops(const AttentionOptions& options,
          static_cast<double>(in.query.size(0) * in.query.size(1) * features);
 }
 
-// Queues `kernel(run, options, inputs, views of the uses)`, which multiplies as
-// much as so many forward `passes`.
+// Queues `kernel(run, options, inputs, layouts)`, where `layouts` points to one
+// Layout for each of `uses`. `passes` is the kernel's FLOP count as a multiple
+// of the forward pass's.
 template <typename Kernel>
 void LaunchAttention(Call call, const AttentionOptions& options,
                      const AttentionInputs<Tensor>& inputs, double passes,
@@ -230,7 +255,8 @@ void LaunchAttention(Call call, const AttentionOptions& options,
     std::copy_n(all.begin(), kInputs, first.begin());
     const auto in = std::bit_cast<AttentionInputs<Layout>>(first);
     const auto is_empty = [](Layout use) { return !use || use.numel() == 0; };
-    // Samples with no rows may be countless.
+    // Empty outputs may still have a huge batch size, so looping over the
+    // samples could take forever.
     if (!in.samples && std::all_of(all.begin() + kInputs, all.end(), is_empty))
       return;
     if (Samples(options, in).Check(run))
@@ -238,8 +264,8 @@ void LaunchAttention(Call call, const AttentionOptions& options,
   };
   const auto all = std::bit_cast<std::array<Tensor, kInputs>>(inputs);
   [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
-    LaunchProducts(call, passes * AttentionFlops(options, inputs), unpack,
-                   Reads(all[kIndex])..., uses...);
+    LaunchGemms(call, passes * AttentionFlops(options, inputs), unpack,
+                Reads(all[kIndex])..., uses...);
   }(std::make_index_sequence<kInputs>());
 }
 

@@ -1,5 +1,5 @@
-// A tile of attention's scores. The whole matrix of them never exists, so
-// memory does not grow with the square of the sequence.
+// Computes attention scores one tile at a time. The whole score matrix is never
+// stored, so memory does not grow with the square of the sequence length.
 
 #ifndef CARDLESS_OPS_LIB_ATTENTION_SCORES_H_
 #define CARDLESS_OPS_LIB_ATTENTION_SCORES_H_
@@ -9,16 +9,17 @@
 #include <limits>
 #include <utility>
 
+#include "core/plugin/internal/matrix.h"
 #include "core/plugin/kernel.h"
 #include "core/plugin/math.h"
-#include "core/plugin/matrix.h"
+#include "core/plugin/simd/simd.h"
 #include "ops/lib/attention/problem.h"
 #include "ops/lib/common/dropout_bits.h"
 
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// Some queries of one head, against each tile of keys in turn.
+// The scores of a tile of one head's queries against each tile of keys in turn.
 template <typename Real>
 class Scores {
  public:
@@ -49,7 +50,8 @@ class Scores {
     if (features > 0) unpacked_ = run.Scratch<Real>(kKeys * features);
   }
 
-  // Goes to a sample's queries from `first`. Gives how many there are.
+  // Selects the tile of a sample's queries that starts at `first`, and returns
+  // the number of queries in it.
   int64_t Seek(int64_t batch, int64_t head, int64_t first) {
     batch_ = batch;
     head_ = head;
@@ -62,8 +64,8 @@ class Scores {
                std::clamp<int64_t>(sample_.queries.count - first, 0, kQueries);
   }
 
-  // Computes each tile that is not wholly outside the band or the blocks, and
-  // calls `body(first_key, tile)`.
+  // Computes each tile of scores that the band and the block mask do not hide
+  // entirely, and calls `body(first_key, tile)` for it.
   void ForEachTile(auto body) {
     const int64_t end = std::min(sample_.keys.count, EndOfBand(rows_ - 1));
     for (int64_t key = std::max<int64_t>(0, StartOfBand(0));
@@ -87,8 +89,8 @@ class Scores {
                     : -kInfinity;
   }
 
-  // The part of a tensor that belongs to these queries, to some of their keys,
-  // or to both.
+  // These three return the part of a tensor that belongs to the current
+  // queries, to a range of the sample's keys, or to both.
   CardlessMatrix OfQueries(Layout tensor) const {
     return RowsOf(OfHead(tensor, batch_), sample_.queries.first + first_,
                   rows_);
@@ -103,7 +105,9 @@ class Scores {
     return ColumnsOf(OfQueries(tensor), sample_.keys.first + key, count);
   }
 
-  // As OfKeys(), however they are stored: `body(keys before, piece)`.
+  // Like OfKeys(), but also for paged and quantized storage. Calls
+  // `body(offset, piece)` for consecutive pieces of the range, where `offset`
+  // is the number of keys in the earlier pieces.
   void ForEachPiece(Layout tensor, const Dequantization<Layout>& numbers,
                     int64_t first, int64_t count, auto body) const {
     for (int64_t done = 0; done < count;) {
@@ -119,25 +123,28 @@ class Scores {
     }
   }
 
-  // The greatest of a row's scores.
+  // Returns the greatest score of row i.
   Real Greatest(int64_t i) const {
     Vector even = -kInfinity;
-    Vector odd = -kInfinity;  // Two chains, since each step waits for the last.
+    // Two accumulators hide the latency of Max().
+    Vector odd = -kInfinity;
     for (int64_t j = 0; j < lengths_[i]; j += kLanes)
       even = std::exchange(odd, Max(Load(row(i) + j), even));
     const auto greater = [](auto a, auto b) { return a > b ? a : b; };
     return Fold(Max(even, odd).value(), greater) * late_scale_;
   }
 
-  // Replaces each score of a row by exp(score - base), and gives their sum.
+  // Replaces each score of row i by exp(score - base), and returns their sum.
   Real Exponentiate(int64_t i, Real base) const {
-    // What is too small to count would be denormal, which is slow to multiply.
+    // Weights below exp(-64) are flushed to zero. They are too small to matter,
+    // and could lead to denormals, which are slow to multiply.
     constexpr Real kNegligible = -64;
     const Vector scale = late_scale_;
     Real* const scores = row(i);
     Vector totals = 0;
     for (int64_t j = 0, length = lengths_[i]; j < length; j += kLanes) {
-      // Not fused, so that the greatest score gives exactly 0.
+      // This is not a fused multiply-add, so that the greatest score gives an
+      // exponent of exactly 0.
       const Vector exponent = Load(scores + j) * scale - base;
       const Vector weights =
           Select(exponent < kNegligible, 0, ExpOfNonPositive(exponent));
@@ -147,7 +154,7 @@ class Scores {
     return Fold(totals.value(), [](auto a, auto b) { return a + b; });
   }
 
-  // Applies the dropout of row i to `values`.
+  // Applies the dropout mask of row i, from `key` on, to `count` values.
   void Drop(int64_t i, int64_t key, int64_t count, Real* values) const {
     if (options_.dropout == 0) return;
     const uint64_t first =
@@ -172,7 +179,7 @@ class Scores {
   }
 
  private:
-  // Combines a register's lanes, by halves.
+  // Reduces the lanes of a register to one value by repeated halving.
   static Real Fold(auto lanes, auto combine) {
     if constexpr (sizeof lanes == 2 * sizeof(Real)) {
       return combine(lanes[0], lanes[1]);
@@ -188,14 +195,15 @@ class Scores {
   bool has_blocks() const { return in_.blocks || in_.selected; }
   bool is_paged() const { return static_cast<bool>(in_.pages); }
 
-  // The head of `tensor` that serves this one of the queries, from `row` on.
+  // Returns the matrix of the head of `tensor` that serves the current query
+  // head, from `row` on. `outer` is the batch element or the page.
   CardlessMatrix OfHead(Layout tensor, int64_t outer, int64_t row = 0) const {
     const int64_t head = head_ / (in_.query.size(1) / tensor.size(1));
     return MatrixAt(tensor, outer * tensor.stride(0) + head * tensor.stride(1) +
                                 row * tensor.stride(2));
   }
 
-  // The matrix that starts at one of the sample's keys.
+  // Returns the matrix whose first row belongs to the given key of the sample.
   CardlessMatrix AtKey(Layout tensor, int64_t key, bool is_paged) const {
     const int64_t at = sample_.keys.first + key;
     if (!is_paged) return OfHead(tensor, batch_, at);
@@ -302,7 +310,9 @@ class Scores {
     }
   }
 
-  // Up to the band's end, padded to whole vectors. Beyond, it leaves weights.
+  // Scales row i and applies its bias and masks. Only the part up to the end of
+  // the band, padded to whole vectors, holds scores afterwards. The rest is set
+  // to 0, which is already its final weight.
   void ScaleAndMask(int64_t i, int64_t key, int64_t columns) {
     Real* scores = row(i);
     const int64_t count = std::clamp<int64_t>(EndOfBand(i) - key, 0, columns);
@@ -343,7 +353,9 @@ class Scores {
   AttentionInputs<Layout> in_;
   Real* scores_;
   int64_t lengths_[kQueries];
-  // Unless something is added to the scores, scaling them needs no pass.
+  // One of these is the scale and the other is 1. The late scale is applied
+  // during exponentiation, which saves a pass, but is only correct if the scale
+  // is positive and nothing is added to the scores.
   Real early_scale_ = 1;
   Real late_scale_ = 1;
   Real* unpacked_ = nullptr;
@@ -355,7 +367,7 @@ class Scores {
   int64_t shift_ = 0;
 };
 
-// Writes `factor` times a row of sums to a row of a tensor.
+// Multiplies `sums` by `factor` and stores them in one row of `to`.
 template <typename Real>
 void StoreRow(const CardlessMatrix& to, int64_t row, const Real* sums,
               Real factor) {

@@ -1,3 +1,5 @@
+// The softmax statistics that attention saves for its backward pass.
+
 #ifndef CARDLESS_OPS_LIB_ATTENTION_STATISTICS_H_
 #define CARDLESS_OPS_LIB_ATTENTION_STATISTICS_H_
 
@@ -6,16 +8,18 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// Of each query's scores: the greatest, and the sum of exp(score - greatest).
-// Both are absent, or [batch, heads, queries, any number of copies] of the lane
-// type. They are 0 for a query that sees no key, and so is its output.
+// Holds each query's greatest score and its sum of exp(score - greatest). Both
+// tensors are absent, or both are [batch, heads, queries, copies] in the
+// compute dtype, with the value repeated along the last dimension. For a query
+// that attends to no key, both statistics and the output are 0.
 template <typename T>
 struct SoftmaxStatistics {
   T maxima;
   T totals;
 };
 
-// The last argument is what a query gets that sees no key.
+// Combines the statistics into a logsumexp. `blind` is the result for a query
+// that attends to no key.
 struct LogSumExp : Pointwise<2, Promote::kCommon, kWideFloats> {
   static auto Apply(auto maximum, auto total, auto blind) {
     return Select(total == 0, blind, maximum + Log(total));

@@ -1,3 +1,5 @@
+// A dropout mask that can be recomputed from a generator's seed and offset.
+
 #ifndef CARDLESS_OPS_LIB_COMMON_DROPOUT_BITS_H_
 #define CARDLESS_OPS_LIB_COMMON_DROPOUT_BITS_H_
 
@@ -8,9 +10,10 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// A generator's state, as the vendor's dropout takes and returns it.
+// The state of a generator, in the form that the vendor's dropout operators
+// take and return.
 struct RandomState {
-  // The device's own, which then advances.
+  // Returns the state of the device's generator, and advances that generator.
   static RandomState Reserve(Call call) {
     RandomState state;
     Checked(host->reserve_random(call.abi(), &state.seed, &state.offset));
@@ -21,8 +24,9 @@ struct RandomState {
   int64_t offset = 0;
 };
 
-// What dropout keeps: a hash of the state and the element's index. So attention
-// stores no mask, and yet agrees with one that was made for the same state.
+// Decides whether dropout keeps an element by hashing the state and the
+// element's index. Attention therefore stores no mask, and still agrees with a
+// mask that another operator made from the same state.
 class DropoutBits {
  public:
   DropoutBits(RandomState state, double probability)
@@ -41,7 +45,7 @@ class DropoutBits {
     return static_cast<uint32_t>(x) + static_cast<uint32_t>(x >> 32) * kGolden;
   }
 
-  // MurmurHash3's finaliser.
+  // This is the finalizer of MurmurHash3.
   static uint32_t Mix(uint32_t x) {
     x = (x ^ x >> 16) * 0x85ebca6b;
     x = (x ^ x >> 13) * 0xc2b2ae35;
@@ -50,7 +54,9 @@ class DropoutBits {
 
   uint32_t low_;
   uint32_t high_;
-  uint32_t least_kept_;  // Of 31 bits, so that it can be past them all.
+  // The threshold is compared with 31 bits of the hash, so that a probability
+  // of 1 can exceed every hash.
+  uint32_t least_kept_;
 };
 
 }  // namespace CARDLESS_ISA

@@ -1,3 +1,5 @@
+// An adapter for kernels that can only write a contiguous vector.
+
 #ifndef CARDLESS_OPS_LIB_COMMON_FLAT_OUTPUT_H_
 #define CARDLESS_OPS_LIB_COMMON_FLAT_OUTPUT_H_
 
@@ -6,8 +8,9 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// Lets a kernel write a tensor of any strides and dtype as a dense vector of
-// the dtype that it computes in. That is the tensor's own memory if it can be.
+// Presents a tensor of any strides and dtype as a contiguous vector of the
+// dtype that a kernel computes in. The vector is the tensor's own memory if
+// possible, and otherwise a temporary that Finish() copies back.
 class FlatOutput {
  public:
   FlatOutput(Call call, Tensor target)
@@ -21,7 +24,7 @@ class FlatOutput {
 
   Tensor vector() const { return vector_; }
 
-  // After the kernel is queued. Returns the target.
+  // Call this after the kernel is queued. It returns the target.
   Tensor Finish() const {
     if (is_direct_) return target_;
     const Shape sizes = target_.sizes();

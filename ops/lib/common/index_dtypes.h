@@ -1,3 +1,5 @@
+// The sets of dtypes that index tensors may have.
+
 #ifndef CARDLESS_OPS_LIB_COMMON_INDEX_DTYPES_H_
 #define CARDLESS_OPS_LIB_COMMON_INDEX_DTYPES_H_
 
@@ -8,7 +10,7 @@ inline namespace CARDLESS_ISA {
 
 inline constexpr DtypeSet kIntIndex = 1 << kCardlessI32;
 inline constexpr DtypeSet kLongIndex = 1 << kCardlessI64;
-// The card takes these in some places where the CPU does not.
+// The card accepts int32 indices in some places where the CPU requires int64.
 inline constexpr DtypeSet kAnyIndex = kIntIndex | kLongIndex;
 
 }  // namespace CARDLESS_ISA

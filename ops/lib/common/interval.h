@@ -1,3 +1,5 @@
+// A check of a tensor's values that does not make the host wait.
+
 #ifndef CARDLESS_OPS_LIB_COMMON_INTERVAL_H_
 #define CARDLESS_OPS_LIB_COMMON_INTERVAL_H_
 
@@ -8,8 +10,8 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// Queues a check that every element lies from `low` to `high`, which no NaN
-// does. `message` has to be a literal.
+// Queues a check that every element lies in [low, high]. A NaN fails the check.
+// `message` has to be a string literal, because the kernel keeps the pointer.
 inline void CheckInterval(Call call, Tensor tensor, float low, float high,
                           const char* message) {
   if (const Value scalar = tensor; scalar.is_number()) {
@@ -25,7 +27,7 @@ inline void CheckInterval(Call call, Tensor tensor, float low, float high,
       const auto is_inside = [=](T value) {
         return (value >= low) & (value <= high);
       };
-      // With no early exit, this loop is vectorised.
+      // The loop has no early exit, so that the compiler can vectorize it.
       int all_inside = 1;
       for (int64_t i = 0, size = vector.size(0); i < size; ++i)
         all_inside &= is_inside(values[i]);

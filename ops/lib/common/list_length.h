@@ -1,3 +1,5 @@
+// A check of the length of an integer list argument.
+
 #ifndef CARDLESS_OPS_LIB_COMMON_LIST_LENGTH_H_
 #define CARDLESS_OPS_LIB_COMMON_LIST_LENGTH_H_
 
@@ -6,7 +8,8 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// The dispatcher does not hold a list to the length in its schema.
+// PyTorch's dispatcher does not enforce a length that a schema states, such as
+// int[2], so plans have to.
 inline void CheckLength(Call call, const char* name, const Shape& list,
                         int length) {
   call.Check(list.size() == length, name, " is expected to have ", length,

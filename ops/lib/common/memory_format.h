@@ -1,3 +1,5 @@
+// Detects and creates the channels-last memory format.
+
 #ifndef CARDLESS_OPS_LIB_COMMON_MEMORY_FORMAT_H_
 #define CARDLESS_OPS_LIB_COMMON_MEMORY_FORMAT_H_
 
@@ -6,7 +8,8 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// PyTorch's reading of strides, in which an ambiguous tensor is contiguous.
+// Interprets strides as PyTorch does: a tensor that fits both formats counts as
+// contiguous, and not as channels-last.
 inline bool IsChannelsLast(Layout tensor) {
   if (tensor.rank() != 4 && tensor.rank() != 5) return false;
   if (tensor.numel() == 0 || tensor.stride(1) == 0) return false;

@@ -1,4 +1,4 @@
-// PyTorch's type promotion, for plans that no formula does it for.
+// PyTorch's type promotion rules, for plans that do not get them from Map().
 
 #ifndef CARDLESS_OPS_LIB_COMMON_PROMOTION_H_
 #define CARDLESS_OPS_LIB_COMMON_PROMOTION_H_
@@ -9,7 +9,7 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// 0 for bool, 1 for integers and 2 for floats.
+// Returns 0 for bool, 1 for integers and 2 for floating-point dtypes.
 constexpr int CategoryOf(Dtype dtype) {
   return IsFloat(dtype) ? 2 : dtype == kCardlessBool ? 0 : 1;
 }
@@ -21,7 +21,8 @@ constexpr Dtype PromotedDtype(Dtype a, Dtype b) {
   return IsFloat(a) ? kCardlessF32 : kCardlessI16;
 }
 
-// Against dimensions, a tensor of rank 0 counts only if its category is higher.
+// When only one of two tensors has rank 0, its dtype matters only if it belongs
+// to a higher category than the other's.
 inline Dtype PromotedDtype(Layout a, Layout b) {
   if ((a.rank() == 0) != (b.rank() == 0) &&
       CategoryOf(a.dtype()) == CategoryOf(b.dtype())) {

@@ -1,3 +1,5 @@
+// Describes the range of numbers that a dtype can represent.
+
 #ifndef CARDLESS_OPS_LIB_COMMON_VALUE_RANGE_H_
 #define CARDLESS_OPS_LIB_COMMON_VALUE_RANGE_H_
 
@@ -8,18 +10,18 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// The numbers that a dtype can hold.
 class ValueRange {
  public:
   explicit ValueRange(Dtype dtype) : dtype_(dtype) {}
 
-  // Binary ones, without the sign.
+  // Returns the number of binary digits of precision, not counting the sign.
   int digits() const {
     if (IsFloat(dtype_)) return 1 - __builtin_ilogb(LimitsOf(dtype_).epsilon);
     return dtype_ == kCardlessBool ? 1 : 8 * SizeOf(dtype_) - is_signed();
   }
 
-  // Up to here, it has every whole number.
+  // Returns the greatest n such that the dtype represents every integer from 0
+  // to n exactly.
   int64_t last_whole() const {
     return static_cast<int64_t>((uint64_t{1} << digits()) - !IsFloat(dtype_));
   }

@@ -1,3 +1,5 @@
+// The few dtypes that most kernels compute in: fp32, fp64 and int64.
+
 #ifndef CARDLESS_OPS_LIB_COMMON_WIDE_DTYPES_H_
 #define CARDLESS_OPS_LIB_COMMON_WIDE_DTYPES_H_
 
@@ -6,8 +8,8 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// The dtypes that kernels compute in. The host's casts are quicker than a
-// kernel's own, and spare it an instance for each dtype.
+// Plans cast other dtypes to these first. The core's casts are faster than a
+// kernel's own, and the kernel need not be instantiated for every dtype.
 inline constexpr DtypeSet kWideNumbers = kWideFloats | 1 << kCardlessI64;
 
 constexpr Dtype WideType(Dtype dtype) {

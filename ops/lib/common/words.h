@@ -1,4 +1,5 @@
-// Code that only moves elements needs their size, and not their dtype.
+// Dispatches on the size of an element. Code that only moves elements does not
+// need to know their dtype.
 
 #ifndef CARDLESS_OPS_LIB_COMMON_WORDS_H_
 #define CARDLESS_OPS_LIB_COMMON_WORDS_H_
@@ -10,7 +11,8 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// Calls `body.template operator()<Word>()` with an integer as wide as `dtype`.
+// Calls `body.template operator()<Word>()`, where Word is the unsigned integer
+// type with the size of `dtype`.
 void VisitWord(Dtype dtype, auto body) {
   const int size = SizeOf(dtype);
   if (size == 1) body.template operator()<uint8_t>();

@@ -1,3 +1,5 @@
+// Checks indices against the bounds of the dimension that they index.
+
 #ifndef CARDLESS_OPS_LIB_INDEXING_AXIS_H_
 #define CARDLESS_OPS_LIB_INDEXING_AXIS_H_
 
@@ -8,11 +10,13 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// How an operator treats its indices.
+// Says which indices an operator accepts, and which error it raises for others.
 struct IndexRule {
   CardlessError error = kCardlessIndexError;
-  bool wraps = false;       // Negative ones count from the end.
-  const char* prefix = "";  // Of the error's message.
+  // Whether negative indices count from the end.
+  bool wraps = false;
+  // The start of the error message.
+  const char* prefix = "";
 };
 
 inline constexpr IndexRule kPythonIndices = {.wraps = true};
@@ -20,16 +24,16 @@ inline constexpr IndexRule kScatterIndices = {.error = kCardlessRuntimeError};
 inline constexpr IndexRule kSliceIndices = {.prefix =
                                                 "index out of range in self: "};
 
-// The dimension that an index moves along.
+// The dimension that an index selects along.
 struct Axis {
-  // A tensor of rank 0 counts as a vector of one element.
+  // A tensor of rank 0 is treated as a vector of one element.
   static Axis Of(Layout tensor, int dim, IndexRule rule) {
     if (tensor.rank() == 0) return {0, 1, 0, rule};
     return {dim, tensor.size(dim), tensor.stride(dim), rule};
   }
 
-  // Makes `index` count from the front. If it is out of range, fails the run
-  // and returns false.
+  // Wraps a negative `index` if the rule allows it. If the index is out of
+  // bounds, this fails the run and returns false.
   bool Resolve(Run run, int64_t& index) const {
     if (static_cast<uint64_t>(index) < static_cast<uint64_t>(size)) [[likely]]
       return true;
@@ -47,7 +51,8 @@ struct Axis {
   IndexRule rule;
 
  private:
-  // By value, so that a loop may keep its axis and index in registers.
+  // The arguments are passed by value, so that the calling loop can keep its
+  // axis and index in registers.
   [[gnu::cold, gnu::noinline]] static void Refuse(Run run, Axis axis,
                                                   int64_t index) {
     run.Fail(axis.rule.error, axis.rule.prefix, "index ", index,

@@ -1,3 +1,5 @@
+// A loop nest over several strided tensors of the same shape.
+
 #ifndef CARDLESS_OPS_LIB_INDEXING_NEST_H_
 #define CARDLESS_OPS_LIB_INDEXING_NEST_H_
 
@@ -9,19 +11,19 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// Nested loops over some tensors of one shape. Dimensions that step alike in
-// all of them are merged, so that the innermost loop is as long as can be.
+// Adjacent dimensions are coalesced wherever the strides of all operands allow
+// it, so that the innermost loop is as long as possible.
 template <int kOperands>
 class Nest {
  public:
-  // One number of elements for each operand.
+  // Holds one offset or stride, in elements, for each operand.
   using Offsets = std::array<int64_t, kOperands>;
   struct Loop {
     int64_t size;
     Offsets strides;
   };
 
-  // No size may be 0.
+  // Every size has to be positive.
   Nest(const Shape& sizes, const std::array<Shape, kOperands>& strides) {
     loops_[0] = {1, {}};
     for (int dim = sizes.size() - 1; dim >= 0; --dim) {
@@ -42,10 +44,11 @@ class Nest {
   }
 
   int depth() const { return depth_; }
-  // Level 0 is the innermost.
+  // Level 0 is the innermost loop.
   const Loop& loop(int level) const { return loops_[level]; }
 
-  // Leaves the innermost loop to the caller, and returns its size.
+  // Removes the innermost loop, which the caller then runs itself, and returns
+  // its size.
   int64_t PeelInnermost() {
     const int64_t size = loops_[0].size;
     loops_[0] = {1, {}};
@@ -62,8 +65,8 @@ class Nest {
     return part;
   }
 
-  // Calls `visit(offsets, length)` for each stretch of the innermost loop among
-  // the iterations [begin, end), in order, until it returns false.
+  // Calls `visit(offsets, length)` for each run of the innermost loop within
+  // the iterations [begin, end), in order. It stops when `visit` returns false.
   void ForEachLine(int64_t begin, int64_t end, auto visit) const {
     int64_t counters[Shape::kCapacity];
     Offsets offsets = origin_;

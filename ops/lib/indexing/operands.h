@@ -1,4 +1,4 @@
-// Getting tensors ready for an operator that indexes.
+// Helpers that prepare the inputs and results of indexing operators.
 
 #ifndef CARDLESS_OPS_LIB_INDEXING_OPERANDS_H_
 #define CARDLESS_OPS_LIB_INDEXING_OPERANDS_H_
@@ -10,7 +10,8 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// A kernel cannot read a scalar that was left on the host.
+// Copies a CPU scalar tensor to the device, where a kernel can read it. Any
+// other tensor is returned as it is.
 inline Tensor Uploaded(Call call, Tensor tensor) {
   if (!Value(tensor).is_number()) return tensor;
   return call.Copy(call.Temporary(tensor.dtype(), {}), tensor);
@@ -20,13 +21,14 @@ inline Tensor AsVector(Tensor tensor) {
   return tensor.rank() == 0 ? tensor.Unsqueeze(0) : tensor;
 }
 
-// A new tensor of `value`, which has to fit the dtype.
+// Returns a new tensor filled with `value`, which has to fit the dtype.
 inline Tensor Filled(Call call, Dtype dtype, const Shape& sizes, Value value) {
   return Invoke(call, "aten::fill_.Scalar", call.Temporary(dtype, sizes),
                 value);
 }
 
-// A Scalar argument as a tensor of rank 0, which promotes as it does.
+// Converts a Scalar argument to a tensor of rank 0, which takes part in type
+// promotion much as the Scalar would.
 inline Tensor AsTensor(Call call, Value number) {
   return Filled(call, number.dtype(), {}, number);
 }
@@ -37,21 +39,21 @@ inline void CheckIndexDtype(Call call, Tensor index, DtypeSet accepted) {
              "int64 for index, but got ", index.dtype());
 }
 
-// `index` as the kernels take it.
+// Returns `index` as an int64 tensor on the device, as the kernels need it.
 inline Tensor LongIndex(Call call, Tensor index) {
   return call.Cast(Uploaded(call, index), kCardlessI64);
 }
 
-// A result that starts as a copy of `self`.
+// Allocates the first result as a contiguous copy of `self`.
 inline Tensor ContiguousResult(Call call, Tensor self) {
   return call.Copy(call.Result(0, self.dtype(), self.sizes()), self);
 }
 
-// The result of an operator that changes part of `self`: that itself if the
-// call is in place, else a copy.
+// Returns the tensor to write for an operator that changes part of `self`. That
+// is `self` for the in-place variant, and otherwise a copy of it.
 inline Tensor Updatable(Call call, Tensor self) {
   call.CheckApart(/*first=*/1);
-  // Handles of one tensor share its array of sizes.
+  // Two handles refer to the same tensor if they share their array of sizes.
   const Tensor destination = call.Destination();
   if (!destination || destination.abi()->sizes != self.abi()->sizes)
     return ContiguousResult(call, self);

@@ -1,5 +1,6 @@
-// The loops of every gather and scatter. They pair each element of a dense
-// tensor with one of a table, which an index chooses.
+// The loops behind every gather and scatter. They pair each element of a
+// "dense" tensor (a gather's result or a scatter's source) with an element of
+// the "table" (the tensor that is indexed), which an index tensor chooses.
 
 #ifndef CARDLESS_OPS_LIB_INDEXING_SELECTION_H_
 #define CARDLESS_OPS_LIB_INDEXING_SELECTION_H_
@@ -15,16 +16,17 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// The dense element at the coordinates c pairs with the table's element at the
-// offset c . strides + index[c] * axis.stride.
+// Describes the pairing. The dense element at the coordinates c pairs with the
+// table element at the offset dot(c, strides) + index[c] * axis.stride.
 struct Selection {
   Shape sizes;
   Shape strides;
-  Tensor index;  // Int64. It broadcasts to `sizes`.
+  // An int64 tensor that broadcasts to `sizes`.
+  Tensor index;
   Axis axis;
 };
 
-// A stretch of the innermost loop, in which the index is yet to be applied.
+// One run of the innermost loop. The index has not been applied to `table` yet.
 struct Line {
   void* table;
   void* dense;
@@ -32,16 +34,18 @@ struct Line {
   int64_t table_stride;
   int64_t dense_stride;
   int64_t length;
-  int64_t width;  // Of the contiguous elements at each step.
+  // The number of contiguous elements that each index selects.
+  int64_t width;
 };
 
-// Returns false after a bad index.
+// Processes one Line, and returns false if an index is out of bounds.
 using LineKernel = bool (*)(Run, const Axis&, const Line&);
 
-// The LineKernel that calls `Op::Apply(table element, dense element)`.
+// A LineKernel that calls `Op::Apply(table_element, dense_element)` for each
+// pair.
 template <typename Op, typename T>
 bool PairUp(Run run, const Axis& shared_axis, const Line& line) {
-  // Copies, which the stores cannot alias.
+  // These are local copies, so the compiler knows that no store changes them.
   const Axis axis = shared_axis;
   const Row<const int64_t> index = line.index;
   const int64_t length = line.length;
@@ -60,7 +64,7 @@ bool PairUp(Run run, const Axis& shared_axis, const Line& line) {
                          : pair_up(line.width);
 }
 
-// What a launch needs to go through a Selection.
+// Iterates over a Selection inside a kernel, and divides it among the threads.
 class SelectionWalk {
  public:
   SelectionWalk(const Selection& selection, Layout dense, LineKernel kernel)
@@ -71,7 +75,8 @@ class SelectionWalk {
         count_(selection.sizes.Product()),
         element_size_(SizeOf(dense.dtype())),
         kernel_(kernel) {
-    // Short rows are not worth dividing, nor a call each.
+    // A short row is processed as a unit, because it is worth neither splitting
+    // among threads nor a call of its own.
     if (nest_.loop(0).strides == kRow && nest_.loop(0).size < kShortestLine) {
       width_ = nest_.PeelInnermost();
       count_ /= width_;
@@ -90,8 +95,9 @@ class SelectionWalk {
     });
   }
 
-  // Each element of the table meets its partners in order, and on one thread:
-  // the threads divide a loop that moves through the table whatever the index.
+  // Visits all pairs that share a table element in order and on one thread,
+  // which makes scatters deterministic. To that end the threads split a loop
+  // that advances through the table regardless of the index.
   void InOrder(Run run, Operands operands) const {
     int level = 0;
     int64_t parts = 1;
@@ -116,9 +122,9 @@ class SelectionWalk {
   }
 
  private:
-  enum Operand : uint8_t { kTable, kDense, kIndex };
+  enum Role : uint8_t { kTable, kDense, kIndex };
   static constexpr int64_t kShortestLine = 128;
-  // The strides of a contiguous row that has one index.
+  // The strides of a contiguous row whose elements all share one index.
   static constexpr Nest<3>::Offsets kRow = {1, 1, 0};
 
   void Walk(Run run, Operands operands, const Nest<3>& nest, int64_t begin,
@@ -147,7 +153,8 @@ class SelectionWalk {
 
 enum class Direction : uint8_t { kFromTable, kToTable };
 
-// Queues `kernel` for each line. `dense` has the selection's sizes.
+// Queues a launch that calls `kernel` for each Line. `dense` has the sizes of
+// the selection.
 template <Direction kDirection>
 void LaunchLines(Call call, const Selection& selection, Tensor table,
                  Tensor dense, LineKernel kernel) {
@@ -183,8 +190,9 @@ struct Move {
   }
 };
 
-// Copies the selected elements of `table` to `result`, and returns that. Like
-// its siblings it is a template, so that only its users compile it.
+// Copies the selected elements of `table` to `result`, and returns `result`.
+// This function and the next two are templates so that only the plugins that
+// call them compile their loops.
 template <typename Op = Move<Direction::kFromTable>>
 Tensor GatherInto(Call call, Tensor result, const Selection& selection,
                   Tensor table) {
@@ -192,15 +200,15 @@ Tensor GatherInto(Call call, Tensor result, const Selection& selection,
   return result;
 }
 
-// The same, into the call's result.
+// Like GatherInto(), but allocates the call's first result.
 template <typename Op = Move<Direction::kFromTable>>
 Tensor Gather(Call call, const Selection& selection, Tensor table) {
   return GatherInto<Op>(call, call.Result(0, table.dtype(), selection.sizes),
                         selection, table);
 }
 
-// Copies `source`, which broadcasts, to the selected elements of `table`, and
-// returns that. Of duplicates, the last stays.
+// Broadcasts `source` to the selected elements of `table`, and returns `table`.
+// If an index occurs more than once, the last value wins.
 template <typename Op = Move<Direction::kToTable>>
 Tensor Scatter(Call call, const Selection& selection, Tensor table,
                Tensor source) {

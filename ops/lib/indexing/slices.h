@@ -1,4 +1,5 @@
-// Selections with an index for each slice: index_select and its kin.
+// Builds the Selections in which one index chooses a whole slice, as in
+// index_select, index_add and embedding.
 
 #ifndef CARDLESS_OPS_LIB_INDEXING_SLICES_H_
 #define CARDLESS_OPS_LIB_INDEXING_SLICES_H_
@@ -13,7 +14,7 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// The slices of `table` along `dim` that the vector `index` names.
+// Selects the slices of `table` along `dim` that the vector `index` lists.
 inline Selection SelectSlices(Call call, Tensor table, int64_t dim,
                               Tensor index, IndexRule rule,
                               DtypeSet index_dtypes = kAnyIndex) {
@@ -35,7 +36,8 @@ inline Selection SelectSlices(Call call, Tensor table, int64_t dim,
   return selection;
 }
 
-// The slices of `table` along its first dimension, for an index of any shape.
+// Selects slices along the first dimension of `table`, by an index of any
+// shape.
 inline Selection SelectLeading(Call call, Tensor table, Tensor index,
                                IndexRule rule) {
   index = LongIndex(call, index);
@@ -46,7 +48,8 @@ inline Selection SelectLeading(Call call, Tensor table, Tensor index,
           Axis::Of(table, 0, rule)};
 }
 
-// Checks that `source` has a slice for each one of `self` that is selected.
+// Checks that `source` has one slice for each selected slice of `self`, and
+// returns it in the form that Scatter() takes.
 inline Tensor SourceSlices(Call call, const Selection& selection, Tensor self,
                            Tensor source) {
   call.CheckSameDtype(self, source);

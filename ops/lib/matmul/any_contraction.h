@@ -1,3 +1,5 @@
+// A GEMM for every numeric dtype, including those that the matrix engine lacks.
+
 #ifndef CARDLESS_OPS_LIB_MATMUL_ANY_CONTRACTION_H_
 #define CARDLESS_OPS_LIB_MATMUL_ANY_CONTRACTION_H_
 
@@ -12,11 +14,13 @@ struct IntegerSum : Pointwise<2, Promote::kCommon, kIntegers> {
   static auto Apply(auto a, auto b) { return a + b; }
 };
 
-// Contract(), which here also takes integers: as a reduction, over views in
-// which each factor repeats along the other's own dimensions.
+// Works like Contract(), but also accepts integers. Those are computed as a
+// reduction over views in which each operand is broadcast along the dimensions
+// that only the other has.
 inline Tensor ContractAny(Call call, ContractionRanks ranks, Tensor c, Tensor a,
                           Tensor b, Tensor addend = {}) {
-  // A reduction also sets up less for each of many dot products.
+  // A batch of dot products also runs as a reduction, which has less overhead
+  // for each of them than the matrix engine.
   const bool is_dots =
       !addend && c.numel() > 1 && c.sizes().From(ranks.batch).Product() == 1;
   if (IsFloat(c.dtype()) && !is_dots)

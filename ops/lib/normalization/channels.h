@@ -1,3 +1,5 @@
+// Per-channel parameters and statistics, as batch normalization uses them.
+
 #ifndef CARDLESS_OPS_LIB_NORMALIZATION_CHANNELS_H_
 #define CARDLESS_OPS_LIB_NORMALIZATION_CHANNELS_H_
 
@@ -16,7 +18,8 @@ struct MovingAverage : OnFloats<2> {
   }
 };
 
-// Vectors with a number for each channel of an input, which is its dimension 1.
+// Creates, checks and broadcasts vectors that have one element for each channel
+// of an input. The channels are dimension 1.
 class Channels {
  public:
   Channels(Call call, Tensor input) : call_(call), input_(input) {
@@ -26,7 +29,8 @@ class Channels {
     call.CheckDtype(kFloats, input.dtype());
   }
 
-  // The statistics have full precision.
+  // Returns the dtype of the statistics, which is fp32 for fp16 and bf16
+  // inputs.
   Dtype type() const { return LaneType(input_.dtype()); }
   int64_t elements_each() const {
     return input_.size(0) * input_.sizes().From(2).Product();
@@ -37,7 +41,8 @@ class Channels {
   }
   Tensor Temporary() const { return Broadcast(Result(-1, type())); }
 
-  // A view with the input's rank. Absent if `vector` is.
+  // Returns a view of `vector` that broadcasts over the input. An absent tensor
+  // stays absent.
   Tensor Broadcast(Tensor vector) const {
     if (!vector) return vector;
     call_.CheckShape("a number for each channel", vector, {input_.size(1)});
@@ -47,12 +52,13 @@ class Channels {
     return vector.Arrange(order);
   }
 
-  // The same, in full precision.
+  // Like Broadcast(), but also casts to type().
   Tensor Read(Tensor vector) const {
     return call_.Cast(Broadcast(vector), type());
   }
 
-  // The mean and the variance of each channel, with the input's rank.
+  // Returns the mean and the biased variance of each channel, with the input's
+  // rank.
   std::array<Tensor, 2> Statistics() const {
     call_.Check(elements_each() > 0,
                 "input tensor must have at least one element, but got shape ",
@@ -62,7 +68,8 @@ class Channels {
     return Moments(call_, input_, sizes);
   }
 
-  // Moves the running statistics that are there towards those.
+  // Updates the running mean and the running variance, each only if it is
+  // present, with the statistics of this batch.
   void Track(Tensor running_mean, Tensor running_var, Tensor mean,
              Tensor variance, double momentum) const {
     const auto count = static_cast<double>(elements_each());

@@ -1,3 +1,5 @@
+// The views that group normalization computes on.
+
 #ifndef CARDLESS_OPS_LIB_NORMALIZATION_GROUPS_H_
 #define CARDLESS_OPS_LIB_NORMALIZATION_GROUPS_H_
 
@@ -8,7 +10,7 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// Views as [batch, groups, channels of a group, positions...].
+// Views tensors as [batch, groups, channels per group, spatial dimensions...].
 class Groups {
  public:
   Groups(Call call, Tensor input, int64_t batch, int64_t channels,
@@ -29,7 +31,7 @@ class Groups {
     return Shape{input_.size(0), groups_} + Shape::Filled(input_.rank() - 1, 1);
   }
 
-  // The first two are absent if their argument is.
+  // OfInput() and OfParameter() return an absent tensor for an absent argument.
   Tensor OfInput(Tensor tensor) const {
     if (!tensor) return tensor;
     call_.CheckShape("a tensor like the input", tensor, input_.sizes());

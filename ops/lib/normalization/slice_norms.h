@@ -1,3 +1,5 @@
+// The norms that the renorm operators limit.
+
 #ifndef CARDLESS_OPS_LIB_NORMALIZATION_SLICE_NORMS_H_
 #define CARDLESS_OPS_LIB_NORMALIZATION_SLICE_NORMS_H_
 
@@ -8,7 +10,8 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// The norm of each slice along `dim`, with the rank of `self`.
+// Checks the arguments of renorm, and returns the norm of each slice along
+// `dim`. The result has the rank of `self`.
 inline Tensor SliceNorms(Call call, Tensor self, double order, int64_t dim,
                          double most) {
   call.Check(order > 0, "non-positive-norm not supported");
@@ -23,7 +26,7 @@ inline Tensor SliceNorms(Call call, Tensor self, double order, int64_t dim,
                 LaneType(self.dtype()));
 }
 
-// renorm adds this to a norm before it divides by it.
+// renorm adds this epsilon to a norm before it divides by it.
 inline constexpr double kNormGuard = 1e-7;
 
 }  // namespace CARDLESS_ISA

@@ -1,5 +1,5 @@
-// Layer and group norm, on views in which the parameters and the statistics
-// broadcast over the input.
+// The forward pass that layer norm and group norm share. It works on views in
+// which the parameters and the statistics broadcast over the input.
 
 #ifndef CARDLESS_OPS_LIB_NORMALIZATION_STANDARDIZE_H_
 #define CARDLESS_OPS_LIB_NORMALIZATION_STANDARDIZE_H_
@@ -19,8 +19,9 @@ struct OverDeviation : OnFloats<2> {
   }
 };
 
-// Parameters have the input's dtype, or are float beside halves. As on the CPU,
-// the statistics that are saved follow them.
+// Checks the parameters and returns their dtype, which is the input's, or fp32
+// for an fp16 or bf16 input. As on the CPU, the saved statistics get this
+// dtype.
 inline Dtype ParameterDtype(Call call, Tensor input, auto... parameters) {
   call.CheckDtype(kFloats, input.dtype());
   Dtype dtype = input.dtype();
@@ -34,7 +35,8 @@ inline Dtype ParameterDtype(Call call, Tensor input, auto... parameters) {
   return dtype;
 }
 
-// The mean and the variance, along the dimensions where `sizes` is 1.
+// Returns the mean and the biased variance over the dimensions where `sizes` is
+// 1.
 inline std::array<Tensor, 2> Moments(Call call, Tensor x, const Shape& sizes) {
   const Dtype type = LaneType(x.dtype());
   const int64_t count = sizes.Product() == 0 ? 0 : x.numel() / sizes.Product();
@@ -50,7 +52,8 @@ struct Standardized : OnFloats<5> {
   }
 };
 
-// Writes `y`. Gives the mean and the reciprocal deviation, of shape `sizes`.
+// Writes the normalized `x` to `y`. Returns the mean and the reciprocal of the
+// standard deviation, which both have the shape `sizes`.
 inline std::array<Tensor, 2> Standardize(Call call, Tensor y, Tensor x,
                                          Tensor weight, Tensor bias,
                                          const Shape& sizes, double eps) {

@@ -1,3 +1,5 @@
+// Handles the `normalized_shape` argument of layer norm and RMS norm.
+
 #ifndef CARDLESS_OPS_LIB_NORMALIZATION_TRAILING_H_
 #define CARDLESS_OPS_LIB_NORMALIZATION_TRAILING_H_
 
@@ -6,7 +8,7 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// The last dimensions of an input, which layer and RMS norm normalise.
+// The trailing dimensions of an input, over which it is normalized.
 class Trailing {
  public:
   Trailing(Call call, Tensor input, const Shape& sizes)
@@ -28,12 +30,13 @@ class Trailing {
         ", but got input of size", input.sizes());
   }
 
-  // Of a statistic.
+  // Returns the shape of a statistic, which has one element for each row.
   Shape RowSizes() const {
     return input_.sizes().First(leading_) + Shape::Filled(sizes_.size(), 1);
   }
 
-  // A view with the input's rank. Absent if `parameter` is.
+  // Returns a view of `parameter` with the input's rank. An absent tensor stays
+  // absent.
   Tensor Broadcast(const char* name, Tensor parameter) const {
     if (!parameter) return parameter;
     call_.CheckShape(name, parameter, sizes_);

@@ -1,4 +1,5 @@
-// The axes of the pooling operators.
+// The geometry of sliding and adaptive pooling windows, as Axis types in the
+// sense of ops/lib/resampling/axes.h.
 
 #ifndef CARDLESS_OPS_LIB_POOLING_WINDOW_H_
 #define CARDLESS_OPS_LIB_POOLING_WINDOW_H_
@@ -11,29 +12,30 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// A window that slides along an axis.
+// A window that slides along one axis. A tap is one position of the kernel.
 struct Window {
   int64_t Position(int64_t output, int64_t tap) const {
     return output * stride + tap * dilation - padding;
   }
 
-  // The taps that lie inside the input.
+  // Returns the input positions that the window of `output` covers, leaving out
+  // the padding.
   Span At(int64_t output) const {
     const Span inside = Inside(Position(output, 0), dilation, taps);
     return {Position(output, inside.first), inside.count, dilation};
   }
 
-  // The outputs whose `tap` lies inside the input.
+  // Returns the outputs for which `tap` falls inside the input.
   Span OutputsOf(int64_t tap) const {
     return Inside(Position(0, tap), stride, outputs);
   }
 
-  // Sets `outputs`, to 0 if no window fits.
+  // Computes `outputs`, which is 0 if no window fits.
   void CountOutputs(bool ceil_mode) {
     const int64_t room = inputs + padding - Position(0, taps - 1) - 1 +
                          (ceil_mode ? stride - 1 : 0);
     outputs = room < 0 ? 0 : room / stride + 1;
-    // The last window has to start before the far padding.
+    // The last window must not start in the trailing padding.
     if (ceil_mode && Position(outputs - 1, 0) >= inputs) --outputs;
   }
 
@@ -45,7 +47,8 @@ struct Window {
   int64_t outputs = 1;
 
  private:
-  // Those i below `count` for which start + i * step is an input.
+  // Returns the range of i in [0, count) for which start + i * step lies inside
+  // the input.
   Span Inside(int64_t start, int64_t step, int64_t count) const {
     const auto first_at = [&](int64_t position) {
       return Clamp<int64_t>((position - start + step - 1) / step, 0, count);
@@ -55,7 +58,8 @@ struct Window {
   }
 };
 
-// The windows along dimensions of `sizes`. A list of one serves all of them.
+// Checks the arguments and returns a Window for each dimension of `sizes`. A
+// list with one element applies to every dimension.
 inline Axes<Window> SlidingWindows(Call call, const Shape& sizes,
                                    const Shape& kernel, const Shape& stride,
                                    const Shape& padding, const Shape& dilation,
@@ -83,12 +87,14 @@ inline Axes<Window> SlidingWindows(Call call, const Shape& sizes,
   });
 }
 
-// The same over the images of `input`, with the rules of pooling.
+// Like SlidingWindows() for the last `dims` dimensions of `input`, but with the
+// defaults and the further checks of the pooling operators.
 inline Axes<Window> PoolingWindows(Call call, Tensor input, int dims,
                                    const Shape& kernel, const Shape& stride,
                                    const Shape& padding, const Shape& dilation,
                                    bool ceil_mode) {
-  // The CPU finds a wrong rank first, but an empty image after the arguments.
+  // The CPU reports a wrong rank before it checks the other arguments, but an
+  // empty image after them.
   if (input.rank() <= dims) CheckImages(call, input, dims);
   const Axes<Window> windows = SlidingWindows(
       call, input.sizes().From(input.rank() - dims), kernel,
@@ -107,7 +113,8 @@ inline Axes<Window> PoolingWindows(Call call, Tensor input, int dims,
   return windows;
 }
 
-// Equal shares of an axis, each widened to whole pixels.
+// The windows of adaptive pooling. They divide an axis into equal parts, each
+// of which is widened to whole pixels.
 struct Share {
   Span At(int64_t output) const {
     const auto start = static_cast<__int128_t>(output) * inputs;
@@ -134,7 +141,8 @@ inline Axes<Share> AdaptiveWindows(Call call, Tensor input, int dims,
   });
 }
 
-// For a backward, which has the output's size only from its gradient.
+// Returns the adaptive windows for a backward operator, which learns the output
+// size only from the shape of `grad`.
 inline Axes<Share> AdaptiveWindowsOf(Call call, Tensor input, int dims,
                                      Tensor grad) {
   CheckImages(call, grad, dims);
@@ -142,7 +150,8 @@ inline Axes<Share> AdaptiveWindowsOf(Call call, Tensor input, int dims,
                          grad.sizes().From(grad.rank() - dims));
 }
 
-// But for max pooling, the CPU keeps channels last in two dimensions only.
+// Chooses the memory format of a pooling result. Except in max pooling with
+// sliding windows, the CPU preserves channels-last only for 2-D images.
 inline Images PlanarImages(Call call, int dims, Layout input) {
   return {call, dims, dims == 2 ? input : Layout()};
 }

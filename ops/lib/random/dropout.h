@@ -1,3 +1,5 @@
+// The formula that applies a dropout mask, in the forward and backward passes.
+
 #ifndef CARDLESS_OPS_LIB_RANDOM_DROPOUT_H_
 #define CARDLESS_OPS_LIB_RANDOM_DROPOUT_H_
 

@@ -1,7 +1,9 @@
-// A separable operator is described one axis at a time. An Axis is a struct
-// with a count of `outputs`, and `Span At(output)` for the inputs of each. By
-// default it takes one input to one output, which fills in for the dimensions
-// that an image lacks.
+// Describes a separable image operator one axis at a time.
+//
+// An Axis is a struct with a number of `outputs` and a method
+// `Span At(output)`, which returns the inputs of that output. A
+// default-constructed Axis maps one input to one output, and stands in for the
+// dimensions that an image lacks.
 
 #ifndef CARDLESS_OPS_LIB_RESAMPLING_AXES_H_
 #define CARDLESS_OPS_LIB_RESAMPLING_AXES_H_
@@ -16,13 +18,13 @@ inline namespace CARDLESS_ISA {
 
 constexpr int64_t Lesser(int64_t a, int64_t b) { return a < b ? a : b; }
 
-// A NaN gives `low`.
+// Unlike std::clamp, this returns `low` for a NaN.
 template <typename T>
 constexpr T Clamp(T value, T low, T high) {
   return value > low ? (value < high ? value : high) : low;
 }
 
-// Evenly spaced positions along an axis.
+// A sequence of evenly spaced positions along an axis.
 struct Span {
   int64_t operator[](int64_t i) const { return first + i * step; }
 
@@ -31,11 +33,12 @@ struct Span {
   int64_t step = 1;
 };
 
-// Depth, height and width.
+// The axes for depth, height and width, in that order.
 template <typename Axis>
 using Axes = std::array<Axis, 3>;
 
-// `make(i)` gives the axis of dimension i of `dims`.
+// Builds the axes of an image with `dims` dimensions. `make(i)` returns the
+// axis of dimension i.
 template <typename Make>
 auto MakeAxes(int dims, Make make) {
   Axes<decltype(make(0))> axes;
@@ -50,7 +53,7 @@ Shape OutputSizes(Layout input, int dims, const Axes<Axis>& axes) {
   return sizes;
 }
 
-// The span of each output, in scratch memory.
+// Returns the span of every output, in scratch memory.
 template <typename Axis>
 const Span* Tabulate(Run run, const Axis& axis) {
   Span* spans = run.Scratch<Span>(axis.outputs);
@@ -58,8 +61,9 @@ const Span* Tabulate(Run run, const Axis& axis) {
   return spans;
 }
 
-// The outputs around the middle whose spans are alike and evenly spaced. As a
-// rule that is all but the borders, and they can be computed in bulk.
+// The range of outputs around the middle whose spans are equally long and
+// evenly spaced. It usually covers all but the borders, and can be computed in
+// bulk.
 struct Interior {
   Interior(const Span* spans, int64_t count) : begin(count / 2), end(begin) {
     if (count < 2) return;

@@ -1,9 +1,10 @@
-// Separable linear operators: Blend sums the inputs of each output, and Spread,
-// its transpose, gives the gradient.
+// Separable linear operators on images, such as interpolation and average
+// pooling. Blend() sums the inputs of each output. Spread() is its transpose,
+// and so computes the gradient.
 //
-// For a weighted sum an Axis has, in place of At(), `Reach()`, the most inputs
-// of any output, and `Weigh(spans, weights)`, which fills in a span and that
-// many weights for each output.
+// For a weighted sum, an Axis has two methods instead of At(). `Reach()`
+// returns the greatest number of inputs that an output has.
+// `Weigh(spans, weights)` fills in a span and Reach() weights for each output.
 
 #ifndef CARDLESS_OPS_LIB_RESAMPLING_BLEND_H_
 #define CARDLESS_OPS_LIB_RESAMPLING_BLEND_H_
@@ -16,7 +17,7 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// The inputs of each output of an axis, and their weights.
+// A table of the inputs of each output along one axis, and of their weights.
 template <typename T, typename Axis>
 class Taps {
  public:
@@ -59,8 +60,10 @@ template <typename T>
   for (int64_t i = 0; i < count; ++i) sums[i] += weight * terms[i];
 }
 
-// Depth and height combine whole rows, which vectorises. So does the width, if
-// a pixel has many lanes. If not, a group of rows shares the walk of the taps.
+// The kernels of Blend() and Spread(). Along depth and height they combine
+// whole rows, which vectorizes well. Along the width they vectorize over the
+// lanes of a pixel if it has many, and otherwise process several rows for each
+// tap.
 template <typename T, typename Axis>
 class Blender {
  public:
@@ -89,7 +92,8 @@ class Blender {
                    });
   }
 
-  // A plane stays with one thread, so that its sums have one order.
+  // Each plane is handled by one thread, so that the order of its sums is
+  // fixed.
   void Spread(Block<const T> output, Block<T> input) const {
     const int64_t size = input.row_size();
     const int64_t plane_rows = output.depth * output.height;
@@ -116,7 +120,8 @@ class Blender {
   static constexpr int kGroup = 4;
   static constexpr int kManyLanes = 8;
 
-  // Calls `body(row, weight)` for each input row of the output row `at`.
+  // Calls `body(row, weight)` for each input row that contributes to the output
+  // row `at`.
   void ForEachRow(const auto& input, const RowCursor& at, auto body) const {
     deep_.ForEach(at.z, [&](int64_t z, T outer) {
       down_.ForEach(at.y, [&](int64_t y, T inner) {
@@ -125,8 +130,8 @@ class Blender {
     });
   }
 
-  // Calls `body(input, output, weight)` with the offsets of each two pixels
-  // that a tap joins, in `rows` rows that have `size` inputs each.
+  // Calls `body(input, output, weight)` with the offsets of each pair of pixels
+  // that a tap connects. It covers `rows` rows of `size` input elements each.
   void ForEachPixel(int64_t size, const auto& output, int64_t rows,
                     auto body) const {
     for (int64_t r = 0; r < rows; ++r) {
@@ -194,7 +199,8 @@ class Blender {
   Taps<T, Axis> across_;
 };
 
-// Queues the operator between two blocks, of which `output` is not empty.
+// Queues the operator from the block `input` to the block `output`, which must
+// not be empty. images.h defines blocks.
 template <DtypeSet kTypes = kWideFloats, typename Axis>
 void Blend(Call call, const Axes<Axis>& axes, Tensor input, Tensor output) {
   call.Dispatch<kTypes>(input.dtype(), [&]<typename T>() {
@@ -205,7 +211,7 @@ void Blend(Call call, const Axes<Axis>& axes, Tensor input, Tensor output) {
   });
 }
 
-// Queues its transpose.
+// Queues the transpose of Blend().
 template <DtypeSet kTypes = kWideFloats, typename Axis>
 void Spread(Call call, const Axes<Axis>& axes, Tensor grad, Tensor result) {
   call.Dispatch<kTypes>(grad.dtype(), [&]<typename T>() {
@@ -216,7 +222,7 @@ void Spread(Call call, const Axes<Axis>& axes, Tensor grad, Tensor result) {
   });
 }
 
-// The gradient of an input of `sizes`.
+// Returns the gradient with respect to an input of the shape `sizes`.
 template <typename Axis>
 Tensor SpreadGradient(Call call, const Images& images, const Axes<Axis>& axes,
                       Tensor grad, const Shape& sizes) {

@@ -1,4 +1,5 @@
-// Separable operators that copy one input to each output.
+// Separable image operators that copy one input pixel to each output pixel,
+// such as nearest-neighbor upsampling and reflection padding.
 
 #ifndef CARDLESS_OPS_LIB_RESAMPLING_GATHER_H_
 #define CARDLESS_OPS_LIB_RESAMPLING_GATHER_H_
@@ -18,7 +19,7 @@ inline void GatherPixels(char* to, const char* from, const Span* sources,
       __builtin_memcpy(to + x * bytes, from + sources[x].first * bytes, bytes);
     }
   };
-  // With a constant size, each copy is one move.
+  // A constant size lets the compiler turn each memcpy into a single move.
   switch (pixel_bytes) {
     case 1:
       return copy(1);
@@ -33,12 +34,14 @@ inline void GatherPixels(char* to, const char* from, const Span* sources,
   }
 }
 
-// The images of `input`, gathered along `axes`, in its memory format.
+// Gathers the pixels of `input` along `axes` into a result that has the input's
+// memory format.
 template <typename Axis>
 Tensor Gather(Call call, Tensor input, int dims, const Axes<Axis>& axes) {
   const auto kernel = [axes, element = SizeOf(input.dtype())](
                           Run run, Block<const char> from, Block<char> to) {
-    // Every dtype is so many lanes of bytes.
+    // The kernel treats each byte as a lane, so one instance serves every
+    // dtype.
     from.lanes = to.lanes *= element;
     const Span* deep = Tabulate(run, axes[0]);
     const Span* down = Tabulate(run, axes[1]);

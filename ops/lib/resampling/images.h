@@ -1,6 +1,7 @@
-// Batches of images with one to three dimensions, brought into the one form
-// that kernels know: a dense block of [planes, depth, height, width, lanes].
-// The channels count as planes if they come first in memory, else as lanes.
+// Converts batches of 1-D, 2-D and 3-D images to the one layout that the image
+// kernels handle. That layout is a "block": a contiguous tensor of [planes,
+// depth, height, width, lanes]. The channels are the lanes in the channels-last
+// format, and otherwise count among the planes.
 
 #ifndef CARDLESS_OPS_LIB_RESAMPLING_IMAGES_H_
 #define CARDLESS_OPS_LIB_RESAMPLING_IMAGES_H_
@@ -15,8 +16,9 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// Returns the dense `result`. Unless that is empty, `queue(tensor)` computes it
-// in a tensor of the same layout and of `type`.
+// Computes the dense tensor `result` in the dtype `type`, and returns it.
+// Unless it is empty, `queue(tensor)` is called to fill a tensor of that dtype
+// with the same strides.
 Tensor ComputeAs(Call call, Dtype type, Tensor result, auto queue) {
   if (result.numel() == 0) return result;
   const bool casts = type != result.dtype();
@@ -26,7 +28,9 @@ Tensor ComputeAs(Call call, Dtype type, Tensor result, auto queue) {
   return casts ? call.Copy(result, wide) : result;
 }
 
-// The channels and `dims` more dimensions, none empty, after an optional batch.
+// Checks that `input` has an optional batch dimension, then channels, then
+// `dims` spatial dimensions. Only the batch may be empty, and the channels too
+// if `needs_channels` is false.
 inline void CheckImages(Call call, Layout input, int dims,
                         bool needs_channels = true) {
   const int batch = input.rank() - dims - 1;
@@ -39,15 +43,15 @@ inline void CheckImages(Call call, Layout input, int dims,
       input.sizes());
 }
 
-// `sizes`, with the last few replaced by `last`.
+// Returns `sizes` with its trailing elements replaced by `last`.
 inline Shape Resized(const Shape& sizes, const Shape& last) {
   return sizes.First(sizes.size() - last.size()) + last;
 }
 
-// Makes the tensors of one call, all in the same memory format.
+// Creates the tensors of one call, all in the same memory format.
 class Images {
  public:
-  // The format is that of `like`, or contiguous without it.
+  // Uses the memory format of `like`, or the contiguous format if it is absent.
   Images(Call call, int dims, Layout like = Layout())
       : call_(call),
         dims_(dims),
@@ -59,7 +63,7 @@ class Images {
                         channels_last_ ? Strides(sizes) : Shape());
   }
 
-  // A view of a tensor that is dense in this format.
+  // Returns a block view of a tensor that is dense in this memory format.
   Tensor AsBlock(Tensor dense) const {
     const int first = dense.rank() - dims_;
     const Shape sizes =
@@ -69,14 +73,15 @@ class Images {
     return dense.Strided(sizes, sizes.ContiguousStrides());
   }
 
-  // Any tensor as a block of `dtype`, copied if need be.
+  // Returns any tensor as a block of `dtype`, and copies it if necessary.
   Tensor Read(Tensor tensor, Dtype dtype) const {
     if (tensor.dtype() == dtype && IsDense(tensor)) return AsBlock(tensor);
     return AsBlock(call_.Copy(Result(-1, dtype, tensor.sizes()), tensor));
   }
 
-  // The first result, with the dtype of `input`. Unless it is empty,
-  // `queue(from, to)` computes it between two blocks of `type`.
+  // Allocates and returns the first result, which has the dtype of `input`.
+  // Unless it is empty, `queue(from, to)` is called with blocks of `type` for
+  // the input and the result.
   Tensor Transform(Tensor input, const Shape& sizes, Dtype type,
                    auto queue) const {
     return ComputeAs(call_, type, Result(0, input.dtype(), sizes),
@@ -103,10 +108,13 @@ class Images {
   bool channels_last_;
 };
 
-// A block as a kernel sees it. A row is `width` pixels of `lanes` elements.
+// A kernel's view of a block. A row has `width` pixels of `lanes` elements
+// each.
 template <typename T>
 struct Block {
-  // NOLINTNEXTLINE(google-explicit-constructor): for the kernel's parameters.
+  // The conversion is implicit so that a kernel can take a Block as a
+  // parameter.
+  // NOLINTNEXTLINE(google-explicit-constructor)
   Block(const CardlessTensor* abi)
       : data(static_cast<T*>(abi->data)),
         planes(abi->sizes[0]),
@@ -134,13 +142,14 @@ struct Block {
   int64_t lanes;
 };
 
-// About how many elements go into and out of one row of `output`.
+// Estimates how many elements are read and written for one row of `output`.
 int64_t RowCost(const auto& input, const auto& output) {
   return output.row_size() +
          input.plane_size() / (output.depth * output.height);
 }
 
-// Walks the rows of a block, and keeps their coordinates without dividing.
+// Steps through the rows of a block, and tracks their coordinates without a
+// division at each step.
 struct RowCursor {
   template <typename T>
   RowCursor(const Block<T>& block, int64_t row)

@@ -1,4 +1,4 @@
-// The passes over a row that softmax and its logarithm share.
+// The passes over a row that softmax and log_softmax share.
 
 #ifndef CARDLESS_OPS_LIB_SOFTMAX_SOFTMAX_H_
 #define CARDLESS_OPS_LIB_SOFTMAX_SOFTMAX_H_
@@ -11,7 +11,8 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// It may lose a NaN, which reaches every result through the sum anyway.
+// A row's maximum. It may drop a NaN, which is harmless because the NaN still
+// reaches every result through the sum.
 struct Peak : Greatest<kFloats> {
   static auto Combine(auto a, auto b) { return Max(b, a); }
 };
@@ -20,7 +21,8 @@ struct SumOfExponentials : Summation<kFloats> {
   static auto Lift(auto x, auto max) { return ExpOfNonPositive(x - max); }
 };
 
-// Room for one number for each row of `tensor` along `dim`, in full precision.
+// Allocates one element in the compute dtype for each row of `tensor` along
+// `dim`.
 inline Tensor PerRow(Call call, Tensor tensor, int64_t dim) {
   Shape sizes = tensor.sizes();
   const int wrapped = call.WrapDim(dim, tensor.rank());
@@ -34,15 +36,15 @@ inline Tensor RowMaxima(Call call, Tensor self, int64_t dim) {
                       {self});
 }
 
-// It comes before the passes, which would never end on an expanded `self` that
-// is too large for a result.
+// Allocates the result. Call it before queuing any pass: an expanded `self` may
+// be too large for a result, and a pass over it would practically never end.
 inline Tensor SoftmaxResult(Call call, Tensor self, bool half_to_float) {
   return call.Result(0, half_to_float ? LaneType(self.dtype()) : self.dtype(),
                      self.sizes());
 }
 
-// `Sum` folds a row of the gradient and the output, and `Op` has
-// Apply(grad, output, sum).
+// The plan of both backward operators. `Sum` reduces a row of the gradient and
+// the output, and `Op` has Apply(grad, output, sum).
 template <typename Op, typename Sum>
 // NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): never constructed.
 struct SoftmaxBackwardPasses : OnFloats<3> {

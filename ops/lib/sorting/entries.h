@@ -1,4 +1,5 @@
-// One stable sort for every dtype, on integers that order as the values do.
+// A stable radix sort that serves every dtype. Values are mapped to integer
+// keys that have the same order.
 
 #ifndef CARDLESS_OPS_LIB_SORTING_ENTRIES_H_
 #define CARDLESS_OPS_LIB_SORTING_ENTRIES_H_
@@ -18,7 +19,8 @@ struct Entry {
   int64_t index;
 };
 
-// The two zeros are one key, and so are all NaNs, which come after infinity.
+// Returns the sort key of `value`. Both zeros have the same key. All NaNs share
+// one key, which is greater than that of infinity.
 template <typename T>
 int64_t KeyOf(T value) {
   if constexpr (IsFloat(kDtypeOf<T>)) {
@@ -38,7 +40,7 @@ int64_t KeyOf(T value) {
   }
 }
 
-// Entries, with as much room again for sorting them.
+// An array of entries in scratch memory, with a second buffer for sorting them.
 class Entries {
  public:
   Entries(Run run, int64_t size)
@@ -50,8 +52,8 @@ class Entries {
   int64_t size() const { return size_; }
   Entry& operator[](int64_t i) const { return data_[i]; }
 
-  // Takes the keys and positions of a row of `rows`, of any dtype. Returns how
-  // many are NaN.
+  // Loads the keys and positions of one row of `rows`, and returns the number
+  // of NaNs in it.
   template <DtypeSet kDtypes = kAnyDtype>
   int64_t Load(Layout rows, int64_t row, bool descending = false) const {
     int64_t nans = 0;
@@ -63,13 +65,14 @@ class Entries {
 
   void Sort() const { SortPlaces(0, size_); }
 
-  // Gives the places [first, last) the entries that a full sort would.
+  // Sorts just enough for the places [first, last) to hold the entries that a
+  // full sort would put there.
   void SortPlaces(int64_t first, int64_t last) const {
     SortSpan({0, size_}, {first, last});
   }
 
-  // As SortPlaces(0, count), but the other entries are lost. If `count` is
-  // small, most of them cost one comparison.
+  // Works like SortPlaces(0, count), but overwrites the other entries. If
+  // `count` is small, most entries cost only one comparison.
   void KeepFirst(int64_t count) const {
     if (count == 0) return;
     const int64_t size = size_;
@@ -90,7 +93,8 @@ class Entries {
     if (kept > count) SortSpan({0, kept}, {0, count});
   }
 
-  // The first place whose key is not less than `key`, once they are sorted.
+  // Returns the first place whose key is not less than `key`. The entries have
+  // to be sorted.
   int64_t LowerBound(int64_t key) const {
     return PartitionPoint(size_, [&](int64_t i) { return data_[i].key < key; });
   }
@@ -116,8 +120,8 @@ class Entries {
     return nans;
   }
 
-  // A radix sort from the leading digit of the keys' range, which leaves alone
-  // the buckets that lie outside `wanted`.
+  // Sorts `span` by the most significant digit of its range of keys, and
+  // recurses only into the buckets that overlap `wanted`.
   void SortSpan(Span span, Span wanted) const {
     const int64_t count = span.end - span.begin;
     if (count < 2 || span.end <= wanted.begin || span.begin >= wanted.end)
@@ -134,8 +138,8 @@ class Entries {
     run_.ForRanges(buckets, 8 * count / buckets, sort);
   }
 
-  // Orders `span` by one digit, and writes where each bucket ends. Returns the
-  // number of buckets, or 0 if they need no more sorting.
+  // Orders `span` by one digit, and stores the end of each bucket in `ends`.
+  // Returns the number of buckets, or 0 if they need no further sorting.
   int Distribute(Span span, int64_t* ends) const {
     Entry* const data = data_;
     Entry* const spare = spare_;

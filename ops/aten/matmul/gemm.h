@@ -1,8 +1,10 @@
-#ifndef CARDLESS_OPS_ATEN_MATMUL_SCALED_PRODUCT_H_
-#define CARDLESS_OPS_ATEN_MATMUL_SCALED_PRODUCT_H_
+// The general matrix multiplication (GEMM) behind addmm and its relatives.
+
+#ifndef CARDLESS_OPS_ATEN_MATMUL_GEMM_H_
+#define CARDLESS_OPS_ATEN_MATMUL_GEMM_H_
 
 #include "core/plugin/pointwise.h"
-#include "ops/aten/matmul/product.h"
+#include "ops/aten/matmul/matmul.h"
 
 namespace cardless {
 inline namespace CARDLESS_ISA {
@@ -13,15 +15,14 @@ struct WeightedSum : Pointwise<2, Promote::kCommon, kNumbers> {
   }
 };
 
-// result = beta self + alpha a b
-inline Tensor AddProduct(Call call, ContractionRanks ranks, Tensor result,
-                         Tensor self, Tensor a, Tensor b, Value beta,
-                         Value alpha) {
+// Computes result = beta * self + alpha * (a @ b).
+inline Tensor Gemm(Call call, ContractionRanks ranks, Tensor result,
+                   Tensor self, Tensor a, Tensor b, Value beta, Value alpha) {
   if (self.dtype() != result.dtype()) call.CheckSameDtype(self, a);
   self = self.Expand(result.sizes());
-  // With a beta of 0, not even a NaN in `self` shows.
+  // If beta is 0, `self` is ignored, so that its NaNs do not propagate.
   const Tensor addend = beta.number() == 0 ? Tensor() : self;
-  // Nor, with an alpha of 0, does one in the factors.
+  // Likewise, if alpha is 0, NaNs in `a` and `b` do not propagate.
   if (alpha.number() == 0)
     return addend ? Map<WeightedSum>(call, {0, addend, 0, beta}, result)
                   : Fill<kNumbers>(call, result, 0);
@@ -34,28 +35,28 @@ inline Tensor AddProduct(Call call, ContractionRanks ranks, Tensor result,
                           result);
 }
 
-// The plans of addmm and baddbmm.
+// These are the plans of addmm and baddbmm, with and without an `out_dtype`.
 template <int kRank>
-struct ScaledProductInDtype {
+struct GemmPlanInDtype {
   static Tensor Plan(Call call, Tensor self, Tensor a, Tensor b, Dtype dtype,
                      Value beta, Value alpha) {
     CheckOutDtype(call, a, dtype);
-    return AddProduct(call, {.batch = kRank - 2},
-                      call.Result(0, dtype, ProductShape(call, a, b, kRank)),
-                      self, a, b, beta, alpha);
+    return Gemm(call, {.batch = kRank - 2},
+                call.Result(0, dtype, MatmulShape(call, a, b, kRank)), self, a,
+                b, beta, alpha);
   }
 };
 
 template <int kRank>
-struct ScaledProduct {
+struct GemmPlan {
   static Tensor Plan(Call call, Tensor self, Tensor a, Tensor b, Value beta,
                      Value alpha) {
-    return ScaledProductInDtype<kRank>::Plan(call, self, a, b, a.dtype(), beta,
-                                             alpha);
+    return GemmPlanInDtype<kRank>::Plan(call, self, a, b, a.dtype(), beta,
+                                        alpha);
   }
 };
 
 }  // namespace CARDLESS_ISA
 }  // namespace cardless
 
-#endif  // CARDLESS_OPS_ATEN_MATMUL_SCALED_PRODUCT_H_
+#endif  // CARDLESS_OPS_ATEN_MATMUL_GEMM_H_

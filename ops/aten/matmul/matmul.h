@@ -1,14 +1,16 @@
-#ifndef CARDLESS_OPS_ATEN_MATMUL_PRODUCT_H_
-#define CARDLESS_OPS_ATEN_MATMUL_PRODUCT_H_
+// The shape checks of matrix multiplication, and the plans of mm and bmm.
+
+#ifndef CARDLESS_OPS_ATEN_MATMUL_MATMUL_H_
+#define CARDLESS_OPS_ATEN_MATMUL_MATMUL_H_
 
 #include "ops/lib/matmul/any_contraction.h"
 
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// Checks the factors of a product of matrices, or of batches of them if `rank`
-// is 3. Returns the shape of the product.
-inline Shape ProductShapeOfAnyDtypes(Call call, Tensor a, Tensor b, int rank) {
+// Checks the shapes of two matrices, or of two batches of matrices if `rank` is
+// 3, and returns the shape of their product.
+inline Shape MatmulShapeOfAnyDtypes(Call call, Tensor a, Tensor b, int rank) {
   call.Check(a.rank() == rank && b.rank() == rank, "expected two ", rank,
              "D tensors, but got shapes ", a.sizes(), " and ", b.sizes());
   call.Check(a.size(-1) == b.size(-2),
@@ -19,13 +21,14 @@ inline Shape ProductShapeOfAnyDtypes(Call call, Tensor a, Tensor b, int rank) {
   return a.sizes().First(rank - 1) + Shape{b.size(-1)};
 }
 
-inline Shape ProductShape(Call call, Tensor a, Tensor b, int rank) {
-  const Shape shape = ProductShapeOfAnyDtypes(call, a, b, rank);
+inline Shape MatmulShape(Call call, Tensor a, Tensor b, int rank) {
+  const Shape shape = MatmulShapeOfAnyDtypes(call, a, b, rank);
   call.CheckSameDtype(a, b);
   return shape;
 }
 
-// The `out_dtype` of a product, which may keep the precision of its sums.
+// Checks an `out_dtype`, which may be the operands' dtype or that of the
+// accumulator.
 inline void CheckOutDtype(Call call, Tensor factor, Dtype dtype) {
   call.Check(
       dtype == factor.dtype() ||
@@ -33,25 +36,25 @@ inline void CheckOutDtype(Call call, Tensor factor, Dtype dtype) {
       "out_dtype must be the same as input dtype or fp32 for fp16/bf16 inputs");
 }
 
-// The plans of mm and bmm.
+// These are the plans of mm and bmm, with and without an `out_dtype`.
 template <int kRank>
-struct ProductInDtype {
+struct MatmulInDtype {
   static Tensor Plan(Call call, Tensor a, Tensor b, Dtype dtype) {
     CheckOutDtype(call, a, dtype);
     return ContractAny(call, {.batch = kRank - 2},
-                       call.Result(0, dtype, ProductShape(call, a, b, kRank)),
-                       a, b);
+                       call.Result(0, dtype, MatmulShape(call, a, b, kRank)), a,
+                       b);
   }
 };
 
 template <int kRank>
-struct Product {
+struct Matmul {
   static Tensor Plan(Call call, Tensor a, Tensor b) {
-    return ProductInDtype<kRank>::Plan(call, a, b, a.dtype());
+    return MatmulInDtype<kRank>::Plan(call, a, b, a.dtype());
   }
 };
 
 }  // namespace CARDLESS_ISA
 }  // namespace cardless
 
-#endif  // CARDLESS_OPS_ATEN_MATMUL_PRODUCT_H_
+#endif  // CARDLESS_OPS_ATEN_MATMUL_MATMUL_H_
