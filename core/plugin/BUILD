@@ -1,4 +1,8 @@
 # All that a plugin may include: the C ABI, and the header-only SDK over it.
+#
+# The headers in this folder are the SDK's interface. simd/ is the portable SIMD
+# layer, with a folder for each architecture. internal/ holds helpers that the
+# SDK and the built-in operators use, and that may change in any release.
 
 load(":build_defs.bzl", "ISA_FLAGS")
 
@@ -6,7 +10,7 @@ package(default_visibility = ["//visibility:public"])
 
 exports_files(["exports.lds"])
 
-# What `cardless build-op` needs.
+# The files that are installed for `cardless build-op`.
 filegroup(
     name = "installed",
     srcs = glob(["**/*.h"]) + [
@@ -22,7 +26,7 @@ genrule(
     cmd = "echo '%s' > $@" % json.encode(ISA_FLAGS.items()),
 )
 
-# The part that the JIT shares.
+# The dtypes and opcodes, which the JIT uses too.
 cc_library(
     name = "ir",
     hdrs = [
@@ -50,4 +54,14 @@ cc_library(
     linkstatic = True,
     deps = [":abi"],
     alwayslink = True,
+)
+
+cc_test(
+    name = "portable_test",
+    size = "small",
+    srcs = ["simd/portable_test.cc"],
+    deps = [
+        ":sdk",
+        "@googletest",
+    ],
 )

@@ -1,7 +1,8 @@
-"""Compiling one source for each ISA, and linking that into a plugin."""
+"""Rules that compile one source for each ISA, and link the results into a plugin."""
 
-# In this order the linker meets the lowest ISA's copy of an inline function
-# from the standard library first, and keeps it.
+# The lowest ISA has to come first. The linker keeps the first copy that it meets
+# of an inline function from the standard library, and every CPU has to run it.
+# target.h names the same ISAs, and entry.cc chooses among them.
 ISA_FLAGS = {
     "baseline": ["-march=x86-64"],
     "avx2": ["-march=x86-64-v3"],
@@ -13,7 +14,7 @@ def cc_library_per_isa(name, copts = [], **kwargs):
 
     Args:
       name: the prefix of the libraries' names.
-      copts: flags beside the ISA's.
+      copts: compiler flags in addition to the ISA's.
       **kwargs: passed to cc_library.
 
     Returns:
@@ -34,10 +35,10 @@ def cardless_plugin(name, file, src, deps = [], tags = [], **kwargs):
 
     Args:
       name: the prefix of its libraries' names.
-      file: its own name, which ends in .so.
-      src: its one source file.
-      deps: header-only libraries beside the SDK.
-      tags: for the libraries that compile `src`.
+      file: the name of the shared object, which ends in .so.
+      src: the plugin's only source file.
+      deps: header-only libraries in addition to the SDK.
+      tags: the tags of the libraries that compile `src`.
       **kwargs: passed to each rule.
     """
     builds = cc_library_per_isa(

@@ -1,4 +1,5 @@
-// What a plan works with: its arguments, and the call that it serves.
+// Value and Call: a plan's scalar arguments, and the operator call that it
+// serves.
 
 #ifndef CARDLESS_CORE_PLUGIN_CALL_H_
 #define CARDLESS_CORE_PLUGIN_CALL_H_
@@ -8,7 +9,7 @@
 
 #include "core/plugin/abi.h"
 #include "core/plugin/dtype.h"
-#include "core/plugin/host.h"
+#include "core/plugin/internal/host.h"
 #include "core/plugin/shape.h"
 #include "core/plugin/target.h"
 #include "core/plugin/tensor.h"
@@ -16,10 +17,11 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// A tensor, a number or nothing: a Scalar, or an input of a formula.
+// Holds a tensor, a number or None. It represents a Scalar argument, or an
+// input of a formula.
 class Value {
  public:
-  Value() : abi_{} {}  // None.
+  Value() : abi_{} {}  // Makes None.
   // NOLINTBEGIN(google-explicit-constructor): as in `{self, other, 1}`.
   Value(CardlessValue abi) : abi_(abi) {}
   Value(Tensor tensor)
@@ -34,14 +36,15 @@ class Value {
   bool is_none() const { return abi_.tag == kCardlessNone; }
   Value Or(Value otherwise) const { return is_none() ? otherwise : *this; }
 
-  // A tensor's dtype, or the widest of a number's kind.
+  // Returns a tensor's dtype. For a number it is bool, int64 or float64.
   Dtype dtype() const {
     if (abi_.tag == kCardlessTensor) return abi_.tensor->dtype;
     if (abi_.tag == kCardlessBoolean) return kCardlessBool;
     return abi_.tag == kCardlessReal ? kCardlessF64 : kCardlessI64;
   }
 
-  // Whether the plan can read it: a number, or a scalar tensor on the host.
+  // Returns whether the plan can read the value with number(). It can for a
+  // number, and for a tensor of rank 0 on the host.
   bool is_number() const {
     return abi_.tag == kCardlessTensor ? abi_.tensor->data != nullptr
                                        : !is_none();
@@ -63,7 +66,8 @@ class Value {
   CardlessValue abi_;
 };
 
-// Each method that fails ends the plan, with a Python exception for the caller.
+// A plan's handle on the host. A method that fails ends the plan, and the
+// operator's caller gets a Python exception.
 class Call {
  public:
   explicit Call(CardlessCall* abi) : abi_(abi) {}
@@ -95,13 +99,13 @@ class Call {
       Fail(kCardlessNotImplemented, "not implemented for ", dtype);
   }
 
-  // Refuses an `out=` or in-place tensor that overlaps itself, or an argument
-  // from number `first` on.
+  // Fails if an `out=` or in-place tensor overlaps itself, or overlaps an
+  // argument whose position is `first` or later.
   void CheckApart(int first = 0) const {
     Checked(host->check_apart(abi_, first));
   }
 
-  // Leaves the call to PyTorch's CPU kernel.
+  // Ends the plan, and lets the call fall back to PyTorch's CPU kernel.
   [[noreturn]] void Decline(const auto&... reason) const {
     Fail(kCardlessDeclined, reason...);
   }
@@ -113,7 +117,8 @@ class Call {
     VisitDtype<kAccepted>(dtype, body);
   }
 
-  // A user's `dim`, counted from the front. Rank 0 has dimension 0 too.
+  // Checks a `dim` argument, and returns it as a non-negative index. As in
+  // PyTorch, a tensor of rank 0 accepts 0 and -1.
   int WrapDim(int64_t dim, int rank) const {
     const int count = rank == 0 ? 1 : rank;
     if (dim < -count || dim >= count) {
@@ -124,18 +129,19 @@ class Call {
     return static_cast<int>(dim < 0 ? dim + count : dim);
   }
 
-  // Absent if `value` is no tensor.
+  // Returns an absent Tensor if `value` is not a tensor.
   Tensor TensorOf(Value value) const {
     return {abi_,
             value.abi().tag == kCardlessTensor ? value.abi().tensor : nullptr};
   }
 
-  // The caller's tensor for a result, by `out=` or in place; else absent.
+  // Returns the `out=` or in-place tensor that the caller gave for a result, or
+  // an absent Tensor if there is none.
   Tensor Destination(int result = 0) const {
     return {abi_, host->destination(abi_, result)};
   }
 
-  // Uninitialised memory for a result. Empty `strides` mean contiguous.
+  // Allocates an uninitialised result. It is contiguous if `strides` is empty.
   Tensor Result(int result, Dtype dtype, const Shape& sizes,
                 const Shape& strides = {}) const {
     return {abi_, Checked(host->allocate(
@@ -143,7 +149,8 @@ class Call {
                       strides.size() == 0 ? nullptr : strides.begin()))};
   }
 
-  // Dense, with the shape of `like` and its order of dimensions in memory.
+  // Allocates a dense result with the shape of `like`, and with its dimensions
+  // in the same order in memory.
   Tensor ResultLike(int result, Dtype dtype, Layout like) const {
     Shape strides = Shape::Filled(like.rank(), 1);
     for (int dim = 0; dim < like.rank(); ++dim) {
@@ -163,33 +170,35 @@ class Call {
     return Result(-1, dtype, sizes, strides);
   }
 
-  // Broadcasts and casts. Returns `to`.
+  // Queues a copy that broadcasts and casts, and returns `to`.
   Tensor Copy(Tensor to, Tensor from) const {
     Checked(host->copy(abi_, to.abi(), from.abi()));
     return to;
   }
 
-  // `tensor` itself if it is absent or has that dtype.
+  // Returns a copy in `dtype`, or `tensor` itself if it is absent or already
+  // has that dtype.
   Tensor Cast(Tensor tensor, Dtype dtype) const {
     if (!tensor || tensor.dtype() == dtype) return tensor;
     return Copy(Temporary(dtype, tensor.sizes()), tensor);
   }
 
-  // The elements in one dimension: a view if they are contiguous, else a copy.
+  // Returns the elements as one dimension. The result is a view if `tensor` is
+  // contiguous, and a copy otherwise.
   Tensor Flatten(Tensor tensor) const {
     if (!tensor.is_contiguous())
       tensor = Copy(Temporary(tensor.dtype(), tensor.sizes()), tensor);
     return tensor.Strided({tensor.numel()}, {1});
   }
 
-  // As Flatten(), with these sizes.
+  // Works like Flatten(), but gives the result these sizes.
   Tensor Reshape(Tensor tensor, const Shape& sizes) const {
     Check(sizes.Product() == tensor.numel(), "a tensor of shape ",
           tensor.sizes(), " cannot be reshaped to ", sizes);
     return Flatten(tensor).Strided(sizes, sizes.ContiguousStrides());
   }
 
-  // Waits for the stream, and reads a size that a launch has counted.
+  // Waits for the stream, and reads a size that an earlier launch has computed.
   int64_t ReadCount(Tensor count, int64_t upper_bound) const {
     int64_t value = 0;
     Checked(host->read_count(abi_, count.abi(), upper_bound, &value));

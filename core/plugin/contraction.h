@@ -1,4 +1,5 @@
-// The host's matrix engine. See CardlessContract for what it computes.
+// Contract() queues a GEMM on the host's matrix engine. CardlessContract in
+// abi.h defines what it computes.
 
 #ifndef CARDLESS_CORE_PLUGIN_CONTRACTION_H_
 #define CARDLESS_CORE_PLUGIN_CONTRACTION_H_
@@ -11,7 +12,8 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// How many dimensions make up each index. The rest are the columns.
+// Says how many tensor dimensions make up each index of the GEMM: the batch, M
+// (`rows`) and K (`depth`). The remaining dimensions make up N.
 struct ContractionRanks {
   int batch = 0;
   int rows = 1;

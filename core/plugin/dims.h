@@ -1,4 +1,4 @@
-// The `dim` and `keepdim` arguments of a reduction.
+// Helpers for the `dim`, `keepdim` and `dtype` arguments of a reduction.
 
 #ifndef CARDLESS_CORE_PLUGIN_DIMS_H_
 #define CARDLESS_CORE_PLUGIN_DIMS_H_
@@ -11,7 +11,8 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// The dimensions that a `dim` argument names. An empty list names all.
+// The set of dimensions that a `dim` argument names. An empty list names all of
+// them.
 class ReducedDims {
  public:
   ReducedDims(Call call, Tensor self, const Shape& dims, bool keepdim)
@@ -27,7 +28,7 @@ class ReducedDims {
     }
   }
 
-  // How many elements go into each output.
+  // Returns how many input elements are reduced into each output element.
   int64_t count() const {
     int64_t count = 1;
     for (int dim = 0; dim < self_.rank(); ++dim) {
@@ -36,7 +37,8 @@ class ReducedDims {
     return count;
   }
 
-  // For a reduction that has no identity.
+  // Fails if there is nothing to reduce. A reduction that has no identity, such
+  // as max, needs this check.
   void CheckNotEmpty() const {
     if (count() > 0) return;
     call_.Fail(
@@ -66,7 +68,7 @@ class ReducedDims {
     return result;
   }
 
-  // A view of a result with the input's rank, as Reduce() needs it.
+  // Returns a view of `result` that has the input's rank, as Reduce() requires.
   Tensor Kept(Tensor result) const {
     Shape order;
     for (int dim = 0, next = 0; dim < self_.rank(); ++dim) {
@@ -84,7 +86,8 @@ class ReducedDims {
   uint64_t mask_;
 };
 
-// A reduction's `dtype` argument, or else the dtype of its `out=` tensor.
+// Returns the reduction's `dtype` argument if it was given, then the dtype of
+// its `out=` tensor if there is one, and `otherwise` if not.
 inline Dtype RequestedDtype(Call call, std::optional<Dtype> dtype,
                             Dtype otherwise) {
   const Tensor out = call.Destination();

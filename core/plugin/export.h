@@ -30,7 +30,7 @@
 #include "core/plugin/abi.h"
 #include "core/plugin/call.h"
 #include "core/plugin/dtype.h"
-#include "core/plugin/host.h"
+#include "core/plugin/internal/host.h"
 #include "core/plugin/shape.h"
 #include "core/plugin/target.h"
 #include "core/plugin/tensor.h"

@@ -1,4 +1,4 @@
-// Calling another operator from a plan.
+// Invoke() calls another operator from a plan.
 //
 //   const auto [values, indices] =
 //       Invoke<2>(call, "aten::sort.stable", self, true, dim);
@@ -13,16 +13,16 @@
 #include "core/plugin/abi.h"
 #include "core/plugin/call.h"
 #include "core/plugin/export.h"
-#include "core/plugin/host.h"
+#include "core/plugin/internal/host.h"
 #include "core/plugin/target.h"
 
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// Queues what `overload` does, as part of this call. It takes Tensors, Values,
-// Texts, Lists, TensorLists, numbers, dtypes, strings and Shapes, by position;
-// later arguments take their defaults. Returns its tensor, or an array if there
-// are several.
+// Runs the operator `overload` as part of this call. It takes Tensors, Values,
+// Texts, Lists, TensorLists, numbers, dtypes, strings and Shapes, by position,
+// and omitted arguments take their defaults. Returns the resulting tensor, or
+// an array if there are several.
 template <size_t kResults = 1, typename... Arguments>
 auto Invoke(Call call, const char* overload, const Arguments&... arguments) {
   const auto boxable = []<typename T>(const T& argument) {

@@ -1,5 +1,5 @@
 // The part of the plugin ABI that names dtypes and arithmetic. Plain C; codes
-// are only ever appended. jit/interpreter.cc is the exact meaning of each.
+// are only ever appended. jit/ir/interpreter.cc defines what each means.
 
 #ifndef CARDLESS_CORE_PLUGIN_IR_H_
 #define CARDLESS_CORE_PLUGIN_IR_H_

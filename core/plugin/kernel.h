@@ -1,5 +1,5 @@
-// Kernels in ordinary C++, for work that is no formula. They have one path for
-// both compile modes.
+// Kernels in ordinary C++, for work that a formula cannot express. The same
+// code runs in both compile modes.
 //
 //   Launch(call, [k](Run run, View<T> out, View<const T> self) { ... },
 //          Writes(out), Reads(self));
@@ -20,7 +20,7 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// Evenly spaced elements.
+// A one-dimensional strided view of elements.
 template <typename T>
 struct Row {
   T& operator[](int64_t i) const { return data[i * stride]; }
@@ -29,7 +29,7 @@ struct Row {
   int64_t stride;
 };
 
-// A tensor as a kernel sees it.
+// A tensor as a kernel sees it: a layout with data.
 template <typename T>
 class View : public Layout {
  public:
@@ -38,7 +38,8 @@ class View : public Layout {
 
   T* data() const { return static_cast<T*>(abi()->data); }
 
-  // Where slice `index` starts, counting along the first `dims` dimensions.
+  // Returns the first element of a slice. `index` is a row-major linear index
+  // over the first `dims` dimensions.
   T* Slice(int64_t index, int dims) const {
     T* start = data();
     for (int dim = dims - 1; dim > 0; --dim) {
@@ -55,6 +56,7 @@ class View : public Layout {
   }
 };
 
+// A running kernel's handle on the host.
 class Run {
  public:
   explicit Run(CardlessRun* abi) : abi_(abi) {}
@@ -87,25 +89,28 @@ class Run {
     });
   }
 
-  // Uninitialised, and valid until the range or kernel that asked ends.
+  // Returns uninitialised memory, which is valid until the range or the kernel
+  // that asked for it ends.
   template <typename T>
   T* Scratch(int64_t count) const {
     return static_cast<T*>(
         Checked(host->scratch(abi_, SaturatedProduct(count, sizeof(T)))));
   }
 
-  // c = a b, or c += a b.
+  // Runs a GEMM now: c = a b, or c += a b if `accumulate` is set.
   void Multiply(const CardlessMatrix& c, const CardlessMatrix& a,
                 const CardlessMatrix& b, bool accumulate) const {
     host->multiply(abi_, &c, &a, &b, accumulate);
   }
 
-  // Words of the launch's own endless sequence.
+  // Fills `words` from the launch's own sequence of random words, starting at
+  // position `first`.
   void RandomBits(int64_t first, int64_t count, uint32_t* words) const {
     host->random_bits(abi_, first, count, words);
   }
 
-  // The error surfaces at the next wait. The kernel has to return by itself.
+  // Records an error, which the program sees at its next wait. This does not
+  // throw, so the kernel has to return afterwards.
   void Fail(CardlessError error, const auto&... message) const {
     Report(host->fail_run, abi_, error, message...);
   }
@@ -114,6 +119,8 @@ class Run {
   CardlessRun* abi_;
 };
 
+// Declares how a kernel accesses a tensor. With Writes() it has to write every
+// element and read none; otherwise use Updates().
 struct Use {
   Tensor tensor;
   CardlessAccess access;
@@ -154,13 +161,14 @@ void Launch(Call call, auto kernel, auto... uses) {
   LaunchAs({}, call, kernel, uses...);
 }
 
-// Likewise, for a kernel that calls Run::RandomBits().
+// Works like Launch(), for a kernel that calls Run::RandomBits().
 void LaunchRandom(Call call, auto kernel, auto... uses) {
   LaunchAs({.is_random = true}, call, kernel, uses...);
 }
 
-// Likewise, for one that calls Run::Multiply() for about so many operations.
-void LaunchProducts(Call call, double flops, auto kernel, auto... uses) {
+// Works like Launch(), for a kernel that calls Run::Multiply(). `flops` is the
+// approximate total of those GEMMs, and serves only time estimates.
+void LaunchGemms(Call call, double flops, auto kernel, auto... uses) {
   MayGenerate();
   LaunchAs({.multiplies = true, .matrix_flops = flops}, call, kernel, uses...);
 }

@@ -1,5 +1,5 @@
-// Maths on Lanes, written from the IR's primitives so that the JIT inlines it.
-// Each function is good to a few units in the last place.
+// Elementary functions on Lanes. They are written in the IR's primitives, so
+// the JIT inlines them. Each is accurate to a few units in the last place.
 
 #ifndef CARDLESS_CORE_PLUGIN_MATH_H_
 #define CARDLESS_CORE_PLUGIN_MATH_H_
@@ -8,8 +8,8 @@
 #include <limits>
 #include <numbers>
 
+#include "core/plugin/internal/lanes.h"
 #include "core/plugin/ir.h"
-#include "core/plugin/lanes.h"
 #include "core/plugin/target.h"
 
 namespace cardless {
@@ -28,7 +28,7 @@ V Lowest() {
   return V::kIsFloat ? -Limits<V>::infinity() : Limits<V>::min();
 }
 
-// Unlike Min() and Max(), these keep a NaN from either side.
+// Unlike Min() and Max(), these return NaN if either argument is NaN.
 template <typename V>
 V Minimum(V a, V b) {
   return V::kIsFloat ? Select(a == a, Min(a, b), a) : Min(a, b);
@@ -54,7 +54,7 @@ V CopySign(V magnitude, V sign) {
   return Abs(magnitude) | SignBit(sign);
 }
 
-// -1, 0 or 1. It is 0 for a NaN.
+// Returns -1, 0 or 1. The sign of a NaN is 0.
 template <typename V>
 V Sign(V x) {
   return Select(x > 0, V(1), Select(x < 0, V(-1), 0));
@@ -82,16 +82,19 @@ struct Format {
   static constexpr int kMantissa = Limits<V>::digits - 1;
   static constexpr int kBias = Limits<V>::max_exponent - 1;
   static constexpr int kExpDegree = kDouble ? 13 : 7;
-  // From here to twice this, floats are the integers.
+  // Between this value and twice this value, the representable numbers are
+  // exactly the integers.
   static constexpr double kIntegral = int64_t{1} << kMantissa;
 };
 
-// ln 2 in two parts. The first is so short that its multiples are exact.
+// These two add up to ln 2. The first has so few significant bits that its
+// product with an exponent is exact.
 // NOLINTNEXTLINE(modernize-use-std-numbers)
 inline constexpr double kLn2High = 0x1.62e4p-1;
 inline constexpr double kLn2Low = 1.4286068203094172321e-6;
 
-// coefficient(kFirst) + coefficient(kFirst + 1) x + ... up to kLast.
+// Evaluates the polynomial kCoefficient(kFirst) + kCoefficient(kFirst + 1) x +
+// ..., whose last coefficient is kCoefficient(kLast).
 template <int kFirst, int kLast, double (*kCoefficient)(int), typename V>
 V Horner(V x) {
   constexpr double kTerm = kCoefficient(kFirst);
@@ -103,7 +106,8 @@ V Horner(V x) {
 }
 
 constexpr double ExpTerm(int k) { return k == 0 ? 1 : ExpTerm(k - 1) / k; }
-// Of the polynomial that is nearest to exp(x) for |x| <= ln 2 / 2, within 1e-7.
+// Returns coefficient k of a polynomial that is within 1e-7 of exp(x) for |x|
+// <= ln 2 / 2.
 constexpr double FloatExpTerm(int k) {
   constexpr double kTerms[] = {1,
                                0x1.fffff6p-1,
@@ -115,7 +119,7 @@ constexpr double FloatExpTerm(int k) {
 }
 constexpr double AtanhTerm(int k) { return 2.0 / (2 * k + 1); }
 
-// 2^n, for a whole n that gives a normal number.
+// Returns 2^n, for an integer n whose result is a normal number.
 template <typename V>
 V Pow2(V n) {
   const V biased = n + (Format<V>::kIntegral + Format<V>::kBias);
@@ -141,23 +145,26 @@ ExpParts<V> SplitExp(V x) {
 template <typename V>
 V Exp(V x) {
   using math_internal::Pow2;
-  // Past these the result is 0 or infinite.
+  // Beyond this magnitude the result is 0 or infinite.
   constexpr double kLimit = math_internal::Format<V>::kDouble ? 750 : 110;
   const auto [n, fraction] =
       math_internal::SplitExp(Max(-kLimit, Min(kLimit, x)));
-  // In two steps, to reach the denormals and infinity.
+  // The scale is applied in two steps, so that the result can be denormal or
+  // infinite.
   const V half = Round<kCardlessDown>(n * 0.5);
   const V scale = Pow2(half);
   return Fma(fraction, scale, scale) * Pow2(n - half);
 }
 
-// For x <= 0, in half the time. What would be denormal may be 0.
+// Returns exp(x) for x <= 0, in half the time of Exp(). A result that would be
+// denormal may be 0.
 template <typename V>
 V ExpOfNonPositive(V x) {
   using Format = math_internal::Format<V>;
   constexpr double kOffset = Format::kIntegral + Format::kBias;
   x = Max(-Format::kBias * std::numbers::ln2, x);
-  // The sum rounds to a whole number, and its low bits are the exponent's.
+  // Adding the offset rounds to an integer, and leaves the biased exponent in
+  // the low bits.
   const V biased = Fma(x, std::numbers::log2e, kOffset);
   const V n = biased - kOffset;
   const V r =
@@ -203,19 +210,19 @@ V Log(V x) {
   return Select((x > 0) & (x < Highest<V>()), result, special);
 }
 
-// exp(x) - 1, without the cancellation near 0.
+// Returns exp(x) - 1, without the cancellation near 0.
 template <typename V>
 V Expm1(V x) {
   constexpr double kOverflow = math_internal::Format<V>::kDouble ? 710 : 89;
   const auto [n, fraction] =
       math_internal::SplitExp(Max(-80, Min(kOverflow, x)));
-  // Halved, since 2^n itself may overflow where the result does not.
+  // The scale is halved, because 2^n may overflow where the result does not.
   const V scale = math_internal::Pow2(n - 1);
   return Select(n == 0, fraction | SignBit(x),
                 2 * Fma(fraction, scale, scale - 0.5));
 }
 
-// log(1 + x), likewise.
+// Returns log(1 + x), without the loss of precision near 0.
 template <typename V>
 V Log1p(V x) {
   const V sum = 1 + x;

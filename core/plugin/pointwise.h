@@ -17,7 +17,7 @@
 #include "core/plugin/call.h"  // IWYU pragma: export
 #include "core/plugin/dtype.h"
 #include "core/plugin/export.h"  // IWYU pragma: export
-#include "core/plugin/formula.h"
+#include "core/plugin/internal/formula.h"
 #include "core/plugin/library.h"  // IWYU pragma: export
 #include "core/plugin/math.h"     // IWYU pragma: export
 #include "core/plugin/target.h"
@@ -83,8 +83,8 @@ auto MapBoxed(Call call, const CardlessValue* inputs, MapOutputs<Op> outputs) {
   }
 }
 
-// Queues Op::Apply. Outputs that are not given are made. Returns the output, or
-// an array if there are several.
+// Queues Op::Apply on the inputs, and allocates each output that is not given.
+// Returns the output, or an array if there are several.
 template <typename Op>
 auto Map(Call call, const MapInputs<Op>& inputs, auto... outputs) {
   CardlessValue boxed[kFormulaOf<Op>.input_count];
@@ -92,6 +92,8 @@ auto Map(Call call, const MapInputs<Op>& inputs, auto... outputs) {
   return MapBoxed<Op>(call, boxed, {outputs...});
 }
 
+// Fails if every tensor is an integer tensor and a scalar argument has a
+// fraction, which the cast to their dtype would silently drop.
 inline void CheckNoFractionIsLost(Call call, const CardlessValue* inputs,
                                   int operand_count, int count) {
   for (int i = 0; i < operand_count; ++i) {
@@ -104,8 +106,9 @@ inline void CheckNoFractionIsLost(Call call, const CardlessValue* inputs,
   }
 }
 
-// The first kOperandCount arguments of Apply broadcast, and choose the dtype,
-// which has to be in kAccepted. The others are numbers.
+// The base of a pointwise operator. The first kOperandCount arguments of Apply
+// are broadcast and determine the dtype, which has to be in kAccepted. The
+// other arguments are numbers.
 template <int kOperandCount, Promote kPromotion = Promote::kCommon,
           DtypeSet kAccepted =
               kPromotion == Promote::kFloat ? kFloats : kAnyDtype>
@@ -114,13 +117,14 @@ struct Pointwise {
   static constexpr Promote kPromote = kPromotion;
   static constexpr DtypeSet kDtypes = kAccepted;
 
-  // Without a Plan, Apply takes the schema's arguments.
+  // If the operator has no Plan, Apply takes the schema's arguments in order.
   static constexpr auto kDefaultSizes = "broadcast(*arguments)";
   template <typename Op>
   static constexpr int kDefaultArguments = kFormulaOf<Op>.input_count;
   template <typename Op>
   static auto DefaultPlan(Call call, const CardlessValue* arguments) {
-    // Some of PyTorch's own operators do truncate.
+    // Only new operators are checked, because some of PyTorch's own do
+    // truncate.
     if constexpr (requires { Op::kSignature; } &&
                   kPromotion != Promote::kFloat) {
       CheckNoFractionIsLost(call, arguments, kOperands, kDefaultArguments<Op>);
@@ -133,7 +137,7 @@ struct Pointwise {
   }
 };
 
-// For floats only, which is most of what models compute.
+// The base of a pointwise operator that accepts only floating-point dtypes.
 template <int kOperandCount>
 using OnFloats = Pointwise<kOperandCount, Promote::kCommon, kFloats>;
 

@@ -1,5 +1,5 @@
-// Reductions. The plugin gives the arithmetic; the host gives the loops, and an
-// order of combining that ignores the thread count.
+// Reductions. The plugin gives the arithmetic. The host gives the loops, and
+// combines elements in an order that does not depend on the thread count.
 //
 //   struct MeanSquare : Summation<kFloats> {
 //     static auto Lift(auto x) { return x * x; }
@@ -16,21 +16,22 @@
 #include "core/plugin/call.h"  // IWYU pragma: export
 #include "core/plugin/dtype.h"
 #include "core/plugin/export.h"  // IWYU pragma: export
-#include "core/plugin/formula.h"
+#include "core/plugin/internal/formula.h"
 #include "core/plugin/math.h"  // IWYU pragma: export
 #include "core/plugin/target.h"
 
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// A derived struct adds `Init<V>()` and an associative `Combine(a, b)`.
+// The base of every reduction. A derived struct adds `Init<V>()`, which is the
+// identity, and an associative `Combine(a, b)`.
 template <DtypeSet kAccepted>
 struct Reduction {
   static constexpr DtypeSet kDtypes = kAccepted;
 
-  // From one element of each input to what is combined.
+  // Turns one element of each input into the term that is combined.
   static auto Lift(auto x) { return x; }
-  // From the combination, and any parameters, to the output.
+  // Turns the combined terms, and any parameters, into the output.
   static auto Finish(auto combined) { return combined; }
 };
 
@@ -65,7 +66,7 @@ struct Average : Summation<kFloats> {
   static auto Finish(auto sum, auto count) { return sum / count; }
 };
 
-// Of a second input that is the mean.
+// Computes a variance. The mean is the reduction's second input.
 struct Variance : Average {
   static auto Lift(auto x, auto mean) { return (x - mean) * (x - mean); }
 };
@@ -75,6 +76,7 @@ struct InnerProduct : Summation<kAccepted> {
   static auto Lift(auto a, auto b) { return a * b; }
 };
 
+// Derives the four formulas of a CardlessReduce from a reduction's struct.
 template <typename Op>
 struct ReductionFormulas {
   struct LiftProbe {
@@ -113,7 +115,7 @@ struct ReductionFormulas {
 };
 
 // Queues the reduction of `inputs`, cast to `dtype`, along each dimension where
-// `output` has size 1. All have the same rank. Returns `output`.
+// `output` has size 1. All the tensors have the same rank. Returns `output`.
 template <typename Op, typename F = ReductionFormulas<Op>>
 Tensor Reduce(Call call, Tensor output, Dtype dtype,
               const std::array<Tensor, F::kInputs>& inputs,

@@ -1,3 +1,5 @@
+// Shape, the SDK's list of sizes, strides or dimensions.
+
 #ifndef CARDLESS_CORE_PLUGIN_SHAPE_H_
 #define CARDLESS_CORE_PLUGIN_SHAPE_H_
 
@@ -17,21 +19,23 @@ struct TooManyDimensions : std::exception {
   }
 };
 
-// For sizes. An overflow gives one that nothing can allocate, not a small one.
+// Multiplies two sizes. An overflow returns a size that cannot be allocated,
+// instead of wrapping around to a small one.
 inline int64_t SaturatedProduct(int64_t a, int64_t b) {
   int64_t product = 0;
   return __builtin_mul_overflow(a, b, &product) ? INT64_MAX : product;
 }
 
-// Sizes, strides or any other short list of integers, on the stack. A negative
-// index counts from the end.
+// Holds sizes, strides or any other short list of integers, without using the
+// heap. A negative index counts from the end.
 class Shape {
  public:
-  // Room for the few dimensions that a plan adds. The host refuses a tensor of
-  // more than kCardlessMaxRank, and a longer list is refused as an argument.
+  // The capacity leaves room for the few dimensions that a plan adds. The host
+  // refuses a tensor of more than kCardlessMaxRank dimensions, and Unbox()
+  // refuses a longer list.
   static constexpr int kCapacity = kCardlessMaxRank + 8;
 
-  // Not defaulted, which would have `Shape{}` clear the whole array.
+  // With `= default`, `Shape{}` would clear the whole array.
   Shape() {}  // NOLINT(modernize-use-equals-default)
   Shape(const int64_t* values, int count) {
     for (int i = 0; i < count; ++i) push_back(values[i]);
@@ -65,7 +69,7 @@ class Shape {
     return product;
   }
 
-  // For a tensor of these sizes.
+  // Returns the strides of a contiguous tensor that has these sizes.
   Shape ContiguousStrides() const {
     Shape strides = Filled(size_, 1);
     for (int i = size_ - 1; i > 0; --i)
@@ -73,7 +77,7 @@ class Shape {
     return strides;
   }
 
-  // Concatenates.
+  // Concatenates the two lists.
   friend Shape operator+(Shape a, const Shape& b) {
     for (const int64_t value : b) a.push_back(value);
     return a;

@@ -1,3 +1,6 @@
+// Layout and Tensor: what a plan knows about a tensor, and the views that it
+// can take of one.
+
 #ifndef CARDLESS_CORE_PLUGIN_TENSOR_H_
 #define CARDLESS_CORE_PLUGIN_TENSOR_H_
 
@@ -5,7 +8,7 @@
 
 #include "core/plugin/abi.h"
 #include "core/plugin/dtype.h"
-#include "core/plugin/host.h"
+#include "core/plugin/internal/host.h"
 #include "core/plugin/shape.h"
 #include "core/plugin/target.h"
 
@@ -17,7 +20,7 @@ class Layout {
  public:
   explicit Layout(const CardlessTensor* abi = nullptr) : abi_(abi) {}
 
-  // False for an absent optional tensor.
+  // An optional tensor that is absent converts to false.
   explicit operator bool() const { return abi_ != nullptr; }
   const CardlessTensor* abi() const { return abi_; }
 
@@ -44,7 +47,8 @@ class Layout {
   const CardlessTensor* abi_;
 };
 
-// The shape that both broadcast to, if there is one. Expand() finds out.
+// Returns the shape to which `a` and `b` broadcast. It does not check that they
+// can; Tensor::Expand() does.
 inline Shape BroadcastShape(Layout a, Layout b) {
   if (a.rank() < b.rank()) return BroadcastShape(b, a);
   Shape shape = a.sizes();
@@ -54,7 +58,8 @@ inline Shape BroadcastShape(Layout a, Layout b) {
   return shape;
 }
 
-// A tensor as a plan sees it: a handle, with views but no data.
+// A tensor as a plan sees it. The plan can take views of it, but cannot read
+// its data.
 class Tensor : public Layout {
  public:
   Tensor() = default;
@@ -67,8 +72,9 @@ class Tensor : public Layout {
                                       strides.begin(), offset))};
   }
 
-  // Dimension i of the result is dimension order[i] of this, or a new one of
-  // size 1 for kNewDim. A dimension that is left out stays at index 0.
+  // Permutes the dimensions. Dimension i of the result is dimension order[i] of
+  // this tensor, or a new one of size 1 for kNewDim. A dimension that `order`
+  // leaves out is fixed at index 0.
   static constexpr int64_t kNewDim = INT64_MIN;
   Tensor Arrange(const Shape& order) const {
     Shape sizes;
@@ -85,7 +91,8 @@ class Tensor : public Layout {
                    strides().First(dim) + Shape{0} + strides().From(dim));
   }
 
-  // The same elements with `dim` last. A tensor of rank 0 gets a dimension.
+  // Returns a view in which `dim` is the last dimension. A tensor of rank 0
+  // gains a dimension of size 1.
   Tensor MoveLast(int dim) const {
     Shape order;
     for (int d = 0; d < rank(); ++d) {
@@ -94,7 +101,7 @@ class Tensor : public Layout {
     return Arrange(order + Shape{rank() == 0 ? kNewDim : dim});
   }
 
-  // Dimension `dim` as two, of which the first has size `count`.
+  // Returns a view in which `dim` is split in two. The first has size `count`.
   Tensor Split(int dim, int64_t count) const {
     const int64_t part = count == 0 ? 0 : size(dim) / count;
     return Strided(
@@ -108,7 +115,8 @@ class Tensor : public Layout {
     return Strided(narrowed, strides(), start * stride(dim));
   }
 
-  // Broadcasts, or fails the call.
+  // Returns a view that is broadcast to `target`, or fails the call if the
+  // shapes do not allow that.
   Tensor Expand(const Shape& target) const {
     Shape strides = Shape::Filled(target.size(), 0);
     for (int dim = -rank(); dim < 0; ++dim) {

@@ -1,3 +1,6 @@
+// Grouped matmul, as mixture-of-experts layers use it. One overload takes
+// `group_list` as a tensor on the device, and the other as a list of integers.
+
 #include <cstdint>
 #include <optional>
 
@@ -9,74 +12,98 @@ namespace {
 using Tensors = List<Tensor>;
 using Option = std::optional<int64_t>;
 
-// The vendor's `group_type`.
-enum GroupedAxis : int8_t { kNoAxis = -1, kRowAxis = 0, kDepthAxis = 2 };
+// These are the values of the vendor's `group_type`, which names the GEMM
+// dimension that the groups split.
+enum GroupedAxis : int8_t { kNoAxis = -1, kMAxis = 0, kKAxis = 2 };
 
-// The checked tensors of both overloads. The groups' layers are the items of
-// the lists, or the slices of a single weight of three dimensions.
+// The arguments that both overloads have.
+struct GroupedArguments : NamedArguments {
+  CARDLESS_ARGUMENT(Tensors, x);
+  CARDLESS_ARGUMENT(Tensors, weight);
+  CARDLESS_ARGUMENT(Tensors, bias);
+  CARDLESS_ARGUMENT(Tensors, scale);
+  CARDLESS_ARGUMENT(Tensors, offset);
+  CARDLESS_ARGUMENT(Tensors, antiquant_scale);
+  CARDLESS_ARGUMENT(Tensors, antiquant_offset);
+  CARDLESS_ARGUMENT(Tensors, per_token_scale);
+  CARDLESS_ARGUMENT(Tensors, activation_input);
+  CARDLESS_ARGUMENT(Tensors, activation_quant_scale);
+  CARDLESS_ARGUMENT(Tensors, activation_quant_offset);
+  CARDLESS_ARGUMENT(Option, split_item);
+  CARDLESS_ARGUMENT(Option, group_type);
+  CARDLESS_ARGUMENT(Option, group_list_type);
+  CARDLESS_ARGUMENT(Option, act_type);
+};
+
+// Checks and multiplies the tensors of either overload. A group's weight, bias
+// and scales are either items of the lists, or slices of single tensors whose
+// first dimension is the group.
 class GroupedOperands {
  public:
-  struct Lists {
-    Tensors x, weight, bias, scale, antiquant_scale, antiquant_offset;
-    Tensors per_token_scale;
-  };
-
-  GroupedOperands(Call call, const Lists& lists, Option split_item,
-                  std::optional<Dtype> dtype, Option act_type)
+  GroupedOperands(Call call, const GroupedArguments& in,
+                  std::optional<Dtype> dtype)
       : call_(call),
-        lists_(lists),
-        joins_(split_item.value_or(0) >= 2),
-        activation_(act_type.value_or(0)) {
-    call.Check(lists.x.size() > 0 && lists.weight.size() > 0,
+        in_(in),
+        joins_(in.split_item.value_or(0) >= 2),
+        activation_(in.act_type.value_or(0)) {
+    NotImplementedIf(call, in.offset.size() > 0, "`offset`");
+    NotImplementedIf(call,
+                     in.activation_input.size() +
+                             in.activation_quant_scale.size() +
+                             in.activation_quant_offset.size() >
+                         0,
+                     "`activation_input`, `activation_quant_scale` or "
+                     "`activation_quant_offset`");
+    call.Check(in.x.size() > 0 && in.weight.size() > 0,
                "neither `x` nor `weight` may be an empty list");
-    AcceptRange(call, "split_item", split_item.value_or(0), 0, 3);
+    AcceptRange(call, "split_item", in.split_item.value_or(0), 0, 3);
     AcceptValues(call, "act_type", activation_, {0, 1, 2, 4, 5});
-    const Tensor first = lists.x[0];
-    AcceptDtypes(call, "x", first, kFloats | kLevels);
-    for (int i = 0; i < lists.x.size(); ++i) {
-      AcceptDtypeOf(call, "x", lists.x[i], "x[0]", first);
-      AcceptRanks(call, "x", lists.x[i], 2, joins_ ? 2 : 6);
+    const Tensor first = in.x[0];
+    AcceptDtypes(call, "x", first, kFloats | kQuantizedDtypes);
+    for (int i = 0; i < in.x.size(); ++i) {
+      AcceptDtypeOf(call, "x", in.x[i], "x[0]", first);
+      AcceptRanks(call, "x", in.x[i], 2, joins_ ? 2 : kCardlessMaxRank);
     }
-    const int count = lists.weight.size();
+    const int count = in.weight.size();
     for (int i = 0; i < count; ++i)
-      AcceptRanks(call, "weight", lists.weight[i], 2, count == 1 ? 3 : 2);
+      AcceptRanks(call, "weight", in.weight[i], 2, count == 1 ? 3 : 2);
     if (is_stacked())
-      AcceptRange(call, "weight.size(0)", lists.weight[0].size(0), 0,
-                  INT32_MAX);
-    AcceptLength("bias", lists.bias, count);
-    AcceptLength("scale", lists.scale, count);
-    AcceptLength("antiquant_scale", lists.antiquant_scale, count);
-    AcceptLength("antiquant_offset", lists.antiquant_offset, count);
-    AcceptLength("per_token_scale", lists.per_token_scale, lists.x.size());
+      AcceptRange(call, "weight.size(0)", in.weight[0].size(0), 0, INT32_MAX);
+    AcceptLength("bias", in.bias, count);
+    AcceptLength("scale", in.scale, count);
+    AcceptLength("antiquant_scale", in.antiquant_scale, count);
+    AcceptLength("antiquant_offset", in.antiquant_offset, count);
+    AcceptLength("per_token_scale", in.per_token_scale, in.x.size());
 
     dtype_ = dtype.value_or(first.dtype());
     if (IsFloat(first.dtype())) {
-      call.Check(dtype_ == first.dtype(), "`output_dtype` is ", dtype_,
-                 ", but needs the dtype of `x`, ", first.dtype());
-      AcceptOnlyNone(call, "per_token_scale", At(lists.per_token_scale, 0),
+      call.Check(IsFloat(dtype_), "`output_dtype` is ", dtype_,
+                 ", but an input of floats needs a float dtype");
+      AcceptOnlyNone(call, "per_token_scale", At(in.per_token_scale, 0),
                      "for an input of floats");
     }
-    call.Check(activation_ == 0 || (!IsFloat(first.dtype()) && IsFloat(dtype_)),
-               "`act_type` needs an input of integers and a result of floats");
+    call.Check(activation_ == 0 || IsFloat(dtype_),
+               "`act_type` needs a result of floats");
   }
 
   bool joins() const { return joins_; }
-  bool is_stacked() const { return lists_.weight[0].rank() == 3; }
+  bool is_stacked() const { return in_.weight[0].rank() == 3; }
   int count() const {
-    return is_stacked() ? static_cast<int>(lists_.weight[0].size(0))
-                        : lists_.weight.size();
+    return is_stacked() ? static_cast<int>(in_.weight[0].size(0))
+                        : in_.weight.size();
   }
 
-  // Each group has its own item of `x`.
+  // Multiplies each item of `x` by the weight of its group.
   TensorList MultiplyItems() const {
-    call_.Check(lists_.x.size() == count(), "`x` has ", lists_.x.size(),
+    call_.Check(in_.x.size() == count(), "`x` has ", in_.x.size(),
                 " tensors, but there are ", count(), " weights");
     int64_t rows = 0;
-    for (int i = 0; i < count(); ++i) rows += lists_.x[i].size(0);
+    for (int i = 0; i < count(); ++i) rows += in_.x[i].size(0);
     return MultiplyParts(rows, [&](int i) { return Item(i); });
   }
 
-  // Group i takes the rows of the one `x` up to `end_of(i)`.
+  // Splits the rows of a single `x` on the host. Group i ends at row
+  // `end_of(i)`.
   TensorList MultiplyRows(auto end_of) const {
     const Input whole = Only();
     int64_t end = 0;
@@ -91,8 +118,9 @@ class GroupedOperands {
     });
   }
 
-  // The same into one result, without knowing the groups.
-  TensorList MultiplyRows(const Groups& groups) const {
+  // Splits the rows of a single `x` on the device. There is one result, so the
+  // host need not know the sizes of the groups.
+  TensorList MultiplyRows(const RowGroups& groups) const {
     const Input whole = Only();
     const Linear linear = is_stacked() ? Layer(0, whole) : Stacked(whole);
     const Tensor y = Allocate({whole.x.size(0), linear.columns()});
@@ -100,29 +128,33 @@ class GroupedOperands {
     return ListOf(y);
   }
 
-  // Each group has its own weight, and as many columns of the one `x`.
+  // Splits K, the columns of a single `x`. Each group takes as many columns as
+  // its weight has rows.
   TensorList MultiplyColumns() const {
     const Tensor x = OnlyFloats();
     int64_t end = 0;
     return MultiplyParts(0, [&](int i) {
       const int64_t begin = end;
-      end += DepthOf(i);
+      end += KOf(i);
       call_.Check(end <= x.size(1), "the weights have more rows than the ",
                   x.size(1), " columns of `x`");
       return Input{x.Narrow(1, begin, end - begin), {}};
     });
   }
 
-  // The groups cut the one weight too, and the result has a matrix for each.
-  TensorList MultiplyColumns(const Groups& groups) const {
+  // Splits K in both a single `x` and a single weight. The result has one
+  // matrix per group.
+  TensorList MultiplyColumns(const RowGroups& groups) const {
     const Tensor x = OnlyFloats();
     call_.Check(count() == 1 && !is_stacked(),
                 "`weight` has to be one matrix for `group_type` 2 with "
                 "`split_item` 2 or 3");
+    NotImplementedIf(call_, activation_ != 0,
+                     "`act_type` for `group_type` 2 with one result");
     const Linear linear = Layer(0, {x, {}});
-    const Tensor y = Allocate(groups.sizes() + ProductSizes(x, linear));
-    LaunchProducts(
-        call_, ProductFlops(x, linear.weight),
+    const Tensor y = Allocate(groups.sizes() + MatmulSizes(x, linear));
+    LaunchGemms(
+        call_, GemmFlops(x, linear.weight),
         [](Run run, View<char> y, View<const char> x, View<const char> weight,
            GroupSpans spans) {
           for (const GroupSpan& span : spans) {
@@ -136,8 +168,8 @@ class GroupedOperands {
     return ListOf(y);
   }
 
-  int64_t DepthOf(int group) const {
-    return lists_.weight[is_stacked() ? 0 : group].size(-2);
+  int64_t KOf(int group) const {
+    return in_.weight[is_stacked() ? 0 : group].size(-2);
   }
 
  private:
@@ -156,17 +188,17 @@ class GroupedOperands {
   }
 
   Input Item(int i) const {
-    const Tensor scale = At(lists_.per_token_scale, i);
-    AcceptDtypes(call_, "per_token_scale", scale, kWideFloats);
-    return {lists_.x[i],
+    const Tensor scale = At(in_.per_token_scale, i);
+    AcceptDtypes(call_, "per_token_scale", scale, kFloats);
+    return {in_.x[i],
             AsFloat32(call_, AcceptPerRow(call_, "per_token_scale", scale,
-                                          RowSizesOf(lists_.x[i])))};
+                                          RowSizesOf(in_.x[i])))};
   }
 
   Input Only() const {
-    call_.Check(lists_.x.size() == 1, "`x` has ", lists_.x.size(),
+    call_.Check(in_.x.size() == 1, "`x` has ", in_.x.size(),
                 " tensors, but `group_list` cuts only one");
-    AcceptRank(call_, "x", lists_.x[0], 2);
+    AcceptRank(call_, "x", in_.x[0], 2);
     return Item(0);
   }
 
@@ -174,22 +206,19 @@ class GroupedOperands {
     const Tensor x = Only().x;
     AcceptDtypes(call_, "x", x, kFloats);
     const char* const when = "for `group_type` 2";
-    AcceptOnlyNone(call_, "bias", At(lists_.bias, 0), when);
-    AcceptOnlyNone(call_, "antiquant_scale", At(lists_.antiquant_scale, 0),
-                   when);
+    AcceptOnlyNone(call_, "bias", At(in_.bias, 0), when);
+    AcceptOnlyNone(call_, "antiquant_scale", At(in_.antiquant_scale, 0), when);
     return x;
   }
 
   Linear Layer(int i, const Input& input) const {
     const Linear linear =
-        Linear{lists_.weight[i], At(lists_.bias, i), At(lists_.scale, i),
-               At(lists_.antiquant_scale, i), At(lists_.antiquant_offset, i)}
+        Linear{in_.weight[i], At(in_.bias, i), At(in_.scale, i),
+               At(in_.antiquant_scale, i), At(in_.antiquant_offset, i)}
             .Accepted(call_, input.x.dtype(), UnpackedSizes(input.x)[-1],
                       is_stacked() ? Shape{count()} : Shape());
     if (!IsFloat(input.x.dtype()))
       AcceptIntegerOutput(call_, dtype_, input.x, linear, input.token_scale);
-    if (dtype_ == kCardlessI8)
-      AcceptDtypes(call_, "scale", linear.scale, kInt64s);
     return linear;
   }
 
@@ -225,10 +254,11 @@ class GroupedOperands {
     return list;
   }
 
-  // Calls `input_of(i)` for each group in turn. A joint result has `rows`.
+  // Runs one GEMM per group, on `input_of(i)`. If the results are joined into
+  // one tensor, that has `rows` rows.
   TensorList MultiplyParts(int64_t rows, auto input_of) const {
     const TensorList parts(call_, count());
-    const int64_t columns = WeightSizes(lists_.weight[0])[-1];
+    const int64_t columns = WeightSizes(in_.weight[0])[-1];
     const Tensor joint = joins_ ? Allocate({rows, columns}) : Tensor();
     int64_t begin = 0;
     for (int i = 0; i < count(); ++i) {
@@ -241,7 +271,7 @@ class GroupedOperands {
                   " columns, but one has ", linear.columns());
       const Tensor y =
           joins_ ? joint.Narrow(0, begin, sizes[0]) : Allocate(sizes);
-      Apply(y, input, linear, Groups(call_));
+      Apply(y, input, linear, RowGroups(call_));
       parts.Set(i, y);
       begin += sizes[0];
     }
@@ -252,9 +282,9 @@ class GroupedOperands {
   }
 
   void Apply(Tensor y, const Input& input, const Linear& linear,
-             const Groups& groups) const {
+             const RowGroups& groups) const {
     const Tensor sums =
-        activation_ == 0 ? y : call_.Temporary(kCardlessF32, y.sizes());
+        activation_ == 0 ? y : call_.Temporary(LaneType(dtype_), y.sizes());
     linear.Apply(call_, sums, input.x, input.token_scale, groups);
     if (activation_ == 0) return;
     call_.Copy(y, activation_ == 2
@@ -267,27 +297,21 @@ class GroupedOperands {
   }
 
   Call call_;
-  Lists lists_;
+  const GroupedArguments& in_;
   bool joins_;
   int64_t activation_;
   Dtype dtype_;
 };
-
-void RefuseUnused(Call call, const Tensors& offset, const Tensors& input,
-                  const Tensors& quant_scale, const Tensors& quant_offset) {
-  NotImplementedIf(call, offset.size() > 0, "`offset`");
-  call.Check(input.size() + quant_scale.size() + quant_offset.size() == 0,
-             "`activation_input`, `activation_quant_scale` and "
-             "`activation_quant_offset` are reserved, and have to be None");
-}
 
 void AcceptGroupCount(Call call, int64_t entries, int weights) {
   call.Check(entries == weights, "`group_list` has ", entries,
              " entries, but there are ", weights, " weights");
 }
 
-// For a `group_list` that only repeats what the shapes say.
-void ExpectGroupSize(Call call, const Groups& groups, int group, int64_t size) {
+// Queues a check that `group_list` agrees with a size that the tensors' shapes
+// already fix.
+void ExpectGroupSize(Call call, const RowGroups& groups, int group,
+                     int64_t size) {
   Launch(
       call,
       [=](Run run, GroupSpans spans) {
@@ -299,8 +323,8 @@ void ExpectGroupSize(Call call, const Groups& groups, int group, int64_t size) {
       Reads(groups.spans()));
 }
 
-// The kSizes of both overloads. Where a list cuts the rows of one `x` into
-// several results, the list alone decides their rows.
+// This is the size rule of both overloads. When `group_list` splits one `x`
+// into several results, their row counts depend on its values.
 constexpr char kGroupedSizes[] = R"(
 cuts_columns = group_type == 2 and torch.is_tensor(group_list)
 columns = fixed(*(each.size(-1) for each in weight))
@@ -332,77 +356,73 @@ struct GroupedMatmul {
       "int? per_token_scale_dtype=None) -> Tensor[]";
   static constexpr auto kSizes = kGroupedSizes;
 
-  static TensorList Plan(Call call, Tensors x, Tensors weight, Tensors bias,
-                         Tensors scale, Tensors offset, Tensors antiquant_scale,
-                         Tensors antiquant_offset, Tensors per_token_scale,
-                         Tensor group_list, Tensors activation_input,
-                         Tensors activation_quant_scale,
-                         Tensors activation_quant_offset, Option split_item,
-                         Option group_type, Option group_list_type,
-                         Option act_type, const Shape& tuning_config,
-                         Option output_dtype, Option x_dtype,
-                         Option weight_dtype, Option scale_dtype,
-                         Option per_token_scale_dtype) {
-    call.Check(group_type.has_value(),
+  struct Arguments : GroupedArguments {
+    CARDLESS_ARGUMENT(Tensor, group_list);
+    CARDLESS_ARGUMENT(Shape, tuning_config);
+    CARDLESS_ARGUMENT(Option, output_dtype);
+    CARDLESS_ARGUMENT(Option, x_dtype);
+    CARDLESS_ARGUMENT(Option, weight_dtype);
+    CARDLESS_ARGUMENT(Option, scale_dtype);
+    CARDLESS_ARGUMENT(Option, per_token_scale_dtype);
+  };
+
+  static TensorList Plan(Call call, const Arguments& in) {
+    call.Check(in.group_type.has_value(),
                "Requires manual passing group_type: -1 for no groups, 0 to cut "
                "the rows, or 2 to cut the columns of `x`");
-    const int64_t axis = group_type.value_or(kNoAxis);
-    call.Check(axis == kNoAxis || axis == kRowAxis || axis == kDepthAxis,
+    const int64_t axis = in.group_type.value_or(kNoAxis);
+    call.Check(axis == kNoAxis || axis == kMAxis || axis == kKAxis,
                "The group type must be -1, 0 or 2, but `group_type` is ", axis);
-    AcceptRange(call, "group_list_type", group_list_type.value_or(0), 0,
-                axis == kDepthAxis ? 1 : 2);
-    for (const int64_t hint : tuning_config)
+    AcceptRange(call, "group_list_type", in.group_list_type.value_or(0), 0,
+                axis == kKAxis ? 1 : 2);
+    for (const int64_t hint : in.tuning_config)
       AcceptRange(call, "tuning_config", hint, -1);
-    RefuseUnused(call, offset, activation_input, activation_quant_scale,
-                 activation_quant_offset);
-    RefuseReinterpretation(call, "x_dtype", x_dtype);
-    RefuseReinterpretation(call, "weight_dtype", weight_dtype);
-    RefuseReinterpretation(call, "scale_dtype", scale_dtype);
+    RefuseReinterpretation(call, "x_dtype", in.x_dtype);
+    RefuseReinterpretation(call, "weight_dtype", in.weight_dtype);
+    RefuseReinterpretation(call, "scale_dtype", in.scale_dtype);
     RefuseReinterpretation(call, "per_token_scale_dtype",
-                           per_token_scale_dtype);
+                           in.per_token_scale_dtype);
     std::optional<Dtype> dtype;
-    if (output_dtype) {
-      dtype =
-          AcceptElement(call, "output_dtype", output_dtype,
-                        {elements::kFloat16, elements::kBFloat16,
-                         elements::kFloat32, elements::kInt8, elements::kInt32})
-              .storage;
+    if (in.output_dtype) {
+      dtype = AcceptElementType(
+                  call, "output_dtype", in.output_dtype,
+                  {elements::kFloat16, elements::kBFloat16, elements::kFloat32,
+                   elements::kInt8, elements::kInt32})
+                  .storage;
     }
-    const GroupedOperands operands(call,
-                                   {x, weight, bias, scale, antiquant_scale,
-                                    antiquant_offset, per_token_scale},
-                                   split_item, dtype, act_type);
+    const GroupedOperands operands(call, in, dtype);
 
     if (axis == kNoAxis)
-      AcceptOnlyNone(call, "group_list", group_list, "for `group_type` -1");
-    if (axis == kDepthAxis || (axis == kRowAxis && x.size() < operands.count()))
-      Require(call, "group_list", group_list, "to cut `x`");
-    if (!group_list) return operands.MultiplyItems();
+      AcceptOnlyNone(call, "group_list", in.group_list, "for `group_type` -1");
+    if (axis == kKAxis || (axis == kMAxis && in.x.size() < operands.count()))
+      Require(call, "group_list", in.group_list, "to cut `x`");
+    if (!in.group_list) return operands.MultiplyItems();
 
-    AcceptDtypes(call, "group_list", group_list, kInt64s);
-    AcceptRanks(call, "group_list", group_list, 1, 2);
-    const bool cuts_weight = axis == kDepthAxis && operands.joins();
+    AcceptRanks(call, "group_list", in.group_list, 1, 2);
+    const bool cuts_weight = axis == kKAxis && operands.joins();
     if (!cuts_weight)
-      AcceptGroupCount(call, group_list.size(0), operands.count());
-    const auto type = static_cast<GroupList>(group_list_type.value_or(0));
+      AcceptGroupCount(call, in.group_list.size(0), operands.count());
+    const auto type = static_cast<GroupList>(in.group_list_type.value_or(0));
     int64_t length = 0;
-    for (int i = 0; i < x.size(); ++i)
-      length += x[i].size(axis == kRowAxis ? 0 : 1);
-    const Groups groups(call, "group_list", group_list, type, length);
+    for (int i = 0; i < in.x.size(); ++i)
+      length += in.x[i].size(axis == kMAxis ? 0 : 1);
+    const RowGroups groups(call, "group_list", in.group_list, type, length);
     if (cuts_weight) return operands.MultiplyColumns(groups);
-    if (axis == kDepthAxis) {
+    if (axis == kKAxis) {
       for (int i = 0; i < operands.count(); ++i)
-        ExpectGroupSize(call, groups, i, operands.DepthOf(i));
+        ExpectGroupSize(call, groups, i, operands.KOf(i));
       return operands.MultiplyColumns();
     }
-    if (operands.joins() && x.size() == 1) return operands.MultiplyRows(groups);
+    if (operands.joins() && in.x.size() == 1)
+      return operands.MultiplyRows(groups);
     if (operands.joins()) {
       const TensorList y = operands.MultiplyItems();
-      for (int i = 0; i < x.size(); ++i)
-        ExpectGroupSize(call, groups, i, x[i].size(0));
+      for (int i = 0; i < in.x.size(); ++i)
+        ExpectGroupSize(call, groups, i, in.x[i].size(0));
       return y;
     }
-    // Only here do shapes depend on the list.
+    // Only in this case do the results' shapes depend on the values in
+    // `group_list`, so the host has to wait for them.
     call.Check(type != GroupList::kIndexedCounts,
                "`group_list_type` 2 needs `split_item` 2 or 3");
     return operands.MultiplyRows([&](int i) {
@@ -425,36 +445,30 @@ struct GroupedMatmulByList {
       "ScalarType? output_dtype=None) -> Tensor[]";
   static constexpr auto kSizes = kGroupedSizes;
 
-  static TensorList Plan(Call call, Tensors x, Tensors weight, Tensors bias,
-                         Tensors scale, Tensors offset, Tensors antiquant_scale,
-                         Tensors antiquant_offset, Tensors per_token_scale,
-                         List<int64_t> group_list, Tensors activation_input,
-                         Tensors activation_quant_scale,
-                         Tensors activation_quant_offset, Option split_item,
-                         Option group_type, Option group_list_type,
-                         Option act_type, std::optional<Dtype> dtype) {
-    call.Check(group_type.value_or(kNoAxis) <= kRowAxis &&
-                   group_type.value_or(kNoAxis) >= kNoAxis &&
-                   group_list_type.value_or(0) == 0 &&
-                   act_type.value_or(0) == 0 && per_token_scale.size() == 0,
+  struct Arguments : GroupedArguments {
+    CARDLESS_ARGUMENT(List<int64_t>, group_list);
+    CARDLESS_ARGUMENT(std::optional<Dtype>, output_dtype);
+  };
+
+  static TensorList Plan(Call call, const Arguments& in) {
+    call.Check(in.group_type.value_or(kNoAxis) <= kMAxis &&
+                   in.group_type.value_or(kNoAxis) >= kNoAxis &&
+                   in.group_list_type.value_or(0) == 0 &&
+                   in.act_type.value_or(0) == 0 &&
+                   in.per_token_scale.size() == 0,
                "a `group_list` of ints holds running totals of rows. Pass a "
                "tensor for another `group_type` or `group_list_type`, for "
                "`act_type` or for `per_token_scale`");
-    RefuseUnused(call, offset, activation_input, activation_quant_scale,
-                 activation_quant_offset);
-    const GroupedOperands operands(call,
-                                   {x, weight, bias, scale, antiquant_scale,
-                                    antiquant_offset, per_token_scale},
-                                   split_item, dtype, act_type);
-    AcceptRank(call, "weight", weight[0], 2);
-    if (group_list.size() == 0) return operands.MultiplyItems();
-    AcceptGroupCount(call, group_list.size(), operands.count());
-    if (x.size() == 1 || !operands.joins())
-      return operands.MultiplyRows([&](int i) { return group_list[i]; });
+    const GroupedOperands operands(call, in, in.output_dtype);
+    if (in.group_list.size() == 0) return operands.MultiplyItems();
+    AcceptGroupCount(call, in.group_list.size(), operands.count());
+    if (in.x.size() == 1 || !operands.joins())
+      return operands.MultiplyRows([&](int i) { return in.group_list[i]; });
     const TensorList y = operands.MultiplyItems();
     int64_t end = 0;
-    for (int i = 0; i < x.size(); ++i)
-      AcceptValues(call, "group_list", group_list[i], {end += x[i].size(0)});
+    for (int i = 0; i < in.x.size(); ++i)
+      AcceptValues(call, "group_list", in.group_list[i],
+                   {end += in.x[i].size(0)});
     return y;
   }
 };

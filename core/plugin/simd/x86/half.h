@@ -1,10 +1,10 @@
-// Conversions of one float16 with F16C. On any other target this header is
-// empty.
+// Converts a single fp16 value with the F16C instructions. On a target without
+// them this header is empty, and dtype.h uses its portable conversions.
 
 #ifndef CARDLESS_CORE_PLUGIN_SIMD_X86_HALF_H_
 #define CARDLESS_CORE_PLUGIN_SIMD_X86_HALF_H_
 
-#ifdef __F16C__
+#if defined(__F16C__) && !defined(CARDLESS_PORTABLE)
 
 #include <bit>
 #include <cstdint>
@@ -30,5 +30,5 @@ inline float NativeHalfToFloat(uint16_t bits) {
 }  // namespace CARDLESS_ISA
 }  // namespace cardless
 
-#endif  // __F16C__
+#endif  // defined(__F16C__) && !defined(CARDLESS_PORTABLE)
 #endif  // CARDLESS_CORE_PLUGIN_SIMD_X86_HALF_H_

@@ -1,20 +1,21 @@
 // The values that a formula computes with. A formula is a generic function of
 // them, such as `[](auto x) { return x / (1 + Exp(-x)); }`.
 
-#ifndef CARDLESS_CORE_PLUGIN_LANES_H_
-#define CARDLESS_CORE_PLUGIN_LANES_H_
+#ifndef CARDLESS_CORE_PLUGIN_INTERNAL_LANES_H_
+#define CARDLESS_CORE_PLUGIN_INTERNAL_LANES_H_
 
 #include <type_traits>
 
-#include "core/plugin/backends.h"
 #include "core/plugin/ir.h"
+#include "core/plugin/simd/portable.h"
 #include "core/plugin/target.h"
 
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// Some lanes of int32_t, int64_t, float or double. Comparisons give masks, for
-// Select() and the bitwise operators: a formula cannot branch.
+// A vector of int32_t, int64_t, float or double. `Backend` is Simd, which
+// computes each operation, or Trace, which records it. A formula cannot branch,
+// so a comparison returns a mask for Select() and the bitwise operators.
 template <typename Backend, typename T>
 class Lanes {
  public:
@@ -43,8 +44,9 @@ class Lanes {
     return Wrap(Backend::template Apply<kOp, T, kImmediate>(value_));
   }
 
-  static Lanes Call(CardlessLaneFunction function, Lanes a, Lanes b) {
-    return Wrap(Backend::template Call<T>(function, a.value_, b.value_));
+  static Lanes CallFunction(CardlessLaneFunction function, Lanes a, Lanes b) {
+    return Wrap(
+        Backend::template CallFunction<T>(function, a.value_, b.value_));
   }
 
   Bits ToBits() const { return Bits::template Of<kCardlessBitcast>(*this); }
@@ -80,7 +82,8 @@ class Lanes {
   friend Lanes Fma(Lanes a, Lanes b, Lanes c) {
     return Of<kCardlessFma>(a, b, c);
   }
-  // These give `b` if either is NaN. See also Minimum() and Maximum().
+  // Min() and Max() return `b` if either argument is NaN. Minimum() and
+  // Maximum() in math.h propagate the NaN instead.
   friend Lanes Min(Lanes a, Lanes b) { return Of<kCardlessMin>(a, b); }
   friend Lanes Max(Lanes a, Lanes b) { return Of<kCardlessMax>(a, b); }
 
@@ -91,7 +94,7 @@ class Lanes {
   Value value_;
 };
 
-// mask ? a : b. One of the two may be a literal.
+// Returns `mask ? a : b` in each lane. One of `a` and `b` may be a literal.
 template <typename Backend, typename Bits, typename A, typename B>
 auto Select(Lanes<Backend, Bits> mask, A a, B b) {
   using V = std::conditional_t<std::is_arithmetic_v<A>, B, A>;
@@ -101,4 +104,4 @@ auto Select(Lanes<Backend, Bits> mask, A a, B b) {
 }  // namespace CARDLESS_ISA
 }  // namespace cardless
 
-#endif  // CARDLESS_CORE_PLUGIN_LANES_H_
+#endif  // CARDLESS_CORE_PLUGIN_INTERNAL_LANES_H_

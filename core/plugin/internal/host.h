@@ -1,7 +1,7 @@
-// The host's table, and how errors travel to it.
+// The host's table of services, and the way in which errors are reported to it.
 
-#ifndef CARDLESS_CORE_PLUGIN_HOST_H_
-#define CARDLESS_CORE_PLUGIN_HOST_H_
+#ifndef CARDLESS_CORE_PLUGIN_INTERNAL_HOST_H_
+#define CARDLESS_CORE_PLUGIN_INTERNAL_HOST_H_
 
 #include <cstdint>
 #include <exception>
@@ -12,29 +12,34 @@
 #include "core/plugin/shape.h"
 #include "core/plugin/target.h"
 
-// An inline variable is emitted only where it is used, so entry.cc can tell
-// from the symbol whether a plugin has a JIT path, and no plugin has to say.
+// The compiler emits an inline variable only where it is used. entry.cc can
+// therefore tell from this symbol whether a plugin has a JIT path, and no
+// plugin has to declare that.
 extern "C" inline const bool cardless_generates = true;
 
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
+// Marks the plugin as one that may queue generated code. It emits no
+// instruction.
 inline void MayGenerate() { asm("" : : "m"(cardless_generates)); }
 
-// Set when the plugin is loaded.
+// Export() sets this when the plugin is loaded.
 inline const CardlessHost* host = nullptr;
 
-// Unwinds a plan or a kernel whose error the host already has. It is caught
-// before the ABI.
+// This exception unwinds a plan or a kernel whose error has already been
+// reported to the host. It is caught before it reaches the ABI.
 struct Failed {};
 
-// Passes on what a service returned, unless that tells of a failure.
+// Returns the result of a host service, or throws Failed if it is false or
+// null.
 auto Checked(auto result) {
   if (!result) throw Failed();
   return result;
 }
 
-// A number, a dtype, a string, a Shape or an argument, as the ABI passes it.
+// Converts a number, a dtype, a string, a Shape or an argument to a
+// CardlessValue. The value of a Shape points into this object.
 template <typename T>
 class Boxed {
  public:
@@ -70,7 +75,7 @@ class Boxed {
   CardlessValue items_[std::is_same_v<T, Shape> ? Shape::kCapacity : 1];
 };
 
-// Hands a message to `fail`, which is one of the host's two services for that.
+// Reports an error through `fail`, which is the host's `fail` or `fail_run`.
 template <typename... Parts>
 [[gnu::cold, gnu::noinline]] void Report(auto fail, auto* context,
                                          CardlessError error,
@@ -81,12 +86,13 @@ template <typename... Parts>
   }(Boxed<std::decay_t<const Parts>>(parts)...);
 }
 
-// For a `catch (...)` before the ABI, which no exception may cross.
+// Reports the exception that is being handled. Call it from a `catch (...)` at
+// the ABI's boundary, which no exception may cross.
 [[gnu::cold, gnu::noinline]] void ReportCaught(auto fail, auto* context) {
   try {
     throw;
   } catch (const Failed&) {
-    return;  // The host has the error.
+    return;  // The error was reported before it was thrown.
   } catch (const std::exception& error) {
     Report(fail, context, kCardlessRuntimeError, error.what());
   }
@@ -95,4 +101,4 @@ template <typename... Parts>
 }  // namespace CARDLESS_ISA
 }  // namespace cardless
 
-#endif  // CARDLESS_CORE_PLUGIN_HOST_H_
+#endif  // CARDLESS_CORE_PLUGIN_INTERNAL_HOST_H_

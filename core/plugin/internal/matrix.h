@@ -1,7 +1,8 @@
-// Parts of a kernel's tensors, for Run::Multiply().
+// Helpers that describe parts of a kernel's tensors as matrices, for
+// Run::Multiply().
 
-#ifndef CARDLESS_CORE_PLUGIN_MATRIX_H_
-#define CARDLESS_CORE_PLUGIN_MATRIX_H_
+#ifndef CARDLESS_CORE_PLUGIN_INTERNAL_MATRIX_H_
+#define CARDLESS_CORE_PLUGIN_INTERNAL_MATRIX_H_
 
 #include <cstdint>
 
@@ -13,7 +14,8 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// The last two dimensions of a view, from `offset` elements in.
+// Returns the matrix in the last two dimensions of `view` that starts `offset`
+// elements after the view's first.
 inline CardlessMatrix MatrixAt(Layout view, int64_t offset) {
   return {static_cast<char*>(view.abi()->data) + offset * SizeOf(view.dtype()),
           view.dtype(),
@@ -23,7 +25,8 @@ inline CardlessMatrix MatrixAt(Layout view, int64_t offset) {
           view.stride(-1)};
 }
 
-// Rows of scratch that are `pitch` elements apart.
+// Returns a row-major matrix in scratch memory, whose rows are `pitch` elements
+// apart.
 template <typename T>
 CardlessMatrix MatrixIn(T* data, int64_t rows, int64_t columns, int64_t pitch) {
   return {data, kDtypeOf<T>, rows, columns, pitch, 1};
@@ -44,20 +47,22 @@ inline CardlessMatrix ColumnsOf(const CardlessMatrix& m, int64_t first,
   return Transposed(RowsOf(Transposed(m), first, count));
 }
 
-// Of one product of the last two dimensions.
-inline double ProductFlops(Layout a, Layout b) {
+// Counts the floating-point operations of one GEMM of the last two dimensions
+// of `a` and `b`.
+inline double GemmFlops(Layout a, Layout b) {
   return 2 * static_cast<double>(a.size(-2) * a.size(-1)) *
          static_cast<double>(b.size(-1));
 }
 
-// Calls `body(column, element)` along a row of a matrix of one of those dtypes.
+// Calls `body(column, element)` for each element in a row of `m`, whose dtype
+// has to be in `kSet`.
 template <DtypeSet kSet = kFloats>
 void ForEachInRow(const CardlessMatrix& m, int64_t row, auto body) {
   VisitDtype<kSet>(m.dtype, [&]<typename T>() {
     T* elements = static_cast<T*>(m.data) + row * m.row_stride;
     const int64_t count = m.columns;
     const int64_t stride = m.column_stride;
-    if (stride == 1) {  // Apart, so that it is vectorised.
+    if (stride == 1) {  // The compiler can vectorise this case.
       for (int64_t i = 0; i < count; ++i) body(i, elements[i]);
     } else {
       for (int64_t i = 0; i < count; ++i) body(i, elements[i * stride]);
@@ -68,4 +73,4 @@ void ForEachInRow(const CardlessMatrix& m, int64_t row, auto body) {
 }  // namespace CARDLESS_ISA
 }  // namespace cardless
 
-#endif  // CARDLESS_CORE_PLUGIN_MATRIX_H_
+#endif  // CARDLESS_CORE_PLUGIN_INTERNAL_MATRIX_H_

@@ -1,7 +1,7 @@
 // Turns one generic function into a CardlessFormula for both compile modes.
 
-#ifndef CARDLESS_CORE_PLUGIN_FORMULA_H_
-#define CARDLESS_CORE_PLUGIN_FORMULA_H_
+#ifndef CARDLESS_CORE_PLUGIN_INTERNAL_FORMULA_H_
+#define CARDLESS_CORE_PLUGIN_INTERNAL_FORMULA_H_
 
 #include <array>
 #include <cstddef>
@@ -10,15 +10,17 @@
 #include <utility>
 
 #include "core/plugin/abi.h"
-#include "core/plugin/backends.h"
 #include "core/plugin/dtype.h"
-#include "core/plugin/lanes.h"
+#include "core/plugin/internal/lanes.h"
+#include "core/plugin/internal/trace.h"
+#include "core/plugin/simd/simd.h"
 #include "core/plugin/target.h"
 
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// The base of a function whose first input and only output are a fold's state.
+// Marks a function as the step of a reduction: its first input and its only
+// output are the accumulator.
 struct ReductionStep {};
 
 // `Function` has `template <typename V> static auto Evaluate(auto... inputs)`,
@@ -30,7 +32,7 @@ class Formula {
   template <typename V, size_t... kIndex>
   static auto Evaluate([[maybe_unused]] auto input,
                        std::index_sequence<kIndex...>) {
-    // An array stays itself here, and one value becomes an array.
+    // std::array's deduction copies an array, and wraps a single value in one.
     return std::array{
         Function::template Evaluate<V>(V::Wrap(input(kIndex))...)};
   }
@@ -50,7 +52,8 @@ class Formula {
   static constexpr size_t kOperands = kInputs + kOutputs;
   static_assert(kOperands <= kCardlessMaxOperands);
 
-  // The operands along one row, a group of the widest vector's size at a time.
+  // Steps through one row of every operand, kCardlessVectorBytes at a time. On
+  // a narrower ISA each step covers several registers.
   template <typename T>
   class Walk {
    public:
@@ -84,7 +87,8 @@ class Formula {
   template <typename T>
   static void MapRow(Walk<T> walk, int64_t bytes) {
     for (; bytes > 0; bytes -= kCardlessVectorBytes, walk.Advance()) {
-      // Baseline code is for rare hosts, and not worth the time to compile.
+      // Few hosts run the baseline build, so unrolling it is not worth the
+      // compile time.
 #if CARDLESS_REGISTER_BYTES > 16
 #pragma GCC unroll 2
 #endif
@@ -98,8 +102,10 @@ class Formula {
     }
   }
 
+  // Reduces a row into kCardlessRowLanes accumulators, which stay in registers.
+  // Their number is the same on every ISA, and so is the order of summation.
   template <typename T>
-  static void FoldRow(Walk<T> walk, int64_t bytes) {
+  static void ReduceRow(Walk<T> walk, int64_t bytes) {
     constexpr int kStates = kCardlessRowLanes / Simd::kLanes<T>;
     Simd::Value<T> states[kStates];
 #pragma GCC unroll 4
@@ -127,7 +133,7 @@ class Formula {
     for (int64_t row = 0; row < rows; ++row) {
       if constexpr (std::is_base_of_v<ReductionStep, Function>) {
         if (operands[0].mask == 0) {
-          FoldRow<T>({operands, row}, row_bytes);
+          ReduceRow<T>({operands, row}, row_bytes);
           continue;
         }
       }
@@ -174,8 +180,8 @@ class Formula {
   };
 };
 
-// How many arguments a generic function takes. `Probe` is callable with just
-// those that the function accepts.
+// Counts the parameters of a generic function, by trying ever longer argument
+// lists. `Probe` is callable with exactly the lists that the function accepts.
 template <typename Probe, DtypeSet kDtypes, typename... Tried>
 constexpr size_t Arity() {
   if constexpr (requires(Tried... arguments) { Probe()(arguments...); }) {
@@ -194,4 +200,4 @@ constexpr size_t Arity() {
 }  // namespace CARDLESS_ISA
 }  // namespace cardless
 
-#endif  // CARDLESS_CORE_PLUGIN_FORMULA_H_
+#endif  // CARDLESS_CORE_PLUGIN_INTERNAL_FORMULA_H_
