@@ -165,6 +165,13 @@ def test_the_wheel_is_manylinux_and_holds_no_libtorch(installed):
     assert "libc10" not in files
 
 
+def test_the_wheel_has_the_licences(installed):
+    folder = next(installed.prefix.glob("lib/*/site-packages/cardless-*.dist-info"))
+    assert "License-Expression: BSD-3-Clause" in (folder / "METADATA").read_text()
+    for file in [ROOT / "LICENSE", ROOT / "NOTICE", *ROOT.glob("third_party/licenses/*")]:
+        assert (folder / "licenses" / file.relative_to(ROOT)).read_bytes() == file.read_bytes()
+
+
 def test_a_real_torch_npu_installs_beside_it_and_wins(installed):
     wheel = installed.folder / "torch_npu-9.9-py3-none-any.whl"
     with zipfile.ZipFile(wheel, "w") as archive:

@@ -15,8 +15,8 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-SOURCES = """.bazelrc .bazelversion .clang-tidy BUILD README.md WORKSPACE pyproject.toml
-    core docs jit ops python sim third_party tools""".split()  # noqa: SIM905
+SOURCES = """.bazelrc .bazelversion .clang-tidy BUILD LICENSE NOTICE README.md WORKSPACE
+    pyproject.toml core docs jit ops python sim third_party tools""".split()  # noqa: SIM905
 OLDEST_TORCH = (2, 13)
 
 Settings = dict[str, object] | None

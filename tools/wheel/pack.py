@@ -1,5 +1,6 @@
 """Makes a manylinux wheel of a built site folder: pack.py SITE BACKPORT OUTPUT_FOLDER"""
 
+import runpy
 import shutil
 import subprocess
 import sys
@@ -17,6 +18,8 @@ PLATFORM = "manylinux_2_28_x86_64"
 NEWEST_SYMBOLS = {"GLIBCXX": Version("3.4.24"), "CXXABI": Version("1.3.11")}
 # The platform has it, under an older version that differs only in thread cancellation.
 CONDITION_WAIT = "_ZNSt18condition_variable4waitERSt11unique_lockISt5mutexE"
+# The further licences whose terms apply to the wheel: Abseil's and {fmt}'s. See NOTICE.
+BUNDLED_LICENSES = "Apache-2.0 AND MIT"
 BACKPORT = "libcardless_backport.so"
 
 
@@ -26,11 +29,16 @@ def write_metadata(stage: Path, python: str) -> None:
     torch = (stage / "cardless/torch_version.txt").read_text().strip()
     metadata.version = Version(f"{package_version()}+torch{torch}")
     metadata.dependencies.append(Requirement(f"torch=={torch}"))
+    metadata.license = f"{metadata.license} AND {BUNDLED_LICENSES}"
 
     folder = stage / f"cardless-{metadata.version}.dist-info"
     folder.mkdir()
     (folder / "METADATA").write_bytes(bytes(metadata.as_rfc822()))
-    scripts = "".join(f"{name} = {target}\n" for name, target in metadata.scripts.items())
+    for file in metadata.license_files or []:
+        (folder / "licenses" / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(ROOT / file, folder / "licenses" / file)
+    commands = metadata.scripts | runpy.run_path(str(stage / "_cardless_site.py"))["commands"]()
+    scripts = "".join(f"{name} = {target}\n" for name, target in commands.items())
     (folder / "entry_points.txt").write_text(f"[console_scripts]\n{scripts}")
     tag = f"{python}-{python}-linux_x86_64"
     (folder / "WHEEL").write_text(f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n")
