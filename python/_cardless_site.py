@@ -1,24 +1,63 @@
-"""Runs when Python starts, by cardless.pth, so it imports nothing that is slow."""
+"""Finds the vendors, and puts the chosen one's package on the path.
+
+cardless.pth imports this module at every start of Python, so it must import nothing slow.
+"""
 
 import os
 import sys
 
-PACKAGES = {"ascend": "torch_npu", "musa": "torch_musa"}
-# Inside the package, since pip leaves behind a folder that held only folders.
+DEFAULT_VENDOR = "ascend"
+# The vendors are installed inside the package, because `pip uninstall` would leave behind a
+# top-level folder that holds only other folders.
 _VENDORS = os.path.join(os.path.dirname(__file__), "cardless", "_vendors")
+
+
+def _entries(folder: str) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except OSError:  # A stray file or a half-removed installation must not disturb Python's start.
+        return []
+
+
+# Maps each vendor to the package that it stands in for. A vendor is a folder that has a
+# PACKAGE.dist-info, such as ascend/torch_npu.dist-info.
+PACKAGES = {
+    name: entry.removesuffix(".dist-info")
+    for name in _entries(_VENDORS)
+    for entry in _entries(os.path.join(_VENDORS, name))
+    if entry.endswith(".dist-info")
+}
 
 _loaded: str | None = None
 
 
 def vendor() -> str:
-    """A key of PACKAGES, or "none". A program may change it until PyTorch has loaded one."""
+    """Returns a key of PACKAGES, or "none". The choice is fixed once PyTorch has been imported."""
     name = _loaded or os.environ.get("CARDLESS_VENDOR", "").strip().lower()
-    # A bad value counts as the default, and is reported when the device starts.
-    return name if name in PACKAGES or name == "none" else "ascend"
+    # A bad value counts as the default here, and is reported when the device starts.
+    return name if name in PACKAGES or name == "none" else DEFAULT_VENDOR
+
+
+def facts(section: str = "vendor") -> dict[str, dict[str, str]]:
+    """Returns one section of each vendor's vendor.ini, by the vendor's name."""
+    import configparser
+
+    sections = {}
+    for name in PACKAGES:
+        parser = configparser.ConfigParser(interpolation=None)
+        with open(os.path.join(_VENDORS, name, "vendor.ini"), encoding="utf-8") as file:
+            parser.read_file(file)
+        sections[name] = dict(parser[section]) if section in parser else {}
+    return sections
+
+
+def commands() -> dict[str, str]:
+    """Returns the `module:function` of each command that any vendor declares."""
+    return {name: entry for each in facts("commands").values() for name, entry in each.items()}
 
 
 def show_vendor() -> None:
-    """Makes the chosen vendor's package importable, behind any real one."""
+    """Appends the chosen vendor's folder to `sys.path`, so that a real package takes precedence."""
     if vendor() in PACKAGES and not _is_shown():
         sys.path.append(os.path.join(_VENDORS, vendor()))
         sys.meta_path.insert(0, _Yielder)
@@ -33,7 +72,7 @@ def _hide_vendor() -> None:
 
 
 def _choose_again() -> None:
-    """Steps aside for a real package that came onto the path after ours."""
+    """Follows a changed CARDLESS_VENDOR, and gives way to a real package later on the path."""
     package = PACKAGES.get(vendor())
     if not _is_shown() or package in sys.modules:
         return
@@ -46,7 +85,7 @@ def _choose_again() -> None:
 
 
 class _Yielder:
-    """Finds nothing, but puts the path right before the others search it."""
+    """An import hook that finds no module, but updates `sys.path` before it is searched."""
 
     @staticmethod
     def find_spec(name: str, *context: object) -> None:
@@ -55,7 +94,10 @@ class _Yielder:
 
 
 def autoload() -> None:
-    """PyTorch calls this at the end of `import torch`, which the package may be inside."""
+    """Imports the vendor's package. PyTorch calls this at the end of `import torch`.
+
+    That package may be half imported already, if it is the one that is importing PyTorch.
+    """
     global _loaded
     _choose_again()
     _loaded = vendor()
@@ -72,13 +114,13 @@ def autoload() -> None:
         try:
             __import__(PACKAGES[_loaded])
         except ImportError as error:
-            # So that libraries do not find a package that they cannot import.
+            # Libraries that probe for the package must not find one that cannot be imported.
             _hide_vendor()
             warnings.warn(f"cardless is off. {error}", stacklevel=1)
 
 
 def _autoload_real_package(package: str) -> None:
-    """PyTorch did not see its entry point, if it has one: ours stood before it."""
+    """Runs the real package's entry point, which our distribution of the same name has hidden."""
     from importlib.metadata import distributions
 
     for distribution in distributions(name=package):

@@ -8,13 +8,6 @@ import sys
 import sysconfig
 from pathlib import Path
 
-COMMANDS = {
-    "cardless": "cardless",
-    "musa-converter": "cardless._porting.converter",
-    "npu-smi": "cardless._cli.npu_smi",
-    "torch_npu_run": "torch_npu.distributed.run",
-}
-
 
 def main(base: str, torch_version_py: str, *pairs: str) -> None:
     site = sysconfig.get_path("purelib", "posix_user", {"userbase": base})
@@ -28,12 +21,14 @@ def main(base: str, torch_version_py: str, *pairs: str) -> None:
             shutil.copyfile(file, target)
 
     Path(base, "bin").mkdir()
-    for name, module in COMMANDS.items():
+    vendor_commands = runpy.run_path(str(Path(site, "_cardless_site.py")))["commands"]()
+    for name, entry in {"cardless": "cardless", **vendor_commands}.items():
+        module = entry.partition(":")[0]
         command = Path(base, "bin", name)
         command.write_text(f'#!/bin/sh\nexec python -P -m {module} "$@"\n')
         command.chmod(0o755)
 
-    # Else Python would write bytecode there later, and Bazel would rebuild it all.
+    # Otherwise Python would write bytecode into the folder later, and Bazel would rebuild it.
     mode = py_compile.PycInvalidationMode.UNCHECKED_HASH
     if not compileall.compile_dir(site, quiet=1, invalidation_mode=mode):
         sys.exit(1)

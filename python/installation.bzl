@@ -10,13 +10,20 @@ def _installation_impl(ctx):
         path = source.short_path.removeprefix("python/")
         places.append((source, "cardless/_" + path if path.startswith("vendors/") else path))
 
-    # In each vendor's folder, since build scripts name only that one.
+    # Each vendor's folder has a PACKAGE.dist-info beside the package itself.
+    packages = [
+        source.short_path.removeprefix("python/vendors/").removesuffix(".dist-info/RECORD")
+        for source in ctx.files.sources
+        if source.short_path.endswith(".dist-info/RECORD")
+    ]
+
+    # The shared headers go into each package, since an extension's build script names only that.
     for header in ctx.files.extension_headers:
-        for package in ["ascend/torch_npu", "musa/torch_musa"]:
+        for package in packages:
             path = header.short_path.removeprefix("python/")
             places.append((header, "cardless/_vendors/%s/%s" % (package, path)))
 
-    # One folder, made anew each time, so that a removed plugin leaves no file.
+    # The output is one folder that is made anew each time, so a removed plugin leaves no file.
     base = ctx.actions.declare_directory(ctx.label.name)
     arguments = ctx.actions.args()
     arguments.add(ctx.file._installer)

@@ -14,6 +14,9 @@ filegroup(
 # Plugins compute more than the card accepts, such as float64, so their tests run without the rules.
 RULES_OFF = {"CARDLESS_RULES": "off"}
 
+# Each vendor has a folder of tests, and a folder of released names.
+VENDORS = [file.split("/")[1] for file in glob(["released/*/names.txt"])]
+
 RANKS = ["distributed/ranks.py"]
 
 pytest_folder(
@@ -31,19 +34,16 @@ pytest_folder(
     data = RANKS,
 )
 
-[pytest_folder(
-    name = folder,
-    data = RANKS + ["//examples"],
-) for folder in [
-    "ascend",
-    "models",
-]]
-
 pytest_folder(
-    name = "musa",
-    data = RANKS + ["//examples"],
-    env = {"CARDLESS_VENDOR": "musa"},
+    name = "models",
+    data = ["//examples"],
 )
+
+[pytest_folder(
+    name = vendor,
+    data = RANKS + ["//examples"],
+    env = {"CARDLESS_VENDOR": vendor},
+) for vendor in VENDORS]
 
 pytest_folder(
     name = "abuse",
@@ -59,10 +59,15 @@ pytest_folder(
     "programs",
 ]]
 
-OPERATOR_FOLDERS = [
-    "ops",
-    "ascend/ops",
-]
+# The folders of operator tests, each with its environment.
+OPERATOR_FOLDERS = {"ops": RULES_OFF} | {
+    vendor + "/ops": RULES_OFF | {"CARDLESS_VENDOR": vendor}
+    for vendor in VENDORS
+    if glob(
+        [vendor + "/ops/*_test.py"],
+        allow_empty = True,
+    )
+}
 
 # The operators also run with the code for CPUs that have fewer features than this one.
 [pytest(
@@ -72,8 +77,8 @@ OPERATOR_FOLDERS = [
     ),
     srcs = glob([folder + "/*_test.py"]),
     data = helpers(folder),
-    env = RULES_OFF | ({"CARDLESS_ISA": isa} if isa else {}),
-) for folder in OPERATOR_FOLDERS for isa in [
+    env = env | ({"CARDLESS_ISA": isa} if isa else {}),
+) for folder, env in OPERATOR_FOLDERS.items() for isa in [
     None,
     "avx2",
     "baseline",
@@ -96,10 +101,7 @@ FOR_EACH_VENDOR = {
     srcs = sources,
     data = helpers(folder),
     env = {"CARDLESS_VENDOR": vendor},
-) for folder, sources in FOR_EACH_VENDOR.items() for vendor in [
-    "ascend",
-    "musa",
-]]
+) for folder, sources in FOR_EACH_VENDOR.items() for vendor in VENDORS]
 
 pytest_folder(
     name = "distributed",

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import _cardless_site
 import torch  # noqa: F401  It loads the vendor's table.
 
 from cardless._checks import rules
@@ -17,7 +18,7 @@ Each vendor's part is in `_rules` in its package, with the data files that it ci
 model-compiled from the vendor's sources and documents, and from users' logs; none of it was tried
 on a card. "A2" stands for the 910B and the 910_93 chips, "qy1" for the MTT S80, and "qy2" for the
 S4000."""
-VENDORS = {"ascend": "Ascend's", "musa": "Moore Threads'"}
+VENDORS = {vendor: facts["title"] for vendor, facts in _cardless_site.facts().items()}
 
 
 def print_row(*cells: str) -> None:

@@ -96,7 +96,7 @@ def __getattr__(name: str) -> _types.ModuleType:
     """These need PyTorch, which is loaded and checked first: the wrong one may crash the import."""
     if name not in ("_C", "debug"):
         raise AttributeError(f"module 'cardless' has no attribute {name!r}")
-    from cardless import _compatibility
+    from cardless._torch import version
 
-    _compatibility.check_torch()
+    version.check_torch()
     return _importlib.import_module(f"cardless.{name}")

@@ -4,6 +4,7 @@ import atexit
 import functools
 import os
 import warnings
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -12,48 +13,65 @@ from torch.utils import backend_registration
 
 from cardless import _C, _compile, _dry_run, _files, _plugins, _tracing
 from cardless._api import autocast_lists, devices, exiting, graphs, late_errors, memory, sharing
-from cardless._checks import hazards, sites
+from cardless._checks import hazards, rules, sites
 from cardless._checks.rules import Judge
 from cardless._summary import gathering
+from cardless._torch import internals, patches
 from cardless._warnings import never_raising
+
+_EXPORT_TRACE = patches.declare(
+    "torch.profiler.profile.export_chrome_trace",
+    "A dry run discards the files that the program writes, but its trace has the time estimates.",
+    "when a dry run starts the device",
+)
 
 
 def lazy_methods() -> list[object]:
-    """The methods that a lazy module's parameters have before their shape is known."""
-    methods: list[object] = vars(torch.nn.parameter)["UninitializedTensorMixin"]._allowed_methods
+    """Returns the methods that a lazy module's parameters allow before their shape is known."""
+    mixin = torch.nn.parameter.UninitializedTensorMixin  # type: ignore[attr-defined]
+    why = "A lazy module's parameters can move to the device before their shape is known."
+    methods: list[object] = patches.table(mixin, "_allowed_methods", why)
     return methods
 
 
-def _prepare_dry_run() -> None:
-    if not _C.settings().is_dry_run:
-        return
-    # Their checks would read False.
-    torch.distributions.Distribution.set_default_validate_args(False)
-    profile: Any = torch.profiler.profile
-    export = profile.export_chrome_trace
-
-    # A trace has the estimates of time, so it must not be discarded with the program's files.
+def _outliving_dry_run(export: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(export)
-    def export_for_good(self: object, path: str, *arguments: Any, **options: Any) -> None:
-        if type(self).export_chrome_trace is not export_for_good:  # type: ignore[attr-defined]
+    def export_and_keep(self: Any, path: str, *arguments: Any, **options: Any) -> None:
+        if type(self).export_chrome_trace is not export_and_keep:
             export(self, path, *arguments, **options)  # A subclass writes the final file itself.
         else:
             _files.export_report(path, lambda draft: export(self, draft, *arguments, **options))
 
-    profile.export_chrome_trace = export_for_good
+    return export_and_keep
 
 
-def _be_no_accelerator_without_devices() -> None:
-    """PyTorch names any backend that is registered, and programs then put tensors there."""
+def _prepare_dry_run() -> None:
+    if _C.settings().is_dry_run:
+        # Argument validation would fail, since it reads values that a dry run does not compute.
+        torch.distributions.Distribution.set_default_validate_args(False)
+        _EXPORT_TRACE.wrap(_outliving_dry_run)
 
-    def unless_none(name: str, absent: torch.device | None) -> None:
-        present = getattr(torch._C, name)
-        setattr(torch._C, name, lambda *a, **k: present(*a, **k) if _C.device_count() else absent)
+
+def _hide_accelerator_without_devices() -> None:
+    def answering(absent: torch.device | None) -> patches.Wrapper:
+        return lambda original: lambda *a, **k: original(*a, **k) if _C.device_count() else absent
 
     if _C.device_count() == 0:
-        built_in = torch.device("cuda") if torch._C._has_cuda else None
-        unless_none("_accelerator_getAccelerator", built_in)
-        unless_none("_get_accelerator", built_in or torch.device("cpu"))
+        why = "With no device, programs must not be told that the backend is the accelerator."
+        built_in = torch.device("cuda") if internals.IS_CUDA_BUILD else None
+        patches.wrap(torch._C, "_accelerator_getAccelerator", answering(built_in), why)
+        patches.wrap(torch._C, "_get_accelerator", answering(built_in or torch.device("cpu")), why)
+
+
+def _exempt_printing_from_rules() -> None:
+    why = "Printing casts to float64, which the rules would report and the vendors patch it not to."
+    patches.wrap(torch._tensor_str, "_str", rules.lifted(), why)
+
+
+def _name_profiler_activity(name: str) -> None:
+    activities = torch.profiler.ProfilerActivity
+    why = "The vendors' users choose the device's profiler activity by this name."
+    patches.add(activities, name.upper(), activities.PrivateUse1, why)
 
 
 def has_usable_gpu() -> bool:
@@ -76,7 +94,7 @@ def register(
 
     `autocast` has the overloads that only this vendor casts.
     """
-    if (owner := torch._C._get_privateuse1_backend_name()) != "privateuseone":
+    if (owner := internals.backend_name()) != "privateuseone":
         raise ImportError(f"PyTorch has room for one out-of-tree device, and {owner!r} has it.")
     if has_usable_gpu():
         warnings.warn(
@@ -88,6 +106,7 @@ def register(
     devices.start_checks.append(_dry_run.check_start)
     backend_registration.rename_privateuse1_backend(name)
     judge.install()
+    _exempt_printing_from_rules()
     hazards.watch()
     late_errors.install()
     gathering.watch()
@@ -95,16 +114,14 @@ def register(
     _C.watch_out_of_memory(sites.untraced(memory.tell_out_of_memory))
     _C.register_device()
     _C.register_accelerator_graph(graphs.Graph)
-    _be_no_accelerator_without_devices()
+    _hide_accelerator_without_devices()
     _plugins.load_at_import()
     _tracing.install()
     _compile.install()
-    torch._register_device_module(name, module)
+    internals.register_device_module(name, module)
     backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
-    lazy_methods().append(vars(torch.Tensor)[name])
+    lazy_methods().append(getattr(torch.Tensor, name))
     autocast_lists.register(autocast)
-
-    activities: Any = torch.profiler.ProfilerActivity
-    setattr(activities, name.upper(), activities.PrivateUse1)
+    _name_profiler_activity(name)
     sharing.install()
     atexit.register(exiting.await_autograd)

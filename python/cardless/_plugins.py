@@ -5,6 +5,8 @@ import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
+import _cardless_site
+
 from cardless import _C, PluginError, PluginWarning
 
 BUILT_IN = Path(__file__).resolve().parent / "plugins"
@@ -17,8 +19,15 @@ def _refusals(files: Iterable[Path], built_in: bool = False) -> list[str]:
     return [os.fsdecode(message) for message in _C.load_plugins(list(real), built_in)]
 
 
+def _built_in_files() -> list[Path]:
+    """A folder that is named after a vendor is loaded for that vendor only, and the rest always."""
+    other_vendors = _cardless_site.PACKAGES.keys() - {_cardless_site.vendor()}
+    folders = (folder for folder in BUILT_IN.glob("*") if folder.name not in other_vendors)
+    return sorted(file for folder in folders for file in folder.glob("**/*.so"))
+
+
 def load_at_import() -> None:
-    skipped = _refusals(sorted(BUILT_IN.glob("**/*.so")), built_in=True)
+    skipped = _refusals(_built_in_files(), built_in=True)
     for entry in map(str.strip, os.environ.get("CARDLESS_PLUGIN_PATH", "").split(":")):
         if not entry:
             continue

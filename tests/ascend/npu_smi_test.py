@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import _cardless_site
 import pytest
 from support import run_python
 
@@ -10,7 +11,8 @@ import cardless
 
 
 def npu_smi(*arguments, **variables):
-    return run_python("-m", "cardless._cli.npu_smi", *arguments, **{"PATH": ""} | variables)
+    module = _cardless_site.commands()["npu-smi"].partition(":")[0]
+    return run_python("-m", module, *arguments, **{"PATH": ""} | variables)
 
 
 def test_npu_smi_lists_the_cards():

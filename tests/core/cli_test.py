@@ -45,7 +45,7 @@ def test_info_shows_each_variable_that_the_manual_has():
     cells = re.findall(r"^\| (`[A-Z_]+`.*?) \|", reference, re.MULTILINE)
     names = re.findall("[A-Z_]{6,}", " ".join(cells))
     assert "INF_NAN_MODE_FORCE_DISABLE" in names
-    assert [name for name in names if not name.startswith(info.PREFIXES)] == []
+    assert [name for name in names if not name.startswith(info.variable_prefixes())] == []
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_the_manuals_table_is_current(topic):
 def test_ops_are_searchable_and_show_their_modes(command):
     _, output = command("ops", "--forms", "ATEN::add_.*")
     assert output.splitlines()[1:] == [
-        "aten::add  jit, precompiled  plugins/arithmetic/add.so",
+        "aten::add  jit, precompiled  plugins/aten/arithmetic/add.so",
         "    aten::add.Tensor aten::add.out aten::add_.Tensor",
     ]
     assert re.search(r"^aten::topk +precompiled +plugins/", command("ops")[1], re.MULTILINE)

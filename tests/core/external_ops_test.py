@@ -52,7 +52,7 @@ def test_torchvision_may_be_imported_before_the_backend():
 
 
 def test_they_are_listed_without_their_library():
-    assert "plugins/vision/nms.so" in run_cardless("ops", "torchvision::nms").stdout
+    assert "plugins/torchvision/nms.so" in run_cardless("ops", "torchvision::nms").stdout
 
 
 def test_the_library_gives_the_shapes():

@@ -39,7 +39,7 @@ def doubling_relu(tmp_path_factory):
 
 
 def test_each_built_in_file_serves_an_operator_without_libtorch():
-    files = set(PACKAGE.glob("plugins/*/*.so"))
+    files = set(PACKAGE.glob("plugins/**/*.so")) - set(PACKAGE.glob("plugins/musa/**/*.so"))
     plugins = [plugin for plugin in cardless._C.served_forms().values() if plugin.built_in]
     assert {file.resolve() for file in files} == {Path(os.fsdecode(p.file)) for p in plugins}
     assert len(files) > 50

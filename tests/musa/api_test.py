@@ -208,3 +208,9 @@ def test_errors_are_in_the_vendors_words(statement, variables, phrase):
     error = run_python("-c", f"import torch; {statement}", **variables).stderr
     assert phrase in error
     assert "NPU" not in error
+
+
+def test_no_operator_of_ascend_exists():
+    names = torch._C._dispatch_get_all_op_names()
+    assert [name for name in names if name.startswith(("npu::", "atb::"))] == []
+    assert {name.partition("::")[0] for name in cardless._C.served_forms()} >= {"aten"}

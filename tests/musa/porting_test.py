@@ -148,7 +148,7 @@ def test_a_failed_write_leaves_the_file_whole():
     write({"a.py": "cuda\n" * 100})
     source = """
 import resource, sys
-from cardless._porting.converter import main
+from _cardless_musa.converter import main
 resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
 sys.exit(main(["-r", "."]))"""
     result = run_python("-c", source)

@@ -7,6 +7,7 @@ import torch
 
 from cardless import _C
 from cardless._checks import rules
+from cardless._torch import internals
 
 DeviceLike = torch.device | str | int | None
 
@@ -15,6 +16,8 @@ _LARGEST_INDEX = 127
 
 # Each is called once, when the device has started.
 start_observers: list[Callable[[], None]] = []
+# How `cardless info` describes the time of a patch that one of them applies.
+AT_START = "when the device starts"
 
 _IMPORT_TIME = time.monotonic()
 # For each device, when `utilization` last looked, and how long it had been busy.
@@ -25,7 +28,7 @@ start_checks: list[Callable[[], None]] = []
 
 def device_type() -> str:
     """The vendor's name for the device, such as "npu"."""
-    return torch._C._get_privateuse1_backend_name()
+    return internals.backend_name()
 
 
 def device_index(device: DeviceLike) -> int:

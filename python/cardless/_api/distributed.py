@@ -12,10 +12,10 @@ from datetime import timedelta
 from typing import Any
 
 import torch.distributed as dist
-from torch._C._distributed_c10d import PrefixStore, Store, TCPStore
 
 from cardless import _C
 from cardless._api.devices import device_type
+from cardless._torch.internals import PrefixStore, Store, TCPStore
 
 _POLL_SECONDS = 0.02
 # PyTorch holds only their C++ halves.

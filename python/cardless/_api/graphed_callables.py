@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
 from cardless._api import devices, pools, streams
 from cardless._api.graphs import Capturing, Graph, PoolId
+from cardless._torch import internals
 
 
 class _Graphed:
@@ -15,7 +15,7 @@ class _Graphed:
 
     def __init__(self, function: Any, samples: tuple[Any, ...], allow_unused: bool) -> None:
         self.function, self._samples, self._allow_unused = function, samples, allow_unused
-        self._arguments = pytree.tree_leaves(samples)
+        self._arguments = internals.tree_leaves(samples)
         if not all(isinstance(argument, torch.Tensor) for argument in self._arguments):
             raise AssertionError("sample_args for each callable must contain only Tensors.")
         self._parameters = []
@@ -28,7 +28,7 @@ class _Graphed:
         self.forward, self.backward = Graph(), Graph()
 
     def run_forward(self) -> None:
-        self._outputs, self._structure = pytree.tree_flatten(self.function(*self._samples))
+        self._outputs, self._structure = internals.tree_flatten(self.function(*self._samples))
         self._cotangents = [torch.zeros_like(o) if o.requires_grad else None for o in self._outputs]
 
     def run_backward(self) -> None:
@@ -46,12 +46,12 @@ class _Graphed:
         self._outputs = [output.detach() for output in self._outputs]
 
     def __call__(self, *arguments: Any) -> Any:
-        leaves = pytree.tree_leaves(arguments)
+        leaves = internals.tree_leaves(arguments)
         given, captured = ([t.shape for t in each] for each in (leaves, self._arguments))
         if given != captured:
             raise RuntimeError(f"The graph was captured for shapes {captured}, but got {given}.")
         outputs = _Replay.apply(self, *leaves, *self._parameters)  # type: ignore[no-untyped-call]
-        return pytree.tree_unflatten(outputs, self._structure)
+        return internals.tree_unflatten(outputs, self._structure)
 
 
 def _refill(targets: Sequence[torch.Tensor | None], sources: Sequence[torch.Tensor]) -> None:

@@ -3,15 +3,14 @@
 import atexit
 import functools
 import operator
-import os
 import sys
-from typing import NoReturn
-
-import torch
+from collections.abc import Callable
+from typing import Any, NoReturn
 
 from cardless import _C
 from cardless._api import devices, exiting
 from cardless._checks import hazards, tallies
+from cardless._torch import patches
 
 # A program that has failed anyway waits only this long for the findings of its queued work.
 _SECONDS_AFTER_FAILURE = 2.0
@@ -31,10 +30,7 @@ def _at_exit() -> None:
     _finish(has_failed=hasattr(sys, "last_value"))
 
 
-def _check_errors_at_os_exit() -> None:
-    """`os._exit` runs no exit hook, and a forked child of multiprocessing ends with it."""
-    exit_at_once = os._exit
-
+def _checking_errors(exit_at_once: Callable[[int], NoReturn]) -> Callable[[int], NoReturn]:
     @functools.wraps(exit_at_once)
     def _exit(status: int) -> NoReturn:
         status = operator.index(status)
@@ -43,22 +39,32 @@ def _check_errors_at_os_exit() -> None:
         finally:
             exit_at_once(_C.exit_status(status))
 
-    os._exit = _exit
+    return _exit
 
 
-def _own_backward_passes() -> None:
-    """Has the launches of autograd's threads belong to the thread that called `backward`."""
-    engine = torch.autograd.Variable._execution_engine
-
+def _tracking_caller(engine: Any) -> Any:
     class Engine(type(engine)):  # type: ignore[misc]
-        # No Python frame comes between, which `torch.compile` would try to trace.
+        # A partial adds no Python frame, which `torch.compile` would try to trace.
         run_backward = staticmethod(functools.partial(_C.run_backward, engine.run_backward))
 
-    torch.autograd.Variable._execution_engine = Engine()
+    return Engine()
 
 
 def install() -> None:
-    devices.start_observers.extend([tallies.keep, _check_errors_at_os_exit, _own_backward_passes])
+    os_exit = patches.declare(
+        "os._exit",
+        "It runs no exit hook, so an error in queued work would be lost. A forked child of "
+        "multiprocessing ends with it.",
+        devices.AT_START,
+    )
+    engine = patches.declare(
+        "torch.autograd.Variable._execution_engine",
+        "Errors in the work that autograd's threads queue belong to the caller of backward().",
+        devices.AT_START,
+    )
+    devices.start_observers.append(tallies.keep)
+    devices.start_observers.append(lambda: os_exit.wrap(_checking_errors))
+    devices.start_observers.append(lambda: engine.wrap(_tracking_caller))
     exiting.at_exit(_at_exit, priority=0)
     atexit.register(_at_exit)  # The other hook does not run in a child of a plain `os.fork`.
     _C.check_errors_at_exit()

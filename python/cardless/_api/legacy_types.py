@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from cardless._api.devices import DeviceLike, device_index
+from cardless._torch import internals
 
 _DTYPES = {
     "BFloat16": torch.bfloat16,
@@ -42,7 +43,7 @@ def make_types(device_type: str) -> dict[str, type]:
         types[f"{name}Tensor"] = _TensorType(f"{module}.{name}Tensor", (), attributes)
         types[f"{name}Storage"] = type(
             f"{name}Storage",
-            (torch.storage._LegacyStorage,),
+            (internals.LegacyStorage,),
             {"dtype": dtype, "_dtype": dtype, "__module__": module},
         )
     return types

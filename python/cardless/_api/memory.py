@@ -19,6 +19,7 @@ from cardless._api.devices import (
     init,
     is_initialized,
 )
+from cardless._torch import internals
 
 # Each is told the device and the size of a request that is about to fail.
 out_of_memory_observers: list[Callable[[int, int], None]] = []
@@ -42,7 +43,7 @@ def _flatten(nested: dict[str, Any], prefix: str = "") -> OrderedDict[str, int]:
 
 def memory_stats_as_nested_dict(device: DeviceLike = None) -> dict[str, Any]:
     """As `torch.cuda`'s. Empty before the device has started."""
-    return torch._C._accelerator_getDeviceStats(checked_index(device)) if is_initialized() else {}
+    return internals.device_memory_stats(checked_index(device)) if is_initialized() else {}
 
 
 def memory_stats(device: DeviceLike = None) -> OrderedDict[str, int]:
@@ -72,12 +73,12 @@ def max_memory_reserved(device: DeviceLike = None) -> int:
 
 def reset_peak_memory_stats(device: DeviceLike = None) -> None:
     """Lowers every peak to the current value."""
-    torch._C._accelerator_resetPeakStats(checked_index(device))
+    internals.reset_peak_memory_stats(checked_index(device))
 
 
 def reset_accumulated_memory_stats(device: DeviceLike = None) -> None:
     """Zeroes the totals of what was allocated and freed."""
-    torch._C._accelerator_resetAccumulatedStats(checked_index(device))
+    internals.reset_accumulated_memory_stats(checked_index(device))
 
 
 def reset_max_memory_allocated(device: DeviceLike = None) -> None:

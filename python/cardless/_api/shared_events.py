@@ -1,6 +1,7 @@
 """Events that several processes record and await."""
 
 import fcntl
+import functools
 import mmap
 import os
 import struct
@@ -44,7 +45,7 @@ class SharedEvent(streams.Event):
 
     def __new__(cls, index: int, descriptor: int) -> Self:
         """Takes over the descriptor."""
-        self = cast(Self, super().__new__(cls))
+        self = cast(Self, super().__new__(_vendor_class()))
         weakref.finalize(self, os.close, descriptor)
         self._index, self._descriptor = index, descriptor
         self._page = mmap.mmap(descriptor, _BYTES)
@@ -125,7 +126,11 @@ def rebuild_event(device: devices.DeviceLike, handle: Any) -> SharedEvent:
     return SharedEvent(devices.device_index(device), handle.detach())
 
 
-reduction.ForkingPickler.register(
-    SharedEvent,
-    lambda event: (rebuild_event, (event.device, reduction.DupFd(event._descriptor))),
-)
+@functools.cache
+def _vendor_class() -> type[SharedEvent]:
+    """Returns the class of all shared events, which also derives from the vendor's `Event`."""
+    cls = type("SharedEvent", (SharedEvent, streams.vendor_classes[streams.Event]), {})
+    reduction.ForkingPickler.register(
+        cls, lambda event: (rebuild_event, (event.device, reduction.DupFd(event._descriptor)))
+    )
+    return cls

@@ -14,6 +14,7 @@ from torch.multiprocessing import reductions
 from cardless import _C
 from cardless._api import exiting
 from cardless._api.devices import device_type
+from cardless._torch import patches
 
 _LINGER_SECONDS = 5
 # After queues close (10), and before the socket that serves their tensors goes (0).
@@ -109,6 +110,7 @@ def _linger() -> None:
 def install() -> None:
     """Has multiprocessing use these."""
     exiting.at_exit(_linger, _LINGER_PRIORITY)
-    reductions.reduce_tensor = reduce_tensor
+    why = "PyTorch cannot send a tensor of an out-of-tree device to another process."
+    patches.patch(reductions, "reduce_tensor", reduce_tensor, why)
     for cls in (torch.Tensor, torch.nn.Parameter):
         reduction.ForkingPickler.register(cls, reduce_tensor)

@@ -1,4 +1,8 @@
-"""Streams and events, over PyTorch's generic ones."""
+"""Streams and events, built on PyTorch's generic ones.
+
+Each vendor subclasses `Stream` and `Event`. As `pathlib.Path` does, the classes here construct the
+subclass, so shared functions such as `current_stream` return the vendor's own type.
+"""
 
 import functools
 import time
@@ -9,13 +13,15 @@ from typing_extensions import Self
 
 from cardless import _C
 from cardless._api.devices import DeviceLike, device_count, device_index, device_type, init
+from cardless._torch import internals
 
-_DEVICE_TYPE = int(torch._C._autograd.DeviceType.PrivateUse1.value)
+# Maps `Stream` and `Event` to the subclasses of the vendor that is loaded.
+vendor_classes: dict[type, Any] = {}
 
 
 def _check_identity(stream_id: int = 0, device_index: int = 0, device_type: int = 0) -> None:
     if not (
-        device_type == _DEVICE_TYPE
+        device_type == internals.PRIVATE_USE_1
         and 0 <= device_index < device_count()
         and 0 <= stream_id < _C.STREAMS_PER_DEVICE
     ):
@@ -38,6 +44,7 @@ class Stream(torch.Stream):
         **identity: int,
     ) -> Self:
         init()
+        cls = vendor_classes.get(cls, cls)
         if identity:
             _check_identity(**identity)
             return super().__new__(cls, **identity)
@@ -89,6 +96,7 @@ class Event(torch.Event):
             if enable_timing:
                 raise RuntimeError("An interprocess event cannot have enable_timing.")
             return SharedEvent.create()
+        cls = vendor_classes.get(cls, cls)
         where = torch.device(device_type())
         return super().__new__(cls, where, enable_timing=enable_timing, blocking=blocking)
 

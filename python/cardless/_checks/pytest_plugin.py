@@ -2,9 +2,11 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Generator, Iterator
 from typing import Any
 
+import _cardless_site
 import pytest
 
 import cardless
@@ -78,9 +80,17 @@ def _settings() -> Any:
     return _C.settings()
 
 
+@functools.cache
+def _chip_brands() -> list[str]:
+    return [facts["chip_brand"].lower() for facts in _cardless_site.facts().values()]
+
+
 def _model(chip: str) -> str:
-    """A chip's name, less its brand."""
-    return chip.strip().lower().removeprefix("ascend").removeprefix("mtt").strip()
+    """Returns a chip's name in lower case and without its brand, such as "910b1"."""
+    model = chip.strip().lower()
+    for brand in _chip_brands():
+        model = model.removeprefix(brand)
+    return model.strip()
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:

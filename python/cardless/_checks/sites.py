@@ -14,6 +14,7 @@ import torch
 
 import cardless
 from cardless._checks.findings import UNKNOWN, Site
+from cardless._torch import internals
 
 _OURS = (torch.__path__[0] + os.sep, cardless.__path__[0] + os.sep, "<frozen ", "<eval_with_key>")
 # These only pass on what their caller asked for.
@@ -70,7 +71,5 @@ def current() -> Site:
 
 def untraced(callback: Callable[..., Any]) -> Callable[..., Any]:
     """Called from inside an op, it would look to `torch.compile` like part of the program."""
-    frames = torch._C._dynamo.eval_frame
-    skip = frames._FrameAction.SKIP
-    frames.set_code_exec_strategy(callback.__code__, frames._FrameExecStrategy(skip, skip))
+    internals.hide_from_dynamo(callback)
     return callback

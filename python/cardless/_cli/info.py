@@ -1,4 +1,4 @@
-"""Show the versions, chip, ISA and settings, for a bug report.
+"""Show the versions, chip, ISA, settings and patches of PyTorch, for a bug report.
 
 It works with bad settings and with the wrong PyTorch too, and says what is wrong.
 """
@@ -8,6 +8,7 @@ import importlib.util
 import os
 import platform
 import sys
+import textwrap
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,15 +16,17 @@ from pathlib import Path
 import _cardless_site
 
 import cardless
-from cardless import _compatibility
-
-PREFIXES = (
-    *("CARDLESS_", "LOCAL_WORLD_", "OMP_", "PYTORCH_", "TORCH_"),
-    *("ACL_", "ASCEND_", "CPU_AFFINITY_", "HCCL_", "INF_NAN_", "NPU_ASD_", "OOM_", "TASK_QUEUE_"),
-    *("MCCL_", "MUSA_"),
-)
+from cardless._torch import patches, version
 
 Rows = Iterator[tuple[str, object]]
+
+_WIDTH = 86  # With the column of labels, a line has 100 characters.
+
+
+def variable_prefixes() -> tuple[str, ...]:
+    """Returns the prefixes of the environment variables that can change how a program runs."""
+    of_vendors = " ".join(facts["variable_prefixes"] for facts in _cardless_site.facts().values())
+    return "CARDLESS_", "LOCAL_WORLD_", "OMP_", "PYTORCH_", "TORCH_", *of_vendors.split()
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _host() -> Rows:
-    yield "cardless", f"{cardless.__version__}, built for PyTorch {_compatibility.built_for()}"
+    yield "cardless", f"{cardless.__version__}, built for PyTorch {version.built_for()}"
     yield "Installed in", Path(cardless.__file__).parent
     yield "Python", f"{platform.python_version()} ({sys.executable})"
     yield "System", platform.platform()
@@ -67,6 +70,17 @@ def _backend() -> Rows:
     yield "Sanitizer", "on" if settings.sanitizes else "off"
 
 
+def _patches() -> Rows:
+    """Yields one row for each reason, with the names of PyTorch that are changed for it."""
+    targets: dict[tuple[str, str], list[str]] = {}
+    for patch in patches.recorded():
+        targets.setdefault((patch.why, patch.when), []).append(patch.target)
+    for (why, when), names in targets.items():
+        heading = ", ".join(names) + (f" ({when})" if when else "")
+        reason = textwrap.fill(why, _WIDTH, initial_indent="  ", subsequent_indent="  ")
+        yield "Patch", f"{textwrap.fill(heading, _WIDTH, break_long_words=False)}\n{reason}"
+
+
 def _why_off() -> str:
     if not (package := _cardless_site.PACKAGES.get(_cardless_site.vendor())):
         return "CARDLESS_VENDOR is none"
@@ -85,9 +99,12 @@ def run(options: argparse.Namespace) -> None:
         except (ImportError, RuntimeError, ValueError) as error:
             rows.append(("Problem", error))
     rows += [("Warning", warning.message) for warning in caught]
-    names = sorted(name for name in os.environ if name.startswith(PREFIXES))
+    prefixes = variable_prefixes()
+    names = sorted(name for name in os.environ if name.startswith(prefixes))
     rows += [("Setting", f"{name}={os.environ[name]!r}") for name in names] or [
         ("Settings", "all at their defaults")
     ]
+    if "Vendor" in dict(rows):
+        rows += _patches()
     for label, value in rows:
         print(f"{label:<14}" + str(value).replace("\n", "\n" + " " * 14))

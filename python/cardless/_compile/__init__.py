@@ -5,6 +5,8 @@ from typing import Any
 
 import torch
 
+from cardless._torch import patches
+
 
 @functools.cache
 def prepare() -> None:
@@ -16,22 +18,16 @@ def prepare() -> None:
     random_states.register()
 
 
-def _prepare_with(wrapper: Any) -> None:
-    initialize = wrapper.__init__
-
+def _preparing(initialize: Any) -> Any:
     @functools.wraps(initialize)
     def prepared(*arguments: Any, **options: Any) -> None:
         prepare()
         initialize(*arguments, **options)
 
-    wrapper.__init__ = prepared
+    return prepared
 
 
-def install() -> None:
-    """Inductor does not know the device, so the default backend is given only other graphs."""
-    default: Any = torch._TorchCompileInductorWrapper
-    inductor = default.__call__
-
+def _routing(inductor: Any) -> Any:
     def route(self: Any, graph: torch.fx.GraphModule, inputs: list[Any], **options: Any) -> Any:
         from cardless._compile import backend
 
@@ -39,6 +35,12 @@ def install() -> None:
             return backend.compile_graph(graph, inputs)
         return inductor(self, graph, inputs, **options)
 
-    default.__call__ = route
-    _prepare_with(default)
-    _prepare_with(torch._TorchCompileWrapper)
+    return route
+
+
+def install() -> None:
+    why = "Inductor does not know the device, so graphs that use it go to cardless's backend."
+    patches.wrap(torch._TorchCompileInductorWrapper, "__call__", _routing, why)
+    why = "Dynamo learns of the device at the first torch.compile, since importing it is slow."
+    patches.wrap(torch._TorchCompileInductorWrapper, "__init__", _preparing, why)
+    patches.wrap(torch._TorchCompileWrapper, "__init__", _preparing, why)

@@ -6,21 +6,22 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from torch._dynamo.backends.common import aot_autograd
-from torch._dynamo.graph_bytecode_inputs import get_external_object_by_index
-from torch._functorch.partitioners import min_cut_rematerialization_partition
-from torch._inductor import list_mode_options
-from torch._ops import OpOverload
 from torch.fx import GraphModule, Node
-from torch.fx.graph import _BoxedCodeGen
-from torch.utils._pytree import tree_leaves
 
 from cardless._api import devices, streams
 from cardless._checks import rules
 from cardless._compile import in_place, stream_passes
+from cardless._torch.compiler_internals import (
+    BoxedCodeGen,
+    aot_autograd,
+    get_external_object_by_index,
+    list_mode_options,
+    min_cut_rematerialization_partition,
+)
+from cardless._torch.internals import OpOverload, tree_leaves
 
 # What a card's compiler leaves to the card's kernels. It writes code of its own for the rest.
-_PRODUCTS = ("addmm", "baddbmm", "bmm", "convolution", "convolution_backward", "mm")
+_GEMM_OPS = ("addmm", "baddbmm", "bmm", "convolution", "convolution_backward", "mm")
 
 
 def _graphs(root: GraphModule) -> Iterator[GraphModule]:
@@ -46,7 +47,7 @@ def _caller(node: Node, op: OpOverload, is_forward: bool) -> Callable[..., Any]:
     if op.namespace == "streams" and not is_forward:
         return _skip
     # Tracing makes calls that the program did not, of which the card's rules would complain.
-    is_judged = op.namespace not in ("aten", "prims") or op.overloadpacket.__name__ in _PRODUCTS
+    is_judged = op.namespace not in ("aten", "prims") or op.overloadpacket.__name__ in _GEMM_OPS
     judging = contextlib.nullcontext if is_judged else rules.lifted
     place = node.meta.get("custom", {}).get("stream") if is_forward else None
 
@@ -73,7 +74,7 @@ def _runnable(
     root: GraphModule, inputs: list[Any], *, is_forward: bool
 ) -> Callable[[list[Any]], Any]:
     # Given its inputs in a list, a graph frees each after its last use.
-    root.graph.set_codegen(_BoxedCodeGen())
+    root.graph.set_codegen(BoxedCodeGen())
     in_place.restore_writes(root.graph)
     for module in _graphs(root):
         for node in module.graph.nodes:
@@ -103,5 +104,5 @@ def compile_graph(
         partition_fn=min_cut_rematerialization_partition,
         keep_inference_input_mutations=True,
     )
-    with stream_passes.mended():
+    with stream_passes.patched():
         return compiler(graph, inputs)

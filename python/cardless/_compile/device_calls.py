@@ -4,13 +4,11 @@ from contextlib import nullcontext
 from typing import Any
 
 import torch
-from torch._dynamo.guards import GuardBuilder
-from torch._dynamo.source import AttrSource
-from torch._dynamo.variables import UserDefinedClassVariable, UserFunctionVariable
-from torch._dynamo.variables.builder import VariableBuilder
 
 from cardless._api import amp, devices, streams
 from cardless._api.devices import DeviceLike
+from cardless._torch import compiler_patches
+from cardless._torch.compiler_internals import AttrSource, GuardBuilder, UserFunctionVariable
 
 # Their answers are fixed once the device has started.
 _CONSTANTS = """device_count get_amp_supported_dtype get_device_capability get_device_name
@@ -61,14 +59,14 @@ def _substitute(original: object, stand_in: Any) -> None:
         source = AttrSource(builder.tx.import_source(stand_in.__module__), stand_in.__name__)
         return UserFunctionVariable(stand_in, source=source)
 
-    VariableBuilder._id_dispatch()[id(original)] = build
+    compiler_patches.SUBSTITUTES.get()()[id(original)] = build
 
 
 def make_traceable() -> None:
     module = vars(getattr(torch, devices.device_type()))
     for name in module.keys() & _CONSTANTS.split():
         torch.compiler.assume_constant_result(module[name])
-    UserDefinedClassVariable._in_graph_classes().update([streams.Stream, streams.Event])
+    compiler_patches.IN_GRAPH_CLASSES.get()().update(streams.vendor_classes.values())
     _substitute(amp.autocast, _autocast)
     _substitute(devices.current_device, _current_device)
     _substitute(devices.device, _on_device)

@@ -7,9 +7,11 @@ import operator
 from collections import defaultdict
 
 import torch
-from torch._higher_order_ops.auto_functionalize import auto_functionalized_v2
 from torch.fx import Graph, Node
 from torch.multiprocessing.reductions import StorageWeakRef
+
+from cardless._torch.compiler_internals import auto_functionalized_v2
+from cardless._torch.internals import tree_leaves
 
 aten = torch.ops.aten
 _IN_PLACE = {
@@ -71,7 +73,7 @@ def restore_writes(graph: Graph) -> None:
             call.update_kwarg("_only_clone_these_bases", cloned)
         elif call.target in _IN_PLACE:
             base, *others = call.all_input_nodes
-            is_read_too = base in torch.utils._pytree.tree_leaves(call.args[1:]) or any(
+            is_read_too = base in tree_leaves(call.args[1:]) or any(
                 _storage(other) == _storage(base) for other in others
             )
             has_same_layout = str(base.meta["val"].stride()) == str(call.meta["val"].stride())

@@ -3,10 +3,10 @@
 from typing import Any
 
 import torch
-from torch._C import DispatchKey
-from torch._prims import rng_prims
 
 from cardless._api import devices, random
+from cardless._torch import compiler_patches
+from cardless._torch.internals import DispatchKey
 
 
 def _device(args: Any, kwargs: Any) -> torch.device | None:
@@ -17,7 +17,8 @@ def _device(args: Any, kwargs: Any) -> torch.device | None:
 
 
 def register() -> None:
-    saving, restoring = rng_prims.run_and_save_rng_state, rng_prims.run_with_rng_state
+    saving = compiler_patches.SAVE_RANDOM_STATE.get()
+    restoring = compiler_patches.RESTORE_RANDOM_STATE.get()
     save_others = saving.py_kernels.pop(DispatchKey.BackendSelect)
     restore_others = restoring.py_kernels.pop(DispatchKey.BackendSelect)
 

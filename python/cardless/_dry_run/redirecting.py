@@ -43,7 +43,7 @@ def _short_name(directory: bytes, inode: int) -> bytes:
     return b"/proc/%d/fd/%d" % (os.getpid(), os.open(directory, os.O_PATH))
 
 
-class Call:
+class RedirectedCall:
     """A thread's system call, from its start to its return."""
 
     def __init__(self, layer: Layer, thread: int) -> None:

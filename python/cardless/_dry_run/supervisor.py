@@ -10,7 +10,7 @@ import tempfile
 
 from cardless._dry_run import joining, kernel
 from cardless._dry_run.layer import Layer
-from cardless._dry_run.redirecting import Call
+from cardless._dry_run.redirecting import RedirectedCall
 
 _STOPPING = (signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
 _WAKING = (signal.SIGCHLD, signal.SIGIO)
@@ -27,7 +27,7 @@ class _Supervisor:
     def __init__(self, layer: Layer, listener: socket.socket) -> None:
         self._layer, self._listener = layer, listener
         self._joined: set[int] = set()  # The processes that asked, without their descendants.
-        self._calls: dict[int, Call] = {}  # By thread, those that have not returned yet.
+        self._calls: dict[int, RedirectedCall] = {}  # By thread, those that have not returned yet.
 
     def run(self) -> None:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -76,7 +76,7 @@ class _Supervisor:
 
     def _on_stop(self, thread: int, number: int, event: int) -> None:
         if event == kernel.EVENT_SECCOMP:
-            call = Call(self._layer, thread)
+            call = RedirectedCall(self._layer, thread)
             if call.begin():
                 self._calls[thread] = call
                 return kernel.resume(thread, kernel.CONTINUE_TO_RETURN)

@@ -1,7 +1,6 @@
 """Tells PyTorch's tracers what plugins declare, for `torch.compile` and `torch.export` alike."""
 
-from torch._subclasses.fake_tensor import FakeTensorMode
-
+from cardless._torch.internals import FakeTensorMode
 from cardless._tracing import fake, writes
 
 

@@ -10,14 +10,20 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch._ops import OpOverload
-from torch._subclasses import fake_impls
-from torch._subclasses.fake_tensor import DynamicOutputShapeException, FakeTensor, FakeTensorMode
-from torch.utils._python_dispatch import _disable_current_modes
-from torch.utils._pytree import tree_leaves, tree_map
 
 from cardless import _C
 from cardless._api.devices import device_type
+from cardless._torch import patches
+from cardless._torch.internals import (
+    DynamicOutputShapeException,
+    FakeTensor,
+    FakeTensorMode,
+    OpOverload,
+    disable_current_modes,
+    fake_impls,
+    tree_leaves,
+    tree_map,
+)
 from cardless._tracing import operators, size_rules
 from cardless._tracing.size_rules import Drawn, Fixed
 
@@ -38,7 +44,7 @@ def _traced(value: Any) -> Any:
 
 
 def _rehearse(op: OpOverload, args: Any, kwargs: Any) -> _C.Rehearsal | None:
-    with _disable_current_modes():
+    with disable_current_modes():
         args, kwargs = tree_map(_traced, (tuple(args), dict(kwargs)))
         return _C.rehearse(op.name(), args, kwargs)
 
@@ -205,7 +211,11 @@ def _following_plugins(dispatch: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def install() -> None:
-    # It goes first, or PyTorch would take an operator with no tensor for one of its factories.
-    fake_impls.op_implementations_checks.insert(0, (operators.is_own, _own_results))
-    # PyTorch offers no hook that comes after its own shape functions and decompositions.
-    FakeTensorMode._dispatch_impl = _following_plugins(FakeTensorMode._dispatch_impl)  # type: ignore[method-assign]
+    why = "A plugin's plan gives the fake results of the operators that the plugin defines."
+    # This check goes first, or PyTorch would take an operator with no tensor for a factory.
+    checks = patches.table(fake_impls, "op_implementations_checks", why)
+    checks.insert(0, (operators.is_own, _own_results))
+    why = (
+        "Fake results need the plugins' strides, and no hook runs after PyTorch's shape functions."
+    )
+    patches.wrap(FakeTensorMode, "_dispatch_impl", _following_plugins, why)

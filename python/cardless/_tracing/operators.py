@@ -3,9 +3,10 @@
 from typing import Any
 
 import torch
-from torch._ops import OpOverload
 
 from cardless import _C
+from cardless._torch import compiler_patches
+from cardless._torch.internals import OpOverload
 
 
 def is_defined_by_plugin(name: str) -> bool:
@@ -68,9 +69,7 @@ def check_declarations(op: OpOverload, form: _C.Form, rehearsal: _C.Rehearsal) -
 def protect_from_graph_passes(op: OpOverload) -> None:
     """PyTorch's passes go by lists of operators, and not by tags or schemas alone."""
     if torch.Tag.nondeterministic_seeded in op.tags:
-        from torch._functorch.compile_utils import rand_ops
-
-        # Otherwise two calls with the same arguments are merged as a common subexpression.
+        rand_ops = compiler_patches.RANDOM_OPERATORS.get()
         if op.overloadpacket not in rand_ops:
             rand_ops.append(op.overloadpacket)
     if (form := _C.find_form(op.name())) is not None and form.hidden_writes:

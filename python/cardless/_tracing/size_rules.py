@@ -12,8 +12,8 @@ from types import CodeType
 from typing import Any
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensorMode
-from torch.utils._pytree import tree_leaves
+
+from cardless._torch.internals import FakeTensorMode, tree_leaves
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,10 +10,10 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch._ops import OpOverload
-from torch._subclasses.functional_tensor import FunctionalTensorMode
 
 from cardless import _C
+from cardless._torch import internals, patches
+from cardless._torch.internals import FunctionalTensorMode, OpOverload
 from cardless._tracing import operators
 
 _library = torch.library.Library("cardless_traced", "DEF")
@@ -27,7 +27,7 @@ def _overload(name: str) -> OpOverload:
 
 
 def _define_twin(name: str, form: _C.Form) -> str:
-    schema = torch._C._get_schema(*name.partition(".")[::2])
+    schema = internals.get_schema(*name.partition(".")[::2])
     parameters = str(schema).removeprefix(name).rpartition(" -> ")[0]
     for index in form.hidden_writes:
         written = rf"\bTensor(\?? {schema.arguments[index].name})\b"
@@ -76,4 +76,5 @@ def _with_twins(dispatch: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def install() -> None:
-    FunctionalTensorMode.__torch_dispatch__ = _with_twins(FunctionalTensorMode.__torch_dispatch__)  # type: ignore[method-assign]
+    why = "Functionalization loses the writes that an operator's schema does not show."
+    patches.wrap(FunctionalTensorMode, "__torch_dispatch__", _with_twins, why)

@@ -4,8 +4,8 @@ import functools
 from typing import Any
 
 from torch import Tensor
-from torch.utils._pytree import tree_map_only
 
+from cardless._torch.internals import tree_map_only
 from cardless.debug import _operators
 from cardless.debug._operators import Arguments, Function
 from cardless.debug._snapshots import Snapshot, privately, snapshot, snapshots_in
@@ -20,7 +20,7 @@ def split(arguments: Arguments) -> tuple[tuple[Any, ...], dict[str, Any]]:
     return args, {key: value for key, value in arguments.items() if isinstance(key, str)}
 
 
-class Call:
+class ObservedCall:
     """`inputs`, `outputs` and `after()` hold snapshots. Without `values` they copy nothing."""
 
     def __init__(self, function: Function, arguments: Arguments, values: bool = True) -> None:

@@ -9,10 +9,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves
 
+from cardless._torch.internals import tree_leaves
 from cardless.debug import _operators, _reference, _text
-from cardless.debug._calls import Call
+from cardless.debug._calls import ObservedCall
 from cardless.debug._operators import Arguments
 from cardless.debug._snapshots import Snapshot, numbers, privately, snapshots_in
 
@@ -36,7 +36,7 @@ class Tolerance:
 
 
 def compare(
-    call: Call, name: str, tolerance: Tolerance, verbose: bool, say: _text.Say
+    call: ObservedCall, name: str, tolerance: Tolerance, verbose: bool, say: _text.Say
 ) -> bool | None:
     """Gives whether they agree, or None if the CPU cannot run the call."""
     say(f"{name} starts to run ...")
@@ -62,7 +62,7 @@ def compare(
         return False
 
 
-def _side_effects(call: Call, on_cpu: Arguments, tolerance: Tolerance) -> Iterator[str]:
+def _side_effects(call: ObservedCall, on_cpu: Arguments, tolerance: Tolerance) -> Iterator[str]:
     """Not just of the declared writes: batch norm makes others, and so may a faulty kernel."""
     returned = {id(leaf) for leaf in tree_leaves(call.result)}
     sharers = collections.Counter(_storage(seen) for seen in snapshots_in(call.inputs))

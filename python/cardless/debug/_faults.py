@@ -5,18 +5,17 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor
-from torch._ops import OpOverload, OpOverloadPacket
-from torch.utils._python_dispatch import _pop_mode, _push_mode
-from torch.utils._pytree import tree_leaves
 
 from cardless._api.devices import device_type
 from cardless._checks import rules
+from cardless._torch import internals
+from cardless._torch.internals import OpOverload, OpOverloadPacket, pop_mode, push_mode, tree_leaves
 from cardless.debug import _operators
 from cardless.debug._calls import joined
 from cardless.debug._modes import PlainTensorMode
 from cardless.debug._snapshots import privately
 
-_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+_COMPOSITE = internals.DispatchKey.CompositeImplicitAutograd
 _INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
@@ -67,13 +66,13 @@ class InjectFault(PlainTensorMode):
         is_chosen = self._op in (op, op.overloadpacket)
         # Only under inference_mode does such an op come here whole.
         if not is_chosen and op.has_kernel_for_dispatch_key(_COMPOSITE):
-            _push_mode(self)
+            push_mode(self)
             try:
                 return op.decompose(*args, **kwargs)
             finally:
-                _pop_mode()
+                pop_mode()
         result = op(*args, **kwargs)
-        phase = "forward" if torch._C._current_graph_task_id() == -1 else "backward"
+        phase = "backward" if internals.is_in_backward() else "forward"
         if not is_chosen or self._phase not in (None, phase):
             return result
         written = [x for key, x in joined(args, kwargs).items() if _operators.writes(op, key)]

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
-from torch._ops import OpOverload
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from cardless import _files
+from cardless._torch import internals
+from cardless._torch.internals import OpOverload, TorchDispatchMode
 from cardless.debug import _modules, _operators, _replay
-from cardless.debug._calls import Call, joined
+from cardless.debug._calls import ObservedCall, joined
 from cardless.debug._comparison import Tolerance, compare
 from cardless.debug._operators import Arguments
 from cardless.debug._tracking import track
@@ -27,11 +27,11 @@ class PlainTensorMode(TorchDispatchMode):
     def __torch_dispatch__(
         self, func: OpOverload, types: Sequence[type], args: Any = (), kwargs: Any = None
     ) -> Any:
-        if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE):  # It has no values.
+        if internals.is_fake_mode_active():
             return func(*args, **(kwargs or {}))
         if any(kind is not torch.Tensor for kind in types):
             return NotImplemented
-        with torch._C.DisableTorchFunction():
+        with internals.DisableTorchFunction():
             return self._dispatch(func, args, kwargs or {})
 
     def _dispatch(self, op: OpOverload, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -90,7 +90,7 @@ class _Tool(PlainTensorMode):
         elif name in self.white_list or not self._can_check(op, arguments):
             self._say(f"{place} is in white_list, pass")
         else:
-            call = Call(op, arguments)
+            call = ObservedCall(op, arguments)
             if self._finds_fault(call, place) and self.dump_error_data:
                 files = [self._path(f"{name}_{kind}", "pkl") for kind in ("inputs", "outputs")]
                 _replay.dump(call, *files)
@@ -102,7 +102,7 @@ class _Tool(PlainTensorMode):
     def _can_check(self, op: OpOverload, arguments: Arguments) -> bool:
         return _operators.computes(op)
 
-    def _finds_fault(self, call: Call, name: str) -> bool:
+    def _finds_fault(self, call: ObservedCall, name: str) -> bool:
         raise NotImplementedError
 
     def _is_on(self) -> bool:
@@ -127,7 +127,7 @@ class NanInfTracker(_Tool):
     _LOG = "nan_inf_report"
     _FAILURE = "Nan or Inf Detected!"
 
-    def _finds_fault(self, call: Call, name: str) -> bool:
+    def _finds_fault(self, call: ObservedCall, name: str) -> bool:
         return track(call, name, self._say)
 
 
@@ -163,7 +163,7 @@ class CompareWithCPU(_Tool):
     def _can_check(self, op: OpOverload, arguments: Arguments) -> bool:
         return super()._can_check(op, arguments) and _operators.is_repeatable(op, arguments)
 
-    def _finds_fault(self, call: Call, name: str) -> bool:
+    def _finds_fault(self, call: ObservedCall, name: str) -> bool:
         tolerance = Tolerance(self.atol, self.rtol)
         return compare(call, name, tolerance, self.verbose, self._say) is False
 

@@ -5,7 +5,9 @@ import threading
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves
+
+from cardless._torch import internals
+from cardless._torch.internals import tree_leaves
 
 _OWNER = "cardless.module"
 
@@ -48,7 +50,7 @@ def open_module_tracker(module: torch.nn.Module) -> None:
 
 def located(op_name: str) -> str:
     """Such as `Net/Linear/torch.ops.aten.addmm(forward)`."""
-    node: Any = torch._C._current_autograd_node()
+    node: Any = internals.current_autograd_node()
     if _running.calls:
         owner = _running.calls[-1][0]
     elif node:
@@ -63,7 +65,7 @@ def _enter(module: torch.nn.Module, inputs: Any) -> None:
     call = ModuleInfo(type(module).__name__, father)
     if father:
         father.children.append(call)
-    _running.calls.append((call, torch._C._autograd._get_sequence_nr()))
+    _running.calls.append((call, internals.autograd_sequence_number()))
 
 
 def _leave(module: torch.nn.Module, inputs: Any, output: Any) -> None:

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch._ops import OpOverload
+
+from cardless._torch.internals import OpOverload
 
 Function = Callable[..., Any]
 # The positional ones by their index, and then the keywords.

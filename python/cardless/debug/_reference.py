@@ -4,10 +4,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map, tree_map_only
 
+from cardless._torch.internals import tree_map, tree_map_only
 from cardless.debug import _operators
-from cardless.debug._calls import Call, split
+from cardless.debug._calls import ObservedCall, split
 from cardless.debug._operators import Arguments, Function
 from cardless.debug._text import Say
 
@@ -17,7 +17,7 @@ aten = torch.ops.aten
 UNSPECIFIED = object()
 
 
-def repeat(call: Call, say: Say) -> tuple[Any, Arguments]:
+def repeat(call: ObservedCall, say: Say) -> tuple[Any, Arguments]:
     """Gives the result, and the arguments as the CPU left them."""
     arguments = _on_cpu(call)
     try:
@@ -44,7 +44,7 @@ def first_line(error: Exception) -> str:
     return str(error).partition("\n")[0].partition(" This could be because")[0]
 
 
-def _on_cpu(call: Call) -> Arguments:
+def _on_cpu(call: ObservedCall) -> Arguments:
     arguments: Arguments = tree_map_only(
         torch.device, lambda _: torch.device("cpu"), call.on_host()
     )

@@ -7,13 +7,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from cardless import _files
 from cardless._api.devices import device_type
 from cardless._checks import rules
+from cardless._torch.internals import tree_leaves, tree_map_only
 from cardless.debug import _operators
-from cardless.debug._calls import Call, joined, split
+from cardless.debug._calls import ObservedCall, joined, split
 from cardless.debug._comparison import Tolerance, compare
 from cardless.debug._operators import Function
 from cardless.debug._snapshots import Snapshot, privately, snapshots_in
@@ -24,7 +24,7 @@ Replayed = tuple[bool, tuple[Any, ...], dict[str, Any], Any]
 _Layout = tuple[bool, tuple[int, ...] | None, int]
 
 
-def dump(call: Call, inputs: Path, outputs: Path) -> None:
+def dump(call: ObservedCall, inputs: Path, outputs: Path) -> None:
     """The inputs are those from before the call, so that an in-place one can be repeated."""
     with privately():
         args, kwargs = split(call.on_host())
@@ -55,7 +55,7 @@ def nan_inf_track_for_single_op(
     return track(call, _operators.name_of(op_func), print), *split(call.arguments), call.result
 
 
-def _load(path: str | os.PathLike[str], function: Function) -> Call:
+def _load(path: str | os.PathLike[str], function: Function) -> ObservedCall:
     with privately(), rules.lifted():
         saved = pickle.loads(Path(path).read_bytes())
         if not isinstance(saved, dict) or not {"args", "kwargs"} <= saved.keys():
@@ -65,7 +65,9 @@ def _load(path: str | os.PathLike[str], function: Function) -> Call:
         # A dump from the card has none.
         layouts = saved.get("layouts", [(False, None, 0)] * len(tensors))
         placed = {id(t): _place(t, layout) for t, layout in zip(tensors, layouts, strict=True)}
-    return Call(function, tree_map_only(Tensor, lambda tensor: placed[id(tensor)], arguments))
+    return ObservedCall(
+        function, tree_map_only(Tensor, lambda tensor: placed[id(tensor)], arguments)
+    )
 
 
 def _place(tensor: Tensor, layout: _Layout) -> Tensor:

@@ -6,16 +6,16 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._mode_utils import no_dispatch
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from cardless import _C
+from cardless._torch import internals
+from cardless._torch.internals import no_dispatch, tree_leaves, tree_map_only
 
 
 @contextlib.contextmanager
 def privately() -> Iterator[None]:
     """Keeps a tool's own work from other modes, another tool's among them."""
-    with no_dispatch(), torch._C.DisableTorchFunction(), torch.no_grad():
+    with no_dispatch(), internals.DisableTorchFunction(), torch.no_grad():
         yield
 
 

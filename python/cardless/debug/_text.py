@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from cardless.debug._calls import Call, split
+from cardless.debug._calls import ObservedCall, split
 from cardless.debug._snapshots import Snapshot, numbers
 
 Say = Callable[[str], None]
@@ -32,11 +32,11 @@ def inline(value: Any) -> str:
     )
 
 
-def inputs(call: Call) -> str:
+def inputs(call: ObservedCall) -> str:
     return "\n".join(["....... input .........", *map(_listed, split(call.inputs))])
 
 
-def outputs(call: Call) -> str:
+def outputs(call: ObservedCall) -> str:
     return f"...... output ........\n{_listed(call.outputs)}"
 
 

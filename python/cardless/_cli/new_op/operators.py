@@ -11,6 +11,7 @@ from cardless._api.devices import device_type
 from cardless._cli.errors import CommandError, reporting
 from cardless._cli.new_op import pasted
 from cardless._cli.new_op.vendor_yaml import Entry
+from cardless._torch import internals
 
 
 def stem_of(overload: str) -> str:
@@ -38,11 +39,11 @@ class Operator:
     def schema(self) -> torch.FunctionSchema:
         """Raises if no plugin could serve it."""
         with reporting(RuntimeError):
-            return torch._C.parse_schema(_C.check_servable(self.overload, self.signature))
+            return internals.parse_schema(_C.check_servable(self.overload, self.signature))
 
 
 def _overloads(name: str) -> list[str]:
-    return [op for op in torch._C._dispatch_get_all_op_names() if op.partition(".")[0] == name]
+    return [op for op in internals.all_overload_names() if op.partition(".")[0] == name]
 
 
 def _qualified(overload: str, is_custom: bool = False) -> str:

@@ -10,6 +10,7 @@ import torch
 
 from cardless import _C
 from cardless._cli.new_op.operators import Operator
+from cardless._torch import internals
 
 _TEMPLATES = Path(__file__).with_name("templates")
 
@@ -98,10 +99,10 @@ class _Overload:
             and all(str(self._rule(0, key)) in ("None", *self.tensors) for key in ("size", "dtype"))
         )
 
-    def _torch_op(self) -> torch._ops.OpOverload:
+    def _torch_op(self) -> internals.OpOverload:
         space, _, name = self.schema.name.partition("::")
         packet = getattr(getattr(torch.ops, space), name)
-        op: torch._ops.OpOverload = getattr(packet, self.schema.overload_name or "default")
+        op: internals.OpOverload = getattr(packet, self.schema.overload_name or "default")
         return op
 
     def _rule(self, result: int, key: str) -> object:

@@ -4,11 +4,12 @@ import importlib as _importlib
 import os as _os
 from typing import Any as _Any
 
-import torch  # First, since it imports this package in its turn.
+import torch  # noqa: F401  It has to come first, because it imports this package in turn.
 
-from cardless import _backend, _compatibility
+from cardless import _backend
 from cardless._api import devices as _devices
 from cardless._C import AutocastPolicy as _AutocastPolicy
+from cardless._torch import version as _version
 from torch_npu import (
     _C,
     _composites,
@@ -38,7 +39,7 @@ from torch_npu._storages import (
     npu_change_data_ptr,
 )
 
-__version__ = _compatibility.built_for()  # The vendor's releases go by those of PyTorch.
+__version__ = _version.built_for()  # The vendor's releases go by those of PyTorch.
 __all__ = [
     "Format",
     "atb",
@@ -83,10 +84,7 @@ _rules.KERNELS.rule_composites()
 _modules.recast_when_moved()
 _patches.install()
 _operators.explain_absences()
-vars(torch.version)["cann"] = utils.get_cann_version()
 _C._distributed_c10d.register()
-for _name in ("is_hccl_available", "reinit_process_group"):
-    vars(torch.distributed)[_name] = getattr(distributed, _name)
 _devices.start_observers.append(_oom_snapshot.start_if_asked)
 utils.affinity._bind_if_asked()
 if _os.environ.keys() & {"NPU_ASD_CONFIG", "NPU_ASD_ENABLE"}:

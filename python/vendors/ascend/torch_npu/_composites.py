@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from cardless import _C
 from cardless._checks import rules, sites
+from cardless._torch.internals import tree_leaves, tree_map_only
 from torch_npu.npu import utils
 
 Composite = Callable[..., Any]

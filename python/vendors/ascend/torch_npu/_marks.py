@@ -14,6 +14,8 @@ import urllib.parse
 
 import torch
 
+from cardless._torch import internals
+
 # Kineto writes a quote as it is, which breaks its JSON, and drops a name that is not ASCII.
 _SAFE = " " + string.punctuation.replace('"', "").replace("\\", "")
 
@@ -35,7 +37,7 @@ _recorded: list[Range] | None = None
 
 def _tell_pytorch(begun: Range) -> contextlib.ExitStack:
     scope = contextlib.ExitStack()
-    if _recorded is None and torch._C._autograd._profiler_enabled():
+    if _recorded is None and internals.is_profiler_enabled():
         name = begun.message if begun.domain == "default" else f"{begun.domain}: {begun.message}"
         name = urllib.parse.quote(name, _SAFE, errors="backslashreplace")
         scope.enter_context(torch.profiler.record_function(name))

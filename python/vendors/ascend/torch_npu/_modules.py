@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from cardless import _C
+from cardless._torch import internals, patches
 from torch_npu._formats import Format, npu_format_cast_
 from torch_npu.npu import npu_config
 
@@ -65,9 +66,11 @@ def _recasting(move: Callable[..., nn.Module], device_of: Callable[..., Any]) ->
     return moved
 
 
+def _device_of_to(*arguments: Any, **options: Any) -> Any:
+    return internals.parse_to_arguments(*arguments, **options)[0]
+
+
 def recast_when_moved() -> None:
-    for name, device_of in {
-        "to": lambda *arguments, **options: torch._C._nn._parse_to(*arguments, **options)[0],
-        "npu": lambda *arguments, **options: "npu",
-    }.items():
-        setattr(nn.Module, name, _recasting(getattr(nn.Module, name), device_of))
+    why = "The vendor gives weights their internal formats when a module moves to the card."
+    patches.wrap(nn.Module, "to", lambda move: _recasting(move, _device_of_to), why)
+    patches.wrap(nn.Module, "npu", lambda move: _recasting(move, lambda *_, **__: "npu"), why)

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from cardless._api.missing import missing
+from cardless._torch import internals, patches
 
 _REASON = "no plugin implements this operator. `cardless new-op` starts one"
 
@@ -21,14 +22,14 @@ def _names() -> frozenset[str]:
 def find(module: str, name: str, *namespaces: str) -> Any:
     """What `module`.`name` is, for a module's `__getattr__`."""
     for namespace in namespaces:
-        if torch._C._jit_get_schemas_for_operator(f"{namespace}::{name}"):
+        if internals.schemas_of(f"{namespace}::{name}"):
             return getattr(getattr(torch.ops, namespace), name)
     if not any(f"{namespace}::{name}" in _names() for namespace in namespaces):
         raise AttributeError(f"module {module!r} has no attribute {name!r}")
     return missing(f"{module}.{name}", _REASON)
 
 
-class _Namespace(torch._ops._OpNamespace):
+class _Namespace(internals.OpNamespace):
     """PyTorch's own would not say why an operator is absent."""
 
     __module__ = "torch._ops"  # Its operators inherit this, and graphs name them by it.
@@ -45,5 +46,6 @@ class _Namespace(torch._ops._OpNamespace):
 
 
 def explain_absences() -> None:
-    for namespace in ("npu", "atb"):
-        getattr(torch.ops, namespace).__class__ = _Namespace
+    why = "The error for a vendor operator that cardless lacks must say so."
+    patches.patch(torch.ops.npu, "__class__", _Namespace, why)
+    patches.patch(torch.ops.atb, "__class__", _Namespace, why)

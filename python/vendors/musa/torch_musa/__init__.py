@@ -6,7 +6,7 @@ from typing import Any as _Any
 
 import torch  # First, since it imports this package in its turn.
 
-from cardless import _backend, _compatibility
+from cardless import _backend
 from cardless._api import legacy_types as _legacy_types
 from cardless._api import missing as _missing
 from cardless._api import private_names as _private_names
@@ -14,6 +14,8 @@ from cardless._api import sharded_scaler as _sharded_scaler
 from cardless._api.amp import amp_definitely_not_available
 from cardless._api.devices import device, device_of, init, is_initialized
 from cardless._api.streams import get_sync_debug_mode, set_sync_debug_mode
+from cardless._torch import patches as _patches
+from cardless._torch import version as _version
 from torch_musa import _autocast, _data_parallel, _functions, _op_debug, _rules, core, distributed
 from torch_musa.core import amp, mccl, memory, mudnn, random
 from torch_musa.core.amp.common import get_amp_supported_dtype
@@ -23,7 +25,7 @@ from torch_musa.core.random import *
 from torch_musa.core.stream import *
 from torch_musa.musa_graph import *
 
-__version__ = _compatibility.built_for()  # The vendor's releases go by those of PyTorch.
+__version__ = _version.built_for()  # The vendor's releases go by those of PyTorch.
 OutOfMemoryError = torch.OutOfMemoryError
 
 # The release of the vendor's toolkit whose behaviour is simulated.
@@ -43,6 +45,17 @@ def __getattr__(name: str) -> _Any:
     return _private_names.late_name(__name__, name)
 
 
+def _add_names() -> None:
+    _patches.add(torch.version, "musa", _MUSA_VERSION, _functions.VENDOR_ADDS)
+    _patches.add(torch.backends, "mudnn", mudnn, _functions.VENDOR_ADDS)
+    _patches.alias_module("torch.backends.mudnn", mudnn, _functions.VENDOR_ADDS)
+    why = "musa-converter turns imports of torch.cuda's modules into imports of these."
+    amp_modules = "amp", "amp.autocast_mode", "amp.common", "amp.grad_scaler"
+    for name in (*amp_modules, "mccl", "memory", "random"):
+        module = _sys.modules[f"torch_musa.{name}"] = _sys.modules[f"torch_musa.core.{name}"]
+        _patches.alias_module(f"torch.musa.{name}", module, why)
+
+
 _backend.register("musa", _sys.modules[__name__], autocast=_autocast.OVERLOADS, judge=_rules.JUDGE)
 _rules.KERNELS.rule_composites()
 _autocast.mean_musa_by_default()
@@ -50,18 +63,5 @@ _functions.install()
 _data_parallel.install()
 _sharded_scaler.install(starts_with_device=False)
 distributed._register()
-vars(torch.version)["musa"] = _MUSA_VERSION
-vars(torch.backends)["mudnn"] = _sys.modules["torch.backends.mudnn"] = mudnn
-# Where converted imports of `torch.cuda`'s modules lead.
-for _name in (
-    "amp",
-    "amp.autocast_mode",
-    "amp.common",
-    "amp.grad_scaler",
-    "mccl",
-    "memory",
-    "random",
-):
-    _module = _sys.modules[f"torch_musa.core.{_name}"]
-    _sys.modules[f"torch_musa.{_name}"] = _sys.modules[f"torch.musa.{_name}"] = _module
+_add_names()
 _op_debug.start_if_asked()

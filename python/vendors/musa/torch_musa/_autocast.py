@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from cardless._C import AutocastPolicy
+from cardless._torch import patches
 
 OVERLOADS = {
     AutocastPolicy.LOWER: "linalg_vecdot",
@@ -19,7 +20,6 @@ OVERLOADS = {
 
 
 def mean_musa_by_default() -> None:
-    """Given no device, PyTorch's own functions mean CUDA."""
     is_enabled: Any = torch.is_autocast_enabled
     set_enabled: Any = torch.set_autocast_enabled
 
@@ -30,6 +30,6 @@ def mean_musa_by_default() -> None:
         device = ["musa"] if len(arguments) + len(options) == 1 else []
         set_enabled(*device, *arguments, **options)
 
-    vars(torch).update(
-        is_autocast_enabled=is_autocast_enabled, set_autocast_enabled=set_autocast_enabled
-    )
+    why = "Given no device, the vendor's autocast functions mean MUSA, and PyTorch's mean CUDA."
+    patches.patch(torch, "is_autocast_enabled", is_autocast_enabled, why)
+    patches.patch(torch, "set_autocast_enabled", set_autocast_enabled, why)

@@ -7,6 +7,7 @@ import torch
 from torch.nn.parallel import comm
 
 from cardless._api import streams
+from cardless._torch import patches
 
 Tensors = Sequence[torch.Tensor]
 Streams = Sequence[torch.Stream | None] | None
@@ -64,10 +65,13 @@ def _gather_out(tensors: Tensors, out: torch.Tensor, dim: int) -> torch.Tensor:
 
 
 def install() -> None:
-    for function in (
-        *(_broadcast, _broadcast_out, _broadcast_coalesced),
-        *(_scatter, _scatter_out, _gather, _gather_out),
-    ):
-        setattr(torch._C, function.__name__, function)
-    # PyTorch's own would warn that NCCL is absent.
-    vars(comm)["nccl"] = types.SimpleNamespace(is_available=lambda tensors: False)
+    why = "nn.DataParallel needs these transfers, which PyTorch has only for CUDA."
+    patches.add(torch._C, "_broadcast", _broadcast, why)
+    patches.add(torch._C, "_broadcast_out", _broadcast_out, why)
+    patches.add(torch._C, "_broadcast_coalesced", _broadcast_coalesced, why)
+    patches.add(torch._C, "_scatter", _scatter, why)
+    patches.add(torch._C, "_scatter_out", _scatter_out, why)
+    patches.add(torch._C, "_gather", _gather, why)
+    patches.add(torch._C, "_gather_out", _gather_out, why)
+    why = "nn.DataParallel would warn that NCCL is absent."
+    patches.patch(comm, "nccl", types.SimpleNamespace(is_available=lambda tensors: False), why)

@@ -4,6 +4,9 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from cardless._torch import patches
+
+VENDOR_ADDS = "torch_musa adds this name to PyTorch."
 _DTYPES = (torch.float32, torch.float16, torch.bfloat16)
 
 
@@ -80,6 +83,10 @@ class RoPE(nn.Module):
 
 
 def install() -> None:
-    vars(torch).update(swish_glu=swish_glu, gated_silu=swish_glu, rope=rope)
-    vars(functional).update(swish_glu=swish_glu, rope=rope)
-    vars(nn).update(SwishGLU=SwishGLU, RoPE=RoPE)
+    patches.add(torch, "swish_glu", swish_glu, VENDOR_ADDS)
+    patches.add(torch, "gated_silu", swish_glu, VENDOR_ADDS)
+    patches.add(torch, "rope", rope, VENDOR_ADDS)
+    patches.add(functional, "swish_glu", swish_glu, VENDOR_ADDS)
+    patches.add(functional, "rope", rope, VENDOR_ADDS)
+    patches.add(nn, "SwishGLU", SwishGLU, VENDOR_ADDS)
+    patches.add(nn, "RoPE", RoPE, VENDOR_ADDS)

@@ -10,12 +10,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._ops import OpOverload
-from torch.utils._python_dispatch import _get_current_dispatch_mode
-from torch.utils._pytree import tree_leaves
 
 from cardless import _files
-from cardless.debug._calls import Call, joined
+from cardless._torch.internals import OpOverload, current_dispatch_mode, tree_leaves
+from cardless.debug._calls import ObservedCall, joined
 from cardless.debug._modes import PlainTensorMode
 from cardless.debug._snapshots import Snapshot, numbers, privately
 
@@ -44,7 +42,7 @@ class OpLog(PlainTensorMode):
         self._numbers = itertools.count(1)
 
     def stop(self) -> None:
-        if _get_current_dispatch_mode() is self:
+        if current_dispatch_mode() is self:
             self.__exit__(None, None, None)  # type: ignore[no-untyped-call]
 
     @functools.cached_property
@@ -70,7 +68,9 @@ class OpLog(PlainTensorMode):
         if not _uses_device((args, kwargs)) or not self._settings.covers(overload):
             return op(*args, **kwargs)
         settings, number, name = self._settings, next(self._numbers), op._opname
-        call = Call(op, joined(args, kwargs), values=settings.has_signatures or settings.has_data)
+        call = ObservedCall(
+            op, joined(args, kwargs), values=settings.has_signatures or settings.has_data
+        )
         entry = _Entry(self._root / f"{number:04}_{name}", settings)
         # The inputs are written first, in case the call does not return.
         with entry.writing(f"Operator name : {name} Yaml: {overload}"):

@@ -4,10 +4,12 @@ import dataclasses
 from datetime import timedelta
 
 import torch
-from torch._C._distributed_c10d import Store
 
 from cardless._api import distributed, network_interfaces
 from cardless._checks import rules
+from cardless._torch import patches
+from cardless._torch.internals import Store
+from torch_musa._functions import VENDOR_ADDS
 
 __all__ = ["ProcessGroupMCCL", "is_mccl_available"]
 
@@ -31,4 +33,5 @@ def is_mccl_available() -> bool:
 def _register() -> None:
     distributed.register_backend("mccl", ProcessGroupMCCL)
     for module in (torch.distributed, torch.distributed.distributed_c10d):
-        vars(module).update(ProcessGroupMCCL=ProcessGroupMCCL, is_mccl_available=is_mccl_available)
+        patches.add(module, "ProcessGroupMCCL", ProcessGroupMCCL, VENDOR_ADDS)
+        patches.add(module, "is_mccl_available", is_mccl_available, VENDOR_ADDS)

@@ -2,6 +2,7 @@
 
 import torch
 
+from cardless._torch import internals
 from torch_npu import _formats
 from torch_npu._C import _distributed_c10d
 from torch_npu.npu import get_soc_version, npu_config
@@ -21,9 +22,7 @@ _npu_get_soc_version = get_soc_version
 def _weak_ref_tensor(tensor: torch.Tensor) -> torch.Tensor:
     """An alias that does not keep the memory, so that a graph's pool can reuse it."""
     layout, owner = _formats.get_npu_format(tensor), tensor.untyped_storage()
-    storage = torch._C._construct_storage_from_data_pointer(
-        owner.data_ptr(), tensor.device, owner.nbytes()
-    )
+    storage = internals.storage_from_pointer(owner.data_ptr(), tensor.device, owner.nbytes())
     alias = tensor.new_empty(0).set_(
         storage, tensor.storage_offset(), tensor.shape, tensor.stride()
     )

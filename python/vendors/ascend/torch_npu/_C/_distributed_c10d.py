@@ -7,10 +7,9 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-import torch
-from torch._C._distributed_c10d import Store
-
 from cardless._api import distributed, network_interfaces
+from cardless._torch import internals
+from cardless._torch.internals import Store
 
 _TEXT_KEYS = (
     "group_name",
@@ -73,10 +72,7 @@ class ProcessGroupHCCL(distributed.Backend):
         """The `hcom` of the operators that fuse a collective. The group is always connected."""
         if rankid < 0:
             raise RuntimeError(f"Invalid rank {rankid}")
-        c10d: Any = torch._C._distributed_c10d
-        group = c10d._resolve_process_group(self._options.group_id)
-        c10d._unregister_process_group(self._comm_name)
-        c10d._register_process_group(self._comm_name, group)
+        internals.name_process_group(self._options.group_id, self._comm_name)
         return self._comm_name
 
 

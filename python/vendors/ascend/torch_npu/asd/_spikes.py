@@ -1,6 +1,7 @@
 """The check of NPU_ASD_CONFIG: spikes in gradients, which are strikes if they are far apart."""
 
 import dataclasses
+import functools
 import itertools
 import math
 import time
@@ -9,6 +10,7 @@ from typing import Any
 
 import torch
 
+from cardless._torch import patches
 from torch_npu.asd._config import Config
 from torch_npu.asd._gradients import LOGGER, Weights
 from torch_npu.asd.checksum import matmul_checksum
@@ -80,14 +82,16 @@ class SpikeDetector:
 
     def _start_checksum(self, now: float, rank: str) -> None:
         if self._last_checksum == -math.inf:
-            vars(torch)["matmul"] = self._checked(torch.matmul, rank)
-            setattr(torch.Tensor, "matmul", self._checked(torch.Tensor.matmul, rank))  # noqa: B010
+            why = "NPU_ASD_CONFIG verifies matmul results by checksum after repeated spikes."
+            checked = functools.partial(self._checked, rank=rank)
+            patches.wrap(torch, "matmul", checked, why)
+            patches.wrap(torch.Tensor, "matmul", checked, why)
         self._last_checksum = now
         LOGGER.info(f"[Info] {rank}: checksum is on.")
 
-    def _checked(self, product: Any, rank: str) -> Any:
+    def _checked(self, original: Any, rank: str) -> Any:
         def matmul(input: torch.Tensor, other: torch.Tensor, **options: Any) -> Any:
-            result = product(input, other, **options)
+            result = original(input, other, **options)
             if (
                 not torch.compiler.is_compiling()
                 and _minutes() - self._last_checksum < self._config.cooldown

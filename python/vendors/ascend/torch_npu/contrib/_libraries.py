@@ -5,10 +5,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-import torch
-
 from cardless import _backend
-from cardless._api import imports
+from cardless._torch import import_hook, patches
 
 _PROBES = {
     "accelerate.commands.config.default": "write_basic_config",
@@ -40,16 +38,15 @@ _PROBES = {
 
 # Asked now, since a CUDA build would later go by the patched device_count().
 _HAS_GPU = _backend.has_usable_gpu()
+_REASON = "Under transfer_to_npu, libraries that probe for CUDA must still see that there is none."
+_IS_AVAILABLE = patches.declare("torch.cuda.is_available", _REASON, "while such a probe runs")
 
 
 def _truthful(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def probe(*arguments: Any, **options: Any) -> Any:
-        patched, torch.cuda.is_available = torch.cuda.is_available, lambda: _HAS_GPU
-        try:
+        with _IS_AVAILABLE.temporarily(lambda _: lambda: _HAS_GPU):
             return function(*arguments, **options)
-        finally:
-            torch.cuda.is_available = patched
 
     return probe
 
@@ -59,9 +56,9 @@ def _patch(module: ModuleType) -> None:
         parent, _, name = path.rpartition(".")
         owner = getattr(module, parent, None) if parent else module
         if hasattr(owner, name):
-            setattr(owner, name, _truthful(getattr(owner, name)))
+            patches.wrap(owner, name, _truthful, _REASON)
 
 
 def patch_probes() -> None:
     for name in _PROBES:
-        imports.after_import(name, _patch)
+        import_hook.after_import(name, _patch)

@@ -5,7 +5,9 @@ from typing import Any
 
 import torch
 
+from cardless._torch import patches
 from torch_npu import profiler
+from torch_npu.contrib._rewriting import REASON
 
 _CUDA, _NPU = profiler.ProfilerActivity.CUDA, profiler.ProfilerActivity.PrivateUse1
 
@@ -21,8 +23,7 @@ class _Profile(profiler.profile):
 def redirect_profiler() -> None:
     # Libraries read the signature to choose what they pass.
     functools.update_wrapper(_Profile.__init__, profiler.profile.__init__)
-    vars(torch.profiler).update(
-        profile=_Profile,
-        schedule=profiler.schedule,
-        tensorboard_trace_handler=profiler.tensorboard_trace_handler,
-    )
+    patches.patch(torch.profiler, "profile", _Profile, REASON)
+    patches.patch(torch.profiler, "schedule", profiler.schedule, REASON)
+    handler = profiler.tensorboard_trace_handler
+    patches.patch(torch.profiler, "tensorboard_trace_handler", handler, REASON)

@@ -6,6 +6,9 @@ from typing import Any
 
 import torch
 
+from cardless._torch import patches
+
+REASON = "transfer_to_npu sends a program that was written for CUDA to the NPU."
 _DEVICE_KEYWORDS = ("device", "device_type", "map_location", "device_id")
 
 
@@ -50,10 +53,10 @@ def rewriting(
 
 
 def rewrite(owner: object, names: str, backends: bool = False) -> None:
-    """Replaces each of the `names` that `owner` has by its rewriting form."""
+    """Patches each of the `names` with `rewriting`, skipping those that this PyTorch lacks."""
     for name in names.split():
-        if function := getattr(owner, name, None):
-            setattr(owner, name, rewriting(function, backends))
+        if hasattr(owner, name):
+            patches.wrap(owner, name, lambda function: rewriting(function, backends), REASON)
 
 
 def rewriting_subclass(base: type) -> type:

@@ -1,9 +1,7 @@
 """Importing this sends a program that was written for CUDA to the NPU. There is no undo."""
 
 import os
-import sys
 import warnings
-from typing import Any
 
 import torch
 import torch._dynamo.trace_rules
@@ -14,11 +12,12 @@ import torch.utils._triton
 import torch.utils.cpp_extension
 
 from cardless import _backend
+from cardless._torch.patches import add, alias_module, patch, table, wrap
 from torch_npu import npu
 from torch_npu._C._distributed_c10d import ProcessGroupHCCL
 from torch_npu.contrib._libraries import patch_probes
 from torch_npu.contrib._profiling import redirect_profiler
-from torch_npu.contrib._rewriting import rewrite, rewriting, rewriting_subclass
+from torch_npu.contrib._rewriting import REASON, rewrite, rewriting, rewriting_subclass
 
 _FUNCTIONS = """
     _cudnn_init_dropout_state _empty_affine_quantized _empty_per_channel_affine_quantized
@@ -39,11 +38,6 @@ _CUDA_FUNCTIONS = """
 """
 
 
-def _assign(owner: object, **attributes: Any) -> None:
-    for name, value in attributes.items():
-        setattr(owner, name, value)
-
-
 def _replace_cuda_module() -> None:
     cuda = torch.cuda
     for target, source in [
@@ -52,23 +46,21 @@ def _replace_cuda_module() -> None:
         (cuda.memory, npu.memory),
         (cuda.random, npu.random),
     ]:
-        _assign(target, **{name: getattr(source, name) for name in source.__all__})
+        for name in source.__all__:
+            add(target, name, getattr(source, name), REASON)
     for name in ("autocast_mode", "common", "grad_scaler"):
-        sys.modules[f"torch.cuda.amp.{name}"] = getattr(npu.amp, name)
+        alias_module(f"torch.cuda.amp.{name}", getattr(npu.amp, name), REASON)
     rewrite(cuda, _CUDA_FUNCTIONS)
     rewrite(cuda.memory, _CUDA_FUNCTIONS)
     rewrite(npu.device, "__init__")
     rewrite(npu.memory, "_record_memory_history _snapshot")
     for name in ("_record_memory_history", "_snapshot", "_dump_snapshot"):
-        setattr(cuda.memory, name, getattr(npu.memory, name))
-    _assign(
-        cuda,
-        DoubleTensor=npu.FloatTensor,
-        Stream=rewriting_subclass(npu.Stream),
-        CUDAGraph=npu.NPUGraph,
-        default_generators=npu.default_generators,
-    )
-    _assign(torch._C, _host_emptyCache=npu.host_empty_cache)
+        patch(cuda.memory, name, getattr(npu.memory, name), REASON)
+    patch(cuda, "DoubleTensor", npu.FloatTensor, REASON)
+    patch(cuda, "Stream", rewriting_subclass(npu.Stream), REASON)
+    patch(cuda, "CUDAGraph", npu.NPUGraph, REASON)
+    patch(cuda, "default_generators", npu.default_generators, REASON)
+    add(torch._C, "_host_emptyCache", npu.host_empty_cache, REASON)
 
 
 def _redirect_tensors() -> None:
@@ -76,17 +68,17 @@ def _redirect_tensors() -> None:
     torch.utils._device._device_constructors()
     rewrite(torch, _FUNCTIONS)
     # Not its first argument: a file's name may well say "cuda".
-    _assign(torch, load=rewriting(torch.load, kept=1))
+    wrap(torch, "load", lambda load: rewriting(load, kept=1), REASON)
     is_enabled = torch.is_autocast_enabled
-    _assign(torch, is_autocast_enabled=rewriting(lambda device_type="npu": is_enabled(device_type)))
+    on_npu_by_default = rewriting(lambda device_type="npu": is_enabled(device_type))
+    patch(torch, "is_autocast_enabled", on_npu_by_default, REASON)
     rewrite(torch.amp, "custom_bwd custom_fwd")
     rewrite(torch.fft, "fftfreq rfftfreq")
     rewrite(torch.utils._device.DeviceContext, "__init__")
     rewrite(torch.autocast, "__init__")
     rewrite(torch.UntypedStorage, "__new__")
-    _assign(
-        torch, Generator=rewriting_subclass(torch.Generator), Event=rewriting_subclass(torch.Event)
-    )
+    wrap(torch, "Generator", rewriting_subclass, REASON)
+    wrap(torch, "Event", rewriting_subclass, REASON)
 
     lazy_methods = _backend.lazy_methods()
     position = lazy_methods.index(torch.Tensor.to)
@@ -94,9 +86,9 @@ def _redirect_tensors() -> None:
     lazy_methods[position] = torch.Tensor.to
     rewrite(torch.nn.Module, "to to_empty")
     for cls in (torch.Tensor, torch.nn.Module):
-        _assign(cls, cuda=rewriting(vars(cls)["npu"]))
+        patch(cls, "cuda", rewriting(vars(cls)["npu"]), REASON)
     for owner in (torch.Tensor, torch.TypedStorage):
-        _assign(owner, is_cuda=property(lambda self: self.device.type == "npu"))
+        patch(owner, "is_cuda", property(lambda self: self.device.type == "npu"), REASON)
 
 
 def _redirect_distributed() -> None:
@@ -111,16 +103,23 @@ def _redirect_distributed() -> None:
         torch.nn.parallel.DistributedDataParallel,
     ):
         rewrite(cls, "__init__")
-    distributed.Backend.default_device_backend_map.pop("cuda", None)
-    _assign(distributed, is_nccl_available=lambda: True, ProcessGroupNCCL=ProcessGroupHCCL)
+    table(distributed.Backend, "default_device_backend_map", REASON).pop("cuda", None)
+    patch(distributed, "is_nccl_available", lambda: True, REASON)
+    add(distributed, "ProcessGroupNCCL", ProcessGroupHCCL, REASON)
 
 
 def _redirect_compilers() -> None:
-    _assign(torch.jit, script=lambda obj, *_, **__: obj, script_method=lambda fn: fn)
-    for module in (torch.utils._triton, torch._dynamo.utils):
-        _assign(module, has_triton=lambda: False)
-    _assign(torch._inductor.utils, get_gpu_type=lambda: "npu")
-    _assign(torch._utils, _get_available_device_type=lambda: "npu" if npu.is_available() else None)
+    patch(torch.jit, "script", lambda obj, *_, **__: obj, REASON)
+    patch(torch.jit, "script_method", lambda fn: fn, REASON)
+    patch(torch.utils._triton, "has_triton", lambda: False, REASON)
+    add(torch._dynamo.utils, "has_triton", lambda: False, REASON)
+    patch(torch._inductor.utils, "get_gpu_type", lambda: "npu", REASON)
+    patch(
+        torch._utils,
+        "_get_available_device_type",
+        lambda: "npu" if npu.is_available() else None,
+        REASON,
+    )
     rewrite(torch.utils.cpp_extension, "include_paths")
     rewrite(torch.autograd.profiler_util.Kernel, "__new__")
 

@@ -21,7 +21,6 @@ from cardless._api.devices import (
     is_initialized,
     utilization,
 )
-from cardless._api.streams import Event, ExternalStream, Stream
 from torch_npu.npu import _start, aclnn, amp, backends, graphs, memory, random, streams, utils
 from torch_npu.npu._chip import get_device_capability, get_device_properties
 from torch_npu.npu._runtime import npurt
@@ -33,7 +32,7 @@ from torch_npu.npu.memory import *
 from torch_npu.npu.mstx import mstx
 from torch_npu.npu.npu_config import *
 from torch_npu.npu.random import *
-from torch_npu.npu.streams import ExternalEvent
+from torch_npu.npu.streams import Event, ExternalEvent, ExternalStream, Stream
 from torch_npu.npu.utils import *
 
 vars().update(_legacy_types.make_types("npu"), **_UNAVAILABLE, **_private_names.NAMES)

@@ -6,11 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from cardless import _C
 from cardless._api import streams
+from cardless._torch.internals import TorchDispatchMode, tree_leaves, tree_map_only
 from torch_npu.npu.streams import ExternalEvent
 
 _UPDATABLE = (

@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-import torch
 from torch.backends.cuda import (
     enable_flash_sdp,
     enable_math_sdp,
@@ -14,6 +13,8 @@ from torch.backends.cuda import (
     math_sdp_enabled,
     mem_efficient_sdp_enabled,
 )
+
+from cardless._torch import internals
 
 __all__ = [
     "enable_flash_sdp",
@@ -50,7 +51,7 @@ def preferred_linalg_library(backend: object = None) -> Any:
     """Always the default. As the vendor's, it warns of any choice."""
     if backend is not None:
         warnings.warn(f"An NPU has one library, so {backend} is not used.", stacklevel=2)
-    return torch._C._LinalgBackend.Default
+    return internals.DEFAULT_LINALG_BACKEND
 
 
 class _FftPlanCache:

@@ -3,9 +3,33 @@
 import torch
 
 from cardless import _C
-from cardless._api.streams import Event, ExternalStream, Stream, current_stream
+from cardless._api import streams
+from cardless._api.streams import current_stream
 
 __all__ = ["Event", "ExternalEvent", "ExternalStream", "Stream"]
+
+
+class Stream(streams.Stream):
+    """A queue of work on one NPU."""
+
+    @property
+    def npu_stream(self) -> int:
+        """The stream's address, under the vendor's name for it."""
+        return self.native_handle
+
+    def __repr__(self) -> str:
+        return f"<torch_npu.npu.Stream device={self.device} npu_stream={self.npu_stream:#x}>"
+
+
+class ExternalStream(streams.ExternalStream, Stream):
+    """A stream that is named by its address."""
+
+
+class Event(streams.Event):
+    """A point in a stream, which other streams and the host can wait for."""
+
+    def __repr__(self) -> str:
+        return f"<torch_npu.npu.Event {hex(self.event_id) if self.event_id else 'uninitialized'}>"
 
 
 class ExternalEvent:
@@ -24,10 +48,4 @@ class ExternalEvent:
         self._native.reset(stream or current_stream())
 
 
-# The vendor's name for a stream's address.
-setattr(Stream, "npu_stream", property(lambda stream: stream.native_handle))  # noqa: B010
-for _cls, _describe in {
-    Stream: lambda s: f"<torch_npu.npu.Stream device={s.device} npu_stream={s.npu_stream:#x}>",
-    Event: lambda e: f"<torch_npu.npu.Event {hex(e.event_id) if e.event_id else 'uninitialized'}>",
-}.items():
-    setattr(_cls, "__repr__", _describe)  # noqa: B010
+streams.vendor_classes.update({streams.Stream: Stream, streams.Event: Event})

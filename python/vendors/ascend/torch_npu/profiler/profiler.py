@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from torch._C._profiler import _ExperimentalConfig as _PyTorchConfig
 from torch.profiler import ProfilerActivity
 from torch.profiler.profiler import ProfilerAction
 from torch.profiler.profiler import profile as _pytorch_profile
@@ -15,6 +14,7 @@ from torch.profiler.profiler import profile as _pytorch_profile
 from cardless import _files
 from cardless._api.missing import missing
 from cardless._outputs import Kind, starting_with
+from cardless._torch.internals import ProfilerConfig as _PyTorchConfig
 from torch_npu import _marks
 from torch_npu.profiler import _folder, _ranges, _trace
 from torch_npu.profiler._arguments import checked, choice, count, flag

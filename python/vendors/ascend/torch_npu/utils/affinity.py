@@ -8,9 +8,9 @@ import re
 import warnings
 from typing import Any
 
-import torch
-
 from cardless._api import devices
+from cardless._torch import patches
+from torch_npu import npu
 
 _OPTION = re.compile(
     r"(mode:)?(?P<mode>[012])|force:(?P<force>[01])|(npu_affine|lazy_bind|bind_irq):[01]"
@@ -84,8 +84,9 @@ def _bind_if_asked() -> None:
         devices.set_device(device)
         _bind()
 
-    npu: Any = vars(torch)["npu"]
-    npu.set_device = npu.utils.set_device = set_device
+    why = "With CPU_AFFINITY_CONF, choosing a device binds the process to that device's cores."
+    patches.patch(npu, "set_device", set_device, why)
+    patches.patch(npu.utils, "set_device", set_device, why)
     devices.start_observers.append(_bind)
 
 

@@ -5,11 +5,11 @@ import re
 from typing import Any
 
 import torch
-from torch._ops import OpOverload
-from torch.utils._python_dispatch import _get_current_dispatch_mode
 from torch.utils.flop_counter import flop_registry
 from typing_extensions import Self
 
+from cardless._torch import internals
+from cardless._torch.internals import OpOverload, current_dispatch_mode
 from cardless.debug._calls import joined
 from cardless.debug._modes import PlainTensorMode
 from cardless.debug._operators import argument
@@ -54,7 +54,7 @@ class _Counting(PlainTensorMode):
             return op(*args, **kwargs)
         if _COMPOSITES.fullmatch(op._schema.name) and op._can_decompose():
             with self:
-                return op._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
+                return op._op_dk(internals.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
         result, flops = op(*args, **kwargs), 0
         if op._schema.name in _ATTENTION:
             flops = _attention(op, args, kwargs)
@@ -89,7 +89,7 @@ class FlopsCounter:
         """Also zeroes the counts."""
         if self._counting is None:
             return
-        if _get_current_dispatch_mode() is not self._counting:
+        if current_dispatch_mode() is not self._counting:
             raise RuntimeError(
                 "FlopsCounter has to stop in the thread and the dispatch mode where it started."
             )

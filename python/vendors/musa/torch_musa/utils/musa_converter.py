@@ -2,7 +2,7 @@
 
 import sys
 
-from cardless._porting.converter import main
+from _cardless_musa.converter import main
 
 __all__ = ["main"]
 

@@ -2,7 +2,7 @@
 
 import sys
 
-from cardless._porting.simple_porting import SimplePorting, main
+from _cardless_musa.simple_porting import SimplePorting, main
 
 __all__ = ["SimplePorting"]
 

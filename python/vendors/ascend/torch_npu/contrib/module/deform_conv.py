@@ -4,6 +4,7 @@ import torch
 from torch import nn
 
 import torch_npu
+from cardless._torch import internals
 
 
 class ModulatedDeformConv(nn.Module):
@@ -28,7 +29,7 @@ class ModulatedDeformConv(nn.Module):
     ) -> None:
         super().__init__()
         self.in_channels, self.out_channels = in_channels, out_channels
-        self.kernel_size = height, width = nn.modules.utils._pair(kernel_size)
+        self.kernel_size = height, width = internals.pair(kernel_size)
         self.stride, self.padding, self.dilation = stride, padding, dilation
         self.groups, self.deformable_groups = groups, deformable_groups
         self.pack = pack

@@ -4,6 +4,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from cardless._torch import internals
+
 
 class Focus(nn.Module):
     """YOLOv5's stem: it moves each 2 by 2 pixels into channels, and convolves."""
@@ -12,7 +14,7 @@ class Focus(nn.Module):
         self, c1: int, c2: int, k: Any = 1, s: Any = 1, p: Any = None, g: int = 1, act: bool = True
     ) -> None:
         super().__init__()
-        height, width = nn.modules.utils._pair(k)
+        height, width = internals.pair(k)
         padding = (height // 2, width // 2) if p is None else p
         layers: OrderedDict[str, nn.Module] = OrderedDict(
             conv=nn.Conv2d(4 * c1, c2, k, s, padding, groups=g, bias=False),

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 from torch.nn.common_types import _size_2_t
-from torch.nn.modules.utils import _pair
 
 import torch_npu
+from cardless._torch.internals import pair
 from torch_npu.contrib.module._frozen import frozen
 
 __all__ = ["QuantConv2d"]
@@ -41,10 +41,10 @@ class QuantConv2d(nn.Module):
             raise ValueError("`offset` is reserved, and has to be False.")
         self.in_channels = in_channels
         self.out_channels = out_channels
-        self.kernel_size = _pair(kernel_size)
-        self.stride = _pair(stride)
-        self.padding = _pair(padding)
-        self.dilation = _pair(dilation)
+        self.kernel_size = pair(kernel_size)
+        self.stride = pair(stride)
+        self.padding = pair(padding)
+        self.dilation = pair(dilation)
         self.groups = groups
         self.offset_x = offset_x
         self.round_mode = round_mode

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 import torch_npu
+from cardless._torch import internals
 
 
 class _Pooling(torch.autograd.Function):
@@ -17,7 +18,7 @@ class _Pooling(torch.autograd.Function):
         samples: int,
         aligned: bool,
     ) -> Any:
-        (height, width), end_mode = nn.modules.utils._pair(size), 3 if aligned else 0
+        (height, width), end_mode = internals.pair(size), 3 if aligned else 0
         ctx.save_for_backward(rois)
         ctx.settings = images.shape, width, height, scale, samples, end_mode
         return torch_npu.npu_roi_align(images, rois, scale, height, width, samples, end_mode)

@@ -14,10 +14,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from cardless import _files
-from cardless._porting import files, output_folder
-from cardless._porting.cpp_source import Rewriter, Rules
-from cardless._porting.files import LOGGER
-from cardless._porting.output_folder import Output
+
+from . import files, output_folder
+from .cpp_source import Rewriter, Rules
+from .files import LOGGER
+from .output_folder import Output
 
 PathLike = str | os.PathLike[str]
 

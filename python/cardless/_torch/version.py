@@ -1,10 +1,10 @@
-"""The extension uses PyTorch's C++ ABI, which holds for one release only."""
+"""Checks PyTorch's release. The extension uses its C++ ABI, which changes with each one."""
 
 from pathlib import Path
 
 
 def built_for() -> str:
-    return Path(__file__).with_name("torch_version.txt").read_text().strip()
+    return (Path(__file__).parents[1] / "torch_version.txt").read_text().strip()
 
 
 def check_torch() -> None:

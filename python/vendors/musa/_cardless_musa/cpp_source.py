@@ -5,8 +5,8 @@ import os
 import re
 from collections.abc import Collection
 
-from cardless._porting import cpp_names
-from cardless._porting.files import LOGGER
+from . import cpp_names
+from .files import LOGGER
 
 Rules = dict[bytes, bytes]
 

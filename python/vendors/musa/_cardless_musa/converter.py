@@ -15,7 +15,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from cardless import _files
-from cardless._porting import files, python_source
+
+from . import files, python_source
 
 
 def _existing(word: str) -> Path:

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cardless import _files
-from cardless._porting.files import LOGGER
+
+from .files import LOGGER
 
 RECORD = ".simple_porting.json"
 

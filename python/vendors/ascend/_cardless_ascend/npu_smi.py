@@ -1,6 +1,7 @@
 """`npu-smi info`, which test suites call to detect a card."""
 
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -14,8 +15,8 @@ def _real_command() -> Path | None:
         path = Path(folder, _NAME)
         if path.is_file() and os.access(path, os.R_OK | os.X_OK):
             with path.open("rb") as file:
-                # Each installation of cardless on the path has a launcher that names this module.
-                if b"cardless._cli.npu_smi" not in file.read(4096):
+                # PATH may hold the launchers of several installations of cardless.
+                if not re.search(rb"cardless\.[\w.]*npu_smi", file.read(4096)):
                     return path
     return None
 

@@ -1,0 +1,14 @@
+"""Everything that depends on PyTorch's internals or on its version.
+
+| Module | Job |
+| --- | --- |
+| `patches` | The only way in which cardless and the vendors' packages change a name of PyTorch |
+| `internals` | PyTorch's private names, for the rest of the code to import from here |
+| `compiler_internals` | The same for Dynamo and AOTAutograd, which are slow to import |
+| `compiler_patches` | The patches that the first use of `torch.compile` applies |
+| `version` | The release that cardless was built for, and the check against the running one |
+
+When a release of PyTorch moves or changes a private name, adapt to it in this package. No Python
+code outside it tests PyTorch's version. This file imports nothing, so that `version` can be read
+without loading PyTorch.
+"""

@@ -1,0 +1,107 @@
+"""The private names of PyTorch that cardless uses.
+
+Only modules that `import torch` loads anyway belong here. See `compiler_internals` for the others.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch._C import DisableTorchFunction, DispatchKey, DispatchKeySet
+from torch._C._distributed_c10d import PrefixStore, Store, TCPStore
+from torch._C._profiler import _ExperimentalConfig as ProfilerConfig
+from torch._ops import OpOverload, OpOverloadPacket
+from torch._ops import _OpNamespace as OpNamespace
+from torch._subclasses import fake_impls
+from torch._subclasses.fake_tensor import DynamicOutputShapeException, FakeTensor, FakeTensorMode
+from torch._subclasses.functional_tensor import FunctionalTensorMode
+from torch.nn.modules.utils import _pair as pair
+from torch.utils._mode_utils import no_dispatch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import _disable_current_modes as disable_current_modes
+from torch.utils._python_dispatch import _get_current_dispatch_mode as current_dispatch_mode
+from torch.utils._python_dispatch import _pop_mode as pop_mode
+from torch.utils._python_dispatch import _push_mode as push_mode
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_map_only, tree_unflatten
+
+__all__ = [
+    "DisableTorchFunction",
+    "DispatchKey",
+    "DispatchKeySet",
+    "DynamicOutputShapeException",
+    "FakeTensor",
+    "FakeTensorMode",
+    "FunctionalTensorMode",
+    "OpNamespace",
+    "OpOverload",
+    "OpOverloadPacket",
+    "PrefixStore",
+    "ProfilerConfig",
+    "Store",
+    "TCPStore",
+    "TorchDispatchMode",
+    "current_dispatch_mode",
+    "disable_current_modes",
+    "fake_impls",
+    "no_dispatch",
+    "pair",
+    "pop_mode",
+    "push_mode",
+    "tree_flatten",
+    "tree_leaves",
+    "tree_map",
+    "tree_map_only",
+    "tree_unflatten",
+]
+
+# The out-of-tree device.
+PRIVATE_USE_1 = int(torch._C._autograd.DeviceType.PrivateUse1.value)
+IS_CUDA_BUILD = torch._C._has_cuda
+DEFAULT_LINALG_BACKEND = torch._C._LinalgBackend.Default
+LegacyStorage = torch.storage._LegacyStorage
+autocast_tree = torch.amp.autocast_mode._cast
+backend_name = torch._C._get_privateuse1_backend_name
+register_device_module = torch._register_device_module
+device_memory_stats = torch._C._accelerator_getDeviceStats
+reset_peak_memory_stats = torch._C._accelerator_resetPeakStats
+reset_accumulated_memory_stats = torch._C._accelerator_resetAccumulatedStats
+storage_from_pointer = torch._C._construct_storage_from_data_pointer
+parse_to_arguments = torch._C._nn._parse_to
+
+# The dispatcher.
+ExcludeDispatchKeyGuard = torch._C._ExcludeDispatchKeyGuard
+all_overload_names = torch._C._dispatch_get_all_op_names
+get_schema = torch._C._get_schema
+parse_dispatch_key = torch._C._dispatch_key_parse
+parse_schema = torch._C.parse_schema
+schemas_of = torch._C._jit_get_schemas_for_operator
+
+# Autograd and the profiler.
+autograd_sequence_number = torch._C._autograd._get_sequence_nr
+current_autograd_node = torch._C._current_autograd_node
+is_profiler_enabled = torch._C._autograd._profiler_enabled
+
+
+def is_in_backward() -> bool:
+    """Returns whether this thread is running a backward pass."""
+    return torch._C._current_graph_task_id() != -1
+
+
+def is_fake_mode_active() -> bool:
+    """Returns whether this thread's operators run on fake tensors, which have no values."""
+    return bool(torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE))
+
+
+def hide_from_dynamo(function: Callable[..., Any]) -> None:
+    """Stops Dynamo from tracing `function` and its callees, without importing Dynamo."""
+    frames = torch._C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+
+
+def name_process_group(group_id: str, name: str) -> None:
+    """Lets functional collectives find the process group `group_id` under `name` too."""
+    c10d: Any = torch._C._distributed_c10d
+    group = c10d._resolve_process_group(group_id)
+    c10d._unregister_process_group(name)
+    c10d._register_process_group(name, group)
