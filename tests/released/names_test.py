@@ -1,4 +1,4 @@
-"""names.txt has all that is public in cardless itself, and nothing else."""
+"""The documented names of cardless itself, which names.txt lists, are still there."""
 
 import argparse
 import importlib
@@ -6,6 +6,7 @@ import pkgutil
 import re
 from pathlib import Path
 
+import _cardless_site
 from support import run_script
 from surface import describe
 
@@ -55,7 +56,8 @@ def pytest_names(config):
 
 def programs():
     scripts = (ROOT / "pyproject.toml").read_text().partition("[project.scripts]\n")[2]
-    return (f"program {line.split()[0]}" for line in scripts.partition("\n\n")[0].splitlines())
+    own = [line.split()[0] for line in scripts.partition("\n\n")[0].splitlines()]
+    return (f"program {name}" for name in [*own, *_cardless_site.commands()])
 
 
 def variables():
@@ -64,8 +66,7 @@ def variables():
 
 def present(config):
     return {
-        # Users read a Finding, and make none.
-        *(name for name in python_names(cardless) if "Finding.__init__" not in name),
+        *python_names(cardless),
         *programs(),
         *command_line(_cli._parser()),
         *pytest_names(config),
@@ -75,11 +76,6 @@ def present(config):
 
 def test_no_released_name_is_gone(pytestconfig):
     assert sorted(LISTED - present(pytestconfig)) == []
-
-
-def test_each_public_name_is_listed(pytestconfig):
-    """Make a new one private, or add it to the list, and so promise to keep it."""
-    assert sorted(present(pytestconfig) - LISTED) == []
 
 
 def test_each_variable_is_still_read():

@@ -11,7 +11,7 @@ def parameters(function):
 
 
 def is_ours(value):
-    return value.__module__.startswith(("cardless", "torch_npu", "torch_musa"))
+    return value.__module__.startswith(("cardless", "_cardless", "torch_npu", "torch_musa"))
 
 
 def members(cls):

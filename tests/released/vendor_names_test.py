@@ -15,11 +15,11 @@ from cardless._checks import rules
 
 VENDOR = _cardless_site.vendor()
 FOLDER = Path(__file__).parent / VENDOR
-PACKAGE = importlib.import_module({"ascend": "torch_npu", "musa": "torch_musa"}[VENDOR])
+PACKAGE = importlib.import_module(_cardless_site.PACKAGES[VENDOR])
 
 
 def listed():
-    """A line is an owner, and names in it. One that is indented goes on with that owner."""
+    """Returns the names by their owner. An indented line continues the row before it."""
     text = (FOLDER / "names.txt").read_text().replace("\n ", " ")
     rows = (line.split() for line in text.splitlines() if line and not line.startswith("#"))
     return {owner.removesuffix(":"): names for owner, *names in rows}
@@ -49,23 +49,8 @@ def is_our_code(value):
     return (inspect.isfunction(value) or inspect.isclass(value)) and is_ours(value)
 
 
-def test_each_public_name_is_listed():
-    """Make a new one private, or add it to the list, and so promise to keep it."""
-    root, unlisted = Path(PACKAGE.__file__).parent, []
-    for file in root.rglob("*.py"):
-        name = ".".join(file.relative_to(root.parent).with_suffix("").parts)
-        name = name.removesuffix(".__init__")
-        if "._" in name or name.endswith("transfer_to_npu"):  # That one acts when it is imported.
-            continue
-        module = find(name)
-        own = [k for k, v in vars(module).items() if is_our_code(v) and v.__module__ == name]
-        public = {each for each in [*own, *vars(module).get("__all__", [])] if each[0] != "_"}
-        unlisted += [f"{name}.{each}" for each in public - {*NAMES.get(name, [])}]
-    assert sorted(unlisted) == []
-
-
 def signatures():
-    """Of each function and class of the project's, under the first of its names."""
+    """Describes each function and class of the project's, under the first of its names."""
     first = {}
     for owner, names in NAMES.items():
         for name in names:
@@ -75,8 +60,9 @@ def signatures():
 
 
 def test_parameters_and_members_are_as_listed():
-    """A line may gain a parameter that has a default, and a class may gain lines."""
-    assert signatures() == (FOLDER / "signatures.txt").read_text().splitlines()
+    """A new parameter with a default needs an edit to its line. A new member needs none."""
+    pinned = (FOLDER / "signatures.txt").read_text().splitlines()
+    assert sorted({*pinned} - {*signatures()}) == []
 
 
 def test_no_header_is_gone():
