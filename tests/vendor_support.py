@@ -1,15 +1,22 @@
 """Checks of the vendor's operators, which have no CPU kernel to be compared with."""
 
+import contextlib
+import functools
+import re
+import threading
+
 import pytest
 import torch
 from support import assert_ran, cast_floats, to_cpu, to_npu
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 import cardless
+from cardless._checks import rules
+from cardless._checks.call_facts import CallFacts, TensorFacts
 
 HALVES = [torch.float16, torch.bfloat16]
 CARD_FLOATS = [*HALVES, torch.float32]
-# Of a result, in units of its greatest magnitude.
+# The error that a result of each dtype may have, relative to the result's greatest magnitude.
 ERRORS = {torch.float64: 1e-11, torch.float32: 2e-5, torch.float16: 3e-3, torch.bfloat16: 2e-2}
 
 
@@ -32,7 +39,8 @@ def check_formula(function, formula, *arguments, op, path, dtypes=None, error=No
     """Compares `function` on the device with `formula` on the CPU, in float64.
 
     It asserts which code ran, the `dtypes` of the results, and that meta tensors give the same
-    shapes. Either side gets its own arguments, so it may write to them. Gives the results.
+    shapes. Each side gets its own copy of the arguments, so it may write to them. Returns the
+    device's results.
     """
     on_device = to_npu(arguments)
     on_meta = tree_map_only(torch.Tensor, lambda t: t.to("meta"), arguments)
@@ -53,7 +61,118 @@ def check_formula(function, formula, *arguments, op, path, dtypes=None, error=No
 
 
 def assert_refused(message, function, *arguments, error=RuntimeError, **options):
-    """The call itself raises, with the tensors on the device."""
+    """Asserts that the plugin refuses the call, with the tensors on the device."""
     arguments, options = to_npu((arguments, options))
     with pytest.raises(error, match=message):
         function(*arguments, **options)
+
+
+def _describe(value):
+    """Returns what the core would show a rule for one argument."""
+    if isinstance(value, torch.Tensor):
+        return TensorFacts(value.dtype, list(value.shape), not value.is_cpu, value.is_contiguous())
+    if isinstance(value, list | tuple):
+        return [_describe(item) for item in value]
+    return value
+
+
+def _refusals_of(op, args, kwargs):
+    """Returns the errors that the operator's rule file would raise for this call."""
+    schema = op._schema
+    given = {each.name: value for each, value in zip(schema.arguments, args, strict=False)} | kwargs
+    arguments = {a.name: _describe(given.get(a.name, a.default_value)) for a in schema.arguments}
+    chip = cardless._C.settings().chip.family.name
+    # The tests switch the JIT on to choose cardless's kernels, not the card's older operators.
+    call = CallFacts(schema.name, schema.overload_name, arguments, None, False, chip)
+    breaches = rules.installed_judge().breaches(call)
+    return [
+        f"{call.op}: {breach.detail}"
+        for rule, breach in breaches
+        if rule.name == rules.OPERATOR_LIMIT.name
+    ]
+
+
+class _Watcher:
+    """Applies the rule files to each vendor operator that succeeds, while the rules are off.
+
+    It is registered just above the device's kernels, so it also sees the calls of autograd.
+    """
+
+    KEY = torch._C.DispatchKey.BackendSelect
+
+    def __init__(self):
+        self.refusals = []
+        self._thread = threading.local()
+        self._libraries = {
+            namespace: torch.library.Library(namespace, "IMPL")
+            for namespace in rules.installed_judge().files.namespaces
+        }
+        for form in cardless._C.served_forms():
+            namespace, _, name = form.partition("::")
+            # An operator without tensor arguments has its plugin at this key.
+            if namespace in self._libraries and not self._has_kernel(form):
+                packet, _, overload = name.partition(".")
+                op = getattr(getattr(getattr(torch.ops, namespace), packet), overload or "default")
+                kernel = functools.partial(self._call, op)
+                self._libraries[namespace].impl(name, kernel, self.KEY.name, with_keyset=True)
+
+    def _has_kernel(self, form):
+        return torch._C._dispatch_has_kernel_for_dispatch_key(form, self.KEY)
+
+    def _call(self, op, keys, /, *args, **kwargs):
+        # What a plugin calls is part of one kernel on the card, and so is exempt.
+        is_nested = getattr(self._thread, "is_inside", False)
+        is_judged = not is_nested and keys.has(torch._C.DispatchKey.PrivateUse1)
+        refusals = _refusals_of(op, args, kwargs) if is_judged else []
+        self._thread.is_inside = True
+        try:
+            results = op.redispatch(keys.remove(self.KEY), *args, **kwargs)
+        finally:
+            self._thread.is_inside = is_nested
+        self.refusals += refusals
+        return results
+
+    def close(self):
+        for library in self._libraries.values():
+            library._destroy()
+
+
+_watchers = []
+
+
+@contextlib.contextmanager
+def card_refusals():
+    """Yields a list, which receives the card's errors for the calls that plugins compute.
+
+    Only the innermost of several such blocks receives an error.
+    """
+    is_outermost = not _watchers
+    if is_outermost:
+        _watchers.append(_Watcher())
+    watcher = _watchers[0]
+    outer, watcher.refusals = watcher.refusals, []
+    try:
+        yield watcher.refusals
+    finally:
+        watcher.refusals = outer
+        if is_outermost:
+            _watchers.pop().close()
+
+
+@contextlib.contextmanager
+def beyond_the_card(message=None):
+    """Lets the block make calls that the plugins compute and the card's rules refuse.
+
+    Unless `message` is None, one of the refusals has to match that regular expression.
+    """
+    with card_refusals() as refusals:
+        yield
+    if message is not None:
+        assert any(re.search(message, refusal) for refusal in refusals), refusals
+
+
+def assert_card_refuses(message, function, *arguments, **options):
+    """Asserts that a rule refuses the call and that the plugin computes it. Returns the results."""
+    arguments, options = to_npu((arguments, options))
+    with beyond_the_card(message):
+        return to_cpu(function(*arguments, **options))

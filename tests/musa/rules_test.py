@@ -39,7 +39,6 @@ def double_convolution():
 
 BREACHES = [
     ("missing-operator", lambda: ones(3).logcumsumexp(0), "Could not run 'aten::_logcumsumexp'"),
-    ("missing-operator", lambda: torch.ops.npu.npu_swiglu(ones(2)), "'npu::npu_swiglu'"),
     ("fused-adam", fused_step, "try torch_musa.optim.FusedAdamW instead"),
     ("fp8-matmul", scaled_mm, "compute capability >= 3.1"),
     ("fft-out", lambda: torch.fft.rfft(ones(4), out=ones(3, dtype=torch.cfloat)), "complex"),

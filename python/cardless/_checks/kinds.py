@@ -1,4 +1,4 @@
-"""The kinds of bug that show only as the program runs, whichever the vendor."""
+"""The kinds of bug that are found while kernels run. They are the same for every vendor."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,8 @@ from cardless._checks.findings import Severity
 
 
 class Kind(NamedTuple):
+    """The name and wording of the findings about one kind of bug."""
+
     name: str
     severity: Severity
     cause: str
@@ -14,7 +16,7 @@ class Kind(NamedTuple):
 
 _WRITE_FIRST = "Write all of the tensor first, or allocate it with `torch.zeros`."
 
-# By the extension's name for each.
+# The keys are the values of `_C.Hazard.kind`.
 KINDS = {
     "race": Kind(
         "stream-race",

@@ -1,96 +1,79 @@
-"""Holds calls against a vendor's table of rules."""
+"""Checks operator calls against a vendor's rules, and reports each broken rule as a finding."""
 
 import contextlib
 import dataclasses
 import functools
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
 from cardless import _C
 from cardless._checks import findings, recording, sites
+from cardless._checks.call_facts import CallFacts, TensorFacts
 from cardless._checks.findings import Severity
 from cardless._checks.kinds import KINDS, Kind
 
-
-class Operand(NamedTuple):
-    """What a rule sees of a tensor."""
-
-    dtype: torch.dtype
-    shape: list[int]
-    on_device: bool
-    is_contiguous: bool
-
-
-@dataclasses.dataclass(frozen=True)
-class Call:
-    name: str  # Such as "aten::add".
-    overload: str
-    arguments: dict[str, Any]
-    promoted: torch.dtype | None  # What a pointwise op would compute in.
-    jit: bool
-    chip: str  # The family's name.
-
-    def __getitem__(self, name: str) -> Any:
-        return self.arguments[name]
-
-    @property
-    def op(self) -> str:
-        return self.name.partition("::")[2]
-
-    @property
-    def schema(self) -> torch.FunctionSchema:
-        return torch._C._get_schema(self.name, self.overload)
-
-    def operands(self, *names: str) -> Iterator[tuple[str, Operand]]:
-        """The tensors on the device among these arguments, or among all."""
-        for name in names or self.arguments:
-            value = self.arguments.get(name)
-            for item in value if isinstance(value, list) else [value]:
-                if isinstance(item, Operand) and item.on_device:
-                    yield name, item
-
-
-def plain(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
+if TYPE_CHECKING:
+    from cardless._checks.rule_files import RuleFiles
 
 
 class Breach(NamedTuple):
+    """How one call breaks a rule."""
+
     detail: str = ""
-    # Where they depend on the call, these stand for the rule's.
+    # These replace the rule's own `phrase` and `code` where the vendor's depend on the call.
     phrase: str = ""
     code: str = ""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Rule:
+    """One thing that the card refuses, ignores or does differently from the plugins."""
+
     name: str
     severity: Severity
     cause: str
     fix: str
     source: str
-    # Without namespaces, each with or without an overload. None stands for every op.
+    # Operator names without their namespace, separated by spaces. None matches every operator.
     ops: str | None = None
-    chips: Sequence[str] | None = None
-    # What it gives, if true, is a breach or its detail.
-    when: Callable[[Call], object] = lambda call: True
-    # Whether `when` looks at sizes or numbers. Else it is asked once for all of them.
-    is_sized: bool = False
-    phrase: str = ""  # The vendor's, in which {op} is the op.
-    code: str = ""  # Such as "ERR01007".
-    is_fatal: bool = False  # The call cannot go on, even if findings are only reported.
+    chips: Sequence[str] | None = None  # None matches every chip family.
+    # Returns something true if the call breaks the rule. That may be a Breach, or its detail.
+    when: Callable[[CallFacts], object] = lambda call: True
+    phrase: str = ""  # The vendor's own message. `{op}` is replaced by the operator's name.
+    code: str = ""  # The vendor's error code, such as "ERR01007".
+    is_fatal: bool = False  # The call cannot go on, so it raises even under CARDLESS_RULES=report.
     error: type[Exception] = RuntimeError
-    is_on_host: bool = False  # The card waits, and runs the call on the CPU.
+    is_on_host: bool = False  # The card waits for the stream, and runs the call on the CPU.
     narrows: bool = False  # The card computes float64 in float32.
-    instead: Mapping[str, object] = dataclasses.field(default_factory=dict)  # What the card takes.
+    # The arguments that the card substitutes for those of the call.
+    instead: Mapping[str, object] = dataclasses.field(default_factory=dict)
+    # A rule from a rule file also has a summary of its constraints, and the arguments they read.
+    limits: str = ""
+    arguments: frozenset[str] = frozenset()
 
     def covers(self, op: str, overload: str) -> bool:
         return self.ops is None or is_named(op, overload, self.ops.split())
 
+    def holds_on(self, chip: str) -> bool:
+        return self.chips is None or chip in self.chips
+
+
+# An entry of a rule file is reported under this rule unless it names another.
+OPERATOR_LIMIT = Rule(
+    name="operator-limit",
+    severity="error",
+    cause="The card's operator refuses this.",
+    fix="Stay within the operator's limits, which `cardless rules` lists, or compose the "
+    "computation from PyTorch's ops.",
+    source="",
+)
+
 
 def fork_rule(card: str, source: str) -> Rule:
+    """Returns the rule against using the card in a forked child. `card` is a name such as NPU."""
     return Rule(
         name="fork",
         severity="error",
@@ -105,11 +88,13 @@ def fork_rule(card: str, source: str) -> Rule:
 
 
 def is_named(op: str, overload: str, names: Sequence[str]) -> bool:
-    """`add` names all of its overloads, those of `add_` too, and `add.Tensor` only one."""
+    """The name `add` matches all overloads of `add` and `add_`, and `add.Tensor` only that one."""
     return any(n in names for n in (op, op.removesuffix("_"), f"{op}.{overload or 'default'}"))
 
 
 class Verdict(NamedTuple):
+    """The answer to the core about one call. core/aten/rules.h documents the fields."""
+
     is_silent: bool
     is_sized: bool
     saturates: bool
@@ -120,7 +105,7 @@ class Verdict(NamedTuple):
 
 @contextlib.contextmanager
 def lifted() -> Iterator[None]:
-    """For calls that the card would not make."""
+    """Exempts this thread from the rules, for calls that the vendor's code would not make."""
     before = _C.exchange_rules_lifted(True)
     try:
         yield
@@ -131,8 +116,14 @@ def lifted() -> Iterator[None]:
 _judge: "Judge"
 
 
+def installed_judge() -> "Judge":
+    return _judge
+
+
 def catalogue() -> list[Rule | Kind]:
-    return [*_judge.table, *KINDS.values()]
+    """Returns everything that a finding can be about. This reads all the rule files."""
+    from_files = _judge.files.all() if _judge.files else []
+    return [*_judge.table, *from_files, *KINDS.values()]
 
 
 def _named(name: str) -> Rule:
@@ -140,27 +131,35 @@ def _named(name: str) -> Rule:
 
 
 def report(name: str, op: str, detail: str = "") -> None:
-    """For a rule that no op breaks."""
+    """Reports a rule that is broken by something other than an operator call."""
     rule = _named(name)
     if rule.is_fatal or _C.settings().rules != "off":
         _judge.report(rule, op, Breach(detail))
 
 
 def check_chip(name: str, op: str) -> None:
-    """For such a rule that is broken by any call on its chips."""
+    """Reports such a rule if the simulated chip is one of those that it lists."""
     if _C.settings().chip.family.name in (_named(name).chips or ()):
         report(name, op)
 
 
 class Judge:
+    """A vendor's rules, in the form that the core consults before it runs an operator."""
+
     def __init__(
         self,
         table: Sequence[Rule],
         suffix: Callable[[str], str] = lambda code: "",
-        computes: Callable[[Call], bool] = lambda call: False,
+        computes: Callable[[CallFacts], bool] = lambda call: False,
+        files: "RuleFiles | None" = None,
     ) -> None:
-        """`suffix` spells an error code. An op that `computes` is one that can saturate."""
+        """`table` holds the rules that are written in Python, and `files` those kept as data.
+
+        `suffix` turns an error code into the line that ends the vendor's message. `computes`
+        says whether a call does arithmetic, so that its results can saturate.
+        """
         self.table = table
+        self.files = files
         self._suffix = suffix
         self._computes = computes
         self._rules_for = functools.cache(self._select)
@@ -171,42 +170,53 @@ class Judge:
         def decide(*call: Any) -> Verdict:
             name, overload, arguments, promoted, jit = call
             chip = _C.settings().chip.family.name
-            return self._decide(Call(name, overload, arguments, promoted, jit, chip))
+            return self.decide(CallFacts(name, overload, arguments, promoted, jit, chip))
 
         @sites.untraced
-        def operand(*fields: Any) -> Operand:
-            return Operand(*fields)
+        def describe_tensor(*fields: Any) -> TensorFacts:
+            return TensorFacts(*fields)
 
         global _judge
         _judge = self
-        _C.set_judge(decide, operand)
-        # Printing casts to float64, which the vendor patches it not to do.
+        _C.set_judge(decide, describe_tensor)
+        # PyTorch casts a tensor to float64 to print it. The vendor patches that cast away.
         printing = torch._tensor_str
         printing._str = lifted()(printing._str)
 
-    def _select(self, op: str, overload: str, chip: str) -> list[Rule]:
-        here = (rule for rule in self.table if rule.chips is None or chip in rule.chips)
-        return [rule for rule in here if rule.covers(op, overload)]
+    def _select(self, name: str, overload: str, chip: str) -> list[Rule]:
+        op = name.partition("::")[2]
+        from_files = self.files.covering(name, overload) if self.files else []
+        rules = [*from_files, *(rule for rule in self.table if rule.covers(op, overload))]
+        # The first error ends a call. The general limits come last, because every other rule has
+        # more to say, such as the vendor's own message.
+        rules.sort(key=lambda rule: rule.name == OPERATOR_LIMIT.name)
+        return [rule for rule in rules if rule.holds_on(chip)]
 
-    def _decide(self, call: Call) -> Verdict:
-        rules = self._rules_for(call.op, call.overload, call.chip)
-        broken = []
-        for rule in rules:
+    def breaches(self, call: CallFacts) -> Iterator[tuple[Rule, Breach]]:
+        """Yields the rules that the call breaks, without reporting them."""
+        for rule in self._rules_for(call.name, call.overload, call.chip):
             if found := rule.when(call):
                 detail = found if isinstance(found, str) else ""
-                self.report(rule, call.op, found if isinstance(found, Breach) else Breach(detail))
-                broken.append(rule)
+                yield rule, found if isinstance(found, Breach) else Breach(detail)
+
+    def decide(self, call: CallFacts) -> Verdict:
+        """Reports the rules that the call breaks, and says how the card would run it."""
+        broken = []
+        for rule, breach in self.breaches(call):
+            self.report(rule, call.op, breach)
+            broken.append(rule)
+        saturates = _C.settings().saturates and self._computes(call)
         return Verdict(
             is_silent=not broken,
-            is_sized=any(rule.is_sized for rule in rules),
-            saturates=_C.settings().saturates and self._computes(call),
+            is_sized=call.is_sized,  # This has to be read after everything else has seen the call.
+            saturates=saturates,
             is_on_host=any(rule.is_on_host for rule in broken),
             narrows=any(rule.narrows for rule in broken),
             instead={name: value for rule in broken for name, value in rule.instead.items()},
         )
 
     def report(self, rule: Rule, op: str, breach: Breach) -> None:
-        """Raises an error, unless the program is to go on."""
+        """Records a finding. Raises it if it is an error and CARDLESS_RULES enforces those."""
         phrase = breach.phrase or rule.phrase.format(op=op)
         site = sites.current()
         finding = findings.describe(
@@ -221,7 +231,7 @@ class Judge:
             recording.record(finding)
         elif rule.severity == "warning":
             recording.record(finding)
-            # Once, as the vendor does. The other lines are among the findings.
+            # The vendor warns only once. The findings still list every line that broke the rule.
             if (topic := phrase or finding.message) not in self._warned:
                 self._warned.add(topic)
                 warnings.warn_explicit(finding.message, UserWarning, site.file, site.line)

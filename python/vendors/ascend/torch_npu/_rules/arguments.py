@@ -1,47 +1,44 @@
-"""Arguments of PyTorch's ops that the card refuses together, or ignores."""
+"""Rules about arguments of PyTorch's operators that the card refuses or ignores."""
 
 import dataclasses
-from collections.abc import Callable
 
 import torch
 
-from cardless._checks.rules import Breach, Call, Rule, plain
+from cardless._checks.call_facts import CallFacts, listed, plain
+from cardless._checks.rules import Breach, Rule
 from torch_npu._rules import wording
 from torch_npu._rules.wording import acl
 
 _SDPA_SOURCE = "op-plugin: ScaledDotProductAttentionKernelNpuOpApi.cpp"
 
 
-def given(names: str) -> Callable[[Call], str]:
-    """A test for any of these arguments being other than its default."""
-
-    def test(call: Call) -> str:
-        defaults = {argument.name: argument.default_value for argument in call.schema.arguments}
-        present = [name for name in names.split() if name in defaults]
-        changed = [f"`{n}`" for n in present if call[n] not in (defaults[n], None, [])]
-        return f"The call gives {', '.join(changed)}." if changed else ""
-
-    return test
+IGNORED_ARGUMENT = Rule(
+    name="ignored-argument",
+    severity="warning",
+    cause="The card ignores {arguments}.",
+    fix="Leave the argument out, and get its effect with another op.",
+    source="",
+)
 
 
-def ignored(ops: str, names: str, source: str, chips: tuple[str, ...] | None = None) -> Rule:
-    return Rule(
-        name="ignored-argument",
-        severity="warning",
-        ops=ops,
-        chips=chips,
-        when=given(names),
-        is_sized=True,
-        cause="The card silently ignores that.",
-        fix="Leave the argument out, and get its effect with another op.",
-        source=f"op-plugin: {source}",
+def _ignored(ops: str, names: str, source: str) -> Rule:
+    def given(call: CallFacts) -> str:
+        passed = list(filter(call.is_given, names.split()))
+        return f"The call gives {listed(passed)}." if passed else ""
+
+    cause = IGNORED_ARGUMENT.cause.format(arguments=listed(names.split()))
+    return dataclasses.replace(
+        IGNORED_ARGUMENT, ops=ops, when=given, cause=cause, source=f"op-plugin: {source}"
     )
 
 
-def unlike(
-    call: Call, kernel: str, main: str, spellings: dict[str, str], or_float32: bool = False
+def _unlike(
+    call: CallFacts, kernel: str, main: str, spellings: dict[str, str], or_float32: bool = False
 ) -> Breach | None:
-    """A refusal, if an argument in `spellings` is not of `main`'s dtype."""
+    """Returns the kernel's error if a key of `spellings` does not have the dtype of `main`.
+
+    `spellings` maps PyTorch's names of the arguments to those in the kernel's message.
+    """
     wanted = call[main].dtype
     for name, operand in call.operands(*spellings):
         if operand.dtype != wanted and not (or_float32 and operand.dtype == torch.float32):
@@ -54,7 +51,7 @@ def unlike(
     return None
 
 
-def _mask_dtype(call: Call) -> Breach | None:
+def _mask_dtype(call: CallFacts) -> Breach | None:
     mask, query = call["attn_mask"], call["query"]
     if mask is None or mask.dtype in (torch.bool, query.dtype):
         return None
@@ -86,14 +83,14 @@ RULES = [
         phrase="The attn_mask should be none when is_causal is true",
         code="ERR01001",
         cause="The card does not combine a mask with `is_causal`.",
-        fix="Fold the causal triangle into the mask, and pass `is_causal=False`.",
+        fix="Merge the causal triangle into the mask, and pass `is_causal=False`.",
         source=_SDPA_SOURCE,
     ),
     Rule(
         name="layer-norm-weights",
         severity="error",
         ops="native_layer_norm",
-        when=lambda call: unlike(call, "aclnnLayerNorm", "input", _AFFINE, or_float32=True),
+        when=lambda call: _unlike(call, "aclnnLayerNorm", "input", _AFFINE, or_float32=True),
         is_fatal=True,
         cause="The weights have to be float32, or of the input's dtype.",
         fix="Cast the weights to float32, or the input to theirs.",
@@ -103,7 +100,7 @@ RULES = [
         name="group-norm-weights",
         severity="warning",
         ops="native_group_norm",
-        when=lambda call: unlike(call, "aclnnGroupNorm", "input", _AFFINE),
+        when=lambda call: _unlike(call, "aclnnGroupNorm", "input", _AFFINE),
         cause="The card's kernel asks for weights of the input's dtype.",
         fix="Cast the input to the dtype of the weights.",
         source="hicann/ops-nn: norm/group_norm",
@@ -114,17 +111,12 @@ RULES = [
         ops="max_pool2d_with_indices",
         chips=wording.BEFORE_950,
         when=lambda call: any(step != 1 for step in call["dilation"]),
-        is_sized=True,
         phrase="dilation only support 1",
         cause="The card's kernel has no dilation.",
         fix="Take the maximum over `unfold`'s patches.",
         source="hicann/ops-nn: pooling/max_pool3d_with_argmax_v2",
     ),
-    # With no `is_sized`: its learning rate changes at each step, and tensors need none.
-    dataclasses.replace(
-        ignored("_fused_adamw_", "grad_scale found_inf", "FusedAdamWKernelNpuOpApi.cpp"),
-        is_sized=False,
-    ),
-    ignored("_linalg_svd", "driver", "op_plugin_functions.yaml"),
-    ignored("_scaled_mm _scaled_grouped_mm", "use_fast_accum", "ScaledMmKernelNpuOpApi.cpp"),
+    _ignored("_fused_adamw_", "grad_scale found_inf", "FusedAdamWKernelNpuOpApi.cpp"),
+    _ignored("_linalg_svd", "driver", "op_plugin_functions.yaml"),
+    _ignored("_scaled_mm _scaled_grouped_mm", "use_fast_accum", "ScaledMmKernelNpuOpApi.cpp"),
 ]

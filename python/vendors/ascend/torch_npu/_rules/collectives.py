@@ -1,17 +1,21 @@
-"""HCCL's limits. The backend asks about each tensor and each reduction, as if they were ops."""
+"""Rules about HCCL, the vendor's library of collectives.
 
-from cardless._checks.rules import Breach, Call, Rule, plain
-from torch_npu._rules import dtypes
+The process group presents each tensor of a collective as a call of the pseudo-operator
+`card::collective`, and each reduction as a call of `card::reduction` (core/c10d/rules.cc).
+"""
+
+from cardless._checks.call_facts import CallFacts, parse_dtypes, plain
+from cardless._checks.rules import Breach, Rule
 
 _SOURCE = "Ascend/pytorch: ProcessGroupHCCL.cpp"
 _SCALAR_TYPES = {"float64": "Double", "uint8": "Byte", "bool": "Bool", "complex64": "ComplexFloat"}
 
 
-def _unreducible(call: Call) -> Breach | None:
+def _unreducible(call: CallFacts) -> Breach | None:
     names = "i8 i16 i32 i64 f16 bf16 f32"
     names += " bool u8" if call["call"] != "reduce_scatter" else ""
     names += " f64 u64" if call.chip == "950" else ""
-    accepted, dtype = dtypes.parse(names), plain(call["dtype"])
+    accepted, dtype = parse_dtypes(names), plain(call["dtype"])
     if call["dtype"] in accepted:
         return None
     return Breach(

@@ -1,4 +1,4 @@
-"""The dtypes that each kernel takes."""
+"""Rules about the dtypes that the card's kernels for PyTorch's operators accept."""
 
 import csv
 import functools
@@ -7,30 +7,17 @@ from collections.abc import Iterator
 import torch
 
 from cardless._checks import tables
-from cardless._checks.rules import Breach, Call, Rule, is_named, plain
+from cardless._checks.call_facts import CallFacts, parse_dtypes, plain
+from cardless._checks.rules import Breach, Rule, is_named
 from torch_npu._rules import wording
 from torch_npu._rules.wording import BEFORE_A2
 
-FLOAT8 = (torch.float8_e4m3fn, torch.float8_e5m2)
-_NAMES = {
-    "bool": [torch.bool],
-    **{f"u{bits}": [getattr(torch, f"uint{bits}")] for bits in (8, 16, 32, 64)},
-    **{f"i{bits}": [getattr(torch, f"int{bits}")] for bits in (8, 16, 32, 64)},
-    **{f"f{bits}": [getattr(torch, f"float{bits}")] for bits in (16, 32, 64)},
-    **{f"c{bits}": [getattr(torch, f"complex{bits}")] for bits in (32, 64, 128)},
-    "bf16": [torch.bfloat16],
-    "f8": list(FLOAT8),
-}
-# These refuse before they call a kernel.
+# For these kernels torch_npu checks the dtype itself, and raises a message of its own.
 _OWN_PHRASES = {
     "aclnnSort": "Input data type should not be float64",
     "aclnnUpsampleBilinear2d": "upsample_binlinear_2d not support torch.fp64 dtypes",
     "aclnnSvd": "svd_npu only supported Float, but get",
 }
-
-
-def parse(names: str) -> list[torch.dtype]:
-    return [dtype for name in names.split() for dtype in _NAMES[name]]
 
 
 @functools.cache
@@ -43,23 +30,27 @@ def _rows(op: str, overload: str) -> list[dict[str, str]]:
     return [row for row in _table() if is_named(op, overload, row["operators"].split())]
 
 
-def _dtypes(call: Call, argument: str) -> Iterator[torch.dtype]:
+def _dtypes(call: CallFacts, argument: str) -> Iterator[torch.dtype]:
+    """Yields the dtypes that the column `argument` of dtypes.tsv refers to."""
     if argument not in ("promoted", "result"):
         yield from (operand.dtype for _, operand in call.operands(argument))
     elif call.op == "cumsum" and (call["dtype"] or call.promoted) == torch.bool:
         yield torch.int64
-    elif dtype := call.arguments.get("dtype") or call.promoted:
+    elif dtype := call.get("dtype") or call.promoted:
         yield dtype
     else:
         yield from (operand.dtype for _, operand in call.operands("out"))
 
 
-def _unaccepted(call: Call, confirmed: bool) -> Breach | None:
+def _unaccepted(call: CallFacts, confirmed: bool) -> Breach | None:
+    """Finds an unlisted dtype whose refusal is confirmed, or one whose refusal is not."""
     for row in _rows(call.op, call.overload):
-        accepted = parse(row["accepted"]) + (parse(row["on_950"]) if call.chip == "950" else [])
+        accepted = parse_dtypes(row["accepted"]) + (
+            parse_dtypes(row["on_950"]) if call.chip == "950" else []
+        )
         argument = "self" if row["argument"] in ("promoted", "result") else row["argument"]
         for dtype in _dtypes(call, row["argument"]):
-            if dtype in accepted or (dtype in parse(row["confirmed"])) != confirmed:
+            if dtype in accepted or (dtype in parse_dtypes(row["confirmed"])) != confirmed:
                 continue
             detail = f"It takes {', '.join(map(plain, accepted))}, but not {plain(dtype)}."
             if confirmed and row["kernel"] in _OWN_PHRASES:
@@ -69,8 +60,12 @@ def _unaccepted(call: Call, confirmed: bool) -> Breach | None:
     return None
 
 
-def runs_a_kernel(call: Call) -> bool:
-    """An allocation does not, nor a plain copy to or from the host, nor one of nothing."""
+def runs_a_kernel(call: CallFacts) -> bool:
+    """Returns whether the card launches a kernel for the call.
+
+    It launches none to allocate, to copy contiguous memory to or from the host, or for a
+    `contiguous` or `reshape` that has nothing to copy.
+    """
     if call.name.startswith(("card::", "aten::empty", "aten::new_empty", "aten::_local_scalar")):
         return False
     operands = [operand for _, operand in call.operands()]
@@ -83,21 +78,23 @@ def runs_a_kernel(call: Call) -> bool:
     return not (crosses and all(operand.is_contiguous for operand in operands))
 
 
-def cast_of(call: Call) -> set[torch.dtype]:
-    """The two dtypes of a copy that converts on the device."""
+def cast_of(call: CallFacts) -> set[torch.dtype]:
+    """Returns the two dtypes of a copy that converts on the device, and else an empty set."""
     if call.op not in ("_to_copy", "copy_") or not runs_a_kernel(call):
         return set()
     dtypes = {operand.dtype for _, operand in call.operands()}
-    dtypes.add(call.arguments.get("dtype") or call["self"].dtype)
+    dtypes.add(call.get("dtype") or call["self"].dtype)
     return dtypes if len(dtypes) > 1 else set()
 
 
-def _bfloat16(call: Call) -> Breach | None:
-    dtypes = {operand.dtype for _, operand in call.operands()} | {call.arguments.get("dtype")}
+def _bfloat16(call: CallFacts) -> Breach | None:
+    dtypes = {operand.dtype for _, operand in call.operands()} | {call.get("dtype")}
     if torch.bfloat16 not in dtypes or not runs_a_kernel(call):
         return None
     kernel = "aclnnCast" if cast_of(call) else wording.kernel_of(call.op)
-    return wording.refusal(kernel, wording.unlisted("self", torch.bfloat16, parse("f16 f32")))
+    return wording.refusal(
+        kernel, wording.unlisted("self", torch.bfloat16, parse_dtypes("f16 f32"))
+    )
 
 
 _CAST = "Cast the tensor to a dtype that the op takes, such as float32, and the result back."
@@ -149,7 +146,7 @@ RULES = [
         severity="error",
         ops="_to_copy copy_",
         chips=wording.BEFORE_950,
-        when=lambda call: not cast_of(call).isdisjoint(FLOAT8),
+        when=lambda call: not cast_of(call).isdisjoint(parse_dtypes("f8")),
         phrase="call aclnnInplaceCopy failed, error code is 561103",
         code="ERR00100",
         cause="This chip can hold float8, but cannot convert it.",

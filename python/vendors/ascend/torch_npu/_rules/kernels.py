@@ -2,8 +2,9 @@
 
 from cardless import _C
 from cardless._checks import tables
+from cardless._checks.call_facts import CallFacts
 from cardless._checks.kernels import Kernels
-from cardless._checks.rules import Breach, Call, Rule
+from cardless._checks.rules import Breach, Rule
 from torch_npu._rules.dtypes import cast_of
 
 KERNELS = Kernels(tables.lines(__file__, "operators.txt"))
@@ -16,7 +17,7 @@ _MOVERS = (
 )
 
 
-def _falls_back(call: Call, is_error: bool) -> Breach | None:
+def _falls_back(call: CallFacts, is_error: bool) -> Breach | None:
     lacking = KERNELS.lacking(call.name, call.overload)
     if lacking is None or _C.settings().lack_is_error != is_error:
         return None
@@ -27,7 +28,7 @@ def _falls_back(call: Call, is_error: bool) -> Breach | None:
     return Breach(phrase=f"CAUTION: {absent} and {effect}")
 
 
-def computes(call: Call) -> bool:
+def computes(call: CallFacts) -> bool:
     """Whether the card's arithmetic makes the results."""
     moves = call.op.startswith(tuple(_MOVERS.split())) and not cast_of(call)
     return not (

@@ -1,4 +1,4 @@
-"""Rules that no op breaks. The code that meets each reports it."""
+"""Rules that no operator call breaks. The code that detects each one calls `rules.report`."""
 
 from cardless._checks.rules import Rule, fork_rule
 

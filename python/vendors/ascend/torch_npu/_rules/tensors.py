@@ -1,8 +1,9 @@
-"""The tensors that the card can make and compute with."""
+"""Rules about the tensors that the card can create: their rank, memory format and dtype."""
 
 import torch
 
-from cardless._checks.rules import Breach, Call, Rule
+from cardless._checks.call_facts import CallFacts
+from cardless._checks.rules import Breach, Rule
 from torch_npu._rules import wording
 from torch_npu._rules.dtypes import runs_a_kernel
 
@@ -11,10 +12,10 @@ _COPIES = ("contiguous", "clone", "_to_copy", "copy_", "_copy_from")
 _NO_CHANNELS_LAST = "Leave out `memory_format`, or convert on the CPU and then call `.npu()`."
 
 
-def _too_many_dimensions(call: Call) -> Breach | None:
-    ranks = [(name, len(operand.shape)) for name, operand in call.operands()]
+def _too_many_dimensions(call: CallFacts) -> Breach | None:
+    ranks = [(name, operand.ndim) for name, operand in call.operands()]
     if call.op == "repeat":
-        ranks.append(("repeats", len(call["repeats"])))
+        ranks.append(("repeats", call.length("repeats")))
     for name, rank in ranks:
         if rank > _MOST_DIMENSIONS and runs_a_kernel(call):
             return wording.refusal(
@@ -25,11 +26,11 @@ def _too_many_dimensions(call: Call) -> Breach | None:
     return None
 
 
-def _asks_for_channels_last(call: Call) -> bool:
+def _asks_for_channels_last(call: CallFacts) -> bool:
     return call["memory_format"] in (torch.channels_last, torch.channels_last_3d)
 
 
-def _channels_last(call: Call) -> Breach | None:
+def _channels_last(call: CallFacts) -> Breach | None:
     phrases = {
         "empty": "Only c10::MemoryFormat::Contiguous is supported for creating a npu tensor",
         "_to_copy": "Only contiguous_format or preserve_format is supported.",
@@ -38,10 +39,10 @@ def _channels_last(call: Call) -> Breach | None:
     return Breach(phrase=phrases[call.op]) if _asks_for_channels_last(call) else None
 
 
-def _makes_complex(call: Call) -> bool:
+def _makes_complex(call: CallFacts) -> bool:
     if call.op in ("complex", "polar", "_fft_r2c"):
         return True
-    if "dtype" not in call.arguments or getattr(call.arguments.get("device"), "type", "") == "cpu":
+    if "dtype" not in call or getattr(call.get("device"), "type", "") == "cpu":
         return False
     dtype = call["dtype"] or call.promoted
     return isinstance(dtype, torch.dtype) and dtype.is_complex
@@ -52,7 +53,8 @@ RULES = [
         name="rank",
         severity="error",
         when=_too_many_dimensions,
-        cause=f"A view may have any number, but a kernel takes {_MOST_DIMENSIONS}, a copy too.",
+        cause="A view may have any number of dimensions, but a kernel takes at most "
+        f"{_MOST_DIMENSIONS}. That includes the kernel that copies.",
         fix="Merge the dimensions that stay together before the `permute`, or do it in two steps.",
         source="sgl-project/sglang#14159",
     ),

@@ -1,4 +1,4 @@
-"""How the vendor words an error."""
+"""Builds error messages in the vendor's wording, which is what users search for."""
 
 import os
 import sys
@@ -8,10 +8,12 @@ from collections.abc import Iterable
 import torch
 
 from cardless import _C
-from cardless._checks.rules import Breach, plain
+from cardless._checks.call_facts import plain
+from cardless._checks.rules import Breach
 
 BEFORE_A2 = ("910A", "310P")
 BEFORE_950 = (*BEFORE_A2, "A2")
+FAMILIES = (*BEFORE_950, "950")
 
 _MODULES = {"00": "PTA", "01": "OPS", "02": "DIST"}
 _MEANINGS = {
@@ -24,7 +26,7 @@ _TYPES = {"float32": "float", "float64": "double"}
 
 
 def suffix(code: str) -> str:
-    """The line that ends an error. A REPL shows none."""
+    """Returns the line with the error code that ends a message. The vendor omits it in a REPL."""
     if not code or _C.settings().has_compact_errors or hasattr(sys, "ps1"):
         return ""
     who = f"PID:{os.getpid()}, Device:{_C.current_device()}, RankID:{os.environ.get('RANK', -1)}"
@@ -33,16 +35,18 @@ def suffix(code: str) -> str:
 
 
 def acl(dtype: torch.dtype) -> str:
+    """Returns CANN's name for a dtype, such as DT_FLOAT16."""
     return "DT_" + _TYPES.get(plain(dtype), plain(dtype)).upper()
 
 
 def refusal(kernel: str, reason: str, detail: str = "") -> Breach:
-    """A kernel of the toolkit has checked its arguments."""
+    """Returns the error of an aclnn kernel that rejects its arguments."""
     phrase = f"call {kernel} failed, error code is 161002\nAclNN_Parameter_Error(EZ1001): {reason}"
     return Breach(detail, phrase, "ERR00100")
 
 
 def unlisted(argument: str, dtype: torch.dtype, accepted: Iterable[torch.dtype]) -> str:
+    """Returns the reason that an aclnn kernel gives for rejecting a dtype."""
     listed = "".join(f"{acl(each)}," for each in accepted)
     return (
         f"Tensor {argument} not implemented for {acl(dtype)}, "
@@ -51,6 +55,6 @@ def unlisted(argument: str, dtype: torch.dtype, accepted: Iterable[torch.dtype])
 
 
 def kernel_of(op: str) -> str:
-    """The toolkit's usual name for an op's kernel."""
+    """Returns the name that CANN usually gives an operator's kernel, such as aclnnInplaceAdd."""
     inplace = "Inplace" if op.endswith("_") else ""
     return f"aclnn{inplace}" + op.removeprefix("npu_").title().replace("_", "")

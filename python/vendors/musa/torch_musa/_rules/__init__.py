@@ -1,9 +1,9 @@
-"""Where a Moore Threads card differs from what the plugins can do."""
+"""The rules that say where a Moore Threads card does less than the plugins can."""
 
 from cardless._checks.rules import Judge, fork_rule
 from torch_musa._rules import attention, collectives, kernels, mudnn
 
-# The first error ends a call, so an operator's absence comes before its dtypes.
+# The first error ends a call, so a missing operator is reported before its dtypes are checked.
 _PARTS = (kernels, mudnn, attention, collectives)
 KERNELS = kernels.KERNELS
 _FORK = fork_rule("MUSA", "MooreThreads/torch_musa: _lazy_init.py")

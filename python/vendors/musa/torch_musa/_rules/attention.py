@@ -1,8 +1,9 @@
-"""When the card has flash attention."""
+"""Rules about the calls of scaled_dot_product_attention that get the flash attention kernel."""
 
 import torch
 
-from cardless._checks.rules import Call, Rule
+from cardless._checks.call_facts import CallFacts
+from cardless._checks.rules import Rule
 
 _WIDEST_HEAD = 128
 _WIDE_HEADS = ((160, 160), (192, 128))
@@ -11,13 +12,13 @@ _SOURCE = "MooreThreads/torch_musa: SDPUtils.h"
 _FIX = "Use float16 or bfloat16, and heads of up to 128 features."
 
 
-def _why_not_flash(call: Call) -> str:
+def _why_not_flash(call: CallFacts) -> str:
     query, value = call["query"], call["value"]
     if call.chip == "qy1":
         return "This chip has no flash attention."
     if query.dtype not in (torch.float16, torch.bfloat16):
         return f"Flash attention takes no {query.dtype}."
-    if len(query.shape) not in (3, 4) or len(query.shape) != len(value.shape):
+    if query.ndim not in (3, 4) or query.ndim != value.ndim:
         return "Flash attention takes three or four dimensions."
     widths = query.shape[-1], value.shape[-1]
     if max(widths) > _WIDEST_HEAD and widths not in _WIDE_HEADS:
@@ -31,7 +32,6 @@ RULES = [
         severity="error",
         ops=_OP,
         when=lambda call: not torch.backends.cuda.math_sdp_enabled() and _why_not_flash(call),
-        is_sized=True,
         phrase="Invalid backend configuration for musa!",
         cause="The math kernel is switched off.",
         fix=_FIX,
@@ -42,7 +42,6 @@ RULES = [
         severity="note",
         ops=_OP,
         when=_why_not_flash,
-        is_sized=True,
         cause="The card holds the whole matrix of scores, which cardless does not count.",
         fix=_FIX,
         source=_SOURCE,

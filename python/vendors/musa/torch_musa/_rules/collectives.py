@@ -1,14 +1,19 @@
-"""MCCL's limits. The backend asks about each tensor and each reduction, as if they were ops."""
+"""Rules about MCCL, the vendor's library of collectives.
+
+The process group presents each tensor of a collective as a call of the pseudo-operator
+`card::collective`, and each reduction as a call of `card::reduction` (core/c10d/rules.cc).
+"""
 
 import torch
 
-from cardless._checks.rules import Breach, Call, Rule, plain
+from cardless._checks.call_facts import CallFacts, plain
+from cardless._checks.rules import Breach, Rule
 
 _SOURCE = "MooreThreads/torch_musa: ProcessGroupMCCL.cpp"
 _UNKNOWN_DTYPES = (torch.int16, torch.uint16, torch.uint32, torch.uint64)
 
 
-def _unknown_reduction(call: Call) -> Breach | None:
+def _unknown_reduction(call: CallFacts) -> Breach | None:
     op = call["reduce_op"]
     if op == "AVG" and call["dtype"] == torch.bool:
         return Breach(phrase="Cannot use ReduceOp.AVG with Boolean inputs")

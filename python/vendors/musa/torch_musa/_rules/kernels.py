@@ -1,21 +1,20 @@
 """Which ops the card has a kernel for."""
 
 from cardless._checks import tables
+from cardless._checks.call_facts import CallFacts
 from cardless._checks.kernels import Kernels
-from cardless._checks.rules import Breach, Call, Rule
+from cardless._checks.rules import Breach, Rule
 
 KERNELS = Kernels(tables.lines(__file__, "operators.txt"))
-_ASCENDS = ("npu::", "atb::")
 
 
-def _is_missing(call: Call) -> Breach | None:
-    name = call.name if call.name.startswith(_ASCENDS) else None
-    if name := name or KERNELS.lacking(call.name, call.overload):
+def _is_missing(call: CallFacts) -> Breach | None:
+    if name := KERNELS.lacking(call.name, call.overload):
         return Breach(phrase=f"Could not run '{name}' with arguments from the 'musa' backend.")
     return None
 
 
-def _fused_adam(call: Call) -> Breach:
+def _fused_adam(call: CallFacts) -> Breach:
     name = "AdamW" if "adamw" in call.op else "Adam"
     own = f"torch_musa.optim.Fused{name}"
     return Breach(phrase=f"torch.optim.{name}(fused=True) is not supported, try {own} instead")

@@ -1,4 +1,4 @@
-"""The dtypes and ranks that the card's kernels take."""
+"""Rules about the dtypes and ranks that the card's kernels accept."""
 
 import functools
 import os
@@ -7,12 +7,13 @@ from typing import NamedTuple
 import torch
 
 from cardless._checks import tables
-from cardless._checks.rules import Breach, Call, Rule, plain
+from cardless._checks.call_facts import CallFacts, plain
+from cardless._checks.rules import Breach, Rule
 
 _MOST_DIMENSIONS = 8
-# Those that the vendor hands to muDNN whole. Its other kernels are ports of CUDA's.
-_PRODUCTS = "addmm addmv baddbmm bmm convolution convolution_backward dot mm mv"
-_OTHERS = """
+# The vendor passes these operators straight to muDNN. Its other kernels are ported from CUDA.
+_GEMM_OPS = "addmm addmv baddbmm bmm convolution convolution_backward dot mm mv"
+_OTHER_MUDNN_OPS = """
     _log_softmax _log_softmax_backward_data _softmax _softmax_backward_data abs addcdiv addcmul
     clamp clamp_max clamp_min elu exp gelu gelu_backward glu leaky_relu log mean native_batch_norm
     native_dropout native_group_norm native_layer_norm neg relu rsqrt sigmoid silu softmax sort sqrt
@@ -28,7 +29,8 @@ _SPELLINGS = {
     torch.int8: "Char",
     torch.uint8: "Byte",
 }
-# Ops whose names hold one of these keep float64 in any case.
+# TORCH_USE_MUSA_DOUBLE_CAST spares each operator whose name contains one of these words. The
+# vendor matches substrings in just this way.
 _NEVER_NARROWED = """
     empty zeros ones full rand arange linspace logspace eye scalar_tensor copy clone detach reshape
     view as_strided expand narrow slice select transpose permute contiguous index gather scatter
@@ -52,11 +54,11 @@ def _limits() -> dict[str, _Limit]:
     }
 
 
-def _has(call: Call, dtype: torch.dtype) -> bool:
+def _has(call: CallFacts, dtype: torch.dtype) -> bool:
     return any(operand.dtype == dtype for _, operand in call.operands())
 
 
-def _is_narrowed(call: Call) -> bool:
+def _is_narrowed(call: CallFacts) -> bool:
     return (
         os.environ.get("TORCH_USE_MUSA_DOUBLE_CAST", "").strip().lower() in ("1", "true", "on")
         and _has(call, torch.float64)
@@ -66,12 +68,12 @@ def _is_narrowed(call: Call) -> bool:
     )
 
 
-def _unlisted_dtype(call: Call) -> Breach | None:
+def _unlisted_dtype(call: CallFacts) -> Breach | None:
     limit = _limits().get(call.op.removesuffix("_"))
     if limit is None or _is_narrowed(call):
         return None
-    for name, (dtype, *_) in call.operands(limit.argument):
-        if plain(dtype) not in limit.accepted:
+    for name, operand in call.operands(limit.argument):
+        if plain(dtype := operand.dtype) not in limit.accepted:
             return Breach(
                 f"`{name}` is {plain(dtype)}, and may be {', '.join(limit.accepted)}.",
                 limit.phrase.format(_SPELLINGS.get(dtype, plain(dtype).title())),
@@ -79,9 +81,9 @@ def _unlisted_dtype(call: Call) -> Breach | None:
     return None
 
 
-def _too_many_dimensions(call: Call) -> Breach | None:
+def _too_many_dimensions(call: CallFacts) -> Breach | None:
     for name, operand in call.operands():
-        if (rank := len(operand.shape)) > _MOST_DIMENSIONS:
+        if (rank := operand.ndim) > _MOST_DIMENSIONS:
             return Breach(
                 f"`{name}` has {rank} dimensions.",
                 f"mudnn only support intput tensors'dim <= {_MOST_DIMENSIONS}, but it is {rank}",
@@ -111,7 +113,7 @@ RULES = [
     Rule(
         name="bfloat16",
         severity="error",
-        ops=_PRODUCTS,
+        ops=_GEMM_OPS,
         chips=("qy1",),
         when=lambda call: _has(call, torch.bfloat16),
         cause="This chip stores bfloat16, but does not multiply it.",
@@ -121,9 +123,10 @@ RULES = [
     Rule(
         name="rank",
         severity="error",
-        ops=_OTHERS,
+        ops=_OTHER_MUDNN_OPS,
         when=_too_many_dimensions,
-        cause=f"A view or a copy may have any number, but muDNN takes {_MOST_DIMENSIONS}.",
+        cause="A view or a copy may have any number of dimensions, but muDNN takes at most "
+        f"{_MOST_DIMENSIONS}.",
         fix="Merge some dimensions first.",
         source="MooreThreads/torch_musa: Utils.cpp",
     ),

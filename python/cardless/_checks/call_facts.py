@@ -1,0 +1,143 @@
+"""What a rule can see of an operator call.
+
+The core remembers the verdict on each call that breaks no rule (core/aten/rules.cc). It uses one
+of two cache keys. The coarse key holds each tensor's dtype, rank, contiguity and device type, the
+length of each list, which arguments are None, and all bools, strings, dtypes and memory formats.
+The sized key adds the tensors' sizes and all ints and floats.
+
+The classes here expose nothing that both keys lack, and they record whether a rule has read
+something that only the sized key holds. The choice of key is therefore never made by hand.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+# The short names of dtypes that rule tables use. `f8` stands for both float8 formats.
+DTYPE_NAMES: dict[str, list[torch.dtype]] = {
+    "bool": [torch.bool],
+    **{f"u{bits}": [getattr(torch, f"uint{bits}")] for bits in (8, 16, 32, 64)},
+    **{f"i{bits}": [getattr(torch, f"int{bits}")] for bits in (8, 16, 32, 64)},
+    **{f"f{bits}": [getattr(torch, f"float{bits}")] for bits in (16, 32, 64)},
+    **{f"c{bits}": [getattr(torch, f"complex{bits}")] for bits in (32, 64, 128)},
+    "bf16": [torch.bfloat16],
+    "f8": [torch.float8_e4m3fn, torch.float8_e5m2],
+}
+
+
+def parse_dtypes(names: str) -> list[torch.dtype]:
+    """Returns the dtypes that a text such as "f16 bf16" names."""
+    return [dtype for name in names.split() for dtype in DTYPE_NAMES[name]]
+
+
+def plain(dtype: torch.dtype) -> str:
+    """Returns a dtype's name without the `torch.` prefix."""
+    return str(dtype).removeprefix("torch.")
+
+
+def listed(names: list[str]) -> str:
+    """Returns argument names as a message shows them."""
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def items_of(value: Any) -> list[Any]:
+    """Returns the items of a list argument, or any other argument as a list of one."""
+    return value if isinstance(value, list) else [value]
+
+
+class TensorFacts:
+    """The metadata of a tensor argument. A rule never sees its elements."""
+
+    __slots__ = ("_shape", "dtype", "is_contiguous", "ndim", "on_device", "was_shape_read")
+
+    def __init__(
+        self, dtype: torch.dtype, shape: list[int], on_device: bool, is_contiguous: bool
+    ) -> None:
+        self.dtype = dtype
+        self.ndim = len(shape)
+        self.on_device = on_device
+        self.is_contiguous = is_contiguous
+        self.was_shape_read = False
+        self._shape = shape
+
+    @property
+    def shape(self) -> list[int]:
+        """The sizes. Use `ndim` for the rank, which is cheaper to cache than `len(shape)`."""
+        self.was_shape_read = True
+        return self._shape
+
+    @property
+    def numel(self) -> int:
+        count = 1
+        for size in self.shape:
+            count *= size
+        return count
+
+
+class CallFacts:
+    """One call of an operator. `call[name]` is the argument of that name."""
+
+    def __init__(
+        self,
+        name: str,
+        overload: str,
+        arguments: dict[str, Any],
+        promoted: torch.dtype | None,
+        jit: bool,
+        chip: str,
+    ) -> None:
+        self.name = name  # The qualified name, such as "aten::add".
+        self.op = name.partition("::")[2]
+        self.overload = overload
+        self.promoted = promoted  # The dtype that a pointwise operator would compute in.
+        self.jit = jit
+        self.chip = chip  # The name of the chip's family.
+        self._arguments = arguments
+        self._was_number_read = False
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._arguments
+
+    def __getitem__(self, name: str) -> Any:
+        value = self._arguments[name]
+        if isinstance(value, torch.device):
+            return torch.device(value.type)  # Neither cache key holds the device's index.
+        if any(type(item) in (int, float) for item in items_of(value)):
+            self._was_number_read = True
+        return value
+
+    def get(self, name: str) -> Any:
+        """Returns the argument, or None if this operator has none of that name."""
+        return self[name] if name in self._arguments else None
+
+    def length(self, name: str) -> int:
+        """Returns the length of a list argument, without reading its numbers."""
+        return len(self._arguments[name])
+
+    def is_given(self, name: str) -> bool:
+        """Returns whether the call passes something other than the argument's default."""
+        if self._arguments.get(name) in (None, []):
+            return False
+        default = next(each.default_value for each in self.schema.arguments if each.name == name)
+        return default is None or bool(self[name] != default)
+
+    @property
+    def schema(self) -> torch.FunctionSchema:
+        return torch._C._get_schema(self.name, self.overload)
+
+    def tensors(self, *names: str) -> Iterator[tuple[str, TensorFacts]]:
+        """Yields the tensors among the named arguments, or among all if none is named."""
+        for name in names or self._arguments:
+            for item in items_of(self._arguments.get(name)):
+                if isinstance(item, TensorFacts):
+                    yield name, item
+
+    def operands(self, *names: str) -> Iterator[tuple[str, TensorFacts]]:
+        """Yields those of `tensors` that are on the device."""
+        return ((name, tensor) for name, tensor in self.tensors(*names) if tensor.on_device)
+
+    @property
+    def is_sized(self) -> bool:
+        """Whether a rule has read a size or a number, so that its verdict may depend on it."""
+        return self._was_number_read or any(tensor.was_shape_read for _, tensor in self.tensors())
