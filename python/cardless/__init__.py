@@ -1,7 +1,7 @@
-"""What only a simulator has. Programs reach the card itself through the vendor's package.
+"""The API that only a simulator has. Programs reach the card through the vendor's package.
 
-Importing this loads neither PyTorch nor the extension, so that the command line
-starts at once, and works where they do not fit together.
+Importing this package loads neither PyTorch nor the extension. The command line therefore starts at
+once, and works even where the two do not fit together.
 """
 
 import importlib as _importlib
@@ -29,15 +29,18 @@ __all__ = [
 
 
 class PluginError(RuntimeError):
-    """A file could not be loaded as a plugin, and has changed nothing."""
+    """A file could not be loaded as a plugin. The failed attempt has changed nothing."""
 
 
 class PluginWarning(UserWarning):
-    """Something on CARDLESS_PLUGIN_PATH was skipped."""
+    """A file or a folder on CARDLESS_PLUGIN_PATH was skipped."""
 
 
 class Stats(_typing.TypedDict):
-    """Calls by op name and by the code that ran. Transfers and views count in none."""
+    """Counts of calls, by the code that ran and by operator.
+
+    Transfers and views are not counted.
+    """
 
     jit: dict[str, int]
     precompiled: dict[str, int]
@@ -47,14 +50,14 @@ class Stats(_typing.TypedDict):
 
 
 def stats() -> Stats:
-    """Counts since the process began, or since `reset_stats()`."""
+    """Returns the counts since the process began, or since `reset_stats()`."""
     from cardless import _C
 
     return _C.stats()
 
 
 def reset_stats() -> None:
-    """Sets every count to zero. Code that was compiled stays."""
+    """Sets every count to zero. Kernels that were compiled stay cached."""
     from cardless import _C
 
     _C.reset_stats()
@@ -72,7 +75,7 @@ def set_compile_mode(jit_compile: bool = False) -> None:
 
 
 def findings() -> list[Finding]:
-    """What the rules and the sanitizer have found in this process, oldest first."""
+    """Returns what the rules and the sanitizer have found in this process, oldest first."""
     if hazards := _sys.modules.get("cardless._checks.hazards"):
         hazards.deliver()
     return _recording.recorded()
@@ -81,7 +84,7 @@ def findings() -> list[Finding]:
 def load_plugin(path: str | _os.PathLike[str]) -> None:
     """Adds a plugin's operators under `torch.ops`, or replaces the built-in ones.
 
-    A file that was built again since it was last loaded replaces itself.
+    Loading a file again after it was rebuilt replaces its earlier version.
     """
     from cardless import _loading
 
@@ -93,7 +96,10 @@ def load_plugin(path: str | _os.PathLike[str]) -> None:
 
 
 def __getattr__(name: str) -> _types.ModuleType:
-    """These need PyTorch, which is loaded and checked first: the wrong one may crash the import."""
+    """Imports the submodules that need PyTorch.
+
+    Its release is checked first, since loading the extension into another release could crash.
+    """
     if name not in ("_C", "debug"):
         raise AttributeError(f"module 'cardless' has no attribute {name!r}")
     from cardless._torch import version

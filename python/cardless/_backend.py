@@ -75,7 +75,7 @@ def _name_profiler_activity(name: str) -> None:
 
 
 def has_usable_gpu() -> bool:
-    # Asked any other way, CUDA starts, and then cannot be used in a forked child.
+    # Any other check initializes CUDA, which a forked child could then no longer use.
     switch = "PYTORCH_NVML_BASED_CUDA_CHECK"
     if switch in os.environ:
         return torch.cuda.is_available()
@@ -90,9 +90,9 @@ def has_usable_gpu() -> bool:
 def register(
     name: str, module: ModuleType, autocast: dict[_C.AutocastPolicy, str], judge: Judge
 ) -> None:
-    """Afterwards `torch.device(name)` is the card and `torch.<name>` is `module`.
+    """Makes `torch.device(name)` the simulated card, and `torch.<name>` the module `module`.
 
-    `autocast` has the overloads that only this vendor casts.
+    `autocast` lists the overloads that only this vendor casts.
     """
     if (owner := internals.backend_name()) != "privateuseone":
         raise ImportError(f"PyTorch has room for one out-of-tree device, and {owner!r} has it.")

@@ -23,13 +23,13 @@ def is_lack_of_room(error: BaseException | None) -> bool:
 
 
 def encoded(text: str) -> bytes:
-    """As UTF-8. A file name in another encoding, which Python keeps as surrogates, is escaped."""
+    """Encodes as UTF-8, escaping the surrogates that stand for a file name's undecodable bytes."""
     return text.encode("utf-8", "backslashreplace")
 
 
 @contextlib.contextmanager
 def _naming(file: File) -> Iterator[None]:
-    """An error names the user's file, and not a draft or no file at all."""
+    """Makes an OSError name the user's file, instead of a temporary file or none."""
     try:
         yield
     except OSError as error:
@@ -45,14 +45,14 @@ def _closing(descriptor: int) -> Iterator[int]:
 
 
 def _write_all(descriptor: int, content: bytes) -> None:
-    """It does without `open`, which users' tests mock."""
+    """Writes all of `content` without the built-in `open`, which users' tests mock."""
     rest = memoryview(content)
     while rest:
         rest = rest[os.write(descriptor, rest) :]
 
 
 def _own_descriptor(file: File) -> int | None:
-    """The descriptor that a name such as /dev/stdout stands for."""
+    """Returns the descriptor that a path such as /dev/stdout stands for, if any."""
     path = os.fspath(file)
     for _ in range(_MOST_LINKS):
         folder, name = os.path.split(path)
@@ -65,13 +65,16 @@ def _own_descriptor(file: File) -> int | None:
 
 
 def is_stream(file: File) -> bool:
-    """Whether it is a device, a pipe or an open descriptor, which cannot be replaced."""
+    """Returns whether `file` is a device, a pipe or a descriptor, which cannot be replaced."""
     is_special = os.path.exists(file) and not os.path.isfile(file) and not os.path.isdir(file)
     return is_special or _own_descriptor(file) is not None
 
 
 def _targets(file: File, is_report: bool) -> list[str]:
-    """A link stays, and its target is written. A report also has to outlive a dry run."""
+    """Returns the paths to write, after following links.
+
+    In a dry run a report is written both in the layer and outside it, so that it outlives the run.
+    """
     if os.fspath(file).startswith(_dry_run.BYPASS + "/"):
         return [os.fspath(file)]
     target = os.path.realpath(file)
@@ -83,7 +86,11 @@ def _targets(file: File, is_report: bool) -> list[str]:
 
 
 def _status_if_replaceable(target: str) -> os.stat_result | None:
-    """A rename would replace a read-only file too, and root may write anything."""
+    """Returns the file's status, or raises if it must not be replaced.
+
+    The mode is checked here because a rename would replace a read-only file, and root may write to
+    any.
+    """
     try:
         status = os.stat(target)
     except FileNotFoundError:
@@ -97,12 +104,12 @@ def _status_if_replaceable(target: str) -> os.stat_result | None:
 
 @contextlib.contextmanager
 def _draft(target: str, content: bytes, mode: int) -> Iterator[str]:
-    """A new file beside `target`. It is removed unless it has been renamed."""
+    """Yields a new file beside `target`, and afterwards removes it unless it was renamed."""
     draft = os.path.join(os.path.dirname(target), f".cardless-{os.urandom(8).hex()}")
     with _closing(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)) as descriptor:
         try:
             _write_all(descriptor, content)
-            # Some file systems report a lack of room only now.
+            # Some file systems report a full disk only at fsync.
             os.fsync(descriptor)
             yield draft
         finally:
@@ -114,11 +121,11 @@ def _replace(target: str, content: bytes, like: File | None) -> None:
     status = os.stat(like) if like else _status_if_replaceable(target)
     with _draft(target, content, 0o600 if status else 0o666) as draft:
         if status:
-            with contextlib.suppress(OSError):  # Only root may give a file away.
+            with contextlib.suppress(OSError):  # Only root may change a file's owner.
                 os.chown(draft, -1, status.st_gid)
                 os.chown(draft, status.st_uid, -1)
             shutil.copystat(like or target, draft)
-            # Or build tools and Python's bytecode cache would not notice the change.
+            # Without a new time, build tools and Python's bytecode cache would miss the change.
             os.utime(draft)
         os.replace(draft, target)
 
@@ -136,26 +143,29 @@ def _write(file: File, content: bytes, like: File | None, is_report: bool) -> No
 
 
 def write(file: File, content: bytes, like: File | None = None) -> None:
-    """The file keeps its permissions and, if allowed, its owner. Or it gets those of `like`."""
+    """Replaces a file atomically.
+
+    It keeps its permissions and, where allowed, its owner, or takes those of the file `like`.
+    """
     _write(file, content, like, is_report=False)
 
 
 def write_report(file: File, content: bytes | str) -> None:
-    """As `write`, for what cardless has to tell the user. A dry run does not discard it."""
+    """Writes a report for the user as `write` does, but a dry run does not discard it."""
     _write(file, encoded(content) if isinstance(content, str) else content, None, is_report=True)
 
 
 def export_report(file: File, export: Callable[[str], object]) -> None:
-    """As `write_report`, for a function that insists on writing to a path by itself."""
+    """Writes a report through `export`, a function that can only write to a path."""
     with tempfile.TemporaryDirectory(prefix="cardless-") as folder:
-        draft = Path(folder, os.path.basename(file))  # The suffix may choose the format.
+        draft = Path(folder, os.path.basename(file))  # The file's suffix may choose the format.
         export(str(draft))
         if draft.exists():
             write_report(file, draft.read_bytes())
 
 
 def append_to_report(file: File, text: str) -> None:
-    """Adds all of `text` to a log, or none of it."""
+    """Appends all of `text` to a log, or none of it."""
     with _naming(file):
         for target in _targets(file, is_report=True):
             flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
@@ -170,7 +180,7 @@ def append_to_report(file: File, text: str) -> None:
 
 
 def check_writable(file: File) -> None:
-    """Raises now what `write` would raise later, as far as that can be known."""
+    """Raises now the error that `write` would raise later, as far as that can be known."""
     with _naming(file):
         if is_stream(file):
             os.stat(file)

@@ -1,10 +1,10 @@
-"""Loads the backend for the commands and functions that need it, or says why it is not there."""
+"""Loads the backend for the commands and functions that need it."""
 
 from cardless import PluginError
 
 
 def require_backend() -> None:
-    """It is slow: it imports PyTorch, which loads the plugins and the vendor's rules."""
+    """Imports PyTorch, which loads the plugins and the rules, and raises if cardless is off."""
     from cardless import _C
 
     if not _C.served_forms():

@@ -1,6 +1,7 @@
-"""The files that users name for cardless to write. Each replaces only a file of its own kind.
+"""Checks the output files that users name. An output replaces only a file of its own kind.
 
-An option whose FILE was forgotten takes the next word instead, which is often the user's program.
+An option whose file name was forgotten takes the next word instead, which is often the user's
+program.
 """
 
 import contextlib
@@ -20,24 +21,27 @@ class OutputError(Exception):
 
 
 class Kind(NamedTuple):
-    name: str  # Such as "a JSON report".
-    recognizes: Callable[[str], bool]  # Is given the path of a regular file that is not empty.
+    name: str  # Messages use this name, such as "a JSON report".
+    recognizes: Callable[[str], bool]  # It gets the path of a regular file that is not empty.
 
     def may_replace(self, file: _files.File) -> bool:
-        """An empty file may be replaced, since `mktemp` makes one."""
+        """Returns whether `file` may be overwritten.
+
+        An empty one may, since `mktemp` makes those.
+        """
         if _files.is_stream(file) or not os.path.isfile(file) or not os.path.getsize(file):
             return True
         return self.recognizes(os.fspath(file))
 
     def check(self, file: _files.File) -> None:
-        """For a function that is about to write `file`."""
+        """Raises FileExistsError unless `file` may be overwritten."""
         if not self.may_replace(file):
             reason = f"Choose another name, or remove this file first, since it is not {self.name}"
             raise FileExistsError(errno.EEXIST, reason, os.fspath(file))
 
 
 def starting_with(pattern: bytes) -> Callable[[str], bool]:
-    """Recognizes a file by its start, so that one which a full disk has cut short counts too."""
+    """Returns a test of a file's first bytes, which also recognizes a truncated file."""
 
     def recognizes(path: str) -> bool:
         with open(path, "rb") as file:
@@ -61,7 +65,7 @@ class Output:
             raise OutputError(f"cannot write {self.name}: {error.strerror}") from error
 
     def check_kind(self) -> None:
-        """A Python program is refused even if it is empty, as an `__init__.py` often is."""
+        """Raises unless the file may be overwritten. A `.py` file may not, even an empty one."""
         with self._reporting():
             if _files.is_stream(self.path):
                 return
@@ -90,7 +94,7 @@ class Output:
 
 
 def claim(outputs: Sequence[Output], inputs: Iterable[tuple[str, str]] = ()) -> None:
-    """Refuses before the program runs. Each input is what it is called, and its file."""
+    """Checks the outputs before the program runs. `inputs` has pairs of a label and a file."""
     users = {os.path.realpath(file): user for user, file in inputs}
     for output in outputs:
         output.check_kind()

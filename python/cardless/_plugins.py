@@ -1,4 +1,4 @@
-"""Which plugin files are loaded: the built-in ones, those on the path, and any that is given."""
+"""Loads plugin files: the built-in ones, those on CARDLESS_PLUGIN_PATH, and any other."""
 
 import os
 import warnings
@@ -12,22 +12,23 @@ from cardless import _C, PluginError, PluginWarning
 BUILT_IN = Path(__file__).resolve().parent / "plugins"
 
 
-def _refusals(files: Iterable[Path], built_in: bool = False) -> list[str]:
-    # A file is known by its real path, so that one reached twice is not its own rival. The
-    # built-in ones are known to differ, and resolving so many would slow the import.
+def _load_files(files: Iterable[Path], built_in: bool = False) -> list[str]:
+    """Loads the files, and returns the reason for each one that is refused."""
+    # Paths are resolved so that a file which is reached twice does not conflict with itself. The
+    # built-in files are all distinct, and resolving so many would slow the import.
     real = dict.fromkeys(os.fsencode(f if built_in else os.path.realpath(f)) for f in files)
     return [os.fsdecode(message) for message in _C.load_plugins(list(real), built_in)]
 
 
 def _built_in_files() -> list[Path]:
-    """A folder that is named after a vendor is loaded for that vendor only, and the rest always."""
+    """Returns the built-in plugins, except those in a folder that is named after another vendor."""
     other_vendors = _cardless_site.PACKAGES.keys() - {_cardless_site.vendor()}
     folders = (folder for folder in BUILT_IN.glob("*") if folder.name not in other_vendors)
     return sorted(file for folder in folders for file in folder.glob("**/*.so"))
 
 
 def load_at_import() -> None:
-    skipped = _refusals(_built_in_files(), built_in=True)
+    skipped = _load_files(_built_in_files(), built_in=True)
     for entry in map(str.strip, os.environ.get("CARDLESS_PLUGIN_PATH", "").split(":")):
         if not entry:
             continue
@@ -37,11 +38,11 @@ def load_at_import() -> None:
         except OSError as error:
             skipped.append(f"cannot read {folder} on CARDLESS_PLUGIN_PATH: {error.strerror}")
         else:
-            skipped += _refusals(Path(folder, name) for name in names)
+            skipped += _load_files(Path(folder, name) for name in names)
     for reason in skipped:
         warnings.warn(f"{reason}\ncardless goes on without it.", PluginWarning, stacklevel=1)
 
 
 def load(path: str | os.PathLike[str]) -> None:
-    if refusals := _refusals([Path(path).expanduser()]):
+    if refusals := _load_files([Path(path).expanduser()]):
         raise PluginError(refusals[0])

@@ -8,7 +8,7 @@ from typing import Any
 
 @contextlib.contextmanager
 def never_raising() -> Iterator[None]:
-    """Meanwhile, a warning that a filter would raise is shown instead.
+    """Inside this context, a warning that a filter would raise is shown instead.
 
     Unlike `warnings.catch_warnings`, this keeps the filters that imported modules add.
     """

@@ -1,1 +1,1 @@
-"""The parts of a vendor's API that are not particular to the vendor."""
+"""The parts of a vendor's API that all vendors share."""

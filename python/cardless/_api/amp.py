@@ -29,18 +29,18 @@ def custom_bwd(bwd: Any) -> Any:
 
 
 def amp_definitely_not_available() -> bool:
-    """Whether there is no device."""
+    """Returns whether there is no device."""
     return not is_available()
 
 
 def get_amp_supported_dtype() -> list[torch.dtype]:
-    """The dtypes that autocast takes on the simulated chip."""
+    """Returns the dtypes that autocast takes on the simulated chip."""
     has_bfloat16 = _C.settings().chip.family.has_bfloat16
     return [torch.float16, *([torch.bfloat16] if has_bfloat16 else []), torch.float32]
 
 
 def is_autocast_enabled() -> bool:
-    """Whether this thread autocasts."""
+    """Returns whether this thread autocasts."""
     return torch.is_autocast_enabled(device_type())
 
 
@@ -50,7 +50,7 @@ def set_autocast_enabled(enable: bool) -> None:
 
 
 def get_autocast_dtype() -> torch.dtype:
-    """The dtype that this thread autocasts to."""
+    """Returns the dtype that this thread autocasts to."""
     return torch.get_autocast_dtype(device_type())
 
 

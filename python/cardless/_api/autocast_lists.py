@@ -1,4 +1,7 @@
-"""What both vendors' autocast does to each op, after CUDA's. It leaves the others alone."""
+"""The autocast policy of each operator, as all vendors share it.
+
+The lists follow CUDA's, and autocast leaves any other operator alone.
+"""
 
 from cardless import _C
 from cardless._C import AutocastPolicy
@@ -29,12 +32,13 @@ _SHARED = {
     """,
     AutocastPolicy.UNSAFE: "binary_cross_entropy",
 }
-# It registers their autocast only for the devices that it knows. Ours holds once it is imported.
+# torchvision registers autocast only for the devices that it knows. These may be listed before
+# torchvision is imported.
 _TORCHVISION = ("nms", "roi_align", "ps_roi_align", "roi_pool", "ps_roi_pool", "deform_conv2d")
 
 
 def register(own: dict[AutocastPolicy, str]) -> None:
-    """`own` has the overloads that only this vendor casts."""
+    """Registers the shared lists, and the overloads in `own`, which only this vendor casts."""
     for policy, names in _SHARED.items():
         _C.register_autocast(policy, f"{names} {own.get(policy, '')}".split())
     vision = [f"torchvision::{op}" for op in _TORCHVISION]

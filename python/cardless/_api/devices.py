@@ -14,25 +14,25 @@ DeviceLike = torch.device | str | int | None
 # PyTorch holds a device's index in one signed byte.
 _LARGEST_INDEX = 127
 
-# Each is called once, when the device has started.
+# Each of these is called once, after the device has started.
 start_observers: list[Callable[[], None]] = []
-# How `cardless info` describes the time of a patch that one of them applies.
+# `cardless info` shows this text for a patch that a start observer applies.
 AT_START = "when the device starts"
 
 _IMPORT_TIME = time.monotonic()
-# For each device, when `utilization` last looked, and how long it had been busy.
+# For each device: the time of the last `utilization` call, and its busy seconds until then.
 _last_samples: dict[int, tuple[float, float]] = {}
-# A vendor's checks of its own settings. Each is dropped once it has passed.
+# These check settings before the device starts. Each is removed once it has passed.
 start_checks: list[Callable[[], None]] = []
 
 
 def device_type() -> str:
-    """The vendor's name for the device, such as "npu"."""
+    """Returns the vendor's name for the device, such as "npu"."""
     return internals.backend_name()
 
 
 def device_index(device: DeviceLike) -> int:
-    """The index that `device` names. With none, it is the current device's."""
+    """Returns the index of `device`, or that of the current device if it has none."""
     if isinstance(device, _DeviceContext):
         return device.idx
     if isinstance(device, str):
@@ -51,7 +51,7 @@ def device_index(device: DeviceLike) -> int:
 
 
 def existing_index(device: DeviceLike) -> int:
-    """As `device_index`, for the calls in which the vendor asserts that it exists."""
+    """Returns `device_index`, or raises the vendors' AssertionError if there is no such device."""
     index = device_index(device)
     if not 0 <= index < device_count():
         raise AssertionError(_no_such_device(index))
@@ -59,7 +59,7 @@ def existing_index(device: DeviceLike) -> int:
 
 
 def checked_index(device: DeviceLike) -> int:
-    """As `device_index`, for the allocator's calls."""
+    """Returns `device_index`, or raises the allocator's RuntimeError if there is no such device."""
     index = device_index(device)
     if not 0 <= index < device_count():
         raise RuntimeError(f"Invalid device argument. {_no_such_device(index)}")
@@ -71,12 +71,12 @@ def _no_such_device(index: int, role: str = "device") -> str:
 
 
 def device_count() -> int:
-    """How many devices are visible. Starts nothing."""
+    """Returns the number of visible devices, without starting them."""
     return _C.device_count()
 
 
 def is_available() -> bool:
-    """Whether any device is visible. Starts nothing."""
+    """Returns whether any device is visible, without starting it."""
     return device_count() > 0
 
 
@@ -93,12 +93,12 @@ def init() -> None:
 
 
 def is_initialized() -> bool:
-    """Whether the device has started in this process."""
+    """Returns whether the device has started in this process."""
     return _C.is_started()
 
 
 def current_device() -> int:
-    """The index of this thread's current device."""
+    """Returns the index of this thread's current device."""
     init()
     return _C.current_device()
 
@@ -127,24 +127,24 @@ class device:  # noqa: N801  The vendors' spelling.
             _C.set_device(self.prev_idx)
 
 
-_DeviceContext = device  # Arguments hide that name.
+_DeviceContext = device  # The parameters that are named `device` shadow the class.
 
 
 def synchronize(device: DeviceLike = None) -> None:
     """Waits for all streams of a device, and raises the first error of their work."""
-    # PyTorch's profiler calls it without asking whether there is a device.
+    # PyTorch's profiler calls this function without asking whether there is a device.
     if device is not None or is_available():
         _C.synchronize(device_index(device))
 
 
 def get_device_name(device_name: DeviceLike = None) -> str:
-    """The simulated chip's name."""
+    """Returns the simulated chip's name."""
     existing_index(device_name)
     return _C.settings().chip.name
 
 
 def is_bf16_supported(including_emulation: bool = False) -> bool:
-    """Whether the simulated chip has bfloat16. No chip emulates it."""
+    """Returns whether the simulated chip has bfloat16. No chip emulates it."""
     init()
     return _C.settings().chip.family.has_bfloat16
 
@@ -157,14 +157,14 @@ class device_of(device):  # noqa: N801  The vendors' spelling.
 
 
 def can_device_access_peer(device_id: DeviceLike, peer_device_id: DeviceLike) -> bool:
-    """Any card reaches any other."""
+    """Returns whether the two devices differ, since every simulated card can reach every other."""
     if not 0 <= (peer := device_index(peer_device_id)) < device_count():
         raise AssertionError(_no_such_device(peer, "peer device"))
     return existing_index(device_id) != peer
 
 
 def utilization(device: DeviceLike = None) -> int:
-    """The percentage of the time since the last call that the device's kernels ran."""
+    """Returns the percentage of the time since the last call in which the device ran kernels."""
     index = existing_index(device)
     now, busy = time.monotonic(), _C.busy_seconds(index)
     then, busy_then = _last_samples.get(index, (_IMPORT_TIME, 0.0))

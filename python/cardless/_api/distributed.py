@@ -18,38 +18,41 @@ from cardless._api.devices import device_type
 from cardless._torch.internals import PrefixStore, Store, TCPStore
 
 _POLL_SECONDS = 0.02
-# PyTorch holds only their C++ halves.
+# This list keeps the Python objects alive, since PyTorch holds only their C++ bases.
 _open_groups: list["Backend"] = []
 
 
 @functools.cache
 def _gloo_device(**place: str) -> Any:
-    """One for all groups, since each has a thread."""
+    """Returns a Gloo device. Groups share it, because each such device runs a thread."""
     gloo: Any = dist.ProcessGroupGloo
     return gloo.create_device(**place) if place else gloo.create_default_device()
 
 
 def _place_towards(store: Any) -> dict[str, str]:
-    """The address that reaches the store's host. Gloo's default is often the loopback one."""
+    """Returns the local interface or address that reaches the store's host.
+
+    Gloo's default is often the loopback address, which other nodes cannot reach.
+    """
     while isinstance(store, PrefixStore):
         store = store.underlying_store
     if "GLOO_SOCKET_IFNAME" in os.environ:
         return {"interface": os.environ["GLOO_SOCKET_IFNAME"].partition(",")[0]}
     if not isinstance(store, TCPStore):
         return {}
-    # All ranks need the same family, and a name may have both.
+    # A host name may resolve to both IPv4 and IPv6, and all ranks have to choose the same.
     family, kind, _, _, address = min(
         socket.getaddrinfo(store.host, store.port, type=socket.SOCK_DGRAM)
     )
     with socket.socket(family, kind) as probe:
-        probe.connect(address)  # It sends nothing.
+        probe.connect(address)  # Connecting a UDP socket only selects a route, and sends nothing.
         return {"hostname": probe.getsockname()[0]}
 
 
 def _call_roll(
     store: Store, group: str, rank: int, names: Sequence[int], timeout: timedelta
 ) -> None:
-    """Gloo would wait for an absent rank too, but not name it."""
+    """Waits until every rank has joined. Gloo would wait too, but could not name an absent rank."""
     store.set(f"present/{rank}", "")
     deadline = time.monotonic() + timeout.total_seconds()
     absent = list(range(len(names)))
@@ -69,7 +72,7 @@ def _call_roll(
 
 @dataclasses.dataclass
 class Options:
-    """What both vendors' have. Streams take turns, whatever their priority."""
+    """The process group options that all vendors have. The stream priority has no effect."""
 
     is_high_priority_stream: bool = False
     global_ranks_in_group: list[int] = dataclasses.field(default_factory=list)
@@ -78,7 +81,7 @@ class Options:
 
 
 class Backend(_C.Backend):
-    """`place` is an `interface` or a `hostname`."""
+    """A process group's backend. `place` gives Gloo an `interface` or a `hostname` to use."""
 
     def __init__(
         self, kind: str, store: Store, rank: int, size: int, options: Options, **place: str
@@ -89,7 +92,7 @@ class Backend(_C.Backend):
         _open_groups[:] = [other for other in _open_groups if not other._has_left()]
         gloo = None
         if len(names) > 1:
-            # A new group may get the name, and so the keys, of one that was destroyed.
+            # A new group may reuse the name of a destroyed one, so each use gets its own keys.
             store = PrefixStore(str(store.add(f"uses/{rank}", 1)), store)
             transport: Any = dist.ProcessGroupGloo
             settings = transport._Options()
@@ -109,7 +112,7 @@ class Backend(_C.Backend):
 
 
 def _close_groups() -> None:
-    """Other ranks may need the calls that are still queued."""
+    """Finishes each group's queued collectives at exit, since other ranks may wait for them."""
     if _C.in_forked_child():
         return
     failed = False
@@ -131,7 +134,7 @@ def _close_groups() -> None:
 
 
 def register_backend(name: str, cls: Any) -> None:
-    """Makes `name` the device's default backend. `cls` is a Backend, with its own `Options`."""
+    """Makes `name` the device's default backend. `cls` is a Backend with its own `Options`."""
 
     def create(group: Any, options: Any) -> Any:
         options = dataclasses.replace(

@@ -1,4 +1,4 @@
-"""What a process does last."""
+"""Hooks that run as the process exits."""
 
 import contextlib
 import time
@@ -8,7 +8,10 @@ from pathlib import Path
 
 
 def at_exit(function: Callable[[], None], priority: int) -> None:
-    """Also in a child of multiprocessing, where `atexit` may not run. The highest runs first."""
+    """Calls `function` at exit, in order of falling priority.
+
+    Unlike `atexit`, this also works in a child of multiprocessing.
+    """
 
     def register(_: object = None) -> None:
         util.Finalize(None, function, exitpriority=priority)
@@ -19,7 +22,7 @@ def at_exit(function: Callable[[], None], priority: int) -> None:
 
 def _is_autograd_running() -> bool:
     for status in Path("/proc/self/task").glob("*/stat"):
-        # Reading gives up the GIL, so a thread that only waits for that shows as running.
+        # Reading the file releases the GIL, so a thread that was waiting for it shows as running.
         with contextlib.suppress(OSError):
             name, _, rest = status.read_bytes().rpartition(b") ")
             if b"(pt_autograd" in name and rest.startswith(b"R"):
@@ -28,7 +31,11 @@ def _is_autograd_running() -> bool:
 
 
 def await_autograd() -> None:
-    """Its threads free Python objects after `backward` returns, and abort if Python has ended."""
+    """Waits up to a second for autograd's threads to become idle.
+
+    They free Python objects after `backward` returns, and would abort the process if the
+    interpreter had shut down by then.
+    """
     deadline = time.monotonic() + 1
     while _is_autograd_running() and time.monotonic() < deadline:
         time.sleep(0.001)

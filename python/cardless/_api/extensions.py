@@ -12,7 +12,8 @@ from torch.utils import cpp_extension
 PathLike = str | os.PathLike[str]
 
 _DEVICE_SUFFIXES = {".asc", ".cce", ".cu", ".cuh", ".mu", ".muh"}
-# Ascend C's kernels are .cpp files, and host code calls the toolkit's through macros.
+# Ascend C kernels are .cpp files, so the suffix is not enough. These words mark a kernel, or the
+# launch of one.
 _DEVICE_CODE = re.compile(
     r"\b(__aicore__|__global__|kernel_operator\.h|ACLRT_LAUNCH_KERNEL|EXEC_NPU_CMD\w*"
     r"|EXEC_KERNEL_CMD|OpCommand)\b|<<<"
@@ -32,7 +33,10 @@ def refuse(what: str) -> NoReturn:
 
 
 def check_text(text: str, origin: PathLike) -> None:
-    """Code under an `#if` may never be compiled, and so is left to the compiler."""
+    """Raises if `text` has device code.
+
+    Code under an `#if` may never be compiled, so it is left to the compiler.
+    """
     code = _COMMENT_OR_LITERAL.sub(lambda m: m["include"] or "\n" * m[0].count("\n"), text)
     depth = 0
     for number, line in enumerate(code.split("\n"), 1):
@@ -46,17 +50,17 @@ def check_sources(sources: Iterable[PathLike]) -> None:
     for source in map(Path, sources):
         if source.suffix in _DEVICE_SUFFIXES:
             refuse(f"{source} is device source")
-        # One that is missing may yet be generated.
+        # A source that does not exist yet may be generated during the build.
         if source.is_file():
             check_text(source.read_text("utf-8", errors="replace"), source)
 
 
 @dataclasses.dataclass(frozen=True)
 class Toolkit:
-    """What a vendor's package adds to PyTorch's own build."""
+    """The headers and libraries that a vendor's package adds to PyTorch's own build."""
 
     include_dirs: list[str]
-    # The headers stand in for these, so they are not linked.
+    # The headers implement these vendor libraries inline, so they are dropped from the link.
     libraries: list[str]
 
     def link_flags(self, flags: Iterable[str] | None) -> list[str]:
@@ -64,13 +68,13 @@ class Toolkit:
         return [flag for flag in flags or [] if flag.strip() not in absent]
 
     def extension(self, name: str, sources: list[str], *args: Any, **kwargs: Any) -> Any:
-        """A `setuptools.Extension`."""
-        # PyTorch appends to the lists that it is given.
+        """Returns a `setuptools.Extension` for the host code in `sources`."""
+        # The lists are copied because PyTorch appends to them.
         for key in ["include_dirs", "library_dirs", "libraries"]:
             kwargs[key] = list(kwargs.get(key) or [])
         extension = cpp_extension.CppExtension(name, sources, *args, **kwargs)
         check_sources(extension.sources)
-        # First, or a real toolkit's headers could hide ours.
+        # Our headers go first, or those of a real toolkit could hide them.
         extension.include_dirs = [*self.include_dirs, *extension.include_dirs]
         extension.libraries = [name for name in extension.libraries if name not in self.libraries]
         extension.extra_link_args = self.link_flags(extension.extra_link_args)

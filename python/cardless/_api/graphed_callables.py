@@ -1,4 +1,4 @@
-"""Functions and modules whose forward and backward passes are replays."""
+"""`make_graphed_callables`: runs forward and backward passes as replays of captured graphs."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,7 +11,11 @@ from cardless._torch import internals
 
 
 class _Graphed:
-    """A call copies its arguments into the samples, and gives views of the captured results."""
+    """A captured callable.
+
+    A call copies its arguments into the sample tensors, replays the graph, and returns views of the
+    captured results.
+    """
 
     def __init__(self, function: Any, samples: tuple[Any, ...], allow_unused: bool) -> None:
         self.function, self._samples, self._allow_unused = function, samples, allow_unused
@@ -42,7 +46,7 @@ class _Graphed:
             else ()
         )
         self._gradients = [next(found, None) if tensor.requires_grad else None for tensor in inputs]
-        # A node that lived on would tie later backward passes to this stream.
+        # An autograd node that stayed alive would tie later backward passes to this stream.
         self._outputs = [output.detach() for output in self._outputs]
 
     def __call__(self, *arguments: Any) -> Any:
@@ -100,7 +104,10 @@ def make_graphed_callables(
     allow_unused_input: bool = False,
     pool: PoolId | None = None,
 ) -> Any:
-    """As `torch.cuda`'s. A tuple of callables shares a pool, and has to run in that order."""
+    """Works as `torch.cuda.make_graphed_callables`.
+
+    A tuple of callables shares one memory pool, so they have to run in the order given.
+    """
     if torch.is_autocast_enabled(devices.device_type()) and torch.is_autocast_cache_enabled():
         raise RuntimeError(
             "make_graphed_callables does not support the autocast caching. "

@@ -15,19 +15,19 @@ _MODES = {name.lower(): mode for name, mode in _C.CaptureMode.__members__.items(
 
 
 def is_current_stream_capturing() -> bool:
-    """Whether its work goes into a graph. Starts nothing."""
+    """Returns whether the current stream is being captured, without starting the device."""
     return _C.is_capturing()
 
 
 class Graph:
-    """A replay reads and writes the memory that the captured ops did, with new random numbers."""
+    """A captured graph. A replay uses the same memory as the capture, and new random numbers."""
 
     def __init__(self) -> None:
         self._capturing: _C.Graph | None = None
         self._captured: _C.Graph | None = None
 
     def capture_begin(self, pool: PoolId | None = None, capture_error_mode: str = "global") -> None:
-        """Captures the current stream, and those that come to wait for it."""
+        """Starts to capture the current stream, and any stream that later waits for it."""
         if self._capturing or self._captured:
             raise RuntimeError(
                 f"This {type(self).__name__} instance already owns a captured graph. "
@@ -42,7 +42,7 @@ class Graph:
         self._capturing = _C.Graph(self._pool[1], _MODES[capture_error_mode])
 
     def capture_end(self) -> None:
-        """On the stream where it began."""
+        """Ends the capture. The stream on which it began has to be current."""
         graph, self._capturing = self._capturing, None
         if graph is None:
             raise RuntimeError("capture_end() called before capture_begin().")
@@ -60,21 +60,21 @@ class Graph:
         self._whole("replay").replay()
 
     def reset(self) -> None:
-        """Drops the graph, and its hold on its pool."""
+        """Drops the graph, and releases its memory pool."""
         self._capturing = self._captured = None
 
     def pool(self) -> PoolId:
-        """For another graph to share."""
+        """Returns the id of the graph's memory pool, which another graph may share."""
         self._whole("pool()")
         return self._pool
 
     def register_generator_state(self, generator: torch.Generator) -> None:
-        """Only checks it: a capture takes in each generator that it draws from."""
+        """Only checks the generator, since a capture registers any generator that it uses."""
         if generator.device.type != devices.device_type():
             raise RuntimeError(f"Expected a generator of the card, but got {generator.device}.")
 
     def enable_debug_mode(self) -> None:
-        """Has nothing to do: any graph can be dumped."""
+        """Does nothing, since any graph can be dumped."""
 
     def debug_dump(self, debug_path: str | os.PathLike[str]) -> None:
         """Writes each launch's op and shapes, as JSON."""
@@ -98,7 +98,8 @@ class Capturing:
         stream: torch.Stream | None = None,
         capture_error_mode: str = "global",
     ) -> None:
-        # Always the same, since only a stream's own blocks can be reused within a shared pool.
+        # Captures share one stream, because a shared pool reuses a block only on the stream that
+        # allocated it.
         known = Capturing.default_capture_stream
         if stream is None and (known is None or known.device_index != devices.current_device()):
             Capturing.default_capture_stream = streams.Stream()
@@ -120,7 +121,7 @@ class Capturing:
         try:
             self._graph.capture_end()
         except RuntimeError:
-            if kind is None:  # Else it is only a consequence.
+            if kind is None:  # Otherwise this error only follows from the one in the block.
                 raise
         finally:
             self._on_stream.__exit__()

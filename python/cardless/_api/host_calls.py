@@ -1,4 +1,4 @@
-"""Python functions as steps of a stream."""
+"""Runs a Python function in stream order."""
 
 import threading
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from cardless import _C
 
 
 def hold_stream_for(function: Callable[[], object], *, daemon: bool) -> None:
-    """Calls it on another thread. Later work on the current stream starts once it has ended."""
+    """Calls `function` on another thread, and holds the current stream until it returns."""
     hold = _C.Hold()
 
     def run() -> None:

@@ -1,4 +1,4 @@
-"""Sees to it that an error in queued work reaches its cause, or else fails the process."""
+"""Makes sure that an error in queued work is raised to its caller, or else fails the process."""
 
 import atexit
 import functools
@@ -66,5 +66,5 @@ def install() -> None:
     devices.start_observers.append(lambda: os_exit.wrap(_checking_errors))
     devices.start_observers.append(lambda: engine.wrap(_tracking_caller))
     exiting.at_exit(_at_exit, priority=0)
-    atexit.register(_at_exit)  # The other hook does not run in a child of a plain `os.fork`.
+    atexit.register(_at_exit)  # The hook above does not run in a child of a plain `os.fork`.
     _C.check_errors_at_exit()

@@ -34,11 +34,11 @@ class _TensorType(type):
 
 
 def make_types(device_type: str) -> dict[str, type]:
-    """Each class, by its name."""
+    """Returns the legacy tensor and storage classes of a device type, by name."""
     module = f"torch.{device_type}"
     types: dict[str, type] = {}
     for name, dtype in _DTYPES.items():
-        # `Tensor.type()` goes by the whole name.
+        # `Tensor.type(cls)` looks a class up by its `__name__`, so that includes the module.
         attributes = {"dtype": dtype, "device_type": device_type}
         types[f"{name}Tensor"] = _TensorType(f"{module}.{name}Tensor", (), attributes)
         types[f"{name}Storage"] = type(

@@ -21,9 +21,9 @@ from cardless._api.devices import (
 )
 from cardless._torch import internals
 
-# Each is told the device and the size of a request that is about to fail.
+# Each of these is called with the device and the size of an allocation that is about to fail.
 out_of_memory_observers: list[Callable[[int, int], None]] = []
-# What `caching_allocator_alloc` has handed out, by address.
+# The tensors behind the addresses that `caching_allocator_alloc` has returned.
 _raw_blocks: dict[int, torch.Tensor] = {}
 
 
@@ -42,32 +42,32 @@ def _flatten(nested: dict[str, Any], prefix: str = "") -> OrderedDict[str, int]:
 
 
 def memory_stats_as_nested_dict(device: DeviceLike = None) -> dict[str, Any]:
-    """As `torch.cuda`'s. Empty before the device has started."""
+    """Returns the statistics in `torch.cuda`'s format, or nothing before the device starts."""
     return internals.device_memory_stats(checked_index(device)) if is_initialized() else {}
 
 
 def memory_stats(device: DeviceLike = None) -> OrderedDict[str, int]:
-    """The same, with keys such as "allocated_bytes.all.current"."""
+    """Returns the statistics under flat keys, such as "allocated_bytes.all.current"."""
     return _flatten(memory_stats_as_nested_dict(device))
 
 
 def memory_allocated(device: DeviceLike = None) -> int:
-    """The bytes that tensors hold."""
+    """Returns the bytes that tensors hold."""
     return memory_stats(device).get("allocated_bytes.all.current", 0)
 
 
 def max_memory_allocated(device: DeviceLike = None) -> int:
-    """The most bytes that tensors have held."""
+    """Returns the most bytes that tensors have held."""
     return memory_stats(device).get("allocated_bytes.all.peak", 0)
 
 
 def memory_reserved(device: DeviceLike = None) -> int:
-    """The bytes that the allocator has taken from the card."""
+    """Returns the bytes that the allocator has taken from the card."""
     return memory_stats(device).get("reserved_bytes.all.current", 0)
 
 
 def max_memory_reserved(device: DeviceLike = None) -> int:
-    """The most bytes that the allocator has taken from the card."""
+    """Returns the most bytes that the allocator has taken from the card."""
     return memory_stats(device).get("reserved_bytes.all.peak", 0)
 
 
@@ -82,7 +82,7 @@ def reset_accumulated_memory_stats(device: DeviceLike = None) -> None:
 
 
 def reset_max_memory_allocated(device: DeviceLike = None) -> None:
-    """An older name of `reset_peak_memory_stats`."""
+    """Calls `reset_peak_memory_stats`, for which the vendors keep this deprecated name."""
     warnings.warn(
         "This resets every peak: use reset_peak_memory_stats.", FutureWarning, stacklevel=2
     )
@@ -90,14 +90,14 @@ def reset_max_memory_allocated(device: DeviceLike = None) -> None:
 
 
 def memory_summary(device: DeviceLike = None, abbreviated: bool = False) -> str:
-    """A table of `memory_stats`. Abbreviated, it does not tell the pools apart."""
+    """Returns `memory_stats` as a table. `abbreviated` omits the rows of the two size pools."""
     init()
     stats = memory_stats_as_nested_dict(device)
     return memory_table.table(stats, device_type(), device_index(device), abbreviated)
 
 
 def mem_get_info(device: DeviceLike = None) -> tuple[int, int]:
-    """The card's free and total bytes."""
+    """Returns the card's free and total bytes."""
     return torch.accelerator.get_memory_info(existing_index(device))
 
 
@@ -117,7 +117,7 @@ def set_per_process_memory_fraction(fraction: float, device: DeviceLike = None) 
 
 
 def get_per_process_memory_fraction(device: DeviceLike = None) -> float:
-    """The share of the card that the process may reserve."""
+    """Returns the share of the card that the process may reserve."""
     return _C.memory_fraction(device_index(device))
 
 
@@ -131,7 +131,7 @@ def set_allocator_settings(env: str) -> None:
 def caching_allocator_alloc(
     size: int, device: DeviceLike = None, stream: torch.Stream | int | None = None
 ) -> int:
-    """The address of `size` new bytes, for `caching_allocator_delete` to free."""
+    """Allocates `size` bytes and returns their address. `caching_allocator_delete` frees them."""
     where = torch.device(device_type(), device_index(device))
     if isinstance(stream, int):
         stream = streams.ExternalStream(stream, where)
@@ -142,18 +142,18 @@ def caching_allocator_alloc(
 
 
 def caching_allocator_delete(mem_ptr: int) -> None:
-    """Frees what `caching_allocator_alloc` gave."""
+    """Frees an address that `caching_allocator_alloc` returned."""
     if _raw_blocks.pop(mem_ptr, None) is None and mem_ptr != 0:
         raise RuntimeError(f"invalid device pointer: {mem_ptr:#x}")
 
 
 def host_memory_stats_as_nested_dict() -> dict[str, Any]:
-    """Statistics of pinned memory."""
+    """Returns the statistics of pinned memory."""
     return _C.pinned_stats(False, False)
 
 
 def host_memory_stats() -> OrderedDict[str, int]:
-    """The same, with keys such as "allocated_bytes.current"."""
+    """Returns pinned memory's statistics under flat keys, such as "allocated_bytes.current"."""
     return _flatten(host_memory_stats_as_nested_dict())
 
 
@@ -168,4 +168,4 @@ def reset_accumulated_host_memory_stats() -> None:
 
 
 def host_empty_cache() -> None:
-    """Has nothing to do: pinned memory is not cached."""
+    """Does nothing, since pinned memory is not cached."""

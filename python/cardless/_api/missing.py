@@ -1,10 +1,13 @@
-"""Names of a vendor's that exist, since libraries import them, but raise when used."""
+"""Placeholders for vendor names that cardless lacks.
+
+Libraries can import them, and using one raises NotImplementedError.
+"""
 
 from typing import Any, NoReturn
 
 
 def missing(name: str, reason: str) -> Any:
-    """A class if `name` is capitalised, and otherwise a function."""
+    """Returns a placeholder: a class if `name` is capitalised, and otherwise a function."""
 
     def refuse(*arguments: object, **options: object) -> NoReturn:
         raise NotImplementedError(f"{name} is not available in cardless: {reason}.")

@@ -1,11 +1,14 @@
-"""The network interface that a vendor's variable chooses."""
+"""Chooses a network interface by a vendor's variable, such as HCCL_SOCKET_IFNAME."""
 
 import os
 import socket
 
 
 def named_by(variable: str) -> dict[str, str]:
-    """It lists prefixes, or after `=` whole names. A `^` excludes them. Gives a Backend's place."""
+    """Returns the interface that `variable` selects, as keyword arguments for a Backend.
+
+    The variable lists prefixes of names, or whole names after `=`. A leading `^` excludes them.
+    """
     if not (pattern := os.environ.get(variable, "").strip()):
         return {}
     words = tuple(word.strip() for word in pattern.lstrip("^=").split(",") if word.strip())

@@ -16,10 +16,10 @@ _backend = "native"
 
 
 class PluggableAllocator:
-    """Two C functions in a shared library, which hand out host memory.
+    """An allocator made of two C functions in a shared library, which hand out host memory.
 
-    They are `void* alloc(size_t, int device, void* stream)` and
-    `void free(void*, size_t, int device, void* stream)`.
+    Their signatures are `void* alloc(size_t, int device, void* stream)` and `void free(void*,
+    size_t, int device, void* stream)`.
     """
 
     def __init__(self, path_to_so_file: str, alloc_fn_name: str, free_fn_name: str) -> None:
@@ -30,29 +30,29 @@ class PluggableAllocator:
         )
 
     def allocator(self) -> "PluggableAllocator":
-        """What a MemPool takes."""
+        """Returns the object to pass to a MemPool, which here is the allocator itself."""
         return self
 
 
 def change_current_allocator(allocator: PluggableAllocator) -> None:
-    """Sends every allocation to `allocator`. It has to come before the first."""
+    """Sends every allocation to `allocator`. This has to be called before the first allocation."""
     global _backend
     _C.replace_allocator(_C.Pool(0, *allocator._addresses))
     _backend = "pluggable"
 
 
 def get_allocator_backend() -> str:
-    """ "native", or "pluggable" after `change_current_allocator`."""
+    """Returns "native", or "pluggable" after `change_current_allocator`."""
     return _backend
 
 
 def graph_pool_handle() -> tuple[int, int]:
-    """The id of a new pool, which graphs may share."""
+    """Returns the id of a new pool, which graphs may share."""
     return 0, next(_pool_ids)
 
 
 class MemPool:
-    """Memory that is kept apart, and cached for as long as the pool lives."""
+    """A private pool, whose memory stays cached for as long as the pool lives."""
 
     def __init__(self, allocator: PluggableAllocator | None = None) -> None:
         self.allocator = allocator
@@ -63,11 +63,11 @@ class MemPool:
         weakref.finalize(self, _release, self.id[1], self._devices)
 
     def use_count(self) -> int:
-        """One, plus the contexts that use it now."""
+        """Returns one more than the number of `use_mem_pool` contexts that are using the pool."""
         return 1 + self._users
 
     def snapshot(self) -> list[dict[str, Any]]:
-        """Its segments."""
+        """Returns the pool's segments, as `memory_snapshot` describes them."""
         return [s for s in snapshots.memory_snapshot() if s["segment_pool_id"] == self.id]
 
 

@@ -10,19 +10,19 @@ from cardless._api import devices, random, streams
 
 
 def _lazy_call(callback: Callable[[], object], **hints: bool) -> None:
-    """Calls it at once: nothing here has to wait for a driver."""
+    """Calls `callback` at once, since there is no driver to wait for."""
     callback()
 
 
 def _exchange_device(index: int) -> int:
-    """A negative index changes nothing, and gives -1."""
+    """Selects a device and returns the previous one. A negative index only returns -1."""
     before = _C.current_device() if index >= 0 else -1
     devices.set_device(index)
     return before
 
 
 def _get_device_index(device: Any, optional: bool = False, allow_cpu: bool = False) -> int:
-    """As `torch.cuda`'s."""
+    """Works as `torch.cuda._get_device_index`."""
     named = torch.device(device) if isinstance(device, str) else device
     if isinstance(named, torch.device) and named.type == "cpu" and allow_cpu:
         return -1
@@ -44,9 +44,9 @@ NAMES = {
 
 
 def late_name(module: str, name: str) -> Any:
-    """For a module's `__getattr__`: what is not known at import."""
+    """Serves a device module's `__getattr__` with the values that are not known at import."""
     if name == "default_generators":
         return random.default_generators()
-    if name == "_initialized":  # Without it, checkpointing would not replay dropout.
+    if name == "_initialized":  # Activation checkpointing reads it before it saves the RNG state.
         return _C.is_started()
     raise AttributeError(f"module {module!r} has no attribute {name!r}")

@@ -1,4 +1,4 @@
-"""The devices' Philox generators. None of this starts the device."""
+"""The devices' Philox generators. No function here starts the device."""
 
 from collections.abc import Iterable
 
@@ -21,7 +21,7 @@ __all__ = [
 
 
 def default_generators() -> tuple[torch.Generator, ...]:
-    """One for each device."""
+    """Returns the default generator of each device."""
     return tuple(map(_C.default_generator, range(device_count())))
 
 
@@ -51,26 +51,26 @@ def seed_all() -> None:
 
 
 def initial_seed() -> int:
-    """The current device's seed."""
+    """Returns the current device's seed."""
     return _generator().initial_seed()
 
 
 def get_rng_state(device: DeviceLike = None) -> torch.Tensor:
-    """Sixteen bytes: the seed and the offset."""
+    """Returns a generator's state as 16 bytes: the seed and the offset."""
     return _generator(device).get_state()
 
 
 def set_rng_state(new_state: torch.Tensor, device: DeviceLike = None) -> None:
-    """Restores what `get_rng_state` gave."""
+    """Restores a state that `get_rng_state` returned."""
     _generator(device).set_state(new_state)
 
 
 def get_rng_state_all() -> list[torch.Tensor]:
-    """The state of each device."""
+    """Returns the state of each device."""
     return [generator.get_state() for generator in default_generators()]
 
 
 def set_rng_state_all(new_states: Iterable[torch.Tensor]) -> None:
-    """Restores what `get_rng_state_all` gave."""
+    """Restores the states that `get_rng_state_all` returned."""
     for index, state in enumerate(new_states):
         set_rng_state(state, index)

@@ -18,12 +18,13 @@ from typing_extensions import Self
 from cardless import _C
 from cardless._api import devices, host_calls, sharing, streams
 
-# The shared page holds the latest record's number and process, and then a ring of slots. A stream
-# writes a record's number into its slot when it gets there.
+# The shared page holds the number and the process of the latest `record` call, and then a ring of
+# slots. When a stream reaches a record, it writes the record's number into that number's slot.
 _HEADER = struct.Struct("qq")
 _SLOTS = 510
 _BYTES = _HEADER.size + 8 * _SLOTS
-# The process, its descriptor, and the name that tells the file from a later one.
+# A handle holds a process id, a descriptor, and a name that tells this file from a later one with
+# the same descriptor.
 _HANDLE = struct.Struct("qq32s16x")
 _POLL_SECONDS = 0.0005
 
@@ -36,7 +37,7 @@ def _is_running(process: int) -> bool:
 
 
 class SharedEvent(streams.Event):
-    """What `Event(interprocess=True)` gives."""
+    """The event that `Event(interprocess=True)` returns."""
 
     _index: int
     _descriptor: int
@@ -44,7 +45,7 @@ class SharedEvent(streams.Event):
     _slots: torch.Tensor
 
     def __new__(cls, index: int, descriptor: int) -> Self:
-        """Takes over the descriptor."""
+        """Maps the event's shared page, and takes ownership of `descriptor`."""
         self = cast(Self, super().__new__(_vendor_class()))
         weakref.finalize(self, os.close, descriptor)
         self._index, self._descriptor = index, descriptor
@@ -73,7 +74,7 @@ class SharedEvent(streams.Event):
         return torch.device(devices.device_type(), self._index)
 
     def ipc_handle(self) -> bytes:
-        """For `Event.from_ipc_handle`, while this event lives."""
+        """Returns a handle for `Event.from_ipc_handle`, which is valid while this event lives."""
         name = os.readlink(f"/proc/self/fd/{self._descriptor}").removeprefix("/memfd:")
         return _HANDLE.pack(os.getpid(), self._descriptor, name.encode())
 
@@ -122,7 +123,7 @@ def _check_not_capturing() -> None:
 
 
 def rebuild_event(device: devices.DeviceLike, handle: Any) -> SharedEvent:
-    """The other half of sending an event through `multiprocessing`."""
+    """Unpickles an event that another process has sent through `multiprocessing`."""
     return SharedEvent(devices.device_index(device), handle.detach())
 
 

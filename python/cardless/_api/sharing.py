@@ -1,4 +1,4 @@
-"""Sending a device's tensor to another process, which then shares its memory."""
+"""Sends a device tensor to another process, which then shares its memory."""
 
 import ctypes
 import os
@@ -17,18 +17,20 @@ from cardless._api.devices import device_type
 from cardless._torch import patches
 
 _LINGER_SECONDS = 5
-# After queues close (10), and before the socket that serves their tensors goes (0).
+# Lingering comes after multiprocessing closes its queues (priority 10), and before it removes the
+# socket that serves their tensors (priority 0).
 _LINGER_PRIORITY = 5
 
-# Read before any vendor replaces it.
+# This is PyTorch's original function, which `install` replaces.
 _reduce_other_tensor: Any = reductions.reduce_tensor
 
 
 def _lend(storage: torch.UntypedStorage) -> tuple[Any, int]:
-    """A descriptor for the receiver to fetch, and the storage's offset in its file."""
+    """Returns a descriptor for the receiver to fetch, and the storage's offset in that file."""
     descriptor, offset = _C.share(storage)
     if (child := context.get_spawning_popen()) is not None:
-        # A process that is being started inherits the descriptor itself, after this call.
+        # A child that is being spawned inherits the descriptor after this call, so it has to stay
+        # open.
         weakref.finalize(child, os.close, descriptor)
         return reduction.DupFd(descriptor), offset
     try:
@@ -38,13 +40,16 @@ def _lend(storage: torch.UntypedStorage) -> tuple[Any, int]:
 
 
 def reduce_tensor(tensor: torch.Tensor) -> Any:
-    """Waits for the tensor's device. What it gives can be rebuilt once."""
+    """Pickles a tensor for another process, after waiting for its device.
+
+    The result can be unpickled only once.
+    """
     if tensor.device.type != device_type() or (tensor.requires_grad and not tensor.is_leaf):
         return _reduce_other_tensor(tensor)
     storage = tensor.untyped_storage()
     handle = _lend(storage) if storage.nbytes() else None
     layout = tensor.size(), tensor.stride(), tensor.storage_offset()
-    # The vendors' users rewrite the device, which is the seventh argument.
+    # The device has to be the seventh argument, because libraries overwrite it at that position.
     memory = storage.nbytes(), tensor.dtype, tensor.device.index, handle
     return rebuild_tensor, (type(tensor), *layout, *memory, tensor.requires_grad)
 
@@ -60,7 +65,7 @@ def rebuild_tensor(
     handle: Any,
     requires_grad: bool,
 ) -> torch.Tensor:
-    """The other half of `reduce_tensor`."""
+    """Unpickles a tensor that `reduce_tensor` has pickled."""
     tensor = torch.empty(0, dtype=dtype, device=torch.device(device_type(), device))
     storage = tensor.untyped_storage()
     if handle is not None:
@@ -75,7 +80,7 @@ def rebuild_tensor(
 
 
 def new_memory(name: str, nbytes: int) -> int:
-    """The descriptor of so many zeros in the host's memory."""
+    """Returns the descriptor of a new memory file of `nbytes` zeros."""
     # Some builds of Python have no `os.memfd_create`. The flag is MFD_CLOEXEC.
     descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(name.encode(), 1)
     if descriptor < 0:
@@ -85,7 +90,7 @@ def new_memory(name: str, nbytes: int) -> int:
 
 
 def tensor_over(descriptor: int, nbytes: int, index: int) -> torch.Tensor:
-    """A file's bytes as a device's tensor, which takes over the descriptor."""
+    """Maps a file as a uint8 tensor on a device, which takes ownership of `descriptor`."""
     storage = _C.open_shared(descriptor, 0, nbytes, index)
     return torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
 
@@ -101,14 +106,18 @@ def _has_unfetched_tensors() -> bool:
 
 
 def _linger() -> None:
-    """A tensor is fetched from its living sender, and programs count on a card's slow shutdown."""
+    """Delays the exit until receivers have fetched the tensors that were sent.
+
+    A tensor can be fetched only from a living sender, and programs rely on a real card's slow
+    shutdown for that.
+    """
     deadline = time.monotonic() + _LINGER_SECONDS
     while _C.is_started() and _has_unfetched_tensors() and time.monotonic() < deadline:
         time.sleep(0.01)
 
 
 def install() -> None:
-    """Has multiprocessing use these."""
+    """Makes multiprocessing send device tensors by `reduce_tensor`."""
     exiting.at_exit(_linger, _LINGER_PRIORITY)
     why = "PyTorch cannot send a tensor of an out-of-tree device to another process."
     patches.patch(reductions, "reduce_tensor", reduce_tensor, why)

@@ -12,7 +12,7 @@ _SNAPSHOT = _outputs.Kind("a memory snapshot", _outputs.starting_with(rb"\x80.{0
 
 
 def memory_snapshot() -> list[dict[str, Any]]:
-    """The segments of every device."""
+    """Returns the segments of every device."""
     devices = range(device_count() if is_initialized() else 0)
     return [segment for index in devices for segment in _C.segments(index)]
 
@@ -24,7 +24,7 @@ def record_memory_history(
     max_entries: int = sys.maxsize,
     device: DeviceLike = None,
 ) -> None:
-    """As `torch.cuda.memory._record_memory_history`. Stacks have only Python's frames."""
+    """Works as `torch.cuda.memory._record_memory_history`, but records only Python frames."""
     for name, value, choices in [
         ("enabled", enabled, (None, "state", "all", False, True)),
         ("context", context, (None, "state", "alloc", "all")),
@@ -40,7 +40,7 @@ def record_memory_history(
 
 
 def snapshot(device: DeviceLike = None) -> dict[str, Any]:
-    """The segments and the recorded history. As on the card, it is of every device."""
+    """Returns the segments and the recorded history. As on the card, they cover every device."""
     device_index(device)
     init()
     traces = [_C.history(index) for index in range(device_count())]

@@ -40,7 +40,7 @@ class Stream(torch.Stream):
         device: DeviceLike = None,
         priority: int = 0,
         *,
-        is_sync_launch: bool = False,  # It changes only which thread hands work to the card.
+        is_sync_launch: bool = False,  # On the card it changes only which thread submits the work.
         **identity: int,
     ) -> Self:
         init()
@@ -55,7 +55,7 @@ class Stream(torch.Stream):
         self.priority = priority
 
     def wait_event(self, event: torch.Event) -> None:
-        """Later work starts after what `event` last recorded."""
+        """Makes later work on this stream wait for the latest record of `event`."""
         if not isinstance(event, torch.Event):
             raise TypeError(f"Expected an event, but got {type(event).__name__}.")
         event.wait(self)
@@ -68,7 +68,7 @@ class Stream(torch.Stream):
 
 
 class ExternalStream(Stream):
-    """The stream that has an address. Only this process's own streams have one."""
+    """A stream that is named by its address, which has to be that of a stream of this process."""
 
     def __new__(cls, stream_ptr: int, device: DeviceLike = None) -> Self:
         default = default_stream(device)
@@ -85,13 +85,13 @@ class ExternalStream(Stream):
 
 
 class Event(torch.Event):
-    """A point in a stream. A wait always sleeps, so `blocking` changes nothing."""
+    """A point in a stream. The host never spins while it waits, so `blocking` has no effect."""
 
     def __new__(
         cls, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False
     ) -> "Event":
         if interprocess:
-            from cardless._api.shared_events import SharedEvent  # It derives from this class.
+            from cardless._api.shared_events import SharedEvent  # That module imports this one.
 
             if enable_timing:
                 raise RuntimeError("An interprocess event cannot have enable_timing.")
@@ -105,7 +105,7 @@ class Event(torch.Event):
 
     @classmethod
     def from_ipc_handle(cls, device: DeviceLike, handle: bytes) -> "Event":
-        """The event whose `ipc_handle()` that is, in any process."""
+        """Opens the event, of any process, whose `ipc_handle()` returned `handle`."""
         from cardless._api.shared_events import SharedEvent
 
         return SharedEvent.open(device_index(device), handle)
@@ -114,19 +114,19 @@ class Event(torch.Event):
         raise RuntimeError("Only an event that was made with interprocess=True has a handle.")
 
     def recorded_time(self) -> int:
-        """Waits for the event, and gives the host's clock when it was reached, in microseconds."""
+        """Waits for the event, and returns the host's time when it was reached, in microseconds."""
         origin, microseconds = _origin()
         return microseconds + round(1000 * origin.elapsed_time(self))
 
     def elapsed_time(self, end_event: torch.Event) -> float:
-        """Waits for both events, and gives the host's milliseconds between them."""
+        """Waits for both events, and returns the milliseconds of host time between them."""
         # PyTorch's own method refuses any subclass.
         return _C.elapsed_time(self, end_event)
 
 
 @functools.cache
 def _origin() -> tuple[Event, int]:
-    """An event whose time is known."""
+    """Returns a completed event and its time on the host's clock, in microseconds."""
     event = Event(enable_timing=True)
     event.record(Stream())
     event.synchronize()
@@ -140,13 +140,13 @@ def _stream_like(other: torch.Stream, stream_id: int) -> Stream:
 
 
 def current_stream(device: DeviceLike = None) -> Stream:
-    """The stream on which this thread queues a device's work."""
+    """Returns the stream on which this thread queues a device's work."""
     current = torch.accelerator.current_stream(device_index(device))
     return _stream_like(current, current.stream_id)
 
 
 def default_stream(device: DeviceLike = None) -> Stream:
-    """The stream that is current until another is chosen."""
+    """Returns the stream that is current until another is chosen."""
     return _stream_like(current_stream(device), 0)
 
 
@@ -175,12 +175,12 @@ class StreamContext:
 
 
 def stream(stream: torch.Stream | None) -> StreamContext:
-    """A context in which `stream` is current."""
+    """Returns a context in which `stream` is current."""
     return StreamContext(stream)
 
 
 def set_sync_debug_mode(debug_mode: int | str) -> None:
-    """What a call that waits for a stream does: "default" or 0, "warn" or 1, "error" or 2."""
+    """Sets what a synchronizing call does: "default" or 0, "warn" or 1, "error" or 2."""
     modes = ["default", "warn", "error"]
     if debug_mode not in (*modes, 0, 1, 2):
         choices = "`default`, `warn`, `error`" if isinstance(debug_mode, str) else "0,1,2"
@@ -191,10 +191,10 @@ def set_sync_debug_mode(debug_mode: int | str) -> None:
 
 
 def get_sync_debug_mode() -> int:
-    """0, 1 or 2."""
+    """Returns the mode that `set_sync_debug_mode` has set, as 0, 1 or 2."""
     return _C.sync_debug_mode()
 
 
 def sleep(cycles: int) -> None:
-    """Holds up the current stream for a nanosecond for each cycle."""
+    """Delays the current stream by one nanosecond for each cycle."""
     _C.sleep(int(cycles))

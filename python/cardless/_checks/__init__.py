@@ -1,1 +1,1 @@
-"""What finds faults in a program, and reports them."""
+"""Finds faults in a program through the rules and the sanitizer, and reports them."""

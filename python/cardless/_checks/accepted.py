@@ -1,4 +1,4 @@
-"""Findings that a project lives with: its suppressions and its baseline, in one format."""
+"""Reads suppression files and baselines, which list accepted findings in the same format."""
 
 import collections
 import dataclasses
@@ -74,14 +74,16 @@ def _read(file: str, rules: Collection[str]) -> list[_Entry]:
 
 
 class _Paths:
-    """The paths of several entries. A look-up takes no longer if there are more of them."""
+    """A set of path patterns, indexed so that a large baseline does not slow a lookup."""
 
     def __init__(self) -> None:
         self._plain: set[str] = set()
-        # A baseline has the wildcard ?, so those patterns are among the plain ones. For each
-        # length, this has the ways in which they place it.
+        # Baselines use the wildcard `?`, so patterns with no other wildcard are looked up in
+        # `_plain` too. This maps a pattern's length to the positions at which such patterns have a
+        # `?`.
         self._blanks: dict[int, set[tuple[int, ...]]] = collections.defaultdict(set)
-        # The other patterns, each under a name in it that has no wildcard, or else under "".
+        # The remaining patterns are indexed by a path component that has no wildcard, or by "" if
+        # there is none.
         self._patterns: dict[str, set[str]] = collections.defaultdict(set)
 
     def add(self, path: str) -> None:
@@ -94,7 +96,7 @@ class _Paths:
             self._blanks[len(path)].add(tuple(i for i, c in enumerate(path) if c == "?"))
 
     def covers(self, file: str) -> bool:
-        """Whether a path matches whole names anywhere in `file`."""
+        """Returns whether a pattern matches a run of whole path components in `file`."""
         if "" in self._plain:
             return True
         names = file.split("/")
@@ -112,7 +114,10 @@ def _blanked(text: str, blanks: Collection[int]) -> str:
 
 
 def _codes(entry: _Entry) -> list[str | None]:
-    """The lines of code that it matches, since a comment may follow. None stands for any."""
+    """Returns the lines of code that `entry` matches, where None matches any line.
+
+    Any `#` in the entry may start a comment or be part of the code, so both readings are returned.
+    """
     if not entry.code:
         return [None]
     return [entry.code, *(entry.code[: mark.start()] for mark in re.finditer("#", entry.code))]
@@ -120,7 +125,7 @@ def _codes(entry: _Entry) -> list[str | None]:
 
 class Accepted:
     def __init__(self, files: Iterable[str], rules: Collection[str]) -> None:
-        # By rule, line and code.
+        # The key is the rule, the line number and the line's code.
         self._paths: dict[tuple[str, int | None, str | None], _Paths] = {}
         for entry in (entry for file in files for entry in _read(file, rules)):
             for code in _codes(entry):
@@ -138,13 +143,18 @@ class Accepted:
 
 
 def _pattern_for(path: str) -> str:
-    """With a wildcard for each character that `_parse` might not take as it is."""
+    """Returns `path` with a `?` for each character that `_parse` could misread."""
     pattern = re.sub(r"[^\w ./<>-]|^ | $|(?<=\.py) ", "?", path, flags=re.IGNORECASE)
-    return f"./{pattern}" if re.fullmatch(r"[\w-]+", pattern) else pattern  # Or it may be a rule.
+    # The prefix keeps a bare word from being read as a rule's name.
+    return f"./{pattern}" if re.fullmatch(r"[\w-]+", pattern) else pattern
 
 
 def baseline(findings: Iterable[Finding]) -> str:
-    """It names each line by its code, so that edits elsewhere in the file do not matter."""
+    """Returns the text of a baseline.
+
+    It identifies each line by its code and not by its number, so that edits elsewhere in the file
+    do not matter.
+    """
 
     def entry(finding: Finding) -> str:
         path = _pattern_for(portable_path(finding.file))

@@ -27,7 +27,10 @@ UNKNOWN = Site("<unknown>", 0)
 
 
 def portable_path(file: str) -> str:
-    """As on any machine: a library's from its package on, the user's from the working folder."""
+    """Returns a path that is the same on any machine.
+
+    A library's file is relative to site-packages, and the user's is relative to the working folder.
+    """
     if match := re.fullmatch(r"/.*/(?:site|dist)-packages/(.+)", file):
         return match[1]
     return file.removeprefix(os.path.join(os.getcwd(), "")) or file
@@ -49,7 +52,7 @@ class Finding:
     line: int
     count: int = 1
     code: str = ""
-    # The other line of a finding that has two.
+    # A finding that involves two lines, such as a race, has the earlier one here.
     earlier_file: str | None = None
     earlier_line: int | None = None
     ranks: list[int] = dataclasses.field(default_factory=list)
@@ -68,7 +71,7 @@ def describe(
     phrase: str = "",
     earlier: Site | None = None,
 ) -> Finding:
-    """The vendor's `phrase` comes first, since that is what users search for."""
+    """Builds a finding. Its message starts with the vendor's `phrase`, which users search for."""
     lines = [
         phrase,
         f"cardless {severity} [{rule}]: {cause}",

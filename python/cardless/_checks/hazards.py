@@ -1,4 +1,4 @@
-"""The sanitizer's hazards, put in words."""
+"""Turns the sanitizer's hazards into findings."""
 
 import _thread
 import contextlib
@@ -41,8 +41,9 @@ def _detail(hazard: _C.Hazard) -> str:
 
 @sites.untraced
 def deliver() -> None:
-    """Once this returns, each hazard so far is recorded, also if another thread has taken it."""
-    if not _C.in_forked_child():  # What a child finds waiting is its parent's to record.
+    """Records every hazard found so far. If another thread is recording one, this waits for it."""
+    # The hazards that a forked child inherits are for its parent to record.
+    if not _C.in_forked_child():
         with recording.lock:
             _record_waiting()
 
@@ -71,9 +72,9 @@ def _deliver_forever() -> None:
 
 
 def _start_delivering() -> None:
-    """A thread records the hazards that turn up while no thread of the program calls the device.
+    """Starts a thread that records hazards while the program is not calling the device.
 
-    It is not one of `threading`, since programs join those, and tests count them.
+    It is not a `threading.Thread`, because programs join all of those and tests count them.
     """
     with contextlib.suppress(RuntimeError):  # No thread can start once Python is exiting.
         _thread.start_new_thread(_deliver_forever, ())

@@ -53,7 +53,7 @@ class Options:
         return cls(*(value_of(field.name) for field in dataclasses.fields(cls)))
 
     def environment(self) -> dict[str, str]:
-        """An option comes before its variable, and that before the default."""
+        """Returns the variables for the run. An option overrides its variable and the default."""
         sanitize = "0" if self.no_sanitize else "1" if self.sanitize else None
         variables = {
             "CARDLESS_SOC": self.chip,
@@ -65,7 +65,7 @@ class Options:
 
     def accepted(self) -> accepted.Accepted:
         files = list(self.suppressions or [])
-        if self.baseline and not self.write_baseline:  # A new one starts from nothing.
+        if self.baseline and not self.write_baseline:  # A new baseline replaces the old one whole.
             files.append(self.baseline)
         return accepted.Accepted(files, _rule_names() if files else [])
 
@@ -76,7 +76,7 @@ class Options:
     def claim_outputs(
         self, prefix: str, others: Sequence[Output] = (), inputs: Sequence[tuple[str, str]] = ()
     ) -> Output | None:
-        """Checks the files that the run will write, and gives the new baseline, if any."""
+        """Checks the files that the run will write, and returns the new baseline's, if any."""
         inputs = [*inputs, *((f"{prefix}suppressions", file) for file in self.suppressions or [])]
         if not self.write_baseline:
             if self.baseline:
@@ -97,7 +97,7 @@ def _rule_names() -> set[str]:
 
 
 def _is_baseline(path: str) -> bool:
-    """One that has lost its first line is known by its entries."""
+    """Recognizes a baseline by its header or, if that was removed, by its entries."""
     if _outputs.starting_with(re.escape(accepted.HEADER.strip()).encode())(path):
         return True
     try:

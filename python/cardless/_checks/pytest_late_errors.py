@@ -11,7 +11,10 @@ import pytest
 
 
 def _take(abandoned: bool = False) -> list[str]:
-    """Abandoned errors are those of work that was still held up when its test ended."""
+    """Takes the errors that no wait has raised.
+
+    With `abandoned`, it takes those of work that was still blocked when its test ended.
+    """
     extension = sys.modules.get("cardless._C")
     if extension and (text := extension.take_late_errors(abandoned).decode(errors="replace")):
         return [f"queued work failed, and no wait raised the error:\n{text}"]
@@ -19,7 +22,7 @@ def _take(abandoned: bool = False) -> list[str]:
 
 
 def fail(report: pytest.TestReport, errors: Sequence[str]) -> None:
-    """Also if the test was skipped or expected to fail, since it never saw these errors."""
+    """Fails a test for `errors`. That includes a skipped or xfailed test, which never saw them."""
     text = "\n".join(f"cardless: {error}" for error in errors)
     if not text:
         return
@@ -36,7 +39,10 @@ class LateErrors:
         self.outside_tests: list[str] = []
 
     def _drain(self, abandons: bool = False) -> None:
-        """With `--cardless` all work runs, so that the sanitizer sees no race between two tests."""
+        """Runs the queued work that could still fail.
+
+        With `--cardless` it runs all of it, so that the sanitizer sees no race between two tests.
+        """
         if extension := sys.modules.get("cardless._C"):
             extension.drain(is_whole=self._config.option.cardless, abandons=abandons)
 
@@ -47,7 +53,7 @@ class LateErrors:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
-        # The test itself may yet receive the errors of its fixtures.
+        # The test itself may still receive an error that its fixtures have queued.
         if call.when == "setup" and call.excinfo is None:
             yield
             return

@@ -1,4 +1,4 @@
-"""`pytest --cardless`, and the markers. Every run of pytest loads this, so it imports little."""
+"""`pytest --cardless` and the markers. Every pytest run loads this, so it imports little."""
 
 import contextlib
 import dataclasses
@@ -19,7 +19,7 @@ from cardless._outputs import OutputError
 
 _JOURNAL = pytest.StashKey[Journal]()
 _MODES = ("jit", "precompiled")
-_CANNOT_WRITE = 2  # The exit code, as that of `cardless run`.
+_CANNOT_WRITE = 2  # `cardless run` has the same exit code for a file that it cannot write.
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -33,9 +33,9 @@ def _chosen(namespace: object) -> options.Options:
 
 
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    """So early, since a conftest may start the device, which fixes the settings."""
+    """Sets the variables before any conftest can start the device, which fixes the settings."""
     if early_config.known_args_namespace.cardless:
-        # `pytest_configure` then tries again, and can choose the exit code.
+        # After a failure `pytest_configure` tries again, since it can choose the exit code.
         with contextlib.suppress(OutputError):
             _prepare(early_config, _chosen(early_config.known_args_namespace))
 
@@ -115,7 +115,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 
 def pytest_itemcollected(item: pytest.Item) -> None:
-    """Parametrising drops a fixture that the test does not name."""
+    """Requests the fixture again, since parametrising drops one that the test does not name."""
     if isinstance(item, pytest.Function) and item.get_closest_marker("cardless_modes"):
         _request_mode(item.fixturenames)
 
@@ -127,7 +127,7 @@ def _request_mode(fixtures: list[str]) -> None:
 
 @pytest.fixture
 def cardless_mode(request: pytest.FixtureRequest) -> Iterator[str]:
-    """The compile mode of a test with the marker `cardless_modes`."""
+    """Sets and yields the compile mode of a test that has the marker `cardless_modes`."""
     if not hasattr(request, "param"):
         cause = "needs the marker cardless_modes, on a test that is not of a unittest.TestCase"
         pytest.fail(f"cardless_mode {cause}", pytrace=False)
@@ -143,12 +143,16 @@ def cardless_mode(request: pytest.FixtureRequest) -> Iterator[str]:
 
 
 class _Collector:
-    """Each process judges its own tests. Under xdist the findings travel with the reports."""
+    """Fails the tests that have findings.
+
+    Under xdist each worker does so for its own tests, and sends the findings to the controller in
+    the test reports.
+    """
 
     def __init__(self, config: pytest.Config, late_errors: pytest_late_errors.LateErrors) -> None:
         self._config, self._late_errors = config, late_errors
         self._chosen = _chosen(config.option)
-        if _JOURNAL not in config.stash:  # A conftest has loaded this plugin.
+        if _JOURNAL not in config.stash:  # A conftest loaded the plugin, after the early hook.
             _prepare(config, self._chosen)
         _settings()
         tallies.keep()  # The device may have started before there was a journal.
@@ -158,11 +162,12 @@ class _Collector:
         self._new_baseline = self._chosen.claim_outputs("--cardless-")
         self._of_tests: list[Finding] = []
         self._of_none: list[Finding] = []
-        self._usages: dict[str, tallies.Usage] = {}  # The latest, for each worker's journal.
+        # This maps each worker's journal to its latest usage.
+        self._usages: dict[str, tallies.Usage] = {}
         self._failed_writes: list[str] = []
 
     def _take(self) -> list[Finding]:
-        cardless.findings()  # It puts those that are on their way in the journal.
+        cardless.findings()  # This call flushes pending hazards to the journal.
         return [finding for finding in self._journal.take() if finding not in self._accepted]
 
     def _own_usage(self) -> dict[str, tallies.Usage]:
@@ -174,7 +179,7 @@ class _Collector:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
         report = (yield).get_result()
-        if call.when == "setup" and report.passed:  # A fixture's findings are its test's.
+        if call.when == "setup" and report.passed:  # A fixture's findings count for its test.
             return
         pytest_late_errors.fail(report, self._tallies.take_errors())
         found = self._take()

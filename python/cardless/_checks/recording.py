@@ -1,4 +1,4 @@
-"""What was found in this process, and the journal that takes it to another."""
+"""Records this process's findings, and passes them to the supervising process in a journal."""
 
 import contextlib
 import dataclasses
@@ -17,21 +17,23 @@ from cardless._checks.findings import Finding, merge
 from cardless._outputs import OutputError
 
 JOURNAL_VARIABLE = "_CARDLESS_JOURNAL"
-# Read once, and written without `open`, since users' tests mock both.
+# Users' tests mock `os.environ` and `open`, so the path is read once and written without `open`.
 journal_path = os.environ.get(JOURNAL_VARIABLE)
 
-# An empty file beside the journal, which is there as long as nothing has been lost.
+# An empty file of this name lies beside the journal until a process fails to record something.
 _INTACT = "intact"
 
 _found: dict[str, Finding] = {}
 _journaled: set[tuple[str, str]] = set()
 _lost: set[tuple[str, str]] = set()
-lock = threading.RLock()  # A hazard may be delivered in the middle of `record`.
+# This lock guards the three collections above and appends to the journal. It is reentrant, because
+# a hazard may be delivered in the middle of `record`.
+lock = threading.RLock()
 os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 
 
 def _key(finding: Finding) -> str:
-    """What stands for it in the journal, once it is there."""
+    """Returns the short key under which repeats of a finding are written to the journal."""
     return hashlib.blake2s(ascii(finding.message).encode(), digest_size=8).hexdigest()
 
 
@@ -42,7 +44,7 @@ def recorded() -> list[Finding]:
 
 @contextlib.contextmanager
 def noting_loss() -> Iterator[None]:
-    """If a file beside the journal cannot be written, the program goes on, but the run fails."""
+    """Catches a failed write to the journal's folder. The program goes on, but the run fails."""
     try:
         yield
     except OSError as error:
@@ -53,13 +55,14 @@ def noting_loss() -> Iterator[None]:
 
 
 def record(finding: Finding) -> bool:
-    """Whether it is new."""
+    """Records a finding, and returns whether it is new."""
     with lock:
         known = _found.setdefault(finding.message, finding)
         is_new = known is finding
         if not is_new:
             known.count += finding.count
-        # At once, since a rank may be killed, and a child of multiprocessing runs no exit hook.
+        # The write cannot wait: a rank may be killed, and a child of multiprocessing runs no exit
+        # hook.
         if journal := journal_path:
             _add_to_journal(journal, finding)
     return is_new
@@ -79,15 +82,18 @@ def _add_to_journal(journal: str, finding: Finding) -> None:
 
 
 def announce(finding: Finding) -> None:
-    """For an error that the program outlives. No warning filter can hide it, or raise it."""
+    """Records an error that does not stop the program, and prints it if there is no journal.
+
+    It is not a Python warning, so no filter can hide it or raise it.
+    """
     if record(finding) and not journal_path:
         print(finding, file=sys.stderr)
 
 
 class Journal:
-    """A file to which each process that finds it in its environment appends.
+    """A file of findings. Each process that has its path in the environment appends to it.
 
-    It has a temporary folder, in which those processes also leave their tallies and totals.
+    It lies in a temporary folder, in which those processes also leave their tallies and totals.
     """
 
     def __init__(self) -> None:
@@ -108,7 +114,10 @@ class Journal:
         self._is_damaged = False
 
     def remove(self) -> None:
-        """By paths, since `shutil.rmtree` uses descriptors, which a dry run would redirect."""
+        """Removes the folder by paths.
+
+        `shutil.rmtree` uses descriptors, which a dry run redirects.
+        """
         with contextlib.suppress(OSError):
             for file in self.folder.iterdir():
                 file.unlink()
@@ -119,7 +128,7 @@ class Journal:
         return {JOURNAL_VARIABLE: str(self.path)}
 
     def losses(self) -> list[str]:
-        """Says so if anything could not be recorded."""
+        """Returns a message if any finding could not be recorded, and otherwise nothing."""
         if not self._is_damaged and (self.folder / _INTACT).exists():
             return []
         return [
@@ -128,7 +137,7 @@ class Journal:
         ]
 
     def take(self) -> list[Finding]:
-        """What was found since the last call."""
+        """Returns the findings that were appended since the last call."""
         if not self.path.is_file():
             self._is_damaged = True
             return []
@@ -144,7 +153,7 @@ class Journal:
             if isinstance(entry, list):
                 key, count = entry
                 return dataclasses.replace(self._known[key], count=count)
-        except (KeyError, ValueError):  # A write that was cut short has spoilt a line.
+        except (KeyError, ValueError):  # A write that was cut short has corrupted this line.
             self._is_damaged = True
             return None
         finding = Finding(**entry)

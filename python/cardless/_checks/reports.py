@@ -1,4 +1,4 @@
-"""Findings for a terminal, as JSON and as SARIF."""
+"""Formats findings for a terminal, as JSON and as SARIF."""
 
 import collections
 import dataclasses
@@ -18,7 +18,7 @@ _MOST_SHOWN = 20
 
 
 def _json_kind(name: str, start: bytes) -> _outputs.Kind:
-    """Each space in the pattern `start` stands for any white space."""
+    """Describes a kind of JSON file by its start. A space in `start` matches any white space."""
     return _outputs.Kind(name, _outputs.starting_with(start.replace(b" ", rb"\s*")))
 
 

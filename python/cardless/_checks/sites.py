@@ -1,4 +1,4 @@
-"""The line of the user's program that a call comes from."""
+"""Finds the line of the user's program that a call comes from."""
 
 import functools
 import itertools
@@ -17,7 +17,7 @@ from cardless._checks.findings import UNKNOWN, Site
 from cardless._torch import internals
 
 _OURS = (torch.__path__[0] + os.sep, cardless.__path__[0] + os.sep, "<frozen ", "<eval_with_key>")
-# These only pass on what their caller asked for.
+# These libraries only forward their caller's request, so the caller's line is reported.
 _RELAYS = re.compile(r"-packages/(numpy/|typing_extensions\.py)")
 _STANDARD = sysconfig.get_path("stdlib") + os.sep
 
@@ -28,7 +28,10 @@ _sites: dict[int, Site] = {}
 
 @functools.cache
 def _is_users(file: str) -> bool:
-    """A library such as transformers counts: the fix is to be made there."""
+    """Returns whether a finding may point at `file`.
+
+    A library such as transformers counts as the user's code, because the fix has to be made there.
+    """
     is_standard = file.startswith(_STANDARD) and "-packages" not in file
     return not (is_standard or file.startswith(_OURS) or _RELAYS.search(file))
 
@@ -38,8 +41,9 @@ def _runs_backward(frame: FrameType) -> bool:
 
 
 def _in_backward() -> FrameType | None:
-    """Autograd's threads have no frames, but the thread that awaits them has."""
-    # Were this frame kept in one of its own variables, the cycle would keep tensors alive.
+    """Returns the frame that waits in `backward`, since autograd's threads have no frames."""
+    # No local variable may hold the frames: this frame is among them, and the cycle would keep
+    # tensors alive.
     return next(filter(_runs_backward, sys._current_frames().values()), None)
 
 
@@ -50,7 +54,7 @@ def _users_frame(frame: FrameType | None) -> FrameType | None:
 
 
 def current_number() -> int:
-    """What a launch record keeps."""
+    """Returns a number for the user's current line, or -1. Launch records store this number."""
     frame = _users_frame(sys._getframe()) or _users_frame(_in_backward())
     if frame is None:
         return -1
@@ -70,6 +74,6 @@ def current() -> Site:
 
 
 def untraced(callback: Callable[..., Any]) -> Callable[..., Any]:
-    """Called from inside an op, it would look to `torch.compile` like part of the program."""
+    """Hides a callback from Dynamo, which would take it for part of the compiled program."""
     internals.hide_from_dynamo(callback)
     return callback

@@ -1,6 +1,6 @@
-"""How much each process ran on the card, and the errors that it has not received.
+"""Counts each process's launches, and keeps the errors that it has not received.
 
-The extension keeps these in a mapped file beside the journal, so they are current however the
+The extension stores this tally in a mapped file beside the journal, so it is up to date however the
 process ends.
 """
 
@@ -15,16 +15,16 @@ from typing import TypedDict
 from cardless import _files
 from cardless._checks import recording
 
-# As `Tally` in core/trace/tally.h.
+# This layout has to match the C++ struct `Tally`.
 _LAYOUT = struct.Struct("qqq4072s")
 
 _own_file: Path | None = None
 
 
 class Usage(TypedDict):
-    processes: int  # Those that ran anything.
-    launches: int  # Of kernels and collectives.
-    transfers: int  # Copies between the host and a device.
+    processes: int  # Only processes that used the card count.
+    launches: int  # Kernels and collectives count as launches.
+    transfers: int  # These are the copies between the host and a device.
 
 
 def total(parts: Iterable[Usage]) -> Usage:
@@ -49,10 +49,10 @@ def keep() -> None:
     _own_file = folder / f"tally-{os.getpid()}-{os.urandom(4).hex()}"
     draft = _own_file.with_name(f"new-{_own_file.name}")
     with recording.noting_loss():
-        # Written zeros have their room on the disk. A hole could fail later, with SIGBUS.
+        # Writing zeros reserves the disk space. A sparse file could raise SIGBUS later.
         _files.write(draft, bytes(_LAYOUT.size))
         descriptor = os.open(draft, os.O_RDWR)
-        fcntl.lockf(descriptor, fcntl.LOCK_EX)  # It lasts as long as this process.
+        fcntl.lockf(descriptor, fcntl.LOCK_EX)  # The lock shows that this process is alive.
         _C.keep_tally_in(mmap.mmap(descriptor, _LAYOUT.size))
         draft.rename(_own_file)
 
@@ -66,16 +66,17 @@ def _has_ended(descriptor: int) -> bool:
 
 
 class Tallies:
-    """Reads those of all the processes that share a journal."""
+    """Reads the tallies of all the processes that share a journal."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._of_ended = self.usage = total([])
 
     def take_errors(self, is_final: bool = False) -> list[str]:
-        """Gives those of the processes that have ended since the last call, and updates `usage`.
+        """Returns the errors of the processes that ended since the last call, and updates `usage`.
 
-        A process that is still running may yet receive its errors, unless the run is over.
+        A process that is still running may yet receive its errors, so they are left unless
+        `is_final`.
         """
         errors, running = [], []
         for file in sorted(self._folder.glob("tally-*")):

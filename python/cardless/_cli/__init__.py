@@ -41,7 +41,8 @@ def _parser() -> argparse.ArgumentParser:
             help=text.partition("\n")[0],
             description=text,
             formatter_class=argparse.RawDescriptionHelpFormatter,
-            # Else each prefix of an option is a name too, which a new option would break.
+            # Otherwise every prefix of an option would be accepted, and a new option could break
+            # one.
             allow_abbrev=False,
         )
         module.configure(command)
@@ -50,12 +51,12 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _drop_output() -> None:
-    """Python would try again to flush it when it exits."""
+    """Discards standard output, which Python would otherwise try to flush again at exit."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def main(words: Sequence[str] | None = None) -> int:
-    # What the user has typed is printed again, and the locale may not be able to encode it.
+    # Messages repeat what the user has typed, which the locale may be unable to encode.
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")
     options = _parser().parse_args(words)
@@ -65,7 +66,7 @@ def main(words: Sequence[str] | None = None) -> int:
     except (CommandError, OutputError) as error:
         print(f"cardless: {error}", file=sys.stderr)
         return error.exit_code if isinstance(error, CommandError) else UsageError.exit_code
-    except BrokenPipeError:  # As under `| head`.
+    except BrokenPipeError:  # The reader has gone, as with `| head`.
         _drop_output()
         return 1
     except OSError as error:

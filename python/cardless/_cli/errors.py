@@ -1,4 +1,4 @@
-"""Failures that a command reports in a line, with no traceback."""
+"""Errors that a command reports in one line, with no traceback."""
 
 import contextlib
 from collections.abc import Iterator

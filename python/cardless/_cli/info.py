@@ -30,7 +30,7 @@ def variable_prefixes() -> tuple[str, ...]:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    """It has no options."""
+    """This command has no options."""
 
 
 def _host() -> Rows:

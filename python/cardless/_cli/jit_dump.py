@@ -76,6 +76,6 @@ def run(options: argparse.Namespace) -> None:
         _C.keep_listings()
         stack.callback(_report, output, options.op)
         start()
-        # Kernels that multiply tiles compile as they run.
+        # Kernels that call the GEMM engine compile when they run, so the queues have to drain.
         for device in range(_C.device_count() if _C.is_started() else 0):
             _C.synchronize(device)

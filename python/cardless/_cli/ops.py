@@ -38,7 +38,7 @@ def run(options: argparse.Namespace) -> None:
     for form, plugin in _C.served_forms().items():
         file = Path(os.fsdecode(plugin.file))
         if plugin.built_in:
-            file = Path(_plugins.BUILT_IN.name, file.parent.name, file.name)
+            file = file.relative_to(_plugins.BUILT_IN.parent)
         modes = "jit, precompiled" if plugin.generates else "precompiled"
         forms[form.partition(".")[0], modes, str(file)].append(form)
     for op, modes, file_name in list(forms):

@@ -1,4 +1,4 @@
-"""A user's program, run as `python` would run it."""
+"""Runs a user's program as `python` would."""
 
 import argparse
 import importlib.util
@@ -30,19 +30,19 @@ def _find(options: argparse.Namespace) -> None:
 
 
 def inputs(options: argparse.Namespace) -> list[tuple[str, str]]:
-    """The file that no output may replace, as `_outputs.claim` takes it."""
+    """Returns the program's file, which no output may overwrite, for `_outputs.claim`."""
     return [] if options.is_module or options.is_code else [("PROGRAM", options.program)]
 
 
 def command(options: argparse.Namespace) -> list[str]:
-    """The words that run it in another process."""
+    """Returns the command line that runs the program in another process."""
     _find(options)
     kind = "-m" if options.is_module else "-c" if options.is_code else "--"
     return [sys.executable, kind, options.program, *options.arguments]
 
 
 def prepare(options: argparse.Namespace) -> Callable[[], None]:
-    """Checks what can be checked at once, and gives the function that runs it in this process."""
+    """Checks that the program exists, and returns a function that runs it in this process."""
     _find(options)
     program: str = options.program
 

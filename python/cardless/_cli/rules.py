@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    """It has no options."""
+    """This command has no options."""
 
 
 def run(options: argparse.Namespace) -> None:

@@ -49,7 +49,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _check(command: list[str], environment: dict[str, str]) -> None:
-    """Refuses the run with the message of the exception that ends `command`, if one does."""
+    """Runs `command`. If it fails, this raises a UsageError with its exception's message."""
     result = subprocess.run(command, env=environment, capture_output=True, check=False)
     if result.returncode != 0:
         last_line = os.fsdecode(result.stderr).strip().rpartition("\n")[2]
@@ -57,14 +57,15 @@ def _check(command: list[str], environment: dict[str, str]) -> None:
 
 
 def _check_settings(environment: dict[str, str]) -> None:
-    """Else a bad one would look like the program's failure, or pass unseen."""
+    """Refuses a bad setting, which would otherwise look like a failure of the program."""
     probe = "from cardless import _C, _loading; _loading.require_backend(); _C.settings()"
     _check([sys.executable, "-c", probe], environment)
 
 
 def _execute(command: list[str], environment: dict[str, str]) -> int:
     with subprocess.Popen(command, env=environment, close_fds=False) as child:
-        # A terminal sends its interrupt to the child too. The report follows either.
+        # A terminal sends Ctrl-C to the child too. This process survives both signals, to write the
+        # report.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         signal.signal(signal.SIGTERM, lambda number, frame: child.send_signal(number))
         return child.wait()
@@ -72,13 +73,13 @@ def _execute(command: list[str], environment: dict[str, str]) -> int:
 
 @dataclasses.dataclass(frozen=True)
 class _Outcome:
-    """What all the processes of a run have left."""
+    """The results that all the processes of a run have left behind."""
 
     status: int
     findings: list[Finding]
     processes: list[totals.Totals]
     usage: tallies.Usage
-    errors: list[str]  # They fail the program, whatever its exit code.
+    errors: list[str]  # These errors in queued work fail the run, whatever its exit code.
     losses: list[str]
 
     @property
@@ -93,7 +94,7 @@ def _observe(command: list[str], environment: dict[str, str], is_dry: bool) -> _
     if is_dry:
         environment = environment | {_dry_run.VARIABLE: "1"}
     if is_dry and not _dry_run.is_in_layer():
-        # The program's files are then safe even before it imports PyTorch.
+        # Starting inside the layer protects the program's files even before it imports PyTorch.
         protected = _dry_run.module_command("joining")
         _check(protected, environment)
         command = [*protected, *command]
@@ -140,7 +141,7 @@ def _render(
 
 
 def _write_all(contents: dict[Output, str]) -> bool:
-    """Gives whether it could. One that fails does not keep the others from being written."""
+    """Writes every output, even after one has failed, and returns whether all succeeded."""
     succeeded = True
     for output, content in contents.items():
         try:
@@ -159,7 +160,9 @@ def run(given: argparse.Namespace) -> int:
         if (file := getattr(given, name))
     ]
     try:
-        for output in outputs:  # First, since a forgotten file name also makes the rest look wrong.
+        # This check comes first, since an option that lacks its file name makes the other arguments
+        # look wrong too.
+        for output in outputs:
             output.check_kind()
         command = program.command(given)
         known = chosen.accepted()

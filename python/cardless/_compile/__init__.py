@@ -1,4 +1,4 @@
-"""`torch.compile` for the device. Only a call of it imports the other modules here, and Dynamo."""
+"""Supports `torch.compile`. Dynamo and the other modules here are imported at its first call."""
 
 import functools
 from typing import Any
@@ -10,7 +10,7 @@ from cardless._torch import patches
 
 @functools.cache
 def prepare() -> None:
-    """Teaches PyTorch's tracers the device, whichever backend they trace for."""
+    """Registers the device with PyTorch's tracers, for any compile backend."""
     from cardless._compile import attention, device_calls, random_states
 
     attention.keep_fused()

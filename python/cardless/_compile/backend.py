@@ -1,4 +1,4 @@
-"""AOTAutograd makes forward and backward graphs, whose operators are then called one by one."""
+"""The compile backend. AOTAutograd builds the graphs, and their operators run one by one."""
 
 import contextlib
 import functools
@@ -20,7 +20,8 @@ from cardless._torch.compiler_internals import (
 )
 from cardless._torch.internals import OpOverload, tree_leaves
 
-# What a card's compiler leaves to the card's kernels. It writes code of its own for the rest.
+# A card's compiler calls the card's own kernels for these operators, so the rules apply to them. It
+# generates code for the other ATen operators.
 _GEMM_OPS = ("addmm", "baddbmm", "bmm", "convolution", "convolution_backward", "mm")
 
 
@@ -29,7 +30,7 @@ def _graphs(root: GraphModule) -> Iterator[GraphModule]:
 
 
 def uses_device(root: GraphModule) -> bool:
-    """Whether any value is on the device, be it made within the graph."""
+    """Returns whether any value of the graph is on the device, be it an input or not."""
     values = [node.meta.get("example_value") for g in _graphs(root) for node in g.graph.nodes]
     return any(
         isinstance(value, torch.Tensor | torch.Stream)
@@ -39,14 +40,16 @@ def uses_device(root: GraphModule) -> bool:
 
 
 def _caller(node: Node, op: OpOverload, is_forward: bool) -> Callable[..., Any]:
-    """Partitioning moves ops across waits, so all run on the caller's stream.
+    """Returns the function that the graph calls for `node`.
 
-    One that the code put on another is also kept in order with that. The backward pass needs no
-    waits then, and could not find their streams: each compiled call refills the table of those.
+    The partitioner moves operators across stream waits, so they all run on the caller's stream. An
+    operator that the program put on another stream is synchronized with that stream before and
+    after. The backward pass then needs no waits. It could not find their streams anyway, because
+    each compiled call refills Dynamo's table of them.
     """
     if op.namespace == "streams" and not is_forward:
         return _skip
-    # Tracing makes calls that the program did not, of which the card's rules would complain.
+    # Tracing adds calls that the program did not make, which the rules must not report.
     is_judged = op.namespace not in ("aten", "prims") or op.overloadpacket.__name__ in _GEMM_OPS
     judging = contextlib.nullcontext if is_judged else rules.lifted
     place = node.meta.get("custom", {}).get("stream") if is_forward else None
@@ -73,7 +76,7 @@ def _skip(*arguments: Any) -> None:
 def _runnable(
     root: GraphModule, inputs: list[Any], *, is_forward: bool
 ) -> Callable[[list[Any]], Any]:
-    # Given its inputs in a list, a graph frees each after its last use.
+    # A graph that takes its inputs in a list can free each one after its last use.
     root.graph.set_codegen(BoxedCodeGen())
     in_place.restore_writes(root.graph)
     for module in _graphs(root):
@@ -96,8 +99,11 @@ def compile_graph(
     mode: str | None = None,
     options: dict[str, Any] | None = None,
 ) -> Callable[..., Any]:
-    """The vendors' backends. `mode` and `options` tune their compilers, so are only accepted."""
-    list_mode_options(mode)  # For its check.
+    """Serves the vendors' compile backends.
+
+    `mode` and `options` are accepted, but have no effect.
+    """
+    list_mode_options(mode)  # This raises for an unknown mode.
     compiler = aot_autograd(
         fw_compiler=functools.partial(_runnable, is_forward=True),
         bw_compiler=functools.partial(_runnable, is_forward=False),

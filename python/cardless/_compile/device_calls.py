@@ -1,4 +1,4 @@
-"""What Dynamo traces in place of the device's functions: PyTorch's generic ones, which it knows."""
+"""Has Dynamo trace PyTorch's generic functions in place of the device's own."""
 
 from contextlib import nullcontext
 from typing import Any
@@ -10,7 +10,7 @@ from cardless._api.devices import DeviceLike
 from cardless._torch import compiler_patches
 from cardless._torch.compiler_internals import AttrSource, GuardBuilder, UserFunctionVariable
 
-# Their answers are fixed once the device has started.
+# These functions return constants once the device has started.
 _CONSTANTS = """device_count get_amp_supported_dtype get_device_capability get_device_name
     get_soc_version is_available is_bf16_supported"""
 
@@ -51,7 +51,7 @@ def _synchronize(device: DeviceLike = None) -> None:
 
 
 def _substitute(original: object, stand_in: Any) -> None:
-    """As `torch.compiler.substitute_in_graph`, which takes only functions."""
+    """Works as `torch.compiler.substitute_in_graph`, but for classes too."""
 
     def build(builder: Any, value: object) -> UserFunctionVariable:
         is_class = isinstance(value, type)

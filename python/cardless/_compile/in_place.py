@@ -27,7 +27,7 @@ def _storage(node: object) -> StorageWeakRef | None:
 
 
 class _Memory:
-    """Which nodes of a functional graph are views of the same storage."""
+    """Knows which nodes of a functional graph are views of the same storage."""
 
     def __init__(self, graph: Graph) -> None:
         self._places = {node: place for place, node in enumerate(graph.nodes)}
@@ -39,14 +39,14 @@ class _Memory:
         return {user for view in self._views[_storage(node)] for user in view.users}
 
     def may_overwrite(self, call: Node, base: Node, result: Node | None) -> bool:
-        """Whether `call` may write to `base` itself, where it would return a copy as `result`."""
+        """Returns whether `call` may update `base` in place, instead of returning a copy."""
         if _storage(base) is None or _storage(result) is None:
             return False
         later = [user for user in self._users(base) if self._places[user] > self._places[call]]
         if self._views[_storage(base)][0].op == "call_function":
             return not later
-        # An input has to end up with these very values, and the caller must not get it as a new
-        # tensor.
+        # A graph input may be overwritten only if the result is copied back into it anyway, and is
+        # not also returned as a separate tensor.
         is_copied_back = [
             user.target is aten.copy_.default and user.args[:2] == (base, result) for user in later
         ] == [True]

@@ -1,4 +1,4 @@
-"""Lets a compiled checkpoint draw the same numbers again. PyTorch knows only its own devices."""
+"""Saves and restores the device's RNG state for activation checkpoints in compiled code."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from cardless._torch.internals import DispatchKey
 
 
 def _device(args: Any, kwargs: Any) -> torch.device | None:
-    """That of a random op's result, if it is the card."""
+    """Returns the device of a random operator's result if it is the card, and otherwise None."""
     tensors = (x.device for x in args if isinstance(x, torch.Tensor))
     device = torch.device(kwargs.get("device") or next(tensors, "cpu"))
     return device if device.type == devices.device_type() else None

@@ -14,9 +14,9 @@ import os
 import sys
 
 VARIABLE = "CARDLESS_DRY_RUN"
-# The supervisor leaves a path that starts with this alone, and the kernel takes it for "/".
+# The supervisor does not redirect a path with this prefix, and the kernel resolves it to "/".
 BYPASS = "/proc/self/root"
-# There is no such file, but the supervisor answers that there is.
+# This file does not exist. The supervisor answers that it does, which reveals a dry run.
 PROBE = "/proc/cardless-dry-run"
 
 
@@ -29,17 +29,17 @@ def is_asked_for() -> bool:
 
 
 def is_in_layer() -> bool:
-    """Whether this process's changes to files will be discarded."""
+    """Returns whether this process's changes to files will be discarded."""
     return os.access(PROBE, os.F_OK)
 
 
 def outside_layer(path: str | os.PathLike[str]) -> str:
-    """A name for the real file, which works both in a dry run and outside one."""
+    """Returns a path to the real file, which works both inside a dry run and outside one."""
     return BYPASS + os.path.abspath(path)
 
 
 def protect_files() -> None:
-    """Puts this process, and those that it starts from now on, in the layer if it is a dry run."""
+    """Puts this process and its future children in the layer, if a dry run is asked for."""
     if is_asked_for() and not is_in_layer():
         from cardless._dry_run import joining
 
@@ -47,7 +47,7 @@ def protect_files() -> None:
 
 
 def check_start() -> None:
-    """A program may have set the variable, or cleared it, after it imported PyTorch."""
+    """Handles a program that set or cleared the variable after it imported PyTorch."""
     protect_files()
     if is_in_layer() and not is_asked_for():
         raise RuntimeError(
@@ -57,7 +57,7 @@ def check_start() -> None:
 
 
 def module_command(module: str) -> list[str]:
-    """Runs `main()` of a module of this package, whatever the user's folder and variables hold."""
+    """Returns a command that runs `main()` of a module here, isolated from the user's settings."""
     site = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
     code = f"import sys; sys.path.append({site!a}); from {__name__}.{module} import main; main()"
     return [sys.executable, "-I", "-S", "-B", "-c", code]

@@ -1,8 +1,8 @@
-"""How a process puts itself under a dry run's supervisor.
+"""Puts a process under a dry run's supervisor.
 
 Processes that have the same parent and run at the same time share a supervisor, and so a layer.
-Ranks that a shell or `mpirun` has started therefore see each other's files, as they would in a
-real run.
+Ranks that a shell or `mpirun` has started therefore see each other's files, as they would in a real
+run.
 """
 
 import contextlib
@@ -23,7 +23,7 @@ _LONGEST_REPLY = 4096
 
 
 def _start_supervisor_unless_present(address: str, connection: socket.socket) -> None:
-    """Leaves `connection` connected. Only one of several processes can bind the address."""
+    """Connects to the supervisor. The one process that can bind the address starts it first."""
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
         try:
             listener.bind(address)
@@ -35,7 +35,7 @@ def _start_supervisor_unless_present(address: str, connection: socket.socket) ->
         listener.listen()
         connection.connect(address)
         command = [*_dry_run.module_command("supervisor"), str(listener.fileno())]
-        # In a session of its own, the supervisor outlives a signal to the program's group.
+        # In a session of its own, the supervisor survives a signal to the program's process group.
         started = subprocess.run(
             command,
             stdin=subprocess.DEVNULL,
@@ -87,7 +87,7 @@ def join() -> None:
 
 
 def main() -> None:
-    """Joins a layer, and then becomes the command in the arguments, if there is one."""
+    """Joins a layer, and then executes the command in the arguments, if there is one."""
     join()
     if command := sys.argv[1:]:
         os.execv(command[0], command)

@@ -10,11 +10,12 @@ from collections.abc import Collection
 
 CONTINUE, CONTINUE_TO_RETURN, LISTEN = 7, 24, 0x4208
 EVENT_SECCOMP, EVENT_STOP = 7, 128
-RETURN_SIGNAL = 0x85  # SIGTRAP, with the bit that marks a system call.
+RETURN_SIGNAL = 0x85  # This is SIGTRAP with the bit that marks a system call.
 WAIT_FOR_ALL = 0x40000000
 
 _GET_REGISTERS, _SET_REGISTERS, _SEIZE = 12, 13, 0x4206
-# Mark system calls; follow fork, vfork, clone and exec; stop for the filter; die with the tracer.
+# The bits mean: mark system calls; follow fork, vfork, clone and exec; stop for the seccomp filter;
+# and kill the tracee if the tracer dies.
 _OPTIONS = 0x1 | 0x2 | 0x4 | 0x8 | 0x10 | 0x80 | 0x100000
 _SET_TRACER, _SET_NO_NEW_PRIVILEGES = 0x59616D61, 38
 _SECCOMP, _SET_FILTER, _ON_ALL_THREADS = 317, 1, 1
@@ -39,7 +40,7 @@ def _checked(name: str, result: int) -> None:
 
 
 class Registers:
-    """Those of a thread that has stopped in a system call, as in `user_regs_struct`."""
+    """The registers of a thread that is stopped in a system call, as in `user_regs_struct`."""
 
     _RESULT, _NUMBER, _STACK = 10, 15, 19
     _ARGUMENTS = (14, 13, 12, 7, 9, 8)
@@ -74,23 +75,27 @@ def _is_traced_by_me(thread: int) -> bool:
 
 
 def trace(process: int) -> None:
-    """Attaches to each of its threads, also to those that start meanwhile."""
+    """Attaches to each thread of a process, including those that start meanwhile."""
     seen: set[int] = set()
     while threads := set(map(int, os.listdir(f"/proc/{process}/task"))) - seen:
         seen |= threads
         for thread in threads:
-            with contextlib.suppress(ProcessLookupError, FileNotFoundError):  # It has ended.
+            # The thread may have ended.
+            with contextlib.suppress(ProcessLookupError, FileNotFoundError):
                 if not _is_traced_by_me(thread):
                     _checked("ptrace", _libc.ptrace(_SEIZE, thread, None, _OPTIONS))
 
 
 def allow_tracer(process: int) -> None:
-    """Under Yama only an ancestor may trace without this. Elsewhere the call fails harmlessly."""
+    """Lets a process that is not an ancestor trace this one.
+
+    The Yama security module requires that, and without Yama the call fails harmlessly.
+    """
     _libc.prctl(_SET_TRACER, process, 0, 0, 0)
 
 
 def peer_process(connection: socket.socket) -> int:
-    """The process at the other end, which has to belong to this user."""
+    """Returns the id of the process at the other end, which has to belong to this user."""
     credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
     process, user, _ = struct.unpack("iII", credentials)
     if user != os.geteuid():
@@ -99,7 +104,10 @@ def peer_process(connection: socket.socket) -> int:
 
 
 def filter_calls(traced: Collection[int], refused: Collection[int]) -> None:
-    """For every thread and descendant, `traced` calls stop, and `refused` ones give ENOSYS."""
+    """Installs a seccomp filter for all threads and descendants.
+
+    The system calls in `traced` stop for the supervisor, and those in `refused` fail with ENOSYS.
+    """
     program = [
         (_LOAD, 0, 0, _ARCHITECTURE_OFFSET),
         (_JUMP_IF_EQUAL, 1, 0, _X86_64),

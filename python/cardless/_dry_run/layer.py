@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 from cardless._dry_run import kernel
 
-# No program gives a file this mode, so it marks a stub wherever that is moved.
+# No program gives a file this mode, so it identifies a stub wherever the stub is moved.
 _STUB_MODE = stat.S_IFREG | stat.S_ISVTX | stat.S_IRUSR
 _MOST_LINKS = 40
 _KERNELS_OWN = (b"/proc", b"/sys")
@@ -27,7 +27,7 @@ _PROCESS_LINK = re.compile(rb"/proc/(self|thread-self|\d+)/(cwd|fd/\d+)/(.+)", r
 
 
 def _mode(location: bytes) -> int:
-    """0 if there is no such entry."""
+    """Returns the mode of a directory entry, or 0 if it does not exist."""
     try:
         return os.lstat(location).st_mode
     except FileNotFoundError:
@@ -37,20 +37,21 @@ def _mode(location: bytes) -> int:
 class Entry(NamedTuple):
     """A name in the program's view of the file system."""
 
-    path: bytes  # Absolute, and without links. It is empty for the root.
-    location: bytes  # Where its content is.
-    mode: int  # 0 if it does not exist.
-    parent: "Entry | None"  # None for the root, and for what is in /proc and /sys.
+    path: bytes  # The path is absolute and has no links. The root's is empty.
+    location: bytes  # This is the real path of the entry's content.
+    mode: int  # The mode is 0 if the entry does not exist.
+    parent: "Entry | None"  # The root and the entries of /proc and /sys have no parent.
 
 
 class Layer:
     def __init__(self, folder: bytes) -> None:
         self._folder = os.path.realpath(folder)
         self._root = Entry(b"", self._folder, stat.S_IFDIR, None)
-        # For the path of each mirror, the names that it has adopted.
+        # This maps the path of each mirror to the names that it has adopted.
         self._mirrors: dict[bytes, set[bytes]] = {b"": set()}
         self._placeholders: set[bytes] = set()
-        # The program must not see the folder, or it would find the whole file system in it again.
+        # The layer's own folder is hidden, or the program would find the file system again inside
+        # it.
         parent, name = os.path.split(self._folder)
         holder = self.find(parent)[0]
         self._mirror(holder)
@@ -60,11 +61,11 @@ class Layer:
         return (location + b"/").startswith(self._folder + b"/")
 
     def path_of(self, location: bytes) -> bytes:
-        """The program's name for a location that the kernel has reported."""
+        """Returns the program's path for a real location that the kernel has reported."""
         return (location[len(self._folder) :] or b"/") if self.holds(location) else location
 
     def find(self, path: bytes, follows: bool = True, thread: int = 0) -> tuple[Entry, bool]:
-        """Resolves an absolute path. Also gives whether the kernel would resolve it otherwise."""
+        """Resolves an absolute path, and also returns whether the kernel's result would differ."""
         names = self.path_of(path).split(b"/")[::-1]
         entry, links, differs = self._root, 0, self.holds(path)
         while names:
@@ -111,7 +112,7 @@ class Layer:
         return Entry(path, path, _mode(path), parent)
 
     def _mirror(self, directory: Entry) -> Entry:
-        """Gives the directory a mirror, unless it is in the folder already."""
+        """Gives a directory a mirror, unless it already lies in the layer's folder."""
         if self.holds(directory.location):
             return directory
         location = self._adopt(directory)
@@ -121,7 +122,7 @@ class Layer:
         return directory._replace(location=location)
 
     def _adopt(self, entry: Entry) -> bytes:
-        """Makes the folder decide whether the entry exists, and gives its name there."""
+        """Adopts an entry into its parent's mirror, and returns its location there."""
         location = self._folder + entry.path
         if entry.parent is None or entry.location != entry.path:
             return location
@@ -147,13 +148,14 @@ class Layer:
                 self._adopt(self._child(mirror, name))
 
     def _check_parent_is_writable(self, entry: Entry) -> None:
-        """The kernel will check only the mirror, which is always writable."""
+        """Checks the real parent, since the kernel will see only its mirror, which is writable."""
         parent = entry.parent or entry
         is_real = parent.path in self._mirrors or parent.location == parent.path
         if is_real and not os.access(parent.path or b"/", os.W_OK):
             raise kernel.error(errno.EACCES)
 
-    # Each of these prepares for one kind of system call, and gives the location to call it on.
+    # Each `for_` method prepares for one kind of system call, and returns the location to pass to
+    # it.
 
     def for_listing(self, entry: Entry) -> bytes:
         self._adopt_children(entry)
@@ -166,7 +168,7 @@ class Layer:
         return self._adopt(entry)
 
     def for_changing(self, entry: Entry, keeps_content: bool = True) -> bytes:
-        """For a change to the entry's content or attributes."""
+        """Prepares for a change to the entry's content or attributes, by copying the file."""
         if stat.S_ISDIR(entry.mode):
             return self._mirror(entry).location
         location = self.for_linking(entry)
@@ -175,7 +177,8 @@ class Layer:
             try:
                 shutil.copyfile(entry.location if keeps_content else os.devnull, location)
                 shutil.copystat(entry.location, location)
-            except OSError:  # Half a copy must not stand for the file.
+            # The stub is restored, since a partial copy must not stand for the file.
+            except OSError:
                 with open(location, "wb") as stub:
                     stub.write(entry.location)
                 os.chmod(location, stat.S_IMODE(_STUB_MODE))
@@ -188,7 +191,7 @@ class Layer:
         return self._adopt(entry)
 
     def for_removing(self, entry: Entry) -> bytes:
-        """For an entry that is unlinked, or that a rename replaces."""
+        """Prepares an entry that will be unlinked, or replaced by a rename."""
         if entry.mode:
             self._check_parent_is_writable(entry)
         if not stat.S_ISDIR(entry.mode):
@@ -206,7 +209,7 @@ class Layer:
         return self.for_linking(entry)
 
     def _detach(self, directory: Entry) -> None:
-        """Adopts a whole tree, so that it no longer depends on its path."""
+        """Adopts a whole tree, so that it no longer depends on its real path."""
         mirror = self._mirror(directory)
         self._adopt_children(mirror)
         for name in os.listdir(mirror.location):
@@ -217,6 +220,7 @@ class Layer:
     def discard(self) -> None:
         for parent, directories, _ in os.walk(self._folder):
             for directory in (os.path.join(parent, name) for name in directories):
-                if not os.path.islink(directory):  # The program may have made it read-only.
+                # The program may have made the directory read-only.
+                if not os.path.islink(directory):
                     os.chmod(directory, stat.S_IRWXU)
         shutil.rmtree(self._folder)

@@ -16,7 +16,7 @@ from cardless._dry_run.system_calls import PathArgument, Use
 _PROBE = os.fsencode(_dry_run.PROBE)
 _WORKING_DIRECTORY = -100
 _LONGEST_PATH = 4096
-_RED_ZONE = 128  # A function may use this much of the stack below its pointer.
+_RED_ZONE = 128  # The x86-64 ABI lets a function use this many bytes below the stack pointer.
 _RENAME_EXCHANGES = 2
 _UNIX_FAMILY = struct.pack("H", socket.AF_UNIX)
 _LONGEST_ADDRESS = 110
@@ -25,26 +25,29 @@ _ACTS_ON_NAME = (Use.CREATE, Use.REMOVE, Use.MOVE, Use.REPLACE)
 
 
 class _NothingToDoError(Exception):
-    """The call is to succeed without being made."""
+    """The system call is to be skipped, and reported as a success."""
 
 
 class _Target(NamedTuple):
-    position: int  # Of the path among the arguments.
+    position: int  # This is the index of the path among the call's arguments.
     use: Use
-    flags: int  # Those of `open`.
+    flags: int  # These are the flags of `open`.
     entry: Entry
-    differs: bool  # Whether the kernel would take the path for something else.
-    slash: bytes  # The path's final slash, which demands a directory.
+    differs: bool  # The kernel would resolve the path to another entry.
+    slash: bytes  # This is the path's trailing slash, if any, which demands a directory.
 
 
 @functools.cache
 def _short_name(directory: bytes, inode: int) -> bytes:
-    """A socket's address has room for only 108 bytes. The descriptor stays open for good."""
+    """Returns a short alias of a directory, since a socket's address holds only 108 bytes.
+
+    The alias names a descriptor, which is never closed.
+    """
     return b"/proc/%d/fd/%d" % (os.getpid(), os.open(directory, os.O_PATH))
 
 
 class RedirectedCall:
-    """A thread's system call, from its start to its return."""
+    """One system call of a traced thread, from its entry to its return."""
 
     def __init__(self, layer: Layer, thread: int) -> None:
         self._layer, self._thread = layer, thread
@@ -53,7 +56,7 @@ class RedirectedCall:
         self._free = self._registers.stack - _RED_ZONE
 
     def begin(self) -> bool:
-        """Gives whether `end` has to be called when the call returns."""
+        """Redirects the call's paths, and returns whether `end` has to run when it returns."""
         number = self._registers.number
         if number == system_calls.GET_WORKING_DIRECTORY:
             return True
@@ -61,10 +64,12 @@ class RedirectedCall:
             if number in (system_calls.BIND, system_calls.CONNECT):
                 self._redirect_socket(binds=number == system_calls.BIND)
             arguments = system_calls.PATHS.get(number, [])
-            if len(arguments) > 1:  # An error on the way to either path comes before any other.
+            # As in the kernel, an error in resolving either path comes before any other.
+            if len(arguments) > 1:
                 for argument in arguments:
                     self._target(argument)
-            # Preparing the first path may move what the second one names.
+            # The paths are resolved again, since preparing the first may move what the second
+            # names.
             for target in filter(None, map(self._target, arguments)):
                 self._redirect(target)
         except (OSError, _NothingToDoError) as outcome:
@@ -91,7 +96,7 @@ class RedirectedCall:
         return open(f"/proc/{self._thread}/mem", "r+b", buffering=0)
 
     def _read(self, address: int, count: int) -> bytes:
-        """It gives fewer bytes where the mapping ends."""
+        """Reads the thread's memory. The result is shorter if the mapping ends first."""
         with self._memory() as memory:
             try:
                 return os.pread(memory.fileno(), count, address)
@@ -110,13 +115,13 @@ class RedirectedCall:
         return text
 
     def _pass(self, position: int, data: bytes) -> None:
-        """Puts `data` on the thread's stack, and its address in that argument."""
+        """Copies `data` onto the thread's stack, and passes its address as argument `position`."""
         self._free -= len(data)
         self._write(self._free, data)
         self._registers.arguments[position] = self._free
 
     def _location_of(self, position: int | None) -> bytes:
-        """Of the descriptor in that argument. With none, of the working directory."""
+        """Returns the location of the descriptor in an argument, or of the working directory."""
         given = _WORKING_DIRECTORY if position is None else self._given[position]
         descriptor = (given + 2**31) % 2**32 - 2**31  # The register's upper half is undefined.
         link = b"cwd" if descriptor == _WORKING_DIRECTORY else b"fd/%d" % descriptor
@@ -134,7 +139,7 @@ class RedirectedCall:
         return self._layer.find(path, follows, self._thread)
 
     def _target(self, argument: PathArgument) -> _Target | None:
-        """None if the call has only a descriptor there."""
+        """Resolves a path argument. Returns None if the call passes only a descriptor there."""
         use, position = argument.use, argument.path
         address = 0 if position is None else self._given[position]
         path = self._string(address) if address else b""
@@ -165,7 +170,7 @@ class RedirectedCall:
             self._pass(position, location + slash + b"\0")
 
     def _spare_real_file(self, location: bytes) -> None:
-        """A file that was opened for reading is the real one, whose attributes have to stay."""
+        """Skips a change of attributes to a real file, such as one that was opened for reading."""
         if not self._layer.holds(location) and os.path.lexists(location):
             raise _NothingToDoError
 
@@ -205,16 +210,17 @@ class RedirectedCall:
             raise kernel.error(errno.ENOENT)
         if not flags & (os.O_WRONLY | os.O_RDWR | os.O_TRUNC):
             return layer.for_listing(entry)
-        if stat.S_ISDIR(entry.mode):  # This is how a file without a name is made.
+        # O_TMPFILE opens a directory for writing, to make a nameless file in it.
+        if stat.S_ISDIR(entry.mode):
             return layer.for_changing(entry)
-        if not stat.S_ISREG(entry.mode):  # Devices and pipes hold no checkpoint.
+        if not stat.S_ISREG(entry.mode):  # Writes to devices and pipes are not redirected.
             return entry.location
         if not os.access(entry.location, os.W_OK):
             raise kernel.error(errno.EACCES)
         return layer.for_changing(entry, keeps_content=not flags & os.O_TRUNC)
 
     def _redirect_socket(self, binds: bool) -> None:
-        """Python's multiprocessing binds sockets in temporary folders, which are in the layer."""
+        """Redirects a Unix socket's path. multiprocessing binds sockets in the layer's folders."""
         address = self._read(self._given[1], min(self._given[2] % 2**32, _LONGEST_ADDRESS))
         path = address[len(_UNIX_FAMILY) :].partition(b"\0")[0]
         if not address.startswith(_UNIX_FAMILY) or not path:

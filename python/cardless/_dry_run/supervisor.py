@@ -18,7 +18,7 @@ _HANDSHAKE_SECONDS = 30
 
 
 def _close_output(descriptor: int) -> None:
-    """Whoever reads the program's output waits until each writer has closed it."""
+    """Closes an inherited output, since its reader waits until every writer has closed it."""
     with open(os.devnull, "wb") as nothing:
         os.dup2(nothing.fileno(), descriptor)
 
@@ -26,8 +26,9 @@ def _close_output(descriptor: int) -> None:
 class _Supervisor:
     def __init__(self, layer: Layer, listener: socket.socket) -> None:
         self._layer, self._listener = layer, listener
-        self._joined: set[int] = set()  # The processes that asked, without their descendants.
-        self._calls: dict[int, RedirectedCall] = {}  # By thread, those that have not returned yet.
+        # This holds the processes that asked to join, but not their descendants.
+        self._joined: set[int] = set()
+        self._calls: dict[int, RedirectedCall] = {}  # These are the calls in progress, by thread.
 
     def run(self) -> None:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -41,12 +42,13 @@ class _Supervisor:
             except ChildProcessError:
                 return
             if not thread:
-                if not self._joined:  # Only a daemon that the program has started is left.
+                if not self._joined:  # Only a daemon that the program started is left.
                     _close_output(2)
                 if signal.sigwait(_WAKING) == signal.SIGIO and self._joined:
                     self._admit_waiting()
             elif os.WIFSTOPPED(status):
-                with contextlib.suppress(ProcessLookupError, FileNotFoundError):  # It was killed.
+                # The thread may have been killed meanwhile.
+                with contextlib.suppress(ProcessLookupError, FileNotFoundError):
                     self._on_stop(thread, os.WSTOPSIG(status), event=status >> 16)
             else:
                 self._on_end(thread)
@@ -55,7 +57,8 @@ class _Supervisor:
         with contextlib.suppress(BlockingIOError):
             while True:
                 connection, _ = self._listener.accept()
-                with connection, contextlib.suppress(OSError):  # Then the other end reports it.
+                # The joining process reports a failed handshake.
+                with connection, contextlib.suppress(OSError):
                     self._admit(connection)
 
     def _admit(self, connection: socket.socket) -> None:
@@ -69,7 +72,8 @@ class _Supervisor:
         except OSError as error:
             connection.send(os.fsencode(error.strerror or ""))
             return
-        if self._joined:  # This output is the first process's, which may end before the others.
+        # Standard error belongs to the first process, which may end before the others.
+        if self._joined:
             _close_output(2)
         self._joined.add(process)
         connection.send(joining.READY)
@@ -91,19 +95,19 @@ class _Supervisor:
     def _on_end(self, thread: int) -> None:
         self._calls.pop(thread, None)
         self._joined.discard(thread)
-        if not self._joined:  # A later run must start from the real files.
+        if not self._joined:  # No later run may join, since it has to start from the real files.
             self._listener.close()
 
 
 def main() -> None:
-    """Takes the listening socket's descriptor. Prints why, if it cannot start."""
+    """Runs the supervisor on the listening socket whose descriptor is the first argument."""
     listener = socket.socket(fileno=int(sys.argv[1]))
     try:
         layer = Layer(os.fsencode(tempfile.mkdtemp(prefix="cardless-dry-run-")))
     except OSError as error:
         print(error)
         sys.exit(1)
-    # The program must not have a child that it knows nothing of, and might wait for.
+    # The supervisor detaches, or the program would have an unknown child and might wait for it.
     if os.fork() != 0:
         os._exit(0)
     _close_output(1)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 class Use(enum.Enum):
     READ = enum.auto()
-    OPEN = enum.auto()  # Its flags are the next argument.
+    OPEN = enum.auto()  # The flags of `open` are in the argument after the path.
     OVERWRITE = enum.auto()
     TRUNCATE = enum.auto()
     SET_ATTRIBUTES = enum.auto()
@@ -18,13 +18,13 @@ class Use(enum.Enum):
 
 
 class PathArgument(NamedTuple):
-    """The numbers are positions among a call's arguments."""
+    """A path that a system call takes. The integers are positions among its arguments."""
 
     use: Use
-    path: int | None  # None if the call takes only a descriptor.
-    directory: int | None = None  # The descriptor from which a relative path starts.
-    follows: bool = True  # Whether the call follows a symbolic link at the path's end.
-    # An argument, and the bit in it that reverses `follows`.
+    path: int | None  # This is None if the call takes only a descriptor.
+    directory: int | None = None  # A relative path starts from the descriptor here.
+    follows: bool = True  # The call follows a symbolic link at the end of the path.
+    # This is an argument's position, and the flag in it that reverses `follows`.
     reversed_by: tuple[int, int] | None = None
 
 
@@ -36,7 +36,7 @@ def _plain(use: Use, path: int = 0) -> PathArgument:
 
 
 def _last(use: Use, path: int = 0) -> PathArgument:
-    """The call acts on a symbolic link itself."""
+    """Describes a path whose last symbolic link is not followed."""
     return PathArgument(use, path, follows=False)
 
 
@@ -111,6 +111,6 @@ PATHS: dict[int, list[PathArgument]] = {
 }
 
 TRACED = [*PATHS, CONNECT, BIND, GET_WORKING_DIRECTORY]
-# These would reach files unseen: io_uring_setup, openat2, and the *xattrat calls. Their callers
-# have to cope with kernels that lack them.
+# These calls would reach files without being redirected: io_uring_setup, openat2 and the *xattrat
+# family. Refusing them is safe, since their callers have to cope with kernels that lack them.
 REFUSED = [425, 437, 463, 464, 465, 466]

@@ -1,1 +1,1 @@
-"""Where a run's memory and time went."""
+"""Summarizes where a run's memory and time went."""

@@ -1,4 +1,7 @@
-"""The page's drawings. They are placed in percentages, so their text keeps its size on a phone."""
+"""The charts of the HTML report.
+
+Their coordinates are percentages, so that the text keeps its size on a narrow screen.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,7 +9,7 @@ from cardless._summary.markup import Markup, tag
 from cardless._summary.text import duration, size
 from cardless._summary.totals import Device
 
-_HEADROOM = 1.15  # For the label of the highest line.
+_HEADROOM = 1.15  # This leaves room for the label of the highest line.
 
 
 def _percent(share: float) -> str:
@@ -19,7 +22,7 @@ def bar(part: float, whole: float) -> Markup:
 
 
 def _steps(times: Sequence[float], heights: Sequence[float]) -> str:
-    """The outline of an area in a box of 100 by 100."""
+    """Returns the SVG path of a step chart's area, in a box of 100 by 100."""
     ends = [*times[1:], 1]
     steps = (f"V{100 * (1 - y):.2f}H{100 * x:.2f}" for x, y in zip(ends, heights, strict=True))
     return f"M0 100{''.join(steps)}V100Z"
@@ -27,7 +30,7 @@ def _steps(times: Sequence[float], heights: Sequence[float]) -> str:
 
 def _grid(top: float, capacity: int) -> Iterator[Markup]:
     step = 1 << int(top / 5).bit_length()
-    # Not so close to the capacity that the labels meet.
+    # Grid lines near the capacity are left out, since their labels would overlap.
     levels = [level for level in range(step, int(top / 1.1), step) if level < capacity - top / 10]
     for level in levels + [capacity] * (capacity < top):
         y, is_limit = _percent(1 - level / top), level == capacity
@@ -37,10 +40,10 @@ def _grid(top: float, capacity: int) -> Iterator[Markup]:
 
 
 def memory(device: Device) -> Markup:
-    """Of a device that has samples."""
+    """Draws a device's memory over time. The device has to have samples."""
     seconds, allocated, reserved = zip(*device["samples"], strict=True)
     first, span = seconds[0], seconds[-1] - seconds[0]
-    # The last sample has no end, and may be the peak.
+    # The last 1% of the width is left for the last sample, which may be the peak.
     times = [0.99 * (time - first) / (span or 1) for time in seconds]
     most, capacity = max(*allocated, *reserved, 1), device["capacity"]
     top = _HEADROOM * (max(most, capacity) if most > capacity / 3 else most)

@@ -1,4 +1,4 @@
-"""Reads this process's totals from the extension, and hands them on when it ends."""
+"""Reads this process's totals from the extension, and saves or prints them at exit."""
 
 import os
 import sys
@@ -36,7 +36,7 @@ def _device(index: int, read: dict[str, Any]) -> Device:
 
 
 def gather() -> Totals | None:
-    """None unless the device has started, and keeps totals."""
+    """Returns the totals, or None if the device has not started or keeps none."""
     if (read := _C.summary()) is None:
         return None
     settings = _C.settings()
@@ -71,13 +71,15 @@ def _hand_on() -> None:
 def _note_shortage(device: int, size: int) -> None:
     if device not in _shortages:
         _shortages[device] = Shortage(at=_line(sites.current_number()), bytes=size)
-        if recording.journal_path:  # A launcher may be about to kill this rank.
+        # The totals are saved now, since a launcher may be about to kill this rank.
+        if recording.journal_path:
             _hand_on()
 
 
 def _at_exit() -> None:
     if _C.summary() is not None:
-        _C.drain(is_whole=True, limit=_SECONDS_FOR_QUEUED_WORK)  # So that it counts.
+        # Queued work counts only once it has run.
+        _C.drain(is_whole=True, limit=_SECONDS_FOR_QUEUED_WORK)
     _hand_on()
 
 

@@ -1,15 +1,15 @@
-"""HTML and SVG elements. All text is escaped here, and nowhere else."""
+"""Builds HTML and SVG elements. All text is escaped here, and nowhere else."""
 
 import html
 import unicodedata
 
 
 class Markup(str):
-    """What needs no escaping. Any operation on it gives a plain `str`, which does."""
+    """Text that is already escaped. A string operation on it returns a plain, unescaped `str`."""
 
 
 def _visible(character: str) -> str:
-    """Controls, surrogates and marks that reorder text are spelled out."""
+    """Spells out control characters, surrogates and the marks that reorder text."""
     is_hidden = unicodedata.category(character) in ("Cc", "Cf", "Cs") and character not in "\n\t"
     return ascii(character)[1:-1] if is_hidden else character
 
@@ -19,12 +19,15 @@ def _escape(value: object) -> str:
 
 
 def join(*children: object) -> Markup:
-    """None is left out."""
+    """Concatenates the children, escaping them and skipping None."""
     return Markup("".join(_escape(child) for child in children if child is not None))
 
 
 def tag(name: str, /, *children: object, **attributes: object) -> Markup:
-    """`name` may go on with classes, as in "td.number". An attribute of None is left out."""
+    """Builds an element.
+
+    `name` may have classes, as in "td.number". None attributes are skipped.
+    """
     name, *classes = name.split(".")
     attributes["class"] = " ".join(classes) or None
     written = "".join(

@@ -1,4 +1,4 @@
-"""A run's findings and totals, as one page that needs no script and no other file."""
+"""Renders a run's findings and totals as one HTML page, with no script and no other file."""
 
 import base64
 import hashlib
@@ -36,7 +36,7 @@ def _row(subject: object, *numbers: object) -> Markup:
 
 
 def _table(titles: Sequence[object], rows: Sequence[Markup]) -> Markup:
-    """The first rows, and the rest behind a click."""
+    """Returns a table of the first rows, with the others in a collapsed section."""
     head = tag("thead", tag("tr", *(tag("th", title, scope="col") for title in titles)))
     shown, rest = rows[:_MOST_SHOWN], rows[_MOST_SHOWN:]
     more = tag("details", tag("summary", f"{len(rest)} more"), tag("table", head, *rest))
@@ -158,7 +158,7 @@ def _processes(processes: Sequence[Totals]) -> Iterator[Markup]:
     elif len(processes) == 1:
         yield _process(processes[0])
     else:
-        # Ranks are mostly alike, so only the one that is shortest of memory is open.
+        # Ranks are mostly alike, so only the one that used the most memory is expanded.
         worst = max(processes, key=lambda totals: (_ran_out(totals), _peak(totals)))
         yield tag("h2", "Processes")
         for each in processes:
@@ -220,7 +220,11 @@ def render(
     usage: Usage | None = None,
     errors: Sequence[str] = (),
 ) -> str:
-    """`failure` is how the program ended, if it failed. `errors` fail a run but are no findings."""
+    """Returns the page.
+
+    `failure` says how the program ended, if it failed, and `errors` are the problems other than
+    findings that fail a run.
+    """
     program = shlex.join(map(portable_path, command))
     is_dry = any(totals["is_dry_run"] for totals in processes)
     kind = "A dry run" if is_dry else "A run"

@@ -1,4 +1,4 @@
-"""A process's totals, for a terminal."""
+"""Formats a process's totals for a terminal."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,7 @@ _MOST_SHOWN = 8
 
 
 def size(count: float) -> str:
-    """Such as "1.50 GiB"."""
+    """Formats a number of bytes, as in "1.50 GiB"."""
     for unit, shift in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
         if count >= 1 << shift:
             return f"{count / (1 << shift):.2f} {unit}"
@@ -21,7 +21,7 @@ def size(count: float) -> str:
 
 
 def duration(seconds: float) -> str:
-    """Such as "1.50 ms"."""
+    """Formats a time, as in "1.50 ms"."""
     for unit, scale in (("s", 1.0), ("ms", 1e-3)):
         if seconds >= scale:
             return f"{seconds / scale:.2f} {unit}"

@@ -16,8 +16,8 @@ class Line(TypedDict):
 class Op(TypedDict):
     op: str
     launches: int
-    host_seconds: float  # Measured.
-    estimated_seconds: float | None  # The card's, where its rates are known.
+    host_seconds: float  # This time is measured on the host.
+    estimated_seconds: float | None  # This is the card's estimated time, if its rates are known.
 
 
 class Wait(TypedDict):
@@ -43,9 +43,10 @@ class Device(TypedDict):
     peak: int
     peak_reserved: int
     peak_at: Line
-    held_at_peak: list[Holder]  # By the line that allocated it, most first.
-    out_of_memory: Shortage | None  # The first.
-    samples: list[tuple[float, int, int]]  # Seconds, and the most allocated and reserved then.
+    held_at_peak: list[Holder]  # Blocks are grouped by the line that allocated them, largest first.
+    out_of_memory: Shortage | None  # This is the first allocation that failed.
+    # Each sample is a time in seconds, and the peak allocated and reserved bytes around it.
+    samples: list[tuple[float, int, int]]
 
 
 class Totals(TypedDict):
@@ -54,8 +55,8 @@ class Totals(TypedDict):
     chip: str
     is_dry_run: bool
     devices: list[Device]
-    ops: list[Op]  # The costliest first: by estimate, or with none by the host's time.
-    waits: list[Wait]  # The most frequent first.
+    ops: list[Op]  # They are sorted by falling estimate, and then by falling host time.
+    waits: list[Wait]  # The most frequent wait comes first.
 
 
 def save(totals: Totals, folder: Path) -> None:

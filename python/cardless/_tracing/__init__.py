@@ -11,6 +11,7 @@ def install() -> None:
 
 
 def refresh() -> None:
-    """Takes note of the plugins that were loaded since the last call."""
+    """Takes account of the plugins that were loaded since the last call."""
     writes.define_twins()
-    FakeTensorMode.cache_clear()  # A replacement may lay out its results differently.
+    # A plugin that replaces another may give its results other strides.
+    FakeTensorMode.cache_clear()

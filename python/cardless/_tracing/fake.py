@@ -31,14 +31,15 @@ _SYMBOLIC = torch.SymInt | torch.SymFloat | torch.SymBool
 
 
 def _traced(value: Any) -> Any:
-    """The value that a symbolic number has in this trace, with a meta tensor for a fake one."""
+    """Returns a symbolic number's value in this trace, or a meta tensor for a fake one."""
     if isinstance(value, torch.Tensor):
         layout = [list(map(_traced, part)) for part in (value.shape, value.stride())]
         return torch.empty_strided(*layout, dtype=value.dtype, device="meta")
     if not isinstance(value, _SYMBOLIC):
         return value
     if value.node.hint is None:
-        # It depends on values. A plan takes it for a number with no bearing on the layout.
+        # The number depends on data. A typical value will do, since it has no bearing on the
+        # layout.
         return value.node.shape_env.optimization_hint(value.node.expr, fallback=128)
     return value.node.pytype(value.node.hint)
 
@@ -63,7 +64,7 @@ def _shape(item: Any, planned: torch.Tensor) -> list[Any]:
         item.specialise()
         return list(planned.shape)
     sizes = list(item.shape if isinstance(item, torch.Tensor) else () if item is None else item)
-    # An operator gives such a stub for a result that its options switch off.
+    # An operator returns an empty or scalar placeholder for a result that its options switch off.
     if planned.shape in ((), (0,)) and [_traced(size) for size in sizes] != [0]:
         return list(planned.shape)
     if len(sizes) != planned.dim():
@@ -79,7 +80,7 @@ def _laid_out(shape: list[Any], planned: torch.Tensor, device: torch.device) -> 
 
 
 def _result(mode: FakeTensorMode, item: Any, planned: Any, device: torch.device) -> Any:
-    """The fake for one result of the plan. `item` is what the rule says of it."""
+    """Returns the fake value for one result of the plan. `item` is its entry in the size rule."""
     if planned is None:
         return None
     if isinstance(planned, list):
@@ -96,7 +97,7 @@ def _result(mode: FakeTensorMode, item: Any, planned: Any, device: torch.device)
 
 
 def _device_of(args: Any, kwargs: Any) -> torch.device | None:
-    """The card that a call is for, if there is just one. Lengths may stay on the host."""
+    """Returns the card of a call, if it has exactly one. CPU tensors, such as lengths, may join."""
     leaves = tree_leaves((args, kwargs))
     tensors = [x for x in leaves if isinstance(x, torch.Tensor)]
     if not all(isinstance(x, FakeTensor) and x.layout == torch.strided for x in tensors):
@@ -111,7 +112,7 @@ def _device_of(args: Any, kwargs: Any) -> torch.device | None:
 def _planned_results(
     mode: FakeTensorMode, op: OpOverload, call: Any, rehearsal: _C.Rehearsal, rule: str
 ) -> Any:
-    """The fakes for the plan's results. Without a rule, every size of the call is specialised."""
+    """Returns the fake results of a plan. Without a size rule, every input size is specialised."""
     arguments, planned = operators.by_name(op, *call), rehearsal.results
     device = _device_of(*call) or arguments.get("device") or torch.device(device_type())
     items = [Fixed(call)] * len(planned)
@@ -127,7 +128,7 @@ def _planned_results(
 
 
 def _own_results(mode: FakeTensorMode, op: OpOverload, /, *args: Any, **kwargs: Any) -> Any:
-    """For an operator that a plugin defines."""
+    """Returns the fake results of an operator that a plugin defines."""
     has_tensors = any(isinstance(x, torch.Tensor) for x in tree_leaves((args, kwargs)))
     if has_tensors and _device_of(args, kwargs) is None:
         return NotImplemented
@@ -143,7 +144,7 @@ def _own_results(mode: FakeTensorMode, op: OpOverload, /, *args: Any, **kwargs: 
 
 
 def _conformed(mode: FakeTensorMode, usual: Any, planned: Any, call: Any, device: Any) -> Any:
-    """`usual` is a result as the operator's library sees it. A plugin may lay it out otherwise."""
+    """Gives `usual`, the library's own fake result, the layout of the plan's result."""
     if isinstance(planned, list):
         return [_conformed(mode, *pair, call, device) for pair in zip(usual, planned, strict=True)]
     if planned is None or usual is None:
@@ -164,14 +165,14 @@ def _conformed(mode: FakeTensorMode, usual: Any, planned: Any, call: Any, device
 def _library_results(
     mode: FakeTensorMode, op: OpOverload, call: Any, usual: Callable[[], Any]
 ) -> Any:
-    """For an operator that PyTorch or another library defines, and a plugin serves."""
+    """Returns the fake results of a plugin's operator that PyTorch or another library defines."""
     try:
         rehearsal = _rehearse(op, *call)
     except (IndexError, RuntimeError, TypeError, ValueError):
-        rehearsal = None  # The real call raises that again, in its place in the program.
+        rehearsal = None  # The real call will raise the error at the right place in the program.
     if rehearsal is None:
         return usual()
-    # PyTorch's last resort is to run the real kernel, which would take numbers from the generator.
+    # PyTorch's last resort is to run the real kernel, which would advance the generator.
     allowed, is_mutable = mode.allow_fallback_kernels, op._schema.is_mutable
     mode.allow_fallback_kernels = allowed and is_mutable
     try:
@@ -179,7 +180,7 @@ def _library_results(
     except (ArithmeticError, AttributeError, RuntimeError, TypeError):
         if is_mutable:  # Functionalization would need the library's shapes too.
             raise
-        # The library's shape function is absent, or takes less than the plugin does.
+        # The library has no shape function, or one that accepts less than the plugin does.
         return _planned_results(mode, op, call, rehearsal, rule="")
     finally:
         mode.allow_fallback_kernels = allowed

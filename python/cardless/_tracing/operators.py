@@ -15,12 +15,12 @@ def is_defined_by_plugin(name: str) -> bool:
 
 
 def is_own(op: Any) -> bool:
-    """Whether a plugin defines `op`, so that no library knows its results."""
+    """Returns whether a plugin defines `op`, so that no library knows its results."""
     return isinstance(op, OpOverload) and is_defined_by_plugin(op.name())
 
 
 def by_name(op: OpOverload, args: Any, kwargs: Any) -> dict[str, Any]:
-    """All the arguments of a call in the schema's order, defaults included."""
+    """Returns all the arguments of a call in the schema's order, defaults included."""
     return {
         parameter.name: args[i]
         if i < len(args)
@@ -30,7 +30,7 @@ def by_name(op: OpOverload, args: Any, kwargs: Any) -> dict[str, Any]:
 
 
 def aliased(op: OpOverload, arguments: dict[str, Any]) -> list[Any]:
-    """For each result, the argument that it is, or None if it is a new tensor."""
+    """Returns, for each result, the argument that it aliases, or None if it is a new tensor."""
 
     def find(destination: _C.Destination) -> Any:
         given = list(arguments.values())[destination.argument]
@@ -41,12 +41,12 @@ def aliased(op: OpOverload, arguments: dict[str, Any]) -> list[Any]:
 
 
 def as_returned(results: list[Any]) -> Any:
-    """An operator returns None for no result, a single result by itself, and else a tuple."""
+    """Packs results as an operator returns them: None, a single value or a tuple."""
     return None if not results else results[0] if len(results) == 1 else tuple(results)
 
 
 def memory_order(tensor: torch.Tensor) -> list[int]:
-    """The dimensions of a tensor with concrete sizes, from the outermost in memory."""
+    """Returns the dimensions of a tensor with concrete sizes, from the outermost in memory."""
     return sorted(range(tensor.dim()), key=lambda d: (-tensor.stride(d), tensor.size(d) == 1))
 
 
@@ -67,7 +67,7 @@ def check_declarations(op: OpOverload, form: _C.Form, rehearsal: _C.Rehearsal) -
 
 
 def protect_from_graph_passes(op: OpOverload) -> None:
-    """PyTorch's passes go by lists of operators, and not by tags or schemas alone."""
+    """Adds `op` to the lists that PyTorch's graph passes consult instead of tags and schemas."""
     if torch.Tag.nondeterministic_seeded in op.tags:
         rand_ops = compiler_patches.RANDOM_OPERATORS.get()
         if op.overloadpacket not in rand_ops:

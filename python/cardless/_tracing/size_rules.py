@@ -18,9 +18,9 @@ from cardless._torch.internals import FakeTensorMode, tree_leaves
 
 @dataclasses.dataclass(frozen=True)
 class Fixed:
-    """Stands for a size, a shape or a number that is as the plan gives it.
+    """Stands for a size, a shape or a number whose value is taken from the plan.
 
-    That holds only while the sizes in `causes` keep their values, so those are specialised.
+    That value holds only while the sizes in `causes` stay the same, so those are specialised.
     """
 
     causes: tuple[Any, ...]
@@ -67,7 +67,7 @@ _NAMES = {
     "broadcast": _broadcast,
     "drawn": Drawn,
     "fixed": lambda *causes: Fixed(causes),
-    "max": torch.sym_max,  # Python's own would specialise on which of the two is greater.
+    "max": torch.sym_max,  # Python's `max` would specialise on which argument is greater.
     "min": torch.sym_min,
     "prod": math.prod,
     "reduced": _reduced,
@@ -78,18 +78,18 @@ _NAMES = {
 
 @functools.cache
 def _compiled(rule: str) -> CodeType:
-    """Code that assigns the value of the rule's last line to `_results`."""
+    """Compiles a rule into code that assigns the value of its last line to `_results`."""
     *setup, last = rule.strip().splitlines()
     return compile("\n".join([*setup, f"_results = {last}"]), "kSizes", "exec")
 
 
 def evaluate(mode: FakeTensorMode, rule: str, arguments: dict[str, Any], count: int) -> list[Any]:
-    """Gives an item for each of the operator's `count` results."""
+    """Evaluates a rule, and returns an item for each of the operator's `count` results."""
     names = _NAMES | {"arguments": list(arguments.values())} | arguments
     with mode:
         exec(_compiled(rule), names)
     items = names["_results"]
-    # A torch.Size is a tuple too, but is one shape.
+    # A torch.Size is a tuple too, but it stands for a single shape.
     if type(items) is not tuple:
         return [items] * count
     if len(items) != count:

@@ -17,7 +17,7 @@ from cardless._torch.internals import FunctionalTensorMode, OpOverload
 from cardless._tracing import operators
 
 _library = torch.library.Library("cardless_traced", "DEF")
-_twins: dict[str, str] = {}  # The name of each twin, by that of its operator.
+_twins: dict[str, str] = {}  # This maps an operator's name to its twin's.
 
 
 def _overload(name: str) -> OpOverload:
@@ -49,7 +49,7 @@ def _define_twin(name: str, form: _C.Form) -> str:
 
 
 def define_twins() -> None:
-    """They are defined before any trace, since an exported program that is loaded names them."""
+    """Defines all twins in advance, since an exported program may name them when it is loaded."""
     for name in _C.served_forms():
         form = _C.find_form(name)
         if name in _twins or form is None:

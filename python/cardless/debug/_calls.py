@@ -1,4 +1,4 @@
-"""One call of an operator, with its tensors from before and after."""
+"""Records one call of an operator, with its tensors from before and after."""
 
 import functools
 from typing import Any
@@ -21,7 +21,10 @@ def split(arguments: Arguments) -> tuple[tuple[Any, ...], dict[str, Any]]:
 
 
 class ObservedCall:
-    """`inputs`, `outputs` and `after()` hold snapshots. Without `values` they copy nothing."""
+    """A call whose `inputs`, `outputs` and `after()` are snapshots of its tensors.
+
+    With `values=False` the snapshots have only shapes and dtypes, and nothing is copied.
+    """
 
     def __init__(self, function: Function, arguments: Arguments, values: bool = True) -> None:
         self.function, self.arguments = function, arguments
@@ -40,7 +43,7 @@ class ObservedCall:
 
     @functools.cached_property
     def outputs(self) -> Any:
-        """What it returned or, if that is nothing, the arguments that it wrote."""
+        """Snapshots of the result or, if there is none, of the arguments that the call wrote."""
         if self.result is not None:
             return self._snapshot(self.result)
         written = [key for key in self.arguments if _operators.writes(self.function, key)]
@@ -50,7 +53,7 @@ class ObservedCall:
         return self._snapshot(self.arguments[key])
 
     def on_host(self) -> Arguments:
-        """Fresh copies of the inputs. A tensor that was passed twice stays one tensor."""
+        """Returns new CPU copies of the inputs. A tensor that was passed twice stays one tensor."""
         by_reading = sorted(snapshots_in(self.inputs), key=lambda seen: seen.values is not None)
         best = {id(seen.tensor): seen for seen in by_reading}
         copies = {identity: seen.on_host() for identity, seen in best.items()}

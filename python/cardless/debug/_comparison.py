@@ -1,4 +1,4 @@
-"""Runs a call, and tells where it differs from the CPU."""
+"""Runs a call, and reports where its results differ from the CPU's."""
 
 import collections
 import dataclasses
@@ -38,11 +38,11 @@ class Tolerance:
 def compare(
     call: ObservedCall, name: str, tolerance: Tolerance, verbose: bool, say: _text.Say
 ) -> bool | None:
-    """Gives whether they agree, or None if the CPU cannot run the call."""
+    """Runs `call`. Returns whether the CPU agrees, or None if the CPU cannot run it."""
     say(f"{name} starts to run ...")
     call.run()
     with privately():
-        # The device's own errors surface here, and are not to be taken for the CPU's.
+        # The device's own errors are raised here, so that they are not mistaken for the CPU's.
         actual = None if call.result is None else call.outputs
         try:
             expected, arguments = _reference.repeat(call, say)
@@ -63,7 +63,11 @@ def compare(
 
 
 def _side_effects(call: ObservedCall, on_cpu: Arguments, tolerance: Tolerance) -> Iterator[str]:
-    """Not just of the declared writes: batch norm makes others, and so may a faulty kernel."""
+    """Yields the differences in the arguments after the call.
+
+    It also checks those that the schema does not mark as written, since batch norm writes such
+    arguments and a faulty kernel might.
+    """
     returned = {id(leaf) for leaf in tree_leaves(call.result)}
     sharers = collections.Counter(_storage(seen) for seen in snapshots_in(call.inputs))
     for key, inputs in call.inputs.items():
@@ -77,7 +81,8 @@ def _side_effects(call: ObservedCall, on_cpu: Arguments, tolerance: Tolerance) -
                 continue
             if before.values is None and not is_written:
                 continue
-            # A write through another view changes it on the device, but not its copy.
+            # A write through another view of the storage changes this tensor, but not its separate
+            # CPU copy.
             if sharers[_storage(before)] > 1 and _is_unchanged(before, expected):
                 continue
             after = after or tree_leaves(call.after(key))
@@ -97,7 +102,7 @@ def _is_unchanged(before: Snapshot, after: Tensor) -> bool:
 
 
 def _difference(actual: Any, expected: Any, tolerance: Tolerance) -> str:
-    """Empty if there is none."""
+    """Describes how two results differ, or returns "" if they agree."""
     if expected is _reference.UNSPECIFIED:
         return ""
     if isinstance(actual, Snapshot) and isinstance(expected, Tensor):

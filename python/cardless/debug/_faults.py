@@ -20,7 +20,7 @@ _INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 class InjectFault(PlainTensorMode):
-    """Changes one element of what a call of `op` gives on the device.
+    """Changes one element of the result of one call of `op` on the device.
 
     `fault` is "nan", "inf" or the bit to flip, from 0 for the lowest. `call` counts from 0 among
     the calls in `phase`, or in both passes. `element` indexes the flattened result `output`.
@@ -54,7 +54,7 @@ class InjectFault(PlainTensorMode):
 
     def __exit__(self, kind: Any, *exception: Any) -> None:
         super().__exit__(kind, *exception)  # type: ignore[no-untyped-call]
-        # Else a test of recovery would pass with nothing to recover from.
+        # Otherwise a test of recovery would pass with nothing to recover from.
         if kind is None and self._calls <= self._call:
             raise RuntimeError(
                 f"No fault was injected: it was meant for call {self._call} of {self._op}, which "
@@ -64,7 +64,8 @@ class InjectFault(PlainTensorMode):
 
     def _dispatch(self, op: OpOverload, args: Any, kwargs: dict[str, Any]) -> Any:
         is_chosen = self._op in (op, op.overloadpacket)
-        # Only under inference_mode does such an op come here whole.
+        # Under inference_mode a composite operator arrives whole, and its parts have to be seen
+        # too.
         if not is_chosen and op.has_kernel_for_dispatch_key(_COMPOSITE):
             push_mode(self)
             try:

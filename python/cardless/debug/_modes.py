@@ -1,4 +1,4 @@
-"""The dispatch modes: which calls they look at, and where their words go."""
+"""The dispatch modes of the debugging tools: which calls they check, and where they log."""
 
 import datetime
 import functools
@@ -22,7 +22,7 @@ Names = Iterable[str] | None
 
 
 class PlainTensorMode(TorchDispatchMode):
-    """Lets a subclass such as DTensor go first, and sees the calls that it makes."""
+    """Lets a tensor subclass such as DTensor run first, and sees its calls on plain tensors."""
 
     def __torch_dispatch__(
         self, func: OpOverload, types: Sequence[type], args: Any = (), kwargs: Any = None
@@ -157,7 +157,7 @@ class CompareWithCPU(_Tool):
         super().__init__(
             enabled, target_list, white_list, enable_ranks, *logging, start_step, end_step
         )
-        Tolerance(atol, rtol)  # For its check.
+        Tolerance(atol, rtol)  # This raises for a negative tolerance.
         self.atol, self.rtol, self.verbose = atol, rtol, verbose
 
     def _can_check(self, op: OpOverload, arguments: Arguments) -> bool:
@@ -170,7 +170,7 @@ class CompareWithCPU(_Tool):
 
 @functools.cache
 def _started(log: Path) -> Path:
-    """A process starts each log afresh, once."""
+    """Truncates a log and writes the time to it, once for each process."""
     _files.write_report(log, f"{datetime.datetime.now():%Y-%m-%d, %H:%M:%S}\n")
     return log
 

@@ -1,4 +1,4 @@
-"""Which module an operator belongs to, in the forward and in the backward pass."""
+"""Tracks which module an operator belongs to, in the forward and in the backward pass."""
 
 import dataclasses
 import threading
@@ -33,7 +33,8 @@ class ModuleInfo:
 
 class _Running(threading.local):
     def __init__(self) -> None:
-        # Each with the number of the first autograd node that it can make.
+        # Each running module is paired with the sequence number of the first autograd node that it
+        # can make.
         self.calls: list[tuple[ModuleInfo, int]] = []
 
 
@@ -41,7 +42,7 @@ _running = _Running()
 
 
 def open_module_tracker(module: torch.nn.Module) -> None:
-    """From now on an operator's name starts with the classes of the modules that run it."""
+    """Prefixes each operator's name in the reports with the classes of the modules that run it."""
     for part in module.modules():
         if _enter not in part._forward_pre_hooks.values():
             part.register_forward_pre_hook(_enter, prepend=True)
@@ -49,7 +50,7 @@ def open_module_tracker(module: torch.nn.Module) -> None:
 
 
 def located(op_name: str) -> str:
-    """Such as `Net/Linear/torch.ops.aten.addmm(forward)`."""
+    """Returns an operator's full name, such as `Net/Linear/torch.ops.aten.addmm(forward)`."""
     node: Any = internals.current_autograd_node()
     if _running.calls:
         owner = _running.calls[-1][0]
@@ -69,8 +70,11 @@ def _enter(module: torch.nn.Module, inputs: Any) -> None:
 
 
 def _leave(module: torch.nn.Module, inputs: Any, output: Any) -> None:
-    """Marks the module's autograd nodes. Backward hooks would forbid in-place modules."""
-    if not _running.calls:  # A global hook raised before ours ran.
+    """Tags the module's autograd nodes with its name.
+
+    A backward hook would be simpler, but PyTorch forbids those on in-place modules.
+    """
+    if not _running.calls:  # A global hook raised before `_enter` ran.
         return
     call, first = _running.calls.pop()
     name = call.name_with_prefix()
@@ -80,5 +84,5 @@ def _leave(module: torch.nn.Module, inputs: Any, output: Any) -> None:
         node = pending.pop()
         if node is not None and node not in visited and node._sequence_nr() >= first:
             visited.add(node)
-            node.metadata.setdefault(_OWNER, name)  # The inner modules came first.
+            node.metadata.setdefault(_OWNER, name)  # An inner module's tag takes precedence.
             pending += [following for following, _ in node.next_functions]

@@ -1,4 +1,4 @@
-"""What a schema tells about an operator, and what it leaves out."""
+"""Answers questions about an operator from its schema, and from lists where that is silent."""
 
 import re
 from collections.abc import Callable
@@ -9,10 +9,11 @@ import torch
 from cardless._torch.internals import OpOverload
 
 Function = Callable[..., Any]
-# The positional ones by their index, and then the keywords.
+# Positional arguments are keyed by their index, and come before the keyword arguments.
 Arguments = dict[int | str, Any]
 
-# Collectives end later than their call, and a second call would hang.
+# These operators compute no value to check. Collectives are among them, since they finish after
+# their call returns, and repeating one would hang.
 _BOOKKEEPING = re.compile(
     r"(_?c10d\w*|_dtensor|fsdp|symm_mem|prim|profiler)::.*"
     r"|aten::((new_)?empty\w*|_unsafe_view|unsafe_split\w*|_efficientzerotensor|record_stream"
@@ -22,13 +23,13 @@ _IGNORES_FIRST = re.compile(r"aten::((_foreach_)?(copy|fill|zero)_|\w+_like|new_
 
 
 def name_of(function: Function) -> str:
-    """Such as `torch.ops.aten.add.Tensor`."""
+    """Returns a name such as `torch.ops.aten.add.Tensor`."""
     name = f"{function.__module__}.{getattr(function, '__name__', type(function).__name__)}"
     return name.replace("torch._ops", "torch.ops").removesuffix(".default")
 
 
 def computes(function: Function) -> bool:
-    """Not a view, an allocation or a collective, whose values are not there to be looked at."""
+    """Returns whether a function computes values, unlike a view, an allocation or a collective."""
     return not isinstance(function, OpOverload) or not (
         function.is_view
         or torch.Tag.inplace_view in function.tags
@@ -37,16 +38,16 @@ def computes(function: Function) -> bool:
 
 
 def is_repeatable(op: OpOverload, arguments: Arguments) -> bool:
-    """Whether it gives the same result for copies of the arguments."""
+    """Returns whether a call would give the same result on copies of its arguments."""
     if op._schema.name.startswith("aten::as_strided"):  # It reads the storage around the tensor.
         return False
-    # The backward of attention draws its dropout again, though it is not tagged as random.
+    # Attention's backward pass draws its dropout again, though it is not tagged as random.
     dropout = argument(op, arguments, "dropout_p")
     return not _is_random(op) if dropout is None else bool(dropout == 0)
 
 
 def argument(function: Function, arguments: Arguments, name: str) -> Any:
-    """None if there is no such parameter."""
+    """Returns the value of the parameter `name`, or None if there is no such parameter."""
     parameters = function._schema.arguments if isinstance(function, OpOverload) else []
     for index, parameter in enumerate(parameters):
         if parameter.name == name:
@@ -55,7 +56,7 @@ def argument(function: Function, arguments: Arguments, name: str) -> Any:
 
 
 def reads(function: Function, key: int | str) -> bool:
-    """Whether the values that an argument has before the call matter."""
+    """Returns whether a call depends on the values that an argument has before it."""
     if not isinstance(function, OpOverload):
         return key != "out"
     name = function._schema.name
@@ -65,7 +66,7 @@ def reads(function: Function, key: int | str) -> bool:
 
 
 def writes(function: Function, key: int | str) -> bool:
-    """With no schema, any argument may be written."""
+    """Returns whether a call may write an argument. Without a schema, it may write any."""
     if not isinstance(function, OpOverload):
         return True
     return computes(function) and bool(_parameter(function, key).is_write)

@@ -13,12 +13,12 @@ from cardless.debug._text import Say
 
 aten = torch.ops.aten
 
-# Stands for a result that the CPU has no opinion on.
+# This stands for a result that the CPU's kernel cannot check.
 UNSPECIFIED = object()
 
 
 def repeat(call: ObservedCall, say: Say) -> tuple[Any, Arguments]:
-    """Gives the result, and the arguments as the CPU left them."""
+    """Runs the call on the CPU, and returns the result and the arguments as it left them."""
     arguments = _on_cpu(call)
     try:
         return _run(call.function, arguments), arguments
@@ -40,7 +40,7 @@ def repeat(call: ObservedCall, say: Say) -> tuple[Any, Arguments]:
 
 
 def first_line(error: Exception) -> str:
-    """PyTorch's errors go on to list every backend."""
+    """Returns the start of an error, since PyTorch's messages go on to list every backend."""
     return str(error).partition("\n")[0].partition(" This could be because")[0]
 
 
@@ -62,7 +62,7 @@ def _run(function: Function, arguments: Arguments) -> Any:
 
 
 def _embedding_bag(*args: Any, **kwargs: Any) -> list[Any]:
-    """The other results are for the backward pass, and each backend has its own."""
+    """Checks only the first result. The others serve the backward pass, and vary by backend."""
     return [aten._embedding_bag(*args, **kwargs)[0], *[UNSPECIFIED] * 3]
 
 
@@ -93,7 +93,7 @@ def _flash(q: Tensor, k: Tensor, v: Tensor, bias: Any, is_causal: bool, scale: A
     )
 
 
-# The CPU has these under other names, or with other results.
+# The CPU has these operators under other names, or with other results.
 _STAND_INS: dict[Any, Function] = {
     aten._embedding_bag: _embedding_bag,
     aten._embedding_bag_forward_only: _embedding_bag,

@@ -20,12 +20,13 @@ from cardless.debug._snapshots import Snapshot, privately, snapshots_in
 from cardless.debug._tracking import track
 
 Replayed = tuple[bool, tuple[Any, ...], dict[str, Any], Any]
-# Whether a tensor was on the host, its strides and its offset: a fault may depend on them.
+# A dump records whether each tensor was on the host, its strides and its offset, since a fault may
+# depend on them.
 _Layout = tuple[bool, tuple[int, ...] | None, int]
 
 
 def dump(call: ObservedCall, inputs: Path, outputs: Path) -> None:
-    """The inputs are those from before the call, so that an in-place one can be repeated."""
+    """Saves a call. The inputs are those from before it, so an in-place call can be repeated."""
     with privately():
         args, kwargs = split(call.on_host())
         layouts = [(s.device.type == "cpu", s.stride, s.offset) for s in snapshots_in(call.inputs)]
@@ -40,7 +41,7 @@ def dump(call: ObservedCall, inputs: Path, outputs: Path) -> None:
 def compare_for_single_op(
     inputs_data_save_path: str | os.PathLike[str], op_func: Function, atol: float, rtol: float
 ) -> Replayed:
-    """Gives whether the call matches the CPU, its args and kwargs on the device, and its result."""
+    """Replays a dump. Returns whether it matches the CPU, its args and kwargs, and its result."""
     tolerance = Tolerance(atol, rtol)
     call = _load(inputs_data_save_path, op_func)
     agrees = compare(call, _operators.name_of(op_func), tolerance, verbose=True, say=print)
@@ -50,7 +51,7 @@ def compare_for_single_op(
 def nan_inf_track_for_single_op(
     inputs_data_save_path: str | os.PathLike[str], op_func: Function
 ) -> Replayed:
-    """Gives whether the call has a NaN or an infinity, its args and kwargs, and its result."""
+    """Replays a dump. Returns whether it has a NaN or an infinity, its args, kwargs and result."""
     call = _load(inputs_data_save_path, op_func)
     return track(call, _operators.name_of(op_func), print), *split(call.arguments), call.result
 
@@ -62,7 +63,7 @@ def _load(path: str | os.PathLike[str], function: Function) -> ObservedCall:
             raise ValueError(f"{path} holds no arguments. Pass the file named OP_inputs.pkl.")
         arguments = joined(saved["args"], saved["kwargs"])
         tensors = [leaf for leaf in tree_leaves(arguments) if isinstance(leaf, Tensor)]
-        # A dump from the card has none.
+        # A dump from the vendor's own tool has no layouts.
         layouts = saved.get("layouts", [(False, None, 0)] * len(tensors))
         placed = {id(t): _place(t, layout) for t, layout in zip(tensors, layouts, strict=True)}
     return ObservedCall(

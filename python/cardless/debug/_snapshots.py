@@ -1,4 +1,4 @@
-"""Looks at tensors in a way that the program, the rules and the sanitizer do not notice."""
+"""Copies tensors without the program, the rules or the sanitizer noticing."""
 
 import contextlib
 from collections.abc import Iterator
@@ -14,13 +14,13 @@ from cardless._torch.internals import no_dispatch, tree_leaves, tree_map_only
 
 @contextlib.contextmanager
 def privately() -> Iterator[None]:
-    """Keeps a tool's own work from other modes, another tool's among them."""
+    """Hides a tool's own operators from every mode, including another tool's."""
     with no_dispatch(), internals.DisableTorchFunction(), torch.no_grad():
         yield
 
 
 class Snapshot:
-    """A tensor at one moment. `values` is a copy on the host, or None if they were not read."""
+    """A tensor at one moment. `values` is a copy on the host, or None if it was not read."""
 
     def __init__(self, tensor: Tensor, is_read: bool) -> None:
         self.tensor = tensor
@@ -35,7 +35,7 @@ class Snapshot:
             self.values = _C.call_unseen(lambda: tensor.to("cpu", copy=True))
 
     def on_host(self) -> Tensor:
-        """A new copy, with zeros for values that were not read."""
+        """Returns a new CPU copy, with zeros if the values were not read."""
         if self.values is None:
             return torch.zeros(self.shape or (), dtype=self.dtype, device="cpu")
         return self.values.clone()
@@ -50,7 +50,7 @@ def snapshot(tree: Any, is_read: bool = True) -> Any:
 
 
 def numbers(values: Tensor) -> Tensor:
-    """The values in a layout and a dtype that the CPU's kernels all take."""
+    """Converts values to a layout and a dtype that all of the CPU's kernels accept."""
     if values.is_nested:
         values = torch.cat([part.flatten() for part in values.unbind()])
     values = values.dequantize() if values.is_quantized else values.to_dense()

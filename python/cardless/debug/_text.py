@@ -1,4 +1,4 @@
-"""Snapshots in the vendor's format, which scripts search for [WARNING] and [ERROR]."""
+"""Formats snapshots as the vendor does, since scripts search for [WARNING] and [ERROR]."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +11,7 @@ RULER = "=" * 28
 
 
 def count_bad(seen: Snapshot) -> tuple[int, int]:
-    """The NaNs and the infinities."""
+    """Returns the numbers of NaNs and of infinities."""
     if seen.values is None or not (seen.dtype.is_floating_point or seen.dtype.is_complex):
         return 0, 0
     values = numbers(seen.values)

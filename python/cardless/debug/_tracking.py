@@ -1,4 +1,4 @@
-"""Runs a call, and tells of the NaNs and infinities that go in or come out."""
+"""Runs a call, and reports the NaNs and infinities in its inputs and outputs."""
 
 from cardless.debug import _text
 from cardless.debug._calls import ObservedCall
@@ -6,7 +6,7 @@ from cardless.debug._snapshots import privately, snapshots_in
 
 
 def track(call: ObservedCall, name: str, say: _text.Say) -> bool:
-    """Gives whether there is any."""
+    """Runs and logs `call`, and returns whether it has any NaN or infinity."""
     with privately():
         say(f"\n{_text.RULER}\n{name}\n{_text.inputs(call)}")
     call.run()

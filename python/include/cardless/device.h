@@ -1,8 +1,8 @@
-// The card, as an extension's host code sees it.
+// Device functions for an extension's host code.
 //
-// These headers reach it through c10's interface for any device, so an
-// extension links to libtorch alone. They keep to C++17, which build scripts
-// often ask for.
+// These headers reach the card through c10's generic device interface, so an
+// extension links only to libtorch. They use nothing newer than C++17, which
+// build scripts often ask for.
 
 #ifndef CARDLESS_DEVICE_H_
 #define CARDLESS_DEVICE_H_
@@ -19,7 +19,7 @@ inline const c10::impl::DeviceGuardImplInterface& Card() {
   return *c10::impl::getDeviceGuardImpl(kDeviceType);
 }
 
-// -1 is the current one.
+// An index of -1 means the current device.
 inline c10::Device DeviceAt(c10::DeviceIndex index) {
   return index == -1 ? Card().getDevice() : c10::Device(kDeviceType, index);
 }

@@ -1,5 +1,5 @@
-// c10's guards, fixed to the card: they take a bare index, and give its
-// streams.
+// c10's device and stream guards, specialised for the card. They take a bare
+// device index, and return the card's own stream class.
 
 #ifndef CARDLESS_GUARDS_H_
 #define CARDLESS_GUARDS_H_
@@ -26,7 +26,7 @@ struct DeviceGuard : c10::DeviceGuard {
   void set_device(c10::Device device) { reset_device(Checked(device)); }
 };
 
-// c10's own has no `reset`.
+// c10's optional device guard has no `reset`, which the vendors' guards have.
 class OptionalDeviceGuard {
  public:
   OptionalDeviceGuard() = default;

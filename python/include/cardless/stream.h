@@ -15,7 +15,7 @@
 
 namespace cardless::extension {
 
-// The address that Python's stream gives too.
+// A stream's address, which equals its `native_handle` in Python.
 using StreamHandle = void*;
 
 class Stream {
@@ -25,7 +25,7 @@ class Stream {
   explicit Stream(c10::Stream stream) : stream_(stream) { Checked(device()); }
   Stream(Unchecked, c10::Stream stream) : stream_(stream) {}
 
-  // Implicit, as the vendors' are.
+  // The conversion is implicit, as it is in the vendors' classes.
   operator c10::Stream() const { return stream_; }
   operator StreamHandle() const { return stream(); }
 
@@ -75,7 +75,7 @@ inline Stream DefaultStream(c10::DeviceIndex index = -1) {
 
 inline void SetCurrentStream(Stream stream) { Card().exchangeStream(stream); }
 
-// Null is the current device's default stream.
+// A null handle means the current device's default stream.
 inline Stream StreamOf(StreamHandle handle) {
   if (handle == nullptr) return DefaultStream();
   if (const Stream current = CurrentStream(); current.stream() == handle)

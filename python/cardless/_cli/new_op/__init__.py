@@ -22,7 +22,7 @@ from pathlib import Path
 from cardless import _files
 from cardless._cli.errors import CommandError, load_backend, reporting
 
-MAX_BYTES = 4 << 20  # Over ten times the largest file of a vendor's.
+MAX_BYTES = 4 << 20  # This is over ten times the size of any vendor's YAML file.
 MAX_UNNAMED = 20
 
 
@@ -77,7 +77,7 @@ def run(options: argparse.Namespace) -> None:
     with reporting(OSError), contextlib.ExitStack() as undoing:
         for file, content in files.items():
             _files.write_report(file, content)
-            undoing.callback(file.unlink)  # Or it would stand in the way of the next attempt.
+            undoing.callback(file.unlink)  # A leftover file would block the next attempt.
         undoing.pop_all()
     for stem, group in by_file.items():
         print(*(operator.schema for operator in group), sep="\n")

@@ -1,4 +1,4 @@
-"""From what a user typed or a vendor listed to the operators that a plugin would serve."""
+"""Resolves a typed schema or a vendor's YAML entries into the operators for a new plugin."""
 
 import dataclasses
 import functools
@@ -15,16 +15,16 @@ from cardless._torch import internals
 
 
 def stem_of(overload: str) -> str:
-    """The name of its plugin's file."""
+    """Returns the stem of the plugin's file name for an overload."""
     stem = overload.partition(".")[0].rpartition(":")[2].strip("_") or "op"
-    # Python would import random.so from that folder in place of its own module.
+    # Python would import a plugin named random.so in place of its own module.
     return f"{stem}_op" if stem in sys.stdlib_module_names else stem
 
 
 @dataclasses.dataclass
 class Operator:
-    overload: str  # Such as "aten::add.Tensor".
-    signature: str | None  # The rest of its schema, unless PyTorch has it.
+    overload: str  # An example is "aten::add.Tensor".
+    signature: str | None  # This is the rest of the schema, or None if PyTorch defines it.
     outputs: list[dict[str, object]] = dataclasses.field(default_factory=list)
 
     @property
@@ -37,7 +37,7 @@ class Operator:
 
     @functools.cached_property
     def schema(self) -> torch.FunctionSchema:
-        """Raises if no plugin could serve it."""
+        """The parsed schema. Reading it raises if no plugin could serve the operator."""
         with reporting(RuntimeError):
             return internals.parse_schema(_C.check_servable(self.overload, self.signature))
 
@@ -64,7 +64,7 @@ def _operator(overload: str, signature: str | None) -> Operator:
             '"my_ops::swish(Tensor self) -> Tensor"'
         )
     if overload in known and not overload.startswith("aten::") and signature is None:
-        # Whatever defined it here may be absent where the plugin is loaded.
+        # The library that defined it in this process may be absent where the plugin is loaded.
         signature = _signature(str(Operator(overload, None).schema))
     return Operator(overload, signature)
 
@@ -103,7 +103,11 @@ def _from_entry(entry: Entry) -> Operator:
 
 
 def _servable(entries: list[Entry]) -> list[Operator]:
-    """Vendors list overloads that PyTorch has dropped. Only a name with no other is an error."""
+    """Returns the entries that a plugin can serve.
+
+    Vendors list overloads that PyTorch has dropped, so an entry is an error only if no other
+    overload of its operator remains.
+    """
     operators, failures = [], []
     for entry in entries:
         try:
@@ -121,7 +125,11 @@ def _servable(entries: list[Entry]) -> list[Operator]:
 
 
 def from_entries(entries: list[Entry]) -> list[Operator]:
-    """Without PyTorch's in-place and `out=` forms of another, which come from its plugin."""
+    """Returns the operators to implement.
+
+    It omits PyTorch's in-place and `out=` variants of a listed operator, since the core derives
+    those.
+    """
     operators = _servable(entries)
 
     def inputs(operator: Operator) -> tuple[str, list[str]]:

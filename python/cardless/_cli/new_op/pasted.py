@@ -1,4 +1,4 @@
-"""Schemas that were pasted from a page or a chat, with characters that only look like ASCII."""
+"""Cleans up a pasted schema, which may have characters that only look like ASCII."""
 
 import re
 import unicodedata
@@ -9,7 +9,7 @@ _QUOTED_OR_FOREIGN = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[^\t\n\r
 
 
 def as_ascii(schema: str) -> str:
-    """Unusual spaces and full-width forms become plain ones, except in a quoted default."""
+    """Replaces unusual spaces and full-width characters, except inside a quoted default."""
 
     def plain(match: re.Match[str]) -> str:
         text = match[0]

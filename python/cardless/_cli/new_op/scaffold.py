@@ -1,4 +1,4 @@
-"""The text of a new plugin and of its test. Both hold the same placeholder for the maths."""
+"""Generates a new plugin and its test. Both hold the same placeholder for the maths."""
 
 import dataclasses
 import json
@@ -14,7 +14,7 @@ from cardless._torch import internals
 
 _TEMPLATES = Path(__file__).with_name("templates")
 
-# By the schema's type: the type of a Plan's parameter, and a value for the test.
+# This maps a schema's type to the C++ type of a plan's parameter, and to a value for the test.
 _KINDS = {
     "Tensor": ("Tensor", "torch.randn(4, 8)"),
     "Scalar": ("Value", "0.5"),
@@ -30,7 +30,7 @@ _KINDS = {
     "Generator": ("Value", "torch.Generator(DEVICE)"),
 }
 _ALIASES = {"number": "Scalar", "DeviceIndex": "int", "SymBool": "bool", "SymFloat": "float"}
-# By the name in a vendor's YAML: ours, and Python's.
+# This maps a dtype in a vendor's YAML to its names in the SDK and in Python.
 _DTYPES = {
     "at::kBool": ("kCardlessBool", "torch.bool"),
     "at::kByte": ("kCardlessU8", "torch.uint8"),
@@ -46,7 +46,7 @@ _RESERVED = frozenset(_TEMPLATES.joinpath("reserved_words.txt").read_text().spli
 
 @dataclasses.dataclass
 class _Code:
-    """One value, as the plugin and as the test spell it."""
+    """One expression, in C++ for the plugin and in Python for its test."""
 
     cpp: str
     python: str
@@ -94,7 +94,7 @@ class _Overload:
             return False
         return (
             [str(result.type) for result in self.schema.returns] == ["Tensor"]
-            and 0 < len(self.tensors) <= len(kinds) < 16  # kCardlessMaxOperands
+            and 0 < len(self.tensors) <= len(kinds) < 16  # 16 is kCardlessMaxOperands.
             and set(kinds[len(self.tensors) :]) <= {"float", "number"}
             and all(str(self._rule(0, key)) in ("None", *self.tensors) for key in ("size", "dtype"))
         )
@@ -110,7 +110,7 @@ class _Overload:
         return outputs[result].get(key) if result < len(outputs) else None
 
     def _property(self, result: int, key: str, attribute: _Code, otherwise: _Code) -> _Code:
-        """That of the tensor which the vendor's rule names, or else of the first."""
+        """Returns an attribute of the tensor that the YAML names for a result, or of the first."""
         model = self.tensors.get(
             str(self._rule(result, key)), next(iter(self.tensors.values()), None)
         )
@@ -227,7 +227,7 @@ def _overloads(operators: list[Operator]) -> list[_Overload]:
     for operator in operators:
         words = operator.overload.partition("::")[2].replace(".", "_").split("_")
         struct = "".join(word[:1].upper() + word[1:] for word in words) + "Op"
-        # The SDK has names that end so too.
+        # Some names of the SDK end in "Op" too.
         while struct in overloads or struct in _RESERVED or not struct.isidentifier():
             struct = f"My{struct}"
         overloads[struct] = _Overload(operator, struct)

@@ -1,4 +1,4 @@
-"""Entries of op_plugin_functions.yaml and musa_functions.yaml."""
+"""Reads the entries of op_plugin_functions.yaml and musa_functions.yaml."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -10,9 +10,9 @@ from cardless._cli.errors import CommandError
 
 @dataclasses.dataclass(frozen=True)
 class Entry:
-    func: str  # A schema, or only the name of an overload.
-    is_custom: bool  # It stands in a section of the vendor's own operators.
-    # From `gen_opapi`: for each output, C++ for its `size` and its `dtype`.
+    func: str  # This is a schema, or only the name of an overload.
+    is_custom: bool  # The entry is in the section of the vendor's own operators.
+    # For each output, these are the C++ expressions that `gen_opapi` gives for `size` and `dtype`.
     outputs: list[dict[str, object]]
 
     @property
@@ -38,13 +38,13 @@ def _entries(document: object) -> Iterator[Entry]:
         yield _entry(document, None)
     elif isinstance(document, dict):
         for section, items in document.items():
-            # Other lists there hold versions.
+            # Some top-level lists hold versions, and their items are not dictionaries.
             if isinstance(items, list):
                 yield from (_entry(item, section) for item in items if isinstance(item, dict))
 
 
 def read(text: str | bytes) -> list[Entry]:
-    """Of a whole file or of some entries. An overload that stands twice counts once."""
+    """Parses a whole file or a few entries. Of a repeated overload it keeps the first entry."""
     try:
         documents = list(yaml.safe_load_all(text))
     except (yaml.YAMLError, ValueError, RecursionError) as error:

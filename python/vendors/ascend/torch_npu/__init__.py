@@ -39,7 +39,7 @@ from torch_npu._storages import (
     npu_change_data_ptr,
 )
 
-__version__ = _version.built_for()  # The vendor's releases go by those of PyTorch.
+__version__ = _version.built_for()  # The vendor numbers its releases after PyTorch's.
 __all__ = [
     "Format",
     "atb",
@@ -60,7 +60,7 @@ _AUTOCAST = {_AutocastPolicy.LOWER: "cudnn_convolution cudnn_convolution_transpo
 
 
 def __getattr__(name: str) -> _Any:
-    # They would slow down every `import torch`.
+    # These modules load on first use, since they would slow down every `import torch`.
     if name in ("asd", "contrib", "optim", "profiler"):
         return _importlib.import_module(f"{__name__}.{name}")
     if name == "matmul_checksum":

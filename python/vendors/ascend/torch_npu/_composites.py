@@ -1,4 +1,4 @@
-"""Ops that are composed of others: the card's own, and PyTorch's with the card's dtypes."""
+"""Composite operators: the vendor's own, and PyTorch's with the dtypes that the card accepts."""
 
 from collections.abc import Callable
 from typing import Any
@@ -22,7 +22,7 @@ def _one_hot(composite: Composite, labels: torch.Tensor, *arguments: Any) -> Any
 
 
 def _lstm(composite: Composite, *arguments: Any) -> Any:
-    """Half inputs may meet float weights. The results have the dtype of the inputs."""
+    """Lets fp16 inputs meet fp32 weights. The results have the dtype of the inputs."""
     tensors = (leaf for leaf in tree_leaves(arguments) if isinstance(leaf, torch.Tensor))
     dtypes = {tensor.dtype for tensor in tensors if tensor.is_floating_point()}
     if dtypes != {torch.float16, torch.float32} or torch.is_autocast_enabled("npu"):
@@ -34,7 +34,7 @@ def _lstm(composite: Composite, *arguments: Any) -> Any:
 
 
 def _unscale(kernel: Composite, gradients: Any, found: torch.Tensor, scale: torch.Tensor) -> None:
-    """A chip that saturates leaves no infinity to find, but sets a flag."""
+    """Also reads the overflow flag, since a chip that saturates leaves no infinity to find."""
     kernel(gradients, found, scale)
     if _C.settings().saturates and utils.npu_check_overflow(found):
         found.fill_(1)
@@ -48,7 +48,7 @@ def _wrap(overload: str, wrapper: Callable[..., Any], key: str) -> None:
     original = torch.library.get_kernel(f"aten::{overload}", key)
 
     def kernel(keys: torch.DispatchKeySet, *arguments: Any) -> Any:
-        with rules.lifted():  # The card has a kernel for each.
+        with rules.lifted():  # The card runs each of these as one kernel, so its parts are exempt.
             return wrapper(lambda *changed: original.call_boxed(keys, *changed), *arguments)
 
     _library.impl(overload, sites.untraced(kernel), key, with_keyset=True)
@@ -63,7 +63,8 @@ def register() -> None:
         ["lstm.input", "lstm.data", "lstm_cell"], _lstm
     )
     for overload, wrapper in wrappers.items():
-        # The second is for inference mode, and would hide the composite from the first.
+        # Inference mode skips the autograd key, so both are wrapped. The autograd key goes first,
+        # because a PrivateUse1 kernel would hide the composite from it.
         for key in ("AutogradPrivateUse1", "PrivateUse1"):
             _wrap(overload, wrapper, key)
     _wrap("_amp_foreach_non_finite_check_and_unscale_", _unscale, "AutogradPrivateUse1")

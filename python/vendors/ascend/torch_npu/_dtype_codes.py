@@ -29,5 +29,5 @@ _ACL_CODES = {
     "float4_e2m1fn_x2": 40,
     "float4_e1m2fn_x2": 41,
 }
-# Lower numbers are PyTorch's own.
+# Numbers below 256 are PyTorch's own dtypes.
 CODES = {name: 256 + code for name, code in _ACL_CODES.items()}

@@ -1,4 +1,4 @@
-"""The vendor's memory formats. Here one is a tag on the storage, and moves nothing."""
+"""The vendor's memory formats. Here a format is only a tag on the storage, and moves no data."""
 
 import enum
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from torch_npu.npu import npu_config
 
 
 class Format(enum.IntEnum):
-    """The formats, by the toolkit's numbers."""
+    """The formats, with the numbers that the toolkit gives them."""
 
     UNDEFINED = -1
     NCHW = 0
@@ -43,7 +43,7 @@ _TAG = "_npu_format"
 
 
 def _base_of(layout: Format) -> Format:
-    """The plain format that an internal one is a tiling of."""
+    """Returns the plain format of which an internal format is a tiling."""
     if layout.name.startswith("FRACTAL_NZ"):
         return Format.ND
     if layout in (Format.NC1HWC0, Format.NC1HWC0_C04, Format.FRACTAL_Z):
@@ -52,7 +52,7 @@ def _base_of(layout: Format) -> Format:
 
 
 def _granted(acl_format: int, rank: int) -> Format:
-    """The format that the card gives when it is asked for `acl_format`."""
+    """Returns the format that the card gives when it is asked for `acl_format`."""
     if acl_format not in list(Format) or acl_format == Format.UNDEFINED:
         raise RuntimeError(f"Unknown format {acl_format}: see torch_npu.Format.")
     layout = Format(acl_format)
@@ -69,7 +69,7 @@ def tagged(tensor: torch.Tensor, layout: Format) -> torch.Tensor:
 
 
 def get_npu_format(self: torch.Tensor) -> Format:
-    """The storage's tag, or else the plain format for the tensor's rank."""
+    """Returns the storage's format, which by default is the plain one for the tensor's rank."""
     if self.device.type not in ("npu", "meta"):
         raise RuntimeError(f"Expected an NPU tensor, but it is on {self.device}.")
     plain = {4: Format.NCHW, 5: Format.NCDHW}.get(self.dim(), Format.ND)
@@ -77,7 +77,10 @@ def get_npu_format(self: torch.Tensor) -> Format:
 
 
 def npu_format_cast(self: torch.Tensor, acl_format: int | torch.Tensor) -> torch.Tensor:
-    """`self` in a format, or in another tensor's. Between plain ones it is `self`, relabelled."""
+    """Returns `self` in the given format, or in that of another tensor.
+
+    Between plain formats it only changes the tag of `self`, and otherwise it copies.
+    """
     if isinstance(acl_format, torch.Tensor):
         acl_format = get_npu_format(acl_format)
     current, wanted = get_npu_format(self), _granted(acl_format, self.dim())
@@ -94,5 +97,5 @@ def npu_format_cast_(self: torch.Tensor, acl_format: int | torch.Tensor) -> torc
 
 
 def empty_with_format(size: Sequence[int], *, acl_format: int = 2, **options: Any) -> torch.Tensor:
-    """`torch.empty`, in a format."""
+    """Works as `torch.empty`, and tags the result with a format."""
     return npu_format_cast_(torch.empty(size, **{"device": "npu", **options}), acl_format)

@@ -1,1 +1,1 @@
-"""The vendor's guide has programs import this. Here `torch.compile` works without it."""
+"""The vendor's guide has programs import this module. Here `torch.compile` needs nothing in it."""

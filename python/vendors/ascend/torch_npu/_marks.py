@@ -1,7 +1,8 @@
-"""The ranges of `mstx`, and the profiler that they go to.
+"""Keeps the ranges of `mstx`, and passes them to the running profiler.
 
-They need not nest, and may end on another thread, which PyTorch's own cannot follow onto a stream.
-So the vendor's profiler takes them from here, and only PyTorch's gets a `record_function`.
+These ranges need not nest, and may end on another thread, so PyTorch's own ranges cannot show them
+on a stream. The vendor's profiler therefore reads them from here. Only PyTorch's profiler gets them
+through `record_function`.
 """
 
 import contextlib
@@ -16,7 +17,8 @@ import torch
 
 from cardless._torch import internals
 
-# Kineto writes a quote as it is, which breaks its JSON, and drops a name that is not ASCII.
+# Other characters are escaped. Kineto writes quotes unescaped, which breaks its JSON, and drops a
+# name that is not ASCII.
 _SAFE = " " + string.punctuation.replace('"', "").replace("\\", "")
 
 
@@ -24,10 +26,10 @@ _SAFE = " " + string.punctuation.replace('"', "").replace("\\", "")
 class Range:
     message: str
     domain: str
-    stream: tuple[int, int] | None  # Its device and its number.
+    stream: tuple[int, int] | None  # This is the stream's device index and id.
     thread: int = dataclasses.field(default_factory=threading.get_native_id)
     start_ns: int = dataclasses.field(default_factory=time.time_ns)
-    end_ns: int | None = None  # A mark has none.
+    end_ns: int | None = None  # A mark has no end.
 
 
 _numbers = itertools.count(1)
@@ -61,7 +63,7 @@ def start(begun: Range) -> int:
 
 
 def end(number: int, domain: str) -> bool:
-    """Whether the domain had such a range open."""
+    """Ends a range, and returns whether it was open in that domain."""
     if number not in _open or _open[number][0].domain != domain:
         return False
     begun, scope = _open.pop(number)
@@ -71,7 +73,7 @@ def end(number: int, domain: str) -> bool:
 
 
 class Recording:
-    """From its making until `stop`. A range that reaches past either is cut there."""
+    """Collects ranges from its construction until `stop`, and clips them to that interval."""
 
     def __init__(self) -> None:
         global _recorded

@@ -1,4 +1,4 @@
-"""What the vendor does to the weights of a module that moves to the card."""
+"""Recasts the weights of a module that moves to the card, as the vendor does."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -14,7 +14,7 @@ from torch_npu.npu import npu_config
 
 
 def _on_card(module: nn.Module, names: str) -> Iterator[torch.Tensor]:
-    """Only stored tensors count: reading a parametrized weight would run its parametrization."""
+    """Yields the stored tensors by name. Reading an attribute could run a parametrization."""
     for name in names.split():
         tensor = module._parameters.get(name, module._buffers.get(name))
         if tensor is not None and not nn.parameter.is_lazy(tensor) and tensor.device.type == "npu":
@@ -22,7 +22,7 @@ def _on_card(module: nn.Module, names: str) -> Iterator[torch.Tensor]:
 
 
 def _format_for(module: nn.Module) -> tuple[Format, str]:
-    """The internal format, and the names of the tensors that get it."""
+    """Returns the internal format, and the names of the tensors that get it."""
     if isinstance(module, nn.Linear | nn.MultiheadAttention):
         return Format.FRACTAL_NZ, "weight q_proj_weight k_proj_weight v_proj_weight"
     if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
@@ -39,7 +39,7 @@ def _is_used(layout: Format) -> bool:
 
 
 def _rounds_conv3d() -> bool:
-    """Only the 910B and the 910_93 keep a Conv3d's weight in float32 while they tile it."""
+    """Returns whether tiling rounds a Conv3d's weight to fp16, as it does on all but A2 chips."""
     settings = _C.settings()
     return settings.rules != "off" and settings.chip.family.name != "A2"
 

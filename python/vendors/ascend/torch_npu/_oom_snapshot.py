@@ -1,4 +1,4 @@
-"""OOM_SNAPSHOT_ENABLE: a snapshot of the allocator whenever it runs out."""
+"""Writes a snapshot of the allocator when it runs out of memory, for OOM_SNAPSHOT_ENABLE."""
 
 import csv
 import functools
@@ -23,7 +23,7 @@ def _dump(folder: Path, device: int, size: int) -> None:
         heads = ["Device", "Requested(B)", "Allocated(B)", "Reserved(B)"]
         csv.writer(table).writerows([heads, [f"NPU:{device}", size, *usage]])
         _files.write_report(stem.with_suffix(".csv"), table.getvalue())
-    except OSError as error:  # It must not take the place of the program's own error.
+    except OSError as error:  # This must not hide the program's out-of-memory error.
         warnings.warn(f"OOM_SNAPSHOT_PATH is invalid: {error}", stacklevel=1)
 
 

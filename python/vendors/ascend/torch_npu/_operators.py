@@ -1,4 +1,4 @@
-"""The vendor's operators by name. Each exists, because libraries import them, served or not."""
+"""Looks up the vendor's operators. One without a plugin can still be imported, but raises."""
 
 import functools
 from pathlib import Path
@@ -14,13 +14,13 @@ _REASON = "no plugin implements this operator. `cardless new-op` starts one"
 
 @functools.cache
 def _names() -> frozenset[str]:
-    """Such as "npu::npu_swiglu"."""
+    """Returns the names of all the vendor's operators, such as "npu::npu_swiglu"."""
     lines = Path(__file__).with_name("operator_names.txt").read_text().split()
     return frozenset(name if "::" in name else f"npu::{name}" for name in lines)
 
 
 def find(module: str, name: str, *namespaces: str) -> Any:
-    """What `module`.`name` is, for a module's `__getattr__`."""
+    """Serves a module's `__getattr__` with an operator, or with a placeholder if it is missing."""
     for namespace in namespaces:
         if internals.schemas_of(f"{namespace}::{name}"):
             return getattr(getattr(torch.ops, namespace), name)
@@ -30,9 +30,9 @@ def find(module: str, name: str, *namespaces: str) -> Any:
 
 
 class _Namespace(internals.OpNamespace):
-    """PyTorch's own would not say why an operator is absent."""
+    """An operator namespace whose errors say that cardless lacks one of the vendor's operators."""
 
-    __module__ = "torch._ops"  # Its operators inherit this, and graphs name them by it.
+    __module__ = "torch._ops"  # Its operators inherit this, and FX graphs refer to them by it.
 
     def __getattr__(self, name: str) -> Any:
         try:

@@ -1,4 +1,4 @@
-"""The vendor's functions on the memory behind a tensor."""
+"""The vendor's functions that act on a tensor's storage."""
 
 from collections.abc import Sequence
 
@@ -8,12 +8,12 @@ from cardless import _C
 from cardless._api import devices, sharing
 from torch_npu._formats import get_npu_format
 
-# On a tensor that was moved into a buffer: how much of that is its own.
+# A tensor that was moved into a larger buffer keeps its address and its own size in this attribute.
 _OWN_SIZE = "_npu_storage_size"
 
 
 def get_storage_size(self: torch.Tensor) -> int:
-    """The elements in the tensor's storage. No format pads them here."""
+    """Returns the number of elements in the tensor's storage. No format adds padding here."""
     get_npu_format(self)
     whole = self.untyped_storage().nbytes() // self.itemsize
     address, size = getattr(self, _OWN_SIZE, (None, whole))
@@ -21,10 +21,10 @@ def get_storage_size(self: torch.Tensor) -> int:
 
 
 def move_into(tensor: torch.Tensor, place: torch.Tensor) -> None:
-    """`place` is a flat part of a buffer."""
+    """Makes `tensor` use the memory of `place`, which is a flat slice of a buffer."""
     old, start = tensor.untyped_storage(), place.storage_offset() * place.itemsize
     if 0 < tensor.nbytes == old.nbytes() and old.data_ptr() != place.data_ptr():
-        # The card points the storage itself there, so the tensor's earlier views follow.
+        # The card redirects the storage itself, so the tensor's existing views move with it.
         part = place.untyped_storage()[start : start + place.nbytes]
         old._swap_data_ptr_(part)  # type: ignore[attr-defined]
     tensor.data = place.view(tensor.shape)
@@ -32,7 +32,7 @@ def move_into(tensor: torch.Tensor, place: torch.Tensor) -> None:
 
 
 def npu_change_data_ptr(dst: torch.Tensor, src: torch.Tensor, index: int) -> int:
-    """Has `dst` use the elements of `src` from `index` on. The views that it has follow."""
+    """Makes `dst` and its views use the elements of `src` from `index` on."""
     get_npu_format(dst)
     if (dst.device, dst.dtype) != (src.device, src.dtype):
         raise RuntimeError(
@@ -55,7 +55,7 @@ def erase_stream(tensor: torch.Tensor, stream: torch.Stream) -> None:
 def empty_with_swapped_memory(
     size: Sequence[int], *, dtype: torch.dtype | None = None, device: devices.DeviceLike = None
 ) -> torch.Tensor:
-    """A tensor of the device that lies in the host's memory, and takes none of the card's."""
+    """Returns a device tensor that lies in host memory, and takes none of the card's."""
     like = torch.empty(size, dtype=dtype, device="meta")
     index = devices.checked_index(device)
     if like.numel() == 0:
@@ -63,6 +63,6 @@ def empty_with_swapped_memory(
     nbytes = like.nbytes
     memory = sharing.tensor_over(sharing.new_memory("swapped", nbytes), nbytes, index)
     tensor = memory.view(like.dtype).view(like.shape).detach()
-    if torch.are_deterministic_algorithms_enabled():  # Then `empty` may have a value.
+    if torch.are_deterministic_algorithms_enabled():  # In this mode `empty` may fill new memory.
         tensor.copy_(tensor.new_empty(()))
     return tensor

@@ -56,12 +56,12 @@ def _tell(path: Path, message: str) -> None:
 
 
 def _real(path: Path) -> Path:
-    """Unlike `Path.resolve`, it takes a loop of links."""
+    """Resolves links. Unlike `Path.resolve`, it does not raise for a loop."""
     return Path(os.path.realpath(path))
 
 
 def _scripts(root: Path, excluded: list[Path]) -> Iterator[Path]:
-    """Those that really lie under `root`. A link is a second name for one, or leads away."""
+    """Yields the scripts under `root`, skipping links that lead out of it."""
     real_root = _real(root)
 
     def is_wanted(path: Path) -> bool:
@@ -87,7 +87,7 @@ def _scripts(root: Path, excluded: list[Path]) -> Iterator[Path]:
 
 
 def _tell_of_names(root: Path, scripts: list[Path]) -> None:
-    """Imports are respelt, but no file is renamed."""
+    """Names the files that the user has to rename, since only imports are converted."""
     parts = {part for script in scripts for part in [script, *script.parents]}
     for path in sorted(parts - {root, *root.parents}):
         if (name := python_source.respell(path.name)) != path.name:
@@ -95,12 +95,13 @@ def _tell_of_names(root: Path, scripts: list[Path]) -> None:
 
 
 def _convert(path: Path, converts: bool, launches: bool, shows: bool) -> bool:
-    """Gives whether there was anything to change."""
+    """Converts one file, and returns whether there was anything to change."""
     old = path.read_bytes()
     new = python_source.convert(old, converts=converts, launches=launches)
     if new == old:
         return False
-    # Its folder may allow a replacement all the same, and root may write anything.
+    # The mode is checked here because a rename would replace a read-only file, and root may write
+    # to any.
     if not (path.stat().st_mode & stat.S_IWUSR and os.access(path, os.W_OK)):
         raise PermissionError("it is read-only")
     if shows:
@@ -121,7 +122,7 @@ def main(words: Sequence[str] | None = None) -> int:
     except OSError as error:
         _tell(error.filename, f"{error.strerror}, so nothing was converted. Exclude it with -e")
         return 1
-    # A file's own name comes last, and so wins over a link to it.
+    # Links are sorted first, so that a file's own name replaces theirs.
     scripts = {_real(path): path for path in sorted(found, key=Path.is_symlink, reverse=True)}
     launcher = {_real(options.launch_path): options.launch_path} if options.launch_path else {}
 

@@ -1,6 +1,6 @@
-"""Which names of CUDA C++ are ported by default, and how MUSA spells them.
+"""Lists the names of CUDA C++ that are ported by default, and how MUSA spells them.
 
-As on the vendor's tool, other names stay, such as `cublasSgemm`, `at::cuda` and `is_cuda`.
+As with the vendor's tool, other names are kept, such as `cublasSgemm`, `at::cuda` and `is_cuda`.
 """
 
 import re
@@ -18,10 +18,10 @@ _TOOLKIT_NAMES = [
 _TOOLKIT_HEADERS = [
     r"cu(blas|Complex|dnn|fft|pti|rand|solver|sparse)\w*|npp(core|defs|[is](_\w+)?)?|nvblas",
     r"cuda|cudalibxt|cudart_platform|generated_cuda\w+",
-    # Not every cuda_*.h: projects name theirs so too.
+    # This does not match every cuda_*.h, because projects name their own headers that way too.
     r"cuda_(\w+_(api|interop|types)|(awbarrier|pipeline)\w*|bf16|fp16|occupancy|runtime|stdint)",
 ]
-# These also count inside a longer name, as in getCurrentCUDAStream.
+# These also match inside a longer name, as in getCurrentCUDAStream.
 _PYTORCH_NAMES = [
     r"CUDA(Stream|Guard|CachingAllocator|GeneratorImpl|ApplyUtils|GraphsUtils|Loops)",
     r"CUDA(Config|DataType|Event|Functions_inl|General|Graph|Macros|MathCompat|Utils)\.h\b",
@@ -39,7 +39,8 @@ _NAME = re.compile(
     "|".join(
         [
             b"|".join(map(re.escape, _EXCEPTIONS)).decode(),
-            # Not in PyTorch's AT_CUDNN_CHECK, but in make_cudaExtent.
+            # A toolkit name matches inside make_cudaExtent, but not inside PyTorch's
+            # AT_CUDNN_CHECK.
             rf"(?<![A-Za-z\d])(?<![A-Z]_)({'|'.join(_TOOLKIT_NAMES)})",
             rf"(?<![\w.-])({'|'.join(_TOOLKIT_HEADERS)})\.h(pp)?\b",
             *_PYTORCH_NAMES,
@@ -69,6 +70,6 @@ def _respell(name: bytes) -> bytes:
 
 
 def rules_for(line: bytes) -> dict[bytes, bytes]:
-    """Each name in `line` that is ported, with its replacement."""
+    """Returns each name in `line` that is ported, with its replacement."""
     names = (match[0] for match in _NAME.finditer(line))
     return {name: _EXCEPTIONS.get(name) or _respell(name) for name in names}

@@ -1,4 +1,4 @@
-"""Applies a user's rules and the default ones to C++ source. As bytes, it keeps its encoding."""
+"""Applies porting rules to C++ source. It works on bytes, so the encoding is kept."""
 
 import codecs
 import os
@@ -14,7 +14,10 @@ _QUOTED_INCLUDE = re.compile(rb'\s*#\s*include\s*"(?:[^"]*/)?([^"]+)"')
 
 
 class Rewriter:
-    """`defaults` replaces the naming rules. `own_files` are names that the port keeps."""
+    """Rewrites source by the user's `rules` and the default ones.
+
+    `defaults` replaces the built-in rules, and an include of one of `own_files` keeps its name.
+    """
 
     def __init__(self, rules: Rules, defaults: Rules | None, own_files: Collection[str]) -> None:
         self._rules, self._defaults = rules, defaults
@@ -34,7 +37,7 @@ class Rewriter:
         return {} if include and include[1] in self._own_files else cpp_names.rules_for(line)
 
     def _rewrite_line(self, line: bytes) -> bytes:
-        # MUSA's CUB keeps CUDA's file names.
+        # Comment lines are skipped, and so are CUB's headers, whose names are the same in MUSA.
         if line.removeprefix(codecs.BOM_UTF8).startswith((b"/", b"*")) or b"cub/" in line:
             return line
         rules = self._rules | self._defaults_for(line)

@@ -1,4 +1,4 @@
-"""Finding and comparing a user's files."""
+"""Walks a user's folders, and shows differences between files."""
 
 import logging
 import os
@@ -12,7 +12,7 @@ LOGGER = logging.getLogger("cardless.porting")
 
 
 def walk(root: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
-    """`os.walk` in a fixed order. A folder that cannot be read is an error, not empty."""
+    """Works as `os.walk` in sorted order, but raises for a folder that cannot be read."""
 
     def fail(error: OSError) -> NoReturn:
         raise error
@@ -23,8 +23,8 @@ def walk(root: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
 
 
 def unified_diff(old_path: Path, new_path: Path, new: bytes) -> bytes:
-    """In the file's own encoding and line ends. difflib takes minutes on a large file."""
-    # A tab ends a name that has spaces.
+    """Returns a diff in the file's own encoding. It runs `diff`, since difflib can take minutes."""
+    # In a diff's header, a name that has spaces must end with a tab.
     labels = [f"--label={path}" + "\t" * (" " in str(path)) for path in (old_path, new_path)]
     command = ["diff", "-u", *labels, str(old_path.absolute()), "-"]
     result = subprocess.run(command, input=new, capture_output=True, check=False)
@@ -37,5 +37,6 @@ def show(diff: bytes) -> None:
     try:
         sys.stdout.buffer.write(diff)
         sys.stdout.flush()
-    except BrokenPipeError:  # As under `| head`. Python would flush again when it exits.
+    # The reader has gone, as with `| head`. A normal exit would try to flush again.
+    except BrokenPipeError:
         os._exit(1)

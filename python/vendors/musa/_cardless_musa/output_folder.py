@@ -44,7 +44,7 @@ def _write_record(folder: Path, digests: dict[str, str]) -> None:
 
 
 def _state(folder: Path, name: str) -> str | None:
-    """A file's digest, None if there is none, and "" for anything that was put in its way."""
+    """Returns a file's digest, None if it is absent, or "" if a link or a folder is in its way."""
     path = folder / name
     if os.path.realpath(path) != f"{os.path.realpath(folder)}/{name}":
         return ""
@@ -57,7 +57,7 @@ def _state(folder: Path, name: str) -> str | None:
 
 
 def update(folder: Path, outputs: dict[str, Output]) -> None:
-    """Makes `folder` hold `outputs`, by their paths in it, or raises before it writes any."""
+    """Writes `outputs` by their paths in `folder`, or raises before it writes any."""
     recorded = _read_record(folder)
     wanted = {name: _digest(output.content) for name, output in outputs.items()}
     present = {name: _state(folder, name) for name in sorted(recorded | wanted)}
@@ -70,7 +70,8 @@ def update(folder: Path, outputs: dict[str, Output]) -> None:
         )
 
     folder.mkdir(exist_ok=True)
-    # So that the next run knows the folder, should this one be cut short.
+    # The record is written first, so that the next run recognizes the folder if this one is
+    # interrupted.
     _write_record(folder, recorded)
     for name in differing:
         path = folder / name

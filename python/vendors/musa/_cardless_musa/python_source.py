@@ -1,7 +1,7 @@
-"""Turns the source of a CUDA script into that of a MUSA script.
+"""Converts the source of a CUDA script into that of a MUSA script.
 
-libcst finds the imports, and the edits go into the original text. Its own output
-would drop form feeds, some spaces and some comments.
+libcst only finds the imports, and the edits are made to the original text. Printing libcst's tree
+instead would drop form feeds, some spaces and some comments.
 """
 
 import ast
@@ -16,12 +16,12 @@ import libcst.matchers as m
 from libcst.helpers import get_full_name_for_node_or_raise as dotted_name
 from libcst.metadata import CodePosition, MetadataWrapper, PositionProvider
 
-# In this order, none makes a word that a second run would replace.
+# In this order, no replacement creates a word that a second run would replace.
 _WORDS = {"CUDA": "MUSA", "cuda": "musa", "NCCL": "MCCL", "nccl": "mccl", "nvcc": "mcc"}
 _DEVICE_MODULES = ("torch.cuda", "torch.musa")
-# "\nccl" is a line feed and "ccl".
+# Escapes are kept whole, since "\nccl" is a line feed followed by "ccl".
 _ESCAPE = re.compile(r"(\\(?:[\\n]|x[\da-fA-F]{2}|u[\da-fA-F]{4}|U[\da-fA-F]{8}))")
-# What the respelling makes of names for which torch_musa has no counterpart.
+# These are the converted forms of names for which torch_musa has no counterpart.
 _ABSENT = re.compile(
     rb"torch\.backends\.musa|torch[._]musa\.(?:comm|nvtx|streams)\b"
     rb"|cpp_extension\.MUSAExtension|(?<=musa_extension import )[^\n]*?(CppExtension)"
@@ -46,13 +46,13 @@ def respell(text: str) -> str:
 
 
 def merged_words(source: bytes) -> list[str]:
-    """The words whose MUSA spelling the source already has."""
+    """Returns the words whose MUSA spelling the source already has, so that the two merge."""
     words = {word.decode() for word in set(re.findall(rb"\w+", source))}
     return sorted(word for word in words if word != respell(word) and respell(word) in words)
 
 
 def absent_names(converted: bytes) -> list[str]:
-    """Those that would fail on the card too."""
+    """Returns the converted names that torch_musa lacks, on a real card too."""
     return sorted({(found[1] or found[0]).decode() for found in _ABSENT.finditer(converted)})
 
 
@@ -84,7 +84,7 @@ class _Imports(cst.CSTVisitor):
         if isinstance(node, cst.Import):
             for alias in node.names:
                 if device := self._device_module(alias.name):
-                    # `import torch.cuda` also gave the name `torch`.
+                    # `import torch.cuda` also binds the name `torch`.
                     loses_torch = not (alias.asname or self._binds_torch)
                     self.renamed[device] = "torch, " * loses_torch + "torch_musa"
         elif isinstance(node, cst.ImportFrom) and node.module and not node.relative:
@@ -96,7 +96,7 @@ class _Imports(cst.CSTVisitor):
 
 
 def _first_statement(module: cst.Module) -> cst.CSTNode | None:
-    """The first after those that Python wants at the top."""
+    """Returns the first statement after the docstring and any `__future__` imports."""
     statements = itertools.chain.from_iterable(
         line.body if isinstance(line, cst.SimpleStatementLine) else [line] for line in module.body
     )
@@ -106,11 +106,11 @@ def _first_statement(module: cst.Module) -> cst.CSTNode | None:
 def _edits(
     module: cst.Module, text: str, converts: bool, launches: bool
 ) -> Iterator[tuple[int, int, str]]:
-    """Ranges of `text`, and what replaces each."""
+    """Yields the start, the end and the replacement of each edit to `text`."""
     renamed = _Imports(module).renamed if converts else {}
     first = _first_statement(module)
     if first and launches:
-        # It may be about to become that import.
+        # The first statement may be about to become `import torch_musa`.
         names = (
             {a.name for a in first.names if not a.asname} if isinstance(first, cst.Import) else ()
         )
@@ -142,14 +142,14 @@ def _edits(
 
 
 def _check_syntax(source: bytes) -> None:
-    """Python's parser is much quicker, and refuses nesting that crashes libcst's."""
+    """Checks the syntax with Python's parser, which refuses nesting that would crash libcst's."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         ast.parse(source)
 
 
 def convert(source: bytes, *, converts: bool = True, launches: bool = False) -> bytes:
-    """With `launches`, the script imports torch_musa first. Without `converts`, that is all."""
+    """Returns the new source. `converts` respells it, and `launches` adds `import torch_musa`."""
     try:
         _check_syntax(source)
         if not (

@@ -43,7 +43,7 @@ def _rules(value: object, origin: object) -> Rules:
 
 
 def _rules_in(folder: Path) -> Rules:
-    # The vendor's tool skips that one, which is for musify.
+    # The vendor's tool skips general.json, which belongs to its other tool, musify.
     paths = [p for p in sorted(folder.glob("*.json")) if p.name != "general.json"]
     if not paths:
         raise FileNotFoundError(f"mapping_dir_path {folder} has no .json file but general.json")
@@ -118,11 +118,11 @@ class SimplePorting:
         return outputs
 
     def run(self) -> None:
-        """Raises FileExistsError, and writes nothing, if it would lose a file of yours."""
+        """Writes the port. If that would lose a file of yours, it raises and writes nothing."""
         output_folder.update(Path(self.musa_dir_path), self._port())
 
     def diff(self) -> bytes:
-        """A unified diff from each source to its port."""
+        """Returns a unified diff from each source to its port."""
         return b"".join(
             files.unified_diff(source, Path(self.musa_dir_path, name), content)
             for name, (source, content) in self._port().items()

@@ -4,7 +4,7 @@ import importlib as _importlib
 import sys as _sys
 from typing import Any as _Any
 
-import torch  # First, since it imports this package in its turn.
+import torch  # It has to come first, because it imports this package in turn.
 
 from cardless import _backend
 from cardless._api import legacy_types as _legacy_types
@@ -25,7 +25,7 @@ from torch_musa.core.random import *
 from torch_musa.core.stream import *
 from torch_musa.musa_graph import *
 
-__version__ = _version.built_for()  # The vendor's releases go by those of PyTorch.
+__version__ = _version.built_for()  # The vendor numbers its releases after PyTorch's.
 OutOfMemoryError = torch.OutOfMemoryError
 
 # The release of the vendor's toolkit whose behaviour is simulated.
@@ -38,7 +38,8 @@ vars().update(_legacy_types.make_types("musa"), **_UNAVAILABLE, **_private_names
 
 
 def __getattr__(name: str) -> _Any:
-    if name in ("optim", "testing", "utils"):  # They would slow down every `import torch`.
+    # These modules load on first use, since they would slow down every `import torch`.
+    if name in ("optim", "testing", "utils"):
         return _importlib.import_module(f"{__name__}.{name}")
     if name in ("BuildExtension", "MUSAExtension"):
         return getattr(_importlib.import_module(f"{__name__}.utils.musa_extension"), name)

@@ -1,4 +1,4 @@
-"""Where this vendor's autocast differs from the other's."""
+"""The autocast behaviour that is particular to MUSA."""
 
 from typing import Any
 

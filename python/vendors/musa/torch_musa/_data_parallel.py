@@ -26,7 +26,7 @@ def _broadcast_out(tensor: torch.Tensor, out: Tensors) -> Tensors:
 
 
 def _broadcast_coalesced(tensors: Tensors, devices: Sequence[int], size: int) -> list[Tensors]:
-    """Buffers of that `size` would save no time here."""
+    """Copies each tensor separately. Coalescing into buffers of `size` would save no time here."""
     if any(tensor.device != _device(devices[0]) for tensor in tensors):
         raise RuntimeError(f"All tensors must be on devices[0]: {devices[0]}")
     return [[t.to(_device(index), non_blocking=True) for t in tensors] for index in devices]

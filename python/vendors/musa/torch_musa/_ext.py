@@ -1,4 +1,4 @@
-"""Apex's kernels for lists of tensors, from PyTorch's operators. They compute in float32."""
+"""Apex's multi-tensor kernels, composed of PyTorch's operators. They compute in float32."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ TensorLists = Sequence[Sequence[Tensor]]
 def multi_tensor_l2norm(
     chunk_size: int, noop_flag: Tensor, tensor_lists: TensorLists, per_tensor: bool | None
 ) -> tuple[Tensor, Tensor]:
-    """Gives the norm of all, and of each on request. One that is not finite sets `noop_flag`."""
+    """Returns the total norm and, if asked, each tensor's. A non-finite total sets `noop_flag`."""
     _check(chunk_size, tensor_lists, 1, (torch.float32, torch.float16, torch.bfloat16))
     norms = torch.stack([_norm(tensor) for tensor in tensor_lists[0]])
     total = _norm(norms).reshape(1)
@@ -42,9 +42,10 @@ def multi_tensor_lamb(
     max_grad_norm: float,
     use_nvlamb: bool | None,
 ) -> None:
-    """Steps the lists of gradients, parameters and both moments. Mode 1 decouples the decay.
+    """Takes a LAMB step on lists of gradients, parameters and both moments.
 
-    As on the card, each gradient is overwritten with the direction of its parameter's step.
+    Mode 1 decouples the weight decay. As on the card, each gradient is overwritten with the
+    direction of its parameter's step.
     """
     _check(chunk_size, tensor_lists, 4, (torch.float32, torch.float16))
     excess = (global_grad_norm / max_grad_norm).where(global_grad_norm > max_grad_norm, 1)
@@ -73,7 +74,10 @@ def _norm(tensor: Tensor) -> Tensor:
 
 
 def _check(chunk_size: int, lists: TensorLists, count: int, dtypes: Sequence[torch.dtype]) -> None:
-    """The size of a chunk only divides the card's work."""
+    """Checks the arguments.
+
+    `chunk_size` only divides the card's work, so it has no other effect.
+    """
     if chunk_size <= 0:
         raise ValueError(f"chunk_size has to be positive, but is {chunk_size}")
     lengths = [len(tensors) for tensors in lists]

@@ -18,7 +18,7 @@ def _check(name: str, input: torch.Tensor) -> None:
 
 
 def swish_glu(input: torch.Tensor) -> torch.Tensor:
-    """The SiLU of the first half of the last dimension, times its second half."""
+    """Returns the SiLU of the first half of the last dimension, times its second half."""
     _check("swish_glu", input)
     gate, value = input.tensor_split(2, -1)
     return (functional.silu(gate.float()) * value).to(input.dtype)

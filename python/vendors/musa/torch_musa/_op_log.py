@@ -1,4 +1,4 @@
-"""The log of TORCH_MUSA_OP_DEBUG: a line in one file, and a folder, for each call."""
+"""Writes the log of TORCH_MUSA_OP_DEBUG: a line in one file, and a folder, for each call."""
 
 import contextlib
 import functools
@@ -47,12 +47,12 @@ class OpLog(PlainTensorMode):
 
     @functools.cached_property
     def _settings(self) -> _Settings:
-        """At the first call on the device, so that a bad value does not break an import."""
+        """The settings, read at the first call so that a bad value cannot break an import."""
         return _Settings()
 
     @functools.cached_property
     def _root(self) -> Path:
-        """A new folder, also if several ranks ask at once."""
+        """A new folder for this process's log, even if several ranks make one at once."""
         name = os.environ.get(f"{_PREFIX}DIR", "").strip() or "DEBUG_DIR"
         first = Path(name).expanduser().absolute()
         folder, suffixes = first, itertools.count(1)
@@ -149,7 +149,7 @@ class _Entry:
 
 
 def _statistics(values: Tensor) -> list[str]:
-    """Of the finite values. The vendor's mean and deviation still divide by the whole count."""
+    """Describes the finite values. As with the vendor, the mean divides by the full count."""
     finite = values[values.isfinite()]
     mean = finite.sum() / len(values)
     deviation = ((finite - mean).square().sum() / len(values)).sqrt()

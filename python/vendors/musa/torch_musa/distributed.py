@@ -26,7 +26,7 @@ class ProcessGroupMCCL(distributed.Backend):
 
 
 def is_mccl_available() -> bool:
-    """Always, as in the vendor's PyTorch."""
+    """Returns True, as the vendor's build of PyTorch does."""
     return True
 
 

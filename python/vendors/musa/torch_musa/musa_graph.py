@@ -18,7 +18,7 @@ __all__ = [
 
 
 class MUSAGraph(graphs.Graph):
-    """A replay reads and writes the memory that the captured ops did, with new random numbers."""
+    """A captured graph. A replay uses the same memory as the capture, and new random numbers."""
 
     def capture_begin(
         self, pool: graphs.PoolId | None = None, capture_error_mode: str = "global"

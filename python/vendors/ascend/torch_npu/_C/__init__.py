@@ -1,4 +1,4 @@
-"""What libraries and scripts use of the vendor's native module."""
+"""The names in the vendor's native module that libraries and scripts use."""
 
 import torch
 
@@ -11,7 +11,7 @@ __all__ = ["_distributed_c10d"]
 
 
 def _npu_getOption(name: str) -> bytes | None:  # noqa: N802
-    """The only way to read back an option such as ALLOW_INTERNAL_FORMAT."""
+    """Returns a stored option. There is no other way to read ALLOW_INTERNAL_FORMAT back."""
     value = npu_config._stored_option(name)
     return None if value is None else value.encode()
 
@@ -20,7 +20,7 @@ _npu_get_soc_version = get_soc_version
 
 
 def _weak_ref_tensor(tensor: torch.Tensor) -> torch.Tensor:
-    """An alias that does not keep the memory, so that a graph's pool can reuse it."""
+    """Returns an alias that does not own the memory, so that a graph's pool can reuse it."""
     layout, owner = _formats.get_npu_format(tensor), tensor.untyped_storage()
     storage = internals.storage_from_pointer(owner.data_ptr(), tensor.device, owner.nbytes())
     alias = tensor.new_empty(0).set_(

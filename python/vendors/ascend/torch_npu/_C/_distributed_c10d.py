@@ -38,7 +38,10 @@ def _check_config(config: dict[str, Any]) -> None:
 
 
 def _check_rank_table() -> None:
-    """The store already says who takes part. As on the card, a missing file is no error."""
+    """Only checks that RANK_TABLE_FILE is JSON, since the store already lists the ranks.
+
+    As on the card, a missing file is no error.
+    """
     table = Path(os.environ.get("RANK_TABLE_FILE", "").strip())
     try:
         if table.is_file():
@@ -69,7 +72,10 @@ class ProcessGroupHCCL(distributed.Backend):
         )
 
     def get_hccl_comm_name(self, rankid: int, init_comm: bool = True) -> str:
-        """The `hcom` of the operators that fuse a collective. The group is always connected."""
+        """Returns the name that fused collective operators take as `hcom`.
+
+        `init_comm` has no effect, since the group is always connected.
+        """
         if rankid < 0:
             raise RuntimeError(f"Invalid rank {rankid}")
         internals.name_process_group(self._options.group_id, self._comm_name)

@@ -1,4 +1,4 @@
-"""`torch_npu.asd`: the detection of silent data corruption, which variables switch on."""
+"""`torch_npu.asd` detects silent data corruption. Environment variables switch it on."""
 
 import logging
 import os

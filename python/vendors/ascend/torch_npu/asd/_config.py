@@ -1,4 +1,4 @@
-"""The detectors' variables."""
+"""Parses the environment variables of the detectors."""
 
 import dataclasses
 import os
@@ -8,7 +8,7 @@ from typing import Any
 
 @dataclasses.dataclass(frozen=True)
 class Config:
-    """Times are in minutes."""
+    """The settings of NPU_ASD_CONFIG. Times are in minutes."""
 
     enable: bool = False
     with_checksum: bool = False
@@ -52,7 +52,7 @@ def older_level() -> int:
 
 
 def older_limits() -> tuple[int, int]:
-    """The norms above which a gradient is an error, and a warning."""
+    """Returns the norm above which a gradient is an error, and that above which it is a warning."""
     text = os.environ.get("NPU_ASD_UPPER_THRESH", "").strip()
     numbers = [int(word) if word.strip().isdecimal() else 0 for word in text.split(",")]
     if len(numbers) == 2 and numbers[0] > numbers[1] >= 3:

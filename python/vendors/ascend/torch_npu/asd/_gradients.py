@@ -1,4 +1,4 @@
-"""Shows a detector the gradients of each model that trains."""
+"""Passes the gradients of each training model to a detector."""
 
 import functools
 import logging
@@ -17,7 +17,7 @@ Weights = list[tuple[str, nn.Parameter]]
 
 class Detector(Protocol):
     def choose(self, weights: Weights) -> Weights:
-        """Which of a model's weights to watch."""
+        """Returns those of a model's weights whose gradients are to be checked."""
 
     def check(self, name: str, gradient: torch.Tensor) -> None: ...
 
@@ -40,7 +40,7 @@ class _Watcher:
             if weight.requires_grad and not isinstance(weight, nn.UninitializedParameter)
         ]
         if not any(weight.device.type == "npu" for _, weight in weights):
-            return  # It may yet be moved.
+            return  # The model may still be moved to the card.
         self._seen.update(module for _, module in modules)
         if self._is_on and any(weight.dtype == torch.float16 for _, weight in weights):
             self._is_on = False
@@ -50,7 +50,7 @@ class _Watcher:
 
     def _check(self, name: str, gradient: torch.Tensor) -> None:
         if self._is_on and gradient.dtype in (torch.float32, torch.bfloat16):
-            # Each rank looks at its own shard.
+            # Each rank checks its own shard of a DTensor.
             local = getattr(gradient, "_local_tensor", gradient).detach()
             if local.layout == torch.strided and local.numel() > 0:
                 with rules.lifted():

@@ -1,4 +1,4 @@
-"""The older check, of NPU_ASD_ENABLE: limits on the norm of the last gradient to be computed."""
+"""The older detector, of NPU_ASD_ENABLE, which limits the norm of the first weight's gradient."""
 
 import torch
 

@@ -1,4 +1,8 @@
-"""The check of NPU_ASD_CONFIG: spikes in gradients, which are strikes if they are far apart."""
+"""The detector of NPU_ASD_CONFIG, which looks for spikes in gradients.
+
+A spike counts as a strike unless it is within the cooldown after the last one. Enough strikes
+within a window raise the alarm.
+"""
 
 import dataclasses
 import functools
@@ -30,7 +34,7 @@ class _History:
     normal_count: int = 0
 
     def is_spike(self, value: float, config: Config) -> bool:
-        """Also takes the value in."""
+        """Returns whether `value` is a spike, and adds it to the running mean if it is normal."""
         previous, self.previous = self.previous, value
         if value == 0 or not math.isfinite(value):
             return value != 0

@@ -11,7 +11,7 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f"{__name__}.{name}")
     if name == "__all__":
         return [public for part in _PARTS for public in __getattr__(part).__all__]
-    # An import statement asks for a submodule here before it looks for the file.
+    # `from ... import transfer_to_npu` asks here first, and must not load the other submodules.
     if not name.startswith("_") and name != "transfer_to_npu":
         for part in map(__getattr__, _PARTS):
             if name in part.__all__:

@@ -2,6 +2,6 @@ import warnings
 
 
 def warn_deprecated(name: str, successor: str) -> None:
-    """For the caller of `name`."""
+    """Warns that `name` is deprecated, at the line that called it."""
     message = f"torch_npu.contrib's {name} is deprecated: use {successor}."
     warnings.warn(message, FutureWarning, stacklevel=3)

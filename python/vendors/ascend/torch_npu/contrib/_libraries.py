@@ -1,4 +1,4 @@
-"""Lets the functions with which libraries look for CUDA see that there is none."""
+"""Lets the libraries' functions that probe for CUDA see the truth under `transfer_to_npu`."""
 
 import functools
 from collections.abc import Callable
@@ -36,7 +36,7 @@ _PROBES = {
     "trl.trainer.utils": "get_kbit_device_map",
 }
 
-# Asked now, since a CUDA build would later go by the patched device_count().
+# This is read before patching, since a CUDA build would then use the patched `device_count`.
 _HAS_GPU = _backend.has_usable_gpu()
 _REASON = "Under transfer_to_npu, libraries that probe for CUDA must still see that there is none."
 _IS_AVAILABLE = patches.declare("torch.cuda.is_available", _REASON, "while such a probe runs")

@@ -1,4 +1,4 @@
-"""`torch.profiler` as `transfer_to_npu` leaves it: the vendor's, which takes CUDA for the NPU."""
+"""Replaces `torch.profiler` with the vendor's profiler, in which CUDA means the NPU."""
 
 import functools
 from typing import Any
@@ -14,7 +14,8 @@ _CUDA, _NPU = profiler.ProfilerActivity.CUDA, profiler.ProfilerActivity.PrivateU
 
 class _Profile(profiler.profile):
     def __init__(self, **options: Any) -> None:
-        # The vendor makes the two one value, but PyTorch's profiler would then look for CUDA.
+        # The vendor makes the two activities equal. Here PyTorch's profiler would then look for
+        # CUDA, so one is translated into the other.
         asked = options.get("activities") or ()
         options["activities"] = [_NPU if activity == _CUDA else activity for activity in asked]
         super().__init__(**options)

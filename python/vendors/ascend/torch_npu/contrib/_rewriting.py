@@ -13,7 +13,7 @@ _DEVICE_KEYWORDS = ("device", "device_type", "map_location", "device_id")
 
 
 def renamed(value: Any, int_is_device: bool = False) -> Any:
-    """`value` with "npu" for "cuda", if it is a string, a device or a dict of strings."""
+    """Replaces "cuda" with "npu" in a string, a device or a dictionary of those."""
     if isinstance(value, str):
         return value.replace("cuda", "npu")
     if isinstance(value, torch.device) and value.type == "cuda":
@@ -28,7 +28,7 @@ def renamed(value: Any, int_is_device: bool = False) -> Any:
 def rewriting(
     function: Callable[..., Any], backends: bool = False, kept: int = 0
 ) -> Callable[..., Any]:
-    """`function`, taking CUDA's names in all but its first `kept` arguments.
+    """Wraps `function` to accept CUDA's names in all but its first `kept` arguments.
 
     With `backends`, "nccl" becomes "hccl" too.
     """
@@ -60,7 +60,10 @@ def rewrite(owner: object, names: str, backends: bool = False) -> None:
 
 
 def rewriting_subclass(base: type) -> type:
-    """For a class of PyTorch's that cannot be patched. Instances of `base` pass for its own."""
+    """Returns a subclass that accepts CUDA's names, for a class that cannot be patched.
+
+    Instances of `base` count as instances of the subclass.
+    """
 
     construct, allocate = rewriting(base), rewriting(base.__new__)
 
@@ -68,7 +71,7 @@ def rewriting_subclass(base: type) -> type:
         return isinstance(value, base) if cls is subclass else type.__instancecheck__(cls, value)
 
     def new(cls: type, *arguments: Any, **options: Any) -> Any:
-        # Parts of PyTorch take only the class itself.
+        # Parts of PyTorch reject subclasses, so this constructs the base class.
         if cls is subclass:
             return construct(*arguments, **options)
         return allocate(cls, *arguments, **options)

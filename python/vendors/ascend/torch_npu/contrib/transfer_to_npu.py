@@ -1,4 +1,4 @@
-"""Importing this sends a program that was written for CUDA to the NPU. There is no undo."""
+"""Importing this module redirects a CUDA program to the NPU. That cannot be undone."""
 
 import os
 import warnings
@@ -64,10 +64,10 @@ def _replace_cuda_module() -> None:
 
 
 def _redirect_tensors() -> None:
-    # It remembers the functions that it first sees, and `with torch.device()` needs the real ones.
+    # This call caches the factory functions, and `with torch.device()` needs the unpatched ones.
     torch.utils._device._device_constructors()
     rewrite(torch, _FUNCTIONS)
-    # Not its first argument: a file's name may well say "cuda".
+    # The first argument is kept, since a file's name may contain "cuda".
     wrap(torch, "load", lambda load: rewriting(load, kept=1), REASON)
     is_enabled = torch.is_autocast_enabled
     on_npu_by_default = rewriting(lambda device_type="npu": is_enabled(device_type))

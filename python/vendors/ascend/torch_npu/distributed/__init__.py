@@ -1,4 +1,4 @@
-"""What the vendor adds to torch.distributed."""
+"""The functions that the vendor adds to torch.distributed."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -54,7 +54,7 @@ def all_gather_into_tensor_uneven(
     group: dist.ProcessGroup | None = None,
     async_op: bool = False,
 ) -> dist.Work | None:
-    """Rank i gives `output_split_sizes[i]` rows."""
+    """Gathers tensors of different lengths. Rank i contributes `output_split_sizes[i]` rows."""
     return _call("_all_gather_uneven", group, async_op, output, input, output_split_sizes or [])
 
 
@@ -66,7 +66,7 @@ def reduce_scatter_tensor_uneven(
     group: dist.ProcessGroup | None = None,
     async_op: bool = False,
 ) -> dist.Work | None:
-    """Rank i gets `input_split_sizes[i]` rows."""
+    """Reduces and scatters parts of different lengths. Rank i gets `input_split_sizes[i]` rows."""
     return _call(
         "_reduce_scatter_uneven", group, async_op, output, input, input_split_sizes or [], op
     )

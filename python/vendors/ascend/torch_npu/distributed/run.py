@@ -20,7 +20,7 @@ def parse_args(args: Sequence[str] | None) -> argparse.Namespace:
 @record
 def _main(args: Sequence[str] | None = None) -> None:
     options = parse_args(args)
-    # The vendor always takes its own backend, `parallel`, which is a faster `static`.
+    # The vendor always uses its own rendezvous backend, `parallel`, which is a faster `static`.
     options.rdzv_backend = "static"
     run.run(options)
 

@@ -39,7 +39,7 @@ vars().update(_legacy_types.make_types("npu"), **_UNAVAILABLE, **_private_names.
 _start.check_at_start()
 
 
-# It differs only in which thread hands work to the card.
+# On the card the two classes differ only in which thread submits the work.
 SyncLaunchStream = Stream
 
 

@@ -1,4 +1,4 @@
-"""What the vendor reports of a chip."""
+"""Describes the simulated chip as the vendor does."""
 
 import dataclasses
 import os
@@ -18,7 +18,7 @@ class _NPUDeviceProperties:
     vector_core_num: int
     L2_cache_size: int
     uuid: uuid.UUID
-    # For code that was written for CUDA.
+    # The remaining fields are for code that was written for CUDA.
     multi_processor_count: int
     major: int | None = None
     minor: int | None = None
@@ -31,7 +31,7 @@ class _NPUDeviceProperties:
 
 
 def get_device_properties(device_name: DeviceLike = None) -> _NPUDeviceProperties:
-    """The simulated chip's."""
+    """Returns the properties of the simulated chip."""
     index = existing_index(device_name)
     init()
     settings = _C.settings()
@@ -48,15 +48,15 @@ def get_device_properties(device_name: DeviceLike = None) -> _NPUDevicePropertie
 
 
 def get_soc_version() -> int:
-    """The vendor's number for the chip."""
+    """Returns the vendor's number for the chip."""
     init()
     return _C.settings().chip.version
 
 
 def get_device_capability(device: object = None) -> tuple[int, int] | None:
-    """TORCH_NPU_DEVICE_CAPABILITY, or else None with a warning: an NPU has none.
+    """Returns TORCH_NPU_DEVICE_CAPABILITY, or warns and returns None, since an NPU has none.
 
-    It is the same for every device, so the vendor's takes anything for `device`.
+    As with the vendor, `device` is not checked, because the answer is the same for all devices.
     """
     text = os.environ.get("TORCH_NPU_DEVICE_CAPABILITY", "")
     if match := re.fullmatch(r"\s*(\d+)\.(\d+)\s*", text):

@@ -1,4 +1,4 @@
-"""Printing and saving a tensor without a wait, so also at each replay of a graph."""
+"""Prints or saves a tensor in stream order, which also works at each replay of a graph."""
 
 import collections
 import datetime
@@ -18,7 +18,7 @@ _file_numbers: dict[Path, Iterator[int]] = collections.defaultdict(itertools.cou
 
 
 def _probe(tensors: Sequence[torch.Tensor], use: Callable[[list[torch.Tensor]], None]) -> None:
-    """Gives `use` the host's copies of the values that the stream has here."""
+    """Calls `use` with CPU copies of the tensors' values at this point of the stream."""
     kept = [tensor.detach() for tensor in tensors]
 
     def fetch() -> None:
@@ -29,7 +29,8 @@ def _probe(tensors: Sequence[torch.Tensor], use: Callable[[list[torch.Tensor]], 
             copied.synchronize()
             use(copies)
 
-        # The caller may not wait: the stream may be parked until it updates the graph.
+        # The calling thread must not wait, since the stream may be blocked until that thread
+        # updates the graph.
         host_calls.hold_stream_for(deliver, daemon=False)
 
     if kept[0].is_cpu:
@@ -88,5 +89,5 @@ def register() -> None:
         _library.impl(overload, kernel, "CompositeExplicitAutograd")
         _library.impl(overload, lambda *arguments, **options: None, "Meta")
         name, _, variant = overload.partition(".")
-        # Or tracing would drop an op that has no result.
+        # Otherwise tracing would drop the operator, which has no result.
         torch.fx.node.has_side_effect(getattr(getattr(torch.ops.npu, name), variant or "default"))

@@ -1,4 +1,4 @@
-"""Replacing the attention in a graph, whose lengths are arguments on the host."""
+"""Updates the attention operators in a captured graph, whose sequence lengths are host values."""
 
 import dataclasses
 import functools
@@ -22,23 +22,23 @@ _updating: dict[torch.Stream, _C.TaskGroup] = {}
 
 
 def graph_task_group_begin(stream: torch.Stream) -> None:
-    """The ops that are captured from here on can be replaced together."""
+    """Starts a group of captured operators that can later be replaced together."""
     _C.TaskGroup.begin(stream)
 
 
 def graph_task_group_end(stream: torch.Stream) -> _C.TaskGroup:
-    """Gives the group's handle."""
+    """Ends the group, and returns its handle."""
     return _C.TaskGroup.end(stream)
 
 
 def graph_task_update_begin(stream: torch.Stream, handle: _C.TaskGroup) -> None:
-    """The ops on `stream` from here on do not run, but replace the group's."""
+    """Starts an update: later operators on `stream` replace the group's instead of running."""
     handle.begin_update(stream)
     _updating[stream] = handle
 
 
 def graph_task_update_end(stream: torch.Stream) -> None:
-    """Record the group's event next, since a replay waits for that."""
+    """Ends the update. The caller then records the group's event, which a replay waits for."""
     if stream not in _updating:
         raise RuntimeError(f"No update has begun on {stream}.")
     _updating.pop(stream).end_update()
@@ -58,7 +58,8 @@ class _Task:
     group: _C.TaskGroup
 
     def update(self, changes: Mapping[str, Any], stream: torch.Stream) -> None:
-        # As on the card, a key may be meant for another of the graph's ops.
+        # As on the card, unknown keys are skipped, since they may be for another operator of the
+        # graph.
         names = {argument.name for argument in self.op._schema.arguments}
         self.arguments |= {name: value for name, value in changes.items() if name in names}
         graph_task_update_begin(stream, self.group)
@@ -73,7 +74,7 @@ class _Task:
 
 
 class Updates(TorchDispatchMode):
-    """Makes each updatable op that is captured a group, behind an event."""
+    """Captures each updatable operator as a group of its own, which waits for an event."""
 
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]

@@ -1,4 +1,4 @@
-"""The few calls of the vendor's runtime that `torch.npu.npurt()` gives. Each returns a code."""
+"""The runtime calls that `torch.npu.npurt()` offers. Each returns a status code."""
 
 import ctypes
 import functools
@@ -6,7 +6,7 @@ import functools
 from cardless._api import devices, streams
 
 _SUCCESS = 0
-_INVALID = 107000  # ACL_ERROR_RT_PARAM_INVALID
+_INVALID = 107000  # This is ACL_ERROR_RT_PARAM_INVALID.
 _MAPPED, _PINNED = 0x2, 0x10000000
 
 
@@ -25,7 +25,7 @@ class _Runtime:
         return _SUCCESS
 
     def npuStreamDestroy(self, address: int) -> int:  # noqa: N802
-        """Its queued work still runs."""
+        """Destroys a stream. The work that is already queued on it still runs."""
         for stream in self._streams:
             if stream.native_handle == address:
                 self._streams.remove(stream)
@@ -33,7 +33,7 @@ class _Runtime:
         return _INVALID
 
     def npuHostRegister(self, address: int, size: int, flags: int) -> int:  # noqa: N802
-        """Only checks: the device reaches all of the host's memory."""
+        """Only checks and records the range, since the device can reach all host memory."""
         overlaps = any(
             start < address + size and address < end for start, end in self._registered.items()
         )
@@ -48,6 +48,6 @@ class _Runtime:
 
 @functools.cache
 def npurt() -> _Runtime:
-    """Starts the device."""
+    """Starts the device, and returns the runtime's functions."""
     devices.init()
     return _Runtime()

@@ -1,4 +1,4 @@
-"""The toolkit's own settings. What a card would refuse when it starts is refused here too."""
+"""Checks the toolkit's own settings, and refuses those that a card would refuse at its start."""
 
 import json
 import os

@@ -1,8 +1,8 @@
-"""Super kernels, which join a graph's kernels on the card. Here their options are only checked."""
+"""Checks the options of super kernels, which fuse a graph's kernels on the card."""
 
 from typing import Any
 
-# An option's type, a list of one type, or the options within it.
+# Each option maps to its type, to a list of its items' type, or to its nested options.
 _OPTIMIZE: dict[str, Any] = {
     **dict.fromkeys(["auto_op_parallel", "constant_codegen", "early_start"], int),
     **dict.fromkeys(["preload_code", "split_mode", "stream_fusion"], int),
@@ -44,7 +44,7 @@ def check_options(optimize: object, debug: object) -> None:
 
 
 def super_kernel_scope_begin(scope_name: str | None = None) -> None:
-    """Only checks the name."""
+    """Only checks the name, since a scope changes only the card's speed."""
     if scope_name is not None and not (isinstance(scope_name, str) and scope_name.strip()):
         raise RuntimeError(f"scope_name must be None or a name, but got {scope_name!r}.")
 

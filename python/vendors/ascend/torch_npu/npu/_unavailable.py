@@ -1,4 +1,4 @@
-"""The names of `torch.npu` that raise, with the reason."""
+"""The names of `torch.npu` that raise NotImplementedError, with their reasons."""
 
 from cardless._api.missing import all_missing
 

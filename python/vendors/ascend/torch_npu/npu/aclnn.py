@@ -1,4 +1,4 @@
-"""`torch.npu.aclnn`, which stands where `torch.backends.cudnn` does."""
+"""`torch.npu.aclnn`, the vendor's counterpart of `torch.backends.cudnn`."""
 
 import contextlib
 import sys
@@ -10,12 +10,12 @@ from torch_npu.npu.npu_config import conv
 
 
 def version() -> None:
-    """Warns, as the vendor's does."""
+    """Only warns, as the vendor's function does."""
     warnings.warn("aclnn has no version of its own: see torch.version.cann.", stacklevel=2)
 
 
 def set_flags(_allow_hf32: bool | None = None) -> tuple[bool]:
-    """Gives the flags as they were."""
+    """Sets the flags, and returns their previous values."""
     before = conv.allow_hf32
     if _allow_hf32 is not None:
         conv.allow_hf32 = _allow_hf32
@@ -24,7 +24,7 @@ def set_flags(_allow_hf32: bool | None = None) -> tuple[bool]:
 
 @contextlib.contextmanager
 def flags(allow_hf32: bool = True) -> Iterator[None]:
-    """Sets `allow_hf32`, which is `conv.allow_hf32`, for a while."""
+    """Sets `allow_hf32`, which is the same flag as `conv.allow_hf32`, until the block ends."""
     before = set_flags(allow_hf32)
     try:
         yield

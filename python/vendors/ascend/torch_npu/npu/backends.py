@@ -38,7 +38,7 @@ def _switch(flash: bool, math: bool, mem_efficient: bool) -> None:
 def sdp_kernel(
     enable_flash: bool = True, enable_math: bool = True, enable_mem_efficient: bool = True
 ) -> Iterator[dict[str, Any]]:
-    """Sets PyTorch's three flags for a while. As on the card, they do not choose its kernel."""
+    """Sets PyTorch's three flags until the block ends. As on the card, they choose no kernel."""
     before = flash_sdp_enabled(), math_sdp_enabled(), mem_efficient_sdp_enabled()
     try:
         _switch(enable_flash, enable_math, enable_mem_efficient)
@@ -48,14 +48,14 @@ def sdp_kernel(
 
 
 def preferred_linalg_library(backend: object = None) -> Any:
-    """Always the default. As the vendor's, it warns of any choice."""
+    """Returns the default library. As the vendor's function does, it warns of any other choice."""
     if backend is not None:
         warnings.warn(f"An NPU has one library, so {backend} is not used.", stacklevel=2)
     return internals.DEFAULT_LINALG_BACKEND
 
 
 class _FftPlanCache:
-    """Always empty, since transforms run on the CPU."""
+    """A cache that is always empty, since FFTs run on the CPU."""
 
     __slots__ = ("_max_size",)
     size = 0
@@ -74,7 +74,7 @@ class _FftPlanCache:
         self._max_size = value
 
     def clear(self) -> None:
-        """Has nothing to do."""
+        """Does nothing, since the cache is always empty."""
 
 
 fft_plan_cache = _FftPlanCache()

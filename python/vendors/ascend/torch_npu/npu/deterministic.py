@@ -8,7 +8,7 @@ __all__ = ["disable_deterministic_with_backward", "enable_deterministic_with_bac
 
 
 class _Boundary(torch.autograd.Function):
-    """The backward pass crosses it from the other side."""
+    """Switches deterministic mode one way in the forward pass, and back in the backward pass."""
 
     @staticmethod
     def forward(context: Any, tensor: torch.Tensor, enters: bool) -> torch.Tensor:
@@ -26,10 +26,10 @@ _cross: Any = _Boundary.apply
 
 
 def enable_deterministic_with_backward(tensor: torch.Tensor) -> Any:
-    """Gives `tensor`, where the deterministic part begins."""
+    """Returns `tensor`, and marks it as the start of the deterministic part."""
     return _cross(tensor, True)
 
 
 def disable_deterministic_with_backward(tensor: torch.Tensor) -> Any:
-    """Gives `tensor`, where the deterministic part ends."""
+    """Returns `tensor`, and marks it as the end of the deterministic part."""
     return _cross(tensor, False)

@@ -54,12 +54,15 @@ class NPUGraph(graphs.Graph):
         optimize_options: dict[str, Any] | None = None,
         debug_options: dict[str, Any] | None = None,
     ) -> None:
-        """Only checks: it changes the card's speed, and no result."""
+        """Only checks the options, since on the card this changes the speed and no result."""
         _super_kernels.check_options(optimize_options, debug_options)
         self._whole("super_kernel_optimize")
 
     def update(self, cpu_update_input: Sequence[Mapping[str, Any]]) -> None:
-        """New arguments, by name, for each attention in the graph. One mapping serves all."""
+        """Sets new arguments for each attention operator in the graph.
+
+        One mapping applies to all.
+        """
         if not self.auto_dispatch_capture:
             raise RuntimeError(
                 "The current graph configuration does not support update. "

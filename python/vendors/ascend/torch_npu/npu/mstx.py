@@ -72,20 +72,20 @@ class annotate:  # noqa: N801
 
 
 class mstx:  # noqa: N801
-    """Each shows on the host, and on `stream` too if one is given."""
+    """Marks and ranges, which show on the host's timeline and on that of `stream`, if given."""
 
     annotate = annotate
 
     @staticmethod
     def mark(message: str, stream: Stream | None = None, domain: str = "default") -> None:
-        # Only here does the vendor take an empty domain.
+        # The vendor accepts an empty domain only in this method.
         domain = "default" if domain == "" else domain
         if _is_valid("mark", stream, message=message, domain=domain):
             _marks.mark(_range(message, stream, domain))
 
     @staticmethod
     def range_start(message: str, stream: Stream | None = None, domain: str = "default") -> int:
-        """Gives the number for `range_end`, or 0 for bad input."""
+        """Starts a range. Returns its id for `range_end`, or 0 for bad input."""
         if not _is_valid("range_start", stream, message=message, domain=domain):
             return 0
         return _marks.start(_range(message, stream, domain))
@@ -99,7 +99,10 @@ class mstx:  # noqa: N801
 
     @staticmethod
     def range_push(message: str, stream: Stream | None = None, domain: str = "default") -> int:
-        """Gives its depth in this thread and domain, from 0, or -1 for bad input."""
+        """Starts a nested range.
+
+        Returns its depth in this thread and domain, or -1 for bad input.
+        """
         if not _is_valid("range_push", stream, message=message, domain=domain):
             return -1
         numbers = _pushed.by_domain[domain]
@@ -108,7 +111,7 @@ class mstx:  # noqa: N801
 
     @staticmethod
     def range_pop(domain: str = "default") -> int:
-        """Gives the depth of the range that it ends, or -1 if there is none."""
+        """Ends the innermost range. Returns its depth, or -1 if there is none."""
         if not _is_valid("range_pop", domain=domain) or not (numbers := _pushed.by_domain[domain]):
             return -1
         _marks.end(numbers.pop(), domain)

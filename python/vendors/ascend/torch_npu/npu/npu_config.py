@@ -32,7 +32,7 @@ __all__ = [
 ]
 
 _SWITCH = ("enable", "disable")
-# What each option accepts. None is any text.
+# This maps each option to the values that it accepts. None accepts any text.
 _CHOICES: dict[str, Container[str] | None] = {
     "ACL_AICORE_NUM": [str(count) for count in range(1, 33)],
     "ACL_DEBUG_DIR": None,
@@ -61,7 +61,7 @@ _core_limits: dict[int | torch.Stream, dict[str, int]] = {}
 
 
 def set_option(option: dict[str, Any]) -> None:
-    """Checks and stores options. As the vendor's, it turns the dict's values into strings."""
+    """Checks and stores options. As with the vendor, the values in `option` become strings."""
     if not isinstance(option, dict):
         raise TypeError("npu option must be a dict.")
     for name, value in option.items():
@@ -87,12 +87,12 @@ def _switch(name: str, enabled: object) -> None:
 
 
 def is_jit_compile_false() -> bool:
-    """Whether calls use precompiled kernels."""
+    """Returns whether calls use precompiled kernels."""
     return not _C.is_jit()
 
 
 def _allows_internal_formats() -> bool:
-    """`config.allow_internal_format`, which users can only write."""
+    """Returns `config.allow_internal_format`, which users can set but not read."""
     family = _C.settings().chip.family
     default = "enable" if family.internal_formats_by_default else "disable"
     # The chip that has no JIT has no internal formats either.
@@ -116,13 +116,13 @@ def are_compatible_impl_enabled() -> bool:
 
 
 def set_deterministic_level(level: int) -> None:
-    """Only checks: every kernel is deterministic."""
+    """Only checks the level, since every kernel is deterministic."""
     if level not in (0, 1, 2):
         raise ValueError(f"level must be 0, 1 or 2, not {level!r}")
 
 
 def set_op_timeout_ms(timeout: int) -> None:
-    """Only checks: the host's time says nothing of the card's."""
+    """Only checks the timeout, since the host's time says nothing about the card's."""
     if not isinstance(timeout, int):
         raise TypeError(f"timeout must be a whole number of milliseconds, not {timeout!r}")
     if timeout < 0:

@@ -54,25 +54,25 @@ _CANN_MODULES = ("CANN", "RUNTIME", "COMPILER", "HCCL", "TOOLKIT", "OPP", "OPP_K
 
 
 def get_cann_version(module: str = "CANN") -> str:
-    """Empty for a module that the toolkit lacks."""
+    """Returns the toolkit's version, or "" for a module that the toolkit lacks."""
     return _CANN_VERSION if module in _CANN_MODULES else ""
 
 
 def _is_gte_cann_version(version: str, module: str = "CANN") -> bool:
     def numbers(text: str) -> list[int]:
-        # In "8.1.RC1" and "9.0.0.alpha001", what follows comes before the release.
+        # Only the numbers before a letter count, so "8.1.RC1" compares as 8.1.
         return [int(number) for number in re.findall(r"\d+", re.split("[A-Za-z]", text)[0])]
 
     return numbers(get_cann_version(module)) >= numbers(version)
 
 
 def current_blas_handle() -> None:
-    """Warns, as the vendor's does."""
+    """Only warns, as the vendor's function does."""
     warnings.warn("An NPU has no BLAS handle.", stacklevel=2)
 
 
 def is_support_inf_nan() -> bool:
-    """Whether results can be infinity and NaN. Else they saturate."""
+    """Returns whether results can be infinite or NaN. Otherwise the chip saturates them."""
     return not _C.settings().saturates
 
 
@@ -82,7 +82,9 @@ def _overflow_flag(clears: bool) -> bool:
 
 
 def npu_check_overflow(grad: float | torch.Tensor) -> bool:
-    """Whether `grad` holds infinity or NaN. If the chip saturates, it takes the flag instead."""
+    """Returns whether `grad` has an infinity or a NaN. On a chip that saturates, it reads and
+    clears the overflow flag instead.
+    """
     if not is_support_inf_nan():
         return _overflow_flag(clears=True)
     if not isinstance(grad, float | torch.Tensor):
@@ -91,7 +93,7 @@ def npu_check_overflow(grad: float | torch.Tensor) -> bool:
 
 
 def get_npu_overflow_flag() -> bool:
-    """Whether any result has saturated since the flag was cleared."""
+    """Returns whether any result has saturated since the flag was cleared."""
     if is_support_inf_nan():
         raise RuntimeError(
             "Unsupported api when soc_version >= Ascend910B1, please use npu_check_overflow"
@@ -100,7 +102,7 @@ def get_npu_overflow_flag() -> bool:
 
 
 def clear_npu_overflow_flag() -> None:
-    """Only warns, unless the chip saturates."""
+    """Clears the overflow flag. A chip that does not saturate has none, so there it only warns."""
     if is_support_inf_nan():
         warnings.warn(
             "There is no overflow flag: clear_npu_overflow_flag is useless.", stacklevel=2

@@ -1,4 +1,4 @@
-"""What the rules of several optimizers share."""
+"""The checks and update steps that several optimizers share."""
 
 import warnings
 from collections.abc import Iterable
@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch.optim.optimizer import required
 
-Options = dict[str, Any]  # Of a group of parameters.
-State = dict[str, Any]  # Of one parameter.
+Options = dict[str, Any]  # These are the options of a parameter group.
+State = dict[str, Any]  # This is the state of one parameter.
 
-# PyTorch's marker of an option that each group has to give.
+# PyTorch marks an option that each group has to give with this object.
 REQUIRED: Any = required
 
 
@@ -27,12 +27,12 @@ def check_fractions(**options: float) -> None:
 
 
 def warn_that_the_card(behaviour: str) -> None:
-    """For a fault of the vendor's code, where cardless computes what was meant."""
+    """Warns of a bug in the vendor's optimizer. cardless computes what was intended."""
     warnings.warn(f"cardless goes on, but the vendor's optimizer {behaviour}", stacklevel=2)
 
 
 def count_step(state: State) -> list[torch.Tensor]:
-    """Gives the count before this step, as PyTorch's functional optimizers take it."""
+    """Counts a step, and returns the earlier count as PyTorch's functional optimizers take it."""
     before = state.get("step", 0)
     state["step"] = before + 1
     return [torch.tensor(float(before), device="cpu")]
@@ -48,7 +48,7 @@ def buffer(state: State, name: str, param: torch.Tensor, initial: float = 0) -> 
 def update_moments(
     state: State, grad: torch.Tensor, beta1: float, beta2: float
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """Counts a step of Adam. Gives the mean and the root mean square, both still biased."""
+    """Takes a step of Adam's moments. Returns the biased mean and root mean square."""
     count_step(state)
     mean = buffer(state, "exp_avg", grad).lerp_(grad, 1 - beta1)
     square = buffer(state, "exp_avg_sq", grad).mul_(beta2).addcmul_(grad, grad, value=1 - beta2)
@@ -56,12 +56,12 @@ def update_moments(
 
 
 def total_norm(tensors: Iterable[torch.Tensor | None], order: float = 2) -> torch.Tensor:
-    """In float32."""
+    """Returns the norm of all the tensors together, computed in float32."""
     return torch.nn.utils.get_total_norm([t.float() for t in tensors if t is not None], order)
 
 
 def clip_norm(grads: list[torch.Tensor], max_norm: float, order: float = 2) -> torch.Tensor:
-    """In place. Gives the norm from before. One that is NaN changes nothing."""
+    """Clips gradients in place, and returns their earlier norm. A NaN norm changes nothing."""
     norm = total_norm(grads, order)
     factor = max_norm / (norm + 1e-6)
     factor = torch.where(factor < 1, factor, 1)

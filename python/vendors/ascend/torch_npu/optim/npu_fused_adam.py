@@ -14,7 +14,7 @@ from torch_npu.optim.npu_fused_optim_base import NpuFusedOptimizerBase
 
 
 class _Adam(NpuFusedOptimizerBase):
-    """The vendor's AdamW is no instance of its Adam."""
+    """The base of Adam and AdamW, since the vendor's AdamW is not a subclass of its Adam."""
 
     _DECOUPLES_DECAY = False
 

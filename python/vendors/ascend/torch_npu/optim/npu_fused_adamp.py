@@ -10,9 +10,9 @@ from torch_npu.optim.npu_fused_optim_base import NpuFusedOptimizerBase
 def _project(
     direction: torch.Tensor, param: torch.Tensor, grad: torch.Tensor, group: Options
 ) -> bool:
-    """Takes the radial part out of `direction`, if the loss seems blind to the parameter's scale.
+    """Removes the radial component of `direction` if the parameter seems to be scale-invariant.
 
-    It tries the scale of each channel, and then that of the whole. Gives whether either was so.
+    It tests each channel, and then the whole tensor. Returns whether either test passed.
     """
     for count in (len(param), 1):
         weights, grads, rows = (t.view(count, -1) for t in (param, grad, direction))

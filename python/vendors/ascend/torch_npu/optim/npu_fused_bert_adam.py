@@ -22,7 +22,7 @@ def _cosine(progress: float, warmup: float) -> float:
     return (1 + math.cos(math.pi * progress)) / 2
 
 
-# The share of the learning rate, after the warm-up.
+# Each schedule gives the fraction of the learning rate that applies after the warm-up.
 _DECAYS: dict[str, Callable[[float, float], float]] = {
     "warmup_constant": lambda progress, warmup: 1,
     "warmup_cosine": _cosine,
@@ -40,7 +40,7 @@ def _share_of_rate(steps: int, group: Options) -> float:
 
 
 class NpuFusedBertAdam(NpuFusedOptimizerBase):
-    """Adam with no correction of bias, and with its own schedule and clipping."""
+    """Adam without bias correction, and with its own schedule and gradient clipping."""
 
     def __init__(
         self,
@@ -65,7 +65,7 @@ class NpuFusedBertAdam(NpuFusedOptimizerBase):
         self.max_grad_norm = max_grad_norm
 
     def _prepare_step(self) -> None:
-        """Clips each dtype of each group by itself, and not by the group's own limit."""
+        """Clips each dtype of each group separately, ignoring the group's own limit."""
         if self.max_grad_norm <= 0:
             return
         for group in self.param_groups:

@@ -16,7 +16,7 @@ _GREATEST_WEIGHT_NORM = 10
 
 
 class NpuFusedLamb(NpuFusedOptimizerBase):
-    """LAMB, with no correction of bias. With `adam` the trust ratio is 1."""
+    """LAMB without bias correction. With `adam` the trust ratio is 1."""
 
     _CLOSURE_HAS_GRAD = True
 

@@ -15,9 +15,9 @@ def _lie_in(combined: torch.Tensor | None, tensors: list[torch.Tensor]) -> bool:
 
 
 class NpuFusedOptimizerBase(Optimizer):
-    """Keeps the parameters in a flat buffer for each dtype, and likewise their gradients.
+    """Keeps the parameters in one flat buffer for each dtype, and likewise their gradients.
 
-    A subclass gives `_update`, its rule for one parameter.
+    A subclass defines `_update`, the step for one parameter.
     """
 
     is_fused_optimizer = True
@@ -28,7 +28,7 @@ class NpuFusedOptimizerBase(Optimizer):
         self._forget_buffers()
 
     def __getstate__(self) -> dict[str, Any]:
-        """PyTorch's would drop the options that are attributes."""
+        """Also saves the options that are attributes, which PyTorch's method would drop."""
         options = {name: v for name, v in vars(self).items() if isinstance(v, int | float)}
         return options | super().__getstate__()
 
@@ -56,21 +56,21 @@ class NpuFusedOptimizerBase(Optimizer):
             grads.zero_()
 
     def clip_grad_norm_fused_(self, max_norm: float, norm_type: float = 2) -> torch.Tensor:
-        """Gives the norm of all gradients, from before."""
+        """Clips the gradients, and returns their total norm from before."""
         grads = self._combine()
         if not grads:
             raise ValueError("No parameter has a gradient to clip.")
         return clip_norm(grads, float(max_norm), float(norm_type))
 
     def get_combined_params(self) -> list[torch.Tensor | None]:
-        """The buffers of float32 and float16. The first call that finds gradients makes them."""
+        """Returns the fp32 and fp16 buffers. They exist once a call has found gradients."""
         return self.params_all_group_combined
 
     def get_combined_grads(self) -> list[torch.Tensor | None]:
         return self.grads_all_group_combined
 
     def _prepare_step(self) -> None:
-        """For what needs the gradients of several parameters."""
+        """Lets a subclass do the work that needs the gradients of several parameters."""
 
     def _update(
         self, param: torch.Tensor, grad: torch.Tensor, state: State, group: Options
@@ -83,7 +83,7 @@ class NpuFusedOptimizerBase(Optimizer):
         self.is_params_grads_combined = False
 
     def _combine(self) -> list[torch.Tensor]:
-        """Brings the buffers up to date. Gives those of the gradients."""
+        """Brings the flat buffers up to date, and returns those of the gradients."""
         live = [p for group in self.param_groups for p in group["params"] if p.grad is not None]
         for param in live:
             if param.dtype not in _DTYPES:

@@ -32,7 +32,7 @@ class NpuFusedRMSpropTF(NpuFusedOptimizerBase):
         count_step(state)
         lr, gain = group["lr"], 1 - group["alpha"]
         if group["decoupled_decay"]:
-            param.mul_(1 - group["weight_decay"])  # Whatever the learning rate.
+            param.mul_(1 - group["weight_decay"])  # The learning rate does not scale this decay.
         else:
             grad = grad.add(param, alpha=group["weight_decay"])
         spread = buffer(state, "square_avg", param, initial=1).lerp_(grad.square(), gain)

@@ -1,4 +1,4 @@
-"""The vendor's profiler, over PyTorch's."""
+"""The vendor's profiler, built on PyTorch's."""
 
 from torch.profiler import ProfilerActivity
 

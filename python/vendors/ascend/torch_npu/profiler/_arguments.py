@@ -1,4 +1,4 @@
-"""The vendor's profiler does not stop a program for a bad argument: it warns, and goes on."""
+"""Checks the profiler's arguments. As with the vendor, a bad one warns and takes its default."""
 
 import warnings
 from collections.abc import Collection

@@ -1,4 +1,4 @@
-"""The vendor's folder of results: one for each trace of each process."""
+"""Writes the vendor's folder of results, of which there is one for each trace of each process."""
 
 import bisect
 import csv
@@ -89,7 +89,7 @@ def save(
 
 
 def analyse_all(path: Path) -> bool:
-    """Of one trace's folder, or of those in it. Whether there is any."""
+    """Analyses one trace's folder, or each such folder in `path`. Returns whether it found any."""
     folders = [each for each in (path, *path.glob(f"*{_SUFFIX}")) if (each / _UNANALYSED).exists()]
     for folder in folders:
         _analyse(folder, json.loads((folder / _UNANALYSED).read_text()))

@@ -9,7 +9,7 @@ from torch_npu._marks import Range
 from torch_npu.profiler import _trace
 from torch_npu.profiler._trace import Event, Trace
 
-_FIRST_TRACK = 1 << 30  # Above the number of any thread or stream.
+_FIRST_TRACK = 1 << 30  # Track ids start above the id of any thread or stream.
 
 
 class _Streams:
@@ -20,7 +20,7 @@ class _Streams:
             self._tasks.setdefault((task["pid"], task["tid"]), []).append((queued, ended))
 
     def reaches(self, stream: tuple[int, int], time: float) -> float:
-        """When it has done all that was queued before `time`."""
+        """Returns when a stream has finished all the work that was queued before `time`."""
         tasks = self._tasks.get(stream, [])
         earlier = bisect.bisect(tasks, (time,))
         return max(time, tasks[earlier - 1][1]) if earlier else time
@@ -32,19 +32,19 @@ def _event(each: Range, pid: int, times: list[float]) -> Event:
     return {**shape, **about, "pid": pid, "ts": times[0]}
 
 
-def _lanes(events: list[Event]) -> Iterator[tuple[int, Event]]:
-    """Viewers need the ranges of one track to nest, so one that does not goes to the next."""
-    lanes: list[list[float]] = []  # The ends of those that are open.
+def _rows(events: list[Event]) -> Iterator[tuple[int, Event]]:
+    """Assigns each range to a row. Viewers need the ranges of one track to nest."""
+    rows: list[list[float]] = []  # Each row has the end times of its open ranges.
     for event in sorted(events, key=lambda event: (event["ts"], -event.get("dur", 0))):
         end = event["ts"] + event.get("dur", 0)
-        for ends in lanes:
+        for ends in rows:
             while ends and ends[-1] <= event["ts"]:
                 ends.pop()
-        lane = next((i for i, ends in enumerate(lanes) if not ends or end <= ends[-1]), len(lanes))
-        if lane == len(lanes):
-            lanes.append([])
-        lanes[lane].append(end)
-        yield lane, event
+        row = next((i for i, ends in enumerate(rows) if not ends or end <= ends[-1]), len(rows))
+        if row == len(rows):
+            rows.append([])
+        rows[row].append(end)
+        yield row, event
 
 
 def add(trace: Trace, ranges: Iterable[Range]) -> None:
@@ -63,8 +63,8 @@ def add(trace: Trace, ranges: Iterable[Range]) -> None:
 
     tracks: dict[tuple[int, str, int], int] = {}
     for (pid, title), events in groups.items():
-        for lane, event in _lanes(events):
-            event["tid"] = tracks.setdefault((pid, title, lane), _FIRST_TRACK + len(tracks))
+        for row, event in _rows(events):
+            event["tid"] = tracks.setdefault((pid, title, row), _FIRST_TRACK + len(tracks))
         trace["traceEvents"] += events
     trace["traceEvents"] += [
         {"ph": "M", "name": "thread_name", "pid": pid, "tid": track, "args": {"name": title}}

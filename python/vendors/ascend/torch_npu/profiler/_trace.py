@@ -1,4 +1,4 @@
-"""Kineto's trace, as data."""
+"""Reads and edits Kineto's trace as JSON data."""
 
 import json
 import re
@@ -27,7 +27,11 @@ def read(export: Callable[[str], object]) -> Trace:
 
 
 def _named_once(events: list[Event]) -> Iterator[Event]:
-    """Kineto also names sixteen GPUs, after the simulated devices, and viewers take the last."""
+    """Drops repeated and unused track names.
+
+    Kineto also names sixteen GPUs, whose ids are those of the simulated devices, and viewers show
+    the last name.
+    """
     used = {event["pid"] for event in events if event["ph"] != "M"}
     named = set()
     for event in events:
@@ -40,7 +44,7 @@ def _named_once(events: list[Event]) -> Iterator[Event]:
 
 
 def tasks(trace: Trace) -> list[tuple[float, Event]]:
-    """What ran on the streams, each after the time that it was queued at, and in that order."""
+    """Returns each task that ran on a stream with the time when it was queued, in that order."""
     events = trace["traceEvents"]
     queued = {
         event["args"]["correlation"]: event["ts"]
@@ -56,7 +60,7 @@ def tasks(trace: Trace) -> list[tuple[float, Event]]:
 
 
 def chart_memory(trace: Trace) -> None:
-    """Kineto marks each allocation, but viewers draw a curve only for a counter."""
+    """Adds counter events for memory, since viewers do not plot Kineto's allocation marks."""
     events = trace["traceEvents"]
     for event in [event for event in events if event.get("name") == "[memory]"]:
         if (device := event["args"]["Device Id"]) >= 0:

@@ -36,7 +36,7 @@ _DEFAULTS: dict[str, Any] = {
 
 
 class _Request:
-    """What one version of the file asks for."""
+    """The profiling run that one version of the configuration file asks for."""
 
     def __init__(self, text: bytes) -> None:
         asked = _DEFAULTS | json.loads(text)
@@ -78,7 +78,7 @@ _running: _Request | None = None
 def _load(path: Path) -> _Request | None:
     try:
         request = _Request(path.read_bytes())
-    except (OSError, TypeError, ValueError) as error:  # A slip must not end a long run.
+    except (OSError, TypeError, ValueError) as error:  # A typo in the file must not end a long run.
         warnings.warn(f"The profiler cannot use {path}: {error}", stacklevel=3)
         return None
     return request if request.is_for_this_rank else None
@@ -100,7 +100,7 @@ def _finish() -> None:
 
 
 def init(path: str) -> None:
-    """Watches the file in the folder `path`, which it writes if there is none."""
+    """Watches the configuration file in the folder `path`, and creates it if it is absent."""
     global _file, _version
     if _file:
         warnings.warn(f"The profiler watches {_file} already.", stacklevel=2)
@@ -135,7 +135,7 @@ def step() -> None:
 
 
 def start(config_path: str | None = None) -> None:
-    """At once, whatever the file's `start_step`."""
+    """Starts profiling at once, whatever the file's `start_step` is."""
     global _running
     if _running:
         warnings.warn("The profiler has started already.", stacklevel=2)
@@ -146,7 +146,7 @@ def start(config_path: str | None = None) -> None:
 
 
 def set_state(state_step: dict[str, int]) -> None:
-    """For a run that resumes at `state_step["cur_step"]`."""
+    """Sets the step counter, for a run that resumes at `state_step["cur_step"]`."""
     global _step
     state = _arguments.checked("state_step", state_step, isinstance(state_step, dict), "a dict", {})
     _step = _arguments.count("cur_step", state.get("cur_step", 0))

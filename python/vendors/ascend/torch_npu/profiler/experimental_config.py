@@ -1,4 +1,4 @@
-"""What the profiler collects. A simulator has none of the card's counters."""
+"""The options for what the profiler collects. The card's hardware counters are not simulated."""
 
 import warnings
 
@@ -106,7 +106,7 @@ class _ExperimentalConfig:
             warnings.warn("mstx_domain_include overrides mstx_domain_exclude.", stacklevel=2)
         self.export_type = _export_types(export_type)
 
-        # The rest is only accepted.
+        # The remaining options are checked, but have no effect.
         choice("aic_metrics", aic_metrics, _members(AiCMetrics), AiCMetrics.AiCoreNone)
         names("host_sys", host_sys, _members(HostSystem))
         flag("l2_cache", l2_cache)

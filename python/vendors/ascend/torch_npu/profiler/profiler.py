@@ -1,4 +1,4 @@
-"""`profile`, and what is done with its traces."""
+"""The vendor's `profile` class, and the functions that export and analyse its traces."""
 
 import gzip
 import json
@@ -23,7 +23,7 @@ from torch_npu.profiler.experimental_config import _ExperimentalConfig, _export_
 __all__ = ["analyse", "profile", "supported_activities", "tensorboard_trace_handler"]
 _ONE_THREAD = "PyTorch's profiler follows only the thread that starts it, and autograd's"
 _GZIP = rb"\x1f\x8b"
-# The card's traces are bare lists of events.
+# A trace from a real card is a bare list of events.
 _TRACE = Kind("a trace", starting_with(rb'(%b|\{.*"traceEvents"|\[.*"ph")' % _GZIP))
 _TIMELINE = Kind("a memory timeline", starting_with(rb"(%b|\[\s*[\[\]]|<html>.*Timeline)" % _GZIP))
 _STACKS = Kind(
@@ -65,10 +65,10 @@ class profile(_pytorch_profile):  # noqa: N801
             on_trace_ready=_optional("on_trace_ready", on_trace_ready, Callable),
             record_shapes=flag("record_shapes", record_shapes),
             profile_memory=flag("profile_memory", profile_memory),
-            # Modules are seen by the tracer of Python's calls.
+            # PyTorch learns of modules from the same tracer as of stacks.
             with_stack=flag("with_stack", with_stack) | flag("with_modules", with_modules),
             with_flops=flag("with_flops", with_flops),
-            # Without it PyTorch keeps no stacks for `export_stacks`.
+            # Without `verbose`, PyTorch keeps no stacks for `export_stacks`.
             experimental_config=_PyTorchConfig(verbose=True) if with_stack else None,
             execution_trace_observer=execution_trace_observer,
             custom_trace_id_callback=custom_trace_id_callback,
@@ -77,8 +77,8 @@ class profile(_pytorch_profile):  # noqa: N801
         self._config: _ExperimentalConfig = config or _ExperimentalConfig()
         self.metadata: dict[str, Any] = {}
         self._is_started = False
-        self._ranges: list[_marks.Range] | None = None  # Once a trace is complete.
-        self._trace: _trace.Trace | None = None  # Kineto gives it only once.
+        self._ranges: list[_marks.Range] | None = None  # This is set when a trace is complete.
+        self._trace: _trace.Trace | None = None  # Kineto can export a trace only once.
 
     enable_profiler_in_child_thread = missing("enable_profiler_in_child_thread", _ONE_THREAD)
     disable_profiler_in_child_thread = missing("disable_profiler_in_child_thread", _ONE_THREAD)
@@ -102,7 +102,8 @@ class profile(_pytorch_profile):  # noqa: N801
             warnings.warn("Profiler is stopped, step takes no effect!", stacklevel=2)
 
     def prepare_trace(self) -> None:
-        # With the last one still there, PyTorch would advise an argument that the vendor lacks.
+        # If the last trace were still there, PyTorch would advise an argument that the vendor
+        # lacks.
         self.profiler = self._ranges = self._trace = None
         super().prepare_trace()
 
@@ -154,7 +155,8 @@ class profile(_pytorch_profile):  # noqa: N801
         elif self._has_trace():
             _TIMELINE.check(output_path)
             with warnings.catch_warnings():
-                warnings.simplefilter("ignore", FutureWarning)  # The vendor's is not deprecated.
+                # PyTorch deprecates this method, but the vendor does not.
+                warnings.simplefilter("ignore", FutureWarning)
                 export = super().export_memory_timeline
                 _files.export_report(output_path, lambda draft: export(draft, device))
 
@@ -175,7 +177,7 @@ def tensorboard_trace_handler(
     analyse_flag: bool = True,
     async_mode: bool = False,
 ) -> Callable[[profile], None]:
-    """`async_mode` is only accepted: the files are written at once."""
+    """Returns a handler that writes each trace's folder at once, whatever `async_mode` is."""
     parent = _optional("dir_name", dir_name, str)
     worker = _optional("worker_name", worker_name, str)
     is_analysed = flag("analyse_flag", analyse_flag, default=True)
@@ -193,7 +195,7 @@ def tensorboard_trace_handler(
 def analyse(
     profiler_path: str, max_process_number: int = 1, export_type: str | list[str] | None = None
 ) -> None:
-    """Finishes what a handler with `analyse_flag=False` left, in this one process."""
+    """Analyses the traces that a handler with `analyse_flag=False` has left, in this process."""
     count("max_process_number", max_process_number, least=1)
     _export_types(export_type)
     if not _folder.analyse_all(Path(profiler_path)):

@@ -1,4 +1,4 @@
-"""Which steps are recorded."""
+"""Chooses which steps the profiler records."""
 
 import warnings
 
@@ -10,7 +10,7 @@ __all__ = ["ProfilerAction", "Schedule"]
 
 
 class Schedule:
-    """PyTorch's, with the vendor's order of arguments."""
+    """PyTorch's schedule, with the vendor's order of arguments."""
 
     def __init__(
         self,
@@ -26,7 +26,8 @@ class Schedule:
         self.skip_first = count("skip_first", skip_first)
         self.skip_first_wait = count("skip_first_wait", skip_first_wait)
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*warmup")  # The vendor only prints this.
+            # The vendor prints this advice, and raises no warning.
+            warnings.filterwarnings("ignore", ".*warmup")
             self._action = schedule(**vars(self))
 
     def __call__(self, step: int) -> ProfilerAction:

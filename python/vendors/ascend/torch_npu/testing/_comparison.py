@@ -1,4 +1,4 @@
-"""The vendor's two rules for when values are equal. Each gives the mismatch, or None."""
+"""The vendor's two ways to compare values. Each yields a message for every mismatch."""
 
 import math
 from collections import OrderedDict
@@ -11,7 +11,7 @@ import torch
 
 
 def rtol_mismatches(x: Any, y: Any, prec: float, prec16: float, casts: bool) -> Iterator[str]:
-    """A share `prec` of the elements may be off by more than `prec`."""
+    """Compares as `assertRtolEqual`: a fraction `prec` of the elements may be off by more."""
     if isinstance(x, Sequence) and isinstance(y, Sequence):
         for pair in zip(x, y, strict=False):
             yield from rtol_mismatches(*pair, prec, prec16, casts)
@@ -50,14 +50,14 @@ def _array_mismatches(x: Any, y: Any, prec: float, prec16: float) -> Iterator[st
         with np.errstate(all="ignore"):
             error = np.where(np.isnan(x), 0, np.abs(y - x))
             relative = error / (np.maximum(np.abs(x), np.abs(y)) + floor)
-        # Negated, so that a NaN counts as a miss.
+        # The comparisons are negated so that a NaN counts as a miss.
         misses = min(np.sum(~(error <= allowed)), np.sum(~(relative <= allowed)))
         if misses > x.size * allowed:
             yield f"result error: {misses} of {x.size} elements are off by more than {allowed}"
 
 
 def mismatches(x: Any, y: Any, prec: float, allow_inf: bool, exact_dtype: bool) -> Iterator[str]:
-    """No number, in any container, may be off by more than `prec`."""
+    """Compares as `assertEqual`: no number, in any container, may be off by more than `prec`."""
     if isinstance(x, Number | np.bool_) or isinstance(y, Number | np.bool_):
         a, b = (v.item() if isinstance(v, torch.Tensor | np.bool_) else v for v in (x, y))
         if math.inf in (abs(a), abs(b)):
@@ -107,9 +107,9 @@ def _tensor_mismatches(
         return
     difference = x.int() - y.int() if x.dtype == torch.bool else x - y
     ignored = x.isnan() | (x.isinf() & y.isinf() & allow_inf)
-    # Selecting by a mask would take 8 bytes for each element and dimension.
+    # Indexing by the mask instead would take 8 bytes for each element and dimension.
     errors = torch.where(ignored, difference.new_zeros(()), difference)
-    # As the vendor's, it takes no absolute value of int8.
+    # As with the vendor, int8 differences keep their sign.
     errors = errors if errors.dtype == torch.int8 else errors.abs()
     if errors.numel() and not errors.max() <= prec:
         yield f"tensors differ by {errors.max().item()}, which is more than {prec}"

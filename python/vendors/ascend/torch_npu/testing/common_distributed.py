@@ -31,7 +31,7 @@ def init_pg(
 
 
 def with_comms(func: _Test) -> _Test:
-    """Runs a test within a group: of hccl, or of gloo if there are too few devices."""
+    """Runs a test in a process group, which uses hccl, or gloo if there are too few devices."""
 
     @functools.wraps(func)
     def within_group(self: Any, *arguments: Any, **options: Any) -> None:

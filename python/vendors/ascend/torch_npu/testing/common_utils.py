@@ -1,4 +1,4 @@
-"""Test data, and decorators that skip."""
+"""Test data, and decorators that skip tests."""
 
 import contextlib
 import functools
@@ -34,7 +34,7 @@ def _on_both(values: Any, npu_format: int, device: str | None) -> tuple[torch.Te
 def create_common_tensor(
     item: Sequence[Any], minValue: float, maxValue: float, device: str | None = None
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """Uniform values on the CPU and on the NPU. `item` is a NumPy dtype, a format and a shape."""
+    """Returns uniform values on the CPU and the NPU. `item` is a NumPy dtype, format and shape."""
     dtype, npu_format, shape = item[:3]
     return _on_both(np.random.uniform(minValue, maxValue, shape).astype(dtype), npu_format, device)
 
@@ -48,7 +48,9 @@ def create_dtype_tensor(
     no_zero: bool = False,
     device: str | None = None,
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """As the vendor's, it gives int32 for any dtype but bool, half and float."""
+    """Returns random values on the CPU and on the NPU. As with the vendor, any dtype other than
+    bool, float16 and float32 gives int32.
+    """
     floats = {torch.float16: np.float16, torch.float32: np.float32}
     values: Any
     if dtype in floats:
@@ -63,7 +65,7 @@ def create_dtype_tensor(
 
 
 def test_2args_broadcast(fn: _Test) -> list[list[Any]]:
-    """`fn` on the CPU and on the NPU, for some pairs of shapes that broadcast."""
+    """Returns the results of `fn` on the CPU and on the NPU, for shapes that broadcast."""
     results = []
     for shapes in [((5, 7, 3), (5, 7, 3)), ((5, 3, 4, 1), (3, 1, 1)), ((1,), (3, 1, 7))]:
         cpu, npu = zip(
@@ -73,7 +75,7 @@ def test_2args_broadcast(fn: _Test) -> list[list[Any]]:
     return results
 
 
-# Not a test, whatever pytest makes of its name.
+# This keeps pytest from collecting the helper because of its name.
 vars(test_2args_broadcast)["__test__"] = False
 
 
@@ -85,12 +87,12 @@ def freeze_rng_state() -> Iterator[None]:
 
 
 def get_cycles_per_ms() -> float:
-    """For `torch.npu._sleep`, whose cycle is a nanosecond."""
+    """Returns the cycles of `torch.npu._sleep` in a millisecond. Each takes a nanosecond."""
     return 1e6
 
 
 def _skip_when(find_reason: Callable[[], str | None]) -> Callable[[_Test], _Test]:
-    """Asks when the test runs, so that importing a test file starts no device."""
+    """Returns a decorator that decides at run time, so importing a test file starts no device."""
 
     def decorate(test: _Test) -> _Test:
         if isinstance(test, type):
@@ -109,7 +111,7 @@ def _skip_when(find_reason: Callable[[], str | None]) -> Callable[[_Test], _Test
 
 
 def SupportedDevices(supported_devices: Sequence[str]) -> Callable[[_Test], _Test]:
-    """Skips unless the chip's series, such as "Ascend910B" or "Ascend910_93", is listed."""
+    """Skips a test unless the chip's series, such as "Ascend910B" or "Ascend910_93", is listed."""
 
     def find_reason() -> str | None:
         name = torch_npu.npu.get_device_name(0)
@@ -135,7 +137,7 @@ def is_iterable(obj: object) -> bool:
 
 
 def iter_indices(tensor: torch.Tensor) -> Iterable[int | tuple[int, ...]]:
-    """Numbers for a vector, tuples for more dimensions, and nothing for a scalar."""
+    """Returns every index: integers for a vector, tuples for higher ranks, none for a scalar."""
     return (
         range(sum(tensor.shape))
         if tensor.dim() < 2

@@ -34,7 +34,7 @@ def Formats(*args: int) -> Callable[[_Test], _Test]:
 
 
 def feed_data(func: _Test, new_name: str, *args: Any, **kwargs: Any) -> _Test:
-    """`func` as a method that takes no arguments."""
+    """Binds the arguments of `func`, and returns a method that takes none."""
 
     @functools.wraps(func)
     def method(self: object) -> Any:

@@ -31,11 +31,11 @@ class TestCase(expecttest.TestCase):
         cls.npu_device = set_npu_device()
 
     def __getattr__(self, name: str) -> Any:
-        """pytest makes an instance for "runTest", whose method a subclass may look up."""
+        """Provides `runTest`: pytest makes an instance for it, and a subclass may look it up."""
         return (lambda: None) if name == "runTest" else super().__getattribute__(name)
 
     def setUp(self) -> None:
-        """Seeds PyTorch and `random`, but, as the vendor's, not NumPy."""
+        """Seeds PyTorch and `random`. As with the vendor, NumPy is not seeded."""
         seed = int(os.environ.get("SEED", "666"))
         torch.manual_seed(seed)
         random.seed(seed)
@@ -118,7 +118,7 @@ class TestCase(expecttest.TestCase):
 
     @contextlib.contextmanager
     def maybeWarnsRegex(self, category: type[Warning], regex: str = "") -> Iterator[None]:
-        """Fails on any other warning."""
+        """Allows warnings that match in the block, and fails on any other."""
         with self._warnings() as caught:
             yield
         for warning in caught:

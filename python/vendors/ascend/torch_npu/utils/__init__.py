@@ -28,6 +28,7 @@ save_async = missing(f"{__name__}.save_async", "it is not built")
 
 
 def __getattr__(name: str) -> Any:
-    if name == "FlopsCounter":  # It would slow down every `import torch`.
+    # It loads on first use, since it would slow down every `import torch`.
+    if name == "FlopsCounter":
         return importlib.import_module(f"{__name__}.flops_count").FlopsCounter
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,4 +1,4 @@
-"""CPU_AFFINITY_CONF, and the cores of single threads."""
+"""Binds the process, by CPU_AFFINITY_CONF, or single threads to CPU cores."""
 
 import contextlib
 import dataclasses
@@ -18,7 +18,7 @@ _OPTION = re.compile(
 )
 
 _allowed = os.sched_getaffinity(0)
-# Those of the current device, if the process is bound to them.
+# These are the current device's cores, if the process is bound to them.
 _bound: set[int] | None = None
 
 
@@ -51,7 +51,7 @@ def _config() -> _Config:
 
 
 def _bind() -> None:
-    """Binds every thread, since the simulator's own take their cores from the main one."""
+    """Binds all threads of the process, including the simulator's own, to the device's cores."""
     global _bound
     config, device = _config(), devices.current_device()
     was_bound_outside = len(_allowed) < (os.cpu_count() or 0)
@@ -78,7 +78,7 @@ def _bind_if_asked() -> None:
     if "CPU_AFFINITY_CONF" not in os.environ:
         return
 
-    # Only the program's own choice rebinds, and no passing visit to a device.
+    # Only an explicit `set_device` rebinds. A context that switches the device briefly does not.
     @functools.wraps(devices.set_device)
     def set_device(device: devices.DeviceLike) -> None:
         devices.set_device(device)
@@ -109,5 +109,5 @@ def set_thread_affinity(core_range: list[int] | list[list[int]] | None = None) -
 
 
 def reset_thread_affinity() -> None:
-    """Gives this thread the cores of its device, or else those that the process began with."""
+    """Binds this thread to its device's cores, or else to those that the process began with."""
     os.sched_setaffinity(0, _bound or _allowed)

@@ -13,7 +13,7 @@ def get_torch_npu_version() -> str:
 
 
 def get_pretty_env_info() -> str:
-    """PyTorch's report, and then the card's versions."""
+    """Returns PyTorch's report, followed by the card's versions."""
     return (
         f"{collect_env.get_pretty_env_info()}\n\n"
         f"Torch-npu version: {get_torch_npu_version()} (simulated by cardless)\n"

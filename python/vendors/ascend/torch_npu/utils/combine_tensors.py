@@ -1,4 +1,4 @@
-"""Many tensors in one flat buffer."""
+"""Packs many tensors into one flat buffer."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from torch_npu._storages import move_into
 def npu_combine_tensors(
     list_of_tensor: Sequence[torch.Tensor], require_copy_value: bool = True
 ) -> torch.Tensor | None:
-    """Moves the tensors into a new buffer, and gives that. None if they have no elements."""
+    """Moves the tensors into a new buffer and returns it, or None if they have no elements."""
     for tensor in list_of_tensor:
         if not isinstance(tensor, torch.Tensor) or tensor.device.type != "npu":
             raise RuntimeError("Only tensors on the NPU can be combined.")
@@ -38,7 +38,7 @@ def get_part_combined_tensor(
 def is_combined_tensor_valid(
     combined_tensor: torch.Tensor | None, list_of_tensor: Sequence[torch.Tensor | None]
 ) -> bool:
-    """Whether each of the tensors still lies in the buffer."""
+    """Returns whether each of the tensors still lies in the buffer."""
     if combined_tensor is None:
         return not list_of_tensor
     start = combined_tensor.data_ptr()

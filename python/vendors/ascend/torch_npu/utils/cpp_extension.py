@@ -15,5 +15,5 @@ _TOOLKIT = Toolkit(
 
 
 def NpuExtension(name: str, sources: list[str], *args: Any, **kwargs: Any) -> Any:  # noqa: N802
-    """A `setuptools.Extension` of host C++, for PyTorch's `BuildExtension`."""
+    """Returns a `setuptools.Extension` of host C++, for PyTorch's `BuildExtension`."""
     return _TOOLKIT.extension(name, sources, *args, **kwargs)

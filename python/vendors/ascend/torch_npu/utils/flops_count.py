@@ -14,9 +14,9 @@ from cardless.debug._calls import joined
 from cardless.debug._modes import PlainTensorMode
 from cardless.debug._operators import argument
 
-# Under inference mode these arrive whole.
+# Under inference mode these operators arrive whole, and have to be decomposed to be counted.
 _COMPOSITES = re.compile(r"aten::(linear|matmul|einsum|tensordot|conv\w*\dd|scaled_dot.*)")
-# The products of queries by keys, and those of weights by values or their like.
+# For each operator: the number of GEMMs with the keys' head size, and of those with the values'.
 _ATTENTION = {
     "aten::_scaled_dot_product_fused_attention_overrideable": (1, 1),
     "aten::_scaled_dot_product_fused_attention_overrideable_backward": (3, 2),
@@ -68,9 +68,9 @@ class _Counting(PlainTensorMode):
 
 
 class FlopsCounter:
-    """Counts the operations of products, convolutions and attention, forward and backward."""
+    """Counts the FLOPs of matmuls, convolutions and attention, forward and backward."""
 
-    # As with the vendor, all counters are one.
+    # As with the vendor, all instances share one count.
     _counting: _Counting | None = None
 
     def __enter__(self) -> Self:
@@ -81,12 +81,12 @@ class FlopsCounter:
         self.stop()
 
     def start(self) -> None:
-        """Counts this thread's calls, and its backward passes."""
+        """Starts to count this thread's calls and its backward passes."""
         if FlopsCounter._counting is None:
             FlopsCounter._counting = _Counting().__enter__()  # type: ignore[no-untyped-call]
 
     def stop(self) -> None:
-        """Also zeroes the counts."""
+        """Stops counting, and resets the counts."""
         if self._counting is None:
             return
         if current_dispatch_mode() is not self._counting:
@@ -107,5 +107,5 @@ class FlopsCounter:
             self._counting.is_paused = False
 
     def get_flops(self) -> list[int]:
-        """The count without pauses, and that with them."""
+        """Returns two counts. The first leaves out the paused work, and the second includes it."""
         return [self._counting.recorded, self._counting.traversed] if self._counting else [0, 0]

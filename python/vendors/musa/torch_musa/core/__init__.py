@@ -1,1 +1,1 @@
-"""The parts of `torch.musa`, where the vendor has them."""
+"""The modules of `torch.musa`, at the paths where the vendor has them."""

@@ -1,4 +1,4 @@
-"""Devices, and what the vendor reports of a chip."""
+"""Selects devices, and describes the simulated chip as the vendor does."""
 
 import dataclasses
 
@@ -44,7 +44,7 @@ class _MusaDeviceProperties:
 
 
 def get_device_properties(device: DeviceLike) -> _MusaDeviceProperties:
-    """The simulated chip's."""
+    """Returns the properties of the simulated chip."""
     devices.init()
     devices.existing_index(device)
     settings = _C.settings()
@@ -54,31 +54,31 @@ def get_device_properties(device: DeviceLike) -> _MusaDeviceProperties:
 
 
 def get_device_name(device: DeviceLike = None) -> str:
-    """Such as "MTT S4000"."""
+    """Returns the chip's name, such as "MTT S4000"."""
     return get_device_properties(device).name
 
 
 def get_device_capability(device: DeviceLike = None) -> tuple[int, int]:
-    """Such as (2, 2)."""
+    """Returns the chip's compute capability, such as (2, 2)."""
     properties = get_device_properties(device)
     return properties.major, properties.minor
 
 
 def get_arch_list() -> list[str]:
-    """The architectures that there are kernels for: the simulated chip's."""
+    """Returns the architectures that have kernels, which is only that of the simulated chip."""
     return [str(_C.settings().chip.version)] if is_available() else []
 
 
 def can_device_access_peer(device: DeviceLike, peer_device: DeviceLike) -> bool:
-    """Any card reaches any other."""
+    """Returns whether the two devices differ, since every simulated card can reach every other."""
     return devices.can_device_access_peer(device, peer_device)
 
 
 def is_bf16_supported(including_emulation: bool = True) -> bool:
-    """With emulation it only says that such a tensor can be made, which holds on every chip."""
+    """Returns whether the chip has bf16. With emulation, every chip has."""
     return is_available() and (devices.is_bf16_supported() or including_emulation)
 
 
 def is_tf32_supported() -> bool:
-    """Whether the chip has TF32. cardless computes in float32 in any case."""
+    """Returns whether the chip has TF32. cardless computes in float32 either way."""
     return is_bf16_supported(including_emulation=False)

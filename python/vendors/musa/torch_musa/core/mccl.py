@@ -2,5 +2,5 @@
 
 
 def version() -> tuple[int, int, int]:
-    """The release of MCCL whose behaviour is simulated."""
+    """Returns the release of MCCL whose behaviour is simulated."""
     return 2, 11, 4

@@ -67,7 +67,7 @@ _set_allocator_settings = memory.set_allocator_settings
 
 
 def memory_stats_all() -> dict[str, int]:
-    """`memory_stats` summed over the devices. Of the peaks it takes the highest."""
+    """Returns `memory_stats` summed over the devices, except that each peak is the maximum."""
     totals: dict[str, int] = collections.defaultdict(int)
     for index in range(device_count()):
         for key, value in memory_stats(index).items():
@@ -76,7 +76,7 @@ def memory_stats_all() -> dict[str, int]:
 
 
 class MemPoolContext:
-    """While it lives, `pool` is this thread's active one. That alone sends no allocation there."""
+    """Makes `pool` this thread's active pool while it lives, without routing allocations to it."""
 
     _thread = threading.local()
 
@@ -91,7 +91,7 @@ class MemPoolContext:
 
 @contextlib.contextmanager
 def use_mem_pool(pool: MemPool, device: DeviceLike = None) -> Iterator[None]:
-    """A context in which `pool` is active, and has this thread's allocations on a device."""
+    """A context in which `pool` is active, and serves this thread's allocations on a device."""
     context = MemPoolContext(pool)
     try:
         with pools.use_mem_pool(pool, device):
@@ -101,5 +101,8 @@ def use_mem_pool(pool: MemPool, device: DeviceLike = None) -> Iterator[None]:
 
 
 def use_unified_cpu_allocator() -> contextlib.AbstractContextManager[None]:
-    """Changes nothing: it is for chips that share the host's memory, and no simulated one does."""
+    """Does nothing.
+
+    It is for chips that share the host's memory, and none of those is simulated.
+    """
     return contextlib.nullcontext()

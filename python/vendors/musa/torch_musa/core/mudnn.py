@@ -3,16 +3,16 @@
 import contextlib
 from collections.abc import Iterator
 
-allow_tf32 = True  # It is only kept: cardless computes in float32 in any case.
+allow_tf32 = True  # This flag has no effect, since cardless always computes in float32.
 
 
 def version() -> int:
-    """The release of muDNN whose behaviour is simulated."""
+    """Returns the release of muDNN whose behaviour is simulated."""
     return 3100
 
 
 def set_flags(_allow_tf32: bool) -> tuple[bool]:
-    """Gives the flags as they were."""
+    """Sets the flags, and returns their previous values."""
     global allow_tf32
     before, allow_tf32 = allow_tf32, _allow_tf32
     return (before,)
@@ -20,7 +20,7 @@ def set_flags(_allow_tf32: bool) -> tuple[bool]:
 
 @contextlib.contextmanager
 def flags(allow_tf32: bool = True) -> Iterator[None]:
-    """A context with these flags."""
+    """Sets the flags until the block ends."""
     before = set_flags(allow_tf32)
     try:
         yield

@@ -12,7 +12,7 @@ _OPTIONS = "lr", "eps", "weight_decay", "amsgrad", "maximize", "fused", "decoupl
 
 
 class FusedAdam(torch.optim.Adam):
-    """`torch.optim.Adam(fused=True)`, but with the counts on the host unless `capturable`."""
+    """Works as `Adam(fused=True)`, but keeps the step counts on the host unless `capturable`."""
 
     _DECOUPLES: ClassVar[bool] = False
 
@@ -38,7 +38,7 @@ class FusedAdam(torch.optim.Adam):
             raise RuntimeError(f"{type(self).__name__} requires floating point parameters.")
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # The card's checkpoints do not say which of the two optimizers they are from.
+        # A checkpoint from the card does not say whether it is of FusedAdam or FusedAdamW.
         for group in state["param_groups"]:
             group.update(decoupled_weight_decay=self._DECOUPLES, fused=True, foreach=None)
         super().__setstate__(state)  # type: ignore[no-untyped-call]
@@ -58,12 +58,12 @@ class FusedAdam(torch.optim.Adam):
 
     @torch.no_grad()
     def _step_group(self, group: dict[str, Any]) -> None:
-        # The parameters, their gradients, and the four kinds of state.
+        # The six lists receive the parameters, their gradients, and the four kinds of state.
         tensors: tuple[Any, ...] = tuple([] for _ in range(6))
         self._init_group(group | {"fused": False}, *tensors)  # type: ignore[no-untyped-call]
         found_inf = getattr(self, "found_inf", None)
         if found_inf is not None and not group["capturable"]:
-            # The counts are on the host, so it has to know whether this step is skipped.
+            # The step counts are on the host, so the host has to know whether this step is skipped.
             if found_inf.item():
                 return
             found_inf = None
@@ -72,7 +72,7 @@ class FusedAdam(torch.optim.Adam):
         options["grad_scale"], options["found_inf"] = getattr(self, "grad_scale", None), found_inf
         params, *_, counts = tensors
         uploaded = [n.to(p.device, non_blocking=True) for p, n in zip(params, counts, strict=True)]
-        with rules.lifted():  # The card has a kernel of its own for this.
+        with rules.lifted():  # The card has a kernel of its own for this step.
             adam(*(*tensors[:-1], uploaded), **options)
         if on_host := [count for count in counts if count.is_cpu]:
             torch._foreach_add_(on_host, 1)

@@ -1,4 +1,4 @@
-"""Copies of an operator's keyword arguments, and their addresses."""
+"""Copies an operator's keyword arguments, and checks that tensors keep their addresses."""
 
 import copy
 from collections.abc import Callable, Iterable
@@ -10,7 +10,7 @@ Arguments = dict[Any, Any]
 
 
 def converted(arguments: Arguments, convert: Callable[[Tensor], Tensor]) -> Arguments:
-    """A deep copy, in which `convert` has replaced the tensors of the top level."""
+    """Returns a deep copy, in which `convert` has replaced the tensors at the top level."""
     return {
         name: convert(value) if isinstance(value, Tensor) else value
         for name, value in copy.deepcopy(arguments).items()
@@ -18,7 +18,7 @@ def converted(arguments: Arguments, convert: Callable[[Tensor], Tensor]) -> Argu
 
 
 def call_unmoved(call: Callable[[], Any], watched: Iterable[Any]) -> Any:
-    """Fails if the call gives one of the watched tensors other memory."""
+    """Calls `call`, and fails if that changes the address of a watched tensor."""
     addresses = [(value, value.data_ptr()) for value in watched if isinstance(value, Tensor)]
     result = call()
     for tensor, address in addresses:

@@ -1,4 +1,4 @@
-"""The rules for when a result is close enough to the golden one."""
+"""The comparators, which decide whether a result is close enough to the reference."""
 
 from collections.abc import Iterable
 
@@ -90,7 +90,7 @@ def widened(tensor: Tensor) -> Tensor:
 def assert_accepted(
     comparators: Iterable[Comparator], result: Tensor, golden: Tensor, what: str
 ) -> None:
-    """The half dtypes count as float32; other dtypes, and the shapes, have to be equal."""
+    """Asserts that each comparator accepts `result`. fp16 and bf16 are compared as float32."""
     result, golden = widened(result), widened(golden)
     for comparator in comparators:
         assert result.shape == golden.shape, f"{what}: shapes {result.shape} and {golden.shape}"

@@ -28,7 +28,7 @@ def skip_on_cpu_arch(arch: str = "aarch64", reason: str | None = None) -> pytest
 def test_on_nonzero_card_if_multiple_musa_device(
     musa_device: int,
 ) -> Callable[[Callable[..., Any]], Callable[..., None]]:
-    """With several devices, a test runs on `musa_device` first, and then again as it is."""
+    """With several devices, runs a test on `musa_device` first and then on the current device."""
 
     def decorate(test: Callable[..., Any]) -> Callable[..., None]:
         @functools.wraps(test)
@@ -44,5 +44,5 @@ def test_on_nonzero_card_if_multiple_musa_device(
     return decorate
 
 
-# Or pytest would collect it from a module that imports it by name.
+# Otherwise pytest would collect the decorator from a module that imports it by name.
 vars(test_on_nonzero_card_if_multiple_musa_device)["__test__"] = False

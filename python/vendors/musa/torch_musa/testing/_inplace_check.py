@@ -1,4 +1,4 @@
-"""Checks of an in-place method of Tensor."""
+"""Checks an in-place method of Tensor."""
 
 import copy
 from typing import Any
@@ -29,13 +29,13 @@ class InplaceOpChek:
         )
 
     def check_address(self) -> None:
-        """Neither the tensor nor an argument may move."""
+        """Asserts that the method changes the address of neither the tensor nor an argument."""
         tensor, arguments = self._operands("musa")
         method = getattr(tensor, self._func_name)
         call_unmoved(lambda: method(**arguments), [tensor, *arguments.values()])
 
     def check_res(self, cpu_to_fp32: bool = False) -> None:
-        """The tensor and the arguments have to end as they do on the CPU."""
+        """Asserts that the tensor and the arguments end up as they do on the CPU."""
         runs = self._operands("musa"), self._operands("cpu", widen=cpu_to_fp32)
         for tensor, arguments in runs:
             getattr(tensor, self._func_name)(**arguments)

@@ -75,14 +75,14 @@ class OpTest:
         self._check_precisions(float16, "cpu", float32, inputs, train, test_out, kwargs)
 
     def check_out_ops(self, bf16: bool = False, fp16: bool = False) -> None:
-        """With an `out` of the right size, the function writes its usual result there."""
+        """Asserts that the function writes its usual result to an `out` of the right size."""
         if not hasattr(self._func, "__name__") or self._is_inplace():
             return
-        expected = self._func(**self._arguments(lambda t: _half(t.to("musa"), bf16, fp16)))
+        expected = self._func(**self._arguments(lambda t: _to_16_bits(t.to("musa"), bf16, fp16)))
         if not isinstance(expected, Tensor):
             return
         out = torch.empty_like(expected)
-        arguments = self._arguments(lambda t: _half(t.to("musa"), bf16, fp16)) | {"out": out}
+        arguments = self._arguments(lambda t: _to_16_bits(t.to("musa"), bf16, fp16)) | {"out": out}
         returned = call_unmoved(lambda: self._func(**arguments), [out])
         assert returned.data_ptr() == out.data_ptr(), "The result is not `out`"
         for result in returned, expected:
@@ -92,7 +92,7 @@ class OpTest:
                 assert_accepted(self._comparators, result.cpu(), out.cpu(), "the result")
 
     def check_grad_fn(self, bf16: bool = False, fp16: bool = False) -> None:
-        """The result has the same kind of autograd node as on the CPU."""
+        """Asserts that the result has the same kind of autograd node as on the CPU."""
         if self._is_inplace() or "out" in self._original_args:
             return
 
@@ -100,7 +100,7 @@ class OpTest:
             moved = tensor.to(device)
             return moved.requires_grad_() if moved.dtype in _FLOATS else moved
 
-        on_device = self._arguments(lambda t: _half(leaf(t, "musa"), bf16, fp16))
+        on_device = self._arguments(lambda t: _to_16_bits(leaf(t, "musa"), bf16, fp16))
         on_cpu = self._arguments(lambda t: widened(leaf(t, "cpu")))
         result = self.wrap_everything(self._func, "musa")(**on_device)
         golden = self.wrap_everything(self._func, "cpu", float32)(**on_cpu)
@@ -110,7 +110,10 @@ class OpTest:
             )
 
     def compare_res(self, res1: Iterable[Any], res2: Iterable[Any]) -> None:
-        """Compares pair by pair, up to the shorter one's end or the first bool, as the vendor."""
+        """Compares pair by pair.
+
+        As with the vendor, it stops at a bool or the shorter one's end.
+        """
         for index, (result, golden) in enumerate(zip(res1, res2, strict=False)):
             if isinstance(result, bool):
                 assert result == golden, f"result {index} is {result}, not {golden}"
@@ -157,13 +160,13 @@ class OpTest:
         test_out: bool,
         options: Arguments,
     ) -> None:
-        """Both runs get inputs that are rounded to `low`."""
+        """Compares runs in two precisions. Both get inputs that were rounded to `low`."""
         options = {"train": train, "test_out": test_out, "rounding": low, **options}
         reference = self._call_func(
             inputs, reference_device, compute_dtype=reference_dtype, refer=True, **options
         )
         result = self._call_func(inputs, "musa", compute_dtype=low or float16, **options)
-        # In this order, as the vendor: the relative tolerance goes by the tested result.
+        # This is the vendor's order, so the relative tolerance scales with the tested result.
         self.compare_res(reference, result)
 
     def _call_func(
@@ -178,7 +181,9 @@ class OpTest:
         onednn_flag: bool = False,
         rounding: torch.dtype | None = None,
     ) -> list[Any]:
-        """Gives the results and gradients on the CPU. `onednn_flag` lets a dict's tensors move."""
+        """Returns the results and gradients on the CPU. With `onednn_flag`, the tensors in a
+        dictionary of inputs may change their addresses.
+        """
         assert not test_out or "out" in self._input_args, "test_out needs input_args['out']"
 
         def wrap(value: Any, key: Any = None) -> Any:
@@ -246,7 +251,7 @@ def _parameters(function: Any) -> list[Tensor]:
     return list(function.parameters()) if isinstance(function, Module) else []
 
 
-def _half(tensor: Tensor, bf16: bool, fp16: bool) -> Tensor:
+def _to_16_bits(tensor: Tensor, bf16: bool, fp16: bool) -> Tensor:
     return tensor.to(bfloat16 if bf16 else float16 if fp16 else tensor.dtype)
 
 

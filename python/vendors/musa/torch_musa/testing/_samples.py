@@ -9,7 +9,7 @@ from torch_musa.testing.common_utils import get_musa_arch
 
 
 def get_raw_data() -> list[Tensor]:
-    """Offset, strided, empty, up to rank 8, and channels_last."""
+    """Returns tensors with offsets, gaps, no elements, up to 8 dimensions, and channels_last."""
     images = (10, 4, 2, 3), (10, 4, 1, 1), (10, 6, 1, 2), (10, 1, 3, 0)
     return [
         randn(10),
@@ -40,8 +40,8 @@ def get_all_types() -> list[torch.dtype]:
 
 
 def gen_ip_port() -> tuple[str, str]:
-    """A random loopback address, and a port below those that Linux hands out."""
-    # Not `random`: tests seed it, and would then collide.
+    """Returns a random loopback address, and a port below Linux's ephemeral range."""
+    # Tests seed `random`, so they would all choose the same address with it.
     address = ".".join(str(1 + secrets.randbelow(254)) for _ in range(3))
     return f"127.{address}", str(secrets.choice(range(10000, 32768)))
 

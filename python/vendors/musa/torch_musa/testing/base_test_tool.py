@@ -1,4 +1,4 @@
-"""The module in which the vendor keeps these names."""
+"""Re-exports the test helpers from the module in which the vendor defines them."""
 
 import importlib.util
 

@@ -62,7 +62,7 @@ class FSDPTest(unittest.TestCase):
                 start_processes(_run_rank, (type(self), method_name, folder), self.world_size)
 
         if method := getattr(self, method_name, None):
-            vars(on_ranks).update(vars(method))  # Its marks.
+            vars(on_ranks).update(vars(method))  # This copies the method's pytest marks.
             setattr(self, method_name, on_ranks)
 
     @property

@@ -19,20 +19,20 @@ assert_equal = functools.partial(assert_close, rtol=0, atol=0)
 
 
 def get_musa_arch() -> int:
-    """$TORCH_MUSA_ARCH, or the capability of device 0 as in 22 for 2.2."""
+    """Returns $TORCH_MUSA_ARCH, or else the capability of device 0, as in 22 for 2.2."""
     if (chosen := os.environ.get("TORCH_MUSA_ARCH")) is not None:
         if chosen.strip() not in ("21", "22", "31"):
             raise ValueError(f"TORCH_MUSA_ARCH is {chosen!r}, but has to be 21, 22 or 31")
         return int(chosen)
     if not torch_musa.is_available():
-        return 22  # The vendor's default, so that a suite can still be collected.
+        return 22  # The vendor's default lets a suite be collected without a device.
     major, minor = torch_musa.get_device_capability(0)
     return 10 * major + minor
 
 
 @functools.cache
 def get_cycles_per_ms() -> float:
-    """How many cycles of `torch_musa._sleep` take a millisecond."""
+    """Returns how many cycles of `torch_musa._sleep` take a millisecond."""
 
     def rate(cycles: int) -> float:
         start, end = (torch_musa.Event(enable_timing=True) for _ in range(2))
@@ -46,7 +46,7 @@ def get_cycles_per_ms() -> float:
 
 
 def freeze_rng_state() -> AbstractContextManager[None]:
-    """Afterwards the generators of the CPU and of the current device are as before."""
+    """Restores the generators of the CPU and of the current device when the block ends."""
     devices = [torch_musa.current_device()] if torch_musa.is_available() else []
     frozen: AbstractContextManager[None] = torch.random.fork_rng(devices, device_type="musa")
     return frozen
@@ -74,7 +74,7 @@ def spawn_isolated_test(fn: Callable[..., Any]) -> Callable[..., None]:
     def run(*args: Any, **kwargs: Any) -> None:
         import cloudpickle
 
-        # The path comes first, since the test may refer to its own module.
+        # `sys.path` is sent first, since unpickling the test may import its own module.
         parts = sys.path, functools.partial(fn, *args, **kwargs)
         child = subprocess.run(
             [sys.executable, "-c", _CHILD],

@@ -5,7 +5,7 @@ from typing import Any
 
 
 def __getattr__(name: str) -> Any:
-    """On first use, since setuptools is slow to import."""
+    """Loads the build tools on first use, since setuptools is slow to import."""
     if name not in ("BuildExtension", "MUSAExtension"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f"{__name__}.musa_extension"), name)

@@ -26,7 +26,10 @@ def _paths(paths: str | Sequence[str]) -> list[str]:
 
 @dataclasses.dataclass
 class CMakeListsGenerator:
-    """`sources` may be patterns. `customized_cmake_lists` replaces the whole text."""
+    """Generates CMakeLists.txt.
+
+    `sources` may be globs, and `customized_cmake_lists` replaces all.
+    """
 
     sources: str | Sequence[str]
     include_dirs: str | Sequence[str]

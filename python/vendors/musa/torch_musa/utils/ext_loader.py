@@ -6,7 +6,7 @@ from types import ModuleType
 
 
 def load_ext(name: str, funcs: str | Sequence[str] | None = None) -> ModuleType:
-    """Gives `torch_musa.<name>`, which has to have the functions `funcs`."""
+    """Returns the module `torch_musa.<name>`, after checking that it has the functions `funcs`."""
     module = importlib.import_module(f"torch_musa.{name}")
     for func in [funcs] if isinstance(funcs, str) else funcs or ():
         if not hasattr(module, func):

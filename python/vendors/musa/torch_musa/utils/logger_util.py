@@ -1,4 +1,4 @@
-"""A logger for build scripts. The vendor's is the root logger, which this one leaves alone."""
+"""A logger for build scripts. Unlike the vendor's, it leaves the root logger alone."""
 
 import logging
 import sys

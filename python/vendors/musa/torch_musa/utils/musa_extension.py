@@ -1,4 +1,4 @@
-"""Builds extensions of host C++. Flags for `mcc` apply to device source, and so to no file."""
+"""Builds extensions of host C++. Flags for `mcc` are unused, since device source is refused."""
 
 import os
 from collections.abc import Sequence
@@ -14,18 +14,18 @@ _TOOLKIT = extensions.Toolkit(
     libraries=["musa", "musa_kernels", "musa_python", "musart"],
 )
 
-# Build scripts take None to mean that there is no card.
+# This is never None, which build scripts take to mean that there is no card.
 MUSA_HOME = os.environ.get("MUSA_HOME") or os.environ.get("MUSA_PATH") or _PACKAGE
 MUDNN_HOME = os.environ.get("MUDNN_HOME") or os.environ.get("MUDNN_PATH")
 
 
 def include_paths(musa: bool = False) -> list[str]:
-    """The toolkit's headers are in the package's folder, whatever `musa` says."""
+    """Returns the header folders, which include the toolkit's whatever `musa` is."""
     return [*_TOOLKIT.include_dirs, *cpp_extension.include_paths()]
 
 
 def library_paths(musa: bool = False) -> list[str]:
-    """Only PyTorch's, whatever `musa` says: the toolkit is headers alone."""
+    """Returns only PyTorch's library folders, since the simulated toolkit is header-only."""
     return cpp_extension.library_paths()
 
 
@@ -35,7 +35,7 @@ def _check_flags(flags: dict[str, list[str]] | list[str]) -> None:
 
 
 def MUSAExtension(name: str, sources: list[str], *args: Any, **kwargs: Any) -> Any:  # noqa: N802
-    """A `setuptools.Extension`. Its `extra_compile_args` may have the keys `cxx` and `mcc`."""
+    """Returns a `setuptools.Extension`. `extra_compile_args` may have the keys `cxx` and `mcc`."""
     if any([kwargs.pop("dlink", False), kwargs.pop("dlink_libraries", None)]):
         extensions.refuse("dlink links device code")
     extension = _TOOLKIT.extension(name, sources, *args, **kwargs)
@@ -80,7 +80,7 @@ def load(
     is_standalone: bool = False,
     keep_intermediates: bool = True,
 ) -> Any:
-    """As PyTorch's. The MUSA headers are there whatever `with_musa` says."""
+    """Works as PyTorch's `load`. The MUSA headers are available whatever `with_musa` is."""
     paths = [os.fspath(sources)] if isinstance(sources, str | os.PathLike) else list(sources)
     extensions.check_sources(paths)
     return cpp_extension.load(
@@ -116,7 +116,7 @@ def load_inline(
     keep_intermediates: bool = True,
     use_pch: bool = False,
 ) -> Any:
-    """As `load`, for source in strings."""
+    """Works as `load`, for source code in strings."""
     if musa_sources:
         extensions.refuse("musa_sources is device source")
     texts = [cpp_sources] if isinstance(cpp_sources, str) else list(cpp_sources)

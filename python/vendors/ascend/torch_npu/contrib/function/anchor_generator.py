@@ -9,7 +9,7 @@ import torch_npu
 def npu_single_level_responsible_flags(
     featmap_size: Sequence[int], gt_bboxes: Tensor, stride: Sequence[int], num_base_anchors: int
 ) -> Any:
-    """A uint8 flag for each anchor, set if its cell has the centre of a box."""
+    """Returns a uint8 flag for each anchor, which is set if its cell holds the centre of a box."""
     return torch_npu.npu_anchor_response_flags(
         gt_bboxes.float(), featmap_size, stride, num_base_anchors
     )

@@ -1,4 +1,4 @@
-"""MMDetection's box coders. All take rows of x1, y1, x2, y2, and give float32."""
+"""MMDetection's box coders. They take rows of x1, y1, x2, y2, and return float32."""
 
 from collections.abc import Sequence
 from typing import Any

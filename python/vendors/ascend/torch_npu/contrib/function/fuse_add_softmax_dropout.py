@@ -15,9 +15,10 @@ def fuse_add_softmax_dropout(
     p: float = 0.5,
     dim: int = -1,
 ) -> Any:
-    """Attention's probabilities, along the last dimension whatever `dim` is.
+    """Returns attention's probabilities, along the last dimension whatever `dim` is.
 
-    The shape decides who drops: `p` and `training` if the card fuses it, and else `dropout`.
+    For the shapes that the card fuses, `p` and `training` control the dropout. For other shapes the
+    `dropout` argument does.
     """
     batch, heads, queries, _ = attn_scores.shape
     scale = attn_head_size**-0.5

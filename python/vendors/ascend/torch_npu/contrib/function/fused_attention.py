@@ -58,7 +58,7 @@ def npu_fused_attention_with_layernorm(
     scale: float = 1,
     keep_prob: float = 0,
 ) -> tuple[Tensor, Tensor]:
-    """Normalises first, and also gives what that made."""
+    """Applies layer norm before the attention, and also returns the normalised input."""
     warn_deprecated("npu_fused_attention_with_layernorm", "npu_fusion_attention and LayerNorm")
     normal = functional.layer_norm(hidden_states, gamma.shape, gamma, beta)
     weights = query_kernel, key_kernel, value_kernel, query_bias, key_bias, value_bias

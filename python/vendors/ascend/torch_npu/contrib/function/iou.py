@@ -13,7 +13,7 @@ def npu_iou(
     is_normalized: bool = False,
     normalized_scale: float = 100.0,
 ) -> Any:
-    """A row for each of `boxes1`. The two modes are the same."""
+    """Returns the IoU of all pairs, with a row for each of `boxes1`. Both modes are the same."""
     warn_deprecated("npu_iou", "torch_npu.npu_iou")
     if mode not in ("iou", "ptiou"):
         raise ValueError(f"`mode` is {mode!r}, but only 'iou' and 'ptiou' are accepted")
@@ -25,7 +25,7 @@ npu_ptiou = npu_iou
 
 
 def npu_giou(boxes1: Tensor, boxes2: Tensor, is_permuted: bool = True) -> Any:
-    """Of centres and sizes, which are [n, 4] if `is_permuted` and else [4, n]."""
+    """Returns the GIoU of boxes as centres and sizes: [n, 4] if `is_permuted`, or else [4, n]."""
     warn_deprecated("npu_giou", "torch_npu.npu_giou")
     if boxes1.shape != boxes2.shape:
         raise ValueError(f"expected equal shapes, but got {boxes1.shape} and {boxes2.shape}")

@@ -14,7 +14,7 @@ def npu_batched_multiclass_nms(
     max_num: int = 50,
     score_factors: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """For each image, `max_num` rows of a box and its score, and their classes."""
+    """Returns, for each image, `max_num` rows of a box and its score, and their classes."""
     scores = multi_scores[..., :-1]
     if score_factors is not None:
         scores = scores * score_factors.unsqueeze(-1)
@@ -33,7 +33,7 @@ def npu_multiclass_nms(
     max_num: int = 50,
     score_factors: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """The same for one image."""
+    """Works as `npu_batched_multiclass_nms`, for one image."""
     detections, classes = npu_batched_multiclass_nms(
         multi_bboxes, multi_scores[None], score_thr, nms_thr, max_num, score_factors
     )

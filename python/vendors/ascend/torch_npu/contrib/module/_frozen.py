@@ -7,5 +7,5 @@ from torch.nn import Parameter
 
 
 def frozen(*shape: int, **options: Any) -> Parameter:
-    """Uninitialised, as the vendor's are: the user loads the values, and often the dtype too."""
+    """Returns an uninitialised parameter, as the vendor does. The user loads its values."""
     return Parameter(torch.empty(shape, **options), requires_grad=False)

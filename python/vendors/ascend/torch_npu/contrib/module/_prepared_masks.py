@@ -3,9 +3,10 @@ from collections.abc import Hashable
 
 
 class PreparedMasks:
-    """Counts the random masks that the card would have made ahead of a step.
+    """Counts the random masks that the card would have generated ahead of a step.
 
-    It learns what to make from the calls that found none, and those drop nothing.
+    The card learns which masks to generate from the calls that found none, and those calls drop
+    nothing.
     """
 
     def __init__(self) -> None:

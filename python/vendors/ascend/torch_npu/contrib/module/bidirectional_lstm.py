@@ -5,7 +5,7 @@ from torch_npu.contrib._deprecation import warn_deprecated
 
 
 class BiLSTM(nn.Module):
-    """A bidirectional LSTM on [length, batch, input_size]. It gives no final state."""
+    """A bidirectional LSTM on [length, batch, input_size]. It returns no final state."""
 
     def __init__(self, input_size: int, hidden_size: int) -> None:
         super().__init__()

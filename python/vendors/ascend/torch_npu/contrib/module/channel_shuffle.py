@@ -3,7 +3,7 @@ from torch import Tensor, nn
 
 
 class ChannelShuffle(nn.Module):
-    """ShuffleNet's shuffle of the first `in_channels` of two inputs, joined."""
+    """ShuffleNet's channel shuffle, on the first `in_channels` of two concatenated inputs."""
 
     def __init__(self, in_channels: int, groups: int = 2, split_shuffle: bool = True) -> None:
         super().__init__()

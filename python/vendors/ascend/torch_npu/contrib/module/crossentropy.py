@@ -7,7 +7,7 @@ import torch_npu
 
 
 class LabelSmoothingCrossEntropy(nn.Module):
-    """Only the wrong classes share `smooth_factor`, where PyTorch's gives some to all."""
+    """Spreads `smooth_factor` over the wrong classes only. PyTorch spreads it over all."""
 
     def __init__(self, num_classes: int = 1000, smooth_factor: float = 0.0) -> None:
         super().__init__()

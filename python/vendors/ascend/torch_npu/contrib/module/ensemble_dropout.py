@@ -1,4 +1,7 @@
-"""Dropouts whose masks the card makes ahead of time. They drop in eval mode too."""
+"""Dropouts whose masks the card generates in advance.
+
+As on the card, they drop in eval mode too.
+"""
 
 from collections.abc import Hashable
 from typing import Any, ClassVar
@@ -24,7 +27,10 @@ class _EnsembleDropout(nn.Dropout):
         raise NotImplementedError
 
     def forward(self, x: Tensor | list[Any]) -> Any:
-        """For a list of a shape, a dtype and a device, it gives only the mask, or None."""
+        """Applies dropout.
+
+        Given a list of a shape, a dtype and a device, it returns only the mask.
+        """
         if not isinstance(x, Tensor | list):
             raise RuntimeError(f"expected a tensor or a list, but got {type(x).__name__}")
         shape, dtype, device = x if isinstance(x, list) else (x.shape, x.dtype, x.device)
@@ -46,7 +52,7 @@ class NpuCachedDropout(_EnsembleDropout):
 
 
 class NpuPreGenDropout(_EnsembleDropout):
-    """Raises unless `enable_dropout_ensemble` came after the first module with this `p`."""
+    """Raises unless `enable_dropout_ensemble` was called after a module with this `p` was made."""
 
     prob: ClassVar[set[float]] = set()
     _enabled: ClassVar[set[float]] = set()

@@ -8,7 +8,7 @@ from cardless._torch import internals
 
 
 class Focus(nn.Module):
-    """YOLOv5's stem: it moves each 2 by 2 pixels into channels, and convolves."""
+    """YOLOv5's stem, which moves each 2 by 2 block of pixels into channels and then convolves."""
 
     def __init__(
         self, c1: int, c2: int, k: Any = 1, s: Any = 1, p: Any = None, g: int = 1, act: bool = True

@@ -7,13 +7,14 @@ from torch import nn
 
 from torch_npu.contrib._deprecation import warn_deprecated
 
-# For rows of RGB: the projection on grey, and a quarter turn about it in YIQ.
+# These act on rows of RGB. The first projects on grey, and the second turns the hue by 90 degrees
+# in YIQ space.
 _GREY = np.outer([0.299, 0.587, 0.114], [1, 1, 1])
 _TURN = np.array([[0.168, -0.328, 1.25], [0.33, 0.035, -1.05], [-0.497, 0.292, -0.203]])
 
 
 def _interval(name: str, spread: float, centre: float) -> list[float] | None:
-    """As torchvision's ColorJitter shows it."""
+    """Returns the range of a factor, as torchvision's ColorJitter stores it."""
     if not isinstance(spread, int | float):
         raise TypeError(f"`{name}` is {spread!r}, but has to be one number")
     if spread < 0:
@@ -52,7 +53,7 @@ class FusedColorJitter(nn.Module):
         result = mixed.clip(0, 255).astype(pixels.dtype)
         if isinstance(img, np.ndarray):
             return result
-        from PIL import Image  # Whoever has such an image has the package.
+        from PIL import Image  # Pillow is optional, but a caller with such an image has it.
 
         return Image.fromarray(result)
 

@@ -1,4 +1,4 @@
-"""The older name of `LinearQuant`."""
+"""The deprecated predecessor of `LinearQuant`."""
 
 import warnings
 from typing import Any
@@ -10,18 +10,18 @@ from torch_npu.contrib.module.linear_quant import LinearQuant
 
 __all__ = ["LinearA8W8Quant"]
 
-_HALVES = [torch.float16, torch.bfloat16]
+_FP16_AND_BF16 = [torch.float16, torch.bfloat16]
 _DTYPES = {
     "scale": [torch.int64, torch.float32, torch.bfloat16],
     "offset": [torch.float32],
-    "bias": [torch.int32, torch.float32, *_HALVES],
+    "bias": [torch.int32, torch.float32, *_FP16_AND_BF16],
     "pertoken_scale": [torch.float32],
-    "output_dtype": [torch.int8, *_HALVES],
+    "output_dtype": [torch.int8, *_FP16_AND_BF16],
 }
 
 
 class LinearA8W8Quant(LinearQuant):
-    """It has no int32 result, and a wrong dtype is a ValueError."""
+    """Works as `LinearQuant`, but has no int32 result and raises ValueError for a wrong dtype."""
 
     def __init__(self, in_features: int, out_features: int, **options: Any) -> None:
         warnings.warn(

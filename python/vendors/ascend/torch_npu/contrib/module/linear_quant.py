@@ -10,7 +10,7 @@ __all__ = ["LinearQuant"]
 
 
 class LinearQuant(nn.Module):
-    """`npu_quant_matmul`, with the weight transposed.
+    """Calls `npu_quant_matmul` with the weight transposed.
 
     As on the card, `device` and `dtype` are unused.
     """

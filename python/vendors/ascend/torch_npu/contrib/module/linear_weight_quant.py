@@ -1,4 +1,4 @@
-"""A linear layer on halves, whose weight is int8 or packed int4."""
+"""A linear layer on fp16 or bf16, whose weight is int8 or packed int4."""
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +14,7 @@ def _transposed(tensor: Tensor | None) -> Tensor | None:
 
 
 class LinearWeightQuant(nn.Module):
-    """`npu_weight_quant_batchmatmul`, with the weight and its scales transposed.
+    """Calls `npu_weight_quant_batchmatmul` with the weight and its scales transposed.
 
     As on the card, `dtype` is unused.
     """

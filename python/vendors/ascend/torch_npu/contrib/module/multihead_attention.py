@@ -11,7 +11,7 @@ Matmul_transpose = matmul_transpose
 
 
 class _MHAConfig:
-    """The vendor's switch, in its spelling. Until it is set, the module gives (None, None)."""
+    """The vendor's switch, in its spelling. Until it is set, the module returns (None, None)."""
 
     use_fussion_mha = False
 
@@ -26,7 +26,7 @@ def _warn_of_ignored(**options: object) -> None:
 
 
 class MultiheadAttention(nn.Module):
-    """Fairseq's attention, on [batch * length, width]. It drops in eval mode too."""
+    """Fairseq's attention, on [batch * length, width]. Its dropout applies in eval mode too."""
 
     def __init__(
         self,
@@ -121,7 +121,7 @@ class MultiheadAttention(nn.Module):
         return project(self.out_proj, merged), None
 
     def upgrade_state_dict_named(self, state_dict: dict[str, Tensor], name: str) -> None:
-        """Splits an old checkpoint's joint projection."""
+        """Splits the joint input projection of an old checkpoint into query, key and value."""
         prefix = name and f"{name}."
         for kind in ("weight", "bias"):
             if (joint := state_dict.pop(f"{prefix}in_proj_{kind}", None)) is not None:

@@ -6,7 +6,7 @@ from torch_npu.contrib.function import dropout_with_byte_mask
 
 
 class DropoutWithByteMask(nn.Dropout):
-    """The card makes no use of `max_seed` either."""
+    """Dropout with a byte mask. As on the card, `max_seed` is unused."""
 
     def __init__(self, p: float = 0.5, inplace: bool = False, max_seed: int = 2**10 - 1) -> None:
         super().__init__(p, inplace)

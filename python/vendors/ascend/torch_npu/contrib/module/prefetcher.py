@@ -20,7 +20,7 @@ class Prefetcher:
             )
 
     def next(self) -> tuple[Any, Any]:
-        """Gives (None, None) at the end."""
+        """Returns the next input and target, or (None, None) at the end."""
         consumer = npu.current_stream()
         consumer.wait_stream(self.stream)
         batch: tuple[Any, Any] = self.next_input, self.next_target

@@ -6,7 +6,7 @@ import torch_npu
 
 
 class PSROIPool(nn.Module):
-    """R-FCN's pooling. `rois` is [images, 5, regions of each]."""
+    """R-FCN's position-sensitive pooling. `rois` is [images, 5, regions per image]."""
 
     def __init__(
         self,

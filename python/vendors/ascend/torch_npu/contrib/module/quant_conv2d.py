@@ -12,7 +12,7 @@ __all__ = ["QuantConv2d"]
 
 
 class QuantConv2d(nn.Module):
-    """`npu_quant_conv2d`. As on the card, `device` and `dtype` are unused."""
+    """Calls `npu_quant_conv2d`. As on the card, `device` and `dtype` are unused."""
 
     bias: Tensor | None
     offset: None

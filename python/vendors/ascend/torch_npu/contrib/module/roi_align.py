@@ -32,7 +32,7 @@ roi_align: Any = _Pooling.apply
 
 
 class ROIAlign(nn.Module):
-    """Detectron2's, in float32. A row of `rois` is an image's index, x1, y1, x2, y2."""
+    """Detectron2's ROIAlign, in float32. A row of `rois` is an image's index, x1, y1, x2, y2."""
 
     def __init__(
         self,

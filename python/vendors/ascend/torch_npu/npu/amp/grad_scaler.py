@@ -20,7 +20,7 @@ class GradScaler(torch.amp.grad_scaler.GradScaler):
         super().__init__("npu", init_scale, growth_factor, backoff_factor, growth_interval, enabled)
         self._dynamic = dynamic
 
-    @rules.lifted()  # PyTorch's casts the scale to float64, and the vendor's does not.
+    @rules.lifted()  # PyTorch's method casts the scale to float64, and the vendor's does not.
     def unscale_(self, optimizer: torch.optim.Optimizer) -> None:
         super().unscale_(optimizer)
 

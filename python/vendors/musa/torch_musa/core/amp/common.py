@@ -6,5 +6,5 @@ __all__ = ["amp_definitely_not_available", "get_amp_supported_dtype"]
 
 
 def get_amp_supported_dtype() -> list[torch.dtype]:
-    """As on the card, it names bfloat16 even where the chip cannot compute in it."""
+    """Returns fp16 and bf16. As on the card, that holds even for a chip without bf16."""
     return [torch.float16, torch.bfloat16]
