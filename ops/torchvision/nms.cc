@@ -14,7 +14,7 @@ struct Nms {
       "extern (Tensor dets, Tensor scores, float iou_threshold) -> Tensor";
 
   static Tensor Plan(Call call, Tensor dets, Tensor scores, double threshold) {
-    AcceptBoxes(call, "dets", dets, 4, kFloats);
+    AcceptBoxes(call, "dets", dets, 4);
     AcceptDtypeOf(call, "scores", scores, "dets", dets);
     AcceptShape(call, "scores", scores, {dets.size(0)});
     const int64_t boxes = dets.size(0);

@@ -97,7 +97,7 @@ class PooledRegions {
       : call_(call), from_(from), rois_(rois), images_(images) {
     AcceptDtypes(call, name, from, kFloats);
     AcceptDtypeOf(call, "rois", rois, name, from);
-    AcceptBoxes(call, "rois", rois, 5, kFloats);
+    AcceptBoxes(call, "rois", rois, 5);
     AcceptRange(call, "pooled_height", height, 1, INT32_MAX);
     AcceptRange(call, "pooled_width", width, 1, INT32_MAX);
     AcceptRange(call, "channels", images[1], 0, INT32_MAX);

@@ -1,3 +1,5 @@
+// SwiGLU with a clamped gate and value, a slope `alpha` and a bias.
+
 #include <cstdint>
 
 #include "core/plugin/kernel.h"
@@ -9,7 +11,7 @@
 namespace cardless {
 namespace {
 
-// The card leaves the rows after the last group unwritten.
+// Zeroes the rows after the last group, which the card leaves unwritten.
 void ClearUngroupedRows(Call call, Tensor rows, Tensor counts) {
   Launch(
       call,
@@ -28,7 +30,7 @@ void ClearUngroupedRows(Call call, Tensor rows, Tensor counts) {
         __builtin_memset(rows.data() + (rows.size(0) - left) * bytes, 0,
                          left * bytes);
       },
-      Updates(rows), Reads(counts));
+      Updates(rows), Reads(call.Cast(counts, kCardlessI64)));
 }
 
 struct ClippedSwiglu : OnFloats<2> {
@@ -46,14 +48,14 @@ struct ClippedSwiglu : OnFloats<2> {
                      double alpha, double limit, double bias,
                      bool interleaved) {
     AcceptDtypes(call, "x", x, kFloats);
-    AcceptRanks(call, "x", x, 1, kVendorMaxRank);
-    AcceptDtypes(call, "group_index", group_index, kLongIndex);
+    AcceptDtypes(call, "group_index", group_index, kAnyIndex);
     AcceptRank(call, "group_index", group_index, 1);
     const Tensor result =
         call.Result(0, x.dtype(), GatedParts(call, x, dim).gate.sizes());
     if (result.numel() == 0) return result;
 
-    // `dim` and all after it are one axis, and it is that which interleaves.
+    // `dim` and all later dimensions are flattened into one axis, along which
+    // the gates and the values are interleaved or split.
     const int64_t count =
         x.sizes().First(call.WrapDim(dim, x.rank())).Product();
     const int64_t width = result.numel() / count;

@@ -1,3 +1,5 @@
+// The approximation of GELU by x * sigmoid(1.702 * x), and its gradient.
+
 #include "ops/ascend/activation/swish.h"
 #include "ops/lib/common/refusals.h"
 
@@ -15,7 +17,6 @@ struct FastGelu : OnFloats<1> {
 
   static Tensor Plan(Call call, Tensor self) {
     AcceptDtypes(call, "self", self, kFloats);
-    AcceptRanks(call, "self", self, 0, kVendorMaxRank);
     return Map<FastGelu>(call, {self});
   }
 };

@@ -1,3 +1,6 @@
+// GeGLU, value * gelu(gate). It also returns gelu(gate), which its gradient
+// needs.
+
 #include <array>
 #include <cstdint>
 

@@ -1,3 +1,5 @@
+// The vendor's name for GELU, and its gradient.
+
 #include "ops/lib/activation/gelu.h"
 #include "ops/lib/common/refusals.h"
 
@@ -14,7 +16,6 @@ struct NpuGelu {
 
   static Tensor Plan(Call call, Tensor self, Text approximate) {
     AcceptDtypes(call, "self", self, kFloats);
-    AcceptRanks(call, "self", self, 0, kVendorMaxRank);
     return MapGelu<GeluOf>(call, IsTanh(call, approximate), {self}, {});
   }
 };

@@ -1,3 +1,6 @@
+// Multiplies the GELU of the first half of the last dimension by the second
+// half.
+
 #include "ops/lib/activation/gated_parts.h"
 #include "ops/lib/activation/gelu.h"
 #include "ops/lib/common/refusals.h"
@@ -20,8 +23,6 @@ struct GeluMul {
 
   static Tensor Plan(Call call, Tensor input, Text approximate) {
     AcceptDtypes(call, "input", input, kFloats);
-    AcceptRanks(call, "input", input, 2, kVendorMaxRank);
-    AcceptRange(call, "input.size(-1)", input.size(-1), 2, 1024);
     const GatedParts parts(call, input, -1, /*gate_is_first=*/true);
     return MapGelu<GeluTimes>(
         call, IsTanh(call, approximate), {parts.gate, parts.value},

@@ -1,3 +1,5 @@
+// The vendor's name for Mish, and its gradient.
+
 #include "core/plugin/invoke.h"
 
 namespace cardless {

@@ -1,3 +1,5 @@
+// The vendor's name for SiLU, its in-place variant and its gradient.
+
 #include "ops/ascend/activation/swish.h"
 #include "ops/lib/common/refusals.h"
 

@@ -1,3 +1,5 @@
+// SwiGLU, silu(gate) * value, where the gate is the first half along `dim`.
+
 #include <array>
 #include <cstdint>
 
@@ -10,8 +12,6 @@ namespace {
 
 GatedParts SwigluParts(Call call, Tensor self, int64_t dim) {
   AcceptDtypes(call, "self", self, kFloats);
-  AcceptRanks(call, "self", self, 1, kVendorMaxRank);
-  AcceptNonEmpty(call, "self", self);
   return {call, self, dim, /*gate_is_first=*/true};
 }
 

@@ -1,4 +1,4 @@
-// swish(x) = x sigmoid(slope x). With a slope of 1 it is SiLU.
+// swish(x) = x * sigmoid(slope * x), which is SiLU for a slope of 1.
 
 #ifndef CARDLESS_OPS_ASCEND_ACTIVATION_SWISH_H_
 #define CARDLESS_OPS_ASCEND_ACTIVATION_SWISH_H_
@@ -8,6 +8,7 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
+// The exponential is only taken of non-positive numbers, so it cannot overflow.
 auto Swish(auto x, auto slope) {
   const auto gate = x * slope;
   const auto lesser = ExpOfNonPositive(-Abs(gate));

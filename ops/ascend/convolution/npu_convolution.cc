@@ -1,4 +1,4 @@
-// The vendor's names for PyTorch's convolution.
+// The vendor's names for PyTorch's convolution and its gradient.
 
 #include <algorithm>
 #include <array>
@@ -10,40 +10,52 @@
 namespace cardless {
 namespace {
 
-// The card reads one number for each spatial dimension, and no more.
+// Returns one number of `list` per spatial dimension. The card ignores any
+// further ones.
 Shape Spatial(Call call, const Shape& list, Layout input) {
-  AcceptRanks(call, "input", input, 4, 5);
+  AcceptRanks(call, "input", input, 3, 5);
   return list.First(std::min(list.size(), input.rank() - 2));
 }
 
-template <bool kTransposed>
-struct SpatialForward {
-  static Tensor Plan(Call call, Tensor input, Tensor weight, Tensor bias,
-                     const Shape& padding, const Shape& output_padding,
-                     const Shape& stride, const Shape& dilation,
-                     int64_t groups) {
-    return Invoke(call, "aten::convolution", input, weight, bias,
-                  Spatial(call, stride, input), Spatial(call, padding, input),
-                  Spatial(call, dilation, input), kTransposed,
-                  Spatial(call, output_padding, input), groups);
-  }
+// The arguments that every operator in this file has.
+struct ConvolutionArguments : NamedArguments {
+  CARDLESS_ARGUMENT(Tensor, input);
+  CARDLESS_ARGUMENT(Tensor, weight);
+  CARDLESS_ARGUMENT(Shape, stride);
+  CARDLESS_ARGUMENT(Shape, padding);
+  CARDLESS_ARGUMENT(Shape, dilation);
+  CARDLESS_ARGUMENT(int64_t, groups);
 };
 
-template <bool kTransposed>
-struct SpatialBackward {
-  static std::array<Tensor, 3> Plan(Call call, Tensor input, Tensor grad,
-                                    Tensor weight, const Shape& padding,
-                                    const Shape& output_padding,
-                                    const Shape& stride, const Shape& dilation,
-                                    int64_t groups, const Shape& mask) {
-    AcceptRanks(call, "grad_output", grad, 4, 5);
-    return Invoke<3>(call, "aten::convolution_backward", grad, input, weight,
-                     Shape{grad.size(1)}, Spatial(call, stride, input),
-                     Spatial(call, padding, input),
-                     Spatial(call, dilation, input), kTransposed,
-                     Spatial(call, output_padding, input), groups, mask);
-  }
+struct ForwardArguments : ConvolutionArguments {
+  CARDLESS_ARGUMENT(Tensor, bias);
 };
+
+struct BackwardArguments : ConvolutionArguments {
+  CARDLESS_ARGUMENT(Tensor, grad_output);
+  CARDLESS_ARGUMENT(Shape, output_mask);
+};
+
+Tensor Convolve(Call call, const ForwardArguments& in, bool transposed,
+                const Shape& output_padding) {
+  return Invoke(call, "aten::convolution", in.input, in.weight, in.bias,
+                Spatial(call, in.stride, in.input),
+                Spatial(call, in.padding, in.input),
+                Spatial(call, in.dilation, in.input), transposed,
+                Spatial(call, output_padding, in.input), in.groups);
+}
+
+std::array<Tensor, 3> ConvolveBackward(Call call, const BackwardArguments& in,
+                                       bool transposed,
+                                       const Shape& output_padding) {
+  AcceptRanks(call, "grad_output", in.grad_output, 3, 5);
+  return Invoke<3>(
+      call, "aten::convolution_backward", in.grad_output, in.input, in.weight,
+      Shape{in.grad_output.size(1)}, Spatial(call, in.stride, in.input),
+      Spatial(call, in.padding, in.input), Spatial(call, in.dilation, in.input),
+      transposed, Spatial(call, output_padding, in.input), in.groups,
+      in.output_mask);
+}
 
 struct NamedConvolution {
   static constexpr auto kOp = "npu::npu_conv2d npu::npu_conv3d";
@@ -54,11 +66,8 @@ struct NamedConvolution {
       "rank = input.dim() - 2\n"
       "torch.convolution(input, weight, None, stride[:rank], padding[:rank], "
       "dilation[:rank], False, [0], groups)";
-  static Tensor Plan(Call call, Tensor input, Tensor weight, Tensor bias,
-                     const Shape& stride, const Shape& padding,
-                     const Shape& dilation, int64_t groups) {
-    return SpatialForward<false>::Plan(call, input, weight, bias, padding, {0},
-                                       stride, dilation, groups);
+  static Tensor Plan(Call call, const ForwardArguments& in) {
+    return Convolve(call, in, /*transposed=*/false, {0});
   }
 };
 
@@ -77,7 +86,8 @@ struct DifferentiableConvolution : NamedConvolution {
       "stride, padding, dilation, groups)";
 };
 
-// The masks have a default, since a backward rule cannot give one.
+// Unlike the vendor's, `output_mask` has a default, because a kBackward rule
+// cannot pass one.
 struct NamedConvolutionBackward {
   static constexpr auto kOp =
       "npu::npu_convolution_backward npu::npu_conv2d_backward "
@@ -87,16 +97,12 @@ struct NamedConvolutionBackward {
       "int[] padding, int[] dilation, int groups, "
       "bool[3] output_mask=[True, True, True]) -> (Tensor, Tensor, Tensor)";
   static constexpr auto kSizes = "input, weight, [grad_output.size(1)]";
-  static std::array<Tensor, 3> Plan(Call call, Tensor input, Tensor grad,
-                                    Tensor weight, const Shape& stride,
-                                    const Shape& padding, const Shape& dilation,
-                                    int64_t groups, const Shape& mask) {
-    return SpatialBackward<false>::Plan(call, input, grad, weight, padding, {0},
-                                        stride, dilation, groups, mask);
+  static std::array<Tensor, 3> Plan(Call call, const BackwardArguments& in) {
+    return ConvolveBackward(call, in, /*transposed=*/false, {0});
   }
 };
 
-struct NamedTransposed : SpatialForward<true> {
+struct NamedTransposed {
   static constexpr auto kOp = "npu::npu_conv_transpose2d";
   static constexpr auto kSignature =
       "(Tensor input, Tensor weight, Tensor? bias, int[] padding, "
@@ -106,6 +112,14 @@ struct NamedTransposed : SpatialForward<true> {
       "rank = input.dim() - 2\n"
       "torch.convolution(input, weight, None, stride[:rank], padding[:rank], "
       "dilation[:rank], True, output_padding[:rank], groups)";
+
+  struct Arguments : ForwardArguments {
+    CARDLESS_ARGUMENT(Shape, output_padding);
+  };
+
+  static Tensor Plan(Call call, const Arguments& in) {
+    return Convolve(call, in, /*transposed=*/true, in.output_padding);
+  }
 };
 
 struct DifferentiableTransposed : NamedTransposed {
@@ -115,7 +129,7 @@ struct DifferentiableTransposed : NamedTransposed {
       "weight, padding, output_padding, stride, dilation, groups)";
 };
 
-struct NamedTransposedBackward : SpatialBackward<true> {
+struct NamedTransposedBackward {
   static constexpr auto kOp =
       "npu::npu_convolution_transpose_backward "
       "npu::npu_conv_transpose2d_backward npu::npu_conv_transpose3d_backward";
@@ -124,6 +138,14 @@ struct NamedTransposedBackward : SpatialBackward<true> {
       "int[] output_padding, int[] stride, int[] dilation, int groups, "
       "bool[3] output_mask=[True, True, True]) -> (Tensor, Tensor, Tensor)";
   static constexpr auto kSizes = "input, weight, [grad_output.size(1)]";
+
+  struct Arguments : BackwardArguments {
+    CARDLESS_ARGUMENT(Shape, output_padding);
+  };
+
+  static std::array<Tensor, 3> Plan(Call call, const Arguments& in) {
+    return ConvolveBackward(call, in, /*transposed=*/true, in.output_padding);
+  }
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Numbers that carry a derivative along, so that a formula gives its own.
+// Dual numbers, for forward-mode differentiation of a formula.
 
 #ifndef CARDLESS_OPS_ASCEND_DETECTION_DUAL_H_
 #define CARDLESS_OPS_ASCEND_DETECTION_DUAL_H_
@@ -9,7 +9,7 @@ namespace cardless {
 inline namespace CARDLESS_ISA {
 
 struct Dual {
-  // NOLINTNEXTLINE(google-explicit-constructor): a constant in a formula.
+  // NOLINTNEXTLINE(google-explicit-constructor): formulas mix in constants.
   Dual(double number = 0, double derivative = 0)
       : value(number), slope(derivative) {}
 
@@ -27,7 +27,7 @@ struct Dual {
     return {ratio, (a.slope - ratio * b.slope) / b.value};
   }
 
-  // Equals share the derivative, as in PyTorch.
+  // On a tie, each side gets half of the derivative, as in PyTorch.
   friend Dual Larger(Dual a, Dual b) {
     if (a.value > b.value) return a;
     return a.value < b.value ? b : (a + b) * 0.5;

@@ -1,4 +1,4 @@
-// Which of YOLO's anchors answer for which ground truth.
+// Assigns YOLO's anchors to ground-truth boxes.
 
 #include <algorithm>
 #include <cstdint>
@@ -9,8 +9,8 @@
 namespace cardless {
 namespace {
 
-// Flags the anchors of each cell that has a box's centre. `featmap_size` starts
-// with the height, but `stride` with the width.
+// Flags the anchors of each cell that contains the centre of a box.
+// `featmap_size` is (height, width), but `stride` is (width, height).
 struct AnchorResponseFlags {
   static constexpr auto kOp = "npu::npu_anchor_response_flags";
   static constexpr auto kSignature =
@@ -23,6 +23,7 @@ struct AnchorResponseFlags {
     AcceptBoxes(call, "self", self);
     call.Check(size.size() == 2 && stride.size() == 2,
                "`featmap_size` and `stride` need 2 numbers each");
+    // These bounds keep the size of the result from overflowing.
     for (const int axis : {0, 1}) {
       AcceptRange(call, "featmap_size", size[axis], 1, 1 << 20);
       AcceptRange(call, "stride", stride[axis], 1);
@@ -54,8 +55,9 @@ struct AnchorResponseFlags {
   }
 };
 
-// A flagged box gets the number, from 1, of the ground truth that it overlaps
-// most. Then each ground truth takes the flagged boxes that overlap it most.
+// Each flagged box is assigned the 1-based number of the ground truth that it
+// overlaps most, if that overlap exceeds `pos_iou_thr`. Then each ground truth
+// claims the flagged boxes that overlap it most.
 struct GridAssignPositive {
   static constexpr auto kOp = "npu::npu_grid_assign_positive";
   static constexpr auto kSignature =
@@ -65,25 +67,37 @@ struct GridAssignPositive {
       "float min_pos_iou, bool gt_max_assign_all) -> Tensor";
   static constexpr auto kSizes = "self";
 
-  static Tensor Plan(Call call, Tensor self, Tensor overlaps, Tensor flags,
-                     Tensor best, Tensor best_truth, Tensor gt_best,
-                     Tensor gt_best_box, int64_t num_gts, double threshold,
-                     double gt_threshold, bool assign_all) {
-    AcceptRank(call, "overlaps", overlaps, 2);
-    AcceptRange(call, "num_gts", num_gts, 0);
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, self);
+    CARDLESS_ARGUMENT(Tensor, overlaps);
+    CARDLESS_ARGUMENT(Tensor, box_responsible_flags);
+    CARDLESS_ARGUMENT(Tensor, max_overlaps);
+    CARDLESS_ARGUMENT(Tensor, argmax_overlaps);
+    CARDLESS_ARGUMENT(Tensor, gt_max_overlaps);
+    CARDLESS_ARGUMENT(Tensor, gt_argmax_overlaps);
+    CARDLESS_ARGUMENT(int64_t, num_gts);
+    CARDLESS_ARGUMENT(double, pos_iou_thr);
+    CARDLESS_ARGUMENT(double, min_pos_iou);
+    CARDLESS_ARGUMENT(bool, gt_max_assign_all);
+  };
+
+  static Tensor Plan(Call call, const Arguments& in) {
+    AcceptRank(call, "overlaps", in.overlaps, 2);
+    AcceptRange(call, "num_gts", in.num_gts, 0);
     const auto read = [&](const char* name, Tensor vector, DtypeSet dtypes,
                           int dim) {
       AcceptDtypes(call, name, vector, dtypes);
-      AcceptShape(call, name, vector, {overlaps.size(dim)});
+      AcceptShape(call, name, vector, {in.overlaps.size(dim)});
       return AsDoubles(call, vector);
     };
-    constexpr DtypeSet kIndices = kIntegers & ~(1 << kCardlessI64);
-    const Tensor assigned = read("self", self, kCoordinates, 1);
-    const int64_t truths = std::min(num_gts, overlaps.size(0));
+    const Tensor assigned = read("self", in.self, kFloats, 1);
+    const int64_t truths = std::min(in.num_gts, in.overlaps.size(0));
     using Doubles = View<const double>;
     Launch(
         call,
-        [=](Run run, View<double> assigned, Doubles overlaps, Doubles flags,
+        [truths, threshold = in.pos_iou_thr, gt_threshold = in.min_pos_iou,
+         assign_all = in.gt_max_assign_all](
+            Run run, View<double> assigned, Doubles overlaps, Doubles flags,
             Doubles best, Doubles best_truth, Doubles gt_best,
             Doubles gt_best_box) {
           run.ForEach(assigned.numel(), truths + 1, [&](int64_t box) {
@@ -101,13 +115,14 @@ struct GridAssignPositive {
             }
           });
         },
-        Updates(assigned), Reads(AsDoubles(call, overlaps)),
-        Reads(read("box_responsible_flags", flags, 1 << kCardlessU8, 1)),
-        Reads(read("max_overlaps", best, kCoordinates, 1)),
-        Reads(read("argmax_overlaps", best_truth, kIndices, 1)),
-        Reads(read("gt_max_overlaps", gt_best, kCoordinates, 0)),
-        Reads(read("gt_argmax_overlaps", gt_best_box, kIndices, 0)));
-    return call.Cast(assigned, self.dtype());
+        Updates(assigned), Reads(AsDoubles(call, in.overlaps)),
+        Reads(read("box_responsible_flags", in.box_responsible_flags,
+                   kBools | kIntegers, 1)),
+        Reads(read("max_overlaps", in.max_overlaps, kFloats, 1)),
+        Reads(read("argmax_overlaps", in.argmax_overlaps, kIntegers, 1)),
+        Reads(read("gt_max_overlaps", in.gt_max_overlaps, kFloats, 0)),
+        Reads(read("gt_argmax_overlaps", in.gt_argmax_overlaps, kIntegers, 0)));
+    return call.Cast(assigned, in.self.dtype());
   }
 };
 

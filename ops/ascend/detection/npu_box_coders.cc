@@ -1,5 +1,6 @@
-// Boxes as offsets from anchors: dx, dy, log dw, log dh. Each formula serves
-// one axis, and takes a box's low and high end.
+// Encodes boxes as deltas from anchors, (dx, dy, log dw, log dh), and decodes
+// them. Each formula handles one axis, and takes the low and the high
+// coordinate of a box.
 
 #include <array>
 #include <cstdint>
@@ -31,7 +32,20 @@ struct Whiten : OnFloats<1> {
   static auto Apply(auto x, auto mean, auto std) { return (x - mean) / std; }
 };
 
-// Both ends belong to a box. The card computes in float16 whatever it is given.
+// The means and the standard deviations that normalize the four deltas.
+struct DeltaStatistics : NamedArguments {
+  CARDLESS_ARGUMENT(double, means0);
+  CARDLESS_ARGUMENT(double, means1);
+  CARDLESS_ARGUMENT(double, means2);
+  CARDLESS_ARGUMENT(double, means3);
+  CARDLESS_ARGUMENT(double, stds0);
+  CARDLESS_ARGUMENT(double, stds1);
+  CARDLESS_ARGUMENT(double, stds2);
+  CARDLESS_ARGUMENT(double, stds3);
+};
+
+// A box includes both of its end coordinates, so its size is high - low + 1.
+// The card computes in fp16 whatever the dtype of the input.
 struct BoundingBoxEncode : OnFloats<4> {
   static constexpr auto kOp = "npu::npu_bounding_box_encode";
   static constexpr auto kSignature =
@@ -46,22 +60,26 @@ struct BoundingBoxEncode : OnFloats<4> {
                       Log((gt_high - gt_low + 1) / size)};
   }
 
-  static Tensor Plan(Call call, Tensor anchors, Tensor truths, double mean0,
-                     double mean1, double mean2, double mean3, double std0,
-                     double std1, double std2, double std3) {
-    AcceptPaired(call, "anchor_box", anchors, "ground_truth_box", truths);
-    const double means[] = {mean0, mean1, mean2, mean3};
-    const double stds[] = {std0, std1, std2, std3};
-    const Tensor half_anchors = call.Cast(anchors, kCardlessF16);
-    const Tensor half_truths = call.Cast(truths, kCardlessF16);
-    const Tensor deltas = call.Temporary(kCardlessF16, anchors.sizes());
+  struct Arguments : DeltaStatistics {
+    CARDLESS_ARGUMENT(Tensor, anchor_box);
+    CARDLESS_ARGUMENT(Tensor, ground_truth_box);
+  };
+
+  static Tensor Plan(Call call, const Arguments& in) {
+    AcceptPaired(call, "anchor_box", in.anchor_box, "ground_truth_box",
+                 in.ground_truth_box);
+    const double means[] = {in.means0, in.means1, in.means2, in.means3};
+    const double stds[] = {in.stds0, in.stds1, in.stds2, in.stds3};
+    const Tensor half_anchors = call.Cast(in.anchor_box, kCardlessF16);
+    const Tensor half_truths = call.Cast(in.ground_truth_box, kCardlessF16);
+    const Tensor deltas = call.Temporary(kCardlessF16, in.anchor_box.sizes());
     for (const int axis : {0, 1})
       MapAxis<BoundingBoxEncode>(call, axis, deltas, half_anchors, half_truths);
-    const Tensor result = call.Temporary(kCardlessF16, anchors.sizes());
+    const Tensor result = call.Temporary(kCardlessF16, in.anchor_box.sizes());
     for (int i = 0; i < 4; ++i)
       Map<Whiten>(call, {Column(deltas, i), means[i], stds[i]},
                   Column(result, i));
-    return call.Cast(result, anchors.dtype());
+    return call.Cast(result, in.anchor_box.dtype());
   }
 };
 
@@ -86,27 +104,34 @@ struct BoundingBoxDecode : OnFloats<4> {
                       Min(last, Max(0, centre + reach))};
   }
 
-  static Tensor Plan(Call call, Tensor rois, Tensor deltas, double mean0,
-                     double mean1, double mean2, double mean3, double std0,
-                     double std1, double std2, double std3,
-                     const Shape& max_shape, double wh_ratio_clip) {
-    AcceptPaired(call, "rois", rois, "deltas", deltas);
-    call.Check(max_shape.size() == 2 && max_shape[0] > 0 && max_shape[1] > 0,
-               "`max_shape` is ", max_shape,
-               ", but needs a height and a width");
-    call.Check(wh_ratio_clip > 0, "`wh_ratio_clip` is ", wh_ratio_clip,
+  struct Arguments : DeltaStatistics {
+    CARDLESS_ARGUMENT(Tensor, rois);
+    CARDLESS_ARGUMENT(Tensor, deltas);
+    CARDLESS_ARGUMENT(Shape, max_shape);
+    CARDLESS_ARGUMENT(double, wh_ratio_clip);
+  };
+
+  static Tensor Plan(Call call, const Arguments& in) {
+    AcceptPaired(call, "rois", in.rois, "deltas", in.deltas);
+    call.Check(
+        in.max_shape.size() == 2 && in.max_shape[0] > 0 && in.max_shape[1] > 0,
+        "`max_shape` is ", in.max_shape, ", but needs a height and a width");
+    call.Check(in.wh_ratio_clip > 0, "`wh_ratio_clip` is ", in.wh_ratio_clip,
                ", but has to be positive");
-    const double most = __builtin_fabs(__builtin_log(wh_ratio_clip));
-    const Tensor result = call.Result(0, rois.dtype(), rois.sizes());
-    MapAxis<BoundingBoxDecode>(call, 0, result, rois, deltas, mean0, std0,
-                               mean2, std2, most, max_shape[1] - 1);
-    MapAxis<BoundingBoxDecode>(call, 1, result, rois, deltas, mean1, std1,
-                               mean3, std3, most, max_shape[0] - 1);
+    const double most = __builtin_fabs(__builtin_log(in.wh_ratio_clip));
+    const Tensor result = call.Result(0, in.rois.dtype(), in.rois.sizes());
+    MapAxis<BoundingBoxDecode>(call, 0, result, in.rois, in.deltas, in.means0,
+                               in.stds0, in.means2, in.stds2, most,
+                               in.max_shape[1] - 1);
+    MapAxis<BoundingBoxDecode>(call, 1, result, in.rois, in.deltas, in.means1,
+                               in.stds1, in.means3, in.stds3, most,
+                               in.max_shape[0] - 1);
     return result;
   }
 };
 
-// `performance_mode` only lets the card be less precise.
+// `performance_mode` only allows the card to be less precise, so it has no
+// effect here.
 struct YoloBoxesEncode : OnFloats<5> {
   static constexpr auto kOp = "npu::npu_yolo_boxes_encode";
   static constexpr auto kSignature =
@@ -125,10 +150,8 @@ struct YoloBoxesEncode : OnFloats<5> {
   static Tensor Plan(Call call, Tensor self, Tensor truths, Tensor stride,
                      bool /*performance_mode*/) {
     AcceptPaired(call, "self", self, "gt_bboxes", truths);
-    call.Check(self.size(0) <= 20480, "`self` has ", self.size(0),
-               " boxes, but at most 20480 are accepted");
     AcceptShape(call, "stride", stride, {self.size(0)});
-    AcceptDtypes(call, "stride", stride, kIntegers & ~(1 << kCardlessI64));
+    AcceptDtypes(call, "stride", stride, kIntegers);
     const Tensor result = call.Result(0, truths.dtype(), truths.sizes());
     for (const int axis : {0, 1})
       MapAxis<YoloBoxesEncode>(call, axis, result, self, truths,

@@ -1,6 +1,7 @@
-// The channels of `offset` are all x offsets, all y offsets, and all factors,
-// each by deformable group and then by place in the window. The second result
-// has each window's samples, as a tile of a larger image.
+// Modulated deformable convolution. The channels of `offset` hold all x
+// offsets, then all y offsets, then all modulation factors, each ordered by
+// deformable group and then by kernel position. The second result holds the
+// samples of each window, as one tile of a larger image.
 
 #include <array>
 #include <cstdint>
@@ -10,30 +11,41 @@
 namespace cardless {
 namespace {
 
-Deformation AcceptDeformation(Call call, Layout input, Layout weight,
-                              Layout offset, const Shape& kernel,
-                              const Shape& stride, const Shape& padding,
-                              const Shape& dilation, int64_t groups,
-                              int64_t deformable_groups, bool modulated) {
-  NotImplementedIf(call, !modulated, "`modulated=False`");
-  AcceptDtypes(call, "input", input, kFloats);
-  AcceptRank(call, "input", input, 4);
-  AcceptRank(call, "weight", weight, 4);
-  call.Check(kernel == weight.sizes().From(2), "`kernel_size` is ", kernel,
-             ", but `weight` has the shape ", weight.sizes());
-  call.Check(stride.size() == 4 && dilation.size() == 4 &&
-                 padding.size() == 4 && stride.First(2) == Shape{1, 1} &&
-                 dilation.First(2) == Shape{1, 1},
+// The arguments that the convolution and its gradient share.
+struct DeformationArguments : NamedArguments {
+  CARDLESS_ARGUMENT(Tensor, input);
+  CARDLESS_ARGUMENT(Tensor, weight);
+  CARDLESS_ARGUMENT(Tensor, offset);
+  CARDLESS_ARGUMENT(Shape, kernel_size);
+  CARDLESS_ARGUMENT(Shape, stride);
+  CARDLESS_ARGUMENT(Shape, padding);
+  CARDLESS_ARGUMENT(Shape, dilation);
+  CARDLESS_ARGUMENT(int64_t, groups);
+  CARDLESS_ARGUMENT(int64_t, deformable_groups);
+  CARDLESS_ARGUMENT(bool, modulated);
+};
+
+Deformation AcceptDeformation(Call call, const DeformationArguments& in) {
+  NotImplementedIf(call, !in.modulated, "`modulated=False`");
+  AcceptDtypes(call, "input", in.input, kFloats);
+  AcceptRank(call, "input", in.input, 4);
+  AcceptRank(call, "weight", in.weight, 4);
+  call.Check(in.kernel_size == in.weight.sizes().From(2), "`kernel_size` is ",
+             in.kernel_size, ", but `weight` has the shape ",
+             in.weight.sizes());
+  call.Check(in.stride.size() == 4 && in.dilation.size() == 4 &&
+                 in.padding.size() == 4 && in.stride.First(2) == Shape{1, 1} &&
+                 in.dilation.First(2) == Shape{1, 1},
              "`stride` and `dilation` need the form [1, 1, height, width], "
              "and `padding` [top, bottom, left, right]");
   const Deformation deformation(
-      call, input, weight,
-      {{{stride[2], padding[0], padding[1], dilation[2]},
-        {stride[3], padding[2], padding[3], dilation[3]}}},
-      groups, "deformable_groups", deformable_groups);
-  AcceptDtypes(call, "offset", offset, kFloats);
-  AcceptShape(call, "offset", offset,
-              deformation.ShapeOf(input, 3 * deformation.shift_channels()));
+      call, in.input, in.weight,
+      {{{in.stride[2], in.padding[0], in.padding[1], in.dilation[2]},
+        {in.stride[3], in.padding[2], in.padding[3], in.dilation[3]}}},
+      in.groups, "deformable_groups", in.deformable_groups);
+  AcceptDtypes(call, "offset", in.offset, kFloats);
+  AcceptShape(call, "offset", in.offset,
+              deformation.ShapeOf(in.input, 3 * deformation.shift_channels()));
   return deformation;
 }
 
@@ -48,7 +60,7 @@ Shape TiledShape(Layout input, Layout offset, const Shape& kernel) {
           offset.size(3) * kernel[1]};
 }
 
-// In the order of the columns.
+// Returns a view of `tiles` with the dimension order of Deformation's columns.
 Tensor ByPlace(Tensor tiles, Layout offset) {
   return tiles.Split(3, offset.size(3))
       .Split(2, offset.size(2))
@@ -72,22 +84,20 @@ struct DeformableConv2d {
       "kernel_size[1]]\n"
       "[input.size(0), weight.size(0), height, width], tiles";
 
-  static std::array<Tensor, 2> Plan(Call call, Tensor input, Tensor weight,
-                                    Tensor offset, Tensor bias,
-                                    const Shape& kernel, const Shape& stride,
-                                    const Shape& padding, const Shape& dilation,
-                                    int64_t groups, int64_t deformable_groups,
-                                    bool modulated) {
-    const Deformation deformation =
-        AcceptDeformation(call, input, weight, offset, kernel, stride, padding,
-                          dilation, groups, deformable_groups, modulated);
-    const Tensor columns = deformation.Columns(call, input, ThirdsOf(offset));
-    const Tensor tiles =
-        call.Temporary(input.dtype(), TiledShape(input, offset, kernel));
-    const Tensor places = ByPlace(tiles, offset);
+  struct Arguments : DeformationArguments {
+    CARDLESS_ARGUMENT(Tensor, bias);
+  };
+
+  static std::array<Tensor, 2> Plan(Call call, const Arguments& in) {
+    const Deformation deformation = AcceptDeformation(call, in);
+    const Tensor columns =
+        deformation.Columns(call, in.input, ThirdsOf(in.offset));
+    const Tensor tiles = call.Temporary(
+        in.input.dtype(), TiledShape(in.input, in.offset, in.kernel_size));
+    const Tensor places = ByPlace(tiles, in.offset);
     call.Copy(places, call.Reshape(columns, places.sizes()));
-    return {call.Cast(deformation.Convolve(call, columns, weight, bias),
-                      input.dtype()),
+    return {call.Cast(deformation.Convolve(call, columns, in.weight, in.bias),
+                      in.input.dtype()),
             tiles};
   }
 };
@@ -101,28 +111,29 @@ struct DeformableConv2dBackward {
       "bool modulated=True) -> (Tensor, Tensor, Tensor, Tensor)";
   static constexpr auto kSizes = "input, weight, offset, [weight.size(0)]";
 
-  static std::array<Tensor, 4> Plan(Call call, Tensor input, Tensor grad,
-                                    Tensor tiles, Tensor weight, Tensor offset,
-                                    const Shape& kernel, const Shape& stride,
-                                    const Shape& padding, const Shape& dilation,
-                                    int64_t groups, int64_t deformable_groups,
-                                    bool modulated) {
-    const Deformation deformation =
-        AcceptDeformation(call, input, weight, offset, kernel, stride, padding,
-                          dilation, groups, deformable_groups, modulated);
-    AcceptShape(call, "offset_out", tiles, TiledShape(input, offset, kernel));
-    AcceptShape(call, "grad_output", grad,
-                deformation.ShapeOf(input, weight.size(0)));
+  struct Arguments : DeformationArguments {
+    CARDLESS_ARGUMENT(Tensor, grad_output);
+    CARDLESS_ARGUMENT(Tensor, offset_out);
+  };
+
+  static std::array<Tensor, 4> Plan(Call call, const Arguments& in) {
+    const Deformation deformation = AcceptDeformation(call, in);
+    AcceptShape(call, "offset_out", in.offset_out,
+                TiledShape(in.input, in.offset, in.kernel_size));
+    AcceptShape(call, "grad_output", in.grad_output,
+                deformation.ShapeOf(in.input, in.weight.size(0)));
     const Tensor columns =
-        call.Reshape(call.Cast(ByPlace(tiles, offset), LaneType(input.dtype())),
-                     deformation.ColumnsShape(input));
-    const Tensor grad_offset = call.Temporary(offset.dtype(), offset.sizes());
+        call.Reshape(call.Cast(ByPlace(in.offset_out, in.offset),
+                               LaneType(in.input.dtype())),
+                     deformation.ColumnsShape(in.input));
+    const Tensor grad_offset =
+        call.Temporary(in.offset.dtype(), in.offset.sizes());
     const std::array grads =
-        deformation.Backward(call, grad, columns, input, weight,
-                             ThirdsOf(offset), ThirdsOf(grad_offset));
-    return {call.Cast(grads[0], input.dtype()),
-            call.Cast(grads[1], weight.dtype()), grad_offset,
-            call.Cast(grads[2], grad.dtype())};
+        deformation.Backward(call, in.grad_output, columns, in.input, in.weight,
+                             ThirdsOf(in.offset), ThirdsOf(grad_offset));
+    return {call.Cast(grads[0], in.input.dtype()),
+            call.Cast(grads[1], in.weight.dtype()), grad_offset,
+            call.Cast(grads[2], in.grad_output.dtype())};
   }
 };
 

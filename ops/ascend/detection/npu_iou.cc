@@ -6,8 +6,9 @@
 namespace cardless {
 namespace {
 
-// A row for each of `gtboxes`. Mode 1 divides by the area of that box and not
-// of the union. The card takes the boxes and gives the result in float16.
+// Returns the IoU of every pair of boxes, with one row per box of `gtboxes`.
+// Mode 1 divides by that box's area instead of the union's. As on the card, the
+// boxes and the result are rounded to fp16.
 struct Iou : OnFloats<8> {
   static constexpr auto kOp = "npu::npu_iou npu::npu_ptiou";
   static constexpr auto kSignature =

@@ -1,5 +1,6 @@
-// Generalised, distance and complete IoU. The boxes are the columns of [4, n]
-// tensors: x1, y1, x2, y2, or with `trans` the centre and the size.
+// Generalized, distance and complete IoU, and their gradients. Each box is a
+// column of a [4, n] tensor: (x1, y1, x2, y2), or with `trans` (centre x,
+// centre y, width, height).
 
 #include <array>
 #include <cstdint>
@@ -14,7 +15,7 @@ namespace {
 
 enum class Penalty : uint8_t { kHull, kDistance, kDistanceAndAspect };
 
-// The four numbers of a box, and then those of its ground truth.
+// Holds the four coordinates of a box, followed by those of its ground truth.
 using BoxPair = std::array<Dual, 8>;
 
 BoxPair PairOf(View<const double> boxes, int64_t i, View<const double> truths,
@@ -27,7 +28,7 @@ BoxPair PairOf(View<const double> boxes, int64_t i, View<const double> truths,
   return pair;
 }
 
-// How the two boxes lie along one axis.
+// The lengths that describe a pair of boxes along one axis.
 struct Extents {
   Extents(const BoxPair& pair, int axis, bool trans) {
     const auto ends = [&](Dual first, Dual second) {
@@ -49,7 +50,8 @@ struct Extents {
 struct Similarity {
   static constexpr double kTiny = 1e-9;
 
-  // The score, and the angle between the boxes' diagonals.
+  // Returns the score and, for complete IoU, the angle between the boxes'
+  // diagonals.
   std::array<Dual, 2> Of(const BoxPair& pair) const {
     const Extents x(pair, 0, trans);
     const Extents y(pair, 1, trans);
@@ -65,16 +67,16 @@ struct Similarity {
         Atan(x.truth / (y.truth + kTiny)) - Atan(x.own / (y.own + kTiny));
     const Dual aspect =
         angle * angle * (4 / std::numbers::pi / std::numbers::pi);
-    // The weight counts as a constant.
+    // The gradient treats this weight as a constant.
     const double weight = aspect.value / (1 + kTiny - iou.value + aspect.value);
     return {diou - weight * aspect, angle};
   }
 
-  // Gives the dtype of the results.
+  // Checks the arguments, and returns the dtype of the results.
   Dtype Accept(Call call, Layout boxes, Layout truths) const {
     AcceptRange(call, "mode", mode, 0, 1);
     const auto accept = [&](const char* name, Layout tensor, Layout like) {
-      AcceptDtypes(call, name, tensor, kCoordinates);
+      AcceptDtypes(call, name, tensor, kFloats);
       AcceptRank(call, name, tensor, 2);
       AcceptShape(call, name, tensor, {4, like.size(1)});
     };
@@ -83,12 +85,8 @@ struct Similarity {
     return truths.dtype() == kCardlessF16 ? kCardlessF16 : boxes.dtype();
   }
 
-  void AcceptOnlyDifferentiable(Call call) const {
-    call.Check(trans && !is_cross && mode == 0,
-               "only trans=True, is_cross=False and mode=0 are accepted");
-  }
-
-  // With `is_cross`, a row for each ground truth. Otherwise one row.
+  // Returns the scores and the angles. With `is_cross` they have one row per
+  // ground truth, and otherwise a single row.
   std::array<Tensor, 2> Scores(Call call, Tensor boxes, Tensor truths) const {
     const Dtype dtype = Accept(call, boxes, truths);
     const Shape sizes = {is_cross ? truths.size(1) : 1, boxes.size(1)};
@@ -113,7 +111,7 @@ struct Similarity {
 
   std::array<Tensor, 2> Gradients(Call call, Tensor grad, Tensor boxes,
                                   Tensor truths) const {
-    AcceptOnlyDifferentiable(call);
+    NotImplementedIf(call, is_cross, "the gradient for `is_cross`");
     const Dtype dtype = Accept(call, boxes, truths);
     const Tensor both = call.Temporary(kCardlessF64, {8, boxes.size(1)});
     Launch(
@@ -159,7 +157,7 @@ struct Diou {
   }
 };
 
-// It refuses its own defaults, and alone gives a column.
+// Unlike the other two, this operator returns a column.
 struct Giou {
   static constexpr auto kOp = "npu::npu_giou";
   static constexpr auto kSignature = Diou::kSignature;
@@ -170,7 +168,7 @@ struct Giou {
   static Tensor Plan(Call call, Tensor boxes, Tensor truths, bool trans,
                      bool is_cross, int64_t mode) {
     const Similarity giou = {Penalty::kHull, trans, is_cross, mode};
-    giou.AcceptOnlyDifferentiable(call);
+    NotImplementedIf(call, is_cross, "`is_cross`");
     const Tensor row = giou.Scores(call, boxes, truths)[0];
     return call.Copy(call.Result(0, row.dtype(), {row.size(1), 1}),
                      row.Arrange({1, 0}));
@@ -194,8 +192,8 @@ struct SimilarityBackward {
   }
 };
 
-// `atan_sub_flag` has the card keep the angles for its backward. This one
-// computes them again.
+// `atan_sub_flag` makes the card save the angles for the backward pass. It has
+// no effect here, where that pass recomputes them.
 struct CiouAndAngles {
   static constexpr auto kOp = "npu::_npu_ciou";
   static constexpr auto kSignature =

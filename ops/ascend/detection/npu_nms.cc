@@ -1,4 +1,5 @@
-// Non-maximum suppression. The results have fixed shapes, and end in zeros.
+// Non-maximum suppression. The results have fixed shapes, and are padded with
+// zeros.
 
 #include <algorithm>
 #include <array>
@@ -17,8 +18,9 @@ Suppression<double> SuppressionOf(Run run, int64_t capacity, double threshold) {
   return {run, capacity, Corners::kInAnyOrder, threshold};
 }
 
-// Lists `candidate(i)` for i below `count`, if it scores more than `least`, and
-// suppresses by score.
+// Fills `list` with each `candidate(i)`, for i below `count`, whose score
+// exceeds `least`. Sorts and suppresses them, and returns the end of those that
+// are kept.
 Entry* KeepBest(Entry* list, int64_t count, auto candidate, double least,
                 const Suppression<double>& suppression, int64_t most) {
   Entry* end = list;
@@ -43,7 +45,7 @@ struct NmsV4 {
                                     int64_t most, Tensor threshold,
                                     Tensor least, bool /*pad*/) {
     AcceptBoxes(call, "self", self);
-    AcceptDtypes(call, "scores", scores, kCoordinates);
+    AcceptDtypes(call, "scores", scores, kFloats);
     AcceptShape(call, "scores", scores, {self.size(0)});
     AcceptRange(call, "max_output_size", most, 0, INT32_MAX);
     AcceptRank(call, "iou_threshold", threshold, 0);
@@ -76,8 +78,9 @@ struct NmsV4 {
   }
 };
 
-// The rows are a box and its score, and are taken to be sorted. It gives them
-// back, with their indices and a mask of those that are kept.
+// Each row starts with a box and its score, and the rows are assumed to be
+// sorted by score. Returns those five columns, the row indices, and a mask of
+// the rows that are kept.
 struct NmsWithMask {
   static constexpr auto kOp = "npu::npu_nms_with_mask";
   static constexpr auto kSignature =
@@ -87,7 +90,7 @@ struct NmsWithMask {
 
   static std::array<Tensor, 3> Plan(Call call, Tensor input, double threshold) {
     AcceptRank(call, "input", input, 2);
-    AcceptBoxes(call, "input", input, input.size(1) == 8 ? 8 : 5);
+    AcceptBoxes(call, "input", input, std::max<int64_t>(input.size(1), 5));
     const int64_t count = input.size(0);
     const Tensor indices = call.Result(1, kCardlessI32, {count});
     const Tensor mask = call.Result(2, kCardlessU8, {count});
@@ -111,7 +114,8 @@ struct NmsWithMask {
   }
 };
 
-// Suppresses within each class, and then takes an image's best of all classes.
+// Suppresses within each class, and then keeps the best boxes of each image
+// across all classes.
 struct BatchNms {
   static constexpr auto kOp = "npu::npu_batch_nms";
   static constexpr auto kSignature =
@@ -122,29 +126,41 @@ struct BatchNms {
   static constexpr auto kSizes =
       "table = [self.size(0), max_total_size]\n"
       "[*table, 4], table, table, table[:1]";
-  static constexpr int kColumns = 6;  // The box, its score and its class.
+  static constexpr int kColumns = 6;  // A row holds a box, score and class.
 
-  static std::array<Tensor, 4> Plan(Call call, Tensor self, Tensor scores,
-                                    double least, double threshold,
-                                    int64_t per_class, int64_t most,
-                                    bool change_frame, bool transpose_box) {
-    NotImplementedIf(call, change_frame, "`change_coordinate_frame`");
-    NotImplementedIf(call, transpose_box, "`transpose_box`");
-    AcceptDtypes(call, "self", self, kCoordinates);
-    AcceptDtypeOf(call, "scores", scores, "self", self);
-    AcceptRank(call, "self", self, 4);
-    AcceptRank(call, "scores", scores, 3);
-    call.Check(self.numel() > 0, "`self` is empty");
-    const int64_t classes = scores.size(2);
-    const bool shared = self.size(2) == 1;
-    AcceptShape(call, "self", self,
-                scores.sizes().First(2) + Shape{shared ? 1 : classes, 4});
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, self);
+    CARDLESS_ARGUMENT(Tensor, scores);
+    CARDLESS_ARGUMENT(double, score_threshold);
+    CARDLESS_ARGUMENT(double, iou_threshold);
+    CARDLESS_ARGUMENT(int64_t, max_size_per_class);
+    CARDLESS_ARGUMENT(int64_t, max_total_size);
+    CARDLESS_ARGUMENT(bool, change_coordinate_frame);
+    CARDLESS_ARGUMENT(bool, transpose_box);
+  };
+
+  static std::array<Tensor, 4> Plan(Call call, const Arguments& in) {
+    const double least = in.score_threshold;
+    const double threshold = in.iou_threshold;
+    const int64_t per_class = in.max_size_per_class;
+    const int64_t most = in.max_total_size;
+    NotImplementedIf(call, in.change_coordinate_frame,
+                     "`change_coordinate_frame`");
+    NotImplementedIf(call, in.transpose_box, "`transpose_box`");
+    AcceptDtypes(call, "self", in.self, kFloats);
+    AcceptDtypes(call, "scores", in.scores, kFloats);
+    AcceptRank(call, "self", in.self, 4);
+    AcceptRank(call, "scores", in.scores, 3);
+    const int64_t classes = in.scores.size(2);
+    const bool shared = in.self.size(2) == 1;
+    AcceptShape(call, "self", in.self,
+                in.scores.sizes().First(2) + Shape{shared ? 1 : classes, 4});
     AcceptRange(call, "max_size_per_class", per_class, 1);
     AcceptRange(call, "max_total_size", most, 1, INT32_MAX);
 
     const Tensor table =
-        call.Temporary(kCardlessF64, {self.size(0), most, kColumns});
-    const Tensor counts = call.Result(3, kCardlessI32, {self.size(0)});
+        call.Temporary(kCardlessF64, {in.self.size(0), most, kColumns});
+    const Tensor counts = call.Result(3, kCardlessI32, {in.self.size(0)});
     Launch(
         call,
         [=](Run run, View<double> table, View<int32_t> counts,
@@ -176,10 +192,11 @@ struct BatchNms {
             counts.data()[image] = static_cast<int32_t>(kept);
           });
         },
-        Writes(table), Writes(counts), Reads(AsDoubles(call, self)),
-        Reads(AsDoubles(call, scores)));
+        Writes(table), Writes(counts), Reads(AsDoubles(call, in.self)),
+        Reads(AsDoubles(call, in.scores)));
     const auto give = [&](int result, Tensor part) {
-      return call.Copy(call.Result(result, self.dtype(), part.sizes()), part);
+      return call.Copy(call.Result(result, in.self.dtype(), part.sizes()),
+                       part);
     };
     return {give(0, table.Narrow(2, 0, 4)),
             give(1, table.Narrow(2, 4, 1).Arrange({0, 1})),

@@ -1,4 +1,5 @@
-// R-FCN's position-sensitive pooling. `rois` is [images, 5, regions of each].
+// Position-sensitive RoI pooling, as in R-FCN. `rois` is [images, 5, regions
+// per image].
 
 #include <algorithm>
 #include <cstdint>
@@ -8,7 +9,8 @@
 namespace cardless {
 namespace {
 
-// A bin is the mean of whole pixels, in a channel of its own.
+// Each bin is the mean of a range of whole pixels, and reads its own channels.
+// See regions.h.
 struct PositionSensitive {
   template <typename T>
   bool Weigh(double low, double high, int64_t index, int64_t count,
@@ -31,12 +33,13 @@ struct PositionSensitive {
   bool is_position_sensitive = true;
 };
 
-// One row for each region.
+// Checks the arguments, and returns `rois` with one row per region.
 Tensor RegionRows(Call call, Tensor rois, int64_t group_size,
                   int64_t output_dim) {
-  AcceptRange(call, "group_size", group_size, 1, 127);
+  // These bounds keep the number of channels from overflowing.
+  AcceptRange(call, "group_size", group_size, 1, INT16_MAX);
   AcceptRange(call, "output_dim", output_dim, 1, INT32_MAX);
-  AcceptDtypes(call, "rois", rois, kCoordinates);
+  AcceptDtypes(call, "rois", rois, kFloats);
   AcceptRank(call, "rois", rois, 3);
   AcceptShape(call, "rois", rois, {rois.size(0), 5, rois.size(2)});
   return call.Reshape(rois.Arrange({0, 2, 1}), {rois.numel() / 5, 5});
@@ -55,7 +58,7 @@ struct PsRoiPooling {
   static Tensor Plan(Call call, Tensor self, Tensor rois, double scale,
                      int64_t group, int64_t channels) {
     const Tensor rows = RegionRows(call, rois, group, channels);
-    AcceptDtypes(call, "self", self, kCoordinates);
+    AcceptDtypes(call, "self", self, kFloats);
     AcceptRank(call, "self", self, 4);
     AcceptShape(
         call, "self", self,
@@ -77,7 +80,7 @@ struct PsRoiPoolingBackward {
     const Tensor rows = RegionRows(call, rois, group, channels);
     call.Check(size.size() == 2, "`input_size` is ", size,
                ", but needs a height and a width");
-    AcceptDtypes(call, "output_grad", grad, kCoordinates);
+    AcceptDtypes(call, "output_grad", grad, kFloats);
     AcceptShape(call, "output_grad", grad,
                 {rows.size(0), channels, group, group});
     return TransferRegions(

@@ -1,3 +1,5 @@
+// RoIAlign and its gradient.
+
 #include <cstdint>
 #include <optional>
 
@@ -6,7 +8,8 @@
 namespace cardless {
 namespace {
 
-// End mode 1 counts the last pixel in. 2 and 3 are torchvision's `aligned`.
+// `roi_end_mode` 1 includes the last pixel of a region. Modes 2 and 3 are
+// torchvision's `aligned=True`.
 Alignment AcceptAlignment(Call call, double scale, int64_t samples,
                           int64_t end_mode) {
   AcceptRange(call, "sample_num", samples, 0, Alignment::kMostSamples);
@@ -25,7 +28,8 @@ Shape PooledShape(Call call, const Shape& images, Layout rois, int64_t height,
   return {rois.size(0), images[1], height, width};
 }
 
-// As on the card, autograd does not know its backward.
+// As on the card, this operator has no autograd formula. Callers use
+// `npu_roi_alignbk` themselves.
 struct RoiAlign {
   static constexpr auto kOp = "npu::npu_roi_align";
   static constexpr auto kSignature =
@@ -36,7 +40,7 @@ struct RoiAlign {
   static Tensor Plan(Call call, Tensor self, Tensor rois, double scale,
                      int64_t height, int64_t width, int64_t samples,
                      int64_t end_mode) {
-    AcceptDtypes(call, "self", self, kCoordinates);
+    AcceptDtypes(call, "self", self, kFloats);
     AcceptRank(call, "self", self, 4);
     return TransferRegions(
         call, Direction::kPool, AcceptAlignment(call, scale, samples, end_mode),
@@ -44,7 +48,8 @@ struct RoiAlign {
   }
 };
 
-// Here the width comes first, and the end mode is 1 by default.
+// Unlike the forward operator, this takes the width before the height, and
+// `roi_end_mode` defaults to 1.
 struct RoiAlignBackward {
   static constexpr auto kOp = "npu::npu_roi_alignbk";
   static constexpr auto kSignature =
@@ -52,18 +57,29 @@ struct RoiAlignBackward {
       "int pooled_height, float spatial_scale, int sample_num, "
       "int? roi_end_mode=None) -> Tensor";
   static constexpr auto kSizes = "xdiff_shape";
-  static Tensor Plan(Call call, Tensor self, Tensor rois, const Shape& images,
-                     int64_t width, int64_t height, double scale,
-                     int64_t samples, std::optional<int64_t> end_mode) {
-    call.Check(images.size() == 4, "`xdiff_shape` is ", images,
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, self);
+    CARDLESS_ARGUMENT(Tensor, rois);
+    CARDLESS_ARGUMENT(Shape, xdiff_shape);
+    CARDLESS_ARGUMENT(int64_t, pooled_width);
+    CARDLESS_ARGUMENT(int64_t, pooled_height);
+    CARDLESS_ARGUMENT(double, spatial_scale);
+    CARDLESS_ARGUMENT(int64_t, sample_num);
+    CARDLESS_ARGUMENT(std::optional<int64_t>, roi_end_mode);
+  };
+
+  static Tensor Plan(Call call, const Arguments& in) {
+    call.Check(in.xdiff_shape.size() == 4, "`xdiff_shape` is ", in.xdiff_shape,
                ", but needs 4 dimensions");
-    AcceptDtypes(call, "self", self, kCoordinates);
-    AcceptShape(call, "self", self,
-                PooledShape(call, images, rois, height, width));
+    AcceptDtypes(call, "self", in.self, kFloats);
+    AcceptShape(call, "self", in.self,
+                PooledShape(call, in.xdiff_shape, in.rois, in.pooled_height,
+                            in.pooled_width));
     return TransferRegions(
         call, Direction::kSpread,
-        AcceptAlignment(call, scale, samples, end_mode.value_or(1)), self, rois,
-        images);
+        AcceptAlignment(call, in.spatial_scale, in.sample_num,
+                        in.roi_end_mode.value_or(1)),
+        in.self, in.rois, in.xdiff_shape);
   }
 };
 

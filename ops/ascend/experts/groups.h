@@ -1,4 +1,5 @@
-// Gates that choose groups of experts before they choose experts.
+// Group-limited gating, which first chooses groups of experts and then experts
+// within them.
 
 #ifndef CARDLESS_OPS_ASCEND_EXPERTS_GROUPS_H_
 #define CARDLESS_OPS_ASCEND_EXPERTS_GROUPS_H_
@@ -12,7 +13,7 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// Gives how many experts a group has.
+// Checks the number of groups, and returns the number of experts in each.
 inline int64_t AcceptGroups(Call call, const char* name, int64_t group_count,
                             int64_t experts) {
   AcceptRange(call, name, group_count, 1);
@@ -27,9 +28,9 @@ struct KeepChosen : OnFloats<2> {
   }
 };
 
-// In each row of `scores`, overwrites all but the best `kept` groups with
-// `otherwise`. A group counts for the sum of its best `terms` scores, and the
-// first of equals wins.
+// In each row of `scores`, overwrites all groups except the best `kept` with
+// `otherwise`. A group's score is the sum of its best `terms` scores. Ties go
+// to the earlier group.
 inline void KeepBestGroups(Call call, Tensor scores, int64_t group_count,
                            int64_t terms, int64_t kept, double otherwise) {
   const Tensor grouped = scores.Split(1, group_count);

@@ -1,3 +1,5 @@
+// Zeroes, in place, the scores of all but the best `k` groups of experts.
+
 #include <cstdint>
 
 #include "ops/ascend/experts/groups.h"
@@ -16,8 +18,7 @@ struct GroupTopk {
   static void Plan(Call call, Tensor self, int64_t k, int64_t group_num,
                    int64_t n) {
     AcceptRank(call, "self", self, 2);
-    AcceptDtypes(call, "self", self, kHalves);
-    AcceptRange(call, "self.size(1)", self.size(1), 1, 1024);
+    AcceptDtypes(call, "self", self, kFloats);
     AcceptRange(call, "n", n, 1,
                 AcceptGroups(call, "group_num", group_num, self.size(1)));
     AcceptRange(call, "k", k, 1, group_num);

@@ -1,3 +1,6 @@
+// Given a sorted list of expert numbers, finds where the rows of each expert
+// end.
+
 #include <cstdint>
 
 #include "core/plugin/kernel.h"
@@ -16,20 +19,20 @@ struct ComputeExpertTokens {
 
   static Tensor Plan(Call call, Tensor experts, int64_t num_expert) {
     AcceptRank(call, "sorted_expert_for_source_row", experts, 1);
-    AcceptDtypes(call, "sorted_expert_for_source_row", experts, kIntIndex);
+    AcceptDtypes(call, "sorted_expert_for_source_row", experts, kAnyIndex);
     AcceptRange(call, "sorted_expert_for_source_row.size(0)", experts.size(0),
-                0, (1 << 24) - 1);
-    AcceptRange(call, "num_expert", num_expert, 1, 2048);
+                0, INT32_MAX);
+    AcceptRange(call, "num_expert", num_expert, 1);
     const auto kernel = [](Run, View<int32_t> ends,
-                           View<const int32_t> experts) {
-      const Row<const int32_t> sorted = experts.row(0);
+                           View<const int64_t> experts) {
+      const Row<const int64_t> sorted = experts.row(0);
       for (int64_t expert = 0; expert < ends.size(0); ++expert) {
         ends.data()[expert] = static_cast<int32_t>(PartitionPoint(
             experts.size(0), [&](int64_t i) { return sorted[i] <= expert; }));
       }
     };
     const Tensor ends = call.Result(0, kCardlessI32, {num_expert});
-    Launch(call, kernel, Writes(ends), Reads(experts));
+    Launch(call, kernel, Writes(ends), Reads(FlatIndices(call, experts)));
     return ends;
   }
 };

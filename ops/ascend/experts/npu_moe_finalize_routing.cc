@@ -1,3 +1,6 @@
+// Combines the experts' outputs for each token: skip1 + skip2 + the sum over
+// its k experts of scale * (row + bias).
+
 #include <cstdint>
 #include <optional>
 
@@ -30,32 +33,44 @@ struct FinalizeRouting : OnFloats<3> {
     return mixture + skip1 + skip2;
   }
 
-  static Tensor Plan(Call call, Tensor rows, Tensor skip1, Tensor skip2,
-                     Tensor bias, Tensor scales, Tensor slots, Tensor experts,
-                     std::optional<int64_t> drop_pad_mode,
-                     std::optional<int64_t> k) {
-    const int64_t mode = drop_pad_mode.value_or(0);
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, expanded_permuted_rows);
+    CARDLESS_ARGUMENT(Tensor, skip1);
+    CARDLESS_ARGUMENT(Tensor, skip2);
+    CARDLESS_ARGUMENT(Tensor, bias);
+    CARDLESS_ARGUMENT(Tensor, scales);
+    CARDLESS_ARGUMENT(Tensor, expanded_src_to_dst_row);
+    CARDLESS_ARGUMENT(Tensor, export_for_source_row);
+    CARDLESS_ARGUMENT(std::optional<int64_t>, drop_pad_mode);
+    CARDLESS_ARGUMENT(std::optional<int64_t>, k);
+  };
+
+  static Tensor Plan(Call call, const Arguments& in) {
+    const Tensor rows = in.expanded_permuted_rows;
+    Tensor slots = in.expanded_src_to_dst_row;
+    const int64_t mode = in.drop_pad_mode.value_or(0);
     AcceptRange(call, "drop_pad_mode", mode, 0, 3);
     const bool is_padded = mode % 2 == 1;
     const bool is_by_token = mode >= 2;
     AcceptRank(call, "expanded_permuted_rows", rows, is_padded ? 3 : 2);
     AcceptDtypes(call, "expanded_permuted_rows", rows, kFloats);
-    const Shape pairs = AcceptPairs(call, slots, scales, k.value_or(1));
+    const Shape pairs = AcceptPairs(call, slots, in.scales, in.k.value_or(1));
     const Tensor out = call.Result(0, rows.dtype(), {pairs[0], rows.size(-1)});
     const auto accept = [&](const char* name, Tensor tensor, Shape shape) {
-      AcceptDtypeOf(call, name, tensor, "expanded_permuted_rows", rows);
+      AcceptDtypes(call, name, tensor, kFloats);
       AcceptShape(call, name, tensor, shape);
     };
-    accept("skip1", skip1, out.sizes());
-    accept("skip2", skip2, out.sizes());
-    accept("scales", scales, pairs);
-    if (skip2) Require(call, "skip1", skip1, "with `skip2`");
-    AcceptDtypes(call, "export_for_source_row", experts, kIntIndex);
-    AcceptShape(call, "export_for_source_row", experts, pairs);
-    if (bias) {
-      Require(call, "export_for_source_row", experts, "with `bias`");
-      AcceptRank(call, "bias", bias, 2);
-      accept("bias", bias, {bias.size(0), out.size(1)});
+    accept("skip1", in.skip1, out.sizes());
+    accept("skip2", in.skip2, out.sizes());
+    accept("scales", in.scales, pairs);
+    AcceptDtypes(call, "export_for_source_row", in.export_for_source_row,
+                 kAnyIndex);
+    AcceptShape(call, "export_for_source_row", in.export_for_source_row, pairs);
+    if (in.bias) {
+      Require(call, "export_for_source_row", in.export_for_source_row,
+              "with `bias`");
+      AcceptRank(call, "bias", in.bias, 2);
+      accept("bias", in.bias, {in.bias.size(0), out.size(1)});
     }
 
     const Dtype type = LaneType(rows.dtype());
@@ -66,21 +81,24 @@ struct FinalizeRouting : OnFloats<3> {
     slots = is_by_token
                 ? call.Reshape(slots, pairs)
                 : call.Reshape(slots, {pairs[1], pairs[0]}).Arrange({1, 0});
-    const Tensor mixture = skip1 ? call.Temporary(type, out.sizes()) : out;
+    const bool has_skip = in.skip1 || in.skip2;
+    const Tensor mixture = has_skip ? call.Temporary(type, out.sizes()) : out;
     Reduce<Mixture>(call, mixture.Unsqueeze(1), type,
                     {RowsAt(call, rows, slots, "expanded_src_to_dst_row"),
-                     bias ? RowsAt(call, bias, experts, "export_for_source_row")
-                          : constant(0),
-                     scales ? scales.Unsqueeze(2) : constant(1)});
-    if (!skip1) return out;
-    return Map<FinalizeRouting>(call, {mixture, skip1, Value(skip2).Or(0)},
-                                out);
+                     in.bias ? RowsAt(call, in.bias, in.export_for_source_row,
+                                      "export_for_source_row")
+                             : constant(0),
+                     in.scales ? in.scales.Unsqueeze(2) : constant(1)});
+    if (!has_skip) return out;
+    return Map<FinalizeRouting>(
+        call, {mixture, Value(in.skip1).Or(0), Value(in.skip2).Or(0)}, out);
   }
 
-  // Gives the tokens' count and k, which `scales` decides if it is there.
+  // Returns [tokens, k]. If `scales` is given, its shape overrides the argument
+  // `k`.
   static Shape AcceptPairs(Call call, Tensor slots, Tensor scales, int64_t k) {
     AcceptRank(call, "expanded_src_to_dst_row", slots, 1);
-    AcceptDtypes(call, "expanded_src_to_dst_row", slots, kIntIndex);
+    AcceptDtypes(call, "expanded_src_to_dst_row", slots, kAnyIndex);
     AcceptRank(call, "scales", scales, 2);
     if (!scales) AcceptRange(call, "k", k, 1);
     const Shape pairs = scales ? scales.sizes() : Shape{slots.size(0) / k, k};

@@ -1,3 +1,6 @@
+// Top-k gating with a softmax or a sigmoid, an optional bias, and optional
+// groups of experts.
+
 #include <array>
 #include <cstdint>
 
@@ -28,7 +31,7 @@ Tensor TotalOf(Call call, Tensor chosen, double eps) {
                            {chosen}, eps);
 }
 
-// The experts that a table gives for each token's id.
+// Looks up each token's experts by its id in the table `tid2eid`.
 Tensor HashedExperts(Call call, Tensor input_ids, Tensor tid2eid, int64_t count,
                      int64_t k) {
   Require(call, "input_ids", input_ids, "with `tid2eid`");
@@ -58,53 +61,67 @@ struct GatingTopK : Pointwise<2, Promote::kCommon, kWideFloats> {
     return score / total * factor;
   }
 
-  // The scores are returned even without `out_flag`: the backward needs them.
-  static std::array<Tensor, 3> Plan(Call call, Tensor x, int64_t k, Tensor bias,
-                                    Tensor input_ids, Tensor tid2eid,
-                                    int64_t k_group, int64_t group_count,
-                                    int64_t group_select_mode, int64_t renorm,
-                                    int64_t norm_type, bool /*out_flag*/,
-                                    double factor, double eps) {
-    AcceptRank(call, "x", x, 2);
-    AcceptDtypes(call, "x", x, kFloats);
-    AcceptRange(call, "x.size(1)", x.size(1), 1, 2048);
-    AcceptDtypeOf(call, "bias", bias, "x", x);
-    AcceptShape(call, "bias", bias, {x.size(1)});
-    const int64_t group_size =
-        AcceptGroups(call, "group_count", group_count, x.size(1));
-    AcceptRange(call, "k_group", k_group, 1, group_count);
-    AcceptRange(call, "k", k, 1, k_group * group_size);
-    AcceptRange(call, "group_select_mode", group_select_mode, 0,
-                group_size > 1 ? 1 : 0);
-    AcceptValues(call, "renorm", renorm, {0});
-    AcceptValues(call, "norm_type", norm_type, {kSoftmaxGate, kSigmoidGate});
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, x);
+    CARDLESS_ARGUMENT(int64_t, k);
+    CARDLESS_ARGUMENT(Tensor, bias);
+    CARDLESS_ARGUMENT(Tensor, input_ids);
+    CARDLESS_ARGUMENT(Tensor, tid2eid);
+    CARDLESS_ARGUMENT(int64_t, k_group);
+    CARDLESS_ARGUMENT(int64_t, group_count);
+    CARDLESS_ARGUMENT(int64_t, group_select_mode);
+    CARDLESS_ARGUMENT(int64_t, renorm);
+    CARDLESS_ARGUMENT(int64_t, norm_type);
+    CARDLESS_ARGUMENT(bool, out_flag);
+    CARDLESS_ARGUMENT(double, routed_scaling_factor);
+    CARDLESS_ARGUMENT(double, eps);
+  };
 
-    const Tensor logits = call.Cast(x, LaneType(x.dtype()));
+  // The scores are returned whatever `out_flag` says, because the backward pass
+  // needs them.
+  static std::array<Tensor, 3> Plan(Call call, const Arguments& in) {
+    AcceptRank(call, "x", in.x, 2);
+    AcceptDtypes(call, "x", in.x, kFloats);
+    AcceptDtypes(call, "bias", in.bias, kFloats);
+    AcceptShape(call, "bias", in.bias, {in.x.size(1)});
+    const int64_t group_size =
+        AcceptGroups(call, "group_count", in.group_count, in.x.size(1));
+    AcceptRange(call, "k_group", in.k_group, 1, in.group_count);
+    AcceptRange(call, "k", in.k, 1, in.k_group * group_size);
+    AcceptRange(call, "group_select_mode", in.group_select_mode, 0,
+                group_size > 1 ? 1 : 0);
+    AcceptValues(call, "renorm", in.renorm, {0, 1});
+    NotImplementedIf(call, in.renorm == 1, "`renorm` 1");
+    AcceptValues(call, "norm_type", in.norm_type, {kSoftmaxGate, kSigmoidGate});
+
+    const Tensor logits = call.Cast(in.x, LaneType(in.x.dtype()));
     const Tensor scores =
-        call.Copy(call.Result(2, logits.dtype(), x.sizes()),
-                  norm_type == kSigmoidGate
+        call.Copy(call.Result(2, logits.dtype(), in.x.sizes()),
+                  in.norm_type == kSigmoidGate
                       ? Invoke(call, "aten::sigmoid", logits)
                       : Invoke(call, "aten::_softmax", logits, 1, false));
     Tensor experts;
-    if (input_ids || tid2eid) {
-      experts = HashedExperts(call, input_ids, tid2eid, x.size(0), k);
+    if (in.input_ids || in.tid2eid) {
+      experts =
+          HashedExperts(call, in.input_ids, in.tid2eid, in.x.size(0), in.k);
     } else {
-      // The bias steers the choice, and is no part of the weights.
+      // The bias affects which experts are chosen, but not their weights.
       const Tensor biased =
-          bias ? Invoke(call, "aten::add.Tensor", scores, bias)
-               : call.Copy(call.Temporary(scores.dtype(), x.sizes()), scores);
-      if (k_group < group_count) {
-        KeepBestGroups(call, biased, group_count, 1 + group_select_mode,
-                       k_group, -__builtin_inf());
+          in.bias
+              ? Invoke(call, "aten::add.Tensor", scores, in.bias)
+              : call.Copy(call.Temporary(scores.dtype(), in.x.sizes()), scores);
+      if (in.k_group < in.group_count) {
+        KeepBestGroups(call, biased, in.group_count, 1 + in.group_select_mode,
+                       in.k_group, -__builtin_inf());
       }
-      experts = Invoke<2>(call, "aten::topk", biased, k)[1];
+      experts = Invoke<2>(call, "aten::topk", biased, in.k)[1];
     }
     const Tensor chosen = Invoke(call, "aten::gather", scores, 1, experts);
-    const Value total = norm_type == kSigmoidGate
-                            ? Value(TotalOf(call, chosen, eps))
+    const Value total = in.norm_type == kSigmoidGate
+                            ? Value(TotalOf(call, chosen, in.eps))
                             : Value(1);
-    return {Map<GatingTopK>(call, {chosen, total, factor},
-                            call.Result(0, x.dtype(), chosen.sizes())),
+    return {Map<GatingTopK>(call, {chosen, total, in.routed_scaling_factor},
+                            call.Result(0, in.x.dtype(), chosen.sizes())),
             Int32Result(call, 1, experts), scores};
   }
 };
@@ -124,16 +141,19 @@ struct GatingTopKBackward : Pointwise<4, Promote::kCommon, kWideFloats> {
                      int64_t renorm, int64_t norm_type, double factor,
                      double eps) {
     AcceptRank(call, "x_norm", scores, 2);
-    AcceptDtypes(call, "x_norm", scores, kWideFloats);
+    AcceptDtypes(call, "x_norm", scores, kFloats);
     AcceptRank(call, "grad_y", grad, 2);
     AcceptDtypes(call, "grad_y", grad, kFloats);
     AcceptShape(call, "grad_y", grad, {scores.size(0), grad.size(1)});
-    AcceptDtypes(call, "expertIdx", experts, kIntIndex);
+    AcceptDtypes(call, "expertIdx", experts, kAnyIndex);
     AcceptShape(call, "expertIdx", experts, grad.sizes());
     AcceptValues(call, "renorm", renorm, {0, 1});
-    AcceptValues(call, "norm_type", norm_type, {kSigmoidGate});
+    AcceptValues(call, "norm_type", norm_type, {kSoftmaxGate, kSigmoidGate});
+    NotImplementedIf(call, norm_type == kSoftmaxGate,
+                     "the gradient for `norm_type` 0");
 
-    const Dtype type = scores.dtype();
+    const Dtype type = LaneType(scores.dtype());
+    scores = call.Cast(scores, type);
     const Tensor out = call.Result(0, grad.dtype(), scores.sizes());
     experts = call.Cast(experts, kCardlessI64);
     const Tensor chosen = Invoke(call, "aten::gather", scores, 1, experts);

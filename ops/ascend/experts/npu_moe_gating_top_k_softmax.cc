@@ -1,3 +1,6 @@
+// Softmax gating, which returns the weights and the numbers of the best k
+// experts for each token.
+
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -17,15 +20,16 @@ Tensor SoftmaxOfRows(Call call, Tensor logits) {
 }
 
 void AcceptGate(Call call, Tensor x, Tensor finished, int64_t k) {
-  AcceptRanks(call, "x", x, 2, 3);
+  AcceptRanks(call, "x", x, 1, kCardlessMaxRank);
   AcceptDtypes(call, "x", x, kFloats);
-  AcceptRange(call, "k", k, 0, std::min<int64_t>(x.size(-1), 1024));
+  AcceptRange(call, "k", k, 0, x.size(-1));
   AcceptDtypes(call, "finished", finished, kBools);
   AcceptShape(call, "finished", finished, x.sizes().First(x.rank() - 1));
 }
 
-// The first two results. A finished token keeps its weights, and goes to the
-// expert after the last.
+// Returns the results that both versions share: the weights and the experts. A
+// finished token keeps its weights, but gets the number of experts as its
+// expert.
 std::array<Tensor, 2> GateResults(Call call, Tensor x, Tensor finished,
                                   Tensor weights, Tensor experts) {
   if (finished) {
@@ -36,6 +40,7 @@ std::array<Tensor, 2> GateResults(Call call, Tensor x, Tensor finished,
           Int32Result(call, 1, experts)};
 }
 
+// Numbers the elements in column-major order.
 void NumberByColumns(View<int32_t> numbers) {
   for (int64_t row = 0, rows = numbers.rows(); row < rows; ++row) {
     for (int64_t j = 0; j < numbers.size(-1); ++j)

@@ -1,3 +1,5 @@
+// The first version of MoE routing, which sorts the tokens by expert.
+
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -20,14 +22,14 @@ struct InitRouting {
   static std::array<Tensor, 3> Plan(Call call, Tensor x, Tensor row_idx,
                                     Tensor expert_idx, int64_t active_num) {
     AcceptRank(call, "x", x, 2);
-    AcceptDtypes(call, "x", x, kFloats);
     const int64_t k = AcceptExpertIdx(call, expert_idx, x);
-    AcceptDtypes(call, "row_idx", row_idx, kIntIndex);
+    AcceptDtypes(call, "row_idx", row_idx, kAnyIndex);
     AcceptShape(call, "row_idx", row_idx, expert_idx.sizes());
     AcceptRange(call, "active_num", active_num, 0);
     const int64_t kept = std::min(active_num, x.size(0)) * k;
 
-    // `row_idx` renumbers the pairs, with the token as the faster digit.
+    // `row_idx` gives each pair another number, whose remainder by the number
+    // of tokens is its token.
     const auto [experts, pairs] = SortPairs(call, expert_idx);
     const Tensor numbers = RowsAt(call, row_idx.Unsqueeze(2), pairs);
     return {

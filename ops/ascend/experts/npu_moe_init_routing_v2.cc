@@ -1,5 +1,5 @@
-// Tokens in the order of their experts, perhaps quantised. What the card leaves
-// unwritten is zero here.
+// MoE routing, which sorts the tokens by expert and can also drop, pad and
+// quantize them. Elements that the card leaves unwritten are zero here.
 
 #include <algorithm>
 #include <array>
@@ -15,13 +15,12 @@
 namespace cardless {
 namespace {
 
-constexpr int64_t kMostExperts = 10240;
-
-// The vendor's `quant_mode` and `expert_tokens_num_type`.
+// These are the values of the vendor's `quant_mode` and
+// `expert_tokens_num_type`.
 enum RoutedAs : int8_t { kUnquantized = -1, kStaticInt8, kDynamicInt8 };
-enum Tally : uint8_t { kRunningTotals, kCounts, kNonzeroCounts };
+enum CountFormat : uint8_t { kRunningTotals, kCounts, kNonzeroCounts };
 
-// Gives a slot to each pair whose expert is in [first, last).
+// Assigns a slot to each pair whose expert is in [first, last).
 class Routing {
  public:
   Routing(Call call, Tensor x, Tensor expert_idx, int64_t first, int64_t last,
@@ -32,8 +31,7 @@ class Routing {
     AcceptValues(call, "drop_pad_mode", drop_pad_mode, {0, 1});
     const int64_t count = expert_idx.numel();
     if (drop_pad_mode == 1) {
-      AcceptRange(call, "expert_capacity", capacity, 1,
-                  count > 0 ? x.size(0) : INT32_MAX);
+      AcceptRange(call, "expert_capacity", capacity, 1, INT32_MAX);
       AcceptRange(call, "expert_num * expert_capacity", last * capacity, 0,
                   INT32_MAX);
       slot_sizes_ = {last, capacity};
@@ -54,44 +52,47 @@ class Routing {
         Writes(sources_), Writes(owners_), Writes(counts_));
   }
 
-  // The pairs by expert, with those that have a slot first.
+  // Returns the pairs sorted by expert, starting at the expert `first`. The
+  // pairs of earlier experts come last.
   Tensor order() const { return order_; }
-  // Of each pair, or kNoRow.
+  // Returns each pair's slot, or kNoRow if it has none.
   Tensor slots() const { return slots_; }
 
-  // Writes how many pairs chose each expert, whether they were dropped or not.
-  Tensor TallyResult(int result, Dtype dtype, Tally tally,
-                     int64_t expert_num) const {
-    const auto kernel = [tally, first = first_](Run, View<int64_t> out,
-                                                View<const int64_t> counts) {
+  // Returns a result that counts the pairs of each expert, including the
+  // dropped ones.
+  Tensor CountsResult(int result, Dtype dtype, CountFormat format,
+                      int64_t expert_num) const {
+    const auto kernel = [format, first = first_](Run, View<int64_t> out,
+                                                 View<const int64_t> counts) {
       int64_t* next = out.data();
       std::fill_n(next, out.numel(), 0);
       for (int64_t i = 0, total = 0; i < counts.size(0); ++i) {
         const int64_t count = counts.data()[i];
-        if (tally == kNonzeroCounts && count == 0) continue;
-        if (tally == kNonzeroCounts) *next++ = first + i;
+        if (format == kNonzeroCounts && count == 0) continue;
+        if (format == kNonzeroCounts) *next++ = first + i;
         total += count;
-        *next++ = tally == kRunningTotals ? total : count;
+        *next++ = format == kRunningTotals ? total : count;
       }
     };
     const Shape sizes =
-        tally == kNonzeroCounts ? Shape{expert_num, 2} : counts_.sizes();
+        format == kNonzeroCounts ? Shape{expert_num, 2} : counts_.sizes();
     const Tensor wide = call_.Temporary(kCardlessI64, sizes);
     Launch(call_, kernel, Writes(wide), Reads(counts_));
     return call_.Copy(call_.Result(result, dtype, sizes), wide);
   }
 
-  // Result 0, and a scale for each of its rows as result `scale_result`.
+  // Returns the routed rows as result 0, and one scale per row as result
+  // `scale_result`.
   std::array<Tensor, 2> Rows(int64_t quant_mode, Tensor scale, Tensor offset,
                              int scale_result) const {
-    // Without tokens, the card does not look at these.
+    // The card ignores `scale` and `offset` when there are no tokens.
     if (x_.size(0) == 0) {
       scale = offset = {};
     } else {
       AcceptScales(quant_mode, scale, offset);
     }
     const bool is_plain = quant_mode == kUnquantized;
-    AcceptDtypes(call_, "x", x_, is_plain ? kTokenDtypes : kFloats);
+    if (!is_plain) AcceptDtypes(call_, "x", x_, kFloats);
     const Tensor rows = call_.Result(0, is_plain ? x_.dtype() : kCardlessI8,
                                      slot_sizes_ + Shape{x_.size(1)});
     const Tensor scales =
@@ -115,7 +116,8 @@ class Routing {
   }
 
  private:
-  // `sources` and `owners` are each slot's pair and expert, from `first` on.
+  // For each slot, `sources` receives its pair, and `owners` its expert
+  // relative to `first`.
   static void Assign(int64_t first, int64_t capacity,
                      View<const int64_t> experts, View<const int64_t> pairs,
                      View<int64_t> order, View<int64_t> slots,
@@ -144,8 +146,8 @@ class Routing {
   }
 
   void AcceptScales(int64_t quant_mode, Tensor scale, Tensor offset) const {
-    AcceptDtypes(call_, "scale", scale, kWideFloats);
-    AcceptDtypes(call_, "offset", offset, kWideFloats);
+    AcceptDtypes(call_, "scale", scale, kFloats);
+    AcceptDtypes(call_, "offset", offset, kFloats);
     if (quant_mode == kStaticInt8) {
       Require(call_, "scale", scale, "with quant_mode=0");
       Require(call_, "offset", offset, "with quant_mode=0");
@@ -184,6 +186,19 @@ class Routing {
   Tensor counts_;
 };
 
+// The arguments that both operators have.
+struct RoutingArguments : NamedArguments {
+  CARDLESS_ARGUMENT(Tensor, x);
+  CARDLESS_ARGUMENT(Tensor, expert_idx);
+  CARDLESS_ARGUMENT(Tensor, scale);
+  CARDLESS_ARGUMENT(Tensor, offset);
+  CARDLESS_ARGUMENT(int64_t, active_num);
+  CARDLESS_ARGUMENT(int64_t, expert_capacity);
+  CARDLESS_ARGUMENT(int64_t, expert_num);
+  CARDLESS_ARGUMENT(int64_t, drop_pad_mode);
+  CARDLESS_ARGUMENT(int64_t, quant_mode);
+};
+
 struct InitRoutingV2 {
   static constexpr auto kOp = "npu::npu_moe_init_routing_v2";
   static constexpr auto kSignature =
@@ -192,8 +207,7 @@ struct InitRoutingV2 {
       "int expert_num=-1, int drop_pad_mode=0, int expert_tokens_num_type=0, "
       "bool expert_tokens_num_flag=False, int quant_mode=-1, "
       "int[2] active_expert_range=[], int row_idx_type=0, int? x_dtype=None) "
-      "-> "
-      "(Tensor, Tensor, Tensor, Tensor)";
+      "-> (Tensor, Tensor, Tensor, Tensor)";
   static constexpr auto kSizes =
       "pairs = expert_idx.numel()\n"
       "slots = [min(active_num, pairs) if active_num > 0 else pairs]\n"
@@ -202,51 +216,58 @@ struct InitRoutingV2 {
       "expert_capacity]\n"
       "[*slots, x.size(1)], [pairs], fixed(), [prod(slots)]";
 
-  // The tally is written even without its flag, as on some chips.
-  static std::array<Tensor, 4> Plan(Call call, Tensor x, Tensor expert_idx,
-                                    Tensor scale, Tensor offset,
-                                    int64_t active_num, int64_t capacity,
-                                    int64_t expert_num, int64_t drop_pad_mode,
-                                    int64_t tally, bool /*tally_flag*/,
-                                    int64_t quant_mode, Shape range,
-                                    int64_t row_idx_type,
-                                    std::optional<int64_t> x_dtype) {
-    NotImplementedIf(call, quant_mode > kDynamicInt8 && quant_mode <= 17,
-                     "quant_mode=", quant_mode);
-    AcceptRange(call, "quant_mode", quant_mode, kUnquantized, kDynamicInt8);
-    NotImplementedIf(call, x_dtype && !Names(*x_dtype, x.dtype()),
+  struct Arguments : RoutingArguments {
+    CARDLESS_ARGUMENT(int64_t, expert_tokens_num_type);
+    CARDLESS_ARGUMENT(bool, expert_tokens_num_flag);
+    CARDLESS_ARGUMENT(Shape, active_expert_range);
+    CARDLESS_ARGUMENT(int64_t, row_idx_type);
+    CARDLESS_ARGUMENT(std::optional<int64_t>, x_dtype);
+  };
+
+  // The token counts are returned whatever `expert_tokens_num_flag` says, as
+  // some chips do.
+  static std::array<Tensor, 4> Plan(Call call, const Arguments& in) {
+    int64_t format = in.expert_tokens_num_type;
+    Shape range = in.active_expert_range;
+    NotImplementedIf(call, in.quant_mode > kDynamicInt8 && in.quant_mode <= 17,
+                     "quant_mode=", in.quant_mode);
+    AcceptRange(call, "quant_mode", in.quant_mode, kUnquantized, kDynamicInt8);
+    NotImplementedIf(call, in.x_dtype && !Names(*in.x_dtype, in.x.dtype()),
                      "an `x_dtype` that is not the dtype of `x`");
-    AcceptRange(call, "expert_tokens_num_type", tally, 0, kNonzeroCounts);
-    AcceptRange(call, "expert_num", expert_num, 0,
-                tally == kNonzeroCounts ? kMostExperts / 2 : kMostExperts);
-    if (range.size() == 0) range = {0, expert_num};
+    AcceptRange(call, "expert_tokens_num_type", format, 0, kNonzeroCounts);
+    AcceptRange(call, "expert_num", in.expert_num, 0, INT32_MAX);
+    if (range.size() == 0) range = {0, in.expert_num};
     AcceptValues(call, "len(active_expert_range)", range.size(), {2});
-    AcceptRange(call, "active_expert_range[1]", range[1], 0, expert_num);
+    AcceptRange(call, "active_expert_range[1]", range[1], 0, in.expert_num);
     AcceptRange(call, "active_expert_range[0]", range[0], 0, range[1]);
-    AcceptValues(call, "row_idx_type", row_idx_type, {0, 1});
-    if (drop_pad_mode == 1) {
-      call.Check(range == Shape{0, expert_num} && row_idx_type == 0,
-                 "with drop_pad_mode=1, `active_expert_range` has to hold all "
-                 "experts, and `row_idx_type` has to be 0");
-      if (tally == kRunningTotals) tally = kCounts;
+    AcceptValues(call, "row_idx_type", in.row_idx_type, {0, 1});
+    if (in.drop_pad_mode == 1) {
+      NotImplementedIf(call,
+                       range != Shape{0, in.expert_num} || in.row_idx_type != 0,
+                       "drop_pad_mode=1 with `row_idx_type` 1 or a partial "
+                       "`active_expert_range`");
+      if (format == kRunningTotals) format = kCounts;
     }
 
-    const Routing routing(call, x, expert_idx, range[0], range[1],
-                          drop_pad_mode, capacity, active_num);
-    const auto [rows, scales] = routing.Rows(quant_mode, scale, offset, 3);
-    return {rows,
-            Int32Result(call, 1,
-                        row_idx_type == 0 ? routing.slots() : routing.order()),
-            routing.TallyResult(2, kCardlessI64, static_cast<Tally>(tally),
-                                expert_num),
-            scales};
+    const Routing routing(call, in.x, in.expert_idx, range[0], range[1],
+                          in.drop_pad_mode, in.expert_capacity, in.active_num);
+    const auto [rows, scales] =
+        routing.Rows(in.quant_mode, in.scale, in.offset, 3);
+    return {
+        rows,
+        Int32Result(call, 1,
+                    in.row_idx_type == 0 ? routing.slots() : routing.order()),
+        routing.CountsResult(2, kCardlessI64, static_cast<CountFormat>(format),
+                             in.expert_num),
+        scales};
   }
 
+  // Returns whether the integer dtype argument `code` names `dtype`.
   static bool Names(int64_t code, Dtype dtype) {
     return std::ranges::any_of(
         std::array{elements::kInt8, elements::kFloat16, elements::kBFloat16,
                    elements::kFloat32},
-        [=](const Element& element) {
+        [=](const ElementType& element) {
           return element.storage == dtype &&
                  (code == element.code || code == element.torch_code);
         });
@@ -268,29 +289,34 @@ struct InitRoutingQuant {
       "    slots = [expert_num, expert_capacity]\n"
       "[*slots, x.size(1)], [pairs], fixed(), fixed(), [prod(slots)]";
 
-  // What was not asked for is None.
-  static std::array<Tensor, 5> Plan(Call call, Tensor x, Tensor expert_idx,
-                                    Tensor scale, Tensor offset,
-                                    int64_t active_num, int64_t capacity,
-                                    int64_t expert_num, int64_t drop_pad_mode,
-                                    int64_t tally_mode, bool wants_demand,
-                                    int64_t quant_mode) {
-    AcceptValues(call, "quant_mode", quant_mode, {kStaticInt8, kDynamicInt8});
-    AcceptRange(call, "expert_tokens_num_mode", tally_mode, 0, 2);
-    AcceptRange(call, "expert_num", expert_num, 1, kMostExperts);
-    const Routing routing(call, x, expert_idx, 0, expert_num, drop_pad_mode,
-                          capacity, active_num);
-    const bool is_dynamic = quant_mode == kDynamicInt8;
+  struct Arguments : RoutingArguments {
+    CARDLESS_ARGUMENT(int64_t, expert_tokens_num_mode);
+    CARDLESS_ARGUMENT(bool, expert_tokens_before_capacity_flag);
+  };
+
+  // A result that the caller did not ask for is None.
+  static std::array<Tensor, 5> Plan(Call call, const Arguments& in) {
+    AcceptValues(call, "quant_mode", in.quant_mode,
+                 {kStaticInt8, kDynamicInt8});
+    AcceptRange(call, "expert_tokens_num_mode", in.expert_tokens_num_mode, 0,
+                2);
+    AcceptRange(call, "expert_num", in.expert_num, 1, INT32_MAX);
+    const Routing routing(call, in.x, in.expert_idx, 0, in.expert_num,
+                          in.drop_pad_mode, in.expert_capacity, in.active_num);
+    const bool is_dynamic = in.quant_mode == kDynamicInt8;
     const auto [rows, scales] =
-        routing.Rows(quant_mode, scale, offset, is_dynamic ? 4 : -1);
+        routing.Rows(in.quant_mode, in.scale, in.offset, is_dynamic ? 4 : -1);
     std::array<Tensor, 5> results = {rows,
                                      Int32Result(call, 1, routing.slots())};
-    if (drop_pad_mode == 0 && tally_mode > 0) {
-      results[2] = routing.TallyResult(
-          2, kCardlessI32, static_cast<Tally>(tally_mode - 1), expert_num);
+    if (in.drop_pad_mode == 0 && in.expert_tokens_num_mode > 0) {
+      results[2] = routing.CountsResult(
+          2, kCardlessI32,
+          static_cast<CountFormat>(in.expert_tokens_num_mode - 1),
+          in.expert_num);
     }
-    if (drop_pad_mode == 1 && wants_demand)
-      results[3] = routing.TallyResult(3, kCardlessI32, kCounts, expert_num);
+    if (in.drop_pad_mode == 1 && in.expert_tokens_before_capacity_flag)
+      results[3] =
+          routing.CountsResult(3, kCardlessI32, kCounts, in.expert_num);
     if (is_dynamic) results[4] = scales;
     return results;
   }

@@ -1,3 +1,5 @@
+// Sorts tokens by expert after an all-to-all has delivered them by rank.
+
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -12,9 +14,10 @@
 namespace cardless {
 namespace {
 
-// The tokens come in runs, by rank and then by expert, and go by expert and
-// then by rank. As on the card the runs need not add up: they end with the
-// tokens, and a token that is in no run goes nowhere.
+// The input has one run of tokens per (rank, expert), and the output orders the
+// runs by (expert, rank). As on the card, the counts need not add up to the
+// number of tokens: runs are cut off at the last token, and a token outside
+// every run is dropped.
 void Regroup(Run run, View<const int64_t> counts, View<int64_t> sources,
              View<int64_t> totals) {
   const int64_t tokens = sources.size(0);
@@ -55,19 +58,18 @@ struct ReRouting {
       "[expert_token_num_per_rank.size(1)]";
 
   static std::array<Tensor, 4> Plan(Call call, Tensor tokens, Tensor counts,
-                                    Tensor scales, int64_t tally_type,
+                                    Tensor scales, int64_t count_format,
                                     int64_t idx_type,
                                     std::optional<int64_t> tokens_dtype) {
     NotImplementedIf(call, tokens_dtype.has_value(), "`tokens_dtype`");
     AcceptRank(call, "tokens", tokens, 2);
-    AcceptDtypes(call, "tokens", tokens, kHalves | 1 << kCardlessI8);
     AcceptRank(call, "expert_token_num_per_rank", counts, 2);
     AcceptDtypes(call, "expert_token_num_per_rank", counts, kAnyIndex);
     const int64_t count = tokens.size(0);
     AcceptRange(call, "tokens.size(0)", count, 0, INT32_MAX);
-    AcceptDtypes(call, "per_token_scales", scales, kWideFloats);
+    AcceptDtypes(call, "per_token_scales", scales, kFloats);
     AcceptShape(call, "per_token_scales", scales, {count});
-    AcceptValues(call, "expert_token_num_type", tally_type, {1});
+    AcceptValues(call, "expert_token_num_type", count_format, {0, 1});
     AcceptValues(call, "idx_type", idx_type, {0, 1});
 
     const Tensor sources = call.Temporary(kCardlessI64, {count});
@@ -82,12 +84,15 @@ struct ReRouting {
     } else {
       Fill<kWideFloats>(call, out_scales, 0);
     }
-    return {TakeRows(call, call.Result(0, tokens.dtype(), tokens.sizes()),
-                     tokens, sources),
-            out_scales,
-            Int32Result(call, 2,
-                        idx_type == 0 ? sources : Invert(call, sources, count)),
-            call.Copy(call.Result(3, counts.dtype(), totals.sizes()), totals)};
+    return {
+        TakeRows(call, call.Result(0, tokens.dtype(), tokens.sizes()), tokens,
+                 sources),
+        out_scales,
+        Int32Result(call, 2,
+                    idx_type == 0 ? sources : Invert(call, sources, count)),
+        call.Copy(call.Result(3, counts.dtype(), totals.sizes()),
+                  count_format == 0 ? Invoke(call, "aten::cumsum", totals, 0)
+                                    : totals)};
   }
 };
 

@@ -1,3 +1,6 @@
+// Repeats each token once per chosen expert and sorts the copies by expert,
+// with the gradient of that.
+
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -11,9 +14,7 @@
 namespace cardless {
 namespace {
 
-constexpr int64_t kMostChoices = 512;
-
-// Gives k.
+// Checks `indices`, and returns the number of experts per token.
 int64_t AcceptChoices(Call call, Tensor tokens, Tensor indices) {
   AcceptRank(call, "tokens", tokens, 2);
   AcceptRanks(call, "indices", indices, 1, 2);
@@ -39,9 +40,7 @@ struct TokenPermute {
                                     std::optional<int64_t> num_out_tokens,
                                     bool padded_mode) {
     const int64_t k = AcceptChoices(call, tokens, indices);
-    AcceptDtypes(call, "tokens", tokens, kTokenDtypes);
-    AcceptRange(call, "indices.size(1)", k, 0, kMostChoices);
-    AcceptValues(call, "padded_mode", padded_mode, {0});
+    NotImplementedIf(call, padded_mode, "`padded_mode`");
     const int64_t count = indices.numel();
     const int64_t stop = num_out_tokens.value_or(0);
     AcceptRange(call, "num_out_tokens", stop, -count);
@@ -70,9 +69,9 @@ struct TokenPermuteGradV2 {
     AcceptDtypes(call, "grad_permuted_tokens", grad, kFloats);
     AcceptDtypes(call, "sorted_indices", slots, kAnyIndex);
     AcceptRange(call, "tokens_size_0", count, 0, INT32_MAX);
-    AcceptRange(call, "num_topK", k, 0, kMostChoices);
+    AcceptRange(call, "num_topK", k, 0, INT32_MAX);
     AcceptShape(call, "sorted_indices", slots, {count * k});
-    AcceptValues(call, "padded_mode", padded_mode, {0});
+    NotImplementedIf(call, padded_mode, "`padded_mode`");
 
     const Tensor out = call.Result(0, dtype, {count, grad.size(1)});
     AcceptDtypeOf(call, "tokens", out, "grad_permuted_tokens", grad);
@@ -101,7 +100,8 @@ struct TokenPermuteGrad {
   }
 };
 
-// Not the vendor's. Like its derivative, this does not keep the tokens alive.
+// This operator is cardless's own. Like the vendor's derivative, it does not
+// take `tokens`, so autograd does not keep them alive.
 struct TokenPermuteBackward {
   static constexpr auto kOp = "npu::_npu_moe_token_permute_backward";
   static constexpr auto kSignature =

@@ -1,5 +1,6 @@
-// `restore_shape` has a meaning only in the padded mode, which the card
-// refuses.
+// Returns rows from expert order to token order, and sums the rows of each
+// token weighted by `probs`. `restore_shape` only applies to `padded_mode`,
+// which is not implemented, so it is unused.
 
 #include <algorithm>
 #include <array>
@@ -14,11 +15,11 @@
 namespace cardless {
 namespace {
 
-// Gives the tokens' count and k.
+// Checks the slots and the probabilities, and returns [tokens, k].
 Shape AcceptSlots(Call call, Tensor slots, Tensor probs, bool padded_mode) {
   AcceptRank(call, "sorted_indices", slots, 1);
   AcceptDtypes(call, "sorted_indices", slots, kAnyIndex);
-  AcceptValues(call, "padded_mode", padded_mode, {0});
+  NotImplementedIf(call, padded_mode, "`padded_mode`");
   if (!probs) return {slots.size(0), 1};
   AcceptRank(call, "probs", probs, 2);
   AcceptDtypes(call, "probs", probs, kFloats);
@@ -69,11 +70,28 @@ struct TokenUnpermuteGradV2 : OnFloats<2> {
       "[permuted_tokens_size_0, grad_unpermuted_tokens.size(1)], probs";
   static auto Apply(auto grad, auto prob) { return grad * prob; }
 
-  static std::array<Tensor, 2> Plan(Call call, Tensor grad, Tensor slots,
-                                    int64_t count, Dtype dtype, Tensor probs,
-                                    bool padded_mode,
-                                    const Shape& /*restore_shape*/,
-                                    Tensor rows) {
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, grad_unpermuted_tokens);
+    CARDLESS_ARGUMENT(Tensor, sorted_indices);
+    CARDLESS_ARGUMENT(int64_t, permuted_tokens_size_0);
+    CARDLESS_ARGUMENT(Dtype, permuted_tokens_dtype);
+    CARDLESS_ARGUMENT(Tensor, probs);
+    CARDLESS_ARGUMENT(bool, padded_mode);
+    CARDLESS_ARGUMENT(Shape, restore_shape);
+    CARDLESS_ARGUMENT(Tensor, permuted_tokens);
+  };
+
+  static std::array<Tensor, 2> Plan(Call call, const Arguments& in) {
+    return Gradients(call, in.grad_unpermuted_tokens, in.sorted_indices,
+                     in.permuted_tokens_size_0, in.permuted_tokens_dtype,
+                     in.probs, in.padded_mode, in.permuted_tokens);
+  }
+
+  // Returns the gradients of the `count` permuted rows and of `probs`.
+  static std::array<Tensor, 2> Gradients(Call call, Tensor grad, Tensor slots,
+                                         int64_t count, Dtype dtype,
+                                         Tensor probs, bool padded_mode,
+                                         Tensor rows) {
     const Shape pairs = AcceptSlots(call, slots, probs, padded_mode);
     AcceptRank(call, "grad_unpermuted_tokens", grad, 2);
     AcceptDtypes(call, "grad_unpermuted_tokens", grad, kFloats);
@@ -114,11 +132,11 @@ struct TokenUnpermuteGrad {
   static std::array<Tensor, 2> Plan(Call call, Tensor rows, Tensor grad,
                                     Tensor slots, Tensor probs,
                                     bool padded_mode,
-                                    const Shape& restore_shape) {
+                                    const Shape& /*restore_shape*/) {
     AcceptRank(call, "permuted_tokens", rows, 2);
-    return TokenUnpermuteGradV2::Plan(call, grad, slots, rows.size(0),
-                                      rows.dtype(), probs, padded_mode,
-                                      restore_shape, rows);
+    return TokenUnpermuteGradV2::Gradients(call, grad, slots, rows.size(0),
+                                           rows.dtype(), probs, padded_mode,
+                                           rows);
   }
 };
 

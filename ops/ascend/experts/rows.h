@@ -1,6 +1,6 @@
-// Moving rows between the order of the tokens and that of their experts. Choice
-// j of token t is pair t k + j, and each pair has a slot among the experts'
-// rows.
+// Moves rows between token order and expert order. Each token chooses k
+// experts, and choice j of token t is called pair t * k + j. A pair's slot is
+// its row in expert order.
 
 #ifndef CARDLESS_OPS_ASCEND_EXPERTS_ROWS_H_
 #define CARDLESS_OPS_ASCEND_EXPERTS_ROWS_H_
@@ -18,12 +18,11 @@ namespace cardless {
 inline namespace CARDLESS_ISA {
 
 inline constexpr int64_t kNoRow = -1;
-inline constexpr DtypeSet kTokenDtypes = kFloats | 1 << kCardlessI8;
 
-// Gives k.
+// Checks `expert_idx`, which is [tokens, k], and returns k.
 inline int64_t AcceptExpertIdx(Call call, Tensor expert_idx, Tensor x) {
   AcceptRank(call, "expert_idx", expert_idx, 2);
-  AcceptDtypes(call, "expert_idx", expert_idx, kIntIndex);
+  AcceptDtypes(call, "expert_idx", expert_idx, kAnyIndex);
   AcceptShape(call, "expert_idx", expert_idx, {x.size(0), expert_idx.size(1)});
   return expert_idx.size(1);
 }
@@ -32,13 +31,14 @@ inline Tensor FlatIndices(Call call, Tensor indices) {
   return call.Flatten(call.Cast(indices, kCardlessI64));
 }
 
-// A view in which row p is the token of pair p.
+// Returns a view of `tokens` in which row p is the token of pair p.
 inline Tensor RowsOfPairs(Tensor tokens, int64_t k) {
   return tokens.Unsqueeze(1).Expand({tokens.size(0), k, tokens.size(1)});
 }
 
-// Row i of `out`, which is contiguous, becomes row indices[i] of `rows`. It is
-// zero for kNoRow, and for an index below `limit` whose row was cut off.
+// Copies row indices[i] of `rows` to row i of the contiguous `out`. The row is
+// zero if the index is kNoRow, or if it lies past the end of `rows` but below
+// `limit`, which is the row count before `rows` was truncated.
 inline Tensor TakeRows(Call call, Tensor out, Tensor rows, Tensor indices,
                        const char* name = "indices", int64_t limit = 0) {
   const auto kernel = [=](Run run, View<void> out, View<const void> rows,
@@ -73,7 +73,7 @@ inline Tensor TakeRows(Call call, Tensor out, Tensor rows, Tensor indices,
   return out;
 }
 
-// The same into a temporary, which has a row for each element of `indices`.
+// Runs TakeRows() into a temporary that has one row per element of `indices`.
 inline Tensor RowsAt(Call call, Tensor rows, Tensor indices,
                      const char* name = "indices", int64_t limit = 0) {
   const Shape sizes = indices.sizes() + Shape{rows.size(-1)};
@@ -81,8 +81,8 @@ inline Tensor RowsAt(Call call, Tensor rows, Tensor indices,
                   name, limit);
 }
 
-// Where each of 0 to count - 1 stands in `indices`, or else kNoRow. No index
-// may stand twice, except kNoRow.
+// Returns the position in `indices` of each number from 0 to count - 1, or
+// kNoRow for a number that is missing. No index except kNoRow may appear twice.
 inline Tensor Invert(Call call, Tensor indices, int64_t count,
                      const char* name = "indices") {
   const auto kernel = [=](Run run, View<int64_t> inverse,
@@ -104,7 +104,8 @@ inline Tensor Invert(Call call, Tensor indices, int64_t count,
   return inverse;
 }
 
-// The experts in ascending order, and their pairs, both int64. It is stable.
+// Sorts the pairs stably by expert. Returns the sorted experts and the matching
+// pairs, both as int64.
 inline std::array<Tensor, 2> SortPairs(Call call, Tensor experts) {
   call.Check(experts.numel() <= INT32_MAX, "there are ", experts.numel(),
              " choices of experts, which is more than int32 can number");

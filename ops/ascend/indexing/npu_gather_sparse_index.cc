@@ -1,3 +1,5 @@
+// An embedding lookup, input[index], and its gradient.
+
 #include "core/plugin/invoke.h"
 #include "ops/lib/common/index_dtypes.h"
 #include "ops/lib/common/refusals.h"
@@ -6,9 +8,8 @@ namespace cardless {
 namespace {
 
 Shape GatheredSizes(Call call, const Shape& table, Tensor index) {
-  AcceptRange(call, "input.dim()", table.size(), 1, kVendorMaxRank);
+  AcceptRange(call, "input.dim()", table.size(), 1);
   AcceptDtypes(call, "index", index, kAnyIndex);
-  AcceptRanks(call, "index", index, 0, kVendorMaxRank + 1 - table.size());
   return index.sizes() + table.From(1);
 }
 
@@ -42,7 +43,8 @@ struct GatherSparseIndexBackward {
   }
 };
 
-// A rule can give a tensor, but not its sizes.
+// This is the backward with `input` in place of its sizes, because a kBackward
+// rule can pass a tensor but not its shape.
 struct GatherSparseIndexRule {
   static constexpr auto kOp = "npu::_npu_gather_sparse_index_backward";
   static constexpr auto kSignature =

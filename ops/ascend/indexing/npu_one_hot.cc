@@ -6,8 +6,9 @@
 namespace cardless {
 namespace {
 
-// `num_classes` is the new axis, and `depth` the number of classes. A label
-// that is none of them gives a row of `off_value`.
+// Despite its name, `num_classes` is the position of the new axis, and `depth`
+// is the number of classes. A label outside [0, depth) gives a row of
+// `off_value`.
 struct VendorOneHot {
   static constexpr auto kOp = "npu::npu_one_hot";
   static constexpr auto kSignature =

@@ -1,4 +1,5 @@
-// The vendor's scatters of whole slices. Each turns its indices into offsets.
+// The vendor's scatters of whole slices. Each converts its indices to element
+// offsets, and then runs the shared scatter kernel.
 
 #include <cstdint>
 
@@ -11,7 +12,8 @@
 namespace cardless {
 namespace {
 
-// For an index that counts elements. A bad one has failed the run, and is -1.
+// This axis treats an index as an element offset. An invalid index has already
+// been reported, and its offset is -1.
 constexpr Axis kOffsetAxis = {.size = INT64_MAX, .stride = 1};
 
 struct OffsetsOfCoordinates {
@@ -39,28 +41,25 @@ struct ScatterNdUpdate {
   static constexpr auto kSizes = "self";
 
   static Tensor Plan(Call call, Tensor self, Tensor indices, Tensor updates) {
-    AcceptDtypes(call, "self", self,
-                 kFloats | kBools | 1 << kCardlessI8 | 1 << kCardlessI64);
-    AcceptRanks(call, "self", self, 1, kVendorMaxRank);
+    AcceptRanks(call, "self", self, 1, kCardlessMaxRank);
     AcceptDtypes(call, "indices", indices, kAnyIndex);
-    AcceptRanks(call, "indices", indices, 2, kVendorMaxRank);
+    AcceptRanks(call, "indices", indices, 1, kCardlessMaxRank);
     AcceptRange(call, "indices.size(-1)", indices.size(-1), 1, self.rank());
-    const auto depth = static_cast<int>(indices.size(-1));
+    const auto indexed = static_cast<int>(indices.size(-1));
     const Shape slices = indices.sizes().First(indices.rank() - 1);
-    AcceptDtypeOf(call, "updates", updates, "self", self);
-    AcceptShape(call, "updates", updates, slices + self.sizes().From(depth));
+    AcceptShape(call, "updates", updates, slices + self.sizes().From(indexed));
 
     const Tensor result = Updatable(call, self);
     const Tensor offsets = call.Temporary(
-        kCardlessI64, slices + Shape::Filled(self.rank() - depth, 1));
+        kCardlessI64, slices + Shape::Filled(self.rank() - indexed, 1));
     Launch(call, OffsetsOfCoordinates{result.sizes(), result.strides()},
            Writes(offsets), Reads(LongIndex(call, indices)));
     return Scatter(
         call,
         {updates.sizes(),
-         Shape::Filled(slices.size(), 0) + result.strides().From(depth),
+         Shape::Filled(slices.size(), 0) + result.strides().From(indexed),
          offsets, kOffsetAxis},
-        result, updates);
+        result, call.Cast(updates, self.dtype()));
   }
 };
 
@@ -70,7 +69,8 @@ struct ScatterNdUpdateInPlace : ScatterNdUpdate {
       "(Tensor(a!) self, Tensor indices, Tensor updates) -> Tensor(a!)";
 };
 
-// A row of `indices` has the start of a run, after the batch if it has two.
+// Row i of `indices` is either [start] or [sample, start]. In the first case,
+// update i goes to sample i.
 struct OffsetsOfRuns {
   void operator()(Run run, View<int64_t> offsets,
                   View<const int64_t> indices) const {
@@ -100,14 +100,10 @@ struct ScatterUpdate {
 
   static Tensor Plan(Call call, Tensor self, Tensor indices, Tensor updates,
                      int64_t axis) {
-    AcceptDtypes(call, "self", self,
-                 kFloats | 1 << kCardlessI8 | 1 << kCardlessI32);
-    AcceptRanks(call, "self", self, 2, kVendorMaxRank);
+    AcceptRanks(call, "self", self, 2, kCardlessMaxRank);
     const int dim = call.WrapDim(axis, self.rank());
     call.Check(dim > 0, "`axis` is ", axis, ", but must not be the batch's");
-    AcceptDtypeOf(call, "updates", updates, "self", self);
     AcceptRank(call, "updates", updates, self.rank());
-    AcceptNonEmpty(call, "updates", updates);
     Shape sizes = self.sizes();
     Shape runs = Shape::Filled(self.rank(), 1);
     for (const int d : {0, dim}) sizes[d] = runs[d] = updates.size(d);
@@ -118,6 +114,7 @@ struct ScatterUpdate {
                 Shape{sizes[0], 2}.First(indices.rank()));
 
     const Tensor result = Updatable(call, self);
+    if (updates.numel() == 0) return result;
     const Tensor offsets = call.Temporary(kCardlessI64, runs);
     if (indices.rank() == 1) indices = indices.Unsqueeze(1);
     Launch(call,
@@ -126,7 +123,7 @@ struct ScatterUpdate {
     Shape strides = result.strides();
     strides[0] = strides[dim] = 0;
     return Scatter(call, {sizes, strides, offsets, kOffsetAxis}, result,
-                   updates);
+                   call.Cast(updates, self.dtype()));
   }
 };
 

@@ -1,3 +1,5 @@
+// Cross entropy with class weights and label smoothing, and its gradient.
+
 #include <array>
 #include <cstdint>
 
@@ -9,7 +11,8 @@
 namespace cardless {
 namespace {
 
-// (1 - smoothing) of the target's part, and an even share of every class's.
+// Label smoothing takes 1 - smoothing of the target's term, and spreads the
+// rest evenly over all classes. `counts` is 0 for an ignored row.
 struct SmoothedLabel : OnFloats<4> {
   static auto Apply(auto own, auto spread, auto weight, auto counts,
                     auto smoothing, auto classes) {
@@ -18,32 +21,41 @@ struct SmoothedLabel : OnFloats<4> {
   }
 };
 
-// The options that the loss and its gradient share. Its methods take and give
-// the lane type.
+// The arguments that the loss and its gradient share.
+struct LossArguments : NamedArguments {
+  CARDLESS_ARGUMENT(Tensor, target);
+  CARDLESS_ARGUMENT(Tensor, weight);
+  CARDLESS_ARGUMENT(Text, reduction);
+  CARDLESS_ARGUMENT(int64_t, ignore_index);
+  CARDLESS_ARGUMENT(double, label_smoothing);
+  CARDLESS_ARGUMENT(double, lse_square_scale_for_zloss);
+};
+
+// Holds the options that the loss and its gradient share. Its methods take and
+// return float32, or float64 for float64 scores.
 class CrossEntropy {
  public:
-  CrossEntropy(Call call, const char* name, Tensor scores, Tensor target,
-               Tensor weight, Text reduction, int64_t ignore_index,
-               double smoothing)
+  CrossEntropy(Call call, const char* name, Tensor scores,
+               const LossArguments& in)
       : call_(call),
-        target_(target),
-        weight_(call.Cast(weight, LaneType(scores.dtype()))),
-        reduction_(
-            AcceptWords(call, "reduction", reduction, {"none", "mean", "sum"})),
-        // On the card a negative one ignores nothing, not even itself.
-        ignored_(ignore_index < 0 ? INT64_MIN : ignore_index),
-        smoothing_(smoothing) {
+        target_(call.Cast(in.target, kCardlessI64)),
+        weight_(call.Cast(in.weight, LaneType(scores.dtype()))),
+        reduction_(AcceptWords(call, "reduction", in.reduction,
+                               {"none", "mean", "sum"})),
+        // On the card a negative `ignore_index` ignores nothing, not even a
+        // target that equals it.
+        ignored_(in.ignore_index < 0 ? INT64_MIN : in.ignore_index),
+        smoothing_(in.label_smoothing) {
     AcceptDtypes(call, name, scores, kFloats);
     AcceptRank(call, name, scores, 2);
-    AcceptNonEmpty(call, name, scores);
-    AcceptDtypes(call, "target", target, kLongIndex);
-    AcceptShape(call, "target", target, {scores.size(0)});
-    AcceptDtypes(call, "weight", weight, kWideFloats);
-    AcceptShape(call, "weight", weight, {scores.size(1)});
-    call.Check(ignore_index < scores.size(1), "`ignore_index` is ",
-               ignore_index, ", but has to be less than ", scores.size(1));
-    call.Check(smoothing >= 0 && smoothing < 1, "`label_smoothing` is ",
-               smoothing, ", but has to be in [0, 1)");
+    AcceptDtypes(call, "target", in.target, kAnyIndex);
+    AcceptShape(call, "target", in.target, {scores.size(0)});
+    AcceptDtypes(call, "weight", in.weight, kFloats);
+    AcceptShape(call, "weight", in.weight, {scores.size(1)});
+    call.Check(smoothing_ >= 0 && smoothing_ <= 1, "`label_smoothing` is ",
+               smoothing_, ", but has to be in [0, 1]");
+    NotImplementedIf(call, in.lse_square_scale_for_zloss != 0,
+                     "`lse_square_scale_for_zloss`");
   }
 
   Shape LossSizes() const {
@@ -64,7 +76,7 @@ class CrossEntropy {
         Invoke(call_, "aten::sum.dim_IntList", loss, Shape{0}, true), log_prob);
   }
 
-  // Of the logarithms of the probabilities.
+  // Returns the gradient with respect to the log-probabilities.
   Tensor Gradient(Tensor grad, Tensor log_prob) const {
     const Tensor per_row = Averaged(grad, log_prob).Expand(target_.sizes());
     const Tensor own =
@@ -79,11 +91,11 @@ class CrossEntropy {
   }
 
  private:
-  // PyTorch's numbers for the reductions.
+  // These are PyTorch's codes for the reductions.
   static constexpr int kNone = 0;
   static constexpr int kMean = 1;
 
-  // The loss without smoothing, and the weight of all targets.
+  // Returns the loss without smoothing, and the total weight of the targets.
   std::array<Tensor, 2> Picked(Tensor log_prob, int reduction) const {
     return Invoke<2>(call_, "aten::nll_loss_forward", log_prob, target_,
                      weight_, reduction, ignored_);
@@ -119,17 +131,18 @@ struct CrossEntropyLoss {
   static constexpr auto kSizes =
       "[input.size(0) if reduction == 'none' else 1], input, [0], [0]";
 
-  static std::array<Tensor, 4> Plan(Call call, Tensor input, Tensor target,
-                                    Tensor weight, Text reduction,
-                                    int64_t ignore_index, double smoothing,
-                                    double zloss_scale, bool return_zloss) {
-    const CrossEntropy entropy(call, "input", input, target, weight, reduction,
-                               ignore_index, smoothing);
-    AcceptDefault(call, "lse_square_scale_for_zloss", zloss_scale == 0);
-    AcceptDefault(call, "return_zloss", !return_zloss);
-    const Dtype dtype = input.dtype();
-    const Tensor log_prob = Invoke(call, "aten::_log_softmax",
-                                   call.Cast(input, LaneType(dtype)), 1, false);
+  struct Arguments : LossArguments {
+    CARDLESS_ARGUMENT(Tensor, input);
+    CARDLESS_ARGUMENT(bool, return_zloss);
+  };
+
+  static std::array<Tensor, 4> Plan(Call call, const Arguments& in) {
+    const CrossEntropy entropy(call, "input", in.input, in);
+    NotImplementedIf(call, in.return_zloss, "`return_zloss`");
+    const Dtype dtype = in.input.dtype();
+    const Tensor log_prob =
+        Invoke(call, "aten::_log_softmax", call.Cast(in.input, LaneType(dtype)),
+               1, false);
     return {call.Cast(entropy.Loss(log_prob), dtype),
             call.Cast(log_prob, dtype), call.Result(2, dtype, {0}),
             call.Result(3, dtype, {0})};
@@ -145,15 +158,21 @@ struct CrossEntropyLossBackward {
       "float lse_square_scale_for_zloss=0.0) -> Tensor";
   static constexpr auto kSizes = "log_prob";
 
-  static Tensor Plan(Call call, Tensor grad, Tensor log_prob, Tensor target,
-                     Tensor weight, Tensor grad_zloss, Tensor lse,
-                     Text reduction, int64_t ignore_index, double smoothing,
-                     double zloss_scale) {
-    const CrossEntropy entropy(call, "log_prob", log_prob, target, weight,
-                               reduction, ignore_index, smoothing);
-    AcceptDefault(call, "grad_zloss", !grad_zloss || grad_zloss.numel() == 0);
-    AcceptDefault(call, "lse_for_zloss", !lse || lse.numel() == 0);
-    AcceptDefault(call, "lse_square_scale_for_zloss", zloss_scale == 0);
+  struct Arguments : LossArguments {
+    CARDLESS_ARGUMENT(Tensor, grad_loss);
+    CARDLESS_ARGUMENT(Tensor, log_prob);
+    CARDLESS_ARGUMENT(Tensor, grad_zloss);
+    CARDLESS_ARGUMENT(Tensor, lse_for_zloss);
+  };
+
+  static Tensor Plan(Call call, const Arguments& in) {
+    Tensor grad = in.grad_loss;
+    Tensor log_prob = in.log_prob;
+    const CrossEntropy entropy(call, "log_prob", log_prob, in);
+    NotImplementedIf(call, in.grad_zloss && in.grad_zloss.numel() > 0,
+                     "`grad_zloss`");
+    NotImplementedIf(call, in.lse_for_zloss && in.lse_for_zloss.numel() > 0,
+                     "`lse_for_zloss`");
     AcceptDtypeOf(call, "grad_loss", grad, "log_prob", log_prob);
     if (grad.rank() == 0) grad = grad.Unsqueeze(0);
     AcceptShape(call, "grad_loss", grad, entropy.LossSizes());

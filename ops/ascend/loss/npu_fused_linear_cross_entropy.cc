@@ -1,5 +1,6 @@
-// Cross entropy over a vocabulary that is split between cards. Each card takes
-// statistics of its own logits, and the caller reduces those before the loss.
+// A linear layer and cross entropy over a vocabulary that is sharded across
+// cards. Each card computes statistics of its own logits. The caller
+// all-reduces those, and then computes the loss.
 
 #include <array>
 #include <cstdint>
@@ -14,10 +15,13 @@
 namespace cardless {
 namespace {
 
+// The statistics are float32, so a float64 input would lose its precision.
+constexpr DtypeSet kLogitDtypes = kHalves | 1 << kCardlessF32;
+
 void AcceptProjection(Call call, Tensor input, Tensor weight) {
-  AcceptDtypes(call, "input", input, kHalves);
+  AcceptDtypes(call, "input", input, kLogitDtypes);
   AcceptRank(call, "input", input, 2);
-  AcceptDtypeOf(call, "weight", weight, "input", input);
+  AcceptDtypes(call, "weight", weight, kLogitDtypes);
   AcceptRank(call, "weight", weight, 2);
   AcceptShape(call, "weight", weight, {weight.size(0), input.size(1)});
 }
@@ -28,9 +32,9 @@ Tensor Logits(Call call, Tensor input, Tensor weight) {
       input, weight.Arrange({1, 0}));
 }
 
-// A number for each token, as a column.
+// Checks that `vector` has one float per token, and returns it as a column.
 Tensor PerToken(Call call, const char* name, Tensor vector, int64_t tokens) {
-  AcceptDtypes(call, name, vector, kWideFloats);
+  AcceptDtypes(call, name, vector, kFloats);
   AcceptShape(call, name, vector, {tokens});
   return vector.Unsqueeze(1);
 }
@@ -48,12 +52,13 @@ bool HasWord(Run run, int64_t word, int64_t words) {
   return false;
 }
 
-// Bit i % 8 of byte i / 8 is set if token i's target is another card's, or if
-// there is no such token.
+// Finds the logit of each target that lies in this card's shard. Bit i % 8 of
+// byte i / 8 of `elsewhere` is set if token i's target is in another shard, or
+// if there is no token i.
 struct PickTargets {
   void operator()(Run run, View<float> predicted, View<uint8_t> elsewhere,
                   View<int64_t> words, View<const int64_t> target,
-                  View<const uint16_t> logits, View<const float> max) const {
+                  View<const void> logits, View<const float> max) const {
     for (int64_t i = 0; i < elsewhere.size(0); ++i) elsewhere.data()[i] = 0xff;
     for (int64_t i = 0; i < target.size(0); ++i) {
       const int64_t word = target.row(0)[i];
@@ -64,7 +69,7 @@ struct PickTargets {
         continue;
       elsewhere.data()[i / 8] ^= 1 << i % 8;
       words.data()[i] = word - first;
-      VisitDtype<kHalves>(logits.dtype(), [&]<typename T>() {
+      VisitDtype<kLogitDtypes>(logits.dtype(), [&]<typename T>() {
         predicted.data()[i] =
             View<const T>(logits.abi()).row(i)[word - first] - max.data()[i];
       });
@@ -128,13 +133,13 @@ struct CrossEntropyWithMaxSum : OnFloats<2> {
                                     std::optional<double> smoothing,
                                     Tensor input, Tensor weight,
                                     Tensor logits) {
-    AcceptDtypes(call, "logits_max", max, kWideFloats);
+    AcceptDtypes(call, "logits_max", max, kFloats);
     AcceptRank(call, "logits_max", max, 1);
-    AcceptLike(call, "sum_exp_logits", sum, "logits_max", max);
-    AcceptLike(call, "predicted_logits", predicted, "logits_max", max);
-    AcceptDefault(call, "label_smoothing", smoothing.value_or(0) == 0);
-    AcceptDefault(call, "input", !input);
-    AcceptDefault(call, "weight", !weight);
+    AcceptDtypes(call, "sum_exp_logits", sum, kFloats);
+    AcceptShape(call, "sum_exp_logits", sum, max.sizes());
+    AcceptShape(call, "predicted_logits", predicted, max.sizes());
+    NotImplementedIf(call, smoothing.value_or(0) != 0, "`label_smoothing`");
+    NotImplementedIf(call, input || weight, "`input` or `weight`");
     const Tensor loss = Map<CrossEntropyWithMaxSum>(call, {sum, predicted});
     if (!logits) return {loss, {}};
 
@@ -148,6 +153,8 @@ struct CrossEntropyWithMaxSum : OnFloats<2> {
   }
 };
 
+// Turns the softmax into the gradient of the logits, by subtracting 1 at each
+// target in this shard.
 struct SubtractTargets {
   void operator()(Run run, View<float> softmax, View<const uint8_t> elsewhere,
                   View<const int64_t> words) const {
@@ -170,43 +177,54 @@ struct LinearCrossEntropyBackward : OnFloats<2> {
   static constexpr auto kSizes = "input, weight";
   static auto Apply(auto error, auto grad) { return error * grad; }
 
-  static std::array<Tensor, 2> Plan(Call call, Tensor grad, Tensor input,
-                                    Tensor weight, Tensor elsewhere,
-                                    Tensor words, double smoothing, Tensor max,
-                                    Tensor sum, Tensor softmax) {
-    AcceptProjection(call, input, weight);
-    const int64_t tokens = input.size(0);
-    AcceptRange(call, "weight.size(0)", weight.size(0), 128);
-    AcceptDtypes(call, "target_mask", elsewhere, 1 << kCardlessU8);
-    AcceptRank(call, "target_mask", elsewhere, 1);
-    AcceptRange(call, "target_mask.size(0)", elsewhere.size(0),
-                (tokens + 7) / 8);
-    AcceptDtypes(call, "masked_target", words, kAnyIndex);
-    AcceptShape(call, "masked_target", words, {tokens});
-    AcceptDefault(call, "label_smoothing", smoothing == 0);
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, grad);
+    CARDLESS_ARGUMENT(Tensor, input);
+    CARDLESS_ARGUMENT(Tensor, weight);
+    CARDLESS_ARGUMENT(Tensor, target_mask);
+    CARDLESS_ARGUMENT(Tensor, masked_target);
+    CARDLESS_ARGUMENT(double, label_smoothing);
+    CARDLESS_ARGUMENT(Tensor, logits_max);
+    CARDLESS_ARGUMENT(Tensor, sum_exp_logits);
+    CARDLESS_ARGUMENT(Tensor, softmax);
+  };
 
-    const Tensor error = call.Temporary(kCardlessF32, {tokens, weight.size(0)});
-    if (softmax) {
-      AcceptDtypes(call, "softmax", softmax, kWideFloats);
-      AcceptShape(call, "softmax", softmax, error.sizes());
-      call.Copy(error, softmax);
+  static std::array<Tensor, 2> Plan(Call call, const Arguments& in) {
+    AcceptProjection(call, in.input, in.weight);
+    const int64_t tokens = in.input.size(0);
+    AcceptDtypes(call, "target_mask", in.target_mask, 1 << kCardlessU8);
+    AcceptRank(call, "target_mask", in.target_mask, 1);
+    AcceptRange(call, "target_mask.size(0)", in.target_mask.size(0),
+                (tokens + 7) / 8);
+    AcceptDtypes(call, "masked_target", in.masked_target, kAnyIndex);
+    AcceptShape(call, "masked_target", in.masked_target, {tokens});
+    NotImplementedIf(call, in.label_smoothing != 0, "`label_smoothing`");
+
+    const Tensor error =
+        call.Temporary(kCardlessF32, {tokens, in.weight.size(0)});
+    if (in.softmax) {
+      AcceptDtypes(call, "softmax", in.softmax, kFloats);
+      AcceptShape(call, "softmax", in.softmax, error.sizes());
+      call.Copy(error, in.softmax);
     } else {
-      Require(call, "logits_max", max, "without `softmax`");
-      Require(call, "sum_exp_logits", sum, "without `softmax`");
-      Map<Probability>(call,
-                       {Logits(call, input, weight),
-                        PerToken(call, "logits_max", max, tokens),
-                        PerToken(call, "sum_exp_logits", sum, tokens)},
-                       error);
+      Require(call, "logits_max", in.logits_max, "without `softmax`");
+      Require(call, "sum_exp_logits", in.sum_exp_logits, "without `softmax`");
+      Map<Probability>(
+          call,
+          {Logits(call, in.input, in.weight),
+           PerToken(call, "logits_max", in.logits_max, tokens),
+           PerToken(call, "sum_exp_logits", in.sum_exp_logits, tokens)},
+          error);
     }
-    Launch(call, SubtractTargets(), Updates(error), Reads(elsewhere),
-           Reads(call.Cast(words, kCardlessI64)));
+    Launch(call, SubtractTargets(), Updates(error), Reads(in.target_mask),
+           Reads(call.Cast(in.masked_target, kCardlessI64)));
     Map<LinearCrossEntropyBackward>(
-        call, {error, PerToken(call, "grad", grad, tokens)}, error);
-    return {Contract(call, {}, call.Result(0, input.dtype(), input.sizes()),
-                     error, weight),
-            Contract(call, {}, call.Result(1, input.dtype(), weight.sizes()),
-                     error.Arrange({1, 0}), input)};
+        call, {error, PerToken(call, "grad", in.grad, tokens)}, error);
+    return {
+        Contract(call, {}, call.Result(0, in.input.dtype(), in.input.sizes()),
+                 error, in.weight),
+        Contract(call, {}, call.Result(1, in.weight.dtype(), in.weight.sizes()),
+                 error.Arrange({1, 0}), in.input)};
   }
 };
 

@@ -1,3 +1,5 @@
+// Cross entropy against a distribution of labels per row, and its gradient.
+
 #include "core/plugin/invoke.h"
 #include "core/plugin/pointwise.h"
 #include "core/plugin/reduction.h"
@@ -33,7 +35,7 @@ struct SoftCrossEntropy : InnerProduct<kFloats> {
   }
 };
 
-// As on the card, this takes it that each row of labels adds up to 1.
+// As on the card, this gradient assumes that each row of labels sums to 1.
 struct SoftCrossEntropyBackward : OnFloats<3> {
   static constexpr auto kOp =
       "npu::npu_softmax_cross_entropy_with_logits_backward";

@@ -5,7 +5,8 @@
 namespace cardless {
 namespace {
 
-// torch.matmul, reshaped or summed to `output_sizes` if there are any.
+// Computes torch.matmul. If `output_sizes` is not empty, the result is reshaped
+// or summed to that shape.
 struct BmmV2 {
   static constexpr auto kOp = "npu::npu_bmmV2";
   static constexpr auto kSignature =
@@ -23,7 +24,8 @@ struct BmmV2 {
   }
 };
 
-// The gradients keep the batch dimensions of the product.
+// The gradients keep the result's batch dimensions. Autograd sums them to the
+// shapes of the inputs.
 struct BmmV2Backward {
   static constexpr auto kOp = "npu::_npu_bmm_v2_backward";
   static constexpr auto kSignature =

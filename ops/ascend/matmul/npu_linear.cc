@@ -1,3 +1,5 @@
+// A linear layer on matrices, and its gradient.
+
 #include <array>
 
 #include "core/plugin/invoke.h"
@@ -30,7 +32,7 @@ struct NpuLinearBackward {
 
   static std::array<Tensor, 2> Plan(Call call, Tensor grad, Tensor input,
                                     Tensor weight) {
-    // The first product checks that `grad` is a matrix.
+    // The first GEMM checks that `grad` is a matrix, before it is transposed.
     return {Invoke(call, "aten::mm", grad, weight),
             Invoke(call, "aten::mm", grad.Arrange({1, 0}), input)};
   }

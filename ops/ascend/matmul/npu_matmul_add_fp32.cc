@@ -4,7 +4,7 @@
 namespace cardless {
 namespace {
 
-// C += x^T weight, which accumulates the gradient of a linear layer.
+// Computes C += x^T weight, which accumulates a linear layer's weight gradient.
 struct MatmulAddFp32 {
   static constexpr auto kOp = "atb::_npu_matmul_add_fp32";
   static constexpr auto kSignature =
@@ -12,14 +12,15 @@ struct MatmulAddFp32 {
   static constexpr auto kSizes = "()";
 
   static void Plan(Call call, Tensor x, Tensor weight, Tensor c) {
-    AcceptDtypes(call, "x", x, kHalves);
+    AcceptDtypes(call, "x", x, kFloats);
     AcceptRank(call, "x", x, 2);
-    AcceptDtypeOf(call, "weight", weight, "x", x);
+    AcceptDtypes(call, "weight", weight, kFloats);
     AcceptRank(call, "weight", weight, 2);
     AcceptShape(call, "weight", weight, {x.size(0), weight.size(1)});
-    AcceptDtypes(call, "C", c, kWideFloats);
+    AcceptDtypes(call, "C", c, kFloats);
     AcceptShape(call, "C", c, {x.size(1), weight.size(1)});
-    // By way of a copy, which refuses a `C` that overlaps itself.
+    // The result goes through a copy, because that refuses a `C` that overlaps
+    // itself.
     call.Copy(c, Contract(call, {}, call.Temporary(c.dtype(), c.sizes()),
                           x.Arrange({1, 0}), weight, c));
   }

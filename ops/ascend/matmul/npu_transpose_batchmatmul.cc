@@ -1,3 +1,6 @@
+// A batched matmul whose inputs and result are permuted.
+
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 
@@ -7,13 +10,12 @@
 namespace cardless {
 namespace {
 
-// `order` is empty, `plain` or `other`.
-Tensor Permuted(Call call, const char* name, Tensor tensor, const Shape& order,
-                const Shape& other) {
-  const Shape plain = {0, 1, 2};
-  if (order.size() == 0 || order == plain) return tensor;
-  call.Check(order == other, "`", name, "` is ", order, ", but only ", plain,
-             " and ", other, " are accepted");
+// Returns a permuted view of a 3-D tensor. An empty `order` leaves it as it is.
+Tensor Permuted(Call call, const char* name, Tensor tensor,
+                const Shape& order) {
+  if (order.size() == 0) return tensor;
+  call.Check(std::ranges::is_permutation(order, Shape{0, 1, 2}), "`", name,
+             "` is ", order, ", which is not a permutation of 0, 1 and 2");
   return tensor.Arrange(order);
 }
 
@@ -30,29 +32,35 @@ struct TransposeBatchMatmul {
       "[rows, batch, columns] if parts == 1 else [parts, rows, batch * columns "
       "// parts]";
 
-  static Tensor Plan(Call call, Tensor input, Tensor weight, Tensor bias,
-                     Tensor scale, const Shape& perm_x1, const Shape& perm_x2,
-                     const Shape& perm_y, std::optional<int64_t> split_factor) {
-    AcceptDtypes(call, "input", input, kFloats);
-    AcceptRank(call, "input", input, 3);
-    AcceptDtypeOf(call, "weight", weight, "input", input);
-    AcceptRank(call, "weight", weight, 3);
-    AcceptDefault(call, "bias", !bias);
-    NotImplementedIf(call, static_cast<bool>(scale), "`scale`");
-    const Tensor a = Permuted(call, "perm_x1", input, perm_x1, {1, 0, 2});
-    const Tensor b = Permuted(call, "perm_x2", weight, perm_x2, {0, 2, 1});
-    call.Check(perm_y.size() == 0 || perm_y == Shape{1, 0, 2}, "`perm_y` is ",
-               perm_y, ", but only [1, 0, 2] is accepted");
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, input);
+    CARDLESS_ARGUMENT(Tensor, weight);
+    CARDLESS_ARGUMENT(Tensor, bias);
+    CARDLESS_ARGUMENT(Tensor, scale);
+    CARDLESS_ARGUMENT(Shape, perm_x1);
+    CARDLESS_ARGUMENT(Shape, perm_x2);
+    CARDLESS_ARGUMENT(Shape, perm_y);
+    CARDLESS_ARGUMENT(std::optional<int64_t>, batch_split_factor);
+  };
+
+  static Tensor Plan(Call call, const Arguments& in) {
+    AcceptDtypes(call, "input", in.input, kFloats);
+    AcceptRank(call, "input", in.input, 3);
+    AcceptDtypes(call, "weight", in.weight, kFloats);
+    AcceptRank(call, "weight", in.weight, 3);
+    NotImplementedIf(call, static_cast<bool>(in.bias), "`bias`");
+    NotImplementedIf(call, static_cast<bool>(in.scale), "`scale`");
+    const Tensor a = Permuted(call, "perm_x1", in.input, in.perm_x1);
+    const Tensor b = Permuted(call, "perm_x2", in.weight, in.perm_x2);
+    NotImplementedIf(call, in.perm_y.size() > 0 && in.perm_y != Shape{1, 0, 2},
+                     "a `perm_y` other than [1, 0, 2]");
     const int64_t batch = a.size(0);
     const int64_t rows = a.size(1);
     const int64_t columns = b.size(2);
     call.Check(b.size(0) == batch && b.size(1) == a.size(2),
                "`input` and `weight` are permuted to ", a.sizes(), " and ",
                b.sizes(), ", but need [B, M, K] and [B, K, N]");
-    AcceptNonEmpty(call, "weight", weight);
-    for (const int dim : {1, 2})
-      AcceptMultiple(call, "weight", weight, dim, 16);
-    const int64_t parts = split_factor.value_or(1);
+    const int64_t parts = in.batch_split_factor.value_or(1);
     call.Check(parts > 0 && (batch % parts == 0 || columns % parts == 0),
                "`batch_split_factor` is ", parts, ", but has to divide ", batch,
                " or ", columns);

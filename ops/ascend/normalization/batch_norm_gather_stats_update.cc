@@ -13,8 +13,9 @@ struct MomentsOfSums : OnFloats<3> {
   }
 };
 
-// Despite their names, `mean` and `invstd` hold each replica's sums and sums of
-// squares. The running variance follows the biased one.
+// Combines the statistics of all replicas for synchronized batch norm. Despite
+// their names, `mean` and `invstd` hold each replica's sums and sums of
+// squares. The running variance is updated with the biased variance.
 struct GatherStatsUpdate {
   static constexpr auto kOp = "npu::batch_norm_gather_stats_update";
   static constexpr auto kSignature =
@@ -24,36 +25,44 @@ struct GatherStatsUpdate {
   static constexpr auto kSizes = "[input.size(1)]";
   static constexpr auto kWrites = "running_mean running_var";
 
-  static std::array<Tensor, 2> Plan(Call call, Tensor input, Tensor sums,
-                                    Tensor squares, Tensor running_mean,
-                                    Tensor running_var, double momentum,
-                                    double eps, Tensor counts) {
-    AcceptRanks(call, "input", input, 2, kVendorMaxRank);
-    AcceptRank(call, "counts", counts, 1);
-    AcceptDtypes(call, "mean", sums, kFloats);
-    AcceptShape(call, "mean", sums, {counts.size(0), input.size(1)});
-    AcceptShape(call, "invstd", squares, sums.sizes());
-    const Dtype type = LaneType(sums.dtype());
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, input);
+    CARDLESS_ARGUMENT(Tensor, mean);
+    CARDLESS_ARGUMENT(Tensor, invstd);
+    CARDLESS_ARGUMENT(Tensor, running_mean);
+    CARDLESS_ARGUMENT(Tensor, running_var);
+    CARDLESS_ARGUMENT(double, momentum);
+    CARDLESS_ARGUMENT(double, eps);
+    CARDLESS_ARGUMENT(Tensor, counts);
+  };
+
+  static std::array<Tensor, 2> Plan(Call call, const Arguments& in) {
+    AcceptRanks(call, "input", in.input, 2, kCardlessMaxRank);
+    AcceptRank(call, "counts", in.counts, 1);
+    AcceptDtypes(call, "mean", in.mean, kFloats);
+    AcceptShape(call, "mean", in.mean, {in.counts.size(0), in.input.size(1)});
+    AcceptShape(call, "invstd", in.invstd, in.mean.sizes());
+    const Dtype type = LaneType(in.mean.dtype());
     const auto total = [&](Tensor rows) {
       return Reduce<Summation<kFloats>>(
                  call, call.Temporary(type, {1, rows.size(1)}), type, {rows})
           .Arrange({1});
     };
     const auto [mean, variance] = Map<MomentsOfSums>(
-        call, {total(sums), total(squares),
-               total(call.Cast(counts, kCardlessI32).Unsqueeze(1))});
+        call, {total(in.mean), total(in.invstd),
+               total(call.Cast(in.counts, kCardlessI32).Unsqueeze(1))});
     const auto update = [&](const char* name, Tensor running, Tensor value) {
       if (!running) return;
       AcceptDtypes(call, name, running, kFloats);
       AcceptShape(call, name, running, value.sizes());
-      Map<MovingAverage>(call, {running, value, 1 - momentum, momentum},
+      Map<MovingAverage>(call, {running, value, 1 - in.momentum, in.momentum},
                          running);
     };
-    update("running_mean", running_mean, mean);
-    update("running_var", running_var, variance);
-    return {call.Cast(mean, sums.dtype()),
-            Map<OverDeviation>(call, {1, variance, eps},
-                               call.Result(1, sums.dtype(), mean.sizes()))};
+    update("running_mean", in.running_mean, mean);
+    update("running_var", in.running_var, variance);
+    return {call.Cast(mean, in.mean.dtype()),
+            Map<OverDeviation>(call, {1, variance, in.eps},
+                               call.Result(1, in.mean.dtype(), mean.sizes()))};
   }
 };
 

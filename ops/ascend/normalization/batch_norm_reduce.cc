@@ -5,16 +5,15 @@
 namespace cardless {
 namespace {
 
-// The sum of each channel, and the sum of its squares.
+// Returns the sum and the sum of squares of each channel. `eps` has no effect,
+// as on the card.
 struct BatchNormReduce {
   static constexpr auto kOp = "npu::batch_norm_reduce";
   static constexpr auto kSignature =
       "(Tensor input, float eps) -> (Tensor, Tensor)";
   static constexpr auto kSizes = "[input.size(1)]";
 
-  static std::array<Tensor, 2> Plan(
-      Call call, Tensor input,
-      double /*eps, which has no effect on the card*/) {
+  static std::array<Tensor, 2> Plan(Call call, Tensor input, double /*eps*/) {
     const Channels channels(call, input);
     return {Reduce<Summation<kFloats>>(call, channels.Temporary(),
                                        channels.type(), {input})

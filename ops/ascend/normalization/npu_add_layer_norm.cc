@@ -1,4 +1,5 @@
-// Layer norm of a residual sum, which is plain or, in DeepNorm, weighted.
+// Layer norm of a residual sum. DeepNorm is the variant that weights one
+// addend.
 
 #include <array>
 
@@ -8,7 +9,8 @@
 namespace cardless {
 namespace {
 
-// The layer norm of alpha x + residual, wholly in the lane type.
+// Computes the layer norm of alpha * x + residual. Every step is in float32, or
+// in float64 for a float64 `x`.
 class NormOfSum {
  public:
   NormOfSum(Call call, double alpha, Tensor x, Tensor residual, Tensor gamma)
@@ -20,7 +22,7 @@ class NormOfSum {
 
   Tensor sum() const { return sum_; }
 
-  // The result, the mean and the reciprocal deviation.
+  // Returns the normalized sum, the mean and the reciprocal standard deviation.
   std::array<Tensor, 3> Forward(Tensor beta, double eps) const {
     AcceptDtypes(call_, "beta", beta, kFloats);
     AcceptShape(call_, "beta", beta, gamma_.sizes());
@@ -28,7 +30,7 @@ class NormOfSum {
                      gamma_, call_.Cast(beta, type_), eps);
   }
 
-  // The gradients of the sum, gamma and beta.
+  // Returns the gradients of the sum, gamma and beta.
   std::array<Tensor, 3> Backward(Tensor grad, Tensor mean, Tensor rstd) const {
     return Invoke<3>(call_, "aten::native_layer_norm_backward",
                      call_.Cast(grad, type_), sum_, gamma_.sizes(),
@@ -59,7 +61,8 @@ NormOfSum PlainSum(Call call, Tensor x1, Tensor x2, Tensor gamma) {
 NormOfSum WeightedSum(Call call, double alpha, Tensor x, Tensor gx,
                       Tensor gamma) {
   NormalizedDims(call, "x", x, gamma);
-  AcceptLike(call, "gx", gx, "x", x);
+  AcceptDtypes(call, "gx", gx, kFloats);
+  AcceptShape(call, "gx", gx, x.sizes());
   return {call, alpha, x, gx, gamma};
 }
 
@@ -75,7 +78,8 @@ struct AddLayerNorm {
       "rows = [*x1.shape[: -gamma.dim()], 1]\n"
       "x1, rows, rows, x1";
 
-  // Without `additional_output` the card leaves the sum unwritten.
+  // The sum is returned whatever `additional_output` says. The card leaves it
+  // unwritten when that is False.
   static std::array<Tensor, 4> Plan(Call call, Tensor x1, Tensor x2,
                                     Tensor gamma, Tensor beta, double eps,
                                     bool /*additional_output*/) {
@@ -107,7 +111,8 @@ struct AddLayerNormBackward {
     const auto [total, grad_gamma, grad_beta] = norm.Backward(grad, mean, rstd);
     if (grad_sum) Invoke(call, "aten::add_.Tensor", total, grad_sum);
     const Tensor grad_x = call.Cast(total, x1.dtype());
-    // A tracer takes two results for two tensors, so the second is a copy.
+    // The two inputs have equal gradients, but tracing assumes that results do
+    // not alias, so the second is a copy.
     return {grad_x, call.Copy(call.Result(1, x1.dtype(), x1.sizes()), grad_x),
             grad_gamma, grad_beta};
   }
@@ -148,7 +153,7 @@ struct DeepNormBackward {
         WeightedSum(call, alpha, x, gx, gamma).Backward(grad, mean, rstd);
     return {
         call.Cast(Invoke(call, "aten::mul.Scalar", grad_sum, alpha), x.dtype()),
-        call.Cast(grad_sum, x.dtype()), grad_beta, grad_gamma};
+        call.Cast(grad_sum, gx.dtype()), grad_beta, grad_gamma};
   }
 };
 

@@ -1,3 +1,5 @@
+// RMS norm of a residual sum, which also returns the sum.
+
 #include <array>
 
 #include "ops/ascend/normalization/rms.h"
@@ -9,14 +11,13 @@ struct Residual : OnFloats<2> {
   static auto Apply(auto x1, auto x2) { return x1 + x2; }
 };
 
-// Writes `y` and `sum`, which may be `x1` and `x2`. Gives the reciprocal root
-// mean square.
+// Writes the sum and its norm `y`. In place, `y` is `x1` and `sum` is `x2`.
+// Returns the reciprocal root mean square.
 Tensor AddAndNormalize(Call call, Tensor y, Tensor sum, Tensor x1, Tensor x2,
                        Tensor gamma, double eps) {
   NormalizedDims(call, "x1", x1, gamma);
-  AcceptNonEmpty(call, "x1", x1);
-  AcceptLike(call, "x2", x2, "x1", x1);
-  AcceptDtypeOf(call, "gamma", gamma, "x1", x1);
+  AcceptDtypes(call, "x2", x2, kFloats);
+  AcceptShape(call, "x2", x2, x1.sizes());
   return RmsNormalize(call, y, Map<Residual>(call, {x1, x2}, sum), gamma, eps);
 }
 
@@ -72,11 +73,10 @@ struct AddRmsNormCast {
 
   static std::array<Tensor, 4> Plan(Call call, Tensor x1, Tensor x2,
                                     Tensor gamma, double eps) {
-    AcceptDtypes(call, "x1", x1, kHalves);
     const Tensor y = call.Temporary(kCardlessF32, x1.sizes());
     const Tensor sum = call.Temporary(x1.dtype(), x1.sizes());
     const Tensor rstd = AddAndNormalize(call, y, sum, x1, x2, gamma, eps);
-    return {y, call.Cast(y, x1.dtype()), rstd, sum};
+    return {y, call.Copy(call.Result(1, x1.dtype(), x1.sizes()), y), rstd, sum};
   }
 };
 

@@ -1,4 +1,4 @@
-// Group norm, and then swish or SiLU.
+// Group norm followed by swish, or by its special case SiLU.
 
 #include <array>
 #include <cstdint>
@@ -16,7 +16,7 @@ struct Swished : OnFloats<1> {
   static auto Apply(auto x, auto slope) { return Swish(x, slope); }
 };
 
-// The gradient of the norm's result.
+// Computes the gradient of the group norm's result from that of the swish.
 struct GradientBeforeSwish : OnFloats<6> {
   static auto Apply(auto grad, auto x, auto mean, auto rstd, auto gain,
                     auto shift, auto slope) {
@@ -24,17 +24,14 @@ struct GradientBeforeSwish : OnFloats<6> {
   }
 };
 
-// Checks the arguments. Gives how many elements a sample has in a channel.
+// Checks the arguments, and returns the number of elements in one channel of
+// one sample.
 int64_t CountPositions(Call call, Tensor input, Tensor weight, Tensor bias) {
   AcceptDtypes(call, "input", input, kFloats);
-  AcceptRanks(call, "input", input, 2, kVendorMaxRank);
-  AcceptNonEmpty(call, "input", input);
-  AcceptDtypes(call, "weight", weight,
-               1 << input.dtype() | 1 << LaneType(input.dtype()));
+  AcceptRanks(call, "input", input, 2, kCardlessMaxRank);
+  AcceptDtypes(call, "weight", weight, kFloats);
   AcceptShape(call, "weight", weight, {input.size(1)});
-  AcceptDtypes(call, "bias", bias,
-               weight ? 1 << weight.dtype()
-                      : 1 << input.dtype() | 1 << LaneType(input.dtype()));
+  AcceptDtypes(call, "bias", bias, kFloats);
   AcceptShape(call, "bias", bias, {input.size(1)});
   return input.sizes().From(2).Product();
 }
@@ -84,13 +81,25 @@ struct GroupNormSwish {
                                     std::optional<double> eps,
                                     std::optional<double> slope) {
     AcceptRange(call, "num_groups", groups, 1);
-    AcceptDtypeOf(call, "weight", weight, "input", input);
     return NormalizeAndSwish(call, input, weight, bias, groups,
                              eps.value_or(1e-5), slope.value_or(1));
   }
 };
 
-// The vendor's gradient less its mask, which a rule has no way to give.
+// The arguments that both gradient operators have.
+struct GradientArguments : NamedArguments {
+  CARDLESS_ARGUMENT(Tensor, grad);
+  CARDLESS_ARGUMENT(Tensor, input);
+  CARDLESS_ARGUMENT(int64_t, num_groups);
+  CARDLESS_ARGUMENT(Tensor, weight);
+  CARDLESS_ARGUMENT(Tensor, bias);
+  CARDLESS_ARGUMENT(Tensor, mean);
+  CARDLESS_ARGUMENT(Tensor, rstd);
+  CARDLESS_ARGUMENT(std::optional<double>, swish_scale);
+};
+
+// This is `npu_group_norm_swish_grad` without `grad_input_mask`, because a
+// kBackward rule cannot pass a mask.
 struct GroupNormSwishBackward {
   static constexpr auto kOp = "npu::_npu_group_norm_swish_backward";
   static constexpr auto kSignature =
@@ -99,32 +108,32 @@ struct GroupNormSwishBackward {
       "Tensor)";
   static constexpr auto kSizes = "input, weight, bias";
 
-  static std::array<Tensor, 3> Plan(Call call, Tensor grad, Tensor input,
-                                    int64_t count, Tensor weight, Tensor bias,
-                                    Tensor mean, Tensor rstd,
-                                    std::optional<double> slope) {
-    const int64_t positions = CountPositions(call, input, weight, bias);
-    AcceptLike(call, "grad", grad, "input", input);
-    AcceptDtypeOf(call, "mean", mean, "input", input);
-    AcceptDtypeOf(call, "rstd", rstd, "input", input);
+  static std::array<Tensor, 3> Plan(Call call, const GradientArguments& in) {
+    const Tensor input = in.input;
+    const int64_t positions = CountPositions(call, input, in.weight, in.bias);
+    AcceptLike(call, "grad", in.grad, "input", input);
+    AcceptDtypeOf(call, "mean", in.mean, "input", input);
+    AcceptDtypeOf(call, "rstd", in.rstd, "input", input);
     const Groups groups(call, input, input.size(0), input.size(1), positions,
-                        count);
+                        in.num_groups);
     const Dtype type = LaneType(input.dtype());
     const Tensor x = call.Cast(input, type);
     const Tensor inner = call.Temporary(type, input.sizes());
     Map<GradientBeforeSwish>(
         call,
-        {groups.OfInput(grad), groups.OfInput(x), groups.OfStatistic(mean),
-         groups.OfStatistic(rstd), groups.OfParameter(weight),
-         groups.OfParameter(bias), slope.value_or(1)},
+        {groups.OfInput(in.grad), groups.OfInput(x),
+         groups.OfStatistic(in.mean), groups.OfStatistic(in.rstd),
+         groups.OfParameter(in.weight), groups.OfParameter(in.bias),
+         in.swish_scale.value_or(1)},
         groups.OfInput(inner));
-    const auto [grad_input, grad_weight, grad_bias] = Invoke<3>(
-        call, "aten::native_group_norm_backward", inner, x,
-        call.Cast(mean, type), call.Cast(rstd, type), call.Cast(weight, type),
-        input.size(0), input.size(1), positions, count, Shape{1, 1, 1});
+    const auto [grad_input, grad_weight, grad_bias] =
+        Invoke<3>(call, "aten::native_group_norm_backward", inner, x,
+                  call.Cast(in.mean, type), call.Cast(in.rstd, type),
+                  call.Cast(in.weight, type), input.size(0), input.size(1),
+                  positions, in.num_groups, Shape{1, 1, 1});
     return {call.Cast(grad_input, input.dtype()),
-            call.Cast(grad_weight, weight.dtype()),
-            call.Cast(grad_bias, bias.dtype())};
+            call.Cast(grad_weight, in.weight.dtype()),
+            call.Cast(grad_bias, in.bias.dtype())};
   }
 };
 
@@ -136,14 +145,15 @@ struct GroupNormSwishGrad {
       "swish_scale=1.0) -> (Tensor, Tensor, Tensor)";
   static constexpr auto kSizes = "input, weight, bias";
 
-  // The mask only lets the card leave gradients unwritten.
-  static std::array<Tensor, 3> Plan(Call call, Tensor grad, Tensor input,
-                                    int64_t groups, Tensor weight, Tensor bias,
-                                    Tensor mean, Tensor rstd, const Shape& mask,
-                                    std::optional<double> slope) {
-    AcceptValues(call, "len(grad_input_mask)", mask.size(), {3});
-    return GroupNormSwishBackward::Plan(call, grad, input, groups, weight, bias,
-                                        mean, rstd, slope);
+  struct Arguments : GradientArguments {
+    CARDLESS_ARGUMENT(Shape, grad_input_mask);
+  };
+
+  // All three gradients are returned. The mask only allows the card to leave
+  // some unwritten.
+  static std::array<Tensor, 3> Plan(Call call, const Arguments& in) {
+    AcceptValues(call, "len(grad_input_mask)", in.grad_input_mask.size(), {3});
+    return GroupNormSwishBackward::Plan(call, in);
   }
 };
 

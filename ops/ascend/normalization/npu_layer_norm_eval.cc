@@ -1,3 +1,5 @@
+// Layer norm for inference, which returns neither the mean nor the deviation.
+
 #include "core/plugin/invoke.h"
 #include "ops/lib/common/refusals.h"
 
@@ -14,7 +16,8 @@ struct LayerNormEval {
   static Tensor Plan(Call call, Tensor input, const Shape& sizes, Tensor weight,
                      Tensor bias, double eps) {
     AcceptDtypes(call, "input", input, kFloats);
-    // The card takes parameters of any shape that has as many elements.
+    // The card accepts a weight or a bias of any shape that has the right
+    // number of elements.
     const auto shaped = [&](Tensor parameter) {
       return parameter ? call.Reshape(parameter, sizes) : parameter;
     };

@@ -1,3 +1,5 @@
+// The gradient of torch.renorm.
+
 #include <cstdint>
 
 #include "core/plugin/pointwise.h"

@@ -1,16 +1,11 @@
+// RMS norm and its gradient. Gemma's variant scales by 1 + gamma.
+
 #include <array>
 
 #include "ops/ascend/normalization/rms.h"
 
 namespace cardless {
 namespace {
-
-Trailing RmsNormDims(Call call, Tensor self, Tensor gamma) {
-  const Trailing trailing = NormalizedDims(call, "self", self, gamma);
-  AcceptDtypes(call, "gamma", gamma,
-               1 << self.dtype() | 1 << LaneType(self.dtype()));
-  return trailing;
-}
 
 template <typename Scaling>
 struct RmsNormWith {
@@ -21,7 +16,7 @@ struct RmsNormWith {
 
   static std::array<Tensor, 2> Plan(Call call, Tensor self, Tensor gamma,
                                     double eps) {
-    RmsNormDims(call, self, gamma);
+    NormalizedDims(call, "self", self, gamma);
     const Tensor y = call.Result(0, self.dtype(), self.sizes());
     return {y, RmsNormalize<Scaling>(call, y, self, gamma, eps)};
   }
@@ -59,7 +54,7 @@ struct RmsNormBackward : OnFloats<6> {
 
   static std::array<Tensor, 2> Plan(Call call, Tensor grad, Tensor self,
                                     Tensor gamma, Tensor rstd) {
-    const Trailing trailing = RmsNormDims(call, self, gamma);
+    const Trailing trailing = NormalizedDims(call, "self", self, gamma);
     AcceptLike(call, "dy", grad, "self", self);
     AcceptDtypes(call, "rstd", rstd, kWideFloats);
     AcceptShape(call, "rstd", rstd, trailing.RowSizes());

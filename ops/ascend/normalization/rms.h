@@ -1,4 +1,4 @@
-// RMS norm, as the vendor's operators share it.
+// The parts of RMS norm that the vendor's normalization operators share.
 
 #ifndef CARDLESS_OPS_ASCEND_NORMALIZATION_RMS_H_
 #define CARDLESS_OPS_ASCEND_NORMALIZATION_RMS_H_
@@ -11,11 +11,12 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// The dimensions of the input `name` that `gamma` covers.
+// Checks the input, which is called `name`, against `gamma`. Returns the
+// trailing dimensions that `gamma` covers.
 inline Trailing NormalizedDims(Call call, const char* name, Tensor input,
                                Tensor gamma) {
   AcceptDtypes(call, name, input, kFloats);
-  AcceptRanks(call, name, input, 1, kVendorMaxRank);
+  AcceptRanks(call, name, input, 1, kCardlessMaxRank);
   AcceptDtypes(call, "gamma", gamma, kFloats);
   AcceptRanks(call, "gamma", gamma, 1, input.rank());
   AcceptShape(call, "gamma", gamma,
@@ -34,7 +35,8 @@ struct TimesGain : OnFloats<3> {
   static auto Apply(auto x, auto rstd, auto gamma) { return x * rstd * gamma; }
 };
 
-// Writes `y`, which may be `x`. Gives the reciprocal root mean square.
+// Writes the normalized `x` to `y`, which may be `x` itself. Returns the
+// reciprocal root mean square.
 template <typename Scaling = TimesGain>
 Tensor RmsNormalize(Call call, Tensor y, Tensor x, Tensor gamma, double eps) {
   const Dtype type = LaneType(x.dtype());

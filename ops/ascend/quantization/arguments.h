@@ -1,4 +1,4 @@
-// Checks that the quantised operators share.
+// Argument checks that the quantization operators share.
 
 #ifndef CARDLESS_OPS_ASCEND_QUANTIZATION_ARGUMENTS_H_
 #define CARDLESS_OPS_ASCEND_QUANTIZATION_ARGUMENTS_H_
@@ -13,12 +13,12 @@ inline namespace CARDLESS_ISA {
 inline constexpr DtypeSet kInt8s = 1 << kCardlessI8;
 inline constexpr DtypeSet kInt32s = 1 << kCardlessI32;
 inline constexpr DtypeSet kInt64s = 1 << kCardlessI64;
-inline constexpr DtypeSet kBFloat16s = 1 << kCardlessBF16;
-// int32 holds int4.
-inline constexpr DtypeSet kLevels = kInt8s | kInt32s;
+// These are the dtypes of quantized values. An int32 holds eight int4 values.
+inline constexpr DtypeSet kQuantizedDtypes = kInt8s | kInt32s;
 
-// A tensor with a value for each channel, or one for all, after the `leading`
-// dimensions. Gives a view that has one dimension after those.
+// Checks that, after its `leading` dimensions, `tensor` has either one value
+// per channel or one value for all channels. Returns a view with exactly one
+// dimension after the leading ones.
 inline Tensor AcceptPerChannel(Call call, const char* name, Tensor tensor,
                                int64_t channels, const Shape& leading = {}) {
   if (!tensor) return tensor;
@@ -35,7 +35,7 @@ inline Tensor AcceptPerChannel(Call call, const char* name, Tensor tensor,
       tensor.strides().First(first) + Shape{tensor.stride(-1)});
 }
 
-// A tensor with a value for each row of `x`. Gives it as a column.
+// Checks that `tensor` has one value per row, and returns it as a column.
 inline Tensor AcceptPerRow(Call call, const char* name, Tensor tensor,
                            const Shape& rows) {
   if (!tensor || tensor.sizes() == rows + Shape{1}) return tensor;
@@ -43,7 +43,7 @@ inline Tensor AcceptPerRow(Call call, const char* name, Tensor tensor,
   return tensor.Unsqueeze(rows.size());
 }
 
-// The sizes before the last.
+// Returns all sizes of `tensor` except the last.
 inline Shape RowSizesOf(Layout tensor) {
   return tensor.sizes().First(tensor.rank() - 1);
 }

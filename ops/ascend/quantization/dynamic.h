@@ -1,4 +1,4 @@
-// Quantisation with scales that come from the values themselves.
+// Dynamic quantization, which derives the scales from the input itself.
 
 #ifndef CARDLESS_OPS_ASCEND_QUANTIZATION_DYNAMIC_H_
 #define CARDLESS_OPS_ASCEND_QUANTIZATION_DYNAMIC_H_
@@ -21,15 +21,17 @@ struct SymmetricScale : Reduction<kInFloat32> {
   }
 };
 
-// scales = max |x| / greatest, along each dimension where `scales` has size 1.
+// Writes scales = max |x| / greatest. The maximum is taken along each dimension
+// in which `scales` has size 1.
 inline Tensor FindScales(Call call, Tensor scales, Tensor x, double greatest) {
   return Reduce<SymmetricScale>(call, scales, kCardlessF32, {x}, greatest);
 }
 
-// Writes a float32 scale for each row of `x`, and y = x / scale. `scales` lacks
-// the last dimension. A row of zeros gives zeros, and the scale 0.
+// Writes one float32 scale per row of `x`, and y = x / scale. `scales` has the
+// shape of `x` without its last dimension. A row of zeros gets the scale 0, and
+// quantizes to zeros.
 inline Tensor QuantizeRows(Call call, Tensor y, Tensor scales, Tensor x,
-                           const Element& element = elements::kInt8) {
+                           const ElementType& element = elements::kInt8) {
   const Tensor column = scales.Unsqueeze(scales.rank());
   return Quantize(call, y, element, x,
                   {.over = FindScales(call, column, x, element.greatest)});

@@ -1,5 +1,6 @@
-// The element types that the vendor's integer dtype arguments name: by
-// PyTorch's ScalarType, or by the vendor's own code from 256 on.
+// The element types that the vendor's integer dtype arguments can name. Such an
+// argument is either the number of a PyTorch ScalarType, or one of the vendor's
+// own codes, which start at 256.
 
 #ifndef CARDLESS_OPS_ASCEND_QUANTIZATION_ELEMENTS_H_
 #define CARDLESS_OPS_ASCEND_QUANTIZATION_ELEMENTS_H_
@@ -13,8 +14,8 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-struct Element {
-  bool operator==(const Element& other) const { return code == other.code; }
+struct ElementType {
+  bool operator==(const ElementType& other) const { return code == other.code; }
   bool is_nibble() const { return per_word > 1; }
   bool is_small_float() const { return steps > 0; }
 
@@ -23,10 +24,11 @@ struct Element {
   int torch_code;
   int quantized_torch_code;
   Dtype storage;
-  int per_word = 1;  // How many share an element of `storage`.
+  int per_word = 1;  // The values packed into one element of `storage`.
   double least = 0;
   double greatest = 0;
-  // Of a small float: its least normal value, and how many values a binade has.
+  // For a float4 or float8 type, these are its smallest normal value and the
+  // number of values between two powers of two. Both are 0 for other types.
   double least_normal = 0;
   int steps = 0;
 };
@@ -34,11 +36,11 @@ struct Element {
 namespace elements {
 inline constexpr int kNoCode = -1;
 // clang-format off
-inline constexpr Element
+inline constexpr ElementType
     kInt4 =     {"quint4x2",         285, kNoCode, 16,      kCardlessI32, 8, -8, 7},
     kInt8 =     {"int8",             258, 1,       12,      kCardlessI8,  1, -128, 127},
     kUint8 =    {"uint8",            260, 0,       13,      kCardlessU8,  1, 0, 255},
-    // As far as float32 reaches.
+    // The upper bound is the largest float32 that fits in an int32.
     kInt32 =    {"int32",            259, 3,       14,      kCardlessI32, 1, -0x1p31, 0x1p31 - 128},
     kE2M1 =     {"float4_e2m1fn_x2", 296, 45,      kNoCode, kCardlessU8,  2, -6, 6, 1, 2},
     kE1M2 =     {"float4_e1m2fn_x2", 297, kNoCode, kNoCode, kCardlessU8,  2, -1.75, 1.75, 1, 4},
@@ -51,15 +53,17 @@ inline constexpr Element
 inline constexpr int kHiFloat8Code = 290;
 }  // namespace elements
 
-// The one of `accepted` that `code` names. None names the first.
+// Returns the type in `accepted` that `code` names, or the first one if `code`
+// is None. Fails the call for any other code.
 template <size_t kCount>
-Element AcceptElement(Call call, const char* name, std::optional<int64_t> code,
-                      const Element (&accepted)[kCount]) {
+ElementType AcceptElementType(Call call, const char* name,
+                              std::optional<int64_t> code,
+                              const ElementType (&accepted)[kCount]) {
   if (!code) return accepted[0];
   NotImplementedIf(call, code == elements::kHiFloat8Code, "hifloat8");
   CardlessValue names[kCount];
   for (size_t i = 0; i < kCount; ++i) {
-    const Element& element = accepted[i];
+    const ElementType& element = accepted[i];
     if (code != elements::kNoCode &&
         (code == element.code || code == element.torch_code ||
          code == element.quantized_torch_code))
@@ -73,8 +77,8 @@ Element AcceptElement(Call call, const char* name, std::optional<int64_t> code,
       " are accepted");
 }
 
-// For an argument such as `x_dtype`, which has a tensor's bytes read as a small
-// float.
+// Refuses an argument such as `x_dtype`, which asks for the bytes of a tensor
+// to be read as float4 or float8.
 inline void RefuseReinterpretation(Call call, const char* name,
                                    std::optional<int64_t> code) {
   NotImplementedIf(call, code.has_value(), "`", name,

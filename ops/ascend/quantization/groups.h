@@ -1,4 +1,5 @@
-// Consecutive rows in groups, by a list that stays on the device.
+// Groups of consecutive rows. The list that defines them stays on the device,
+// so the host does not wait to read it.
 
 #ifndef CARDLESS_OPS_ASCEND_QUANTIZATION_GROUPS_H_
 #define CARDLESS_OPS_ASCEND_QUANTIZATION_GROUPS_H_
@@ -11,7 +12,8 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// The vendor's `group_list_type`.
+// These are the values of the vendor's `group_list_type`: cumulative row
+// counts, row counts, or (group, row count) pairs.
 enum class GroupList : uint8_t { kTotals, kCounts, kIndexedCounts };
 
 struct GroupSpan {
@@ -22,7 +24,7 @@ struct GroupSpan {
   int64_t end;
 };
 
-// Of Groups::spans(), for a kernel.
+// A kernel's view of RowGroups::spans().
 class GroupSpans : public View<const GroupSpan> {
  public:
   using View::View;
@@ -30,19 +32,22 @@ class GroupSpans : public View<const GroupSpan> {
   const GroupSpan* end() const { return data() + size(0); }
 };
 
-class Groups {
+class RowGroups {
  public:
   enum Coverage : uint8_t { kMayLeaveRows, kCoversRows };
 
-  // Without a list, all rows are one group, and tables lack that dimension.
-  explicit Groups(Call call) : call_(call) {}
+  // Treats all rows as one group. Per-group tables then have no group
+  // dimension.
+  explicit RowGroups(Call call) : call_(call) {}
 
-  // A bad entry of `list` fails the stream, and leaves the later groups empty.
-  Groups(Call call, const char* name, Tensor list, GroupList type, int64_t rows,
-         Coverage coverage = kMayLeaveRows)
+  // `list` may be absent. An invalid entry in it is reported as an asynchronous
+  // error, and leaves that group and the later ones empty.
+  RowGroups(Call call, const char* name, Tensor list, GroupList type,
+            int64_t rows, Coverage coverage = kMayLeaveRows)
       : call_(call), rows_(rows) {
     if (!list) return;
     const bool is_indexed = type == GroupList::kIndexedCounts;
+    AcceptDtypes(call, name, list, kIntegers);
     AcceptRank(call, name, list, is_indexed ? 2 : 1);
     if (is_indexed) AcceptShape(call, name, list, {list.size(0), 2});
     spans_ = call.Temporary(kCardlessI64, {list.size(0), 3});
@@ -56,10 +61,11 @@ class Groups {
 
   explicit operator bool() const { return static_cast<bool>(spans_); }
   Tensor spans() const { return spans_; }
-  // The leading dimensions of a table.
+  // Returns the leading dimensions that a per-group table must have.
   Shape sizes() const { return spans_ ? Shape{spans_.size(0)} : Shape(); }
 
-  // Gives each row its group's row of `table`, or zeros if it is in no group.
+  // Returns a tensor in which each row is its group's row of `table`. Rows
+  // outside every group are zero.
   Tensor Spread(Tensor table) const {
     if (!spans_ || !table) return table;
     const Tensor rows = call_.Temporary(table.dtype(), {rows_, table.size(1)});
@@ -122,9 +128,9 @@ class Groups {
   Tensor spans_;
 };
 
-// Groups::Spread() of a table for the channels of `x`, whose rows may lie along
-// several dimensions. The result broadcasts to `x`.
-inline Tensor SpreadOver(Call call, Layout x, const Groups& groups,
+// Checks a per-group, per-channel `table`, and spreads it over the rows of `x`,
+// which may span several dimensions. The result broadcasts to `x`.
+inline Tensor SpreadOver(Call call, Layout x, const RowGroups& groups,
                          const char* name, Tensor table) {
   const Tensor spread = groups.Spread(
       AcceptPerChannel(call, name, table, x.size(-1), groups.sizes()));

@@ -1,22 +1,24 @@
-// The linear layer that all quantised products are made of:
-//   floats         x weight + bias
-//   weights only   x ((weight + antiquant_offset) antiquant_scale) + bias
-//   integers       (x weight + int32 bias) scale token_scale + float bias
-// An int32 factor holds int4.
+// The linear layer behind every quantized matmul. The dtypes choose one of
+// three formulas:
+//   floats        x weight + bias
+//   weight-only   x ((weight + antiquant_offset) antiquant_scale) + bias
+//   integers      (x weight + int32 bias) scale token_scale + float bias
+// An int32 `x` or `weight` holds packed int4 values.
 
 #ifndef CARDLESS_OPS_ASCEND_QUANTIZATION_LINEAR_H_
 #define CARDLESS_OPS_ASCEND_QUANTIZATION_LINEAR_H_
 
 #include <cstdint>
 
-#include "ops/ascend/quantization/grouped_product.h"
+#include "ops/ascend/quantization/grouped_gemm.h"
 #include "ops/ascend/quantization/packed_scales.h"
 #include "ops/ascend/quantization/quantize.h"  // IWYU pragma: export
 
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// The vendor's test, which decides along which dimension int4 is packed.
+// This is the vendor's test for a transposed matrix. It decides along which
+// dimension int4 values are packed.
 inline bool IsTransposed(Layout matrix) {
   return matrix.stride(-2) == 1 && matrix.stride(-1) == matrix.size(-2) &&
          (matrix.size(-2) != 1 || matrix.size(-1) != 1);
@@ -42,7 +44,8 @@ struct Dequantization : InFloat32<4> {
   }
 };
 
-// What an operator calls the tensors of a Linear.
+// The names that an operator gives to the tensors of a Linear, for its error
+// messages.
 struct LinearNames {
   const char* x = "x";
   const char* weight = "weight";
@@ -53,15 +56,16 @@ struct LinearNames {
 };
 
 struct Linear {
-  // Checks the tensors for an input like `x`. All but the weight have the
-  // `leading` dimensions. Apply() needs what this returns.
-  Linear Accepted(Call call, Dtype x, int64_t depth, const Shape& leading = {},
+  // Checks the tensors against an input of dtype `x` whose rows have `k`
+  // elements. The bias and the scales must start with the `leading` dimensions.
+  // Returns the layer in the normalized shape that Apply() needs.
+  Linear Accepted(Call call, Dtype x, int64_t k, const Shape& leading = {},
                   const LinearNames& names = {}) const {
     IsFloat(x) ? AcceptForFloats(call, x, names)
                : AcceptForIntegers(call, x, names);
     const Shape sizes = WeightSizes(weight);
-    call.Check(sizes[-2] == depth, "`", names.weight, "` stands for the shape ",
-               sizes, ", but the rows of `", names.x, "` have ", depth,
+    call.Check(sizes[-2] == k, "`", names.weight, "` stands for the shape ",
+               sizes, ", but the rows of `", names.x, "` have ", k,
                " elements");
     AcceptShape(call, names.bias, bias, leading + Shape{sizes[-1]});
     if (antiquant_scale) {
@@ -78,7 +82,8 @@ struct Linear {
     return linear;
   }
 
-  // With `change(member)` in place of each tensor that is there.
+  // Returns a copy in which `change(member)` replaces each tensor that is
+  // present.
   Linear Transformed(auto change) const {
     Linear linear = *this;
     for (Tensor Linear::* const member :
@@ -101,21 +106,22 @@ struct Linear {
 
   int64_t columns() const { return WeightSizes(weight)[-1]; }
 
-  // Writes `y`, and returns it. An int8 `y` adds the offset of a packed scale,
-  // and an int32 `y` takes the sums as they are.
+  // Writes `y` and returns it. An int8 `y` includes the offset of a packed
+  // scale. An int32 `y` receives the unscaled sums.
   Tensor Apply(Call call, Tensor y, Tensor x, Tensor token_scale,
-               const Groups& groups) const {
+               const RowGroups& groups) const {
     const Tensor matrix = UnpackWeight(call, weight);
     if (IsFloat(x.dtype())) {
       return MultiplyGroups(
           call, groups, y, x,
-          antiquant_scale ? Widened(call, x.dtype(), matrix, antiquant_scale)
-                          : matrix,
+          antiquant_scale
+              ? Dequantized(call, x.dtype(), matrix, antiquant_scale)
+              : matrix,
           bias);
     }
-    const Tensor levels = UnpackInt4(call, x);
+    const Tensor quantized = UnpackInt4(call, x);
     if (y.dtype() == kCardlessI32)
-      return MultiplyGroups(call, groups, y, levels, matrix, bias);
+      return MultiplyGroups(call, groups, y, quantized, matrix, bias);
 
     const Scales scales = UnpackScales(call, scale);
     const auto finish = [&](Tensor sums, Tensor column_scale, Tensor addend) {
@@ -125,21 +131,21 @@ struct Linear {
            Value(addend).Or(0)},
           y);
     };
-    // The card splits an int8 into two signed nibbles, which add up to 8 less.
-    // The caller makes up for that in `bias`.
+    // For int8 times int4, the card splits each int8 into two signed nibbles,
+    // whose combined value is 8 less. The caller compensates through `bias`.
     const bool splits = x.dtype() != weight.dtype();
-    if (splits || HasDepthGroups(scale)) {
+    if (splits || HasGroupsAlongK(scale)) {
       return finish(
-          MultiplyGroups(call, groups, call.Temporary(kCardlessF32, y.sizes()),
-                         Rescaled(call, levels, {.plus = splits ? -8.0 : 0.0}),
-                         Widened(call, kCardlessF32, matrix, scales.scale),
-                         bias),
+          MultiplyGroups(
+              call, groups, call.Temporary(kCardlessF32, y.sizes()),
+              Rescaled(call, quantized, {.plus = splits ? -8.0 : 0.0}),
+              Dequantized(call, kCardlessF32, matrix, scales.scale), bias),
           {}, {});
     }
     const bool adds_last = bias && IsFloat(bias.dtype());
     const Tensor sums =
         MultiplyGroups(call, groups, call.Temporary(kCardlessI32, y.sizes()),
-                       levels, matrix, adds_last ? Tensor() : bias);
+                       quantized, matrix, adds_last ? Tensor() : bias);
     const Tensor column_scale = groups.Spread(scales.scale);
     if (y.dtype() == kCardlessI8) {
       return Quantize(
@@ -150,8 +156,9 @@ struct Linear {
                   adds_last ? groups.Spread(AsFloat32(call, bias)) : Tensor());
   }
 
-  // Whether there is a row of scales for each group of the weight's rows.
-  bool HasDepthGroups(Layout scales) const {
+  // Returns whether `scales` has a row for each group of K, instead of one row
+  // for the whole weight.
+  bool HasGroupsAlongK(Layout scales) const {
     return scales && scales.rank() == weight.rank();
   }
 
@@ -160,7 +167,8 @@ struct Linear {
   Tensor scale;
   Tensor antiquant_scale;
   Tensor antiquant_offset;
-  // How many of the weight's rows share a row of scales. 0 divides them evenly.
+  // This many of the weight's rows share a row of scales. With 0, the rows are
+  // divided evenly among the scales.
   int64_t group_size = 0;
 
  private:
@@ -169,15 +177,11 @@ struct Linear {
     if (antiquant_offset) {
       Require(call, names.antiquant_scale, antiquant_scale, "with an offset");
     }
-    const DtypeSet same = 1 << x;
-    call.Check(!antiquant_scale || Contains(kHalves, x), "`",
-               names.antiquant_scale,
-               "` needs an input of float16 or bfloat16, but that is ", x);
-    AcceptDtypes(call, names.weight, weight, antiquant_scale ? kLevels : same);
-    AcceptDtypes(call, names.antiquant_scale, antiquant_scale, same);
-    AcceptDtypes(call, names.antiquant_offset, antiquant_offset, same);
-    AcceptDtypes(call, names.bias, bias,
-                 x == kCardlessBF16 ? same | kWideFloats : same);
+    AcceptDtypes(call, names.weight, weight,
+                 antiquant_scale ? kQuantizedDtypes : 1 << x);
+    AcceptDtypes(call, names.antiquant_scale, antiquant_scale, kFloats);
+    AcceptDtypes(call, names.antiquant_offset, antiquant_offset, kFloats);
+    AcceptDtypes(call, names.bias, bias, kFloats);
   }
 
   void AcceptForIntegers(Call call, Dtype x, const LinearNames& names) const {
@@ -193,7 +197,7 @@ struct Linear {
   Tensor AcceptScales(Call call, const char* name, Tensor scales,
                       const Shape& leading) const {
     const Shape sizes = WeightSizes(weight);
-    if (!HasDepthGroups(scales) || scales.size(-2) <= 1)
+    if (!HasGroupsAlongK(scales) || scales.size(-2) <= 1)
       return AcceptPerChannel(call, name, scales, sizes[-1], leading);
     const int64_t count = scales.size(-2);
     call.Check(group_size > 0 || sizes[-2] % count == 0, "`", name, "` has ",
@@ -207,15 +211,18 @@ struct Linear {
     return scales;
   }
 
-  // (levels + antiquant_offset) scales. The card rounds both steps to `dtype`.
-  Tensor Widened(Call call, Dtype dtype, Tensor levels, Tensor scales) const {
-    const Tensor wide = call.Copy(call.ResultLike(-1, dtype, levels), levels);
+  // Returns the dequantized weight, (quantized + antiquant_offset) * scales.
+  // Each of the two steps is rounded to `dtype`, as on the card.
+  Tensor Dequantized(Call call, Dtype dtype, Tensor quantized,
+                     Tensor scales) const {
+    const Tensor wide =
+        call.Copy(call.ResultLike(-1, dtype, quantized), quantized);
     const int dim = wide.rank() - 2;
-    const int64_t depth = wide.size(dim);
-    const bool has_groups = HasDepthGroups(scales);
-    const int64_t size = !has_groups      ? depth
+    const int64_t k = wide.size(dim);
+    const bool has_groups = HasGroupsAlongK(scales);
+    const int64_t size = !has_groups      ? k
                          : group_size > 0 ? group_size
-                                          : depth / scales.size(-2);
+                                          : k / scales.size(-2);
     const auto rescale = [&](int64_t first, int64_t count, int64_t rows) {
       if (count * rows == 0) return;
       const Tensor part =
@@ -229,31 +236,33 @@ struct Linear {
         Rescale(call, part, part, {.plus = for_part(antiquant_offset)});
       Rescale(call, part, part, {.times = for_part(scales)});
     };
-    if (depth == 0) return wide;
-    rescale(0, depth / size, size);
-    rescale(depth / size, 1, depth % size);
+    if (k == 0) return wide;
+    rescale(0, k / size, size);
+    rescale(k / size, 1, k % size);
     return wide;
   }
 };
 
-// Of the result, where the batches of `x` and the weight broadcast.
-inline Shape ProductSizes(Layout x, const Linear& linear) {
+// Returns the shape of the result. The batch dimensions of `x` and the weight
+// broadcast.
+inline Shape MatmulSizes(Layout x, const Linear& linear) {
   Shape sizes = BroadcastShape(x, linear.weight);
   sizes[-2] = x.size(-2);
   sizes[-1] = linear.columns();
   return sizes;
 }
 
-// Checks the dtype `y` for a product of integers.
+// Checks that an integer GEMM with these arguments can give the dtype `y`.
 inline void AcceptIntegerOutput(Call call, Dtype y, Layout x,
                                 const Linear& linear, Layout token_scale) {
   if (y != kCardlessI32)
     Require(call, "scale", linear.scale, "unless the result is int32");
-  if (x.dtype() == linear.weight.dtype() && linear.HasDepthGroups(linear.scale))
+  if (x.dtype() == linear.weight.dtype() &&
+      linear.HasGroupsAlongK(linear.scale))
     AcceptOnlyNone(call, "bias", linear.bias, "with scales per group");
   if (IsFloat(y)) return;
   call.Check(!token_scale && x.dtype() == linear.weight.dtype() &&
-                 !linear.HasDepthGroups(linear.scale) &&
+                 !linear.HasGroupsAlongK(linear.scale) &&
                  !(linear.bias && IsFloat(linear.bias.dtype())),
              "scales per token or per group, a bias of floats and int8 times "
              "int4 need an `output_dtype` of floats, but that is ",

@@ -1,5 +1,5 @@
-// Values of four bits, side by side along the last dimension. The first is in
-// the lowest bits.
+// Packing of 4-bit values along the last dimension. The first value of a byte
+// or a word is in its lowest bits.
 
 #ifndef CARDLESS_OPS_ASCEND_QUANTIZATION_NIBBLES_H_
 #define CARDLESS_OPS_ASCEND_QUANTIZATION_NIBBLES_H_
@@ -13,7 +13,8 @@ inline namespace CARDLESS_ISA {
 
 inline constexpr int kInt4sPerWord = 8;
 
-// Takes the low bits of each byte of `codes`. Both tensors are contiguous.
+// Packs the low four bits of each byte of `codes`. Both tensors must be
+// contiguous.
 inline Tensor PackNibbles(Call call, Tensor packed, Tensor codes) {
   Launch(
       call,
@@ -29,14 +30,16 @@ inline Tensor PackNibbles(Call call, Tensor packed, Tensor codes) {
   return packed;
 }
 
-// Of `tensor` after UnpackInt4().
+// Returns the shape that `tensor` has once its int4 values are unpacked along
+// `dim`.
 inline Shape UnpackedSizes(Layout tensor, int dim = -1) {
   Shape sizes = tensor.sizes();
   if (tensor.dtype() == kCardlessI32) sizes[dim] *= kInt4sPerWord;
   return sizes;
 }
 
-// An int32 tensor's values as int8. Any other tensor stays as it is.
+// Unpacks the int4 values of an int32 tensor into int8. A tensor of any other
+// dtype is returned unchanged.
 inline Tensor UnpackInt4(Call call, Tensor packed) {
   if (packed.dtype() != kCardlessI32) return packed;
   const Tensor values = call.Temporary(kCardlessI8, UnpackedSizes(packed));

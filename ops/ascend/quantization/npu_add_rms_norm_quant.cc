@@ -1,4 +1,5 @@
-// RMS norms whose result is quantised before it is ever rounded to a half.
+// RMS norm fused with quantization. The normalized values stay in float32 until
+// they are quantized.
 
 #include <array>
 #include <cstdint>
@@ -10,27 +11,27 @@
 namespace cardless {
 namespace {
 
-// In float32.
-Tensor AcceptSum(Call call, Tensor x1, Tensor x2, int least_rank) {
-  AcceptDtypes(call, "x1", x1, kHalves);
-  AcceptRanks(call, "x1", x1, least_rank, kVendorMaxRank);
-  AcceptLike(call, "x2", x2, "x1", x1);
+// Checks the two addends, and returns their sum in float32.
+Tensor AcceptSum(Call call, Tensor x1, Tensor x2) {
+  AcceptDtypes(call, "x1", x1, kFloats);
+  AcceptRanks(call, "x1", x1, 1, kCardlessMaxRank);
+  AcceptShape(call, "x2", x2, x1.sizes());
   return Rescaled(call, x1, {.plus = x2});
 }
 
-// In float32, as is `x`. `gamma` and `beta` need the dtype `dtype`.
-Tensor Normalized(Call call, Tensor x, Dtype dtype, Tensor gamma, Tensor beta,
+// Returns the RMS norm of the float32 tensor `x`, in float32.
+Tensor Normalized(Call call, Tensor x, Tensor gamma, Tensor beta,
                   double epsilon) {
-  AcceptDtypes(call, "gamma", gamma, 1 << dtype);
-  AcceptDtypes(call, "beta", beta, 1 << dtype);
+  AcceptDtypes(call, "gamma", gamma, kFloats);
+  AcceptDtypes(call, "beta", beta, kFloats);
   AcceptShape(call, "beta", beta, gamma.sizes());
   const Tensor y = Invoke<2>(call, "npu::npu_rms_norm", x,
                              AsFloat32(call, gamma), epsilon)[0];
   return beta ? Rescale(call, y, y, {.plus = beta}) : y;
 }
 
-// For a branch that is not asked for.
-Tensor UnusedLevels(Call call, int result, const Element& element,
+// Returns zeros for an output that the caller did not ask for.
+Tensor UnusedOutput(Call call, int result, const ElementType& element,
                     const Shape& sizes) {
   return WithTrueDtype(call, ZerosResult(call, result, element.storage, sizes),
                        element);
@@ -45,36 +46,50 @@ struct AddRmsNormQuant {
       "bool div_mode=True, int? dst_type=None) -> (Tensor, Tensor, Tensor)";
   static constexpr auto kSizes = "x1";
 
-  static std::array<Tensor, 3> Plan(Call call, Tensor x1, Tensor x2,
-                                    Tensor gamma, Tensor scales1,
-                                    Tensor zero_points1, Tensor beta,
-                                    Tensor scales2, Tensor zero_points2,
-                                    int64_t axis, double epsilon, bool div_mode,
-                                    std::optional<int64_t> dst_type) {
-    AcceptValues(call, "axis", axis, {-1});
-    const Element element =
-        AcceptElement(call, "dst_type", dst_type,
-                      {elements::kInt8, elements::kE4M3, elements::kE5M2});
-    if (zero_points2) Require(call, "scales2", scales2, "with `zero_points2`");
-    const Tensor sum = AcceptSum(call, x1, x2, 1);
-    const Tensor y = Normalized(call, sum, x1.dtype(), gamma, beta, epsilon);
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, x1);
+    CARDLESS_ARGUMENT(Tensor, x2);
+    CARDLESS_ARGUMENT(Tensor, gamma);
+    CARDLESS_ARGUMENT(Tensor, scales1);
+    CARDLESS_ARGUMENT(Tensor, zero_points1);
+    CARDLESS_ARGUMENT(Tensor, beta);
+    CARDLESS_ARGUMENT(Tensor, scales2);
+    CARDLESS_ARGUMENT(Tensor, zero_points2);
+    CARDLESS_ARGUMENT(int64_t, axis);
+    CARDLESS_ARGUMENT(double, epsilon);
+    CARDLESS_ARGUMENT(bool, div_mode);
+    CARDLESS_ARGUMENT(std::optional<int64_t>, dst_type);
+  };
+
+  static std::array<Tensor, 3> Plan(Call call, const Arguments& in) {
+    NotImplementedIf(call,
+                     call.WrapDim(in.axis, in.x1.rank()) < in.x1.rank() - 1,
+                     "an `axis` other than the last");
+    const ElementType element =
+        AcceptElementType(call, "dst_type", in.dst_type,
+                          {elements::kInt8, elements::kE4M3, elements::kE5M2});
+    if (in.zero_points2)
+      Require(call, "scales2", in.scales2, "with `zero_points2`");
+    const Tensor sum = AcceptSum(call, in.x1, in.x2);
+    const Tensor y = Normalized(call, sum, in.gamma, in.beta, in.epsilon);
     const auto accept = [&](const char* name, Tensor tensor, DtypeSet dtypes) {
       AcceptDtypes(call, name, tensor, dtypes);
       if (tensor && tensor.sizes() != Shape{1})
-        AcceptShape(call, name, tensor, gamma.sizes());
+        AcceptShape(call, name, tensor, in.gamma.sizes());
       return tensor;
     };
     const auto branch = [&](int result, Tensor scales, Tensor zero_points) {
-      if (!scales) return UnusedLevels(call, result, element, y.sizes());
+      if (!scales) return UnusedOutput(call, result, element, y.sizes());
       Affine affine = {.plus =
                            accept(result == 0 ? "zero_points1" : "zero_points2",
-                                  zero_points, kFloats | kInt32s)};
-      (div_mode ? affine.over : affine.times) =
+                                  zero_points, kNumbers)};
+      (in.div_mode ? affine.over : affine.times) =
           accept(result == 0 ? "scales1" : "scales2", scales, kFloats);
       return Quantized(call, result, element, y, affine);
     };
-    return {branch(0, scales1, zero_points1), branch(1, scales2, zero_points2),
-            call.Copy(call.Result(2, x1.dtype(), x1.sizes()), sum)};
+    return {branch(0, in.scales1, in.zero_points1),
+            branch(1, in.scales2, in.zero_points2),
+            call.Copy(call.Result(2, in.x1.dtype(), in.x1.sizes()), sum)};
   }
 };
 
@@ -86,31 +101,39 @@ struct AddRmsNormDynamicQuant {
       "bool[2]? output_mask=None, int? y_dtype=None) "
       "-> (Tensor, Tensor, Tensor, Tensor, Tensor)";
   static constexpr auto kSizes =
-      "levels = resized(x1, -1, fixed(x1.size(-1)))\n"
-      "levels, levels, x1, x1.shape[:-1], x1.shape[:-1]";
+      "quantized = resized(x1, -1, fixed(x1.size(-1)))\n"
+      "quantized, quantized, x1, x1.shape[:-1], x1.shape[:-1]";
 
-  static std::array<Tensor, 5> Plan(Call call, Tensor x1, Tensor x2,
-                                    Tensor gamma, Tensor smooth_scale1,
-                                    Tensor smooth_scale2, Tensor beta,
-                                    double epsilon, Shape mask,
-                                    std::optional<int64_t> y_dtype) {
-    const Element element = AcceptElement(
-        call, "y_dtype", y_dtype,
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, x1);
+    CARDLESS_ARGUMENT(Tensor, x2);
+    CARDLESS_ARGUMENT(Tensor, gamma);
+    CARDLESS_ARGUMENT(Tensor, smooth_scale1);
+    CARDLESS_ARGUMENT(Tensor, smooth_scale2);
+    CARDLESS_ARGUMENT(Tensor, beta);
+    CARDLESS_ARGUMENT(double, epsilon);
+    CARDLESS_ARGUMENT(Shape, output_mask);
+    CARDLESS_ARGUMENT(std::optional<int64_t>, y_dtype);
+  };
+
+  static std::array<Tensor, 5> Plan(Call call, const Arguments& in) {
+    Shape mask = in.output_mask;
+    const ElementType element = AcceptElementType(
+        call, "y_dtype", in.y_dtype,
         {elements::kInt8, elements::kInt4, elements::kE4M3, elements::kE5M2});
-    if (mask.size() == 0) mask = {1, smooth_scale1 && smooth_scale2};
+    if (mask.size() == 0) mask = {1, in.smooth_scale1 && in.smooth_scale2};
     call.Check(mask.size() == 2 && mask != Shape{0, 0},
                "`output_mask` needs two flags, of which one is True");
-    const Tensor sum = AcceptSum(call, x1, x2, 2);
-    AcceptShape(call, "gamma", gamma, {x1.size(-1)});
-    const Tensor y = Normalized(call, sum, x1.dtype(), gamma, beta, epsilon);
+    const Tensor sum = AcceptSum(call, in.x1, in.x2);
+    AcceptShape(call, "gamma", in.gamma, {in.x1.size(-1)});
+    const Tensor y = Normalized(call, sum, in.gamma, in.beta, in.epsilon);
     const auto branch = [&](int i, const char* name, Tensor smooth) {
       if (mask[i] == 0) {
         AcceptOnlyNone(call, name, smooth, "if its results are masked");
-        return std::array{UnusedLevels(call, i, element, {}),
+        return std::array{UnusedOutput(call, i, element, {}),
                           ZerosResult(call, 3 + i, kCardlessF32, {})};
       }
-      AcceptDtypeOf(call, name, smooth, "x1", x1);
-      AcceptShape(call, name, smooth, gamma.sizes());
+      AcceptShape(call, name, smooth, in.gamma.sizes());
       const Tensor scales = call.Result(3 + i, kCardlessF32, RowSizesOf(y));
       return std::array{
           QuantizeRows(
@@ -118,9 +141,10 @@ struct AddRmsNormDynamicQuant {
               smooth ? Rescaled(call, y, {.times = smooth}) : y, element),
           scales};
     };
-    const auto [y1, scale1] = branch(0, "smooth_scale1", smooth_scale1);
-    const auto [y2, scale2] = branch(1, "smooth_scale2", smooth_scale2);
-    return {y1, y2, call.Copy(call.Result(2, x1.dtype(), x1.sizes()), sum),
+    const auto [y1, scale1] = branch(0, "smooth_scale1", in.smooth_scale1);
+    const auto [y2, scale2] = branch(1, "smooth_scale2", in.smooth_scale2);
+    return {y1, y2,
+            call.Copy(call.Result(2, in.x1.dtype(), in.x1.sizes()), sum),
             scale1, scale2};
   }
 };
@@ -134,14 +158,12 @@ struct QuantRmsNorm {
 
   static void Plan(Call call, Tensor self, Tensor gamma, Tensor beta,
                    Tensor scale, Tensor offset, Tensor output, double eps) {
-    AcceptDtypes(call, "self", self, kHalves);
-    AcceptRanks(call, "self", self, 1, kVendorMaxRank);
-    AcceptDtypeOf(call, "scale", scale, "self", self);
-    AcceptDtypes(call, "offset", offset, kInt8s);
+    AcceptDtypes(call, "self", self, kFloats);
+    AcceptRanks(call, "self", self, 1, kCardlessMaxRank);
     AcceptDtypes(call, "output", output, kInt8s);
     AcceptShape(call, "output", output, self.sizes());
     const Tensor y =
-        Normalized(call, AsFloat32(call, self), self.dtype(),
+        Normalized(call, AsFloat32(call, self),
                    AcceptPerChannel(call, "gamma", gamma, self.size(-1)),
                    AcceptPerChannel(call, "beta", beta, self.size(-1)), eps);
     Quantize(call, output, elements::kInt8, y,

@@ -1,3 +1,5 @@
+// Dequantization of int8 or packed int4 values: (x + offset) * scale.
+
 #include <cstdint>
 #include <optional>
 
@@ -21,17 +23,17 @@ struct AntiQuant : InFloat32<3> {
                      std::optional<int64_t> dst_dtype,
                      std::optional<int64_t> src_dtype) {
     NotImplementedIf(call, x.dtype() == kCardlessU8, "hifloat8");
-    AcceptDtypes(call, "x", x, kLevels);
-    AcceptRanks(call, "x", x, 1, kVendorMaxRank);
-    AcceptElement(
+    AcceptDtypes(call, "x", x, kQuantizedDtypes);
+    AcceptRanks(call, "x", x, 1, kCardlessMaxRank);
+    AcceptElementType(
         call, "src_dtype", src_dtype,
         {x.dtype() == kCardlessI8 ? elements::kInt8 : elements::kInt4});
-    AcceptDtypes(call, "scale", scale, kWideFloats | kBFloat16s);
+    AcceptDtypes(call, "scale", scale, kFloats);
     AcceptRank(call, "scale", scale, 1);
-    AcceptLike(call, "offset", offset, "scale", scale);
-    const Element element =
-        AcceptElement(call, "dst_dtype", dst_dtype,
-                      {elements::kFloat16, elements::kBFloat16});
+    AcceptShape(call, "offset", offset, scale.sizes());
+    const ElementType element = AcceptElementType(
+        call, "dst_dtype", dst_dtype,
+        {elements::kFloat16, elements::kBFloat16, elements::kFloat32});
     x = UnpackInt4(call, x);
     return Map<AntiQuant>(
         call,

@@ -1,3 +1,6 @@
+// Packs eight int4 values, each given as an int32, into every int32 of the
+// result.
+
 #include <cstdint>
 
 #include "ops/ascend/quantization/arguments.h"
@@ -16,10 +19,7 @@ struct ConvertWeightToInt4Pack {
     NotImplementedIf(call, weight.dtype() == kCardlessF32,
                      "the packing of float32 weights into float4");
     AcceptDtypes(call, "weight", weight, kInt32s);
-    AcceptRanks(call, "weight", weight, 2, 3);
     AcceptRange(call, "inner_k_tiles", inner_k_tiles, 0);
-    call.Check(weight.numel() > 0 && weight.is_contiguous(),
-               "`weight` has to be contiguous and not empty");
     return PackNibbles(
         call, QuantizedResult(call, 0, elements::kInt4, weight.sizes()),
         call.Cast(weight, kCardlessI8));

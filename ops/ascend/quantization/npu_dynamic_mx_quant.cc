@@ -1,4 +1,5 @@
-// The microscaling formats: each block shares a power of two.
+// Quantization to the microscaling (MX) formats, in which each block of values
+// shares a scale that is a power of two.
 
 #include <array>
 #include <cstdint>
@@ -11,8 +12,8 @@
 namespace cardless {
 namespace {
 
-// From a block's greatest magnitude, over the format's, to its scale and that
-// scale's byte.
+// Takes a block's largest magnitude divided by that of the format. Gives the
+// block's scale, and that scale's E8M0 encoding.
 struct SharedScale : InFloat32<1> {
   static auto Apply(auto ratio, auto rounds_up) {
     constexpr double kLeast = 0x1p-127;
@@ -36,33 +37,37 @@ struct DynamicMxQuant {
       "resized(input, -1, fixed(input.size(-1))), [*resized(input, axis, "
       "pairs), 2]";
 
-  static std::array<Tensor, 2> Plan(Call call, Tensor input, int64_t axis,
-                                    Text round_mode, int64_t dst_type,
-                                    int64_t block_size,
-                                    std::optional<int64_t> scale_alg,
-                                    double dst_type_max, double max_low_bound) {
-    NotImplementedIf(call, scale_alg == 2, "`scale_alg` 2");
-    NotImplementedIf(call, dst_type_max != 0, "`dst_type_max`");
-    NotImplementedIf(call, max_low_bound != 0, "`max_low_bound`");
-    AcceptDtypes(call, "input", input, kFloats);
-    AcceptRanks(call, "input", input, 1, kVendorMaxRank - 1);
-    AcceptRange(call, "axis", axis, -input.rank(), input.rank() - 1);
-    call.Check(block_size > 0 && block_size <= 1024 && block_size % 32 == 0,
-               "`block_size` is ", block_size,
-               ", but has to be a multiple of 32, up to 1024");
-    const Element element = AcceptElement(
-        call, "dst_type", dst_type,
-        {elements::kE2M1, elements::kE1M2, elements::kE4M3, elements::kE5M2});
-    AcceptRange(call, "scale_alg", scale_alg.value_or(0), 0,
-                element.is_nibble() ? 0 : 1);
-    const auto rounding = static_cast<Rounding>(
-        element.is_nibble()
-            ? AcceptWords(call, "round_mode", round_mode,
-                          {"rint", "round", "floor"})
-            : AcceptWords(call, "round_mode", round_mode, {"rint"}));
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, input);
+    CARDLESS_ARGUMENT(int64_t, axis);
+    CARDLESS_ARGUMENT(Text, round_mode);
+    CARDLESS_ARGUMENT(int64_t, dst_type);
+    CARDLESS_ARGUMENT(int64_t, block_size);
+    CARDLESS_ARGUMENT(std::optional<int64_t>, scale_alg);
+    CARDLESS_ARGUMENT(double, dst_type_max);
+    CARDLESS_ARGUMENT(double, max_low_bound);
+  };
 
-    // The blocks come in pairs, with zeros after the end.
-    const int dim = call.WrapDim(axis, input.rank());
+  static std::array<Tensor, 2> Plan(Call call, const Arguments& in) {
+    const Tensor input = in.input;
+    const int64_t block_size = in.block_size;
+    NotImplementedIf(call, in.scale_alg == 2, "`scale_alg` 2");
+    NotImplementedIf(call, in.dst_type_max != 0, "`dst_type_max`");
+    NotImplementedIf(call, in.max_low_bound != 0, "`max_low_bound`");
+    AcceptDtypes(call, "input", input, kFloats);
+    AcceptRanks(call, "input", input, 1, kCardlessMaxRank - 2);
+    AcceptRange(call, "axis", in.axis, -input.rank(), input.rank() - 1);
+    AcceptRange(call, "block_size", block_size, 1, INT32_MAX);
+    const ElementType element = AcceptElementType(
+        call, "dst_type", in.dst_type,
+        {elements::kE2M1, elements::kE1M2, elements::kE4M3, elements::kE5M2});
+    AcceptRange(call, "scale_alg", in.scale_alg.value_or(0), 0, 1);
+    const auto rounding = static_cast<Rounding>(AcceptWords(
+        call, "round_mode", in.round_mode, {"rint", "round", "floor"}));
+
+    // The scales are stored in pairs, so the input is padded with zeros to an
+    // even number of blocks.
+    const int dim = call.WrapDim(in.axis, input.rank());
     const int64_t length = input.size(dim);
     const int64_t pairs = (length + 2 * block_size - 1) / (2 * block_size);
     const auto sizes_with = [&](const Shape& middle) {
@@ -74,7 +79,7 @@ struct DynamicMxQuant {
     const Tensor blocks =
         call.Reshape(padded, sizes_with({pairs, 2, block_size}));
 
-    const bool rounds_up = scale_alg == 1;
+    const bool rounds_up = in.scale_alg == 1;
     const Tensor scales = FindScales(
         call, call.Temporary(kCardlessF32, sizes_with({pairs, 2, 1})), blocks,
         rounds_up ? element.greatest : PowerBelow(element.greatest));

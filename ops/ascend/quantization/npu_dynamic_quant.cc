@@ -1,3 +1,6 @@
+// Symmetric and asymmetric dynamic quantization, per token, per channel or per
+// tensor.
+
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -8,7 +11,8 @@
 namespace cardless {
 namespace {
 
-// The checked arguments of both operators.
+// Checks the arguments that both operators share, and applies the smoothing
+// scales.
 class DynamicInput {
  public:
   DynamicInput(Call call, Tensor input, Tensor smooth_scales,
@@ -16,16 +20,15 @@ class DynamicInput {
                Text quant_mode, double dst_type_max)
       : call_(call),
         x_(input),
-        element_(AcceptElement(call, "dst_type", dst_type,
-                               {elements::kInt8, elements::kInt4,
-                                elements::kE4M3, elements::kE5M2})),
+        element_(AcceptElementType(call, "dst_type", dst_type,
+                                   {elements::kInt8, elements::kInt4,
+                                    elements::kE4M3, elements::kE5M2})),
         mode_(AcceptWords(call, "quant_mode", quant_mode,
                           {"pertoken", "perchannel", "pertensor"})) {
     NotImplementedIf(call, dst_type_max != 0, "`dst_type_max`");
-    AcceptDtypes(call, "input", input, kHalves);
-    AcceptRanks(call, "input", input, 2, kVendorMaxRank);
-    AcceptDtypeOf(call, "smooth_scales", smooth_scales, "input", input);
-    AcceptDtypes(call, "group_index", group_index, kInt32s);
+    AcceptDtypes(call, "input", input, kFloats);
+    AcceptRanks(call, "input", input, mode_ == kPerChannel ? 2 : 1,
+                kCardlessMaxRank);
     if (group_index)
       Require(call, "smooth_scales", smooth_scales, "with `group_index`");
     if (smooth_scales)
@@ -33,9 +36,9 @@ class DynamicInput {
   }
 
   Tensor x() const { return x_; }
-  const Element& element() const { return element_; }
+  const ElementType& element() const { return element_; }
 
-  // Of a scale that broadcasts to x.
+  // Returns the shape in which the scales broadcast to x().
   Shape KeptSizes() const {
     if (mode_ == kPerTensor) return Shape::Filled(x_.rank(), 1);
     Shape sizes = x_.sizes();
@@ -43,7 +46,8 @@ class DynamicInput {
     return sizes;
   }
 
-  // A result for scales or offsets, and its view with KeptSizes().
+  // Allocates the result for the scales or the offsets. Returns it, and a view
+  // of it with the shape KeptSizes().
   std::array<Tensor, 2> Statistic(int result) const {
     Shape sizes = RowSizesOf(x_);
     if (mode_ == kPerChannel) sizes[-1] = x_.size(-1);
@@ -60,8 +64,9 @@ class DynamicInput {
       AcceptOnlyNone(call_, "group_index", group_index, "for 'perchannel'");
       return AcceptPerRow(call_, "smooth_scales", scales, {x_.size(-2)});
     }
-    const Groups groups(call_, "group_index", group_index, GroupList::kTotals,
-                        RowSizesOf(x_).Product(), Groups::kCoversRows);
+    const RowGroups groups(call_, "group_index", group_index,
+                           GroupList::kTotals, RowSizesOf(x_).Product(),
+                           RowGroups::kCoversRows);
     AcceptShape(call_, "smooth_scales", scales,
                 groups.sizes() + Shape{x_.size(-1)});
     return SpreadOver(call_, x_, groups, "smooth_scales",
@@ -70,7 +75,7 @@ class DynamicInput {
 
   Call call_;
   Tensor x_;
-  Element element_;
+  ElementType element_;
   int mode_;
 };
 
@@ -124,7 +129,7 @@ struct DynamicQuantAsymmetric : InFloat32<2> {
     Reduce<Greatest<kInFloat32>>(call, high, kCardlessF32, {in.x()});
     const auto [scale, kept_scale] = in.Statistic(1);
     const auto [offset, kept_offset] = in.Statistic(2);
-    const Element& element = in.element();
+    const ElementType& element = in.element();
     Map<DynamicQuantAsymmetric>(call,
                                 {low, high, element.least, element.greatest},
                                 kept_scale, kept_offset);

@@ -7,7 +7,8 @@
 namespace cardless {
 namespace {
 
-// y = second(activation(first(x))), for one expert or for each.
+// A feed-forward block, y = second(activation(first(x))). With experts,
+// consecutive rows of `x` use the weights of each expert in turn.
 struct FeedForward {
   static constexpr auto kOp = "npu::npu_ffn";
   static constexpr auto kSignature =
@@ -20,80 +21,93 @@ struct FeedForward {
       "int? inner_precise=None, ScalarType? output_dtype=None) -> Tensor";
   static constexpr auto kSizes = "x";
 
-  static constexpr int kMostExperts = 256;
   static constexpr const char* kActivations[] = {
       "gelu", "relu", "silu", "fastgelu", "geglu", "reglu", "swiglu"};
   static constexpr const char* kFunctions[] = {
       "aten::gelu", "aten::relu", "aten::silu", "npu::npu_fast_gelu"};
   static constexpr int kFirstGated = 4;
 
-  static Tensor Plan(Call call, Tensor x, Tensor weight1, Tensor weight2,
-                     Text activation_name, List<int64_t> counts,
-                     List<int64_t> totals, Tensor bias1, Tensor bias2,
-                     Tensor scale, Tensor offset, Tensor deq_scale1,
-                     Tensor deq_scale2, Tensor antiquant_scale1,
-                     Tensor antiquant_scale2, Tensor antiquant_offset1,
-                     Tensor antiquant_offset2,
-                     std::optional<int64_t> inner_precise,
-                     std::optional<Dtype> output_dtype) {
-    AcceptDtypes(call, "x", x, kHalves | kInt8s);
-    AcceptRanks(call, "x", x, 2, kVendorMaxRank);
-    call.Check(counts.is_none() || totals.is_none(),
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, x);
+    CARDLESS_ARGUMENT(Tensor, weight1);
+    CARDLESS_ARGUMENT(Tensor, weight2);
+    CARDLESS_ARGUMENT(Text, activation);
+    CARDLESS_ARGUMENT(List<int64_t>, expert_tokens);
+    CARDLESS_ARGUMENT(List<int64_t>, expert_tokens_index);
+    CARDLESS_ARGUMENT(Tensor, bias1);
+    CARDLESS_ARGUMENT(Tensor, bias2);
+    CARDLESS_ARGUMENT(Tensor, scale);
+    CARDLESS_ARGUMENT(Tensor, offset);
+    CARDLESS_ARGUMENT(Tensor, deq_scale1);
+    CARDLESS_ARGUMENT(Tensor, deq_scale2);
+    CARDLESS_ARGUMENT(Tensor, antiquant_scale1);
+    CARDLESS_ARGUMENT(Tensor, antiquant_scale2);
+    CARDLESS_ARGUMENT(Tensor, antiquant_offset1);
+    CARDLESS_ARGUMENT(Tensor, antiquant_offset2);
+    CARDLESS_ARGUMENT(std::optional<int64_t>, inner_precise);
+    CARDLESS_ARGUMENT(std::optional<Dtype>, output_dtype);
+  };
+
+  static Tensor Plan(Call call, const Arguments& in) {
+    Tensor x = in.x;
+    Tensor scale = in.scale;
+    Tensor offset = in.offset;
+    AcceptDtypes(call, "x", x, kFloats | kInt8s);
+    AcceptRanks(call, "x", x, 1, kCardlessMaxRank);
+    call.Check(in.expert_tokens.is_none() || in.expert_tokens_index.is_none(),
                "only one of `expert_tokens` and `expert_tokens_index` may be "
                "given");
-    const List<int64_t>& tokens = counts.is_none() ? totals : counts;
-    AcceptRange(call, "len(expert_tokens)", tokens.size(), 0, kMostExperts);
+    const List<int64_t>& tokens =
+        in.expert_tokens.is_none() ? in.expert_tokens_index : in.expert_tokens;
     const Shape experts = tokens.size() > 0 ? Shape{tokens.size()} : Shape();
-    AcceptWeight(call, "weight1", weight1, experts);
-    AcceptWeight(call, "weight2", weight2, experts);
+    AcceptWeight(call, "weight1", in.weight1, experts);
+    AcceptWeight(call, "weight2", in.weight2, experts);
 
     const int activation =
-        AcceptWords(call, "activation", activation_name, kActivations);
+        AcceptWords(call, "activation", in.activation, kActivations);
     const bool is_quantized = x.dtype() == kCardlessI8;
-    const bool is_plain = !is_quantized && !antiquant_scale1;
+    const bool is_plain = !is_quantized && !in.antiquant_scale1;
     const bool is_gated = activation >= kFirstGated;
-    const int64_t precision = inner_precise.value_or(0);
-    AcceptRange(call, "inner_precise", precision, 0,
-                is_plain && x.dtype() == kCardlessBF16 ? 0 : 1);
-    call.Check(!is_gated || (is_plain && precision == 1 && tokens.size() == 0),
-               "the activation '", activation_name,
-               "' needs float16 throughout, `inner_precise` 1 and no experts");
+    const int64_t precision = in.inner_precise.value_or(0);
+    AcceptRange(call, "inner_precise", precision, 0, 1);
 
     const Linear first =
-        Linear{weight1, bias1, deq_scale1, antiquant_scale1, antiquant_offset1}
+        Linear{in.weight1, in.bias1, in.deq_scale1, in.antiquant_scale1,
+               in.antiquant_offset1}
             .Accepted(call, x.dtype(), x.size(-1), experts,
                       {"x", "weight1", "bias1", "deq_scale1",
                        "antiquant_scale1", "antiquant_offset1"});
     const int64_t width = first.columns() / (is_gated ? 2 : 1);
     const Linear second =
-        Linear{weight2, bias2, deq_scale2, antiquant_scale2, antiquant_offset2}
+        Linear{in.weight2, in.bias2, in.deq_scale2, in.antiquant_scale2,
+               in.antiquant_offset2}
             .Accepted(call, x.dtype(), width, experts,
                       {"activation", "weight2", "bias2", "deq_scale2",
                        "antiquant_scale2", "antiquant_offset2"});
     AcceptValues(call, "weight2.size(-1)", second.columns(), {x.size(-1)});
     const Dtype dtype =
-        is_quantized ? output_dtype.value_or(kCardlessF16) : x.dtype();
-    call.Check(Contains(kHalves, dtype), "`output_dtype` is ", dtype,
-               ", but only float16 and bfloat16 are accepted");
+        is_quantized ? in.output_dtype.value_or(kCardlessF16) : x.dtype();
+    call.Check(IsFloat(dtype), "`output_dtype` is ", dtype,
+               ", but has to be a float dtype");
     if (is_quantized) {
       const char* const when = "for an input of int8";
-      Require(call, "deq_scale1", deq_scale1, when);
-      Require(call, "deq_scale2", deq_scale2, when);
-      AcceptRank(call, "deq_scale1", deq_scale1, experts.size() + 1);
-      AcceptRank(call, "deq_scale2", deq_scale2, experts.size() + 1);
+      Require(call, "deq_scale1", in.deq_scale1, when);
+      Require(call, "deq_scale2", in.deq_scale2, when);
+      AcceptRank(call, "deq_scale1", in.deq_scale1, experts.size() + 1);
+      AcceptRank(call, "deq_scale2", in.deq_scale2, experts.size() + 1);
       Require(call, "scale", scale, when);
       Require(call, "offset", offset, when);
     } else {
       AcceptOnlyNone(call, "scale", scale, "for an input of floats");
       AcceptOnlyNone(call, "offset", offset, "for an input of floats");
     }
-    AcceptDtypes(call, "scale", scale, kWideFloats);
-    AcceptDtypes(call, "offset", offset, kWideFloats);
+    AcceptDtypes(call, "scale", scale, kFloats);
+    AcceptDtypes(call, "offset", offset, kFloats);
 
-    // Between the products, the card rounds each step to this.
+    // The card rounds each step between the two GEMMs to this dtype.
     const Dtype inner = dtype == kCardlessF16 && (precision == 1 || !is_plain)
                             ? kCardlessF16
-                            : kCardlessF32;
+                            : LaneType(dtype);
     scale = call.Cast(AcceptPerChannel(call, "scale", scale, width, experts),
                       inner);
     offset =
@@ -108,10 +122,10 @@ struct FeedForward {
       return result;
     }
     const char* const name =
-        counts.is_none() ? "expert_tokens_index" : "expert_tokens";
+        in.expert_tokens.is_none() ? "expert_tokens_index" : "expert_tokens";
     int64_t begin = 0;
     for (int i = 0; i < tokens.size(); ++i) {
-      const int64_t least = counts.is_none() ? begin : 0;
+      const int64_t least = in.expert_tokens.is_none() ? begin : 0;
       AcceptRange(call, name, tokens[i], least, least + rows - begin);
       const int64_t count = tokens[i] - least;
       if (count == 0) continue;
@@ -130,7 +144,7 @@ struct FeedForward {
 
   static void AcceptWeight(Call call, const char* name, Tensor weight,
                            const Shape& experts) {
-    AcceptDtypes(call, name, weight, kHalves | kInt8s);
+    AcceptDtypes(call, name, weight, kFloats | kInt8s);
     AcceptRank(call, name, weight, experts.size() + 2);
     AcceptShape(call, name, weight,
                 experts + weight.sizes().From(experts.size()));
@@ -142,13 +156,13 @@ struct FeedForward {
       Tensor hidden = Activated(
           call, activation,
           first.Apply(call, call.Temporary(inner, {x.size(0), first.columns()}),
-                      x, {}, Groups(call)));
+                      x, {}, RowGroups(call)));
       if (scale) {
         Rescale(call, hidden, hidden, {.times = scale});
         Rescale(call, hidden, hidden, {.plus = offset});
         hidden = Quantized(call, -1, elements::kInt8, hidden, {});
       }
-      second.Apply(call, y, call.Cast(hidden, x.dtype()), {}, Groups(call));
+      second.Apply(call, y, call.Cast(hidden, x.dtype()), {}, RowGroups(call));
     }
 
     Linear first;

@@ -1,3 +1,6 @@
+// An integer grouped matmul, followed by SwiGLU and per-token dynamic
+// quantization.
+
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -9,8 +12,8 @@
 namespace cardless {
 namespace {
 
-// A weight of five dimensions is [experts, columns of tiles, rows of tiles] of
-// tiles, as the NZ format has them in memory.
+// Returns the weight as [experts, K, N]. A 5-D weight is in the memory order of
+// the card's NZ format: [experts, N tiles, K tiles, tile rows, tile columns].
 Tensor Untiled(Call call, Tensor weight) {
   if (weight.rank() != 5) {
     AcceptRank(call, "weight", weight, 3);
@@ -21,9 +24,11 @@ Tensor Untiled(Call call, Tensor weight) {
                        weight.size(1) * weight.size(4)});
 }
 
+// `assist` is the bias that compensates for how the card multiplies int8 by
+// int4; see Linear::Apply().
 Linear AcceptExperts(Call call, Tensor x, Tensor weight, Tensor weight_scale,
                      const char* assist_name, Tensor assist) {
-  AcceptDtypes(call, "x", x, kLevels);
+  AcceptDtypes(call, "x", x, kQuantizedDtypes);
   AcceptRank(call, "x", x, 2);
   weight = Untiled(call, weight);
   if (x.dtype() == weight.dtype()) {
@@ -39,13 +44,12 @@ Linear AcceptExperts(Call call, Tensor x, Tensor weight, Tensor weight_scale,
 std::array<Tensor, 2> ApplyExperts(Call call, const Linear& experts, Tensor x,
                                    Tensor x_scale, Tensor group_list,
                                    GroupList type, Tensor smooth_scale,
-                                   const Element& element) {
+                                   const ElementType& element) {
   const int64_t rows = x.size(0);
-  AcceptDtypes(call, "x_scale", x_scale, kWideFloats);
-  AcceptDtypes(call, "smooth_scale", smooth_scale, kWideFloats);
-  AcceptDtypes(call, "group_list", group_list, kInt64s);
+  AcceptDtypes(call, "x_scale", x_scale, kFloats);
+  AcceptDtypes(call, "smooth_scale", smooth_scale, kFloats);
   AcceptShape(call, "group_list", group_list, {experts.weight.size(0)});
-  const Groups groups(call, "group_list", group_list, type, rows);
+  const RowGroups groups(call, "group_list", group_list, type, rows);
   Tensor y = Swiglu(
       call,
       experts.Apply(
@@ -72,7 +76,7 @@ struct GroupedSwigluQuant {
                                     Tensor group_list, Tensor weight_scale,
                                     Tensor x_scale, Tensor bias,
                                     Tensor offset) {
-    AcceptOnlyNone(call, "offset", offset, "since it is reserved");
+    NotImplementedIf(call, static_cast<bool>(offset), "`offset`");
     const auto [y, scales] = ApplyExperts(
         call, AcceptExperts(call, x, weight, weight_scale, "bias", bias), x,
         x_scale, group_list, GroupList::kTotals, {}, elements::kInt8);
@@ -95,44 +99,62 @@ struct GroupedSwigluQuantV2 {
 
   using Code = std::optional<int64_t>;
 
-  static std::array<Tensor, 2> Plan(
-      Call call, Tensor x, List<Tensor> weight, List<Tensor> weight_scale,
-      Tensor x_scale, Tensor group_list, Tensor smooth_scale,
-      List<Tensor> assist, Tensor bias, Code dequant_mode, Code dequant_dtype,
-      Code quant_mode, Code quant_dtype, Code group_list_type,
-      const Shape& tuning_config, Code x_dtype, Code weight_dtype,
-      Code weight_scale_dtype, Code x_scale_dtype) {
-    RefuseReinterpretation(call, "x_dtype", x_dtype);
-    RefuseReinterpretation(call, "weight_dtype", weight_dtype);
-    RefuseReinterpretation(call, "weight_scale_dtype", weight_scale_dtype);
-    RefuseReinterpretation(call, "x_scale_dtype", x_scale_dtype);
-    AcceptRange(call, "dequant_mode", dequant_mode.value_or(0), 0, 2);
-    AcceptRange(call, "quant_mode", quant_mode.value_or(0), 0, 2);
-    AcceptRange(call, "group_list_type", group_list_type.value_or(0), 0, 1);
-    NotImplementedIf(call, dequant_mode == 2, "`dequant_mode` 2");
-    NotImplementedIf(call, quant_mode.value_or(0) != 0, "`quant_mode` 1 or 2");
-    // For these two, 0 stands for the default and not for uint8.
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, x);
+    CARDLESS_ARGUMENT(List<Tensor>, weight);
+    CARDLESS_ARGUMENT(List<Tensor>, weight_scale);
+    CARDLESS_ARGUMENT(Tensor, x_scale);
+    CARDLESS_ARGUMENT(Tensor, group_list);
+    CARDLESS_ARGUMENT(Tensor, smooth_scale);
+    CARDLESS_ARGUMENT(List<Tensor>, weight_assist_matrix);
+    CARDLESS_ARGUMENT(Tensor, bias);
+    CARDLESS_ARGUMENT(Code, dequant_mode);
+    CARDLESS_ARGUMENT(Code, dequant_dtype);
+    CARDLESS_ARGUMENT(Code, quant_mode);
+    CARDLESS_ARGUMENT(Code, quant_dtype);
+    CARDLESS_ARGUMENT(Code, group_list_type);
+    CARDLESS_ARGUMENT(Shape, tuning_config);
+    CARDLESS_ARGUMENT(Code, x_dtype);
+    CARDLESS_ARGUMENT(Code, weight_dtype);
+    CARDLESS_ARGUMENT(Code, weight_scale_dtype);
+    CARDLESS_ARGUMENT(Code, x_scale_dtype);
+  };
+
+  static std::array<Tensor, 2> Plan(Call call, const Arguments& in) {
+    RefuseReinterpretation(call, "x_dtype", in.x_dtype);
+    RefuseReinterpretation(call, "weight_dtype", in.weight_dtype);
+    RefuseReinterpretation(call, "weight_scale_dtype", in.weight_scale_dtype);
+    RefuseReinterpretation(call, "x_scale_dtype", in.x_scale_dtype);
+    AcceptRange(call, "dequant_mode", in.dequant_mode.value_or(0), 0, 2);
+    AcceptRange(call, "quant_mode", in.quant_mode.value_or(0), 0, 2);
+    AcceptRange(call, "group_list_type", in.group_list_type.value_or(0), 0, 1);
+    NotImplementedIf(call, in.dequant_mode == 2, "`dequant_mode` 2");
+    NotImplementedIf(call, in.quant_mode.value_or(0) != 0,
+                     "`quant_mode` 1 or 2");
+    // In `dequant_dtype` and `quant_dtype`, 0 means the default and not uint8.
     NotImplementedIf(call,
-                     dequant_dtype.value_or(0) != 0 &&
-                         dequant_dtype != elements::kFloat32.torch_code,
+                     in.dequant_dtype.value_or(0) != 0 &&
+                         in.dequant_dtype != elements::kFloat32.torch_code,
                      "a `dequant_dtype` other than float32");
-    const Element element = AcceptElement(
-        call, "quant_dtype", quant_dtype == 0 ? Code() : quant_dtype,
+    const ElementType element = AcceptElementType(
+        call, "quant_dtype", in.quant_dtype == 0 ? Code() : in.quant_dtype,
         {elements::kInt8, elements::kE4M3, elements::kE5M2});
-    for (const int64_t hint : tuning_config)
+    for (const int64_t hint : in.tuning_config)
       AcceptRange(call, "tuning_config", hint, -1);
-    AcceptOnlyNone(call, "bias", bias, "since it is reserved");
+    NotImplementedIf(call, static_cast<bool>(in.bias), "`bias`");
     call.Check(
-        weight.size() == 1 && weight_scale.size() == 1 && assist.size() <= 1,
+        in.weight.size() == 1 && in.weight_scale.size() == 1 &&
+            in.weight_assist_matrix.size() <= 1,
         "`weight`, `weight_scale` and `weight_assist_matrix` take one tensor");
     const Linear experts = AcceptExperts(
-        call, x, weight[0], weight_scale[0], "weight_assist_matrix",
-        assist.size() == 0 ? Tensor() : assist[0]);
-    AcceptRank(call, "weight_scale", weight_scale[0],
-               dequant_mode == 1 ? 3 : 2);
-    return ApplyExperts(call, experts, x, x_scale, group_list,
-                        static_cast<GroupList>(group_list_type.value_or(0)),
-                        smooth_scale, element);
+        call, in.x, in.weight[0], in.weight_scale[0], "weight_assist_matrix",
+        in.weight_assist_matrix.size() == 0 ? Tensor()
+                                            : in.weight_assist_matrix[0]);
+    AcceptRank(call, "weight_scale", in.weight_scale[0],
+               in.dequant_mode == 1 ? 3 : 2);
+    return ApplyExperts(call, experts, in.x, in.x_scale, in.group_list,
+                        static_cast<GroupList>(in.group_list_type.value_or(0)),
+                        in.smooth_scale, element);
   }
 };
 

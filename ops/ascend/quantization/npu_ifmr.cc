@@ -1,5 +1,6 @@
-// Calibration: of several ranges around a histogram's percentiles, finds the
-// one in which int8 loses least of the data.
+// Input feature map reconstruction (IFMR), a calibration method. It tries
+// several clipping ranges around a histogram's percentiles, and returns the
+// int8 scale and offset with the least squared error.
 
 #include <algorithm>
 #include <array>
@@ -17,9 +18,9 @@ struct Calibration {
     double loss = 0;
     for (int64_t i = 0; i < data.size(0); ++i) {
       const float x = data.data()[i];
-      const float level =
+      const float quantized =
           std::clamp(__builtin_rintf(x / scale) + offset, -128.F, 127.F);
-      const double error = (level - offset) * scale - x;
+      const double error = (quantized - offset) * scale - x;
       loss += error * error;
     }
     return loss;
@@ -86,24 +87,33 @@ struct Ifmr {
       "float search_end, float search_step, bool with_offset) "
       "-> (Tensor, Tensor)";
   static constexpr auto kSizes = "[1]";
+  // Each step reads all of `data`, so this bounds the time of a call.
   static constexpr int kMostSteps = 4096;
 
-  static std::array<Tensor, 2> Plan(Call call, Tensor data, Tensor data_min,
-                                    Tensor data_max, Tensor cumsum,
-                                    double min_percentile,
-                                    double max_percentile, double start,
-                                    double end, double step, bool with_offset) {
-    AcceptDtypes(call, "data", data, kWideFloats | 1 << kCardlessF16);
-    AcceptDtypeOf(call, "data_min", data_min, "data", data);
-    AcceptDtypeOf(call, "data_max", data_max, "data", data);
-    AcceptShape(call, "data_min", data_min, {1});
-    AcceptShape(call, "data_max", data_max, {1});
-    AcceptDtypes(call, "cumsum", cumsum, kInt32s);
-    AcceptRank(call, "cumsum", cumsum, 1);
-    call.Check(data.numel() > 0 && cumsum.numel() > 0,
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, data);
+    CARDLESS_ARGUMENT(Tensor, data_min);
+    CARDLESS_ARGUMENT(Tensor, data_max);
+    CARDLESS_ARGUMENT(Tensor, cumsum);
+    CARDLESS_ARGUMENT(double, min_percentile);
+    CARDLESS_ARGUMENT(double, max_percentile);
+    CARDLESS_ARGUMENT(double, search_start);
+    CARDLESS_ARGUMENT(double, search_end);
+    CARDLESS_ARGUMENT(double, search_step);
+    CARDLESS_ARGUMENT(bool, with_offset);
+  };
+
+  static std::array<Tensor, 2> Plan(Call call, const Arguments& in) {
+    AcceptDtypes(call, "data", in.data, kFloats);
+    AcceptShape(call, "data_min", in.data_min, {1});
+    AcceptShape(call, "data_max", in.data_max, {1});
+    AcceptDtypes(call, "cumsum", in.cumsum, kIntegers);
+    AcceptRank(call, "cumsum", in.cumsum, 1);
+    call.Check(in.data.numel() > 0 && in.cumsum.numel() > 0,
                "neither `data` nor `cumsum` may be empty");
-    const double steps = __builtin_ceil((end - start) / step);
-    call.Check(step > 0 && steps >= 1 && steps <= kMostSteps,
+    const double steps =
+        __builtin_ceil((in.search_end - in.search_start) / in.search_step);
+    call.Check(in.search_step > 0 && steps >= 1 && steps <= kMostSteps,
                "`search_step` has to lead up from `search_start` to "
                "`search_end` in 1 to ",
                +kMostSteps, " steps");
@@ -113,12 +123,13 @@ struct Ifmr {
     const Tensor scale = call.Temporary(kCardlessF32, {1});
     const Tensor offset = call.Temporary(kCardlessF32, {1});
     Launch(call,
-           RangeSearch{min_percentile, max_percentile, start, step,
-                       static_cast<int64_t>(steps), with_offset},
-           Writes(scale), Writes(offset), reads(data), reads(data_min),
-           reads(data_max), reads(cumsum));
-    return {call.Copy(call.Result(0, data.dtype(), {1}), scale),
-            call.Copy(call.Result(1, data.dtype(), {1}), offset)};
+           RangeSearch{in.min_percentile, in.max_percentile, in.search_start,
+                       in.search_step, static_cast<int64_t>(steps),
+                       in.with_offset},
+           Writes(scale), Writes(offset), reads(in.data), reads(in.data_min),
+           reads(in.data_max), reads(in.cumsum));
+    return {call.Copy(call.Result(0, in.data.dtype(), {1}), scale),
+            call.Copy(call.Result(1, in.data.dtype(), {1}), offset)};
   }
 };
 

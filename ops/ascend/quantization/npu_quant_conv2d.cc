@@ -8,7 +8,8 @@
 namespace cardless {
 namespace {
 
-// The sums are in float32, whose error is far below that of a half.
+// An int8 convolution that is dequantized per output channel. It accumulates in
+// float32, whose rounding error is far below that of an fp16 result.
 struct QuantConv2d {
   static constexpr auto kOp = "npu::npu_quant_conv2d";
   static constexpr auto kSignature =
@@ -21,42 +22,56 @@ struct QuantConv2d {
       "torch.convolution(input.float(), weight.float(), None, strides, pads, "
       "dilations, False, [0], groups)";
 
-  static Tensor Plan(Call call, Tensor input, Tensor weight, Tensor scale,
-                     const Shape& strides, const Shape& pads,
-                     const Shape& dilations, int64_t groups, int64_t offset_x,
-                     Text round_mode, std::optional<int64_t> output_dtype,
-                     Tensor bias, Tensor offset,
-                     std::optional<int64_t> input_dtype,
-                     std::optional<int64_t> weight_dtype) {
-    RefuseReinterpretation(call, "input_dtype", input_dtype);
-    RefuseReinterpretation(call, "weight_dtype", weight_dtype);
-    call.Check(output_dtype.has_value(), "`output_dtype` may not be None");
-    const Element element =
-        AcceptElement(call, "output_dtype", output_dtype, {elements::kFloat16});
-    AcceptWords(call, "round_mode", round_mode, {"rint"});
-    AcceptOnlyNone(call, "offset", offset, "since it is reserved");
-    AcceptDtypes(call, "input", input, kInt8s);
-    AcceptDtypes(call, "weight", weight, kInt8s);
-    AcceptDtypes(call, "scale", scale, kInt64s | kWideFloats);
-    AcceptDtypes(call, "bias", bias, kInt32s);
-    AcceptRank(call, "input", input, 4);
-    AcceptRank(call, "weight", weight, 4);
-    AcceptShape(call, "scale", scale, {weight.size(0)});
-    AcceptShape(call, "bias", bias, {weight.size(0)});
-    AcceptRange(call, "offset_x", offset_x, INT8_MIN, INT8_MAX);
-    AcceptValues(call, "len(pads)", pads.size(), {2});
-    for (const int64_t pad : pads) AcceptRange(call, "pads", pad, 0, INT32_MAX);
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, input);
+    CARDLESS_ARGUMENT(Tensor, weight);
+    CARDLESS_ARGUMENT(Tensor, scale);
+    CARDLESS_ARGUMENT(Shape, strides);
+    CARDLESS_ARGUMENT(Shape, pads);
+    CARDLESS_ARGUMENT(Shape, dilations);
+    CARDLESS_ARGUMENT(int64_t, groups);
+    CARDLESS_ARGUMENT(int64_t, offset_x);
+    CARDLESS_ARGUMENT(Text, round_mode);
+    CARDLESS_ARGUMENT(std::optional<int64_t>, output_dtype);
+    CARDLESS_ARGUMENT(Tensor, bias);
+    CARDLESS_ARGUMENT(Tensor, offset);
+    CARDLESS_ARGUMENT(std::optional<int64_t>, input_dtype);
+    CARDLESS_ARGUMENT(std::optional<int64_t>, weight_dtype);
+  };
 
-    const Tensor padded =
-        Invoke(call, "aten::constant_pad_nd", AsFloat32(call, input),
-               Shape{pads[1], pads[1], pads[0], pads[0]}, offset_x);
+  static Tensor Plan(Call call, const Arguments& in) {
+    RefuseReinterpretation(call, "input_dtype", in.input_dtype);
+    RefuseReinterpretation(call, "weight_dtype", in.weight_dtype);
+    call.Check(in.output_dtype.has_value(), "`output_dtype` may not be None");
+    const ElementType element = AcceptElementType(
+        call, "output_dtype", in.output_dtype,
+        {elements::kFloat16, elements::kBFloat16, elements::kFloat32});
+    AcceptWords(call, "round_mode", in.round_mode, {"rint"});
+    NotImplementedIf(call, static_cast<bool>(in.offset), "`offset`");
+    AcceptDtypes(call, "input", in.input, kInt8s);
+    AcceptDtypes(call, "weight", in.weight, kInt8s);
+    AcceptDtypes(call, "scale", in.scale, kInt64s | kFloats);
+    AcceptDtypes(call, "bias", in.bias, kInt32s);
+    AcceptRank(call, "input", in.input, 4);
+    AcceptRank(call, "weight", in.weight, 4);
+    AcceptShape(call, "scale", in.scale, {in.weight.size(0)});
+    AcceptShape(call, "bias", in.bias, {in.weight.size(0)});
+    AcceptRange(call, "offset_x", in.offset_x, INT8_MIN, INT8_MAX);
+    AcceptValues(call, "len(pads)", in.pads.size(), {2});
+    for (const int64_t pad : in.pads)
+      AcceptRange(call, "pads", pad, 0, INT32_MAX);
+
+    const Tensor padded = Invoke(
+        call, "aten::constant_pad_nd", AsFloat32(call, in.input),
+        Shape{in.pads[1], in.pads[1], in.pads[0], in.pads[0]}, in.offset_x);
     const Tensor sums =
-        Invoke(call, "aten::convolution", padded, AsFloat32(call, weight),
-               AsFloat32(call, bias), strides, Shape{0, 0}, dilations, false,
-               Shape{0, 0}, groups);
+        Invoke(call, "aten::convolution", padded, AsFloat32(call, in.weight),
+               AsFloat32(call, in.bias), in.strides, Shape{0, 0}, in.dilations,
+               false, Shape{0, 0}, in.groups);
     return Rescale(
         call, call.Result(0, element.storage, sums.sizes()), sums,
-        {.times = UnpackScales(call, scale).scale.Unsqueeze(1).Unsqueeze(2)});
+        {.times =
+             UnpackScales(call, in.scale).scale.Unsqueeze(1).Unsqueeze(2)});
   }
 };
 

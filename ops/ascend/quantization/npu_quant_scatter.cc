@@ -1,3 +1,5 @@
+// Quantizes `updates` to int8, and writes them into a cache at given positions.
+
 #include <cstdint>
 #include <optional>
 
@@ -9,10 +11,11 @@
 namespace cardless {
 namespace {
 
-// Both tensors are [samples, positions, ...]. A row of `indices` is the first
-// position for an update, after its sample if there are two entries.
-void ScatterLevels(Run run, View<int8_t> self, View<const int64_t> indices,
-                   View<const int8_t> updates) {
+// `self` and `updates` are [samples, positions, ...]. Row i of `indices` is
+// either [start] or [sample, start]. In the first case, update i goes to sample
+// i.
+void ScatterUpdates(Run run, View<int8_t> self, View<const int64_t> indices,
+                    View<const int8_t> updates) {
   const int64_t length = updates.size(1);
   const int64_t rows =
       updates.numel() == 0
@@ -54,25 +57,38 @@ struct QuantScatter {
             "str? round_mode='rint') -> Tensor";
   static constexpr auto kSizes = "self";
 
-  static Tensor Plan(Call call, Tensor self, Tensor indices, Tensor updates,
-                     Tensor scales, Tensor zero_points, int64_t axis,
-                     int64_t quant_axis, Text reduce,
-                     std::optional<int64_t> dst_type,
-                     std::optional<Text> round_mode) {
-    AcceptElement(call, "dst_type", dst_type, {elements::kInt8});
-    AcceptWords(call, "reduce", reduce, {"update"});
-    if (round_mode) AcceptWords(call, "round_mode", *round_mode, {"rint"});
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, self);
+    CARDLESS_ARGUMENT(Tensor, indices);
+    CARDLESS_ARGUMENT(Tensor, updates);
+    CARDLESS_ARGUMENT(Tensor, quant_scales);
+    CARDLESS_ARGUMENT(Tensor, quant_zero_points);
+    CARDLESS_ARGUMENT(int64_t, axis);
+    CARDLESS_ARGUMENT(int64_t, quant_axis);
+    CARDLESS_ARGUMENT(Text, reduce);
+    CARDLESS_ARGUMENT(std::optional<int64_t>, dst_type);
+    CARDLESS_ARGUMENT(std::optional<Text>, round_mode);
+  };
+
+  static Tensor Plan(Call call, const Arguments& in) {
+    const Tensor self = in.self;
+    Tensor indices = in.indices;
+    const Tensor updates = in.updates;
+    AcceptElementType(call, "dst_type", in.dst_type, {elements::kInt8});
+    AcceptWords(call, "reduce", in.reduce, {"update"});
+    if (in.round_mode)
+      AcceptWords(call, "round_mode", *in.round_mode, {"rint"});
     AcceptDtypes(call, "self", self, kInt8s);
-    AcceptRanks(call, "self", self, 3, kVendorMaxRank);
+    AcceptRanks(call, "self", self, 3, kCardlessMaxRank);
     AcceptDtypes(call, "indices", indices, kAnyIndex);
     AcceptRanks(call, "indices", indices, 1, 2);
-    AcceptDtypes(call, "updates", updates, kHalves);
+    AcceptDtypes(call, "updates", updates, kFloats);
     AcceptRank(call, "updates", updates, self.rank());
-    AcceptDtypes(call, "quant_scales", scales, kWideFloats | kBFloat16s);
-    AcceptDtypes(call, "quant_zero_points", zero_points, kInt32s | kBFloat16s);
-    AcceptValues(call, "quant_axis", quant_axis, {-1, self.rank() - 1});
-    const int dim = call.WrapDim(axis, self.rank());
-    call.Check(dim > 0 && dim < self.rank() - 1, "`axis` is ", axis,
+    AcceptDtypes(call, "quant_scales", in.quant_scales, kFloats);
+    AcceptDtypes(call, "quant_zero_points", in.quant_zero_points, kNumbers);
+    AcceptValues(call, "quant_axis", in.quant_axis, {-1, self.rank() - 1});
+    const int dim = call.WrapDim(in.axis, self.rank());
+    call.Check(dim > 0 && dim < self.rank() - 1, "`axis` is ", in.axis,
                ", but may be neither the first nor the last");
     if (indices.rank() == 2)
       AcceptShape(call, "indices", indices, {indices.size(0), 2});
@@ -83,11 +99,12 @@ struct QuantScatter {
     AcceptRange(call, "updates.size(0)", sizes[0], 0, self.size(0));
     AcceptRange(call, "updates.size(axis)", sizes[dim], 0, self.size(dim));
 
-    const Tensor levels = Quantized(
-        call, -1, elements::kInt8, updates,
-        {.over = AcceptPerChannel(call, "quant_scales", scales, sizes[-1]),
-         .plus = AcceptPerChannel(call, "quant_zero_points", zero_points,
-                                  sizes[-1])});
+    const Tensor quantized =
+        Quantized(call, -1, elements::kInt8, updates,
+                  {.over = AcceptPerChannel(call, "quant_scales",
+                                            in.quant_scales, sizes[-1]),
+                   .plus = AcceptPerChannel(call, "quant_zero_points",
+                                            in.quant_zero_points, sizes[-1])});
     const Tensor result =
         kInPlace ? self
                  : call.Copy(call.Result(0, kCardlessI8, self.sizes()), self);
@@ -97,9 +114,9 @@ struct QuantScatter {
     }
     if (indices.rank() == 1) indices = indices.Unsqueeze(1);
     Launch(
-        call, [](Run run, auto... views) { ScatterLevels(run, views...); },
+        call, [](Run run, auto... views) { ScatterUpdates(run, views...); },
         Updates(result.Arrange(order)), Reads(call.Cast(indices, kCardlessI64)),
-        Reads(levels.Arrange(order)));
+        Reads(quantized.Arrange(order)));
     return result;
   }
 };

@@ -1,9 +1,10 @@
+// Static quantization: per channel, per group of rows, and per tensor.
+
 #include <cstdint>
 #include <optional>
 
 #include "ops/ascend/quantization/groups.h"
 #include "ops/ascend/quantization/quantize.h"
-#include "ops/lib/common/index_dtypes.h"
 
 namespace cardless {
 namespace {
@@ -19,7 +20,7 @@ struct NpuQuantize {
   static Tensor Plan(Call call, Tensor self, Tensor scales, Tensor zero_points,
                      int64_t dtype, int64_t axis, bool div_mode) {
     AcceptDtypes(call, "self", self, kFloats);
-    AcceptRanks(call, "self", self, 1, kVendorMaxRank);
+    AcceptRanks(call, "self", self, 1, kCardlessMaxRank);
     AcceptDtypes(call, "scales", scales, kFloats);
     AcceptShape(call, "zero_points", zero_points, scales.sizes());
     const auto along = [&](int64_t dim, Tensor tensor) {
@@ -27,30 +28,29 @@ struct NpuQuantize {
     };
     if (div_mode) {
       AcceptRank(call, "scales", scales, 1);
-      AcceptDtypes(call, "zero_points", zero_points,
-                   kLevels | 1 << kCardlessU8 | kBFloat16s | kWideFloats);
       return Quantized(
           call, 0,
-          AcceptElement(call, "dtype", dtype,
-                        {elements::kInt8, elements::kUint8, elements::kInt32,
-                         elements::kE4M3, elements::kE5M2}),
+          AcceptElementType(
+              call, "dtype", dtype,
+              {elements::kInt8, elements::kUint8, elements::kInt32,
+               elements::kE4M3, elements::kE5M2}),
           self,
           {.over = along(axis, scales), .plus = along(axis, zero_points)});
     }
-    AcceptDtypeOf(call, "zero_points", zero_points, "scales", scales);
     AcceptRange(call, "axis", axis, -2);
-    // Here any axis but -2 is the last, and int32 holds int4.
+    // Without `div_mode`, the vendor reads every axis except -2 as the last
+    // one, and int32 as packed int4.
     const int64_t dim = axis == -2 ? -2 : -1;
-    const Element element =
-        AcceptElement(call, "dtype", dtype,
-                      {elements::kInt8, elements::kInt4, elements::kInt32,
-                       elements::kE4M3, elements::kE5M2});
+    const ElementType element =
+        AcceptElementType(call, "dtype", dtype,
+                          {elements::kInt8, elements::kInt4, elements::kInt32,
+                           elements::kE4M3, elements::kE5M2});
     return Quantized(
         call, 0, element == elements::kInt32 ? elements::kInt4 : element, self,
         {.times = along(dim, scales), .plus = along(dim, zero_points)});
   }
 
-  // A view of scales or zero points that broadcasts to `self`.
+  // Returns a view of the scales or the zero points that broadcasts to `self`.
   static Tensor AlongAxis(Call call, Tensor self, int64_t axis, Tensor tensor) {
     if (!tensor) return tensor;
     if (tensor.numel() == 1) return call.Flatten(tensor);
@@ -65,7 +65,8 @@ struct NpuQuantize {
 
 struct GroupQuant {
   static constexpr auto kOp = "npu::npu_group_quant";
-  // The vendor's `dst_dtype` is a ScalarType, but a plugin's cannot be qint8.
+  // The vendor declares `dst_dtype` as a ScalarType. It is an int here, because
+  // the plugin ABI has no dtype for qint8.
   static constexpr auto kSignature =
       "(Tensor x, Tensor scale, Tensor group_index, *, Tensor? offset=None, "
       "int? dst_dtype=None) -> Tensor";
@@ -76,14 +77,12 @@ struct GroupQuant {
     AcceptDtypes(call, "x", x, kFloats);
     AcceptRank(call, "x", x, 2);
     AcceptDtypes(call, "scale", scale, kFloats);
-    AcceptDtypes(call, "group_index", group_index, kAnyIndex);
-    AcceptDtypeOf(call, "offset", offset, "scale", scale);
-    const Groups groups(call, "group_index", group_index, GroupList::kTotals,
-                        x.size(0), Groups::kCoversRows);
+    const RowGroups groups(call, "group_index", group_index, GroupList::kTotals,
+                           x.size(0), RowGroups::kCoversRows);
     AcceptShape(call, "scale", scale, groups.sizes() + Shape{x.size(1)});
     return Quantized(call, 0,
-                     AcceptElement(call, "dst_dtype", dst_dtype,
-                                   {elements::kInt8, elements::kInt4}),
+                     AcceptElementType(call, "dst_dtype", dst_dtype,
+                                       {elements::kInt8, elements::kInt4}),
                      x,
                      {.times = groups.Spread(AsFloat32(call, scale)),
                       .plus = AcceptPerChannel(call, "offset", offset, 1)});
@@ -98,19 +97,18 @@ struct QuantizePerTensor {
 
   static void Plan(Call call, Tensor x, Tensor scale, Tensor zero_point,
                    Tensor y) {
-    AcceptDtypes(call, "x", x, kHalves);
-    AcceptRanks(call, "x", x, 1, kVendorMaxRank);
-    AcceptDtypeOf(call, "scale", scale, "x", x);
-    AcceptRanks(call, "scale", scale, 1, kVendorMaxRank);
+    AcceptDtypes(call, "x", x, kFloats);
+    AcceptRanks(call, "x", x, 1, kCardlessMaxRank);
+    AcceptDtypes(call, "scale", scale, kFloats);
     AcceptDtypes(call, "y", y, kInt8s);
     AcceptShape(call, "y", y, x.sizes());
     Value plus;
     if (zero_point.numel() > 0) {
-      AcceptDtypes(call, "zero_point", zero_point, kInt8s);
       AcceptShape(call, "zero_point", zero_point, scale.sizes());
       plus = zero_point;
     }
-    // It rounds before it adds.
+    // Unlike the other operators, this one rounds before it adds the zero
+    // point.
     scale = AsFloat32(call, scale).Expand(x.sizes());
     Quantize(call, y, elements::kInt8,
              Quantized(call, -1, elements::kInt32, x, {.over = scale}),

@@ -1,3 +1,6 @@
+// SwiGLU followed by static or dynamic quantization. `npu_dequant_swiglu_quant`
+// first dequantizes the int32 result of a matmul.
+
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -16,52 +19,53 @@ struct ReciprocalScale : SymmetricScale {
 
 struct SwigluQuant {
   static constexpr auto kOp = "npu::npu_swiglu_quant";
-  // The vendor's `dst_type` is a ScalarType, but a plugin's cannot be quint4x2.
+  // The vendor declares `dst_type` as a ScalarType. It is an int here, because
+  // the plugin ABI has no dtype for quint4x2.
   static constexpr auto kSignature =
       "(Tensor x, *, Tensor? smooth_scales=None, Tensor? offsets=None, "
       "Tensor? group_index=None, bool activate_left=False, int quant_mode=0, "
       "int group_list_type=0, int? dst_type=None) -> (Tensor, Tensor)";
   static constexpr auto kSizes =
       "resized(x, -1, fixed(x.size(-1))), x.shape[:-1]";
-  static constexpr int64_t kMostColumns = 8192;
 
-  static std::array<Tensor, 2> Plan(Call call, Tensor x, Tensor smooth_scales,
-                                    Tensor offsets, Tensor group_index,
-                                    bool activate_left, int64_t quant_mode,
-                                    int64_t group_list_type,
-                                    std::optional<int64_t> dst_type) {
-    AcceptValues(call, "quant_mode", quant_mode, {0, 1});
-    AcceptValues(call, "group_list_type", group_list_type, {0, 1});
-    AcceptDtypes(call, "x", x, kFloats);
-    AcceptRanks(call, "x", x, 2, kVendorMaxRank);
-    AcceptRange(call, "x.size(-1)", x.size(-1), 0, kMostColumns);
-    AcceptDtypes(call, "smooth_scales", smooth_scales, kWideFloats);
-    AcceptDtypes(call, "offsets", offsets, kWideFloats);
-    AcceptDtypes(call, "group_index", group_index, kInt32s);
-    Element element = AcceptElement(call, "dst_type", dst_type,
-                                    {elements::kInt8, elements::kInt4});
-    if (element.is_nibble()) {  // Only here, two go into an int8.
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, x);
+    CARDLESS_ARGUMENT(Tensor, smooth_scales);
+    CARDLESS_ARGUMENT(Tensor, offsets);
+    CARDLESS_ARGUMENT(Tensor, group_index);
+    CARDLESS_ARGUMENT(bool, activate_left);
+    CARDLESS_ARGUMENT(int64_t, quant_mode);
+    CARDLESS_ARGUMENT(int64_t, group_list_type);
+    CARDLESS_ARGUMENT(std::optional<int64_t>, dst_type);
+  };
+
+  static std::array<Tensor, 2> Plan(Call call, const Arguments& in) {
+    AcceptValues(call, "quant_mode", in.quant_mode, {0, 1});
+    AcceptValues(call, "group_list_type", in.group_list_type, {0, 1});
+    AcceptDtypes(call, "x", in.x, kFloats);
+    AcceptRanks(call, "x", in.x, 1, kCardlessMaxRank);
+    AcceptDtypes(call, "smooth_scales", in.smooth_scales, kFloats);
+    AcceptDtypes(call, "offsets", in.offsets, kFloats);
+    ElementType element = AcceptElementType(call, "dst_type", in.dst_type,
+                                            {elements::kInt8, elements::kInt4});
+    if (element.is_nibble()) {  // This operator packs int4 into int8.
       element.storage = kCardlessI8;
       element.per_word = 2;
     }
 
-    const Groups groups(call, "group_index", group_index,
-                        static_cast<GroupList>(group_list_type),
-                        RowSizesOf(x).Product());
-    const Tensor y = Swiglu(call, AsFloat32(call, x), activate_left);
-    Smooth(call, y, groups, "smooth_scales", smooth_scales);
-    if (quant_mode == 0) {
-      call.Check(smooth_scales && offsets
-                     ? smooth_scales.sizes() == offsets.sizes()
-                     : !smooth_scales && !offsets,
-                 "`smooth_scales` and `offsets` need the same shape when "
-                 "`quant_mode` is 0");
-      return {
-          Quantized(call, 0, element, y,
-                    {.plus = SpreadOver(call, y, groups, "offsets", offsets)}),
-          ZerosResult(call, 1, kCardlessF32, RowSizesOf(y))};
+    const RowGroups groups(call, "group_index", in.group_index,
+                           static_cast<GroupList>(in.group_list_type),
+                           RowSizesOf(in.x).Product());
+    const Tensor y = Swiglu(call, AsFloat32(call, in.x), in.activate_left);
+    Smooth(call, y, groups, "smooth_scales", in.smooth_scales);
+    if (in.quant_mode == 0) {
+      return {Quantized(
+                  call, 0, element, y,
+                  {.plus = SpreadOver(call, y, groups, "offsets", in.offsets)}),
+              ZerosResult(call, 1, kCardlessF32, RowSizesOf(y))};
     }
-    // Unlike all other dynamic scales, this one is the factor that quantises.
+    // This operator returns the factor that quantizes. The other dynamic
+    // quantizers return its reciprocal.
     const Tensor scale = call.Result(1, kCardlessF32, RowSizesOf(y));
     const Tensor column =
         Reduce<ReciprocalScale>(call, scale.Unsqueeze(scale.rank()),
@@ -84,40 +88,54 @@ struct DequantSwigluQuant {
       "rows = resized(x, dim, x.size(dim) // 2)[:-1]\n"
       "[*rows, fixed(x.size(-1))], rows";
 
-  static std::array<Tensor, 2> Plan(
-      Call call, Tensor x, Tensor weight_scale, Tensor activation_scale,
-      Tensor bias, Tensor quant_scale, Tensor quant_offset, Tensor group_index,
-      bool activate_left, int64_t quant_mode, std::optional<int64_t> dst_type,
-      std::optional<int64_t> round_mode, std::optional<int64_t> activate_dim,
-      int64_t swiglu_mode, double limit, double alpha, double glu_bias) {
-    AcceptValues(call, "quant_mode", quant_mode, {0, 1});
-    AcceptRange(call, "swiglu_mode", swiglu_mode, 0, 2);
-    AcceptRange(call, "round_mode", round_mode.value_or(0), 0, 4);
-    NotImplementedIf(call, round_mode.value_or(0) != 0, "`round_mode` 1 to 4");
-    call.Check(limit > 0 && __builtin_isfinite(limit) &&
-                   __builtin_isfinite(alpha) && __builtin_isfinite(glu_bias),
-               "`clamp_limit` has to be positive, and it, `glu_alpha` and "
-               "`glu_bias` finite");
-    AcceptDtypes(call, "x", x, kHalves | kInt32s);
-    AcceptRanks(call, "x", x, 2, kVendorMaxRank);
-    AcceptDtypes(call, "quant_scale", quant_scale, kFloats);
-    AcceptDtypes(call, "quant_offset", quant_offset, kFloats);
-    AcceptDtypes(call, "group_index", group_index, kInt64s);
-    const Element element =
-        AcceptElement(call, "dst_type", dst_type,
-                      {elements::kInt8, elements::kE4M3, elements::kE5M2,
-                       elements::kE2M1, elements::kE1M2});
-    const int dim = call.WrapDim(activate_dim.value_or(-1), x.rank());
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, x);
+    CARDLESS_ARGUMENT(Tensor, weight_scale);
+    CARDLESS_ARGUMENT(Tensor, activation_scale);
+    CARDLESS_ARGUMENT(Tensor, bias);
+    CARDLESS_ARGUMENT(Tensor, quant_scale);
+    CARDLESS_ARGUMENT(Tensor, quant_offset);
+    CARDLESS_ARGUMENT(Tensor, group_index);
+    CARDLESS_ARGUMENT(bool, activate_left);
+    CARDLESS_ARGUMENT(int64_t, quant_mode);
+    CARDLESS_ARGUMENT(std::optional<int64_t>, dst_type);
+    CARDLESS_ARGUMENT(std::optional<int64_t>, round_mode);
+    CARDLESS_ARGUMENT(std::optional<int64_t>, activate_dim);
+    CARDLESS_ARGUMENT(int64_t, swiglu_mode);
+    CARDLESS_ARGUMENT(double, clamp_limit);
+    CARDLESS_ARGUMENT(double, glu_alpha);
+    CARDLESS_ARGUMENT(double, glu_bias);
+  };
+
+  static std::array<Tensor, 2> Plan(Call call, const Arguments& in) {
+    Tensor x = in.x;
+    AcceptValues(call, "quant_mode", in.quant_mode, {0, 1});
+    AcceptRange(call, "swiglu_mode", in.swiglu_mode, 0, 2);
+    AcceptRange(call, "round_mode", in.round_mode.value_or(0), 0, 4);
+    NotImplementedIf(call, in.round_mode.value_or(0) != 0,
+                     "`round_mode` 1 to 4");
+    call.Check(in.clamp_limit > 0, "`clamp_limit` is ", in.clamp_limit,
+               ", but has to be positive");
+    AcceptDtypes(call, "x", x, kFloats | kInt32s);
+    AcceptRanks(call, "x", x, 1, kCardlessMaxRank);
+    AcceptDtypes(call, "quant_scale", in.quant_scale, kFloats);
+    AcceptDtypes(call, "quant_offset", in.quant_offset, kFloats);
+    const ElementType element =
+        AcceptElementType(call, "dst_type", in.dst_type,
+                          {elements::kInt8, elements::kE4M3, elements::kE5M2,
+                           elements::kE2M1, elements::kE1M2});
+    const int dim = call.WrapDim(in.activate_dim.value_or(-1), x.rank());
     if (dim != x.rank() - 1) {
-      AcceptOnlyNone(call, "group_index", group_index,
+      AcceptOnlyNone(call, "group_index", in.group_index,
                      "unless `activate_dim` is the last");
     }
 
-    const Groups groups(call, "group_index", group_index, GroupList::kCounts,
-                        RowSizesOf(x).Product());
-    x = Dequantized(call, x, groups, weight_scale, activation_scale, bias);
-    GatedParts parts(call, x, dim, activate_left);
-    if (swiglu_mode == 1) {
+    const RowGroups groups(call, "group_index", in.group_index,
+                           GroupList::kCounts, RowSizesOf(x).Product());
+    x = Dequantized(call, x, groups, in.weight_scale, in.activation_scale,
+                    in.bias);
+    GatedParts parts(call, x, dim, in.activate_left);
+    if (in.swiglu_mode == 1) {
       Shape strides = x.strides();
       strides[dim] *= 2;
       parts.gate = x.Strided(parts.gate.sizes(), strides);
@@ -125,31 +143,31 @@ struct DequantSwigluQuant {
     }
     const Tensor y =
         Swiglu(call, parts.gate, parts.value,
-               swiglu_mode == 0 ? SwigluOptions()
-                                : SwigluOptions{limit, alpha, glu_bias});
-    if (quant_mode == 0) {
-      return {
-          Quantized(
-              call, 0, element, y,
-              {.over = SpreadOver(call, y, groups, "quant_scale", quant_scale),
-               .plus =
-                   SpreadOver(call, y, groups, "quant_offset", quant_offset)}),
-          ZerosResult(call, 1, kCardlessF32, RowSizesOf(y))};
+               in.swiglu_mode == 0
+                   ? SwigluOptions()
+                   : SwigluOptions{in.clamp_limit, in.glu_alpha, in.glu_bias});
+    if (in.quant_mode == 0) {
+      return {Quantized(call, 0, element, y,
+                        {.over = SpreadOver(call, y, groups, "quant_scale",
+                                            in.quant_scale),
+                         .plus = SpreadOver(call, y, groups, "quant_offset",
+                                            in.quant_offset)}),
+              ZerosResult(call, 1, kCardlessF32, RowSizesOf(y))};
     }
-    Smooth(call, y, groups, "quant_scale", quant_scale);
+    Smooth(call, y, groups, "quant_scale", in.quant_scale);
     const Tensor scales = call.Result(1, kCardlessF32, RowSizesOf(y));
     return {QuantizeRows(call, QuantizedResult(call, 0, element, y.sizes()),
                          scales, y, element),
             scales};
   }
 
-  // In float32. A bias of int32 comes before the scales, and one of floats
-  // after them.
-  static Tensor Dequantized(Call call, Tensor x, const Groups& groups,
+  // Returns the dequantized `x` in float32. An int32 bias is added before the
+  // scales are applied, and a float bias after.
+  static Tensor Dequantized(Call call, Tensor x, const RowGroups& groups,
                             Tensor weight_scale, Tensor activation_scale,
                             Tensor bias) {
-    AcceptDtypes(call, "weight_scale", weight_scale, kWideFloats);
-    AcceptDtypes(call, "activation_scale", activation_scale, kWideFloats);
+    AcceptDtypes(call, "weight_scale", weight_scale, kFloats);
+    AcceptDtypes(call, "activation_scale", activation_scale, kFloats);
     AcceptDtypes(call, "bias", bias, kFloats | kInt32s);
     if (IsFloat(x.dtype())) {
       const char* const when = "for an input of floats";

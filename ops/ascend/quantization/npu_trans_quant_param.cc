@@ -1,3 +1,6 @@
+// Packs scales and offsets into the int64 format that the quantized matmuls
+// take.
+
 #include <cstdint>
 #include <optional>
 
@@ -17,10 +20,9 @@ struct TransQuantParam {
 
   static Tensor Plan(Call call, Tensor scale, Tensor offset,
                      std::optional<int64_t> round_mode) {
-    AcceptDtypes(call, "scale", scale, kWideFloats);
-    AcceptDtypes(call, "offset", offset, kWideFloats);
-    AcceptRanks(call, "scale", scale, 1, 2);
-    AcceptRanks(call, "offset", offset, 1, 2);
+    AcceptDtypes(call, "scale", scale, kFloats);
+    AcceptDtypes(call, "offset", offset, kFloats);
+    AcceptRanks(call, "offset", offset, 1, kCardlessMaxRank);
     AcceptValues(call, "round_mode", round_mode.value_or(0), {0, 1});
     const bool grows = offset && scale.sizes() == Shape{1};
     const Shape sizes = grows ? Shape{offset.size(0)} : scale.sizes();

@@ -1,3 +1,6 @@
+// Weight-only quantized matmul: a float input times an int8 or packed int4
+// weight, which is dequantized first.
+
 #include <cstdint>
 #include <optional>
 
@@ -18,51 +21,61 @@ struct WeightQuantBatchMatmul {
       "[*broadcast(x.shape[:-2], weight.shape[:-2]), x.size(-2), "
       "fixed(weight.size(-1))]";
 
-  static Tensor Plan(Call call, Tensor x, Tensor weight, Tensor antiquant_scale,
-                     Tensor antiquant_offset, Tensor quant_scale,
-                     Tensor quant_offset, Tensor bias, int64_t group_size,
-                     int64_t inner_precise,
-                     std::optional<int64_t> weight_dtype) {
-    RefuseReinterpretation(call, "weight_dtype", weight_dtype);
-    NotImplementedIf(call, antiquant_scale.dtype() == kCardlessI64,
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, x);
+    CARDLESS_ARGUMENT(Tensor, weight);
+    CARDLESS_ARGUMENT(Tensor, antiquant_scale);
+    CARDLESS_ARGUMENT(Tensor, antiquant_offset);
+    CARDLESS_ARGUMENT(Tensor, quant_scale);
+    CARDLESS_ARGUMENT(Tensor, quant_offset);
+    CARDLESS_ARGUMENT(Tensor, bias);
+    CARDLESS_ARGUMENT(int64_t, antiquant_group_size);
+    CARDLESS_ARGUMENT(int64_t, inner_precise);
+    CARDLESS_ARGUMENT(std::optional<int64_t>, weight_dtype);
+  };
+
+  static Tensor Plan(Call call, const Arguments& in) {
+    Tensor bias = in.bias;
+    RefuseReinterpretation(call, "weight_dtype", in.weight_dtype);
+    NotImplementedIf(call, in.antiquant_scale.dtype() == kCardlessI64,
                      "an `antiquant_scale` of int64");
-    AcceptValues(call, "inner_precise", inner_precise, {0, 1});
-    AcceptDtypes(call, "x", x, kHalves);
-    AcceptRanks(call, "x", x, 2, 6);
-    AcceptRanks(call, "weight", weight, 2, 6);
-    AcceptRanks(call, "antiquant_scale", antiquant_scale, 1, 2);
-    call.Check(group_size == 0 || (group_size > 0 && group_size % 32 == 0 &&
-                                   group_size < x.size(-1)),
-               "`antiquant_group_size` is ", group_size,
-               ", but has to be 0, or a multiple of 32 below ", x.size(-1));
+    AcceptValues(call, "inner_precise", in.inner_precise, {0, 1});
+    AcceptDtypes(call, "x", in.x, kFloats);
+    AcceptRanks(call, "x", in.x, 2, kCardlessMaxRank);
+    AcceptRanks(call, "weight", in.weight, 2, kCardlessMaxRank);
+    AcceptRanks(call, "antiquant_scale", in.antiquant_scale, 1, 2);
+    AcceptRange(call, "antiquant_group_size", in.antiquant_group_size, 0,
+                INT32_MAX);
     if (bias && bias.rank() == 2 && bias.size(0) == 1) bias = bias.Arrange({1});
-    const Linear linear = Linear{.weight = weight,
+    const Linear linear = Linear{.weight = in.weight,
                                  .bias = bias,
-                                 .antiquant_scale = antiquant_scale,
-                                 .antiquant_offset = antiquant_offset,
-                                 .group_size = group_size}
-                              .Accepted(call, x.dtype(), x.size(-1));
-    call.Check(group_size > 0 || !linear.HasDepthGroups(linear.antiquant_scale),
-               "`antiquant_scale` has the shape ", antiquant_scale.sizes(),
+                                 .antiquant_scale = in.antiquant_scale,
+                                 .antiquant_offset = in.antiquant_offset,
+                                 .group_size = in.antiquant_group_size}
+                              .Accepted(call, in.x.dtype(), in.x.size(-1));
+    call.Check(in.antiquant_group_size > 0 ||
+                   !linear.HasGroupsAlongK(linear.antiquant_scale),
+               "`antiquant_scale` has the shape ", in.antiquant_scale.sizes(),
                ", which needs an `antiquant_group_size`");
-    const Shape sizes = ProductSizes(x, linear);
-    if (!quant_scale) {
-      AcceptOnlyNone(call, "quant_offset", quant_offset,
+    const Shape sizes = MatmulSizes(in.x, linear);
+    if (!in.quant_scale) {
+      AcceptOnlyNone(call, "quant_offset", in.quant_offset,
                      "without `quant_scale`");
-      return linear.Apply(call, call.Result(0, x.dtype(), sizes), x, {},
-                          Groups(call));
+      return linear.Apply(call, call.Result(0, in.x.dtype(), sizes), in.x, {},
+                          RowGroups(call));
     }
-    AcceptDtypes(call, "quant_scale", quant_scale, kWideFloats | kInt64s);
-    AcceptDtypes(call, "quant_offset", quant_offset, kWideFloats);
-    AcceptShape(call, "quant_offset", quant_offset, quant_scale.sizes());
+    AcceptDtypes(call, "quant_scale", in.quant_scale, kFloats | kInt64s);
+    AcceptDtypes(call, "quant_offset", in.quant_offset, kFloats);
+    AcceptShape(call, "quant_offset", in.quant_offset, in.quant_scale.sizes());
     const Scales scales = UnpackScales(
-        call,
-        AsPackedScales(
-            call, AcceptPerChannel(call, "quant_scale", quant_scale, sizes[-1]),
-            AcceptPerChannel(call, "quant_offset", quant_offset, sizes[-1])));
+        call, AsPackedScales(call,
+                             AcceptPerChannel(call, "quant_scale",
+                                              in.quant_scale, sizes[-1]),
+                             AcceptPerChannel(call, "quant_offset",
+                                              in.quant_offset, sizes[-1])));
     return Quantized(call, 0, elements::kInt8,
-                     linear.Apply(call, call.Temporary(kCardlessF32, sizes), x,
-                                  {}, Groups(call)),
+                     linear.Apply(call, call.Temporary(kCardlessF32, sizes),
+                                  in.x, {}, RowGroups(call)),
                      {.times = scales.scale, .plus = scales.offset});
   }
 };

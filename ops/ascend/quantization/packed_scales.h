@@ -1,5 +1,6 @@
-// The matrix unit's format for a scale and an offset, in one int64: the top 19
-// bits of a float32 in the low word, 9 bits of offset from bit 37, and a flag.
+// The format in which the card's matrix unit takes a scale and an offset. One
+// int64 holds the top 19 bits of the float32 scale in its low word, a 9-bit
+// signed offset from bit 37, and a flag in bit 46.
 
 #ifndef CARDLESS_OPS_ASCEND_QUANTIZATION_PACKED_SCALES_H_
 #define CARDLESS_OPS_ASCEND_QUANTIZATION_PACKED_SCALES_H_
@@ -30,7 +31,8 @@ inline int64_t Pack(float scale, float offset, bool rounds) {
 }
 }  // namespace packed_scales
 
-// `scale` and `offset`, which may be absent, broadcast to `packed`.
+// Writes `packed` and returns it. `scale` and the optional `offset` broadcast
+// to its shape.
 inline Tensor PackScales(Call call, Tensor packed, Tensor scale, Tensor offset,
                          bool rounds = false) {
   const auto flat = [&](Tensor tensor) {
@@ -55,7 +57,8 @@ struct Scales {
   Tensor offset;
 };
 
-// In float32. A scale of any dtype but int64 has no offset.
+// Returns the scale and the offset in float32. Only an int64 tensor is packed;
+// any other dtype is a plain scale with no offset.
 inline Scales UnpackScales(Call call, Tensor packed) {
   if (!packed || packed.dtype() != kCardlessI64)
     return {call.Cast(packed, kCardlessF32), {}};
@@ -77,8 +80,9 @@ inline Scales UnpackScales(Call call, Tensor packed) {
   return scales;
 }
 
-// For where the vendor packs on the caller's behalf, and so loses precision.
-// `offset` replaces one that `scale` already holds.
+// Packs `scale` where the vendor does so for the caller, which drops the low 13
+// bits of each float32. `offset` replaces any offset that `scale` already
+// holds.
 inline Tensor AsPackedScales(Call call, Tensor scale, Tensor offset) {
   if (scale.dtype() == kCardlessI64 && !offset) return scale;
   const Shape sizes = offset ? BroadcastShape(scale, offset) : scale.sizes();

@@ -1,4 +1,4 @@
-// From floats to levels, with scales that are given.
+// Quantization with given scales, to integers, float8 or float4. For example:
 //
 //   Quantized(call, 0, elements::kInt8, x, {.over = scale, .plus = zero});
 
@@ -16,7 +16,7 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// As on the card, all is computed in float32, even for float64.
+// Quantization computes in float32, as on the card, even for a float64 input.
 inline constexpr DtypeSet kInFloat32 = kHalves | 1 << kCardlessF32;
 template <int kOperandCount>
 using InFloat32 = Pointwise<kOperandCount, Promote::kCommon, kInFloat32>;
@@ -25,14 +25,14 @@ inline Tensor AsFloat32(Call call, Tensor tensor) {
   return call.Cast(tensor, kCardlessF32);
 }
 
-// x * times / over + plus. Each is a number, a tensor or None.
+// The map x * times / over + plus. Each member is a number, a tensor or None.
 struct Affine {
   Value times;
   Value over;
   Value plus;
 };
 
-// Queues an Op whose first four inputs are `x` and the parts of `affine`.
+// Queues Op with the inputs `x`, the three members of `affine`, and `numbers`.
 template <typename Op>
 Tensor MapAffine(Call call, Tensor y, Tensor x, const Affine& affine,
                  auto... numbers) {
@@ -61,8 +61,9 @@ inline Tensor Rescaled(Call call, Tensor x, const Affine& affine) {
   return Rescale(call, call.Temporary(kCardlessF32, x.sizes()), x, affine);
 }
 
-// Saturates, and takes NaN to 0.
-struct NearestLevel : InFloat32<4> {
+// Rounds to the nearest integer, with ties to even. It saturates, and maps NaN
+// to 0.
+struct NearestInteger : InFloat32<4> {
   static auto Apply(auto x, auto times, auto over, auto plus, auto least,
                     auto greatest) {
     const auto y = Rescaling::Apply(x, times, over, plus);
@@ -71,13 +72,13 @@ struct NearestLevel : InFloat32<4> {
   }
 };
 
-// The power of two at or below |x|, or 0 for a denormal.
+// Returns the largest power of two that is at most |x|, or 0 for a denormal.
 template <typename V>
 V BinadeOf(V x) {
   return x & std::numeric_limits<float>::infinity();
 }
 
-// As float32 stores it, of an x without a sign.
+// Returns the exponent field of the float32 `x`, whose sign bit must be clear.
 template <typename V>
 V BiasedExponentOf(V x) {
   const auto bits = x.ToBits().template With<kCardlessShiftRight, 23>();
@@ -86,7 +87,8 @@ V BiasedExponentOf(V x) {
 
 enum class Rounding : uint8_t { kToEven, kHalfAway, kDown };
 
-// The bits of a float of 4 or 8 bits. It saturates.
+// Computes the bit pattern of the float4 or float8 value that `x` rounds to. It
+// saturates.
 struct SmallFloatCode : InFloat32<1> {
   static auto Apply(auto x, auto greatest, auto least_normal, auto steps,
                     auto sign_bit, auto nan, auto rounding) {
@@ -107,8 +109,8 @@ struct SmallFloatCode : InFloat32<1> {
   }
 };
 
-// Memory for the levels of a tensor of these sizes.
-inline Tensor QuantizedResult(Call call, int result, const Element& element,
+// Allocates the result that holds a quantized tensor of the shape `sizes`.
+inline Tensor QuantizedResult(Call call, int result, const ElementType& element,
                               Shape sizes) {
   if (element.is_nibble()) {
     call.Check(sizes.size() > 0 && sizes[-1] % element.per_word == 0, "for ",
@@ -119,24 +121,27 @@ inline Tensor QuantizedResult(Call call, int result, const Element& element,
   return call.Result(result, element.storage, sizes);
 }
 
-// For a result that the card leaves unwritten.
+// Allocates a result of zeros, for one that the card leaves unwritten.
 inline Tensor ZerosResult(Call call, int result, Dtype dtype,
                           const Shape& sizes) {
   return Invoke(call, "aten::zero_", call.Result(result, dtype, sizes));
 }
 
-// Plugins see a float of 8 bits as a byte. The caller must not.
-inline Tensor WithTrueDtype(Call call, Tensor y, const Element& element) {
+// A float8 result is computed as bytes. This gives it the dtype that the caller
+// expects.
+inline Tensor WithTrueDtype(Call call, Tensor y, const ElementType& element) {
   if (!element.is_small_float() || element.is_nibble()) return y;
   return Invoke(call, "aten::view.dtype", y, element.torch_code);
 }
 
-// Writes `y`, which has to be contiguous for nibbles, and returns it.
-inline Tensor Quantize(Call call, Tensor y, const Element& element, Tensor x,
-                       const Affine& affine,
+// Quantizes `x` into `y` and returns `y`, which must be contiguous for a 4-bit
+// type.
+inline Tensor Quantize(Call call, Tensor y, const ElementType& element,
+                       Tensor x, const Affine& affine,
                        Rounding rounding = Rounding::kToEven) {
   const bool packs = element.is_nibble();
-  // A formula on floats writes floats. A half holds any byte.
+  // A float formula can only write floats, and fp16 holds every 8-bit integer
+  // exactly.
   const Tensor codes = call.Temporary(
       element == elements::kInt32 ? kCardlessF32 : kCardlessF16, x.sizes());
   if (element.is_small_float()) {
@@ -146,16 +151,16 @@ inline Tensor Quantize(Call call, Tensor y, const Element& element, Tensor x,
                          packs ? 0 : 127, static_cast<int>(rounding)},
                         codes);
   } else {
-    MapAffine<NearestLevel>(call, codes, x, affine, element.least,
-                            element.greatest);
+    MapAffine<NearestInteger>(call, codes, x, affine, element.least,
+                              element.greatest);
   }
   if (packs) return PackNibbles(call, y, call.Cast(codes, kCardlessI8));
   return WithTrueDtype(call, call.Copy(y, codes), element);
 }
 
-// The same into a new result.
-inline Tensor Quantized(Call call, int result, const Element& element, Tensor x,
-                        const Affine& affine) {
+// Quantizes `x` into a new result.
+inline Tensor Quantized(Call call, int result, const ElementType& element,
+                        Tensor x, const Affine& affine) {
   return Quantize(call, QuantizedResult(call, result, element, x.sizes()),
                   element, x, affine);
 }

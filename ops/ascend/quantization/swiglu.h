@@ -1,4 +1,5 @@
-// The steps that come before the quantisation of a gated unit's result.
+// The SwiGLU and smoothing steps that several operators run before they
+// quantize.
 
 #ifndef CARDLESS_OPS_ASCEND_QUANTIZATION_SWIGLU_H_
 #define CARDLESS_OPS_ASCEND_QUANTIZATION_SWIGLU_H_
@@ -12,7 +13,7 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// The defaults give silu(gate) value.
+// With the default options, the result is silu(gate) * value.
 struct SwigluOptions {
   double limit = std::numeric_limits<double>::infinity();
   double alpha = 1;
@@ -27,7 +28,7 @@ struct ClampedSwiglu : InFloat32<2> {
   }
 };
 
-// Of float32 tensors.
+// `gate` and `value` must be float32.
 inline Tensor Swiglu(Call call, Tensor gate, Tensor value,
                      const SwigluOptions& options) {
   return Map<ClampedSwiglu>(
@@ -40,9 +41,10 @@ inline Tensor Swiglu(Call call, Tensor x, bool gate_is_first) {
   return Swiglu(call, parts.gate, parts.value, {});
 }
 
-// Multiplies `y` in place by its groups' scales, if there are any.
-inline void Smooth(Call call, Tensor y, const Groups& groups, const char* name,
-                   Tensor scales) {
+// Multiplies each row of `y` in place by its group's smoothing scales. It does
+// nothing if `scales` is absent.
+inline void Smooth(Call call, Tensor y, const RowGroups& groups,
+                   const char* name, Tensor scales) {
   if (scales)
     Rescale(call, y, y, {.times = SpreadOver(call, y, groups, name, scales)});
 }

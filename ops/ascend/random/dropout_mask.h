@@ -1,5 +1,5 @@
-// The vendor's dropout masks. They are uint8, and hold a bit or a byte for each
-// element, which is set if that is kept.
+// The vendor's dropout masks. A mask is a uint8 tensor with one bit or one byte
+// per element, which is set if the element is kept.
 
 #ifndef CARDLESS_OPS_ASCEND_RANDOM_DROPOUT_MASK_H_
 #define CARDLESS_OPS_ASCEND_RANDOM_DROPOUT_MASK_H_
@@ -18,11 +18,12 @@ inline void AcceptProbability(Call call, double p) {
              "dropout probability has to be between 0 and 1, but got ", p);
 }
 
-// How many elements a mask that is padded has room for.
+// Rounds `count` up to the multiple of 128 elements to which the card pads a
+// mask.
 inline int64_t PaddedCount(int64_t count) { return (count + 127) / 128 * 128; }
 
-// Fills the contiguous `mask` for `count` elements, kPerByte to a byte from the
-// lowest bit up, and then with zeros. Returns it.
+// Draws the contiguous `mask` for `count` elements, and returns it. Each byte
+// holds kPerByte elements, starting at its lowest bit. The padding is zero.
 template <int kPerByte>
 Tensor DrawMask(Call call, Tensor mask, int64_t count, double p,
                 RandomState state) {

@@ -1,4 +1,4 @@
-// Dropout that returns its mask, or is given one.
+// Dropout operators that return their mask, or take one as an argument.
 
 #include <array>
 #include <cstdint>
@@ -10,7 +10,7 @@
 namespace cardless {
 namespace {
 
-// A byte for each element of `like`, in its shape.
+// Expands `mask` to one byte per element, in the shape of `like`.
 template <int kPerByte>
 Tensor Kept(Call call, Tensor mask, Layout like) {
   AcceptDtypes(call, "mask", mask, 1 << kCardlessU8);
@@ -100,7 +100,7 @@ struct DropoutBackward {
   }
 };
 
-// dropout(softmax(alpha * self + x1)).
+// Computes dropout(softmax(alpha * self + x1)).
 struct AddSoftmaxDropout {
   static constexpr auto kOp = "npu::npu_dropout_with_add_softmax";
   static constexpr auto kSignature =
@@ -117,18 +117,21 @@ struct AddSoftmaxDropout {
   static std::array<Tensor, 3> Plan(Call call, Tensor self, Tensor x1,
                                     Value alpha, double p, int64_t dim) {
     AcceptDtypes(call, "self", self, kFloats);
-    AcceptLike(call, "x1", x1, "self", self);
+    AcceptShape(call, "x1", x1, self.sizes());
     const Tensor mask = DrawMask<1>(
         call, call.Result(0, kCardlessU8, {PaddedCount(self.numel())}),
         self.numel(), p, kState);
     const Tensor softmax =
         Invoke(call, "aten::_softmax",
-               Invoke(call, "aten::add.Tensor", x1, self, alpha), dim, false);
+               Invoke(call, "aten::add.Tensor", call.Cast(x1, self.dtype()),
+                      self, alpha),
+               dim, false);
     return {mask, softmax, Drop<1>(call, softmax, mask, p, 2)};
   }
 };
 
-// As on the card, `x1` gets `grad` itself, which is not its gradient.
+// As on the card, the result for `x1` is `grad` itself, although that is not
+// its true gradient.
 struct AddSoftmaxDropoutBackward {
   static constexpr auto kOp = "npu::npu_dropout_with_add_softmax_backward";
   static constexpr auto kSignature =

@@ -1,3 +1,5 @@
+// Generates a dropout bit mask, from a given seed or from the generator.
+
 #include <cstdint>
 
 #include "ops/ascend/random/dropout_mask.h"
@@ -5,17 +7,17 @@
 namespace cardless {
 namespace {
 
-// `parallel` and `sync` only choose the card's stream for the work.
+// `self` only selects the device. `parallel` and `sync` only choose the stream
+// on which the card does the work, so they do not affect the mask.
 struct SeededGenMask {
   static constexpr auto kOp = "npu::_npu_dropout_gen_mask.Tensor";
   static constexpr auto kSignature =
       "(Tensor self, int[] size, float p, int seed, int offset, *, "
       "bool? parallel=True, bool? sync=None) -> Tensor";
   static constexpr auto kSizes = "[(prod(size) + 127) // 128 * 16]";
-  static Tensor Plan(Call call, Tensor self, const Shape& size, double p,
+  static Tensor Plan(Call call, Tensor /*self*/, const Shape& size, double p,
                      int64_t seed, int64_t offset, Value /*parallel*/,
                      Value /*sync*/) {
-    AcceptDtypes(call, "self", self, kFloats);
     return DrawBitMask(call, 0, AcceptSizes(call, "size", size), p,
                        {seed, offset});
   }

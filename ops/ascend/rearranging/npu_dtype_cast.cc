@@ -1,4 +1,4 @@
-// The vendor's own copies.
+// The vendor's casts, and its raw copy of memory.
 
 #include <cstdint>
 #include <optional>
@@ -9,7 +9,7 @@
 namespace cardless {
 namespace {
 
-// The dtype that PyTorch numbers so.
+// Returns the dtype whose PyTorch ScalarType has this number.
 Dtype DtypeNumbered(Call call, const char* name, int64_t number) {
   constexpr int64_t kNumbered[kDtypeCount] = {11, 0, 1, 2, 3, 4, 5, 15, 6, 7};
   int dtype = 0;
@@ -19,7 +19,8 @@ Dtype DtypeNumbered(Call call, const char* name, int64_t number) {
   return static_cast<Dtype>(dtype);
 }
 
-// It copies even if the dtype stays. Autograd casts the gradient back.
+// This cast copies even if the dtype is unchanged. Its backward rule passes the
+// gradient through, and autograd casts that back.
 struct TypedCast {
   static constexpr auto kOp = "npu::_npu_dtype_cast";
   static constexpr auto kSignature =
@@ -61,7 +62,8 @@ struct CastInPlace {
   }
 };
 
-// Shapes play no part. The copy is in stream order, so nothing has to wait.
+// Copies elements in memory order, ignoring the shapes. The copy is ordered on
+// the stream, so `non_blocking` makes no difference.
 struct CopyMemory {
   static constexpr auto kOp = "npu::copy_memory_";
   static constexpr auto kSignature =

@@ -1,4 +1,5 @@
-// Signs as bits, from the lowest of each byte up. A set bit is "not negative".
+// Packs signs into bits and unpacks them, starting at the lowest bit of each
+// byte. A set bit means that the element is not negative.
 
 #include <cstdint>
 
@@ -7,8 +8,6 @@
 
 namespace cardless {
 namespace {
-
-constexpr DtypeSet kSigned = 1 << kCardlessF16 | kWideFloats;
 
 Shape InRows(Call call, int64_t count, int64_t rows) {
   call.Check(rows > 0 && count % rows == 0, "`size` is ", rows,
@@ -21,8 +20,7 @@ struct SignBitsPack {
   static constexpr auto kSignature = "(Tensor self, int size) -> Tensor";
   static constexpr auto kSizes = "[size, (self.numel() + 7) // 8 // size]";
   static Tensor Plan(Call call, Tensor self, int64_t size) {
-    AcceptRank(call, "self", self, 1);
-    AcceptDtypes(call, "self", self, kSigned);
+    AcceptDtypes(call, "self", self, kFloats);
     const Tensor result =
         call.Result(0, kCardlessU8, InRows(call, (self.numel() + 7) / 8, size));
     call.Dispatch<kWideFloats>(LaneType(self.dtype()), [&]<typename T>() {
@@ -37,7 +35,7 @@ struct SignBitsPack {
               bytes.data()[i] = static_cast<uint8_t>(byte);
             });
           },
-          Writes(result), Reads(call.Cast(self, kDtypeOf<T>)));
+          Writes(result), Reads(call.Flatten(call.Cast(self, kDtypeOf<T>))));
     });
     return result;
   }
@@ -49,11 +47,10 @@ struct SignBitsUnpack {
       "(Tensor input, int size, ScalarType dtype) -> Tensor";
   static constexpr auto kSizes = "[size, input.numel() * 8 // size]";
   static Tensor Plan(Call call, Tensor input, int64_t size, Dtype dtype) {
-    AcceptRank(call, "input", input, 1);
     AcceptDtypes(call, "input", input, 1 << kCardlessU8);
     const Tensor result =
         call.Result(0, dtype, InRows(call, input.numel() * 8, size));
-    AcceptDtypes(call, "dtype", result, kSigned);
+    AcceptDtypes(call, "dtype", result, kNumbers & ~(1 << kCardlessU8));
     const Tensor signs = call.Temporary(kCardlessI8, result.sizes());
     Launch(
         call,
@@ -63,7 +60,7 @@ struct SignBitsUnpack {
             signs.data()[i] = (bytes[i / 8] >> i % 8 & 1) != 0 ? 1 : -1;
           });
         },
-        Writes(signs), Reads(input));
+        Writes(signs), Reads(call.Flatten(input)));
     return call.Copy(result, signs);
   }
 };

@@ -1,4 +1,5 @@
-// The vendor's ways to cut a tensor or to enlarge it. All of them copy.
+// The vendor's slicing, broadcasting and padding. Each returns a copy, never a
+// view.
 
 #include <algorithm>
 #include <cstdint>
@@ -39,8 +40,9 @@ struct SliceOut : Slice {
       "Tensor(a!)";
 };
 
-// A Python subscript. Bit i of a mask says that item i has no start, has no
-// end, is `...`, is None, or is the single index `begin[i]`.
+// A Python subscript, encoded as in TensorFlow's strided_slice. Bit i of the
+// five masks says, in turn, that item i has no start, has no end, is `...`, is
+// None, or is the single index `begin[i]`.
 struct Indexing {
   static constexpr auto kOp = "npu::npu_indexing";
   static constexpr auto kSignature =
@@ -49,39 +51,50 @@ struct Indexing {
       "int shrink_axis_mask=0) -> Tensor";
   static constexpr auto kSizes = "fixed(self)";
 
-  static Tensor Plan(Call call, Tensor self, const Shape& begin,
-                     const Shape& end, const Shape& strides, uint64_t no_begin,
-                     uint64_t no_end, uint64_t ellipsis, uint64_t new_axis,
-                     uint64_t shrink) {
-    const int items = begin.size();
-    call.Check(end.size() == items && strides.size() == items,
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, self);
+    CARDLESS_ARGUMENT(Shape, begin);
+    CARDLESS_ARGUMENT(Shape, end);
+    CARDLESS_ARGUMENT(Shape, strides);
+    CARDLESS_ARGUMENT(uint64_t, begin_mask);
+    CARDLESS_ARGUMENT(uint64_t, end_mask);
+    CARDLESS_ARGUMENT(uint64_t, ellipsis_mask);
+    CARDLESS_ARGUMENT(uint64_t, new_axis_mask);
+    CARDLESS_ARGUMENT(uint64_t, shrink_axis_mask);
+  };
+
+  static Tensor Plan(Call call, const Arguments& in) {
+    Tensor self = in.self;
+    const int items = in.begin.size();
+    call.Check(in.end.size() == items && in.strides.size() == items,
                "`begin`, `end` and `strides` need the same length");
-    call.Check((ellipsis & (ellipsis - 1)) == 0,
+    call.Check((in.ellipsis_mask & (in.ellipsis_mask - 1)) == 0,
                "`ellipsis_mask` may have one bit at most");
     int unnamed = self.rank();
     for (int i = 0; i < items; ++i)
-      unnamed -= ((ellipsis | new_axis) >> i & 1) == 0;
+      unnamed -= ((in.ellipsis_mask | in.new_axis_mask) >> i & 1) == 0;
     call.Check(unnamed >= 0, "too many indices for the shape ", self.sizes());
 
     for (int i = 0, dim = 0; i < items; ++i) {
       const auto has = [i](uint64_t mask) { return (mask >> i & 1) != 0; };
-      call.Check(strides[i] != 0 && strides[i] != INT64_MIN, "`strides` has ",
-                 strides[i], ", which is no step");
-      if (has(ellipsis)) {
+      call.Check(in.strides[i] != 0 && in.strides[i] != INT64_MIN,
+                 "`strides` has ", in.strides[i], ", which is no step");
+      if (has(in.ellipsis_mask)) {
         dim += unnamed;
-      } else if (has(new_axis)) {
+      } else if (has(in.new_axis_mask)) {
         self = self.Unsqueeze(dim++);
-      } else if (has(shrink)) {
-        self = Invoke(call, "aten::select.int", self, dim, begin[i]);
+      } else if (has(in.shrink_axis_mask)) {
+        self = Invoke(call, "aten::select.int", self, dim, in.begin[i]);
       } else {
-        // A backward slice is a forward one of the mirror image.
-        const bool mirrored = strides[i] < 0;
+        // PyTorch has no negative steps, so such a slice is taken from the
+        // flipped tensor.
+        const bool mirrored = in.strides[i] < 0;
         if (mirrored) self = Invoke(call, "aten::flip", self, Shape{dim});
         const auto place = [&](int64_t at) { return mirrored ? ~at : at; };
-        const int64_t step = mirrored ? -strides[i] : strides[i];
+        const int64_t step = mirrored ? -in.strides[i] : in.strides[i];
         self = Invoke(call, "aten::slice.Tensor", self, dim,
-                      has(no_begin) ? 0 : place(begin[i]),
-                      has(no_end) ? INT64_MAX : place(end[i]),
+                      has(in.begin_mask) ? 0 : place(in.begin[i]),
+                      has(in.end_mask) ? INT64_MAX : place(in.end[i]),
                       std::min(step, self.size(dim) + 1));
         ++dim;
       }
@@ -114,7 +127,8 @@ struct BroadcastOut : Broadcast {
       "(Tensor self, int[] size, *, Tensor(a!) out) -> Tensor(a!)";
 };
 
-// The pairs start at the first dimension, where PyTorch's start at the last.
+// The (before, after) pairs of `paddings` start at the first dimension, whereas
+// PyTorch's start at the last.
 struct Pad {
   static constexpr auto kOp = "npu::npu_pad";
   static constexpr auto kSignature = "(Tensor input, int[] paddings) -> Tensor";
@@ -122,12 +136,11 @@ struct Pad {
       "[size + sum(paddings[2 * dim : 2 * dim + 2]) for dim, size in "
       "enumerate(input.shape)]";
   static Tensor Plan(Call call, Tensor input, const Shape& paddings) {
-    AcceptRanks(call, "input", input, 1, kVendorMaxRank);
     call.Check(paddings.size() <= 2 * input.rank(), "`paddings` is ", paddings,
                ", which is too long for the shape ", input.sizes());
     Shape reversed = Shape::Filled(2 * input.rank(), 0);
     for (int i = 0; i < paddings.size(); ++i) {
-      AcceptRange(call, "paddings", paddings[i], 0, INT32_MAX);
+      AcceptRange(call, "paddings", paddings[i], INT32_MIN, INT32_MAX);
       reversed[-1 - (i ^ 1)] = paddings[i];
     }
     return Invoke(call, "aten::constant_pad_nd", input, reversed);

@@ -6,8 +6,9 @@
 namespace cardless {
 namespace {
 
-// Adds runs of channels. They are counted in blocks, as the card's 5-D format
-// stores them, where zeros fill the last block.
+// Adds a range of the channels of `self` to one of `other`. The offsets and the
+// length count blocks of 16 channels, as the card's 5-D format stores them. The
+// last block is padded with zeros.
 struct StrideAdd {
   static constexpr auto kOp = "npu::npu_stride_add";
   static constexpr auto kSignature =
@@ -19,8 +20,8 @@ struct StrideAdd {
   static Tensor Plan(Call call, Tensor self, Tensor other, int64_t offset1,
                      int64_t offset2, int64_t c1_len) {
     AcceptDtypes(call, "self", self, kFloats);
-    AcceptDtypeOf(call, "other", other, "self", self);
-    AcceptRanks(call, "self", self, 4, 5);
+    AcceptDtypes(call, "other", other, kFloats);
+    AcceptRanks(call, "self", self, 2, kCardlessMaxRank);
     AcceptRank(call, "other", other, self.rank());
     Shape sizes = self.sizes();
     sizes[1] = other.size(1);
@@ -30,7 +31,7 @@ struct StrideAdd {
       const int64_t blocks = (x.size(1) + kBlock - 1) / kBlock;
       AcceptRange(call, name, offset, 0, blocks - 1);
       AcceptRange(call, "c1_len", c1_len, 1, blocks - offset);
-      // A negative padding cuts.
+      // Negative padding removes channels.
       const Shape padding =
           Shape::Filled(2 * (x.rank() - 2), 0) +
           Shape{-offset * kBlock, (offset + c1_len) * kBlock - x.size(1)};

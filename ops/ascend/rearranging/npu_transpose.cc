@@ -1,4 +1,4 @@
-// The vendor's permutations. Unlike PyTorch's, they copy.
+// The vendor's permutations. Unlike PyTorch's, they return copies.
 
 #include <cstdint>
 
@@ -8,7 +8,8 @@
 namespace cardless {
 namespace {
 
-// Which dimension of the result each of `rank` dimensions becomes.
+// Checks that `perm` is a permutation of `rank` dimensions, and returns its
+// inverse.
 Shape Inverse(Call call, const Shape& perm, int rank) {
   call.Check(perm.size() == rank, "`perm` is ", perm, ", but needs ", rank,
              " dimensions");
@@ -68,7 +69,8 @@ struct ConfusionTranspose {
   }
 };
 
-// `shape` is that of the result, and `transpose_first` says what this does.
+// `shape` is the shape of the result. `transpose_first` describes this
+// operator, so it is the opposite of the forward argument.
 struct ConfusionTransposeBackward {
   static constexpr auto kOp = "npu::npu_confusion_transpose_backward";
   static constexpr auto kSignature =

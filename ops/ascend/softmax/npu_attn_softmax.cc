@@ -1,3 +1,5 @@
+// An in-place softmax for attention scores, and its in-place gradient.
+
 #include "core/plugin/invoke.h"
 #include "ops/lib/common/refusals.h"
 
@@ -15,8 +17,8 @@ struct AttnSoftmax {
   }
 };
 
-// Replaces the probabilities by the gradient of their logits, given that of
-// their product with `values`.
+// Overwrites the probabilities with the gradient of their logits. `grad_output`
+// is the gradient of probabilities @ values.
 struct AttnSoftmaxBackward {
   static constexpr auto kOp = "npu::npu_attn_softmax_backward_";
   static constexpr auto kSignature =
@@ -27,7 +29,7 @@ struct AttnSoftmaxBackward {
     AcceptDtypes(call, "self", self, kFloats);
     AcceptDtypeOf(call, "grad_output", grad, "self", self);
     AcceptDtypeOf(call, "values", values, "self", self);
-    AcceptRanks(call, "values", values, 2, kVendorMaxRank);
+    AcceptRanks(call, "values", values, 2, kCardlessMaxRank);
     const Tensor product =
         Invoke(call, "aten::matmul", grad, values.MoveLast(values.rank() - 2));
     AcceptShape(call, "self", self, product.sizes());

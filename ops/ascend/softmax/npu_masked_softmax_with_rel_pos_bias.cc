@@ -1,5 +1,6 @@
-// Swin's softmax, over [batch, windows, heads, queries, keys]. The mask is one
-// for each window, and the bias one for each head; both are added.
+// The Swin Transformer's softmax over [batch, windows, heads, queries, keys].
+// It adds a mask per window and a bias per head to the scaled scores. A 4-D
+// input has its batch and windows in one dimension.
 
 #include <cstdint>
 
@@ -24,10 +25,9 @@ struct SoftmaxWithRelPosBias : OnFloats<3> {
                      double scale, int64_t precision_mode) {
     AcceptDtypes(call, "x", x, kFloats);
     AcceptRanks(call, "x", x, 4, 5);
-    AcceptNonEmpty(call, "x", x);
-    AcceptDtypeOf(call, "atten_mask", mask, "x", x);
+    AcceptDtypes(call, "atten_mask", mask, kFloats);
     AcceptRanks(call, "atten_mask", mask, 3, 5);
-    AcceptDtypeOf(call, "relative_pos_bias", bias, "x", x);
+    AcceptDtypes(call, "relative_pos_bias", bias, kFloats);
     AcceptRanks(call, "relative_pos_bias", bias, 3, 5);
     AcceptShape(
         call, "relative_pos_bias", bias,
@@ -35,6 +35,7 @@ struct SoftmaxWithRelPosBias : OnFloats<3> {
     NotImplementedIf(call, precision_mode != 0, "`inner_precision_mode` ",
                      precision_mode);
 
+    if (x.numel() == 0) return call.Result(0, x.dtype(), x.sizes());
     const Tensor logits =
         call.Copy(call.Temporary(LaneType(x.dtype()), x.sizes()), x);
     Tensor windows = logits;

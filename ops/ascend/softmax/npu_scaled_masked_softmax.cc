@@ -1,3 +1,6 @@
+// A softmax of scaled scores, in which masked scores become -10000, and its
+// gradient.
+
 #include "core/plugin/invoke.h"
 #include "ops/lib/common/refusals.h"
 #include "ops/lib/softmax/softmax.h"
@@ -8,16 +11,10 @@ namespace {
 void AcceptScores(Call call, const char* name, Tensor scores, Tensor mask,
                   bool fixed_triu_mask) {
   AcceptDtypes(call, name, scores, kFloats);
-  AcceptRank(call, name, scores, 4);
-  for (const int dim : {2, 3}) {
-    AcceptMultiple(call, name, scores, dim, 32);
-    call.Check(scores.size(dim) > 0 && scores.size(dim) <= 4096, "`", name,
-               "` has the shape ", scores.sizes(),
-               ", but its last two sizes have to be 32 to 4096");
-  }
-  AcceptDtypes(call, "mask", mask, kBools);
+  AcceptRanks(call, name, scores, 1, kCardlessMaxRank);
+  AcceptDtypes(call, "mask", mask, kBools | kIntegers);
   AcceptBroadcast(call, "mask", mask, scores.sizes());
-  AcceptDefault(call, "fixed_triu_mask", !fixed_triu_mask);
+  NotImplementedIf(call, fixed_triu_mask, "`fixed_triu_mask`");
 }
 
 struct ScaledMaskedSoftmax : OnFloats<2> {
@@ -29,7 +26,8 @@ struct ScaledMaskedSoftmax : OnFloats<2> {
       "x: npu_scaled_masked_softmax_backward(grad, result, mask, scale, "
       "fixed_triu_mask)";
   static constexpr auto kSizes = "x";
-  // The filling is finite, so a row that is wholly masked is uniform.
+  // The fill value is finite, so a fully masked row becomes uniform instead of
+  // NaN.
   static auto Apply(auto x, auto mask, auto scale) {
     return Select(mask == 0, x * scale, -10000);
   }

@@ -1,4 +1,4 @@
-// The vendor's forms of max, min and sort.
+// The vendor's variants of max, min and sort.
 
 #include <array>
 #include <cstdint>
@@ -8,7 +8,7 @@
 namespace cardless {
 namespace {
 
-// The indices are int32.
+// Unlike PyTorch's, these return int32 indices.
 template <bool kGreatest>
 struct VendorExtreme {
   static constexpr auto kOp =

@@ -1,3 +1,6 @@
+// Top-k and then top-p filtering for sampling. The logits that are filtered out
+// become -inf.
+
 #include <cmath>
 #include <cstdint>
 
@@ -9,7 +12,7 @@
 namespace cardless {
 namespace {
 
-// How many of the ascending logits are below the k-th largest.
+// Returns how many of the ascending logits are less than the k-th largest.
 template <typename T>
 int64_t BelowTopK(Row<const T> sorted, int64_t size, int64_t k) {
   int64_t count = size - k;
@@ -17,8 +20,8 @@ int64_t BelowTopK(Row<const T> sorted, int64_t size, int64_t k) {
   return count;
 }
 
-// The first of the logits from `first` on at which their cumulative
-// probability passes 1 - p, or else the last.
+// Returns the first position from `first` on at which the cumulative
+// probability exceeds 1 - p. The largest logit is always kept.
 template <typename T>
 int64_t BelowTopP(Row<const T> sorted, int64_t size, int64_t first, double p) {
   const auto odds = [&](int64_t i) {
@@ -37,9 +40,10 @@ template <typename T>
 struct FilterLogits {
   void operator()(Run run, View<T> out, View<const T> sorted,
                   View<const int64_t> order, View<const T> p,
-                  View<const int32_t> k) const {
+                  View<const int64_t> k) const {
     const int64_t size = out.size(1);
-    // In order, so that the error does not depend on the threads.
+    // The rows are checked serially, so that the reported error does not depend
+    // on the thread count.
     for (int64_t row = 0; row < out.size(0); ++row) {
       if (k && (k.row(0)[row] < 1 || k.row(0)[row] > size)) {
         run.Fail(kCardlessRuntimeError, "`k` holds ", k.row(0)[row],
@@ -74,9 +78,9 @@ struct TopKTopP {
     AcceptDtypes(call, "logits", logits, kFloats);
     AcceptRank(call, "logits", logits, 2);
     if (!k) Require(call, "p", p, "without `k`");
-    AcceptDtypeOf(call, "p", p, "logits", logits);
+    AcceptDtypes(call, "p", p, kFloats);
     AcceptShape(call, "p", p, {logits.size(0)});
-    AcceptDtypes(call, "k", k, kIntIndex);
+    AcceptDtypes(call, "k", k, kAnyIndex);
     AcceptShape(call, "k", k, {logits.size(0)});
 
     const Dtype type = LaneType(logits.dtype());
@@ -85,7 +89,8 @@ struct TopKTopP {
     const Tensor out = call.Temporary(type, logits.sizes());
     call.Dispatch<kWideFloats>(type, [&]<typename T>() {
       Launch(call, FilterLogits<T>(), Writes(out), Reads(sorted[0]),
-             Reads(sorted[1]), Reads(call.Cast(p, type)), Reads(k));
+             Reads(sorted[1]), Reads(call.Cast(p, type)),
+             Reads(call.Cast(k, kCardlessI64)));
     });
     return call.Cast(out, logits.dtype());
   }

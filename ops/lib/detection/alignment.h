@@ -9,12 +9,14 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// A pooling in which a bin is the mean of a grid of bilinear samples.
+// The pooling of RoIAlign, in which each bin is the mean of a grid of bilinear
+// samples. See regions.h.
 struct Alignment {
   static constexpr int kMostSamples = 1 << 16;
 
-  // Places are rounded in T, and in torchvision's order: a last bit decides the
-  // size of the grid, and whether a sample on the border counts.
+  // Coordinates are computed in T and in torchvision's order of operations,
+  // because their last bit can decide the size of the grid, and whether a
+  // sample on the border counts.
   template <typename T>
   bool Weigh(double low, double high, int64_t index, int64_t count,
              Bin<T>& bin) const {
@@ -29,12 +31,13 @@ struct Alignment {
     const auto grid = static_cast<T>(samples > 0 ? static_cast<double>(samples)
                                                  : __builtin_ceil(length));
     if (!__builtin_isfinite(start) || grid > kMostSamples) return false;
-    // With no sample, only the position-sensitive form gives NaN.
+    // With no samples, torchvision gives NaN only in the position-sensitive
+    // variant.
     bin.divisor = is_position_sensitive ? grid : std::max<T>(grid, 1);
     if (bin.size == 0) return true;
     for (int i = 0; i < grid; ++i) {
       const T step = static_cast<T>(i) + static_cast<T>(0.5);
-      // From left to right, even if the corners are the wrong way round.
+      // Bin::Add() needs ascending pixels, even if the corners are swapped.
       const T place = start + (length < 0 ? grid - step : step) * length / grid;
       if (place < -1 || place > static_cast<T>(bin.size)) continue;
       const double inside =
@@ -48,9 +51,9 @@ struct Alignment {
   }
 
   double scale;
-  int64_t samples;  // Unless it is positive, about one to a pixel.
-  bool aligned;     // Whether whole coordinates are the corners of pixels.
-  double last_pixel = 0;  // 1 if the far corner is inside the region.
+  int64_t samples;        // Per bin and axis. If not positive, one per pixel.
+  bool aligned;           // Whether integer coordinates are pixel corners.
+  double last_pixel = 0;  // This is 1 if a region includes its far corner.
   bool is_position_sensitive = false;
 };
 

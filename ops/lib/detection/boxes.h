@@ -1,3 +1,5 @@
+// Checks and conversions that the detection operators share.
+
 #ifndef CARDLESS_OPS_LIB_DETECTION_BOXES_H_
 #define CARDLESS_OPS_LIB_DETECTION_BOXES_H_
 
@@ -9,17 +11,15 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-inline constexpr DtypeSet kCoordinates = 1 << kCardlessF16 | kWideFloats;
-
-// Rows that start with x1, y1, x2, y2, unless the operator says otherwise.
+// Checks that `boxes` is a float matrix with one box per row.
 inline void AcceptBoxes(Call call, const char* name, Layout boxes,
-                        int64_t columns = 4, DtypeSet dtypes = kCoordinates) {
-  AcceptDtypes(call, name, boxes, dtypes);
+                        int64_t columns = 4) {
+  AcceptDtypes(call, name, boxes, kFloats);
   AcceptRank(call, name, boxes, 2);
   AcceptShape(call, name, boxes, {boxes.size(0), columns});
 }
 
-// NaN is none.
+// Returns whether `place` lies in [0, count). NaN does not.
 inline bool IsIndex(double place, int64_t count) {
   return place >= 0 && place < static_cast<double>(count);
 }
@@ -28,12 +28,13 @@ inline Tensor Column(Tensor matrix, int64_t index) {
   return matrix.Narrow(1, index, 1);
 }
 
-// Contiguous. Boxes are few, so their kernels are built for double alone.
+// Returns a contiguous float64 copy. Tensors of boxes are small, so their
+// kernels are compiled only for double.
 inline Tensor AsDoubles(Call call, Tensor tensor) {
   return call.Copy(call.Temporary(kCardlessF64, tensor.sizes()), tensor);
 }
 
-// Contiguous, and a copy only if it has to be.
+// Returns `tensor` contiguous and in `dtype`, copying only if necessary.
 inline Tensor Packed(Call call, Tensor tensor, Dtype dtype) {
   return call.Reshape(call.Cast(tensor, dtype), tensor.sizes());
 }

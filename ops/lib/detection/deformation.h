@@ -1,6 +1,6 @@
-// Deformable convolution, in two steps. The first samples each window into
-// "columns", which are [images, channels * places in a window, height, width].
-// The second is a 1x1 convolution of those.
+// Deformable convolution in two steps. The first is an im2col with bilinear
+// sampling, whose result, the "columns", is [images, channels * kernel
+// positions, height, width]. The second is a 1x1 convolution of the columns.
 
 #ifndef CARDLESS_OPS_LIB_DETECTION_DEFORMATION_H_
 #define CARDLESS_OPS_LIB_DETECTION_DEFORMATION_H_
@@ -16,13 +16,15 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// The four pixels around a place. Those outside the image count as zero.
+// The four pixels around a sampling point. Pixels outside the image count as
+// zero.
 template <typename T>
 struct BilinearSample {
   static BilinearSample At(T x, T y, Layout image) {
     const auto left = static_cast<T>(__builtin_floor(x));
     const auto top = static_cast<T>(__builtin_floor(y));
-    // An infinity is outside, while NaN spreads.
+    // An infinite coordinate lies outside the image and gives 0, whereas NaN
+    // propagates.
     BilinearSample sample = {.right = __builtin_isinf(x) ? 0 : x - left,
                              .down = __builtin_isinf(y) ? 0 : y - top};
     for (const int below : {0, 1}) {
@@ -66,25 +68,26 @@ struct BilinearSample {
 
   static T Mix(T a, T b, T share) { return (1 - share) * a + share * b; }
 
-  T right, down;  // From the first pixel.
+  T right, down;  // The distances from the top left pixel.
   T factor;
   int64_t pixels[4];
 };
 
-// How samples are moved and scaled, or the gradients of that. Each is [images,
-// offset groups * places in a window, height, width]; `factor` may be absent.
+// The offsets and modulation factors of the samples, or their gradients. Each
+// is [images, offset groups * kernel positions, height, width]. `factor` may be
+// absent.
 struct Shifts {
   Tensor x, y, factor;
 };
 
-// The settings of the windows, along the height or the width.
+// The convolution's stride, padding and dilation along one spatial axis.
 struct WindowAxis {
   int64_t stride, before, after, dilation;
 };
 
 class Deformation {
  public:
-  // `input` and `weight` have four dimensions.
+  // The caller must have checked that `input` and `weight` are 4-D.
   Deformation(Call call, Layout input, Layout weight,
               const std::array<WindowAxis, 2>& axes, int64_t groups,
               const char* offset_groups_name, int64_t offset_groups)
@@ -117,7 +120,8 @@ class Deformation {
     }
   }
 
-  // For a tensor with so many channels, and an element for each window.
+  // Returns the shape of a tensor with `channels` channels and one element per
+  // output position.
   Shape ShapeOf(Layout input, int64_t channels) const {
     return {input.size(0), channels, windows_[0], windows_[1]};
   }
@@ -126,7 +130,8 @@ class Deformation {
   }
   int64_t shift_channels() const { return offset_groups_ * places(); }
 
-  // In the type that `input` is computed in, as the other results are.
+  // Returns the columns. Like the results of the other methods, they are
+  // float32, or float64 for a float64 `input`.
   Tensor Columns(Call call, Tensor input, const Shifts& shifts) const {
     const Tensor columns =
         call.Temporary(LaneType(input.dtype()), ColumnsShape(input));
@@ -146,8 +151,8 @@ class Deformation {
                   Shape{1}, false, Shape{0}, groups_);
   }
 
-  // Gives the gradients of the input, the weight and the bias, and writes those
-  // of the shifts to `grad_shifts`.
+  // Returns the gradients of the input, the weight and the bias, and writes
+  // those of the shifts to `grad_shifts`.
   std::array<Tensor, 3> Backward(Call call, Tensor grad, Tensor columns,
                                  Tensor input, Tensor weight,
                                  const Shifts& shifts,
@@ -190,7 +195,7 @@ class Deformation {
                         {weight.size(0), weight.size(1) * places(), 1, 1});
   }
 
-  // Queues `kernel(run, sampler, views of the uses...)`.
+  // Queues `kernel(run, sampler, views...)`, with one view for each of `uses`.
   void LaunchWith(Call call, Tensor input, const Shifts& shifts, auto kernel,
                   auto... uses) const {
     const Dtype type = LaneType(input.dtype());
@@ -216,11 +221,11 @@ class Deformation {
   std::array<int64_t, 2> windows_;
   int64_t groups_;
   int64_t offset_groups_;
-  int64_t planes_;  // That one group of offsets moves.
+  int64_t planes_;  // The channels that share one group of offsets.
 };
 
-// The loops, over contiguous tensors. They work out a run of samples once, and
-// then take it through the planes.
+// The kernels, which take contiguous tensors. They locate a run of samples
+// once, and reuse it for every channel of the offset group.
 template <typename T>
 class Deformation::Sampler {
  public:
@@ -273,7 +278,8 @@ class Deformation::Sampler {
     });
   }
 
-  // Only one thread adds to a plane.
+  // Accumulates the gradient of the input. Each plane belongs to one thread, so
+  // no atomics are needed.
   void Spread(Run run, const T* grad, T* grad_input) const {
     const int64_t blocks = (plan_.planes_ + kPlanes - 1) / kPlanes;
     run.ForEach(all_groups_ * blocks, 4 * kPlanes * samples_, [&](int64_t job) {
@@ -300,9 +306,9 @@ class Deformation::Sampler {
   static constexpr int64_t kPlanes = 32;
 
   struct Samples {
-    int64_t plane;  // The first of its group, counted through all images.
-    int64_t first;  // Among the samples of a plane.
-    int64_t shift;  // Where that one's shifts are.
+    int64_t plane;  // The group's first plane, counted over all images.
+    int64_t first;  // The first sample's index within a plane.
+    int64_t shift;  // The first sample's index in the shifts.
     int64_t count;
     BilinearSample<T> each[kRun];
   };
@@ -345,9 +351,9 @@ class Deformation::Sampler {
   const T* y_;
   const T* factor_;
   int64_t windows_;
-  int64_t samples_;  // Of one plane.
+  int64_t samples_;  // The samples in one plane.
   int64_t pixels_;
-  int64_t all_groups_;  // Of offsets, in all images.
+  int64_t all_groups_;  // The offset groups of all images together.
 };
 
 }  // namespace CARDLESS_ISA

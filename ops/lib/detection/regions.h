@@ -1,10 +1,10 @@
-// Pooling of regions of interest. A region is cut into bins, and a bin is a
-// weighted mean of pixels. The weights are products of one for each axis, which
-// a `Pooling` gives:
+// Pooling over regions of interest. A region is divided into bins, and each bin
+// is a weighted mean of pixels. The weights are separable, so a `Pooling` type
+// supplies them for one axis at a time, through these members:
 //
-//   // False if the region is too large or not finite.
+//   // Returns false if the region is too large or not finite.
 //   bool Weigh(double low, double high, int64_t bin, int64_t bins, Bin<T>& out)
-//   // Whether each bin has channels of its own.
+//   // This is true if each bin reads its own channels.
 //   bool is_position_sensitive
 
 #ifndef CARDLESS_OPS_LIB_DETECTION_REGIONS_H_
@@ -21,14 +21,15 @@ inline namespace CARDLESS_ISA {
 
 template <typename T>
 struct Tap {
-  int64_t offset;  // In elements.
+  int64_t offset;  // The pixel's offset along the axis, in elements.
   T weight;
 };
 
-// The pixels of one bin along an axis that has `size`.
+// The weighted pixels of one bin, along an axis of `size` pixels.
 template <typename T>
 struct Bin {
-  // A pixel is one of the last two, or comes after them.
+  // Pixels must arrive in ascending order, except that either of the last two
+  // may repeat.
   void Add(int64_t pixel, T weight) {
     const int64_t offset = pixel * stride;
     for (int64_t i = std::max<int64_t>(count - 2, 0); i < count; ++i) {
@@ -37,7 +38,7 @@ struct Bin {
     taps[count++] = {offset, weight};
   }
 
-  // Whole pixels, which may be none.
+  // Makes the bin the plain mean of a range of pixels, which may be empty.
   void Average(int64_t first, int64_t last_plus_one) {
     for (int64_t pixel = first; pixel < last_plus_one; ++pixel) Add(pixel, 1);
     divisor = static_cast<T>(std::max<int64_t>(last_plus_one - first, 1));
@@ -53,7 +54,8 @@ struct Bin {
   T divisor = 1;
 };
 
-// The bins of a region along the dimension `dim`, in a range's scratch memory.
+// The bins of one region along the dimension `dim`. They live in the kernel's
+// scratch memory.
 template <typename T>
 class Bins {
  public:
@@ -69,7 +71,7 @@ class Bins {
   bool Cover(const auto& pooling, double low, double high) {
     int64_t used = 0;
     for (int64_t i = 0; i < count_; ++i) {
-      if (capacity_ - used < size_) {  // Earlier bins keep the old memory.
+      if (capacity_ - used < size_) {  // Earlier bins keep their old block.
         capacity_ = 2 * std::max(capacity_, size_);
         taps_ = run_.Scratch<Tap<T>>(capacity_);
         used = 0;
@@ -96,7 +98,8 @@ class Bins {
   int64_t capacity_ = 0;
 };
 
-// Fails the launch unless that row of `rois` names one of the images.
+// Returns whether a region names an existing image, and fails the launch if
+// not.
 inline bool CheckImage(Run run, int64_t region, double image, int64_t images) {
   if (IsIndex(image, images)) return true;
   run.Fail(kCardlessIndexError, "region ", region, " of `rois` is in image ",
@@ -104,20 +107,23 @@ inline bool CheckImage(Run run, int64_t region, double image, int64_t images) {
   return false;
 }
 
-// From one pooled channel's pixels to the next one's.
+// Returns the stride in `images` between the pixels of two consecutive pooled
+// channels.
 int64_t ChannelStride(const auto& pooling, Layout pooled, Layout images) {
   return images.stride(1) *
          (pooling.is_position_sensitive ? pooled.size(2) * pooled.size(3) : 1);
 }
 
-// Calls `body<kChannels>(bin, plane, rows, columns)` for one bin of so many
-// channels. The first channel's bin and plane are given as offsets, into the
-// contiguous `pooled` and into `images`. Only one thread sees a channel, and it
-// takes the regions in order.
+// Calls `body<kChannels>(bin, plane, rows, columns)` for each bin of each block
+// of kChannels channels. `bin` and `plane` are the offsets of the first channel
+// in the contiguous `pooled` and in `images`. Each channel belongs to one
+// thread, which visits the regions in order, so gradients accumulate
+// deterministically.
 template <typename T>
 void ForEachBin(Run run, const auto& pooling, Layout pooled, Layout images,
                 View<const double> rois, auto body) {
-  // Enough to pay for a region's weights, and few enough to stay in the cache.
+  // A block has enough channels to amortize the computation of a region's
+  // weights, and few enough to stay in the cache.
   static constexpr int kBlock = 8;
   if (pooled.numel() == 0) return;
   const int64_t channels = pooled.size(1);
@@ -166,8 +172,8 @@ void ForEachBin(Run run, const auto& pooling, Layout pooled, Layout images,
 
 enum class Direction : uint8_t { kPool, kSpread };
 
-// One bin of `pooled` from those pixels of `planes`, or the transpose of that.
-// Both run along the channels.
+// Pools the pixels of `planes` into one bin, or for kSpread adds the gradient
+// of the bin to them. `pooled` and `planes` step along the channels.
 template <int kChannels, typename T>
 void Transfer(Direction direction, Row<T> pooled, Row<T> planes,
               const Bin<T>& rows, const Bin<T>& columns) {
@@ -192,8 +198,9 @@ void Transfer(Direction direction, Row<T> pooled, Row<T> planes,
   }
 }
 
-// Pools the images `from` to these `sizes`, or spreads the gradient `from` over
-// images of those. The rows of `rois` are an image's index, x1, y1, x2, y2.
+// With kPool, pools the images `from` into a result of shape `sizes`. With
+// kSpread, `from` is the gradient of that result, and this returns the gradient
+// of images of shape `sizes`. Each row of `rois` is (image, x1, y1, x2, y2).
 template <typename Pooling>
 Tensor TransferRegions(Call call, Direction direction, Pooling pooling,
                        Tensor from, Tensor rois, const Shape& sizes) {

@@ -13,14 +13,14 @@ inline namespace CARDLESS_ISA {
 
 template <typename T>
 struct Candidate {
-  // The best first, NaN before all, and equals as they were given.
+  // Orders by descending score, with NaN first. Ties keep their original order.
   friend bool operator<(const Candidate& a, const Candidate& b) {
     if (a.score > b.score || a.score < b.score) return a.score > b.score;
     const bool is_nan = __builtin_isnan(a.score);
     return is_nan != __builtin_isnan(b.score) ? is_nan : a.index < b.index;
   }
 
-  const T* box;  // Two opposite corners.
+  const T* box;  // This points to two opposite corners.
   T score;
   int64_t index;
 };
@@ -30,14 +30,15 @@ enum class Corners : uint8_t { kLowFirst, kInAnyOrder };
 template <typename T>
 class Suppression {
  public:
-  // For lists of up to `capacity` candidates.
+  // Reserves scratch memory for lists of up to `capacity` candidates.
   Suppression(Run run, int64_t capacity, Corners corners, double threshold)
       : corners_(corners),
         threshold_(threshold),
         kept_(run.Scratch<Group>(capacity / kGroup + 1)) {}
 
-  // Moves up to `most` candidates to the front: those that overlap none that
-  // was kept before them. Returns their end.
+  // Keeps each candidate whose IoU with every earlier kept one is at most the
+  // threshold, up to `most` of them. Moves those to the front, and returns
+  // their end.
   Candidate<T>* Apply(Candidate<T>* begin, Candidate<T>* end,
                       int64_t most) const {
     int64_t count = 0;
@@ -64,7 +65,7 @@ class Suppression {
   struct Box {
     T low[2], high[2], area;
   };
-  // Kept boxes, laid out for vectors.
+  // A block of kept boxes, as a structure of arrays so that Hides() vectorizes.
   struct Group {
     T low[2][kGroup], high[2][kGroup], area[kGroup];
   };
@@ -82,7 +83,8 @@ class Suppression {
   bool Hides(const Group& group, int64_t count, Box box) const {
     int hiding = 0;
     for (int64_t i = 0; i < count; ++i) {
-      // Without a comparison to zero, which the compiler would make a branch.
+      // This avoids a comparison with zero, which the compiler would turn into
+      // a branch.
       const auto overlap = [&](int axis) {
         const T low = std::max(T{group.low[axis][i]}, T{box.low[axis]});
         const T high = std::min(T{group.high[axis][i]}, T{box.high[axis]});

@@ -12,7 +12,7 @@ POWERS = BETA1**2, BETA2**2
 
 
 def check_step(name, arguments_of, formula, dtype, path):
-    """`formula` gives the new variable, from the old one and the new moments."""
+    """`formula` returns the new `var`, `m` and `v`. Its `moments(grad)` computes the last two."""
 
     def function(var, m, v, grad, peak):
         results = getattr(torch_npu, name)(*arguments_of(grad, peak), out=(var, m, v))
@@ -80,8 +80,5 @@ def test_refusals():
     assert_refused("pass `out=", torch_npu.npu_apply_adam, *numbers[1:], x, False, False)
     assert_refused("pass `out=", bert, *numbers[:4], x, *numbers[4:])
     assert_refused("three tensors", adam_w, *plain, out=(x, x))
-    assert_refused("`m` has the dtype", adam_w, *plain, out=(x, x.half(), x))
     assert_refused("`v` has the shape", adam_w, *plain, out=(x, x, x[1:]))
     assert_refused("`max_grad_norm` is None", adam_w, *numbers, x, None, True, False, out=[x] * 3)
-    x = x.bfloat16()
-    assert_refused("`grad` has the dtype", bert, *numbers[:4], x, *numbers[4:], out=[x] * 3)

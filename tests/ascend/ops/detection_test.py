@@ -15,7 +15,7 @@ KERNEL = "precompiled"
 
 
 def boxes(*shape):
-    """Corners that float16 holds exactly."""
+    """Returns random boxes whose corners are exact in float16."""
     low = torch.randint(0, 40, (*shape, 2)) / 2
     return torch.cat([low, low + torch.randint(4, 40, (*shape, 2)) / 2], -1)
 
@@ -336,12 +336,11 @@ WINDOW = [3, 3], [1] * 4, [0] * 4
     ("message", "name", "arguments"),
     [
         ("`gtboxes` has the shape", "npu_iou", (BOX, BOX[:, :3])),
+        ("`is_cross`", "npu_giou", (BOX, BOX, True, True)),
+        ("`is_cross`", "npu_ciou_backward", (BOX[0], BOX, BOX, None)),
         ("`mode` is 2", "npu_iou", (BOX, BOX, 2)),
-        ("trans=True", "npu_giou", (BOX, BOX)),
         ("`gtboxes` has the shape", "npu_diou", (BOX, BOX[:, :3])),
-        ("trans=True", "npu_ciou_backward", (BOX[0], BOX, BOX, None)),
         ("`max_shape`", "npu_bounding_box_decode", (BOX, BOX, *MOMENTS, [9], 0.1)),
-        ("`stride` has the dtype", "npu_yolo_boxes_encode", (BOX, BOX, BOX[0].long())),
         ("`stride` is 0", "npu_anchor_response_flags", (BOX, [2, 2], [0, 1], 1)),
         ("`transpose_box`", "npu_batch_nms", (IMAGE, IMAGE[0], 0, 0, 1, 1, False, True)),
         ("`rois` has the shape", "npu_roi_align", (IMAGE, BOX, 1, 2, 2, 0, 0)),

@@ -1,4 +1,4 @@
-"""The vendor's dropouts, which show their masks."""
+"""The vendor's dropout operators, which return their masks or take them as arguments."""
 
 import pytest
 import torch

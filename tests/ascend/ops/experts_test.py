@@ -29,7 +29,7 @@ def choices(low=0, high=EXPERTS):
 
 
 def distinct(*shape, dtype=torch.float32):
-    """No two of a row are near each other, even in bfloat16."""
+    """Returns scores that differ clearly within each row, even in bfloat16."""
     return (torch.rand(shape).argsort(-1) / 8 - 1).to(dtype)
 
 
@@ -126,7 +126,7 @@ def test_init_routing(active):
 
 
 def routed(experts, first, last, capacity=0, active=PAIRS):
-    """Gives each pair's slot, each slot's token and expert, and each expert's count."""
+    """Returns each pair's slot, each slot's token and expert, and each expert's count."""
     queues = [(experts.flatten() == e).nonzero().flatten().tolist() for e in range(first, last)]
     counts = torch.tensor([len(queue) for queue in queues])
     if capacity:
@@ -307,7 +307,7 @@ def test_gating_top_k_and_its_gradient(dtype, norm_type, select, mode):
     if norm_type == 1:
         check_formula(*pair, x, op=f"{op}_backward", path=mode)
     else:
-        assert_refused("`norm_type` is 0", pair[0], x)
+        assert_refused("`norm_type` 0", pair[0], x)
 
 
 def test_a_gate_by_table():
@@ -387,21 +387,18 @@ def test_bad_indices_fail_the_stream(message, name, arguments):
         ("`padded_mode`", "token_permute", (X, IDS), {"padded_mode": True}),
         ("`padded_mode`", "token_unpermute", (X, SLOTS), {"padded_mode": True}),
         ("`sorted_indices` has the shape", "token_unpermute", (X, SLOTS, X), {}),
-        ("`expert_idx` has the dtype", "init_routing", (X, IDS, IDS.long(), 2), {}),
         ("`expert_num` is -1", "init_routing_v2", (X, IDS), {}),
         ("`offset`", "init_routing_quant", (X, IDS), {"quant_mode": 0, "scale": torch.ones(1)}),
         ("`scale` has the shape", "init_routing_quant", (X, IDS), {"scale": X}),
         ("`expert_capacity` is 0", "init_routing_quant", (X, IDS), {"drop_pad_mode": 1}),
         ("`x` has the dtype", "init_routing_quant", (X.char(), IDS), {}),
-        ("`skip1` is None", "finalize_routing", (X, None, X, None, None, SLOTS, None), {}),
         ("needs 3 dim", "finalize_routing", (X, None, None, None, None, SLOTS, None, 1), {}),
         ("`k` is 0", "finalize_routing", (X, None, None, None, None, SLOTS, None, 0, 0), {}),
         ("`num_expert` is 0", "compute_expert_tokens", (SLOTS, 0), {}),
-        ("`tokens` has the dtype", "re_routing", (X, IDS), {}),
         ("`k` is 5", "gating_top_k_softmax", (X, None, 5), {}),
         ("`finished` has the dtype", "gating_top_k_softmax", (X, SLOTS), {}),
         ("`renorm` is 2", "gating_top_k_softmax_v2", (X,), {"renorm": 2}),
-        ("`renorm` is 1", "gating_top_k", (X, 1), {"renorm": 1}),
+        ("`renorm` 1", "gating_top_k", (X, 1), {"renorm": 1}),
         ("has to divide", "gating_top_k", (X, 1), {"group_count": 3}),
         ("`k` is 3", "gating_top_k", (X, 3), {"group_count": 2}),
         ("`tid2eid` is None", "gating_top_k", (X, 1), {"input_ids": SLOTS}),
@@ -415,7 +412,7 @@ def test_refusals(message, name, arguments, options):
     ("message", "error", "options"),
     [
         (r"`active_expert_range\[1\]` is 3", RuntimeError, {"active_expert_range": [0, 3]}),
-        ("`row_idx_type` has to be 0", RuntimeError, {"drop_pad_mode": 1, "row_idx_type": 1}),
+        ("`row_idx_type` 1", NotImplementedError, {"drop_pad_mode": 1, "row_idx_type": 1}),
         ("`offset` has to be None", RuntimeError, {"offset": torch.ones(1)}),
         ("quant_mode=3", NotImplementedError, {"quant_mode": 3}),
         ("`x_dtype`", NotImplementedError, {"x_dtype": 290}),

@@ -1,3 +1,5 @@
+"""The vendor's cross entropy, over a whole vocabulary and over a sharded one."""
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -89,15 +91,12 @@ def test_a_vocabulary_on_two_cards(keeps_logits, mode):
 
 def test_refusals():
     x, loss = sample(5, 37), torch_npu.npu_cross_entropy_loss
-    assert_refused("`target` has the dtype", loss, x, TARGET.int())
     assert_refused("`input` .* 2 dimensions", loss, x[0], TARGET)
-    assert_refused("`weight` has the dtype", loss, x.half(), TARGET, x[0].half())
     assert_refused("`reduction` is 'all'", loss, x, TARGET, reduction="all")
-    assert_refused("`ignore_index` is 37", loss, x, TARGET, ignore_index=37)
-    assert_refused("`label_smoothing` is 1", loss, x, TARGET, label_smoothing=1.0)
-    assert_refused("`return_zloss` is reserved", loss, x, TARGET, return_zloss=True)
+    assert_refused("`label_smoothing` is 1", loss, x, TARGET, label_smoothing=1.5)
+    assert_refused("implement `return_zloss`", loss, x, TARGET, return_zloss=True)
     online = torch_npu.npu_fused_linear_online_max_sum
-    assert_refused("`input` has the dtype", online, x, x, TARGET, 0, 4)
+    assert_refused("`input` has the dtype", online, x.int(), x, TARGET, 0, 4)
     assert_refused("`vocab_end_index` is 1", online, x.half(), x.half(), TARGET, 2, 1)
     with pytest.raises(IndexError, match="row 36"):
         online(*to_npu([x.half(), x.half(), TARGET]), 0, 40)[2].cpu()

@@ -1,3 +1,5 @@
+"""The vendor's matmuls that permute or accumulate."""
+
 from functools import partial
 
 import pytest
@@ -46,12 +48,10 @@ def test_matmul_add_fp32(mode):
 
 def test_refusals():
     x, matmul = sample(2, 16, 16), torch_npu.npu_transpose_batchmatmul
-    assert_refused("`weight` has the dtype", matmul, x, x.half())
     assert_refused("`perm_x1`", matmul, x, x, perm_x1=[1, 1, 2])
     assert_refused("`perm_y`", matmul, x, x, perm_y=[0, 1, 2])
     assert_refused("are permuted to", matmul, x, x[:1])
-    assert_refused("multiple of 16", matmul, x, x[..., :8])
     assert_refused("`batch_split_factor` is 0", matmul, x, x, batch_split_factor=0)
-    assert_refused("`bias` is reserved", matmul, x, x, bias=x)
+    assert_refused("implement `bias`", matmul, x, x, bias=x)
     assert_refused("`scale`", matmul, x, x, scale=torch.arange(32), error=NotImplementedError)
-    assert_refused("`C` has the dtype", torch_npu._npu_matmul_add_fp32, *x.half(), x[0].half())
+    assert_refused("`C` has the dtype", torch_npu._npu_matmul_add_fp32, *x.half(), x[0].int())

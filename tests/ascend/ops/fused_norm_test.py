@@ -1,3 +1,5 @@
+"""The vendor's RMS, layer and group norms."""
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -153,15 +155,10 @@ def test_group_norm_swish_grad_is_the_gradient():
 def test_refusals():
     x, gamma = sample(2, 6), sample(6)
     assert_refused("`self` has the dtype", torch_npu.npu_rms_norm, x.int(), gamma)
-    assert_refused("`gamma` has the dtype", torch_npu.npu_rms_norm, x, gamma.half())
-    assert_refused("`gamma` has the dtype", torch_npu.npu_rms_norm, x.half(), gamma.bfloat16())
     assert_refused(r"`gamma` .* needs \[6\]", torch_npu.npu_rms_norm, x, gamma[1:])
     assert_refused("`gamma` .* 1 to 2 dimensions", torch_npu.npu_rms_norm, x, x[None])
-    assert_refused("`gamma` has the dtype", torch_npu.npu_add_rms_norm, x.half(), x.half(), gamma)
     assert_refused("`x2` has the shape", torch_npu.npu_add_rms_norm, x, x[:1], gamma)
-    assert_refused("must not be empty", torch_npu.npu_add_rms_norm, x[:0], x[:0], gamma)
-    assert_refused("`x1` has the dtype", torch_npu.npu_add_rms_norm_cast, x, x, gamma)
     assert_refused("`beta` has the shape", torch_npu.npu_add_layer_norm, x, x, gamma, x)
-    assert_refused("`gx` has the dtype", torch_npu.npu_deep_norm, x, x.half(), gamma, gamma)
+    assert_refused("`gx` has the dtype", torch_npu.npu_deep_norm, x, x.int(), gamma, gamma)
     assert_refused("`group` is 0", torch_npu.npu_group_norm_silu, x, None, None, 0)
     assert_refused("divisible", torch_npu.npu_group_norm_swish, x, 4, gamma, gamma)

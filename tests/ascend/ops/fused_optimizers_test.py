@@ -1,4 +1,4 @@
-"""`torch_npu.optim`."""
+"""The fused optimizers of `torch_npu.optim`."""
 
 import copy
 import math
@@ -32,7 +32,7 @@ def descend(optimizer, gradients):
 
 
 class ByFormula(torch.optim.Optimizer):
-    """`formula` gives a parameter's change. Its state has zeros for whatever it asks."""
+    """`formula` returns the change of a parameter. Missing entries of its state read as zero."""
 
     def __init__(self, params, formula):
         super().__init__(params, {})

@@ -1,3 +1,5 @@
+"""The vendor's fused softmaxes, and top-k and top-p filtering."""
+
 from functools import partial
 
 import pytest
@@ -11,7 +13,7 @@ import torch_npu
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_scaled_masked_softmax(dtype, mode):
     mask = torch.rand(2, 1, 32, 64) < 0.3
-    mask[0, 0, 0] = True  # Uniform, and no NaN.
+    mask[0, 0, 0] = True  # A fully masked row is uniform, not NaN.
     check_formula(
         with_gradients(partial(torch_npu.npu_scaled_masked_softmax, scale=0.37)),
         with_gradients(lambda x, mask: (x * 0.37).masked_fill(mask, -10000).softmax(-1)),
@@ -69,7 +71,7 @@ def top_k_top_p(logits, p, k):
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float64])
 def test_top_k_top_p(dtype):
-    logits = (sample(4, 50) * 4).round().div(4).to(dtype)  # With ties.
+    logits = (sample(4, 50) * 4).round().div(4).to(dtype)  # Rounding creates ties.
     p, k = torch.tensor([0, 0.3, 0.9, 1], dtype=dtype), torch.tensor([9, 50, 1, 7]).int()
     for limits in ((p, k), (p, None), (None, k)):
         how = {"op": "npu::npu_top_k_top_p", "path": "precompiled", "error": 0}
@@ -89,8 +91,7 @@ def test_refusals():
     softmax, biased = torch_npu.npu_scaled_masked_softmax, "npu_masked_softmax_with_rel_pos_bias"
     assert_refused("`mask` has the dtype", softmax, x, mask.float())
     assert_refused("`mask` .* has to broadcast", softmax, x, mask[:2])
-    assert_refused("multiple of 32", softmax, x[..., :20], mask[:, :20])
-    assert_refused("`fixed_triu_mask` is reserved", softmax, x, mask, 1, True)
+    assert_refused("implement `fixed_triu_mask`", softmax, x, mask, 1, True)
     assert_refused("`relative_pos_bias`", getattr(torch_npu, biased), x, None, x[:, :1])
     assert_refused("`p` is None", torch_npu.npu_top_k_top_p, x[0, 0])
-    assert_refused("`k` has the dtype", torch_npu.npu_top_k_top_p, x[0, 0], k=torch.arange(32))
+    assert_refused("`k` has the dtype", torch_npu.npu_top_k_top_p, x[0, 0], k=torch.ones(32))

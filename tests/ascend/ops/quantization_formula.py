@@ -1,4 +1,4 @@
-"""Quantised operands, and the checks of results that are levels."""
+"""Makes quantized operands, and checks quantized results against exact values."""
 
 import itertools
 
@@ -27,7 +27,7 @@ def int4s(*shape):
 
 
 def scales(*shape, dtype=torch.float32):
-    """Short enough to survive the packed format."""
+    """Returns scales with so few mantissa bits that the packed int64 format keeps them exact."""
     return (torch.randint(32, 128, shape) / 4096).to(dtype)
 
 
@@ -56,7 +56,7 @@ def call(name, *arguments, **options):
 
 
 def check(mode, name, expected, *arguments, dtypes=None, error=None, meta=True, **options):
-    """`expected` holds floats in float64. Gives the results."""
+    """Compares the results with `expected`, whose floats are float64, and returns them."""
     return check_formula(
         lambda arguments, options: getattr(torch_npu, name)(*arguments, **options),
         lambda *_: expected,
@@ -71,13 +71,13 @@ def check(mode, name, expected, *arguments, dtypes=None, error=None, meta=True, 
 
 
 def assert_levels(levels, exact, least=-128, greatest=127, slack=1e-3):
-    """Each level is the nearest. Near a tie, float32 may take either."""
+    """Asserts that each value is the nearest integer. Near a tie, either neighbour passes."""
     assert levels.shape == exact.shape
     assert (levels.double() - exact.clamp(least, greatest)).abs().max() <= 0.5 + slack
 
 
 def check_levels(mode, name, exact, *arguments, bits=8, **options):
-    """Checks the first result as levels, and the others as `check` does."""
+    """Checks the first result with `assert_levels`, and the others with `check`."""
     first, *others = exact if isinstance(exact, tuple) else (exact,)
     results = call(name, *arguments, **options)
     levels = results[0] if others else results

@@ -1,4 +1,4 @@
-"""The vendor's quantisers."""
+"""The vendor's quantization operators."""
 
 import pytest
 import torch
@@ -284,18 +284,15 @@ def test_empty_tensors():
 @pytest.mark.parametrize(
     ("message", "name", "arguments", "options"),
     [
-        ("`input` has the dtype", "npu_dynamic_quant", [HALF.float()], {}),
-        ("2 to 8 dimensions", "npu_dynamic_quant", [HALF[0]], {}),
+        ("`input` has the dtype", "npu_dynamic_quant", [LEVELS], {}),
         ("multiple of 8", "npu_dynamic_quant", [HALF], {"dst_type": INT4}),
         ("`dst_type`.*int8, quint4x2", "npu_dynamic_quant", [HALF], {"dst_type": torch.half}),
         ("`smooth_scales`", "npu_dynamic_quant", [HALF], {"smooth_scales": HALF}),
         ("`scales` has the shape", "npu_quantize", [HALF, torch.ones(3), None, torch.qint8], {}),
-        ("`block_size`", "npu_dynamic_mx_quant", [HALF], {"block_size": 48}),
+        ("`block_size`", "npu_dynamic_mx_quant", [HALF], {"block_size": 0}),
         ("`round_mode`", "npu_dynamic_mx_quant", [HALF], {"round_mode": "ceil"}),
         ("`src_dtype`", "npu_anti_quant", [LEVELS, ONE], {"src_dtype": INT4}),
-        ("contiguous", "npu_convert_weight_to_int4pack", [torch.ones(8, 8).int().T], {}),
         ("`round_mode`", "npu_trans_quant_param", [ONE], {"round_mode": 2}),
-        ("same shape", "npu_swiglu_quant", [HALF], {"smooth_scales": ONE}),
         ("`bias` has to be None", "npu_dequant_swiglu_quant", [HALF], {"bias": ONE}),
         ("`search_step`", "npu_ifmr", [ONE, ONE, ONE, ONE.int(), 1, 1, 0, 1, 0, True], {}),
     ],

@@ -1,4 +1,4 @@
-"""The vendor's products of quantised and of grouped matrices."""
+"""The vendor's quantized and grouped matmuls."""
 
 import functools
 
@@ -300,16 +300,15 @@ PAIR = ([HALF], [HALF])
         ("`x1` has the dtype", "npu_quant_matmul", [HALF, LEVELS, ONE], {}),
         ("`x2` stands for", "npu_quant_matmul", [LEVELS, LEVELS[:3], ONE], {}),
         ("`output_dtype`", "npu_quant_matmul", [LEVELS, LEVELS, ONE], {"bias": torch.ones(4)}),
-        ("`antiquant_scale`", "npu_weight_quant_batchmatmul", [HALF, LEVELS, ONE], {}),
+        ("`antiquant_scale`", "npu_weight_quant_batchmatmul", [HALF, LEVELS, ONE.int()], {}),
         ("group_size", "npu_weight_quant_batchmatmul", [HALF, LEVELS, HALF[:2]], {}),
         ("group_type", "npu_grouped_matmul", PAIR, {}),
         ("group type", "npu_grouped_matmul", PAIR, {"group_type": 1}),
         ("`split_item`", "npu_grouped_matmul", PAIR, {"group_type": -1, "split_item": 4}),
-        ("`act_type`", "npu_grouped_matmul", PAIR, {"group_type": -1, "act_type": 1}),
+        ("`act_type`", "npu_grouped_matmul", PAIR, {"group_type": -1, "act_type": 3}),
         ("4 entries", "npu_grouped_matmul", PAIR, grouped()),
         ("`group_list` is 5", "npu_grouped_matmul", PAIR, {"group_list": [5]}),
         ("`scale` is None", "npu_grouped_matmul", ([LEVELS], [LEVELS]), {"group_type": -1}),
-        ("`inner_precise` 1", "npu_ffn", [HALF, HALF, HALF[:2], "swiglu"], {}),
         ("covers 3", "npu_ffn", [HALF, HALF[None], HALF[None], "relu"], {"expert_tokens": [3]}),
     ],
 )

@@ -1,3 +1,5 @@
+"""The vendor's scatters and gathers of whole slices."""
+
 import pytest
 import torch
 from support import sample, to_npu, with_gradients
@@ -6,7 +8,7 @@ from vendor_support import assert_refused, check_formula
 import torch_npu
 
 
-def check_both_forms(name, formula, table, *rest):
+def check_copying_and_in_place(name, formula, table, *rest):
     def function(table, *rest):
         copy = getattr(torch_npu, name)(table, *rest)
         before = table.clone()
@@ -33,7 +35,7 @@ def test_scatter_nd_update(dtype, indices):
 
     table, indices = sample(4, 6, 5, dtype=dtype).mT, torch.tensor(indices).int()
     updates = sample(*indices.shape[:-1], *table.shape[indices.size(-1) :], dtype=dtype)
-    check_both_forms("npu_scatter_nd_update", formula, table, indices, updates)
+    check_copying_and_in_place("npu_scatter_nd_update", formula, table, indices, updates)
 
 
 @pytest.mark.parametrize(("axis", "indices"), [(-2, [4, 0, 2]), (1, [[2, 3], [0, 0]])])
@@ -46,7 +48,9 @@ def test_scatter_update(axis, indices):
 
     table = sample(3, 5, 6, 7)
     updates = torch.randn_like(table[: len(indices)].narrow(axis, 0, 2))
-    check_both_forms("scatter_update", formula, table, torch.tensor(indices), updates, axis)
+    check_copying_and_in_place(
+        "scatter_update", formula, table, torch.tensor(indices), updates, axis
+    )
 
 
 def test_gather_sparse_index():
@@ -74,9 +78,8 @@ def test_indices_out_of_bounds(index):
 
 def test_refusals():
     x, at = sample(4, 5), torch.tensor([[0]])
-    assert_refused("`indices` has the shape", torch_npu.npu_scatter_nd_update, x, at[0], x[0])
+    assert_refused("`indices` has the shape", torch_npu.npu_scatter_nd_update, x, at[0, 0], x[0])
     assert_refused("`updates` has the shape", torch_npu.npu_scatter_nd_update, x, at, x)
-    assert_refused("`updates` has the dtype", torch_npu.npu_scatter_nd_update, x, at, x[:1].half())
     assert_refused("`axis` is 0", torch_npu.scatter_update, x, at[0], x[:1], 0)
     assert_refused("`indices` has the shape", torch_npu.scatter_update, x, at, x[:1], 1)
     assert_refused("`index` has the dtype", torch_npu.npu_gather_sparse_index, x, x)

@@ -37,7 +37,7 @@ def same_with_gradients(function, formula, *arguments):
         ("npu_indexing", ([0, 0, -2], [0, 0, 0], [1, 1, 1], 0, 0, 2, 1, 4), X[None, ..., -2]),
     ],
 )
-def test_copies_and_their_out_forms(name, options, expected):
+def test_copies_and_their_out_variants(name, options, expected):
     operator = getattr(npu, name)
     same(lambda x: operator(x, *options), lambda x: expected, X)
     x, out = X.npu(), torch.empty(0, device="npu")
@@ -207,13 +207,12 @@ def test_convolutions():
         ("no step", "npu_indexing", (X, [0], [1], [0])),
         ("too many", "npu_indexing", (X, [0] * 4, [1] * 4, [1] * 4)),
         ("broadcast", "npu_broadcast", (X, [3, 4, 6])),
-        ("`paddings` is -1", "npu_pad", (X, [-1, 0])),
         ("dtype number 290", "npu_dtype_cast", (X, 290)),
         ("`src` has 1 elements", "copy_memory_", (torch.ones(2), torch.ones(1))),
         ("`depth` is 0", "npu_one_hot", (X, -1, 0)),
         ("other than the last", "npu_one_hot", (X, 0, 2)),
         ("`size` is 0", "npu_sign_bits_pack", (torch.ones(8), 0)),
-        ("`dtype`", "npu_sign_bits_unpack", (torch.ones(1).byte(), 1, torch.int32)),
+        ("`dtype`", "npu_sign_bits_unpack", (torch.ones(1).byte(), 1, torch.uint8)),
         ("`c1_len` is 2", "npu_stride_add", (X[None], X[None], 0, 0, 2)),
         ("`labels`", "npu_softmax_cross_entropy_with_logits", (X[0], X[0, 0])),
     ],

@@ -1,0 +1,12 @@
+- ops: npu_clipped_swiglu
+  rule: operator-not-on-chip
+  source: "op-plugin: the operator's page in docs/zh/custom_APIs, and its kernel's page"
+  chips: [910A, 310P]
+
+- ops: npu_clipped_swiglu
+  source: "op-plugin: docs/zh/custom_APIs/torch_npu/torch_npu-npu_clipped_swiglu.md"
+  dtypes: {group_index: i64}
+
+- ops: npu_clipped_swiglu
+  source: "unconfirmed: assumed from similar operators; no statement of it was found in op-plugin"
+  ranks: {x: [1, 8]}

@@ -1,0 +1,34 @@
+- ops: npu_diou npu_diou_backward npu_giou npu_giou_backward
+  rule: operator-not-on-950
+  source: "op-plugin: op_plugin_functions.yaml; Ascend/pytorch: torchnpugen/gen.py"
+  chips: [950]
+
+- ops: npu_ciou_backward
+  rule: operator-withdrawn
+  source: "op-plugin: CiouKernelNpuOpApi.cpp"
+  chips: [950]
+  phrase: "{op} is not supported on Ascend950 and above"
+
+- ops: npu_giou npu_giou_backward
+  source: "op-plugin: op_plugin/ops/aclops/GiouKernelNpu.cpp"
+  require:
+    "trans and not is_cross and mode == 0":
+      "Only trans=True, is_cross=False and mode=0 are accepted."
+
+- ops: npu_diou_backward npu_ciou_backward
+  source: "op-plugin: docs/zh/custom_APIs/torch_npu/（beta）torch_npu-npu_diou.md, docs/zh/custom_APIs/torch_npu/（beta）torch_npu-npu_ciou.md"
+  require:
+    "trans and not is_cross and mode == 0":
+      "Only trans=True, is_cross=False and mode=0 are accepted."
+
+- ops: npu_giou
+  source: "op-plugin: docs/zh/custom_APIs/torch_npu/（beta）torch_npu-npu_giou.md"
+  dtypes: {self gtboxes: f16 f32}
+
+- ops: npu_diou npu_ciou _npu_ciou
+  source: "unconfirmed: assumed from the page of npu_giou"
+  dtypes: {self gtboxes: f16 f32}
+
+- ops: npu_giou_backward npu_diou_backward npu_ciou_backward
+  source: "unconfirmed: assumed from the page of npu_giou"
+  dtypes: {bboxes gtboxes: f16 f32}

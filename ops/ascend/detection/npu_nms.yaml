@@ -1,0 +1,32 @@
+- ops: npu_batch_nms npu_nms_v4 npu_nms_with_mask
+  rule: operator-not-on-950
+  source: "op-plugin: op_plugin_functions.yaml; Ascend/pytorch: torchnpugen/gen.py"
+  chips: [950]
+
+- ops: npu_batch_nms
+  rule: operator-not-on-chip
+  source: "op-plugin: the operator's page in docs/zh/custom_APIs, and its kernel's page"
+  chips: [A2]
+
+- ops: npu_nms_v4
+  source: "unconfirmed: assumed from similar operators; no statement of it was found in op-plugin"
+  dtypes: {self scores: f16 f32}
+
+- ops: npu_nms_with_mask
+  source: "unconfirmed: assumed from similar operators; no statement of it was found in op-plugin"
+  dtypes: {input: f16 f32}
+
+- ops: npu_nms_with_mask
+  source: "op-plugin: docs/zh/custom_APIs/torch_npu/（beta）torch_npu-npu_nms_with_mask.md, which lists only 8; 5 is allowed here"
+  require:
+    "input.shape[-1] in (5, 8)":
+      "`input` needs 5 or 8 columns."
+
+- ops: npu_batch_nms
+  source: "op-plugin: docs/zh/custom_APIs/torch_npu/（beta）torch_npu-npu_batch_nms.md, which lists only float16; float32 is allowed here"
+  dtypes: {self: f16 f32}
+  same_dtype: {scores: self}
+
+- ops: npu_batch_nms
+  source: "op-plugin: op_plugin/ops/aclops/BatchNMSKernelNpu.cpp"
+  non_empty: self

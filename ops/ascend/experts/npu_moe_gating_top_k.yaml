@@ -1,0 +1,19 @@
+- ops: npu_moe_gating_top_k
+  rule: operator-not-on-chip
+  source: "op-plugin: the operator's page in docs/zh/custom_APIs, and its kernel's page"
+  chips: [910A, 310P]
+
+- ops: npu_moe_gating_top_k
+  source: "op-plugin: docs/zh/custom_APIs/torch_npu/torch_npu-npu_moe_gating_top_k.md"
+  same_dtype: {bias: x}
+  values: {renorm: [0]}
+  require:
+    "x.shape[-1] <= 2048":
+      "`x` may have at most 2048 experts."
+
+- ops: npu_moe_gating_top_k_backward
+  source: "op-plugin: the docstring of npu_moe_gating_top_k_backward in codegen/templates/_op_plugin_docs.py"
+  dtypes:
+    x_norm: f32
+    expertIdx: i32
+  values: {norm_type: [1]}

@@ -1,0 +1,16 @@
+- ops: npu_dynamic_quant_asymmetric
+  rule: operator-not-on-chip
+  source: "op-plugin: the operator's page in docs/zh/custom_APIs, and its kernel's page"
+  chips: [910A, 310P]
+
+- ops: npu_dynamic_quant npu_dynamic_quant_asymmetric
+  source: "op-plugin: docs/zh/custom_APIs/torch_npu/torch_npu-npu_dynamic_quant.md, docs/zh/custom_APIs/torch_npu/torch_npu-npu_dynamic_quant_asymmetric.md"
+  dtypes:
+    input: f16 bf16
+    group_index: i32
+  same_dtype: {smooth_scales: input}
+  ranks: {input: [2, null]}
+
+- ops: npu_dynamic_quant npu_dynamic_quant_asymmetric
+  source: "unconfirmed: assumed from similar operators; no statement of it was found in op-plugin"
+  ranks: {input: [0, 8]}
