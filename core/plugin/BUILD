@@ -65,3 +65,14 @@ cc_test(
         "@googletest",
     ],
 )
+
+cc_test(
+    name = "entry_test",
+    size = "small",
+    srcs = ["entry_test.cc"],
+    deps = [
+        ":abi",
+        ":entry",
+        "@googletest",
+    ],
+)

@@ -29,13 +29,13 @@ SDK = Path(__file__).parent.parent / "sdk"
 HEADERS = SDK / "core" / "plugin"
 FLAGS = [
     *["-std=c++20", "-O3", "-fPIC", "-Wall", "-fvisibility=hidden"],
-    "-ffp-contract=off",  # Or the two compile modes would round differently.
-    # GCC raises the first falsely for an empty Shape, and Clang does not know it.
+    "-ffp-contract=off",  # Otherwise the two compile modes would round differently.
+    # GCC wrongly warns that an empty Shape is uninitialised. Clang does not know that option.
     *["-Wno-maybe-uninitialized", "-Wno-unknown-warning-option"],
-    "-Wfatal-errors",  # A mistake in a formula would be told for each dtype and mode.
+    "-Wfatal-errors",  # Otherwise a formula's mistake is reported for each dtype and mode.
 ]
 _PLUGIN = _outputs.Kind("a plugin", _outputs.starting_with(rb"\x7fELF.*cardless_plugin\x00"))
-# How a compiler says that the disk is full.
+# A compiler prints one of these messages if it has no room for its files.
 _NO_ROOM = [*map(os.strerror, _files.NO_ROOM), str(signal.strsignal(signal.SIGXFSZ))]
 
 
@@ -74,7 +74,7 @@ def _compiler() -> list[str]:
 
 
 def _execute(commands: list[list[str | Path]], failure: str) -> None:
-    """Runs them side by side. They tend to print the same, which is shown once."""
+    """Runs the commands in parallel. Their messages tend to repeat, so only one's are shown."""
 
     def output_of(command: list[str | Path]) -> subprocess.CompletedProcess[str]:
         return subprocess.run(command, capture_output=True, text=True, errors="replace")
@@ -90,7 +90,7 @@ def _execute(commands: list[list[str | Path]], failure: str) -> None:
 
 
 def _refuse_misspelt_members(command: list[str | Path]) -> None:
-    """`command` preprocesses the source. If that fails, the compiler will say why."""
+    """Checks the output of the preprocessor `command`. The compiler reports its errors later."""
     result = subprocess.run(command, capture_output=True, check=False)
     if found := list(plugin_members.misspellings(os.fsdecode(result.stdout), SDK)):
         raise CommandError("\n".join(found))
@@ -130,5 +130,5 @@ def run(options: argparse.Namespace) -> None:
     with reporting(OSError), tempfile.TemporaryDirectory(dir=output.parent) as folder:
         built = Path(folder, output.name)
         _build(source, built, options.includes)
-        # A new file takes the name, so a process that is running the old one is not disturbed.
+        # The file is replaced, not overwritten, so a process that has it loaded is unaffected.
         plugin.write(built.read_bytes())

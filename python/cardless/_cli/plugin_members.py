@@ -1,7 +1,8 @@
-"""Finds the members of a plugin's structs that are misspellings of members which the SDK reads.
+"""Finds members of a plugin's structs whose names are misspellings of names that the SDK reads.
 
 The SDK has a default for most members, so such a plugin would build, and compute something else.
-A member counts as misspelt only if nothing uses it, which sets it apart from a helper.
+A member counts as misspelt only if nothing uses it, which distinguishes it from a helper. The
+names that the SDK reads are found in its headers, as `Op::NAME`, so a new one needs no entry here.
 """
 
 import dataclasses
@@ -16,6 +17,7 @@ _TOKEN = re.compile(
     | \d[\w'.]* | \w+ | :: | -> | \S""",
     re.VERBOSE | re.DOTALL,
 )
+_READ_MEMBER = re.compile(r"\bOp::(?:template )?(\w+)")
 _SYSTEM_HEADER_FLAG = "3"
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _NOT_NAMES = {"decltype", "noexcept", "requires", "alignas", "sizeof", "__attribute__"}
@@ -33,15 +35,15 @@ _NOT_MEMBERS = {
 
 class _Token(NamedTuple):
     text: str
-    place: str  # FILE:LINE, or empty in the SDK.
+    place: str  # This is FILE:LINE, or empty for a token of the SDK.
 
 
 @dataclasses.dataclass(eq=False)
 class _Struct:
     name: str
-    bases: list[str]  # Every word after the colon, so a template's arguments too.
+    bases: list[str]  # This has every word after the colon, including template arguments.
     body: range
-    members: dict[int, str]  # By the index of the name in its declaration.
+    members: dict[int, str]  # The key is the index of the token that declares the name.
 
 
 def _tokens(preprocessed: str, sdk: Path) -> Iterator[_Token]:
@@ -58,7 +60,7 @@ def _tokens(preprocessed: str, sdk: Path) -> Iterator[_Token]:
 
 
 def _end_of(words: list[str], start: int) -> int:
-    """The index of the bracket that closes the one at `start`."""
+    """Returns the index of the bracket that closes the one at `start`."""
     opener, depth = words[start], 0
     closer = _CLOSERS.get(opener, ">")
     for index in range(start, len(words)):
@@ -69,7 +71,7 @@ def _end_of(words: list[str], start: int) -> int:
 
 
 def _members(words: list[str], body: range) -> Iterator[int]:
-    """The index of the name of each function and each static constant."""
+    """Yields the index of the name of each function and each static constant in `body`."""
     index, before, is_named = body.start, set[str](), False
     while index < body.stop:
         word, name = words[index], words[index - 1]
@@ -105,7 +107,7 @@ def _structs(words: list[str]) -> Iterator[_Struct]:
 
 
 def _distance(a: str, b: str) -> int:
-    """The edits between them, where a swap of two neighbours is one."""
+    """Returns the edit distance, in which swapping two adjacent letters counts as one edit."""
     rows = [list(range(len(b) + 1))]
     for i in range(1, len(a) + 1):
         row = [i]
@@ -119,7 +121,7 @@ def _distance(a: str, b: str) -> int:
 
 
 def _resembles(name: str, wanted: str) -> bool:
-    """Neither case, underscores nor the k of a constant count as an edit."""
+    """Returns whether the names are close, ignoring case, underscores and a constant's k."""
     written, stem = name.replace("_", "").lower(), re.sub("^k", "", wanted).lower()
     allowed = 1 if len(stem) < 7 else 2
     return any(_distance(each, stem) <= allowed for each in (written, written.removeprefix("k")))
@@ -133,18 +135,18 @@ class _Source:
         self._declarations = {at for struct in self.structs for at in struct.members}
 
     def ancestry(self, struct: _Struct) -> list[_Struct]:
-        """The struct, and all that it derives from."""
+        """Returns the struct and every struct that it derives from."""
         found = [struct]
         for each in found:
             found += [s for s in self.structs if s.name in each.bases and s not in found]
         return found
 
-    def family(self, struct: _Struct) -> list[_Struct]:
-        """The struct, and all that derive from it."""
+    def descendants(self, struct: _Struct) -> list[_Struct]:
+        """Returns the struct and every struct that derives from it."""
         return [other for other in self.structs if struct in self.ancestry(other)]
 
     def is_used(self, struct: _Struct, name: str) -> bool:
-        scopes = [each.body for each in self.family(struct)]
+        scopes = [each.body for each in self.descendants(struct)]
         return any(
             token.text == name
             and token.place
@@ -157,8 +159,8 @@ class _Source:
         )
 
     def readable(self, struct: _Struct, read_by_header: dict[str, set[str]]) -> set[str]:
-        """What the SDK could read of this struct. Of a plain helper struct it reads nothing."""
-        relatives = [each for child in self.family(struct) for each in self.ancestry(child)]
+        """Returns the names that the SDK could read from `struct`: none, if it is a helper."""
+        relatives = [each for child in self.descendants(struct) for each in self.ancestry(child)]
         names = {name for each in relatives for name in each.members.values()}
         readable: set[str] = set()
         for read in read_by_header.values():
@@ -171,10 +173,11 @@ class _Source:
 
 
 def misspellings(preprocessed: str, sdk: Path) -> Iterator[str]:
-    """Describes each, given a plugin's source as the preprocessor prints it."""
+    """Yields a message for each misspelt member in a plugin's preprocessed source."""
+    headers = sdk / "core" / "plugin"
     read_by_header = {
-        header.name: set(re.findall(r"\bOp::(?:template )?(\w+)", header.read_text("utf-8")))
-        for header in sdk.glob("core/plugin/*.h")
+        str(header.relative_to(headers)): set(_READ_MEMBER.findall(header.read_text("utf-8")))
+        for header in headers.rglob("*.h")
     }
     known = set[str]().union(*read_by_header.values())
     source = _Source(preprocessed, sdk)
