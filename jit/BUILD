@@ -1,33 +1,32 @@
-# From IR to machine code. It knows nothing of tensors or the simulator.
+# The part of the JIT that is the same on every architecture: the interface of a
+# backend, executable memory, and the code cache. ir/ describes what to compile,
+# and x86/ is a backend. None of them knows of tensors or the simulator.
+
+package(default_visibility = [":users"])
+
+package_group(
+    name = "users",
+    packages = [
+        "//core/launch/...",
+        "//jit/...",
+    ],
+)
 
 cc_library(
     name = "jit",
-    srcs = glob(
-        [
-            "*.cc",
-            "*.h",
-        ],
-        exclude = [
-            "*_test.cc",
-            "testing.h",
-        ],
-    ),
+    srcs = [
+        "code.cc",
+        "code_cache.cc",
+    ],
     hdrs = [
+        "backend.h",
         "code.h",
         "code_cache.h",
-        "dot_emitter.h",
-        "gemm_emitter.h",
-        "printer.h",
-        "program.h",
-    ],
-    defines = ["XBYAK_NO_EXCEPTION"],
-    visibility = [
-        "//core/launch:__pkg__",
     ],
     deps = [
-        "//core/plugin:abi",
+        "//jit/ir",
+        "//jit/ir:microkernel",
         "@abseil",
-        "@xbyak",
     ],
 )
 
@@ -35,16 +34,14 @@ cc_library(
     name = "testing",
     testonly = True,
     hdrs = ["testing.h"],
-    visibility = ["//core/launch:__pkg__"],
 )
 
 cc_test(
     name = "jit_test",
     size = "small",
-    srcs = glob(["*_test.cc"]),
+    srcs = ["code_cache_test.cc"],
     deps = [
         ":jit",
-        ":testing",
         "@googletest",
     ],
 )

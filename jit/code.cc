@@ -12,15 +12,6 @@
 
 namespace cardless::jit {
 
-CardlessIsa HostIsa() {
-  if (!__builtin_cpu_supports("x86-64-v3")) return kCardlessBaseline;
-  if (!__builtin_cpu_supports("x86-64-v4")) return kCardlessAvx2;
-  return __builtin_cpu_supports("avx512bf16") ? kCardlessAvx512Bf16
-                                              : kCardlessAvx512;
-}
-
-bool HostHasVnni() { return __builtin_cpu_supports("avx512vnni"); }
-
 CodeOrError Code::Load(std::span<const uint8_t> bytes) {
   const auto refused = [] {
     return absl::UnavailableError(absl::StrCat(

@@ -1,3 +1,5 @@
+// Executable memory for generated code.
+
 #ifndef CARDLESS_JIT_CODE_H_
 #define CARDLESS_JIT_CODE_H_
 
@@ -7,23 +9,17 @@
 #include <span>
 
 #include "absl/status/statusor.h"
-#include "core/plugin/abi.h"
 
 namespace cardless::jit {
 
 inline constexpr int64_t kCacheLine = 64;
 
-// The most that this CPU and its operating system can run.
-CardlessIsa HostIsa();
-// Some CPUs with AVX-512 have it, and all with AVX512-BF16.
-bool HostHasVnni();
-
-// Machine code in pages of its own, which are never writable and executable at
-// once.
+// Owns machine code in pages of its own. The pages are never writable and
+// executable at the same time.
 class Code {
  public:
-  // `bytes` has to be position-independent. kUnavailable where the system
-  // forbids executable memory.
+  // Copies `bytes`, which have to be position-independent, into executable
+  // memory. Returns kUnavailable if the system forbids such memory.
   static absl::StatusOr<std::shared_ptr<const Code>> Load(
       std::span<const uint8_t> bytes);
 

@@ -3,11 +3,8 @@
 #include <chrono>
 #include <memory>
 #include <mutex>
-#include <variant>
 
 #include "absl/status/status_macros.h"
-#include "jit/gemm_emitter.h"
-#include "jit/loop_emitter.h"
 
 namespace cardless::jit {
 
@@ -19,10 +16,8 @@ CodeOrError CodeCache::Get(const Source& source) {
   }
 
   const auto start = std::chrono::steady_clock::now();
-  ABSL_ASSIGN_OR_RETURN(
-      std::shared_ptr<const Code> code,
-      std::visit([&](const auto& kind) { return Compile(kind, isa_); },
-                 source));
+  ABSL_ASSIGN_OR_RETURN(std::shared_ptr<const Code> code,
+                        backend_->Compile(source));
   ++compiles_;
   nanoseconds_ +=
       std::chrono::nanoseconds(std::chrono::steady_clock::now() - start)

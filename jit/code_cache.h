@@ -7,28 +7,27 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
-#include <variant>
+#include <utility>
 
 #include "absl/container/linked_hash_map.h"
-#include "core/plugin/abi.h"
+#include "jit/backend.h"
 #include "jit/code.h"
-#include "jit/dot_emitter.h"
-#include "jit/gemm_emitter.h"
-#include "jit/program.h"
 
 namespace cardless::jit {
 
-// Compiles at first use, and keeps the most recently used code up to a number
-// of bytes. Evicted code lives on while someone holds it. Thread-safe.
+// Compiles each source at its first use, and keeps the most recently used code
+// up to a limit in bytes. Evicted code stays valid for as long as a caller
+// holds it. The class is thread-safe.
 class CodeCache {
  public:
-  using Source = std::variant<Program, GemmTile, DotTile>;
+  // `backend` may be null on a host that has none. Get() must then not be
+  // called.
+  CodeCache(std::unique_ptr<const Backend> backend, size_t capacity_bytes)
+      : backend_(std::move(backend)), capacity_bytes_(capacity_bytes) {}
 
-  // `isa` is AVX2 or above.
-  CodeCache(CardlessIsa isa, size_t capacity_bytes)
-      : isa_(isa), capacity_bytes_(capacity_bytes) {}
+  bool has_backend() const { return backend_ != nullptr; }
 
-  // What Compile() gives for that kind of source.
+  // Returns what Backend::Compile() returns for `source`.
   CodeOrError Get(const Source& source);
 
   int64_t compiles() const { return compiles_; }
@@ -37,13 +36,15 @@ class CodeCache {
   }
 
  private:
-  const CardlessIsa isa_;
+  const std::unique_ptr<const Backend> backend_;
   const size_t capacity_bytes_;
   std::atomic<int64_t> compiles_ = 0;
   std::atomic<int64_t> nanoseconds_ = 0;
 
+  // Guards `entries_` and `bytes_`. It is held during a compilation, so that no
+  // source is compiled twice. No other lock is taken while it is held.
   std::mutex mutex_;
-  // The least recently used comes first.
+  // The least recently used entry comes first.
   absl::linked_hash_map<Source, std::shared_ptr<const Code>> entries_;
   size_t bytes_ = 0;
 };

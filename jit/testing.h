@@ -8,7 +8,8 @@
 
 namespace cardless::jit {
 
-// Memory that ends at a guard page: no sanitizer sees into generated code.
+// A buffer that ends at an inaccessible page. Sanitizers do not instrument
+// generated code, so this is how a test catches an access past the end.
 class GuardedBuffer {
  public:
   explicit GuardedBuffer(size_t size)

@@ -12,6 +12,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/status/statusor.h"
+#include "core/launch/architecture.h"
 #include "core/launch/kernels.h"
 #include "core/launch/listings.h"
 #include "sim/bytes.h"
@@ -21,21 +22,15 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// Most kernels take one page.
+// Most kernels take one page, so this holds about 8,000 of them.
 constexpr size_t kCodeCacheBytes = 32 * sim::kMiB;
 constexpr size_t kMaxLoops = 4096;
-
-const NativeKernels& NativeKernelsAtMost(CardlessIsa isa) {
-  if (isa >= kCardlessAvx512) return NativeKernelsFor<kCardlessAvx512>();
-  if (isa >= kCardlessAvx2) return NativeKernelsFor<kCardlessAvx2>();
-  return NativeKernelsFor<kCardlessBaseline>();
-}
 
 Compiler::LoopOrError FindOrMake(auto& loops, const auto& key, auto make) {
   if (const auto found = loops.find(key); found != loops.end())
     return found->second;
   ABSL_ASSIGN_OR_RETURN(std::shared_ptr<const Loop> loop, make());
-  // The code cache still has what is in use, so starting over costs little.
+  // The code cache keeps the machine code, so refilling the map costs little.
   if (loops.size() == kMaxLoops) loops.clear();
   loops.emplace(key, loop);
   return loop;
@@ -43,31 +38,34 @@ Compiler::LoopOrError FindOrMake(auto& loops, const auto& key, auto make) {
 
 }  // namespace
 
-Compiler::Compiler(CardlessIsa isa, CompileMode mode)
-    : isa_(isa),
-      generates_(mode == CompileMode::kJit && isa >= kCardlessAvx2),
-      native_(NativeKernelsAtMost(isa)),
-      code_(isa, kCodeCacheBytes) {}
+Compiler::Compiler(CardlessFeatures features, CompileMode mode)
+    : features_(features),
+      native_(NativeKernelsFor(features)),
+      code_(JitBackendFor(features), kCodeCacheBytes),
+      generates_(mode == CompileMode::kJit && code_.has_backend()) {}
 
 bool Compiler::IsRefused(const absl::Status& status) {
   if (!absl::IsUnavailable(status)) return false;
   std::call_once(refused_, [&] {
     refusal_ = status;
     generates_ = false;
-    has_news_ = true;
+    refusal_is_unreported_ = true;
   });
   return true;
 }
 
 void Compiler::Probe() {
-  static constexpr uint8_t kReturn[] = {0xc3};
+  // The byte is only mapped and never run, so its value does not matter.
+  static constexpr uint8_t kAnyByte[] = {0};
   if (generates_)
     std::call_once(probed_,
-                   [&] { IsRefused(jit::Code::Load(kReturn).status()); });
+                   [&] { IsRefused(jit::Code::Load(kAnyByte).status()); });
 }
 
 absl::Status Compiler::TakeRefusal() {
-  return has_news_ && has_news_.exchange(false) ? refusal_ : absl::OkStatus();
+  return refusal_is_unreported_ && refusal_is_unreported_.exchange(false)
+             ? refusal_
+             : absl::OkStatus();
 }
 
 absl::Status TakeJitRefusal(Compiler& compiler) {
@@ -76,7 +74,7 @@ absl::Status TakeJitRefusal(Compiler& compiler) {
 
 Compiler::LoopOrError Compiler::GetLoop(const LoopSpec& spec,
                                         std::string_view op) {
-  const std::scoped_lock lock(mutex_);
+  const sim::MutexLock lock(mutex_);
   return FindOrMake(loops_, spec, [&]() -> LoopOrError {
     if (generates_) {
       Link link = {spec};
@@ -90,14 +88,14 @@ Compiler::LoopOrError Compiler::GetLoop(const LoopSpec& spec,
 
 Compiler::LoopOrError Compiler::GetLoop(const Chain& chain,
                                         std::span<const std::string_view> ops) {
-  const std::scoped_lock lock(mutex_);
+  const sim::MutexLock lock(mutex_);
   return FindOrMake(chains_, chain, [&] { return Generate(chain, ops); });
 }
 
 Compiler::LoopOrError Compiler::Generate(
     const Chain& chain, std::span<const std::string_view> ops) {
   const Clock::time_point start = Clock::now();
-  ABSL_ASSIGN_OR_RETURN(const jit::CodeCache::Source source, Trace(chain));
+  ABSL_ASSIGN_OR_RETURN(const jit::Source source, Trace(chain));
   tracing_nanoseconds_ +=
       std::chrono::nanoseconds(Clock::now() - start).count();
   ABSL_ASSIGN_OR_RETURN(auto code, code_.Get(source));
@@ -107,7 +105,7 @@ Compiler::LoopOrError Compiler::Generate(
 
 template <typename Function>
 absl::StatusOr<Microkernel<Function>> Compiler::Generate(
-    const jit::CodeCache::Source& tile, std::string_view op) {
+    const jit::Source& tile, std::string_view op) {
   ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<const jit::Code> code,
                         code_.Get(tile));
 

@@ -1,3 +1,5 @@
+// Chooses between generated and precompiled code, and caches the result.
+
 #ifndef CARDLESS_CORE_LAUNCH_COMPILER_H_
 #define CARDLESS_CORE_LAUNCH_COMPILER_H_
 
@@ -9,38 +11,41 @@
 #include <span>
 #include <string_view>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "core/launch/compile_mode.h"
 #include "core/launch/loop.h"
 #include "core/launch/native.h"
 #include "core/plugin/abi.h"
+#include "jit/backend.h"
 #include "jit/code.h"
 #include "jit/code_cache.h"
+#include "sim/mutex.h"
 
 namespace cardless::launch {
-
-// The most that this CPU can run.
-using jit::HostIsa;
 
 template <typename Function>
 struct Microkernel {
   Function* function = nullptr;
-  std::shared_ptr<const jit::Code> code;  // Null if precompiled.
+  // Keeps generated code alive. It is null for a precompiled microkernel.
+  std::shared_ptr<const jit::Code> code;
 };
 
-// Finds the machine code of one compile mode. Where the JIT cannot work, on a
-// CPU without AVX2 or without executable memory, it gives precompiled code,
-// which says so. Thread-safe.
+// Provides the machine code of one compile mode. The JIT cannot work if the CPU
+// has no backend or the system forbids executable memory. The compiler then
+// returns precompiled code, whose generated() is false. The class is
+// thread-safe.
 class Compiler {
  public:
   using LoopOrError = absl::StatusOr<std::shared_ptr<const Loop>>;
 
-  Compiler(CardlessIsa isa, CompileMode mode);
+  Compiler(CardlessFeatures features, CompileMode mode);
 
-  // `op` only labels the listing.
+  // `op` serves only to label the listing of `cardless jit-dump`.
   LoopOrError GetLoop(const LoopSpec& spec, std::string_view op);
-  // Only if it generates. There is an op for each link.
+  // Compiles fused formulas, and may be called only if generates() is true.
+  // `ops` has a name for each link of the chain.
   LoopOrError GetLoop(const Chain& chain,
                       std::span<const std::string_view> ops);
   absl::StatusOr<Microkernel<jit::GemmFunction>> GetMicrokernel(
@@ -48,44 +53,52 @@ class Compiler {
   absl::StatusOr<Microkernel<jit::DotFunction>> GetMicrokernel(
       const jit::DotTile& tile, std::string_view op);
 
-  // Finds out now whether the system allows generated code.
+  // Finds out now whether the system allows executable memory, so that
+  // generates() is right before anything has been compiled.
   void Probe();
-  // Why it has stopped generating, to the first that asks. Else OK.
+  // Returns the reason why the compiler stopped generating code, but only to
+  // the first caller. Returns OK otherwise.
   absl::Status TakeRefusal();
 
-  CardlessIsa isa() const { return isa_; }
+  CardlessFeatures features() const { return features_; }
   bool generates() const { return generates_; }
   const NativeKernels& native() const { return native_; }
 
   int64_t compiles() const { return code_.compiles(); }
-  // Spent on tracing formulas and emitting code.
+  // Returns the time that was spent on tracing formulas and emitting code.
   std::chrono::duration<double> time() const {
     return std::chrono::nanoseconds(tracing_nanoseconds_) + code_.time();
   }
 
  private:
-  // Stops generating if `status` is the system's refusal. Returns whether.
+  // If `status` says that the system refused executable memory, stops
+  // generating code and returns true.
   bool IsRefused(const absl::Status& status);
   LoopOrError Generate(const Chain& chain,
                        std::span<const std::string_view> ops);
   template <typename Function>
-  absl::StatusOr<Microkernel<Function>> Generate(
-      const jit::CodeCache::Source& tile, std::string_view op);
+  absl::StatusOr<Microkernel<Function>> Generate(const jit::Source& tile,
+                                                 std::string_view op);
 
-  const CardlessIsa isa_;
-  std::atomic<bool> generates_;
+  const CardlessFeatures features_;
   std::once_flag probed_;
   std::once_flag refused_;
+  // It is written once, before `refusal_is_unreported_` is set.
   absl::Status refusal_;
-  std::atomic<bool> has_news_ = false;
+  std::atomic<bool> refusal_is_unreported_ = false;
   const NativeKernels& native_;
   jit::CodeCache code_;
+  std::atomic<bool> generates_;
   std::atomic<int64_t> tracing_nanoseconds_ = 0;
 
-  // These save tracing the formulas at each call.
-  std::mutex mutex_;
-  absl::flat_hash_map<LoopSpec, std::shared_ptr<const Loop>> loops_;
-  absl::flat_hash_map<Chain, std::shared_ptr<const Loop>> chains_;
+  // Guards the two maps, which save tracing the formulas again at each call. It
+  // is held while a loop is compiled, and so is taken before the mutexes of the
+  // code cache and of the listings.
+  sim::Mutex mutex_;
+  absl::flat_hash_map<LoopSpec, std::shared_ptr<const Loop>> loops_
+      ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<Chain, std::shared_ptr<const Loop>> chains_
+      ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace cardless::launch

@@ -11,7 +11,8 @@
 
 namespace cardless::launch {
 
-// From a grid whose columns are contiguous, in squares that stay in the cache.
+// Copies from a grid whose columns are contiguous, in squares that are small
+// enough to stay in the cache.
 void CopyKernel::Transpose(const Grid& to, const Grid& from, int64_t rows,
                            int64_t columns) const {
   constexpr int64_t kSide = 64;

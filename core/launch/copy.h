@@ -9,7 +9,8 @@
 
 namespace cardless::launch {
 
-// Operands: the target, then the source, coalesced.
+// Copies and casts. The launch's operands are the target and then the source,
+// and are coalesced.
 class CopyKernel : public sim::Kernel {
  public:
   explicit CopyKernel(const NativeKernels& native) : native_(native) {}

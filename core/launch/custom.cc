@@ -1,13 +1,14 @@
-// Kernels that are a plugin's own function.
+// Runs a kernel that is a plugin's own C++ function, and provides the services
+// that such a kernel calls.
 
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <new>
 #include <utility>
 #include <vector>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/container/fixed_array.h"
 #include "absl/container/inlined_vector.h"
 #include "core/launch/compiler.h"
@@ -15,13 +16,16 @@
 #include "core/launch/kernels.h"
 #include "core/launch/scratch.h"
 #include "sim/host_memory.h"
+#include "sim/mutex.h"
 
 struct CardlessRun {
   const cardless::sim::Launch& launch;
   cardless::sim::ThreadPool& pool;
   cardless::launch::Compiler& compiler;
-  std::mutex mutex;
-  absl::Status status;
+  // Guards `status`, because any thread of the kernel may report an error. No
+  // other lock is taken while it is held.
+  cardless::sim::Mutex mutex;
+  absl::Status status ABSL_GUARDED_BY(mutex);
 };
 
 namespace cardless::launch {
@@ -60,6 +64,7 @@ class CustomKernel : public sim::Kernel {
     CardlessRun run = {launch, pool, compiler_};
     const Scratch scratch;
     function_(&run, closure_.data(), tensors.data());
+    const sim::MutexLock lock(run.mutex);
     return run.status;
   }
 
@@ -81,7 +86,8 @@ class CustomKernel : public sim::Kernel {
 
 void PlanCustom(Compiler& compiler, const CardlessLaunch& request,
                 sim::Launch& launch) {
-  // Its code is generated only as it runs, but the call is counted now.
+  // The GEMMs are compiled only when the kernel runs, but the call is counted
+  // as generated or precompiled now.
   if (request.multiplies) compiler.Probe();
   launch.kernel = std::make_shared<CustomKernel>(compiler, request);
   launch.matrix_flops = request.matrix_flops;
@@ -112,19 +118,19 @@ void Multiply(CardlessRun* run, const CardlessMatrix* c,
               const CardlessMatrix* a, const CardlessMatrix* b,
               bool accumulate) {
   if (c->rows == 0 || c->columns == 0) return;
-  sim::Launch product = {.op = run->launch.op, .threads = run->launch.threads};
+  sim::Launch gemm = {.op = run->launch.op, .threads = run->launch.threads};
   for (const CardlessMatrix* matrix : {a, b, c, accumulate ? c : nullptr}) {
     if (matrix == nullptr) continue;
-    product.operands.push_back(
+    gemm.operands.push_back(
         {.dtype = static_cast<uint8_t>(matrix->dtype),
          .element_bytes = static_cast<uint8_t>(SizeOf(matrix->dtype)),
          .data = static_cast<std::byte*>(matrix->data),
          .sizes = {matrix->rows, matrix->columns},
          .strides = {matrix->row_stride, matrix->column_stride}});
   }
-  absl::Status status = PlanContraction(run->compiler, {0, 1, 1}, product);
+  absl::Status status = PlanContraction(run->compiler, {0, 1, 1}, gemm);
   try {
-    if (status.ok()) status = product.kernel->Run(product, run->pool);
+    if (status.ok()) status = gemm.kernel->Run(gemm, run->pool);
   } catch (const std::bad_alloc&) {
     status = sim::NoWorkingMemory();
   }
@@ -132,7 +138,7 @@ void Multiply(CardlessRun* run, const CardlessMatrix* c,
 }
 
 void FailRun(CardlessRun* run, absl::Status error) {
-  const std::scoped_lock lock(run->mutex);
+  const sim::MutexLock lock(run->mutex);
   run->status.Update(std::move(error));
 }
 

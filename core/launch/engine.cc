@@ -45,7 +45,7 @@ bool Engine::RunRowPasses(sim::Backlog backlog, sim::ThreadPool& pool) {
     if (next.kernel == nullptr) continue;
     Fuse(jit_, {backlog.launches.subspan(end), backlog.frees},
          /*is_next=*/false, counts_);
-    // Precompiled ops are each by themselves, however many passes they take.
+    // In precompiled mode, only the passes of a single operator are joined.
     const bool may_join = first.kernel->generated() ? next.kernel->generated()
                                                     : next.op == first.op;
     if (!may_join || !passes->Add(next)) break;

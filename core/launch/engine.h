@@ -10,19 +10,20 @@
 
 namespace cardless::launch {
 
-// What runs a machine's launches: the code of both compile modes, and fusion.
+// Runs a machine's launches. It owns a compiler for each compile mode, and
+// fuses launches as their turn comes.
 class Engine : public sim::Executor {
  public:
-  explicit Engine(CardlessIsa isa)
-      : jit_(isa, CompileMode::kJit),
-        precompiled_(isa, CompileMode::kPrecompiled) {}
+  explicit Engine(CardlessFeatures features)
+      : jit_(features, CompileMode::kJit),
+        precompiled_(features, CompileMode::kPrecompiled) {}
 
   Compiler& compiler(CompileMode mode) {
     return mode == CompileMode::kJit ? jit_ : precompiled_;
   }
   const FusionCounts& fusion_counts() const { return counts_; }
 
-  // For tests: off, each launch runs by itself.
+  // Tests turn fusion off, to compare with the results of separate launches.
   void SetFusion(bool fuses) { fuses_ = fuses; }
 
   absl::Status Run(sim::Backlog backlog, sim::ThreadPool& pool) override;

@@ -1,4 +1,5 @@
-// The JIT's side of a Loop: traces formulas between loads and stores.
+// The Loop of the JIT mode. It traces formulas into a program, and runs the
+// code that was generated from it.
 
 #include <cstdint>
 #include <memory>
@@ -43,8 +44,8 @@ struct Tracer : CardlessTracer {
   jit::Builder& builder;
 };
 
-std::vector<jit::Operand> OperandsOf(const Chain& chain) {
-  std::vector<jit::Operand> operands;
+std::vector<jit::OperandLayout> OperandsOf(const Chain& chain) {
+  std::vector<jit::OperandLayout> operands;
   for (const auto& [spec, wires] : chain) {
     for (int i = 0; i < spec.count; ++i) {
       if (wires[i] < 0) continue;
@@ -60,15 +61,17 @@ std::vector<jit::Operand> OperandsOf(const Chain& chain) {
 absl::StatusOr<jit::Program> Trace(const Chain& chain) {
   jit::Builder builder(OperandsOf(chain));
   Tracer tracer(builder);
-  // Each output as a load would find it, so that fusing changes no bit.
+  // These are the outputs so far, rounded as if they had been stored and loaded
+  // again, so that fusion changes no bit.
   std::vector<jit::Value> forwarded;
-  // They come last, since an output may be the memory of a later input.
+  // The stores are emitted last, because an output may share its memory with an
+  // input of a later formula.
   std::vector<std::pair<int, jit::Value>> stores;
 
   for (const Link& link : chain) {
     const LoopSpec& spec = link.spec;
     const auto rounded = [&](int slot, jit::Value value) {
-      const LoopSpec::Operand& operand = spec.slots[slot];
+      const LoopSpec::Slot& operand = spec.slots[slot];
       return operand.through() == operand.dtype()
                  ? value
                  : builder.Cast(value, operand.through());

@@ -23,7 +23,8 @@ void Coalesce(std::span<sim::Operand> operands) {
     }
     return false;
   };
-  // By insertion, since broadcast dimensions make this no strict weak order.
+  // This is an insertion sort, because broadcast dimensions keep `is_inside`
+  // from being the strict weak order that std::sort needs.
   absl::InlinedVector<size_t, 8> order;
   for (size_t dim = sizes.size(); dim-- > 0;) {
     if (sizes[dim] == 1) continue;
@@ -79,9 +80,10 @@ std::optional<sim::Operand> Reindex(const sim::Operand& operand,
 void ForRanges(const sim::Launch& launch, sim::ThreadPool& pool, int64_t count,
                int64_t cost,
                absl::FunctionRef<void(int64_t begin, int64_t end)> body) {
-  // Less work than this does not repay handing it to another thread.
+  // Less work than this is not worth handing to another thread.
   constexpr int64_t kGrain = 16384;
-  // More than one, in case a thread loses its core for a while.
+  // Each thread gets several ranges, so that the others can take them over if
+  // it loses its core for a while.
   constexpr int64_t kRangesPerThread = 4;
   if (count == 0) return;
   if (cost == 1 && count < kGrain) return body(0, count);
@@ -90,7 +92,7 @@ void ForRanges(const sim::Launch& launch, sim::ThreadPool& pool, int64_t count,
 
   int64_t length = std::max(
       shortest, sim::CeilDiv(count, launch.threads * kRangesPerThread));
-  // So that ranges of single elements start at whole vectors.
+  // A range of single elements then starts at a whole vector.
   if (length >= kGrain) length = sim::RoundUp(length, kCardlessVectorBytes);
   pool.ParallelFor(launch.threads, sim::CeilDiv(count, length), [&](int64_t i) {
     body(i * length, std::min(count, (i + 1) * length));

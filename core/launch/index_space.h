@@ -1,5 +1,5 @@
-// Walking operands that share a shape. Here dimension 0 is the innermost: it
-// gives a block its columns, and dimension 1 its rows.
+// Iteration over operands that share a shape. After Coalesce(), dimension 0 is
+// the innermost. It gives a block its columns, and dimension 1 gives the rows.
 
 #ifndef CARDLESS_CORE_LAUNCH_INDEX_SPACE_H_
 #define CARDLESS_CORE_LAUNCH_INDEX_SPACE_H_
@@ -14,7 +14,7 @@
 #include "core/plugin/abi.h"
 #include "core/plugin/dtype.h"
 #include "jit/code.h"
-#include "jit/program.h"
+#include "jit/ir/program.h"
 #include "sim/launch.h"
 #include "sim/thread_pool.h"
 
@@ -24,7 +24,7 @@ using jit::Cursor;
 
 using jit::kCacheLine;
 
-// Of a loop, which may be several formulas fused.
+// The most operands that a loop may have. A loop may be several fused formulas.
 inline constexpr int kMaxLoopOperands = 32;
 
 inline Dtype DtypeOf(const sim::Operand& operand) {
@@ -37,26 +37,28 @@ inline int64_t Product(std::span<const int64_t> sizes) {
   return product;
 }
 
-// In bytes. A dimension that the operand lacks is broadcast.
+// Returns a stride in bytes. It is 0 for a dimension that the operand lacks.
 inline int64_t ByteStride(const sim::Operand& operand, size_t dim) {
   return dim < operand.strides.size()
              ? operand.strides[dim] * operand.element_bytes
              : 0;
 }
 
-// Takes operands with the same sizes, outermost first as a tensor has them.
-// Reorders their dimensions to follow the memory of the earliest operand that
-// tells, and merges those that are adjacent in all.
+// Takes operands that have the same sizes, with the outermost dimension first.
+// Sorts their dimensions innermost first, by the strides of the first operand
+// that decides the order, and merges those that are contiguous in every
+// operand.
 void Coalesce(std::span<sim::Operand> operands);
 
-// Dimensions over a linear index, which moves by `steps` along each.
+// A set of dimensions over a linear index. One step along dimension i adds
+// steps[i] to the index.
 struct Space {
   sim::Dims sizes;
   sim::Dims steps;
 };
 
-// The same elements of a coalesced operand, along the dimensions of `space`.
-// Nothing if one of those straddles two of its own.
+// Returns a view of a coalesced operand that has the dimensions of `space`, or
+// nullopt if one of those straddles two of the operand's own.
 std::optional<sim::Operand> Reindex(const sim::Operand& operand,
                                     const Space& space);
 
@@ -83,7 +85,8 @@ void ForEachBlock(std::span<const sim::Operand> operands,
   const int64_t width = sizes.empty() ? 1 : sizes[0];
   const int64_t height = sizes.size() < 2 ? 1 : sizes[1];
   Cursor cursors[kMaxLoopOperands];
-  if (begin == 0 && end == width) {  // Spares a small op the divisions.
+  // This case saves a small operator the divisions below.
+  if (begin == 0 && end == width) {
     Seek(operands, sizes, 0, cursors);
     return width == 0 ? void() : visit(cursors, 1, width);
   }
@@ -105,7 +108,8 @@ void ForRanges(const sim::Launch& launch, sim::ThreadPool& pool, int64_t count,
                int64_t cost,
                absl::FunctionRef<void(int64_t begin, int64_t end)> body);
 
-// ForEachBlock() over the whole of the last operand, on the launch's threads.
+// Runs ForEachBlock() over the sizes of the last operand, on the launch's
+// threads.
 void ForEachBlockInParallel(const sim::Launch& launch, sim::ThreadPool& pool,
                             std::span<const sim::Operand> operands,
                             auto visit) {

@@ -1,5 +1,5 @@
-// The launch loops against plain loops in double, for every ISA that the CPU
-// has, in both modes, and at several thread counts.
+// Compares the kernels with plain loops in double, for every ISA that the CPU
+// has, in both compile modes, and at several thread counts.
 
 #include "core/launch/kernels.h"
 
@@ -113,8 +113,7 @@ TEST_P(KernelsTest, TheThreadCountChangesNoBit) {
   for (const int threads : {2, 5}) EXPECT_EQ(results(threads), alone);
 }
 
-INSTANTIATE_TEST_SUITE_P(IsasAndModes, KernelsTest,
-                         IsasAndModes(kCardlessAvx512));
+INSTANTIATE_TEST_SUITE_P(IsasAndModes, KernelsTest, IsasAndModes());
 
 }  // namespace
 }  // namespace cardless::launch

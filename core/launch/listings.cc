@@ -2,26 +2,30 @@
 
 #include <algorithm>
 #include <atomic>
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
 
 #include "absl/base/no_destructor.h"
+#include "absl/base/thread_annotations.h"
 #include "absl/container/linked_hash_map.h"
-#include "jit/printer.h"
+#include "jit/ir/printer.h"
+#include "sim/mutex.h"
 
 namespace cardless::launch {
 namespace {
 
 std::atomic<bool> keeps = false;
-std::mutex mutex;
 
-auto& Kept() {
-  static absl::NoDestructor<
-      absl::linked_hash_map<jit::CodeCache::Source, Listing>>
-      kept;
+struct KeptListings {
+  // Guards `by_source`. No other lock is taken while it is held.
+  sim::Mutex mutex;
+  absl::linked_hash_map<jit::Source, Listing> by_source ABSL_GUARDED_BY(mutex);
+};
+
+KeptListings& Kept() {
+  static absl::NoDestructor<KeptListings> kept;
   return *kept;
 }
 
@@ -29,11 +33,12 @@ auto& Kept() {
 
 void KeepListings() { keeps = true; }
 
-void NoteCode(std::string_view op, const jit::CodeCache::Source& source,
+void NoteCode(std::string_view op, const jit::Source& source,
               const jit::Code& code) {
   if (!keeps) return;
-  const std::scoped_lock lock(mutex);
-  Listing& listing = Kept()[source];
+  KeptListings& kept = Kept();
+  const sim::MutexLock lock(kept.mutex);
+  Listing& listing = kept.by_source[source];
   if (listing.ops.empty()) {
     listing.ir =
         std::visit([](const auto& kind) { return jit::Print(kind); }, source);
@@ -43,9 +48,11 @@ void NoteCode(std::string_view op, const jit::CodeCache::Source& source,
 }
 
 std::vector<Listing> Listings() {
-  const std::scoped_lock lock(mutex);
+  KeptListings& kept = Kept();
+  const sim::MutexLock lock(kept.mutex);
   std::vector<Listing> listings;
-  for (const auto& [source, listing] : Kept()) listings.push_back(listing);
+  for (const auto& [source, listing] : kept.by_source)
+    listings.push_back(listing);
   return listings;
 }
 

@@ -1,4 +1,4 @@
-// What the JIT has compiled, for `cardless jit-dump`.
+// Records what the JIT has compiled, for `cardless jit-dump`.
 
 #ifndef CARDLESS_CORE_LAUNCH_LISTINGS_H_
 #define CARDLESS_CORE_LAUNCH_LISTINGS_H_
@@ -7,24 +7,26 @@
 #include <string_view>
 #include <vector>
 
+#include "jit/backend.h"
 #include "jit/code.h"
-#include "jit/code_cache.h"
 
 namespace cardless::launch {
 
 struct Listing {
-  std::vector<std::string> ops;  // Several may share a kernel.
+  std::vector<std::string> ops;  // Several operators may share a kernel.
   std::string ir;
-  std::string machine_code;  // Its constants follow its only `ret`.
+  // The code has a single return instruction, and its constants follow that.
+  std::string machine_code;
 };
 
-// Until this is called, nothing is kept.
+// Starts recording. Nothing is recorded before this is called.
 void KeepListings();
 
-void NoteCode(std::string_view op, const jit::CodeCache::Source& source,
+// Records that `op` uses `code`, which was compiled from `source`.
+void NoteCode(std::string_view op, const jit::Source& source,
               const jit::Code& code);
 
-// In the order of compilation.
+// Returns the listings in the order of their compilation.
 std::vector<Listing> Listings();
 
 }  // namespace cardless::launch

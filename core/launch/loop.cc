@@ -21,8 +21,8 @@ jit::Pattern PatternOf(const sim::Operand& operand) {
 
 void LoopSpec::Add(const sim::Operand& operand, Dtype common) {
   const Dtype dtype = DtypeOf(operand);
-  // PyTorch casts each operand to the common dtype, which may be too narrow to
-  // be that of the lanes.
+  // PyTorch casts each operand to the promoted dtype. If that is narrower than
+  // the lanes, the values have to be rounded to it.
   const bool is_cast = common != type && !operand.is_unrounded &&
                        operand.access != sim::Access::kCaptured;
   Add(dtype, PatternOf(operand), is_cast ? common : dtype);

@@ -1,4 +1,5 @@
-// A formula, made runnable for operands of given dtypes and stride patterns.
+// A Loop is a formula that has been made runnable for operands of given dtypes
+// and stride patterns.
 
 #ifndef CARDLESS_CORE_LAUNCH_LOOP_H_
 #define CARDLESS_CORE_LAUNCH_LOOP_H_
@@ -19,38 +20,42 @@
 #include "core/launch/native.h"
 #include "core/plugin/abi.h"
 #include "jit/code.h"
-#include "jit/program.h"
+#include "jit/ir/program.h"
 #include "sim/launch.h"
 
 namespace cardless::launch {
 
-// All that a loop is specialised to. It is hashed and compared as bytes.
+// Everything that a loop is specialised to. It is hashed and compared as bytes,
+// so it must have no padding.
 struct LoopSpec {
-  struct Operand {
+  // Describes one operand of the formula.
+  struct Slot {
     Dtype dtype() const { return static_cast<Dtype>(stored); }
     Dtype through() const { return static_cast<Dtype>(rounded); }
 
     uint8_t stored;
-    uint8_t rounded;  // The dtype that its values pass through on the way.
+    // The dtype to which values are rounded between memory and the lanes.
+    uint8_t rounded;
     jit::Pattern pattern;
   };
 
   LoopSpec(const CardlessFormula& formula, Dtype type)
       : formula(&formula), type(type) {}
 
-  // The inputs, then the outputs. A state is also the next output.
+  // Appends an operand. The inputs come first, and then the outputs. An
+  // accumulator is added once, as an input, and is also an output.
   void Add(Dtype dtype, jit::Pattern pattern, Dtype through) {
     slots[count++] = {static_cast<uint8_t>(dtype),
                       static_cast<uint8_t>(through), pattern};
   }
   void Add(Dtype dtype, jit::Pattern pattern) { Add(dtype, pattern, dtype); }
-  // An operand of an op whose arithmetic is nominally in `common`.
+  // Appends an operand of an operator whose promoted dtype is `common`.
   void Add(const sim::Operand& operand, Dtype common);
 
-  std::span<const Operand> operands() const {
+  std::span<const Slot> operands() const {
     return std::span(slots).first(count);
   }
-  // The operand that receives the formula's output `index`.
+  // Returns the slot that receives the formula's output `index`.
   int OutputOperand(int index) const;
 
   std::string_view bytes() const {
@@ -65,20 +70,21 @@ struct LoopSpec {
   }
 
   const CardlessFormula* formula;
-  Dtype type;  // Of the lanes.
+  Dtype type;  // The type of the lanes.
   int count = 0;
-  std::array<Operand, kCardlessMaxOperands> slots = {};
+  std::array<Slot, kCardlessMaxOperands> slots = {};
 };
 static_assert(std::has_unique_object_representations_v<LoopSpec>);
 
 jit::Pattern PatternOf(const sim::Operand& operand);
 
-// A formula among others in one loop. A wire says where the value of a slot
-// comes from or goes to: an operand of the loop, or an earlier link's output.
+// One formula of a fused loop. Each slot has a wire, which says where its value
+// comes from or goes to. A wire that is not negative is an operand of the loop.
 struct Link {
-  // For an output that is not stored.
+  // This is the wire of an output that is not stored.
   static constexpr int8_t kDropped = -1;
-  // For an input that is the chain's output number `index`, and back.
+  // Returns the wire of an input that takes the chain's earlier output `index`.
+  // The function is its own inverse.
   static constexpr int Forward(int index) { return ~index; }
 
   bool operator==(const Link&) const = default;
@@ -92,32 +98,35 @@ struct Link {
 };
 using Chain = std::vector<Link>;
 
-// As a kernel it is a pointwise op, on a launch's coalesced operands.
+// When a Loop is a launch's kernel, it runs as a pointwise operator on the
+// launch's coalesced operands.
 class Loop : public sim::Kernel {
  public:
   explicit Loop(const std::optional<LoopSpec>& spec) : spec_(spec) {}
 
-  // Nothing unless it is generated from one formula, and so can be fused.
+  // Only a loop that was generated from a single formula has a spec, and only
+  // such a loop can be fused.
   const std::optional<LoopSpec>& spec() const { return spec_; }
 
-  // On a block of at least one row and one column.
+  // Applies the formula to a block of at least one row and one column.
   virtual void Apply(const Cursor* cursors, int64_t rows,
                      int64_t columns) const = 0;
 
-  // About the fewest that repay a call of Apply().
+  // Returns about how many elements make the overhead of Apply() negligible.
   int64_t elements_per_call() const { return generated() ? 1024 : 4096; }
 
   absl::Status Run(const sim::Launch& launch,
                    sim::ThreadPool& pool) const final;
 
-  // On the linear indices [begin, end).
+  // Applies the formula to the linear indices [begin, end) of the launch.
   void RunRange(const sim::Launch& launch, int64_t begin, int64_t end) const;
 
  private:
   const std::optional<LoopSpec> spec_;
 };
 
-// The formulas between their loads and stores, and a Loop of the code for that.
+// Traces the chain's formulas into one program, with their loads, casts and
+// stores.
 absl::StatusOr<jit::Program> Trace(const Chain& chain);
 std::shared_ptr<const Loop> MakeGeneratedLoop(
     const Chain& chain, std::shared_ptr<const jit::Code> code);
@@ -125,7 +134,8 @@ std::shared_ptr<const Loop> MakeGeneratedLoop(
 std::shared_ptr<const Loop> MakePrecompiledLoop(const LoopSpec& spec,
                                                 const NativeKernels& native);
 
-// The formula's own loop for lanes of `type`, or null.
+// Returns the plugin's precompiled loop for lanes of `type`, or null if it has
+// none.
 CardlessLoop PrecompiledLanes(const CardlessFormula& formula, Dtype type);
 
 }  // namespace cardless::launch

@@ -1,53 +1,81 @@
-// The core's own precompiled kernels. native/native.cc is compiled once for
-// each ISA.
+// The core's own precompiled kernels, and the shapes of their GEMM tiles.
+// native/native.cc is compiled once for each ISA, and fills in one table.
 
 #ifndef CARDLESS_CORE_LAUNCH_NATIVE_H_
 #define CARDLESS_CORE_LAUNCH_NATIVE_H_
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "core/plugin/abi.h"
-#include "jit/dot_emitter.h"
-#include "jit/gemm_emitter.h"
+#include "core/plugin/dtype.h"
+#include "jit/ir/microkernel.h"
 
 namespace cardless::launch {
 
-// Rows of evenly spaced elements. Strides and offsets count elements.
+// A two-dimensional strided view. Strides and offsets count elements.
 struct Grid {
   std::byte* data;
   CardlessDtype dtype;
   int64_t stride = 1;
   int64_t row_stride = 0;
-  const int64_t* row_offsets = nullptr;  // If set, in place of `row_stride`.
+  // If this is set, it gives the start of each row instead of `row_stride`.
+  const int64_t* row_offsets = nullptr;
+};
+
+// Describes one family of GEMM microkernels to the blocking code, which assumes
+// no tile shape of its own. Generated and precompiled code use the same config,
+// so that the JIT can fall back to precompiled code for any tile.
+struct GemmConfig {
+  // What the CPU needs beyond the features that the kernels were built for.
+  CardlessFeatures required;
+  // The config applies if A and B both have one of these dtypes, and if the
+  // GEMM accumulates in the lane type of `a`.
+  DtypeSet inputs;
+  // The dtypes into which A and B are packed.
+  CardlessDtype a;
+  CardlessDtype b;
+  int rows;     // The height of a full tile (MR).
+  int columns;  // The width of a full tile, and of a packed panel of B (NR).
+  int k_group;  // How many adjacent values of K one step multiplies (KR).
+  // Packs a panel of B from `steps * k_group` dense rows, by storing each
+  // column's `k_group` values side by side. It is null if `k_group` is 1.
+  void (*interleave)(std::byte* to, const std::byte* from, int64_t steps,
+                     int64_t columns);
 };
 
 struct NativeKernels {
-  // to[i][j] = from[i][j], for any two dtypes.
+  int register_bytes;
+  // The fastest comes first. Every pair of dtypes that the matrix engine
+  // accepts has a config that requires no feature.
+  std::span<const GemmConfig> gemm_configs;
+
+  // Sets to[i][j] = from[i][j], for any two dtypes.
   void (*convert)(const Grid& to, const Grid& from, int64_t rows,
                   int64_t columns);
-  // to[j][i] = from[i][j], from a float to F32 or F64. Both have stride 1.
+  // Sets to[j][i] = from[i][j], from any floating-point dtype to F32 or F64.
+  // Both grids have stride 1.
   void (*transpose)(const Grid& to, const Grid& from, int64_t rows,
                     int64_t columns);
-  // Fills each word of `to` with a column of 2 or 4 dense rows of `from`.
-  void (*interleave)(std::byte* to, const std::byte* from, int element_bytes,
-                     int64_t steps, int64_t columns);
 
+  // These look up a microkernel. A GemmTile has to fit one of `gemm_configs`.
   jit::GemmFunction* (*gemm)(const jit::GemmTile& tile);
   jit::DotFunction* (*dot)(const jit::DotTile& tile);
-  // Runs at the core's peak for a while. Gives the count of operations.
+
+  // Runs multiply-adds at the core's peak rate, and returns the number of
+  // floating-point operations. The benchmark compares GEMMs with that rate.
   int64_t (*multiply_in_registers)(int64_t rounds);
 };
 
-template <CardlessIsa kIsa>
-const NativeKernels& NativeKernelsFor();
+// Returns the table of the build that needs `kFeatures`. Any CPU may read the
+// table, but only one with those features may call its functions.
+template <CardlessFeatures kFeatures>
+const NativeKernels& NativeKernelsBuiltFor();
 
+// Every architecture has a baseline build.
 template <>
-const NativeKernels& NativeKernelsFor<kCardlessBaseline>();
-template <>
-const NativeKernels& NativeKernelsFor<kCardlessAvx2>();
-template <>
-const NativeKernels& NativeKernelsFor<kCardlessAvx512>();
+const NativeKernels& NativeKernelsBuiltFor<0>();
 
 }  // namespace cardless::launch
 

@@ -1,5 +1,6 @@
-// The precompiled side of a Loop. A plugin's loop takes only whole vectors of
-// its lane type. Anything else goes through small tiles that stay in the cache.
+// The Loop of the precompiled mode. A plugin's loop takes only whole,
+// contiguous vectors of its lane type. Tails, strided operands and other dtypes
+// are therefore staged in small tiles that stay in the cache.
 
 #include <algorithm>
 #include <cstddef>
@@ -23,7 +24,7 @@ struct alignas(kCardlessVectorBytes) Tile {
   std::byte bytes[kTileElements * sizeof(double)];
 };
 
-// In pieces of fixed sizes, which need no call.
+// Copies a few elements in pieces of constant size, which the compiler inlines.
 template <typename T, int64_t kPiece = kCardlessVectorBytes / sizeof(T)>
 [[gnu::always_inline]] inline void CopyFew(T* to, const T* from,
                                            int64_t count) {
@@ -60,7 +61,8 @@ class PrecompiledLoop : public Loop {
   }
 
  private:
-  // Where a block is, and how far apart its rows are in a tile.
+  // A block of the operands. `pitch` is the distance between its rows in a
+  // tile.
   struct Block {
     int64_t row;
     int64_t rows;
@@ -69,13 +71,14 @@ class PrecompiledLoop : public Loop {
     int64_t pitch;
   };
 
-  bool IsDirect(const LoopSpec::Operand& operand) const {
+  bool IsDirect(const LoopSpec::Slot& operand) const {
     return operand.dtype() == spec_.type && operand.through() == spec_.type &&
            (operand.pattern == Pattern::kContiguous ||
             IsState(operand.pattern));
   }
 
-  // Whether an element may be computed twice: no output is also an input.
+  // Returns whether an element may safely be computed twice, which is so if no
+  // output is also an input.
   bool MayRepeat(const Cursor* cursors) const {
     const std::span inputs(cursors, spec_.formula->input_count);
     const auto is_input = [&](const Cursor& output) {
@@ -88,10 +91,11 @@ class PrecompiledLoop : public Loop {
 
   void ApplyToRange(const Cursor* cursors, int64_t rows, int64_t begin,
                     int64_t end) const {
-    // Unless operands are converted, only the tail needs whole tiles.
+    // If no operand is converted, only the tail has to be staged.
     const int64_t whole = converts_ ? 0 : (end - begin) & -group_;
     if (whole > 0) ApplyToColumns(cursors, rows, begin, whole, group_);
-    // A last vector that overlaps the one before needs no tile.
+    // The tail needs no staging if the last vector can overlap the one before
+    // it.
     if (whole > 0 && begin + whole < end && MayRepeat(cursors))
       return ApplyToColumns(cursors, rows, end - group_, group_, group_);
     for (int64_t first = begin + whole; first < end; first += kTileElements) {
@@ -123,7 +127,8 @@ class PrecompiledLoop : public Loop {
       const Pattern pattern = spec_.slots[i].pattern;
       staged[i] = is_tail || !IsDirect(spec_.slots[i]);
       if (!staged[i]) {
-        // Less than a cycle meets each state once, as a map does.
+        // A block of fewer than kCardlessRowLanes columns uses each accumulator
+        // once, so it runs as a map.
         const bool repeats =
             pattern == Pattern::kCycled && block.columns >= kCardlessRowLanes;
         operands[i] = {reinterpret_cast<char*>(First(pattern, cursor, block)),
@@ -159,7 +164,8 @@ class PrecompiledLoop : public Loop {
     return cursor.data + block.row * cursor.row_stride + column * cursor.stride;
   }
 
-  // Stage() for a tail or a scalar that needs no cast, as each row may have.
+  // The fast path of Stage(), for a tail or a broadcast value that needs no
+  // cast.
   template <typename T>
   void Move(Pattern pattern, const Cursor& cursor, const Block& block,
             Tile& tile, CardlessOpcode direction) const {
@@ -184,7 +190,7 @@ class PrecompiledLoop : public Loop {
   // share one row of the tile.
   void Stage(int index, const Cursor& cursor, const Block& block, Tile& tile,
              CardlessOpcode direction) const {
-    const LoopSpec::Operand& operand = spec_.slots[index];
+    const LoopSpec::Slot& operand = spec_.slots[index];
     const int64_t rows = cursor.row_stride == 0 ? 1 : block.rows;
     const int64_t columns =
         operand.pattern == Pattern::kBroadcast ? group_ : block.columns;
@@ -202,7 +208,8 @@ class PrecompiledLoop : public Loop {
     if (direction == kCardlessStore) {
       std::swap(from, to);
     } else if (columns % group_ != 0) {
-      // The lanes past the end are computed too, and garbage can take long.
+      // The lanes past the end are computed too. They are cleared because a
+      // stray denormal there would be slow.
       for (int64_t row = 1; row <= rows; ++row) {
         std::fill_n(tile.bytes + (row * block.pitch - group_) * element_bytes_,
                     kCardlessVectorBytes, std::byte{0});
@@ -222,7 +229,8 @@ class PrecompiledLoop : public Loop {
   const NativeKernels& native_;
   const CardlessLoop lanes_;
   const int64_t element_bytes_;
-  const int64_t group_;  // The elements in the widest vector: a power of two.
+  // The number of elements in the widest vector, which is a power of two.
+  const int64_t group_;
   const bool cycles_;
   const bool converts_;
 };

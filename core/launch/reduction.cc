@@ -20,20 +20,21 @@ namespace {
 
 using jit::Pattern;
 
-// When the innermost dimension is reduced, a row is folded onto this many
-// lanes, which are then merged. It is the same on every ISA.
+// If the innermost dimension is reduced, each row goes into this many
+// accumulators, which are then merged. The number is the same on every ISA.
 constexpr int64_t kRowLanes = kCardlessRowLanes;
 constexpr int64_t kShortestRow = 16;
 constexpr int64_t kRowPartLength = 512 * kRowLanes;
 constexpr int64_t kOutputsPerMerge = 64;
 
-// Otherwise a tile of adjacent outputs is folded down the columns, a few rows
-// at a time, which keeps the reads within what the prefetcher can follow.
+// Otherwise a tile of adjacent outputs is accumulated down the columns. It
+// takes a few rows at a time, so that the hardware prefetcher can follow the
+// reads.
 constexpr int64_t kColumnPartLength = 1024;
 constexpr int64_t kColumnTile = 1024;
-constexpr int64_t kElementsPerFold = 8 * kColumnTile;
+constexpr int64_t kElementsPerStep = 8 * kColumnTile;
 
-// Its dimensions from `first`, `count` of them.
+// Returns `count` of the operand's dimensions, starting at `first`.
 sim::Operand Along(sim::Operand operand, size_t first, size_t count) {
   for (sim::Dims* dims : {&operand.sizes, &operand.strides}) {
     *dims = sim::Dims(dims->begin() + first, dims->begin() + first + count);
@@ -83,10 +84,10 @@ absl::Status ReductionKernel::Compile(Compiler& compiler,
                                       const CardlessReduce& reduce,
                                       const sim::Launch& launch) {
   const sim::Operands& operands = launch.operands;
-  LoopSpec fold(*reduce.step, type_);
-  fold.Add(type_, along_rows_ ? Pattern::kCycled : Pattern::kCarried);
+  LoopSpec step(*reduce.step, type_);
+  step.Add(type_, along_rows_ ? Pattern::kCycled : Pattern::kCarried);
   for (int i = 0; i < inputs_; ++i)
-    fold.Add((along_rows_ ? reduced_ : kept_).operands[i], reduce.dtype);
+    step.Add((along_rows_ ? reduced_ : kept_).operands[i], reduce.dtype);
 
   LoopSpec merge(*reduce.merge, type_);
   for (int i = 0; i < 3; ++i) merge.Add(type_, Pattern::kContiguous);
@@ -97,7 +98,7 @@ absl::Status ReductionKernel::Compile(Compiler& compiler,
     finish.Add(operands[i], reduce.dtype);
   finish.Add(output(), reduce.dtype);
 
-  ABSL_ASSIGN_OR_RETURN(fold_, compiler.GetLoop(fold, launch.op));
+  ABSL_ASSIGN_OR_RETURN(step_, compiler.GetLoop(step, launch.op));
   ABSL_ASSIGN_OR_RETURN(merge_, compiler.GetLoop(merge, launch.op));
   ABSL_ASSIGN_OR_RETURN(finish_, compiler.GetLoop(finish, launch.op));
   return absl::OkStatus();
@@ -117,11 +118,11 @@ sim::Operands ReductionKernel::Inputs() const {
   return inputs;
 }
 
-std::shared_ptr<ReductionKernel> ReductionKernel::WithFold(
-    std::shared_ptr<const Loop> fold,
+std::shared_ptr<ReductionKernel> ReductionKernel::WithStep(
+    std::shared_ptr<const Loop> step,
     std::span<const sim::Operand> inputs) const {
   auto fused = std::make_shared<ReductionKernel>(*this);
-  fused->fold_ = std::move(fold);
+  fused->step_ = std::move(step);
   fused->inputs_ = static_cast<int>(inputs.size());
   fused->reduced_ = fused->kept_ = {};
   const size_t reduced = reduced_.sizes().size();
@@ -153,8 +154,8 @@ absl::Status ReductionKernel::Run(const sim::Launch& launch,
             [&](int64_t at, int64_t end) {
               while (at < end) {
                 const int64_t some = std::min(end - at, count - at % count);
-                Fold(at / count, at % count, some, states + at * state_bytes_,
-                     [](int64_t) {});
+                Accumulate(at / count, at % count, some,
+                           states + at * state_bytes_, [](int64_t) {});
                 at += some;
               }
             });
@@ -171,7 +172,8 @@ void ReductionKernel::RunOutputs(const sim::Launch& launch, int64_t begin,
   const Scratch scratch;
   std::byte* states = Scratch::Take(parts() * count * state_bytes_);
   for (int64_t part = 0; part < parts(); ++part)
-    Fold(part, begin, count, states + part * count * state_bytes_, progress);
+    Accumulate(part, begin, count, states + part * count * state_bytes_,
+               progress);
   Merge(states, parts(), count);
   Finish(launch, states, begin, end);
 }
@@ -181,21 +183,22 @@ void ReductionKernel::Initialise(std::byte* states, int64_t count) const {
                   {const_cast<std::byte*>(identity_), type_, 0}, 1, count);
 }
 
-// How far `block`, a block of the reduced space, is from its start.
+// Returns how many bytes a block of the reduced dimensions is from the start of
+// the input.
 ptrdiff_t ReductionKernel::Offset(const Cursor* block, int input) const {
   return block[input].data - reduced_.operands[input].begin();
 }
 
-void ReductionKernel::Fold(int64_t part, int64_t output, int64_t outputs,
-                           std::byte* states, Progress progress) const {
+void ReductionKernel::Accumulate(int64_t part, int64_t output, int64_t outputs,
+                                 std::byte* states, Progress progress) const {
   const int64_t begin = part * part_length();
   const Work work = {output, outputs,
                      begin,  std::min(length(), begin + part_length()),
                      states, progress};
-  along_rows_ ? FoldRows(work) : FoldColumns(work);
+  along_rows_ ? AccumulateRows(work) : AccumulateColumns(work);
 }
 
-void ReductionKernel::FoldRows(const Work& work) const {
+void ReductionKernel::AccumulateRows(const Work& work) const {
   alignas(kCardlessVectorBytes)
       std::byte lanes[kOutputsPerMerge * kRowLanes * sizeof(double)];
   for (int64_t done = 0; done < work.outputs; done += kOutputsPerMerge) {
@@ -210,8 +213,8 @@ void ReductionKernel::FoldRows(const Work& work) const {
               kept_.operands, kept_.sizes(), first, first + count,
               [&](const Cursor* origin, int64_t runs, int64_t outputs) {
                 for (int64_t run = 0; run < runs; ++run) {
-                  FoldRun({block, rows, columns}, origin, run, outputs, next,
-                          work.progress);
+                  AccumulateRun({block, rows, columns}, origin, run, outputs,
+                                next, work.progress);
                   next += outputs * kRowLanes * state_bytes_;
                 }
               });
@@ -220,14 +223,16 @@ void ReductionKernel::FoldRows(const Work& work) const {
   }
 }
 
-// Folds a block of the reduced space, for some evenly spaced outputs.
-void ReductionKernel::FoldRun(const Block& block, const Cursor* origin,
-                              int64_t run, int64_t outputs, std::byte* lanes,
-                              Progress progress) const {
-  // A call takes either the one row of several outputs, or all rows of one.
+// Accumulates a block of the reduced dimensions, for some evenly spaced
+// outputs.
+void ReductionKernel::AccumulateRun(const Block& block, const Cursor* origin,
+                                    int64_t run, int64_t outputs,
+                                    std::byte* lanes, Progress progress) const {
+  // One call of the step takes either the only row of several outputs, or all
+  // the rows of one output.
   const bool is_flat = block.rows == 1;
   const int64_t step =
-      is_flat ? sim::CeilDiv(fold_->elements_per_call(), block.columns) : 1;
+      is_flat ? sim::CeilDiv(step_->elements_per_call(), block.columns) : 1;
   const int64_t pitch = kRowLanes * state_bytes_;
   Cursor cursors[kMaxLoopOperands];
   for (int64_t output = 0; output < outputs; output += step) {
@@ -242,11 +247,11 @@ void ReductionKernel::FoldRun(const Block& block, const Cursor* origin,
     const int64_t rows =
         is_flat ? std::min(step, outputs - output) : block.rows;
     progress(rows * block.columns);
-    fold_->Apply(cursors, rows, block.columns);
+    step_->Apply(cursors, rows, block.columns);
   }
 }
 
-void ReductionKernel::FoldColumns(const Work& work) const {
+void ReductionKernel::AccumulateColumns(const Work& work) const {
   Initialise(work.states, work.outputs);
   const int64_t width = kept_.sizes()[0];
   for (int64_t done = 0; done < work.outputs;) {
@@ -258,10 +263,10 @@ void ReductionKernel::FoldColumns(const Work& work) const {
     Cursor cursors[kMaxLoopOperands];
     cursors[0] = {work.states + done * state_bytes_, state_bytes_, 0};
 
-    // The columns of the reduced space are the rows of the fold.
-    const auto fold_block = [&](const Cursor* block, int64_t runs,
-                                int64_t length) {
-      const int64_t step = kElementsPerFold / columns;
+    // The columns of a reduced block are the rows of the step's loop.
+    const auto accumulate_block = [&](const Cursor* block, int64_t runs,
+                                      int64_t length) {
+      const int64_t step = kElementsPerStep / columns;
       for (int64_t run = 0; run < runs; ++run) {
         for (int64_t row = 0; row < length; row += step) {
           for (int i = 0; i < inputs_; ++i) {
@@ -270,17 +275,18 @@ void ReductionKernel::FoldColumns(const Work& work) const {
                                   row * block[i].stride,
                               origin[i].stride, block[i].stride};
           }
-          fold_->Apply(cursors, std::min(step, length - row), columns);
+          step_->Apply(cursors, std::min(step, length - row), columns);
         }
       }
     };
     ForEachBlock(reduced_.operands, reduced_.sizes(), work.begin, work.end,
-                 fold_block);
+                 accumulate_block);
     done += columns;
   }
 }
 
-// Each lane's states are put side by side, so that all rows merge at once.
+// Merges the kRowLanes accumulators of each row. It transposes them first, so
+// that one vector operation serves many rows.
 void ReductionKernel::MergeLanes(std::byte* states, std::byte* lanes,
                                  int64_t rows) const {
   const int64_t pitch = sim::RoundUp(rows, kCardlessVectorBytes / state_bytes_);
@@ -295,7 +301,7 @@ void ReductionKernel::MergeLanes(std::byte* states, std::byte* lanes,
   std::memcpy(states, parts, rows * state_bytes_);
 }
 
-// Merges the parts, each of `outputs` states, into the first.
+// Merges the parts into the first. Each has `outputs` accumulators.
 void ReductionKernel::Merge(std::byte* states, int64_t parts,
                             int64_t outputs) const {
   for (int64_t left = parts; left > 1;) {

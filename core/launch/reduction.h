@@ -16,14 +16,16 @@
 
 namespace cardless::launch {
 
-// A reduction runs in three stages, each a Loop:
-//   fold    each part of the reduced range into a state for each output,
-//   merge   the parts' states, pairwise,
-//   finish  the states into the output.
-// The parts have a fixed length, so the thread count changes no bit.
+// A reduction runs in three stages, each of which is a Loop:
+//   step    accumulates each part of the reduced range, for each output;
+//   merge   combines the accumulators of the parts, pairwise;
+//   finish  turns the accumulators into the output.
+// The parts have a fixed length, so the thread count changes no bit. An
+// accumulator is also called a state, as in the ABI.
 class ReductionKernel : public sim::Kernel {
  public:
-  // Is told the count of each few rows' elements, before they are folded.
+  // It is called before each few rows are accumulated, with their number of
+  // elements.
   using Progress = absl::FunctionRef<void(int64_t elements)>;
 
   ReductionKernel(const CardlessReduce& reduce, const sim::Operands& operands,
@@ -33,28 +35,31 @@ class ReductionKernel : public sim::Kernel {
 
   absl::Status Run(const sim::Launch& launch,
                    sim::ThreadPool& pool) const override;
-  // Some of the outputs, on this thread. They get the same bits.
+  // Computes the outputs [begin, end) on this thread, with the same bits as
+  // Run().
   void RunOutputs(const sim::Launch& launch, int64_t begin, int64_t end,
                   Progress progress) const;
-  bool generated() const override { return fold_->generated(); }
+  bool generated() const override { return step_->generated(); }
 
   bool along_rows() const { return along_rows_; }
   int64_t outputs() const { return kept_.count(); }
   int64_t length() const { return reduced_.count(); }
-  // Its first operand is the state, and the others are the inputs.
-  const Loop& fold() const { return *fold_; }
-  // The inputs, with the dimensions that the fold's vectors run along first.
+  // The step's first operand is the accumulator, and the others are the inputs.
+  const Loop& step() const { return *step_; }
+  // Returns the inputs. The dimensions along which the step's vectors run come
+  // first.
   sim::Operands Inputs() const;
   const sim::Operand& output() const { return kept_.operands.back(); }
 
-  // The same order of combining, by a fold that makes its elements from other
-  // inputs. Those have the dimensions of Inputs().
-  std::shared_ptr<ReductionKernel> WithFold(
-      std::shared_ptr<const Loop> fold,
+  // Returns a reduction that combines in the same order, but whose fused `step`
+  // computes the elements from other inputs. Those have the dimensions of
+  // Inputs().
+  std::shared_ptr<ReductionKernel> WithStep(
+      std::shared_ptr<const Loop> step,
       std::span<const sim::Operand> inputs) const;
 
  private:
-  // Operands seen along some of their dimensions.
+  // Operands, restricted to some of their dimensions.
   struct Views {
     int64_t count() const { return Product(sizes()); }
     const sim::Dims& sizes() const { return operands.back().sizes; }
@@ -62,7 +67,7 @@ class ReductionKernel : public sim::Kernel {
     sim::Operands operands;
   };
 
-  // The range [begin, end) of what is reduced, for some adjacent outputs.
+  // The range [begin, end) of the reduced index, for some adjacent outputs.
   struct Work {
     int64_t output;
     int64_t outputs;
@@ -84,12 +89,13 @@ class ReductionKernel : public sim::Kernel {
   void Initialise(std::byte* states, int64_t count) const;
   ptrdiff_t Offset(const Cursor* block, int input) const;
 
-  void Fold(int64_t part, int64_t output, int64_t outputs, std::byte* states,
-            Progress progress) const;
-  void FoldRows(const Work& work) const;
-  void FoldRun(const Block& block, const Cursor* origin, int64_t run,
-               int64_t outputs, std::byte* lanes, Progress progress) const;
-  void FoldColumns(const Work& work) const;
+  void Accumulate(int64_t part, int64_t output, int64_t outputs,
+                  std::byte* states, Progress progress) const;
+  void AccumulateRows(const Work& work) const;
+  void AccumulateRun(const Block& block, const Cursor* origin, int64_t run,
+                     int64_t outputs, std::byte* lanes,
+                     Progress progress) const;
+  void AccumulateColumns(const Work& work) const;
   void MergeLanes(std::byte* states, std::byte* lanes, int64_t rows) const;
   void Merge(std::byte* states, int64_t parts, int64_t outputs) const;
   void Finish(const sim::Launch& launch, const std::byte* states, int64_t begin,
@@ -100,10 +106,10 @@ class ReductionKernel : public sim::Kernel {
   const int64_t state_bytes_;
   int inputs_;
   alignas(double) std::byte identity_[kCardlessVectorBytes];
-  Views reduced_;  // Of the inputs.
-  Views kept_;     // Of the inputs, then the output.
+  Views reduced_;  // The inputs along the reduced dimensions.
+  Views kept_;  // The inputs and then the output, along the other dimensions.
   bool along_rows_ = false;
-  std::shared_ptr<const Loop> fold_;
+  std::shared_ptr<const Loop> step_;
   std::shared_ptr<const Loop> merge_;
   std::shared_ptr<const Loop> finish_;
 };

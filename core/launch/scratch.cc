@@ -15,13 +15,14 @@
 namespace cardless::launch {
 namespace {
 
-// Huge pages spare the TLB, and spread a packed block evenly over the cache.
-// Only what is touched takes memory.
+// The arena is large enough for huge pages, which save TLB entries and spread a
+// packed block evenly over the cache. Only the pages that are touched take
+// memory.
 constexpr int64_t kArenaBytes = 32 * sim::kMiB;
 
 thread_local std::shared_ptr<std::byte> arena;
 thread_local int64_t arena_taken = 0;
-// What the arena has no room for.
+// These are the allocations that did not fit in the arena.
 thread_local std::vector<std::shared_ptr<std::byte>> overflow;
 
 std::shared_ptr<std::byte> MapOrThrow(int64_t bytes) {
@@ -42,7 +43,7 @@ Scratch::~Scratch() {
 }
 
 std::byte* Scratch::Take(int64_t bytes) {
-  // It may be the product of absurd sizes.
+  // Absurd sizes must not overflow in the rounding below.
   if (static_cast<uint64_t>(bytes) > uint64_t{1} << 60) throw std::bad_alloc();
   bytes = sim::RoundUp(bytes, kCardlessVectorBytes);
   if (bytes > kArenaBytes - arena_taken)

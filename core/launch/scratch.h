@@ -6,8 +6,9 @@
 
 namespace cardless::launch {
 
-// A scope of vector-aligned host memory for a kernel. A thread keeps it
-// from one scope to the next, so it costs no page faults.
+// A scope for a kernel's temporary host memory, which is aligned for vectors.
+// Each thread reuses its memory from one scope to the next, and so avoids page
+// faults.
 class Scratch {
  public:
   Scratch();
@@ -15,8 +16,8 @@ class Scratch {
   Scratch& operator=(const Scratch&) = delete;
   ~Scratch();
 
-  // Uninitialised, and valid until this thread's innermost scope ends. Throws
-  // std::bad_alloc if the host has too little.
+  // Returns uninitialised memory, which is valid until this thread's innermost
+  // scope ends. Throws std::bad_alloc if the host has too little.
   static std::byte* Take(int64_t bytes);
 
  private:

@@ -1,4 +1,4 @@
-// What the tests of the launch loops share.
+// Helpers for the tests of core/launch.
 
 #ifndef CARDLESS_CORE_LAUNCH_TESTING_H_
 #define CARDLESS_CORE_LAUNCH_TESTING_H_
@@ -7,11 +7,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <random>
+#include <set>
 #include <tuple>
-#include <vector>
 
 #include "absl/status/status.h"
 #include "core/launch/compiler.h"
+#include "core/launch/isa.h"
 #include "gtest/gtest.h"
 #include "jit/testing.h"
 #include "sim/bytes.h"
@@ -19,7 +20,8 @@
 
 namespace cardless::launch {
 
-// Small whole numbers, so that sums are exact in any order.
+// A strided array that ends at a guard page. It is filled with small integers,
+// so that sums are exact in any order.
 class Array {
  public:
   Array(Dtype dtype, const sim::Dims& sizes, const sim::Dims& strides)
@@ -76,30 +78,31 @@ inline constexpr sim::Access kRead = sim::Access::kRead;
 inline constexpr sim::Access kWrite = sim::Access::kWrite;
 
 class LaunchTest
-    : public testing::TestWithParam<std::tuple<CardlessIsa, CompileMode>> {
+    : public testing::TestWithParam<std::tuple<CardlessFeatures, CompileMode>> {
  protected:
   void SetUp() override {
-    if (HostIsa() < compiler_.isa()) GTEST_SKIP() << "This CPU lacks the ISA.";
+    if ((compiler_.features() & ~HostFeatures()) != 0)
+      GTEST_SKIP() << "This CPU lacks the ISA.";
   }
 
   void Run(const absl::Status& planned, sim::Launch& launch, int threads = 3) {
     ASSERT_TRUE(planned.ok()) << planned;
     EXPECT_EQ(launch.kernel->generated(),
               std::get<CompileMode>(GetParam()) == CompileMode::kJit &&
-                  compiler_.isa() >= kCardlessAvx2);
+                  (compiler_.features() & kCardlessFeatureAvx2) != 0);
     launch.threads = threads;
     ASSERT_TRUE(launch.kernel->Run(launch, pool_).ok());
   }
 
-  Compiler compiler_ = Compiler(std::get<CardlessIsa>(GetParam()),
+  Compiler compiler_ = Compiler(std::get<CardlessFeatures>(GetParam()),
                                 std::get<CompileMode>(GetParam()));
   sim::ThreadPool pool_;
 };
 
-inline auto IsasAndModes(CardlessIsa highest) {
-  std::vector<CardlessIsa> isas;
-  for (int isa = 0; isa <= highest; ++isa)
-    isas.push_back(static_cast<CardlessIsa>(isa));
+// Combines both modes with the least and the most features of every cap.
+inline auto IsasAndModes() {
+  std::set<CardlessFeatures> isas;
+  for (const IsaCap& cap : IsaCaps()) isas.insert({cap.required, cap.allowed});
   return testing::Combine(
       testing::ValuesIn(isas),
       testing::Values(CompileMode::kPrecompiled, CompileMode::kJit));

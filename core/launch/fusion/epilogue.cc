@@ -15,11 +15,13 @@
 namespace cardless::launch {
 namespace {
 
-// The allocator is quick to give a factor's memory to the next op's result.
-bool IsOverwritten(const sim::Operand& factor, const sim::Operands& operands) {
-  return !IsWritten(factor) &&
+// Returns whether the epilogue writes over an input of the GEMM. That is
+// common, because the allocator often gives a freed input's memory to the next
+// operator's result.
+bool IsOverwritten(const sim::Operand& input, const sim::Operands& operands) {
+  return !IsWritten(input) &&
          std::ranges::any_of(operands, [&](const sim::Operand& operand) {
-           return Conflict(factor, operand);
+           return Conflict(input, operand);
          });
 }
 
@@ -62,37 +64,37 @@ class LoopEpilogue final : public Epilogue {
 
 class EpilogueKernel : public sim::Kernel {
  public:
-  EpilogueKernel(sim::Launch product, std::shared_ptr<const Loop> loop)
-      : product_(std::move(product)), loop_(std::move(loop)) {}
+  EpilogueKernel(sim::Launch gemm, std::shared_ptr<const Loop> loop)
+      : gemm_(std::move(gemm)), loop_(std::move(loop)) {}
 
   absl::Status Run(const sim::Launch& launch,
                    sim::ThreadPool& pool) const override {
     const Scratch scratch;
-    sim::Launch product = product_;
-    for (sim::Operand& factor : product.operands) {
-      if (IsOverwritten(factor, launch.operands))
-        MoveToScratch(factor, launch, pool);
+    sim::Launch gemm = gemm_;
+    for (sim::Operand& input : gemm.operands) {
+      if (IsOverwritten(input, launch.operands))
+        MoveToScratch(input, launch, pool);
     }
-    static_cast<const ContractionKernel&>(*product.kernel)
-        .Run(product, pool, LoopEpilogue(*loop_, launch.operands));
+    static_cast<const ContractionKernel&>(*gemm.kernel)
+        .Run(gemm, pool, LoopEpilogue(*loop_, launch.operands));
     return absl::OkStatus();
   }
 
   bool generated() const override { return true; }
 
  private:
-  static void MoveToScratch(sim::Operand& factor, const sim::Launch& launch,
+  static void MoveToScratch(sim::Operand& input, const sim::Launch& launch,
                             sim::ThreadPool& pool) {
-    const int64_t bytes = Footprint(factor).bytes();
+    const int64_t bytes = Footprint(input).bytes();
     std::byte* copy = Scratch::Take(bytes);
     ForRanges(launch, pool, bytes, 1, [&](int64_t begin, int64_t end) {
-      std::memcpy(copy + begin, factor.data + begin, end - begin);
+      std::memcpy(copy + begin, input.data + begin, end - begin);
     });
-    factor.data = copy;
-    factor.allocation = sim::kHostMemory;
+    input.data = copy;
+    input.allocation = sim::kHostMemory;
   }
 
-  const sim::Launch product_;
+  const sim::Launch gemm_;
   const std::shared_ptr<const Loop> loop_;
 };
 
@@ -111,17 +113,18 @@ std::optional<Space> EpilogueSpace(const Contraction& contraction) {
 }
 
 std::shared_ptr<const sim::Kernel> WithEpilogue(
-    const sim::Launch& product, std::shared_ptr<const Loop> loop,
+    const sim::Launch& gemm, std::shared_ptr<const Loop> loop,
     const sim::Operands& operands) {
-  // A copy much larger than C costs more than the pass over C that is saved.
+  // An overwritten input has to be copied first. If it is much larger than C,
+  // that costs more than the pass over C that fusion saves.
   constexpr int64_t kLargestCopy = 2;
-  const int64_t saved = Footprint(product.operands[kC]).bytes();
-  for (const sim::Operand& factor : product.operands) {
-    if (IsOverwritten(factor, operands) &&
-        Footprint(factor).bytes() > kLargestCopy * saved)
+  const int64_t saved = Footprint(gemm.operands[kC]).bytes();
+  for (const sim::Operand& input : gemm.operands) {
+    if (IsOverwritten(input, operands) &&
+        Footprint(input).bytes() > kLargestCopy * saved)
       return nullptr;
   }
-  return std::make_shared<EpilogueKernel>(product, std::move(loop));
+  return std::make_shared<EpilogueKernel>(gemm, std::move(loop));
 }
 
 }  // namespace cardless::launch

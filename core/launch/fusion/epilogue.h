@@ -1,3 +1,5 @@
+// Fuses pointwise formulas into a GEMM, as its epilogue.
+
 #ifndef CARDLESS_CORE_LAUNCH_FUSION_EPILOGUE_H_
 #define CARDLESS_CORE_LAUNCH_FUSION_EPILOGUE_H_
 
@@ -10,15 +12,16 @@
 
 namespace cardless::launch {
 
-// The dimensions of a product's C as its epilogue walks them: columns, rows,
-// then the batch. Nothing if a block of sums has no even strides there.
+// Returns the dimensions of a GEMM's C in the order in which its epilogue walks
+// them: columns, rows, and then the batch. Returns nullopt if the rows or the
+// columns of C are not evenly spaced.
 std::optional<Space> EpilogueSpace(const Contraction& contraction);
 
-// A kernel that computes `product`, and hands its sums to `loop` in place of
-// storing them. Its launch has `operands`, which are the loop's. Null if that
-// would not repay.
+// Returns a kernel that computes `gemm` and hands its accumulators to `loop`
+// instead of storing them. The kernel's launch has to have `operands`, which
+// are the loop's. Returns null if fusing would be slower.
 std::shared_ptr<const sim::Kernel> WithEpilogue(
-    const sim::Launch& product, std::shared_ptr<const Loop> loop,
+    const sim::Launch& gemm, std::shared_ptr<const Loop> loop,
     const sim::Operands& operands);
 
 }  // namespace cardless::launch

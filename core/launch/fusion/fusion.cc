@@ -22,13 +22,17 @@ namespace {
 
 constexpr size_t kMaxMembers = 24;
 constexpr size_t kMaxPredecessors = 8;
-// A window is as long as the work repays. An optimizer's `_foreach_` calls put
-// the ops on one parameter hundreds of launches apart.
+// The more elements a launch has, the further ahead it pays to look. An
+// optimizer's `_foreach_` calls put the operators on one parameter hundreds of
+// launches apart.
 constexpr int64_t kElementsPerLaunchSeen = 256;
 constexpr int64_t kLongestWindow = 4096;
-// A gradient's product would take only part of that update, and split it.
-constexpr int64_t kProductWindow = 32;
-// A launch is small beside one that has this many times its elements.
+// A GEMM looks only this far. Otherwise the GEMM that computes a gradient would
+// absorb the start of the optimizer's update, and split a chain that fuses
+// better as a whole.
+constexpr int64_t kGemmWindow = 32;
+// A launch counts as small if the fused one has at least this many times its
+// elements.
 constexpr int64_t kSmallShare = 8;
 
 constexpr CardlessFormula kIdentity = {
@@ -53,8 +57,9 @@ LoopSpec CastSpec(Dtype from, Dtype to) {
   return spec;
 }
 
-// Nothing unless the launch is a generated map, or a cast between floats. A
-// plain copy is left alone, since it has to keep even a NaN's bits.
+// Returns nullopt unless the launch is a generated map, or a cast between
+// floating-point dtypes. A plain copy is not fused, because it has to preserve
+// even the bits of a NaN.
 std::optional<Member> AsMap(const sim::Launch& launch) {
   if (launch.keepalive != nullptr) return std::nullopt;
   if (const auto* loop = As<Loop>(launch); loop != nullptr && loop->spec())
@@ -70,7 +75,8 @@ std::optional<Member> AsMap(const sim::Launch& launch) {
   return Member{CastSpec(DtypeOf(from), DtypeOf(to)), {from, to}};
 }
 
-// Whether the steps number the elements from 0 on, each once.
+// Returns whether the space reaches each linear index from 0 upwards exactly
+// once.
 bool IsDense(const Space& space) {
   int64_t step = 1;
   for (const int64_t count = Product(space.sizes); step < count;) {
@@ -84,7 +90,8 @@ bool IsDense(const Space& space) {
   return true;
 }
 
-// The fewest dimensions that straddle no member's.
+// Returns the fewest dimensions of which none straddles two dimensions of a
+// member.
 std::optional<Space> CommonSpace(std::span<const Member> members) {
   sim::Dims bounds = {1};
   for (const Member& member : members) {
@@ -105,7 +112,7 @@ std::optional<Space> CommonSpace(std::span<const Member> members) {
 bool Reindex(std::span<Member> members, const Space& space) {
   for (Member& member : members) {
     for (sim::Operand& view : member.views) {
-      if (IsCallers(view)) continue;
+      if (IsInternalBuffer(view)) continue;
       std::optional<sim::Operand> moved = launch::Reindex(view, space);
       if (!moved) return false;
       view = std::move(*moved);
@@ -114,7 +121,8 @@ bool Reindex(std::span<Member> members, const Space& space) {
   return true;
 }
 
-// Launches of a window, by index and in order.
+// The launches to fuse, and those that have to run before them. Both lists hold
+// ascending indices into the window.
 struct Group {
   std::vector<size_t> members;
   std::vector<size_t> prerequisites;
@@ -128,9 +136,9 @@ class Fuser {
         window_(backlog,
                 std::min(elements / kElementsPerLaunchSeen,
                          As<ContractionKernel>(backlog.launches[0]) != nullptr
-                             ? kProductWindow
+                             ? kGemmWindow
                              : kLongestWindow)),
-        product_(As<ContractionKernel>(window_[0])),
+        gemm_(As<ContractionKernel>(window_[0])),
         elements_(elements),
         is_next_(is_next) {}
 
@@ -148,7 +156,8 @@ class Fuser {
   }
 
  private:
-  // Ever larger groups that could run now, each with one more user of a result.
+  // Returns the groups that could run now, from the smallest to the largest.
+  // Each adds one more launch that uses a result of the group before it.
   std::vector<Group> Grow() {
     std::vector<Group> groups;
     Group group = {{0}};
@@ -165,7 +174,7 @@ class Fuser {
         return std::ranges::count(results, operand.allocation) > 0;
       };
       if (std::ranges::none_of(window_[index].operands, is_result)) continue;
-      const bool ends = FoldOf(index) != nullptr;
+      const bool ends = FusableReduction(index) != nullptr;
       if (!(ends || Fits(index)) || !Add(group, index)) break;
       groups.push_back(group);
       if (ends) break;
@@ -190,16 +199,18 @@ class Fuser {
            ElementsOf(launch.operands.back()) == elements_ && AsMap(launch);
   }
 
-  const ReductionKernel* FoldOf(size_t index) const {
+  const ReductionKernel* FusableReduction(size_t index) const {
     const auto* reduction = As<ReductionKernel>(window_[index]);
-    return product_ == nullptr && reduction != nullptr &&
-                   reduction->fold().spec() &&
+    return gemm_ == nullptr && reduction != nullptr &&
+                   reduction->step().spec() &&
                    reduction->outputs() * reduction->length() == elements_
                ? reduction
                : nullptr;
   }
 
-  // Such as the one that prepares a BatchNorm's scale. It cannot fail.
+  // Returns whether a small launch may be moved ahead of the group, such as the
+  // one that prepares a BatchNorm's scale. Only kernels that cannot fail are
+  // moved.
   bool CanRunFirst(size_t index, const Group& group) const {
     const sim::Launch& launch = window_[index];
     const auto is_overtaken = [&](size_t member) {
@@ -211,13 +222,14 @@ class Fuser {
            std::ranges::none_of(group.members, is_overtaken);
   }
 
-  // Adds a launch, and all that has to precede it.
+  // Adds a launch and everything that has to precede it. Returns false if one
+  // of those can neither join nor run first.
   bool Add(Group& group, size_t index) const {
-    std::vector<size_t> gone = group.members;
-    gone.insert(gone.end(), group.prerequisites.begin(),
-                group.prerequisites.end());
+    std::vector<size_t> scheduled = group.members;
+    scheduled.insert(scheduled.end(), group.prerequisites.begin(),
+                     group.prerequisites.end());
     const auto predecessors =
-        window_.Predecessors(index, gone, kMaxPredecessors);
+        window_.Predecessors(index, scheduled, kMaxPredecessors);
     if (!predecessors) return false;
     for (const size_t earlier : *predecessors) {
       const bool joins = Fits(earlier);
@@ -229,22 +241,24 @@ class Fuser {
     return true;
   }
 
-  // The members' formulas, in the dimensions that the fused kernel walks.
+  // Returns the members' formulas, with their views in the dimensions that the
+  // fused kernel walks.
   std::optional<std::vector<Member>> Arrange(
       std::span<const size_t> indices) const {
     std::vector<Member> members;
-    if (product_ != nullptr) {
+    if (gemm_ != nullptr) {
       sim::Operand c = window_[0].operands[kC];
       c.sizes = {elements_};
       c.strides = {1};
-      members.push_back({CastSpec(product_->contraction().sum_type, DtypeOf(c)),
-                         {CallersMemory(), c}});
+      members.push_back(
+          {CastSpec(gemm_->contraction().accumulator_type, DtypeOf(c)),
+           {InternalBuffer(), c}});
     }
     for (const size_t index : indices) {
       if (auto map = AsMap(window_[index])) members.push_back(std::move(*map));
     }
 
-    const ReductionKernel* reduction = FoldOf(indices.back());
+    const ReductionKernel* reduction = FusableReduction(indices.back());
     sim::Operands inputs;
     std::optional<Space> space;
     if (reduction != nullptr) {
@@ -254,14 +268,14 @@ class Fuser {
           space = {input.sizes, input.strides};
       }
     } else {
-      space = product_ != nullptr ? EpilogueSpace(product_->contraction())
-                                  : CommonSpace(members);
+      space = gemm_ != nullptr ? EpilogueSpace(gemm_->contraction())
+                               : CommonSpace(members);
     }
     if (!space || !IsDense(*space) || !Reindex(members, *space))
       return std::nullopt;
-    if (reduction != nullptr && reduction->fold().spec()) {
-      inputs.insert(inputs.begin(), CallersMemory());
-      members.push_back({*reduction->fold().spec(), inputs});
+    if (reduction != nullptr && reduction->step().spec()) {
+      inputs.insert(inputs.begin(), InternalBuffer());
+      members.push_back({*reduction->step().spec(), inputs});
     }
     return members;
   }
@@ -286,11 +300,12 @@ class Fuser {
 
     std::shared_ptr<const sim::Kernel> kernel = *loop;
     sim::Operands& operands = wiring->operands;
-    if (product_ != nullptr) {
+    if (gemm_ != nullptr) {
       kernel = WithEpilogue(window_[0], *loop, operands);
       if (kernel == nullptr) return false;
-    } else if (const ReductionKernel* reduction = FoldOf(indices.back())) {
-      kernel = reduction->WithFold(*loop, operands);
+    } else if (const ReductionKernel* reduction =
+                   FusableReduction(indices.back())) {
+      kernel = reduction->WithStep(*loop, operands);
       const sim::Operands& own = window_[indices.back()].operands;
       operands.insert(operands.end(),
                       own.begin() + members->back().spec.count - 1, own.end());
@@ -305,7 +320,8 @@ class Fuser {
 
   Compiler& compiler_;
   Window window_;
-  const ContractionKernel* const product_;  // If the first launch is one.
+  // It is null unless the first launch is a GEMM.
+  const ContractionKernel* const gemm_;
   const int64_t elements_;
   const bool is_next_;
 };
@@ -315,11 +331,11 @@ class Fuser {
 std::vector<sim::Launch*> Fuse(Compiler& compiler, sim::Backlog backlog,
                                bool is_next, FusionCounts& counts) {
   const sim::Launch& first = backlog.launches.front();
-  const bool is_product = is_next && As<ContractionKernel>(first) != nullptr &&
-                          first.kernel->generated();
-  if (!compiler.generates() || !(is_product || AsMap(first))) return {};
+  const bool is_gemm = is_next && As<ContractionKernel>(first) != nullptr &&
+                       first.kernel->generated();
+  if (!compiler.generates() || !(is_gemm || AsMap(first))) return {};
   const int64_t elements =
-      ElementsOf(is_product ? first.operands[kC] : first.operands.back());
+      ElementsOf(is_gemm ? first.operands[kC] : first.operands.back());
   if (elements < kLeastFusedElements) return {};
   return Fuser(compiler, backlog, elements, is_next).Fuse(counts);
 }

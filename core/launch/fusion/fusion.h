@@ -1,12 +1,12 @@
-// Fusion in the queue. When a generated pointwise op or product has its turn,
-// the ops that use its result join it, as far as they are queued already:
+// Fusion of queued launches. When a generated map (a pointwise operator) or
+// GEMM is about to run, the queued launches that use its result join it:
 //
-//   map, map, ...              one loop
-//   map, ..., reduction        the maps run within the fold
-//   contraction, map, ...      the maps run on each block of sums
+//   map, map, ...          become one loop;
+//   map, ..., reduction    the maps run within the reduction's step;
+//   GEMM, map, ...         the maps run on each block of accumulators.
 //
-// It changes no bit: each value is rounded as if it had been stored, and sums
-// keep their order.
+// Fusion changes no bit: each value is rounded as if it had been stored, and
+// sums keep their order.
 
 #ifndef CARDLESS_CORE_LAUNCH_FUSION_FUSION_H_
 #define CARDLESS_CORE_LAUNCH_FUSION_FUSION_H_
@@ -20,17 +20,21 @@
 
 namespace cardless::launch {
 
-// With fewer elements, deciding would take longer than the launches.
+// With fewer elements, deciding what to fuse would take longer than the
+// launches.
 inline constexpr int64_t kLeastFusedElements = 8192;
 
 struct FusionCounts {
-  std::atomic<int64_t> launches = 0;  // That ran as part of an earlier one.
+  // The launches that ran as part of an earlier one.
+  std::atomic<int64_t> launches = 0;
   std::atomic<int64_t> dropped_writes = 0;
 };
 
-// Gives the first launch the work of those that can join it, and vacates them.
-// If `is_next`, it is about to run; then it may be a product, and small
-// launches in between may have to run first. Those are returned, in order.
+// Moves into the first launch the work of the later ones that can join it, and
+// leaves those empty. `is_next` says that the first launch is about to run.
+// Only then may it be a GEMM, and only then may small launches in between be
+// moved ahead of it. Those are returned in order, and the caller has to run
+// them first.
 std::vector<sim::Launch*> Fuse(Compiler& compiler, sim::Backlog backlog,
                                bool is_next, FusionCounts& counts);
 

@@ -17,7 +17,8 @@
 namespace cardless::launch {
 namespace {
 
-// They stay in L2. Fewer, for L1, would not repay each pass's setting up.
+// A tile of this many elements stays in L2. One that fit in L1 would be too
+// small to pay for setting up each pass.
 constexpr int64_t kTileElements = 24576;
 constexpr int64_t kLeastRowsPerThread = 2;
 constexpr int64_t kLeastFetchedBytes = sim::kMiB;
@@ -76,7 +77,8 @@ bool RowPasses::Add(const sim::Launch& next) {
       if (!(strip->is_written || other.is_written) ||
           !strip->all.Overlaps(other.all))
         continue;
-      // Each row's share of the two has to be apart from every other row's.
+      // What the two operands touch in one row must not overlap what they touch
+      // in any other row.
       const int64_t both = std::max(strip->all.begin + strip->row_bytes,
                                     other.all.begin + other.row_bytes) -
                            std::min(strip->all.begin, other.all.begin);
@@ -91,7 +93,7 @@ bool RowPasses::Add(const sim::Launch& next) {
   return true;
 }
 
-// One thread's way through some rows, a tile of them at a time.
+// Runs all passes over one thread's rows, a tile of rows at a time.
 class RowPasses::Sweep {
  public:
   explicit Sweep(const RowPasses& passes) : p_(passes) {
@@ -131,7 +133,7 @@ class RowPasses::Sweep {
   struct Fetched {
     intptr_t begin;
     int64_t pitch;
-    int64_t share;  // Of a row, for each pass.
+    int64_t share;  // The bytes of a row that each pass prefetches.
     intptr_t next;
     intptr_t due;
   };
@@ -140,8 +142,9 @@ class RowPasses::Sweep {
     return Product(map.operands.back().sizes) / p_.rows_;
   }
 
-  // Only the first pass would wait for memory, and it computes little. So all
-  // fetch the next tile, a few lines with each row.
+  // Without prefetching, the first pass would wait for memory while the others
+  // compute. So every pass prefetches its share of the next tile, a few lines
+  // with each row.
   void Fetch(int64_t elements) {
     for (Fetched& strip : fetched_) {
       intptr_t next = strip.next;
@@ -166,7 +169,7 @@ class RowPasses::Sweep {
 
   const RowPasses& p_;
   absl::InlinedVector<const ReductionKernel*, kMaxPasses>
-      reductions_;  // Null for a map.
+      reductions_;  // The entry of a map is null.
   int64_t long_passes_ = 0;
 
   absl::InlinedVector<Fetched, 4> fetched_;

@@ -11,26 +11,29 @@
 
 namespace cardless::launch {
 
-// A reduction along rows, and the reductions and maps after it that work on the
-// same rows, as in softmax and the norms. All run on a few rows before the
-// next few, which are so fetched once. Each keeps its own code.
+// A reduction along rows, together with the later reductions and maps on the
+// same rows, as in softmax and the norms. All the passes run on a few rows
+// before any runs on the next few, so each row is read from memory once. Each
+// pass keeps its own machine code.
 class RowPasses {
  public:
-  // Nothing unless `first` can begin such a series.
+  // Returns nullopt unless `first` can begin such a series.
   static std::optional<RowPasses> Begin(const sim::Launch& first);
 
-  // False if `next`, which directly follows the last, has to wait for all rows.
+  // Appends `next`, which directly follows the last pass. Returns false if it
+  // cannot run until all rows are done, or shares no rows with the others.
   bool Add(const sim::Launch& next);
   std::span<const sim::Launch* const> launches() const { return launches_; }
 
   void Run(sim::ThreadPool& pool) const;
 
  private:
-  // The memory that an operand has for the first row, and for all.
+  // The memory that an operand covers in all rows, and the size of one row's
+  // part.
   struct Strip {
     Footprint all;
     int64_t row_bytes;
-    int64_t pitch;  // 0 if its rows are not evenly spaced.
+    int64_t pitch;  // It is 0 if the rows are not evenly spaced.
     bool is_written;
   };
 

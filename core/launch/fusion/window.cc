@@ -25,7 +25,7 @@ bool Window::Reaches(size_t index) {
 }
 
 std::optional<std::vector<size_t>> Window::Predecessors(
-    size_t index, std::span<const size_t> gone, size_t most) const {
+    size_t index, std::span<const size_t> scheduled, size_t most) const {
   std::vector<size_t> found;
   std::vector<Touch> wanted;
   const auto want = [&](size_t launch) {
@@ -40,7 +40,7 @@ std::optional<std::vector<size_t>> Window::Predecessors(
              (later.writes || touch->writes);
     };
     if (std::ranges::none_of(wanted, conflicts) ||
-        std::ranges::count(gone, touch->launch) > 0) {
+        std::ranges::count(scheduled, touch->launch) > 0) {
       ++touch;
       continue;
     }
@@ -52,17 +52,17 @@ std::optional<std::vector<size_t>> Window::Predecessors(
 }
 
 bool Window::Outlives(sim::AllocationId allocation, size_t index) const {
-  const auto note = backlog_.frees.find(allocation);
-  return note == backlog_.frees.end() ||
-         note->second >= (*this)[index].sequence;
+  const auto freed = backlog_.frees.find(allocation);
+  return freed == backlog_.frees.end() ||
+         freed->second >= (*this)[index].sequence;
 }
 
 bool Window::IsDead(const sim::Operand& view, size_t writer,
                     std::span<const size_t> readers) {
-  const auto note = backlog_.frees.find(view.allocation);
-  if (note == backlog_.frees.end() || note->second < (*this)[writer].sequence)
+  const auto freed = backlog_.frees.find(view.allocation);
+  if (freed == backlog_.frees.end() || freed->second < (*this)[writer].sequence)
     return false;
-  const size_t last = note->second - (*this)[0].sequence;
+  const size_t last = freed->second - (*this)[0].sequence;
   if (!Reaches(last)) return false;
   const Footprint footprint(view);
   return std::ranges::none_of(

@@ -13,34 +13,35 @@
 
 namespace cardless::launch {
 
-// The launches that one may be fused with: it is the first, and they end before
-// the next event or wait. Other streams see this one's memory only through
-// those, so within a window only the order of conflicting launches matters.
+// The queued launches that may be fused with the first of them. The window ends
+// before the next event or wait. Other streams synchronise with this one only
+// through those, so within a window only the order of conflicting launches
+// matters.
 class Window {
  public:
-  // `length` bounds it, and so the time spent looking.
+  // `length` limits the window, and so the time that is spent searching it.
   Window(sim::Backlog backlog, size_t length)
       : backlog_(backlog), length_(std::min(length, backlog.launches.size())) {}
 
-  // Whether there is a launch at `index`. It has no kernel if its work has
-  // been taken over.
+  // Returns whether the window has a launch at `index`. That launch has no
+  // kernel if it was already fused into another.
   bool Reaches(size_t index);
   sim::Launch& operator[](size_t index) const {
     return backlog_.launches[index];
   }
 
-  // Whether any launch from `index` on may still use `allocation`.
+  // Returns whether a launch at `index` or later may still use `allocation`.
   bool Outlives(sim::AllocationId allocation, size_t index) const;
 
-  // What has to run before launch `index` can, leaving out `gone`: the launches
-  // that it conflicts with, those that they do, and so on, in order. Nothing
-  // if there are more than `most`.
-  std::optional<std::vector<size_t>> Predecessors(size_t index,
-                                                  std::span<const size_t> gone,
-                                                  size_t most) const;
+  // Returns, in order, the launches that have to run before launch `index`:
+  // those that it conflicts with, those that they conflict with, and so on.
+  // Those in `scheduled` are left out. Returns nullopt if there are more than
+  // `most`.
+  std::optional<std::vector<size_t>> Predecessors(
+      size_t index, std::span<const size_t> scheduled, size_t most) const;
 
-  // Whether what launch `writer` writes to `view` is freed before any launch
-  // but `readers` touches it.
+  // Returns whether the value that launch `writer` writes to `view` is freed
+  // before any launch other than `readers` touches it.
   bool IsDead(const sim::Operand& view, size_t writer,
               std::span<const size_t> readers);
 
@@ -54,13 +55,14 @@ class Window {
   sim::Backlog backlog_;
   size_t length_;
   size_t seen_ = 0;
-  std::vector<Touch> touches_;  // Of the launches seen, in order.
+  // The accesses of the launches that have been scanned, in order.
+  std::vector<Touch> touches_;
 };
 
 bool Conflict(const sim::Launch& a, const sim::Launch& b);
 
-// Leaves a launch whose work is done elsewhere with only its place in the
-// order.
+// Empties a launch whose work is done elsewhere. It keeps its place in the
+// stream.
 inline void Vacate(sim::Launch& launch) {
   launch.kernel = nullptr;
   launch.operands.clear();

@@ -28,7 +28,8 @@ class Wirer {
       : members_(members),
         first_operand_(std::ranges::any_of(members,
                                            [](const Member& member) {
-                                             return IsCallers(member.views[0]);
+                                             return IsInternalBuffer(
+                                                 member.views[0]);
                                            })
                            ? 1
                            : 0) {}
@@ -43,7 +44,7 @@ class Wirer {
     }
     for (auto output = outputs_.begin(); output != outputs_.end(); ++output) {
       const sim::Operand& view = ViewOf(*output);
-      const auto overwrites = [&](Slot later) {
+      const auto overwrites = [&](Port later) {
         return IsSameView(ViewOf(later), view);
       };
       if (std::any_of(output + 1, outputs_.end(), overwrites) ||
@@ -61,56 +62,58 @@ class Wirer {
   }
 
  private:
-  struct Slot {
+  struct Port {
     size_t member;
     int index;
   };
 
-  const sim::Operand& ViewOf(Slot slot) const {
-    return members_[slot.member].views[slot.index];
+  const sim::Operand& ViewOf(Port port) const {
+    return members_[port.member].views[port.index];
   }
-  void SetWire(Slot slot, int wire) {
-    wiring_.chain[slot.member].wires[slot.index] = static_cast<int8_t>(wire);
+  void SetWire(Port port, int wire) {
+    wiring_.chain[port.member].wires[port.index] = static_cast<int8_t>(wire);
   }
 
-  // Outputs wait until it is known which are stored.
-  bool Connect(Slot slot) {
-    const sim::Operand& view = ViewOf(slot);
-    if (IsCallers(view)) return true;
-    wiring_.chain[slot.member].spec.slots[slot.index].pattern = PatternOf(view);
+  // Connects an input to an earlier output or to an operand. An output is only
+  // noted, because it is not yet known which outputs are stored.
+  bool Connect(Port port) {
+    const sim::Operand& view = ViewOf(port);
+    if (IsInternalBuffer(view)) return true;
+    wiring_.chain[port.member].spec.slots[port.index].pattern = PatternOf(view);
     if (IsWritten(view)) {
-      outputs_.push_back(slot);
+      outputs_.push_back(port);
       return !Repeats(view);
     }
     for (size_t i = outputs_.size(); i-- > 0;) {
       const sim::Operand& written = ViewOf(outputs_[i]);
       if (!Conflict(written, view)) continue;
-      SetWire(slot, Link::Forward(static_cast<int>(i)));
+      SetWire(port, Link::Forward(static_cast<int>(i)));
       return IsSameView(written, view) && written.dtype == view.dtype;
     }
-    Attach(slot);
+    Attach(port);
     return true;
   }
 
-  bool Store(Slot slot) {
-    const sim::Operand& view = ViewOf(slot);
+  bool Store(Port port) {
+    const sim::Operand& view = ViewOf(port);
     const auto clashes = [&](const sim::Operand& other) {
       return Conflict(view, other) && !IsSameView(view, other);
     };
     if (std::ranges::any_of(wiring_.operands, clashes)) return false;
-    Attach(slot);
+    Attach(port);
     return true;
   }
 
-  // To an operand of the loop, which slots share where they can.
-  void Attach(Slot slot) {
-    const sim::Operand& view = ViewOf(slot);
+  // Connects a slot to an operand of the loop. Slots with the same view share
+  // one.
+  void Attach(Port port) {
+    const sim::Operand& view = ViewOf(port);
     sim::Operands& operands = wiring_.operands;
     auto* same = std::ranges::find_if(operands, [&](const sim::Operand& other) {
       return IsSameView(view, other) && view.dtype == other.dtype &&
              view.allocation == other.allocation;
     });
-    SetWire(slot, first_operand_ + static_cast<int>(same - operands.begin()));
+    SetWire(port, first_operand_ + static_cast<int>(same - operands.begin()));
     if (same == operands.end()) {
       operands.push_back(view);
     } else if (IsWritten(view)) {
@@ -121,7 +124,7 @@ class Wirer {
   const std::span<const Member> members_;
   const int first_operand_;
   Wiring wiring_;
-  std::vector<Slot> outputs_;
+  std::vector<Port> outputs_;
 };
 
 }  // namespace

@@ -20,26 +20,28 @@ struct Member {
   sim::Operands views;
 };
 
-// The view for a slot whose memory the caller has, and no launch names: the
-// sums of a product, or the state of a fold. A chain has at most one.
-inline sim::Operand CallersMemory() {
+// Returns the view for a slot whose memory belongs to the kernel that runs the
+// loop, and is no operand of a launch: the accumulators of a GEMM or of a
+// reduction. A chain has at most one such slot.
+inline sim::Operand InternalBuffer() {
   return {.access = sim::Access::kCaptured};
 }
 
-inline bool IsCallers(const sim::Operand& view) {
+inline bool IsInternalBuffer(const sim::Operand& view) {
   return view.element_bytes == 0;
 }
 
 struct Wiring {
   Chain chain;
-  // Of the loop. The caller's memory, if there is any, comes before these.
+  // The loop's operands. An InternalBuffer() is not listed, and comes before
+  // these.
   sim::Operands operands;
   int dropped_writes = 0;
 };
 
-// Nothing if running all members on one element before the next would change a
-// result, or they have too many operands. An output is not stored if
-// `is_dead(member, view)`.
+// Connects the members into one loop. Returns nullopt if they have too many
+// operands, or if running all of them on one element before the next would
+// change a result. An output is not stored if `is_dead(member, view)` is true.
 std::optional<Wiring> Wire(
     std::span<const Member> members,
     absl::FunctionRef<bool(size_t, const sim::Operand&)> is_dead);

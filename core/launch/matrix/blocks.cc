@@ -1,9 +1,11 @@
-// The general product. A task owns a block of C. For each slice of the depth it
-// packs a block of B into panels that stay in L2, and sweeps it with a few rows
-// of A at a time, which stay in L1. A is read in place where it can be: for a
-// convolution it is the weights. Packing B is also what gathers its patches.
+// The general, cache-blocked GEMM. Each task computes a block of C. For each
+// slice of K it packs a block of B into panels that stay in L2, and sweeps over
+// them with a few rows of A at a time, which stay in L1. A is read in place if
+// its layout allows, as a convolution's weights do. Packing B also gathers a
+// convolution's patches. The shape of a tile comes from a GemmConfig.
 //
-// Only the slices of the depth affect rounding, and they depend on the shapes.
+// Only the slicing of K affects rounding, and it does not depend on the number
+// of threads.
 
 #include <unistd.h>
 
@@ -29,26 +31,30 @@
 namespace cardless::launch {
 namespace {
 
-using jit::kGemmRows;
 using jit::Prefetch;
 using sim::CeilDiv;
 
 constexpr int64_t kSliceBytes = 1536;
-// Of a wide B that is read in place: as many rows as the prefetcher follows.
+// A wide B that is read in place is cut into slices of this many rows, which is
+// as many streams as the hardware prefetcher follows.
 constexpr int64_t kStreamedRows = 16;
 constexpr int64_t kMaxBlockColumns = 1024;
-// These bound the scratch: for a block of sums, and for a whole packed factor.
+// These two bound the scratch memory, for a block of accumulators and for a
+// whole packed matrix.
 constexpr int64_t kMaxBlockTiles = 192;
 constexpr int64_t kMaxPackedBytes = 16 * sim::kMiB;
 constexpr int64_t kTilesPackedAtOnce = 8;
-// Fewer multiplications than this do not repay another thread.
+// Fewer multiplications than this are not worth another thread.
 constexpr double kGrain = 1 << 18;
-// Tasks of this many are worth cutting, in case a thread loses its core.
+// A task with this many multiplications is worth splitting, in case a thread
+// loses its core.
 constexpr double kLongTask = 1 << 23;
 constexpr int64_t kTasksPerThread = 8;
-// These repay packing all of B first, which lets the threads share them evenly.
+// With this many rows it pays to pack all of B first, so that the threads can
+// split the rows evenly.
 constexpr int64_t kManyRows = 512;
-// With fewer, reading A again costs more than the balance gains.
+// If a task had fewer panels, reading A again would cost more than the better
+// balance gains.
 constexpr int64_t kFewestPanels = 4;
 
 int64_t PackedBBytes() {
@@ -57,55 +63,77 @@ int64_t PackedBBytes() {
   return kBytes;
 }
 
-jit::GemmTile ChooseKind(CardlessIsa isa, const Contraction& of,
-                         const sim::Operands& operands) {
-  const Dtype a = DtypeOf(operands[of.a.operand]);
-  const Dtype b = DtypeOf(operands[of.b.operand]);
-  if (!IsFloat(a)) {
-    if (isa >= kCardlessAvx512 && jit::HostHasVnni())
-      return {kCardlessU8, kCardlessI8};
-    return {kCardlessI16, kCardlessI16};
+// Returns the fastest config for these dtypes that the CPU can run.
+const GemmConfig& FindConfig(const Compiler& compiler, Dtype a, Dtype b,
+                             Dtype accumulator_type) {
+  return *std::ranges::find_if(
+      compiler.native().gemm_configs, [&](const GemmConfig& config) {
+        return (compiler.features() & config.required) == config.required &&
+               LaneType(config.a) == accumulator_type &&
+               Contains(config.inputs, a) && Contains(config.inputs, b);
+      });
+}
+
+// The microkernels that one GEMM uses.
+struct KernelChoice {
+  const GemmConfig& config;
+  jit::GemmTile full_tile;
+};
+
+KernelChoice ChooseMicrokernels(const Compiler& compiler,
+                                const Contraction& gemm,
+                                const sim::Operands& operands) {
+  const auto choice = [](const GemmConfig& config, Dtype b, bool b_in_place) {
+    return KernelChoice{
+        config,
+        {config.a, b, config.rows, config.columns, config.columns, b_in_place}};
+  };
+  const Dtype a = DtypeOf(operands[gemm.a.operand]);
+  const Dtype b = DtypeOf(operands[gemm.b.operand]);
+  if (gemm.accumulator_type == kCardlessF32 && b != kCardlessF64 &&
+      gemm.b.rows.is_one_run() && gemm.b.columns.is_contiguous()) {
+    const GemmConfig& config =
+        FindConfig(compiler, kCardlessF32, kCardlessF32, kCardlessF32);
+    // With one tile of rows, B is read only once and is not worth packing.
+    if (gemm.rows() <= config.rows)
+      return choice(config, b, /*b_in_place=*/true);
   }
-  if (of.sum_type == kCardlessF64) return {kCardlessF64, kCardlessF64};
-  // What is read once is not worth packing.
-  if (of.rows() <= kGemmRows && b != kCardlessF64 && of.b.rows.is_one_run() &&
-      of.b.columns.is_contiguous()) {
-    return {.a = kCardlessF32, .b = b, .b_in_place = true};
-  }
-  if (isa >= kCardlessAvx512Bf16 && a == kCardlessBF16 && b == kCardlessBF16)
-    return {a, b};
-  return {kCardlessF32, kCardlessF32};
+  const GemmConfig& config = FindConfig(compiler, a, b, gemm.accumulator_type);
+  return choice(config, config.b, /*b_in_place=*/false);
 }
 
 class BlockKernel : public ContractionKernel {
  public:
   BlockKernel(Compiler& compiler, Contraction contraction,
-              const sim::Operands& operands)
+              const KernelChoice& choice, const sim::Operands& operands)
       : ContractionKernel(compiler, std::move(contraction)),
-        kind_(ChooseKind(compiler.isa(), of_, operands)),
-        packer_(native_, compiler.isa(), kind_),
-        tiles_(of_.rows()),
-        panels_(CeilDiv(of_.columns(), packer_.panel_columns())) {
+        full_tile_(choice.full_tile),
+        packer_(native_, choice.config),
+        tiles_(gemm_.rows(), full_tile_.rows),
+        panels_(CeilDiv(gemm_.columns(), packer_.panel_columns())) {
     const auto is_dense = [&](const Batch& batch, Dtype dtype) {
       return DtypeOf(operands[batch.operand]) == dtype &&
              batch.rows.is_one_run() && batch.columns.is_contiguous();
     };
-    a_in_place_ =
-        is_dense(of_.a, kind_.a) && of_.depth() % kind_.values_per_step() == 0;
-    c_in_place_ = is_dense(of_.c, of_.sum_type);
-    const bool streams = kind_.b_in_place &&
-                         of_.b.rows.stride() * SizeOf(kind_.b) > 8 * kCacheLine;
-    slices_ = CeilDiv(of_.depth(),
-                      streams ? kStreamedRows : kSliceBytes / SizeOf(kind_.a));
+    a_in_place_ = is_dense(gemm_.a, full_tile_.a) &&
+                  gemm_.k_size() % choice.config.k_group == 0;
+    c_in_place_ = is_dense(gemm_.c, gemm_.accumulator_type);
+    const bool streams =
+        full_tile_.b_in_place &&
+        gemm_.b.rows.stride() * SizeOf(full_tile_.b) > 8 * kCacheLine;
+    slices_ =
+        CeilDiv(gemm_.k_size(),
+                streams ? kStreamedRows : kSliceBytes / SizeOf(full_tile_.a));
   }
 
   absl::Status Compile(std::string_view op) {
-    return microkernels_.Compile(compiler_, kind_, tiles_.heights(),
-                                 of_.columns(), op);
+    return microkernels_.Compile(compiler_, full_tile_, tiles_.heights(),
+                                 gemm_.columns(), op);
   }
 
  private:
-  // The factors that were packed as a whole, slice after slice; else null.
+  // Each pointer is null unless that whole matrix was packed ahead, one slice
+  // of K after another.
   struct Packed {
     const std::byte* a = nullptr;
     const std::byte* b = nullptr;
@@ -119,36 +147,40 @@ class BlockKernel : public ContractionKernel {
     Range columns;
   };
 
-  // Slices end at cache lines of A.
+  // Returns a slice of K. Its bounds are multiples of a cache line of A.
   Range Slice(int64_t index) const {
-    return Part(of_.depth(), kCacheLine / SizeOf(kind_.a), slices_, index);
+    return Part(gemm_.k_size(), kCacheLine / SizeOf(full_tile_.a), slices_,
+                index);
   }
   static Range Before(Range slice) { return {0, slice.begin}; }
   Range LongestSlice() const {
-    return {0, sim::RoundUp(CeilDiv(of_.depth(), std::max<int64_t>(slices_, 1)),
-                            kCacheLine)};
+    return {0,
+            sim::RoundUp(CeilDiv(gemm_.k_size(), std::max<int64_t>(slices_, 1)),
+                         kCacheLine)};
   }
 
   void Compute(const Job& job) const override {
-    // Memory bounds a product of a few rows, and then even one row repays.
-    const int threads = Threads(job, kind_.b_in_place ? kGrain / 8 : kGrain);
-    const Range depth = {0, of_.depth()};
-    const int64_t a_bytes = of_.rows() * packer_.RowBytes(depth);
-    const int64_t b_bytes = panels_ * packer_.PanelBytes(depth);
+    // A GEMM with few rows is bound by memory, so it gains from threads sooner.
+    const int threads =
+        Threads(job, full_tile_.b_in_place ? kGrain / 8 : kGrain);
+    const Range all_k = {0, gemm_.k_size()};
+    const int64_t a_bytes = gemm_.rows() * packer_.RowBytes(all_k);
+    const int64_t b_bytes = panels_ * packer_.PanelBytes(all_k);
     Packed packed;
 
     const Scratch scratch;
-    if (threads > 1 && of_.rows() >= kManyRows && of_.b.is_one_matrix() &&
+    if (threads > 1 && gemm_.rows() >= kManyRows && gemm_.b.is_one_matrix() &&
         b_bytes <= kMaxPackedBytes &&
-        of_.multiplications() > kTasksPerThread * kLongTask) {
+        gemm_.multiplications() > kTasksPerThread * kLongTask) {
       std::byte* whole = Scratch::Take(b_bytes);
       PackWholeB(job, threads, whole);
       packed.b = whole;
     }
-    const bool can_pack_a = of_.a.is_one_matrix() && a_bytes <= kMaxPackedBytes;
+    const bool can_pack_a =
+        gemm_.a.is_one_matrix() && a_bytes <= kMaxPackedBytes;
     const auto [row_parts, column_parts] =
         Partition(threads, a_in_place_ || can_pack_a, packed.b != nullptr);
-    if (!a_in_place_ && can_pack_a && of_.c.batch.size() * column_parts > 1) {
+    if (!a_in_place_ && can_pack_a && gemm_.c.batch.size() * column_parts > 1) {
       std::byte* whole = Scratch::Take(a_bytes);
       PackWholeA(job, threads, whole);
       packed.a = whole;
@@ -156,18 +188,18 @@ class BlockKernel : public ContractionKernel {
 
     const int64_t blocks = row_parts * column_parts;
     job.pool.ParallelFor(
-        threads, of_.c.batch.size() * blocks,
+        threads, gemm_.c.batch.size() * blocks,
         [&, row_parts = row_parts, column_parts = column_parts](int64_t i) {
           const int64_t block = i % blocks;
           RunTask({job, packed, i / blocks,
                    Part(tiles_.count(), 1, row_parts, block % row_parts),
-                   Part(of_.columns(), packer_.panel_columns(), column_parts,
+                   Part(gemm_.columns(), packer_.panel_columns(), column_parts,
                         block / row_parts)});
         });
   }
 
-  // Into how many parts the rows and the columns are cut: the fewest that fit
-  // the cache and keep all threads busy to the end.
+  // Returns into how many parts the rows and the columns are split. They are
+  // the fewest that fit in the cache and keep all threads busy to the end.
   std::pair<int64_t, int64_t> Partition(int threads, bool a_is_shared,
                                         bool b_is_shared) const {
     const int64_t most_panels = std::clamp<int64_t>(
@@ -177,15 +209,15 @@ class BlockKernel : public ContractionKernel {
     int64_t column_parts = CeilDiv(panels_, most_panels);
     int64_t row_parts = CeilDiv(tiles_.count(), kMaxBlockTiles);
     const auto tasks = [&] {
-      return of_.c.batch.size() * row_parts * column_parts;
+      return gemm_.c.batch.size() * row_parts * column_parts;
     };
     const auto is_many = [&] {
       return threads == 1 || tasks() >= kTasksPerThread * threads;
     };
 
-    // First the cuts that repeat no packing.
+    // The splits that repeat no packing come first.
     while (!is_many() &&
-           of_.multiplications() > kLongTask * static_cast<double>(tasks())) {
+           gemm_.multiplications() > kLongTask * static_cast<double>(tasks())) {
       if (b_is_shared &&
           tiles_.count() >= 2 * kTilesPackedAtOnce * (row_parts + 1)) {
         ++row_parts;
@@ -200,7 +232,7 @@ class BlockKernel : public ContractionKernel {
       if (row_parts < tiles_.count() &&
           (panels_ < kFewestPanels * (column_parts + 1) &&
            (column_parts == panels_ ||
-            of_.rows() / row_parts > of_.columns() / column_parts))) {
+            gemm_.rows() / row_parts > gemm_.columns() / column_parts))) {
         ++row_parts;
       } else if (column_parts < panels_) {
         ++column_parts;
@@ -212,7 +244,7 @@ class BlockKernel : public ContractionKernel {
   }
 
   int64_t PackedAOffset(Range slice, int64_t row) const {
-    return of_.rows() * packer_.RowBytes(Before(slice)) +
+    return gemm_.rows() * packer_.RowBytes(Before(slice)) +
            row * packer_.RowBytes(slice);
   }
 
@@ -225,10 +257,11 @@ class BlockKernel : public ContractionKernel {
     const int64_t parts = CeilDiv(tiles_.count(), kTilesPackedAtOnce);
     job.pool.ParallelFor(
         parts == 1 ? 1 : threads, parts * slices_, [&](int64_t i) {
-          const Range rows = Part(of_.rows(), kCacheLine / 4, parts, i % parts);
+          const Range rows =
+              Part(gemm_.rows(), kCacheLine / 4, parts, i % parts);
           const Range slice = Slice(i / parts);
           packer_.PackA(to + PackedAOffset(slice, rows.begin),
-                        of_.a.Get(job.launch, 0), rows, slice);
+                        gemm_.a.Get(job.launch, 0), rows, slice);
         });
   }
 
@@ -236,10 +269,10 @@ class BlockKernel : public ContractionKernel {
     const int64_t parts = CeilDiv(panels_, kFewestPanels);
     job.pool.ParallelFor(threads, parts * slices_, [&](int64_t i) {
       const Range columns =
-          Part(of_.columns(), packer_.panel_columns(), parts, i % parts);
+          Part(gemm_.columns(), packer_.panel_columns(), parts, i % parts);
       const Range slice = Slice(i / parts);
       packer_.PackB(to + PackedBOffset(slice, columns.begin),
-                    of_.b.Get(job.launch, 0), slice, columns);
+                    gemm_.b.Get(job.launch, 0), slice, columns);
     });
   }
 
@@ -251,19 +284,20 @@ class BlockKernel : public ContractionKernel {
     const bool in_place = c_in_place_ && task.job.writes_c;
     // With one slice, each tile of sums is finished before the next begins.
     const bool keeps_all = in_place || slices_ > 1;
-    const Matrix c = of_.c.Get(task.job.launch, task.batch);
+    const Matrix c = gemm_.c.Get(task.job.launch, task.batch);
     const Panels sums =
         in_place
-            ? Panels::Dense(c.At(rows.begin, task.columns.begin), of_.sum_type,
-                            c.rows.stride())
-            : Panels::Dense(Scratch::Take((keeps_all ? rows.count : kGemmRows) *
-                                          width * packer_.word_bytes()),
-                            of_.sum_type, width);
+            ? Panels::Dense(c.At(rows.begin, task.columns.begin),
+                            gemm_.accumulator_type, c.rows.stride())
+            : Panels::Dense(
+                  Scratch::Take((keeps_all ? rows.count : full_tile_.rows) *
+                                width * packer_.word_bytes()),
+                  gemm_.accumulator_type, width);
 
-    // A depth of 0 has no slice, but still has sums.
+    // If K is 0 there is no slice, but C still has to be written.
     for (int64_t i = 0; i < std::max<int64_t>(slices_, 1); ++i) {
       const Scratch slice_scratch;
-      const bool initialises = i == 0 && (of_.addend || slices_ == 0);
+      const bool initialises = i == 0 && (gemm_.addend || slices_ == 0);
       std::optional<Sweep> sweep;
       if (slices_ > 0)
         sweep.emplace(*this, task, Slice(i),
@@ -283,25 +317,26 @@ class BlockKernel : public ContractionKernel {
     }
   }
 
-  // A task's block of B for one slice, which tiles of A pass over in order.
+  // Holds a task's block of B for one slice of K, and multiplies the tiles of A
+  // by it in order.
   class Sweep {
    public:
     Sweep(const BlockKernel& kernel, const Task& task, Range slice,
           bool accumulate, bool finishes)
-        : k_(kernel),
+        : kernel_(kernel),
           packer_(kernel.packer_),
           task_(task),
           slice_(slice),
-          a_(k_.of_.a.Get(task.job.launch, task.batch)),
-          arguments_{.a_stride = k_.a_in_place_
+          a_(kernel_.gemm_.a.Get(task.job.launch, task.batch)),
+          arguments_{.a_stride = kernel_.a_in_place_
                                      ? a_.rows.stride() * SizeOf(a_.dtype)
                                      : packer_.RowBytes(slice),
                      .steps = packer_.Steps(slice),
                      .accumulate = accumulate} {
       PrepareB();
-      if (!k_.a_in_place_ && task.packed.a == nullptr) {
-        own_a_ =
-            Scratch::Take(kTilesPackedAtOnce * kGemmRows * arguments_.a_stride);
+      if (!kernel_.a_in_place_ && task.packed.a == nullptr) {
+        own_a_ = Scratch::Take(kTilesPackedAtOnce * kernel_.full_tile_.rows *
+                               arguments_.a_stride);
       }
       if (packer_.AddsOffsetTo(a_)) MeasureOffset();
       if (finishes)
@@ -311,7 +346,7 @@ class BlockKernel : public ContractionKernel {
 
     // Adds the tile of A times the block to `sums`.
     void Add(int64_t tile, const Panels& sums) {
-      const Range rows = k_.tiles_[tile];
+      const Range rows = kernel_.tiles_[tile];
       Multiply(TileOfA(tile), rows, sums, arguments_);
       for (int64_t row = 0; row < rows.count && excess_ != nullptr; ++row) {
         auto* row_sums = reinterpret_cast<uint32_t*>(sums.FromRow(row).data);
@@ -323,8 +358,8 @@ class BlockKernel : public ContractionKernel {
    private:
     void PrepareB() {
       Range columns = task_.columns;
-      const Matrix b = k_.of_.b.Get(task_.job.launch, task_.batch);
-      if (k_.kind_.b_in_place) {
+      const Matrix b = kernel_.gemm_.b.Get(task_.job.launch, task_.batch);
+      if (kernel_.full_tile_.b_in_place) {
         unpacked_b_ = b.At(slice_.begin, columns.begin);
         arguments_.b_stride = b.rows.stride() * SizeOf(b.dtype);
         unpacked_columns_ =
@@ -333,7 +368,8 @@ class BlockKernel : public ContractionKernel {
                    columns.count - unpacked_columns_};
       }
       if (task_.packed.b != nullptr) {
-        packed_b_ = task_.packed.b + k_.PackedBOffset(slice_, columns.begin);
+        packed_b_ =
+            task_.packed.b + kernel_.PackedBOffset(slice_, columns.begin);
       } else if (columns.count > 0) {
         std::byte* own =
             Scratch::Take(CeilDiv(columns.count, packer_.panel_columns()) *
@@ -343,9 +379,10 @@ class BlockKernel : public ContractionKernel {
       }
     }
 
-    // What the offset of A adds to each column: the product of a row of zeros.
+    // Finds what the offset of 128 in a packed A adds to each column of C, by
+    // multiplying a packed row of zeros.
     void MeasureOffset() {
-      const Range rows = {0, k_.tiles_.heights().begin};
+      const Range rows = {0, kernel_.tiles_.heights().begin};
       const int64_t row_bytes = packer_.RowBytes(slice_);
       std::byte* zeros = Scratch::Take(row_bytes);
       std::memset(zeros, 0x80, row_bytes);
@@ -357,19 +394,20 @@ class BlockKernel : public ContractionKernel {
     }
 
     const std::byte* TileOfA(int64_t tile) {
-      const int64_t row = k_.tiles_[tile].begin;
-      if (k_.a_in_place_) return a_.At(row, slice_.begin);
+      const int64_t row = kernel_.tiles_[tile].begin;
+      if (kernel_.a_in_place_) return a_.At(row, slice_.begin);
       if (own_a_ == nullptr)
-        return task_.packed.a + k_.PackedAOffset(slice_, row);
+        return task_.packed.a + kernel_.PackedAOffset(slice_, row);
       if (row >= own_rows_.end()) {
-        own_rows_ = k_.tiles_.Rows(
+        own_rows_ = kernel_.tiles_.Rows(
             {tile, std::min(kTilesPackedAtOnce, task_.tiles.end() - tile)});
         packer_.PackA(own_a_, a_, own_rows_, slice_);
       }
       return own_a_ + (row - own_rows_.begin) * arguments_.a_stride;
     }
 
-    // A few lines with each call of the microkernel, which hides their latency.
+    // Prefetches what the epilogue will touch. A few lines go with each call of
+    // the microkernel, which hides their latency.
     void FetchForEpilogue(Range rows, int64_t column) const {
       for (const jit::Cursor& stream : streams_) {
         const std::byte* first = stream.data + rows.begin * stream.row_stride +
@@ -394,25 +432,25 @@ class BlockKernel : public ContractionKernel {
       for (int64_t column = 0, next_row = rows.count;
            column < task_.columns.count;
            column += panel_columns, next_row += Prefetch::kLines) {
-        // The next tile of A comes from memory while this one is in use.
+        // The next tile of A is prefetched while this one is in use.
         arguments.prefetch =
-            next_row < rows.count + kGemmRows
+            next_row < rows.count + kernel_.full_tile_.rows
                 ? Prefetch{a + next_row * arguments.a_stride,
                            arguments.a_stride,
                            Prefetch::kSteps * packer_.word_bytes()}
                 : Prefetch{a};
         arguments.b = column < unpacked_columns_
-                          ? unpacked_b_ + column * SizeOf(k_.kind_.b)
+                          ? unpacked_b_ + column * SizeOf(kernel_.full_tile_.b)
                           : std::exchange(panel, panel + panel_bytes);
         arguments.c = sums.data + column * packer_.word_bytes();
         arguments.columns = static_cast<int>(
             std::min(panel_columns, task_.columns.count - column));
         FetchForEpilogue(rows, column);
-        k_.microkernels_.Run(rows.count, arguments);
+        kernel_.microkernels_.Run(rows.count, arguments);
       }
     }
 
-    const BlockKernel& k_;
+    const BlockKernel& kernel_;
     const Packer& packer_;
     const Task& task_;
     const Range slice_;
@@ -422,14 +460,14 @@ class BlockKernel : public ContractionKernel {
     const std::byte* unpacked_b_ = nullptr;
     int64_t unpacked_columns_ = 0;
     const std::byte* packed_b_ = nullptr;
-    // If A is packed a few tiles at a time.
+    // These are used if the task packs A itself, a few tiles at a time.
     std::byte* own_a_ = nullptr;
     Range own_rows_ = {0, 0};
     const uint32_t* excess_ = nullptr;
     Epilogue::Streams streams_;
   };
 
-  const jit::GemmTile kind_;
+  const jit::GemmTile full_tile_;
   const Packer packer_;
   const RowTiles tiles_;
   const int64_t panels_;
@@ -443,8 +481,10 @@ class BlockKernel : public ContractionKernel {
 
 KernelOrError PlanBlocks(Compiler& compiler, Contraction contraction,
                          const sim::Launch& launch) {
+  const KernelChoice choice =
+      ChooseMicrokernels(compiler, contraction, launch.operands);
   auto kernel = std::make_shared<BlockKernel>(compiler, std::move(contraction),
-                                              launch.operands);
+                                              choice, launch.operands);
   ABSL_RETURN_IF_ERROR(kernel->Compile(launch.op));
   return kernel;
 }

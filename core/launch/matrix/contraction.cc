@@ -60,8 +60,9 @@ absl::Status CheckShapes(ContractionRanks ranks,
       absl::StrJoin(c, ", "), "], or their dtypes do not"));
 }
 
-// The depth may be walked in any order, so it follows A's memory.
-void SortDepth(ContractionRanks ranks, sim::Operands& operands) {
+// The dimensions of K may be summed in any order, so they are sorted to follow
+// A's layout in memory.
+void SortKDimensions(ContractionRanks ranks, sim::Operands& operands) {
   const sim::Operand a = operands[kA];
   const sim::Operand b = operands[kB];
   const int in_a = ranks.batch + ranks.rows;
@@ -77,10 +78,10 @@ void SortDepth(ContractionRanks ranks, sim::Operands& operands) {
   }
 }
 
-class Storing final : public Epilogue {
+class StoringEpilogue final : public Epilogue {
  public:
-  Storing(const NativeKernels& native, const Batch& c,
-          const sim::Launch& launch)
+  StoringEpilogue(const NativeKernels& native, const Batch& c,
+                  const sim::Launch& launch)
       : native_(native), c_(c), launch_(launch) {}
 
   void Finish(int64_t batch, Range rows, Range columns,
@@ -101,30 +102,34 @@ class Storing final : public Epilogue {
   const sim::Launch& launch_;
 };
 
-// Such as weights times the 49 pixels of a small image, in 64 lanes. A deep
-// product then gains more from full vectors than it loses by storing across.
-bool WastesLanes(const Contraction& of, CardlessIsa isa) {
+// Returns whether padding the columns to whole vectors wastes over a fifth of
+// the lanes, as the 49 pixels of a small image do in 64 lanes. With a long K,
+// the transposed GEMM then gains more from full vectors than it loses by
+// strided stores.
+bool WastesLanes(const Contraction& gemm, const NativeKernels& native) {
   constexpr int64_t kLong = 256;
   const int64_t lanes =
-      (isa >= kCardlessAvx512 ? 64 : 32) / SizeOf(of.sum_type);
-  return of.c.batch.size() == 1 && std::min(of.rows(), of.depth()) >= kLong &&
-         of.columns() > 2 * lanes &&
-         4 * sim::RoundUp(of.columns(), lanes) > 5 * of.columns();
+      std::max(native.register_bytes, 32) / SizeOf(gemm.accumulator_type);
+  return gemm.c.batch.size() == 1 &&
+         std::min(gemm.rows(), gemm.k_size()) >= kLong &&
+         gemm.columns() > 2 * lanes &&
+         4 * sim::RoundUp(gemm.columns(), lanes) > 5 * gemm.columns();
 }
 
 KernelOrError ChooseKernel(Compiler& compiler, ContractionRanks ranks,
                            sim::Launch& launch) {
-  if (ranks.depth > 1) SortDepth(ranks, launch.operands);
+  if (ranks.depth > 1) SortKDimensions(ranks, launch.operands);
   Contraction contraction(ranks, launch.operands);
-  // Vectors run along C's columns, so those should be the contiguous ones. The
-  // factors of an integer product differ in sign, and keep their places.
+  // Vectors run along the rows of C, so those should be contiguous. An integer
+  // GEMM is never transposed, because A may be unsigned while B is signed.
   const Batch& c = contraction.c;
-  if (IsFloat(contraction.sum_type) && c.rows.size() > 1 &&
+  if (IsFloat(contraction.accumulator_type) && c.rows.size() > 1 &&
       c.rows.stride() == 1 &&
       (c.columns.stride() != 1 || c.columns.size() == 1)) {
     contraction.Transpose();
   }
-  if (IsFloat(contraction.sum_type) && WastesLanes(contraction, compiler.isa()))
+  if (IsFloat(contraction.accumulator_type) &&
+      WastesLanes(contraction, compiler.native()))
     contraction.Transpose();
   ABSL_ASSIGN_OR_RETURN(auto kernel,
                         PlanDotProducts(compiler, contraction, launch));
@@ -141,7 +146,7 @@ Matrix Batch::Get(const sim::Launch& launch, int64_t index) const {
 }
 
 Contraction::Contraction(ContractionRanks ranks, const sim::Operands& operands)
-    : sum_type(LaneType(DtypeOf(operands[kC]))),
+    : accumulator_type(LaneType(DtypeOf(operands[kC]))),
       a(MakeBatch(operands, kA, ranks.batch, ranks.rows)),
       b(MakeBatch(operands, kB, ranks.batch, ranks.depth)),
       c(MakeBatch(operands, kC, ranks.batch, ranks.rows)) {
@@ -151,7 +156,7 @@ Contraction::Contraction(ContractionRanks ranks, const sim::Operands& operands)
 
 double Contraction::multiplications() const {
   return static_cast<double>(c.batch.size() * rows() * columns()) *
-         static_cast<double>(depth());
+         static_cast<double>(k_size());
 }
 
 void Contraction::Transpose() {
@@ -162,19 +167,20 @@ void Contraction::Transpose() {
 
 absl::Status ContractionKernel::Run(const sim::Launch& launch,
                                     sim::ThreadPool& pool) const {
-  Compute({launch, pool, Storing(native_, of_.c, launch), /*writes_c=*/true});
+  Compute({launch, pool, StoringEpilogue(native_, gemm_.c, launch),
+           /*writes_c=*/true});
   return absl::OkStatus();
 }
 
 int ContractionKernel::Threads(const Job& job, double grain) const {
-  return static_cast<int>(
-      std::clamp<double>(of_.multiplications() / grain, 1, job.launch.threads));
+  return static_cast<int>(std::clamp<double>(gemm_.multiplications() / grain, 1,
+                                             job.launch.threads));
 }
 
 void ContractionKernel::Initialise(const Job& job, int64_t batch, Range rows,
                                    Range columns, const Panels& sums) const {
-  if (of_.addend)
-    return of_.addend->Get(job.launch, batch)
+  if (gemm_.addend)
+    return gemm_.addend->Get(job.launch, batch)
         .Gather(native_, rows, columns, sums);
   for (int64_t row = 0; row < rows.count; ++row) {
     std::memset(sums.FromRow(row).data, 0, columns.count * SizeOf(sums.dtype));

@@ -1,4 +1,5 @@
-// The matrix engine: what its algorithms share.
+// What the matrix engine's algorithms share. A contraction is a batched GEMM in
+// which each index (the batch, M, N and K) may span several tensor dimensions.
 
 #ifndef CARDLESS_CORE_LAUNCH_MATRIX_CONTRACTION_H_
 #define CARDLESS_CORE_LAUNCH_MATRIX_CONTRACTION_H_
@@ -18,10 +19,10 @@
 
 namespace cardless::launch {
 
-// Of a contraction's launch.
+// The positions of the operands in a contraction's launch.
 enum OperandIndex : uint8_t { kA, kB, kC, kAddend };
 
-// An operand as a batch of matrices.
+// An operand, seen as a batch of matrices.
 struct Batch {
   Batch Transposed() const { return {operand, batch, columns, rows}; }
   Matrix Get(const sim::Launch& launch, int64_t index) const;
@@ -35,33 +36,33 @@ struct Batch {
   Axis columns;
 };
 
-// c = addend + a b
+// Describes c = addend + a b.
 struct Contraction {
   Contraction(ContractionRanks ranks, const sim::Operands& operands);
 
   int64_t rows() const { return c.rows.size(); }
   int64_t columns() const { return c.columns.size(); }
-  int64_t depth() const { return a.columns.size(); }
+  int64_t k_size() const { return a.columns.size(); }
   double multiplications() const;
-  // The same sums, with rows and columns exchanged.
+  // Swaps rows and columns, so that the same result is computed as b' a'.
   void Transpose();
 
-  Dtype sum_type;
+  Dtype accumulator_type;
   Batch a;
   Batch b;
   Batch c;
   std::optional<Batch> addend;
 };
 
-// Takes the finished sums, while they are still in the cache.
+// Receives each finished block of accumulators while it is still in the cache.
 class Epilogue {
  public:
   using Streams = absl::InlinedVector<jit::Cursor, 8>;
 
   virtual void Finish(int64_t batch, Range rows, Range columns,
                       const Panels& sums) const = 0;
-  // The contiguous rows that it touches from that corner on, which can be
-  // fetched while the sums are made.
+  // Returns the contiguous rows that Finish() will touch from this corner on,
+  // so that the GEMM can prefetch them.
   virtual Streams StreamsAt(int64_t batch, int64_t row,
                             int64_t column) const = 0;
 
@@ -71,12 +72,12 @@ class Epilogue {
 
 class ContractionKernel : public sim::Kernel {
  public:
-  const Contraction& contraction() const { return of_; }
+  const Contraction& contraction() const { return gemm_; }
   bool generated() const final { return compiler_.generates(); }
 
   absl::Status Run(const sim::Launch& launch,
                    sim::ThreadPool& pool) const final;
-  // C is not written.
+  // Hands the results to `epilogue` instead of writing C.
   void Run(const sim::Launch& launch, sim::ThreadPool& pool,
            const Epilogue& epilogue) const {
     Compute({launch, pool, epilogue, /*writes_c=*/false});
@@ -87,17 +88,20 @@ class ContractionKernel : public sim::Kernel {
     const sim::Launch& launch;
     sim::ThreadPool& pool;
     const Epilogue& epilogue;
-    bool writes_c;  // Then the epilogue only copies, and may be left out.
+    // If this is set, the epilogue only copies to C, so a kernel may write C
+    // directly instead.
+    bool writes_c;
   };
 
   ContractionKernel(Compiler& compiler, Contraction contraction)
       : compiler_(compiler),
         native_(compiler.native()),
-        of_(std::move(contraction)) {}
+        gemm_(std::move(contraction)) {}
 
   virtual void Compute(const Job& job) const = 0;
 
-  // As many as the work repays, at `grain` multiplications each.
+  // Returns how many threads to use, so that each has at least `grain`
+  // multiplications.
   int Threads(const Job& job, double grain) const;
   // Sets a block of sums to the addend, or to zero.
   void Initialise(const Job& job, int64_t batch, Range rows, Range columns,
@@ -105,13 +109,14 @@ class ContractionKernel : public sim::Kernel {
 
   Compiler& compiler_;
   const NativeKernels& native_;
-  const Contraction of_;
+  const Contraction gemm_;
 };
 
 using KernelOrError = absl::StatusOr<std::shared_ptr<const ContractionKernel>>;
 
-// The algorithms, best first. Each gives null for a launch that it does not
-// suit, but the last. They go by shapes, strides, dtypes and the ISA alone.
+// These are the algorithms, in the order of preference. PlanDotProducts()
+// returns null for a launch that it does not suit, and PlanBlocks() takes any.
+// They decide by shapes, strides, dtypes and the ISA alone.
 KernelOrError PlanDotProducts(Compiler& compiler,
                               const Contraction& contraction,
                               const sim::Launch& launch);

@@ -1,5 +1,5 @@
-// The matrix engine against plain loops in double. The values are small whole
-// numbers, so the results have to be exact.
+// Compares the matrix engine with plain loops in double. The values are small
+// integers, so the results have to be exact.
 
 #include <cstdint>
 #include <cstring>
@@ -38,8 +38,8 @@ class ContractionTest : public LaunchTest {
     }
   }
 
-  // Bits of `layout` transpose A, transpose B, and add a bias.
-  void CheckProduct(Dtype a_type, Dtype b_type, Sizes sizes, int layout) {
+  // Bit 0 of `layout` transposes A, bit 1 transposes B, and bit 2 adds a bias.
+  void CheckGemm(Dtype a_type, Dtype b_type, Sizes sizes, int layout) {
     const auto [m, k, n] = sizes;
     SCOPED_TRACE(
         absl::StrCat(m, "x", k, "x", n, " of ", a_type, ", layout ", layout));
@@ -53,7 +53,7 @@ class ContractionTest : public LaunchTest {
     sim::Operands operands = {a.As(kRead), b.As(kRead), c.As(kWrite)};
     if (has_bias) operands.push_back(bias.As(kRead));
 
-    // About 200 elements, the last among them.
+    // About 200 elements are checked, including the last.
     const int64_t step = m * n / 200 | 1;
     std::vector<double> expected;
     for (int64_t i = m * n - 1; i >= 0; i -= step) {
@@ -69,32 +69,33 @@ class ContractionTest : public LaunchTest {
   }
 };
 
-constexpr std::pair<Dtype, Dtype> kFactorTypes[] = {
+constexpr std::pair<Dtype, Dtype> kInputTypes[] = {
     {kCardlessF32, kCardlessF32}, {kCardlessF64, kCardlessF64},
     {kCardlessF16, kCardlessF16}, {kCardlessBF16, kCardlessBF16},
     {kCardlessI8, kCardlessI8},   {kCardlessU8, kCardlessI8}};
 
 TEST_P(ContractionTest, EveryEdgeOfATile) {
-  for (const auto& [a, b] : kFactorTypes) {
+  for (const auto& [a, b] : kInputTypes) {
     for (int i = 0; i < 70; ++i)
-      CheckProduct(a, b, {1 + i % 14, i * 5 % 71, 1 + i * 11 % 70}, i % 8);
+      CheckGemm(a, b, {1 + i % 14, i * 5 % 71, 1 + i * 11 % 70}, i % 8);
   }
 }
 
 TEST_P(ContractionTest, ManyRows) {
-  for (int layout = 0; const auto& [a, b] : kFactorTypes) {
-    // Those of a few columns are transposed, and the last shares a packed B.
+  for (int layout = 0; const auto& [a, b] : kInputTypes) {
+    // The GEMMs with few columns are transposed, and in the last one the
+    // threads share a packed B.
     for (const Sizes sizes :
          {Sizes{259, 257, 17}, {257, 261, 49}, {517, 411, 321}})
-      CheckProduct(a, b, sizes, layout++ % 8);
+      CheckGemm(a, b, sizes, layout++ % 8);
   }
 }
 
 TEST_P(ContractionTest, FewRowsAndSeveralSlices) {
-  for (int layout = 0; const auto& [a, b] : kFactorTypes) {
+  for (int layout = 0; const auto& [a, b] : kInputTypes) {
     for (const Sizes sizes :
          {Sizes{1, 131, 301}, {5, 64, 272}, {13, 1601, 67}, {61, 832, 130}}) {
-      for (int i = 0; i < 4; ++i) CheckProduct(a, b, sizes, layout++ % 8);
+      for (int i = 0; i < 4; ++i) CheckGemm(a, b, sizes, layout++ % 8);
     }
     layout += 4;
   }
@@ -179,8 +180,7 @@ TEST_P(ContractionTest, ConvolvesOverlappingPatchesExactly) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(IsasAndModes, ContractionTest,
-                         IsasAndModes(kCardlessAvx512Bf16));
+INSTANTIATE_TEST_SUITE_P(IsasAndModes, ContractionTest, IsasAndModes());
 
 }  // namespace
 }  // namespace cardless::launch

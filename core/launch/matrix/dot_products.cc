@@ -1,6 +1,6 @@
-// A few rows times weights whose depth is contiguous: a linear layer while a
-// model decodes. Memory bounds it, so the weights are read once, in place and
-// in their own dtype.
+// A GEMM with few rows whose B is contiguous along K, such as a linear layer
+// while a model decodes. It is bound by memory, so B is read once, in place and
+// in its own dtype.
 
 #include <algorithm>
 #include <cstdint>
@@ -13,7 +13,7 @@
 #include "core/launch/index_space.h"
 #include "core/launch/matrix/contraction.h"
 #include "core/launch/scratch.h"
-#include "jit/dot_emitter.h"
+#include "jit/ir/microkernel.h"
 #include "sim/bytes.h"
 #include "sim/thread_pool.h"
 
@@ -23,10 +23,10 @@ namespace {
 using jit::kDotColumns;
 using jit::kDotRows;
 
-// Beyond this, packing the weights repays.
+// With more rows than this, it pays to pack B.
 constexpr int64_t kMostRows = 4 * kDotRows;
-// Below this, adding up the lanes takes longer than the products.
-constexpr int64_t kLeastDepth = 32;
+// With a shorter K, summing the lanes takes longer than the multiplications.
+constexpr int64_t kLeastK = 32;
 constexpr int64_t kMaxTaskColumns = 256;
 constexpr double kGrain = 1 << 15;
 constexpr int64_t kTasksPerThread = 4;
@@ -36,14 +36,14 @@ class DotProductKernel : public ContractionKernel {
  public:
   DotProductKernel(Compiler& compiler, const Contraction& contraction)
       : ContractionKernel(compiler, contraction),
-        lanes_(jit::DotLanes(compiler.isa())),
-        padded_depth_(sim::RoundUp(of_.depth(), lanes_)) {}
+        lanes_(native_.register_bytes / kFloatBytes),
+        padded_k_(sim::RoundUp(gemm_.k_size(), lanes_)) {}
 
   absl::Status Compile(Dtype b, std::string_view op) {
     const bool has_edges =
-        padded_depth_ != of_.depth() || of_.columns() % kDotColumns != 0;
+        padded_k_ != gemm_.k_size() || gemm_.columns() % kDotColumns != 0;
     for (const int64_t rows :
-         {std::min<int64_t>(of_.rows(), kDotRows), of_.rows() % kDotRows}) {
+         {std::min<int64_t>(gemm_.rows(), kDotRows), gemm_.rows() % kDotRows}) {
       if (rows == 0 || in_place_[rows - 1].function != nullptr) continue;
       ABSL_ASSIGN_OR_RETURN(in_place_[rows - 1],
                             compiler_.GetMicrokernel(
@@ -62,19 +62,20 @@ class DotProductKernel : public ContractionKernel {
 
   void Compute(const Job& job) const override {
     const int threads = Threads(job, kGrain);
-    const int64_t batches = of_.c.batch.size();
+    const int64_t batches = gemm_.c.batch.size();
     const int64_t wanted =
         threads == 1 ? 1 : sim::CeilDiv(threads * kTasksPerThread, batches);
-    const int64_t parts =
-        std::min(std::max(wanted, sim::CeilDiv(of_.columns(), kMaxTaskColumns)),
-                 sim::CeilDiv(of_.columns(), kDotColumns));
+    const int64_t parts = std::min(
+        std::max(wanted, sim::CeilDiv(gemm_.columns(), kMaxTaskColumns)),
+        sim::CeilDiv(gemm_.columns(), kDotColumns));
     job.pool.ParallelFor(threads, batches * parts, [&](int64_t i) {
       RunTask(job, i / parts,
-              Part(of_.columns(), kDotColumns, parts, i % parts));
+              Part(gemm_.columns(), kDotColumns, parts, i % parts));
     });
   }
 
-  // In scratch, padded with zeros to whole tiles and vectors.
+  // Copies a block to scratch memory as F32, padded with zeros to whole tiles
+  // and vectors.
   Panels Copy(const Matrix& from, Range rows, int64_t padded_rows,
               Range slice) const {
     const int64_t pitch = sim::RoundUp(slice.count, lanes_);
@@ -88,11 +89,11 @@ class DotProductKernel : public ContractionKernel {
 
   void RunTask(const Job& job, int64_t batch, Range columns) const {
     const Scratch scratch;
-    const Range rows = {0, of_.rows()};
+    const Range rows = {0, gemm_.rows()};
     const int64_t width = sim::RoundUp(columns.count, kDotColumns);
-    const Panels a =
-        Copy(of_.a.Get(job.launch, batch), rows, rows.count, {0, of_.depth()});
-    const Matrix b = of_.b.Get(job.launch, batch).Transposed();
+    const Panels a = Copy(gemm_.a.Get(job.launch, batch), rows, rows.count,
+                          {0, gemm_.k_size()});
+    const Matrix b = gemm_.b.Get(job.launch, batch).Transposed();
     const Panels sums = Panels::Dense(
         Scratch::Take(rows.count * width * kFloatBytes), kCardlessF32, width);
     Initialise(job, batch, rows, columns, sums);
@@ -122,19 +123,21 @@ class DotProductKernel : public ContractionKernel {
     };
     const Range whole_tiles = {columns.begin,
                                columns.count - columns.count % kDotColumns};
-    const Range whole_vectors = {0, of_.depth() - of_.depth() % lanes_};
+    const Range whole_vectors = {0, gemm_.k_size() - gemm_.k_size() % lanes_};
     add(in_place_,
         Panels::Dense(b.At(columns.begin, 0), b.dtype, b.rows.stride()),
         whole_tiles, whole_vectors);
     add_edge({whole_tiles.end(), columns.count - whole_tiles.count},
              whole_vectors);
-    add_edge(columns, {whole_vectors.end(), of_.depth() - whole_vectors.count});
+    add_edge(columns,
+             {whole_vectors.end(), gemm_.k_size() - whole_vectors.count});
     job.epilogue.Finish(batch, rows, columns, sums);
   }
 
   const int64_t lanes_;
-  const int64_t padded_depth_;
-  // By their rows.
+  const int64_t padded_k_;
+  // Each array is indexed by the tile's rows, less one. The second serves the
+  // edges of B, which are copied.
   Kernels in_place_;
   Kernels on_copy_;
 };
@@ -145,8 +148,8 @@ KernelOrError PlanDotProducts(Compiler& compiler,
                               const Contraction& contraction,
                               const sim::Launch& launch) {
   const Dtype b = DtypeOf(launch.operands[contraction.b.operand]);
-  if (contraction.sum_type != kCardlessF32 || b == kCardlessF64 ||
-      contraction.rows() > kMostRows || contraction.depth() < kLeastDepth ||
+  if (contraction.accumulator_type != kCardlessF32 || b == kCardlessF64 ||
+      contraction.rows() > kMostRows || contraction.k_size() < kLeastK ||
       !contraction.b.rows.is_contiguous() ||
       !contraction.b.columns.is_one_run()) {
     return nullptr;

@@ -10,8 +10,8 @@
 namespace cardless::launch {
 namespace {
 
-// Rows that are moved together. More would evict each other from the cache when
-// their stride is a power of two.
+// This many rows are copied together. More would evict each other from the
+// cache when their stride is a power of two.
 constexpr int64_t kRowsAtOnce = 64;
 
 // Calls `visit(at, count)` for each run within `range`, cut also at multiples

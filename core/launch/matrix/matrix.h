@@ -1,5 +1,5 @@
 // Tensors seen as matrices whose row and column indices each span several
-// dimensions, and the moves between those and dense blocks.
+// dimensions, and copies between such matrices and dense blocks.
 
 #ifndef CARDLESS_CORE_LAUNCH_MATRIX_MATRIX_H_
 #define CARDLESS_CORE_LAUNCH_MATRIX_MATRIX_H_
@@ -18,7 +18,7 @@ namespace cardless::launch {
 class Axis {
  public:
   Axis() : Axis({}, {}) {}
-  // Outermost first, as a tensor has them.
+  // The dimensions are given outermost first, as a tensor has them.
   Axis(std::span<const int64_t> sizes, std::span<const int64_t> strides);
 
   int64_t size() const { return size_; }
@@ -28,7 +28,7 @@ class Axis {
   bool is_one_run() const { return sizes_.size() == 1; }
   bool is_contiguous() const { return is_one_run() && stride() == 1; }
 
-  // Innermost first.
+  // These list the merged dimensions, innermost first.
   const sim::Dims& sizes() const { return sizes_; }
   const sim::Dims& strides() const { return strides_; }
 
@@ -37,7 +37,7 @@ class Axis {
 
  private:
   int64_t size_ = 1;
-  sim::Dims sizes_;  // Innermost first, and never empty.
+  sim::Dims sizes_;  // It is never empty.
   sim::Dims strides_;
 };
 
@@ -48,12 +48,13 @@ struct Range {
   int64_t count;
 };
 
-// Part `index` of `total`, cut as evenly as it goes at multiples of `unit`.
+// Splits [0, total) as evenly as possible into `parts` ranges at multiples of
+// `unit`, and returns range `index`.
 Range Part(int64_t total, int64_t unit, int64_t parts, int64_t index);
 
 // A dense block, cut into panels of `panel_columns` that lie one after another.
 struct Panels {
-  // One panel, with rows that are `pitch` elements apart.
+  // Returns a single panel whose rows are `pitch` elements apart.
   static Panels Dense(std::byte* data, Dtype dtype, int64_t pitch) {
     return {data, dtype, INT64_MAX, pitch};
   }
@@ -65,7 +66,7 @@ struct Panels {
   std::byte* data;
   Dtype dtype;
   int64_t panel_columns;
-  int64_t row_stride;  // Within a panel.
+  int64_t row_stride;  // The distance between two rows of a panel.
 };
 
 struct Matrix {

@@ -1,31 +1,31 @@
 #include "core/launch/matrix/microkernels.h"
 
+#include <cstdint>
 #include <string_view>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "absl/status/status_macros.h"
 
 namespace cardless::launch {
 
-absl::Status Microkernels::Compile(Compiler& compiler, jit::GemmTile kind,
+absl::Status Microkernels::Compile(Compiler& compiler, jit::GemmTile full,
                                    Range heights, int64_t columns,
                                    std::string_view op) {
-  panel_columns_ =
-      jit::GemmPanelBytes(compiler.isa()) / SizeOf(kind.sum_type());
-  for (kind.rows = static_cast<int>(heights.begin); kind.rows < heights.end();
-       ++kind.rows) {
-    auto& [whole, narrow] = kernels_[kind.rows - 1];
+  least_height_ = heights.begin;
+  panel_columns_ = full.panel_columns;
+  const auto rest = static_cast<int>(columns % panel_columns_);
+  for (int64_t i = 0; i < heights.count; ++i) {
+    auto& [whole, narrow] = kernels_[i];
+    jit::GemmTile tile = full;
+    tile.rows = static_cast<int>(least_height_ + i);
     if (columns >= panel_columns_) {
-      jit::GemmTile tile = kind;
-      tile.columns = panel_columns_;
       ABSL_ASSIGN_OR_RETURN(whole, compiler.GetMicrokernel(tile, op));
     }
-    if (const auto rest = static_cast<int>(columns % panel_columns_);
-        rest != 0) {
-      const Dtype b = kind.b_in_place ? kind.a : kind.b;
-      ABSL_ASSIGN_OR_RETURN(narrow,
-                            compiler.GetMicrokernel(
-                                jit::GemmTile{kind.a, b, kind.rows, rest}, op));
+    if (rest != 0) {
+      tile.columns = rest;
+      if (std::exchange(tile.b_in_place, false)) tile.b = tile.a;
+      ABSL_ASSIGN_OR_RETURN(narrow, compiler.GetMicrokernel(tile, op));
     }
   }
   return absl::OkStatus();

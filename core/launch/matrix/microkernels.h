@@ -1,3 +1,5 @@
+// Splits a GEMM's rows into tiles, and holds the microkernels for those tiles.
+
 #ifndef CARDLESS_CORE_LAUNCH_MATRIX_MICROKERNELS_H_
 #define CARDLESS_CORE_LAUNCH_MATRIX_MICROKERNELS_H_
 
@@ -8,17 +10,18 @@
 #include "absl/status/status.h"
 #include "core/launch/compiler.h"
 #include "core/launch/matrix/matrix.h"
-#include "jit/gemm_emitter.h"
+#include "jit/ir/microkernel.h"
 #include "sim/bytes.h"
 
 namespace cardless::launch {
 
-// Rows, cut into the fewest tiles, whose heights differ by at most one. A tile
-// of one or two rows would wait for its own sums.
+// Splits rows into the fewest tiles, with heights that differ by at most one. A
+// last tile of one or two rows would have too few independent accumulators to
+// hide the latency of a multiply-add.
 class RowTiles {
  public:
-  explicit RowTiles(int64_t rows)
-      : count_(sim::CeilDiv(rows, jit::kGemmRows)),
+  RowTiles(int64_t rows, int64_t max_height)
+      : count_(sim::CeilDiv(rows, max_height)),
         height_(rows / count_),
         taller_(rows % count_) {}
 
@@ -27,7 +30,7 @@ class RowTiles {
     return {Begin(tiles.begin), Begin(tiles.end()) - Begin(tiles.begin)};
   }
   Range operator[](int64_t tile) const { return Rows({tile, 1}); }
-  // The heights that occur.
+  // Returns the one or two heights that occur.
   Range heights() const { return {height_, taller_ == 0 ? 1 : 2}; }
 
  private:
@@ -40,21 +43,26 @@ class RowTiles {
   int64_t taller_;
 };
 
-// The microkernels for the tiles of one product.
+// The microkernels for the tiles of one GEMM.
 class Microkernels {
  public:
-  // Of `kind`, for all `heights`. A last, narrow panel of B is always packed.
-  absl::Status Compile(Compiler& compiler, jit::GemmTile kind, Range heights,
+  // Gets the variants of the tile `full` that a GEMM with `columns` columns
+  // needs. `heights` comes from RowTiles. A last, narrow panel of B is always
+  // packed.
+  absl::Status Compile(Compiler& compiler, jit::GemmTile full, Range heights,
                        int64_t columns, std::string_view op);
 
   void Run(int64_t rows, const jit::GemmArguments& arguments) const {
-    kernels_[rows - 1][arguments.columns < panel_columns_].function(&arguments);
+    kernels_[rows - least_height_][arguments.columns < panel_columns_].function(
+        &arguments);
   }
 
  private:
+  int64_t least_height_ = 0;
   int panel_columns_ = 0;
-  // By height, and by whether the tile is short of columns.
-  Microkernel<jit::GemmFunction> kernels_[jit::kGemmRows][2];
+  // The first index is the height above `least_height_`, and the second is
+  // whether the tile is narrower than a panel.
+  Microkernel<jit::GemmFunction> kernels_[2][2];
 };
 
 }  // namespace cardless::launch

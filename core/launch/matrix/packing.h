@@ -6,36 +6,38 @@
 
 #include "core/launch/matrix/matrix.h"
 #include "core/launch/native.h"
-#include "jit/gemm_emitter.h"
 #include "sim/bytes.h"
 
 namespace cardless::launch {
 
-// Lays blocks of the factors out as a microkernel reads them. A slice of the
-// depth is padded with zeros to whole steps.
+// Packs blocks of A and B into the layout that the microkernels of a GemmConfig
+// read. A slice of K is padded with zeros to whole steps.
 class Packer {
  public:
-  Packer(const NativeKernels& native, CardlessIsa isa,
-         const jit::GemmTile& kind);
+  Packer(const NativeKernels& native, const GemmConfig& config)
+      : native_(native),
+        config_(config),
+        word_bytes_(config.k_group * SizeOf(config.a)) {}
 
   int64_t word_bytes() const { return word_bytes_; }
-  int64_t panel_columns() const { return panel_columns_; }
+  int64_t panel_columns() const { return config_.columns; }
   int64_t Steps(Range slice) const {
-    return sim::CeilDiv(slice.count, values_per_step_);
+    return sim::CeilDiv(slice.count, config_.k_group);
   }
   int64_t RowBytes(Range slice) const { return Steps(slice) * word_bytes_; }
   int64_t PanelBytes(Range slice) const {
-    return RowBytes(slice) * panel_columns_;
+    return RowBytes(slice) * config_.columns;
   }
 
-  // VNNI takes A unsigned, so 128 is added to a signed one.
+  // The microkernel for quads of bytes takes an unsigned A, so packing adds 128
+  // to a signed one. The caller subtracts the excess from the result.
   bool AddsOffsetTo(const Matrix& a) const {
-    return a_ == kCardlessU8 && a.dtype == kCardlessI8;
+    return config_.a == kCardlessU8 && a.dtype == kCardlessI8;
   }
 
-  // Rows of RowBytes() each.
+  // Writes rows of RowBytes() each.
   void PackA(std::byte* to, const Matrix& a, Range rows, Range slice) const;
-  // Panels of PanelBytes() each.
+  // Writes panels of PanelBytes() each.
   void PackB(std::byte* to, const Matrix& b, Range slice, Range columns) const;
 
  private:
@@ -45,11 +47,8 @@ class Packer {
                         Range columns) const;
 
   const NativeKernels& native_;
-  Dtype a_;
-  Dtype b_;
-  int64_t values_per_step_;
-  int64_t word_bytes_;
-  int64_t panel_columns_;
+  const GemmConfig config_;
+  const int64_t word_bytes_;
 };
 
 }  // namespace cardless::launch

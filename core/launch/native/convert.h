@@ -1,4 +1,5 @@
-// Moving and casting blocks of elements.
+// The precompiled kernels that copy, cast, interleave and transpose blocks of
+// elements.
 
 #ifndef CARDLESS_CORE_LAUNCH_NATIVE_CONVERT_H_
 #define CARDLESS_CORE_LAUNCH_NATIVE_CONVERT_H_
@@ -11,7 +12,7 @@
 #include <utility>
 
 #include "core/launch/native.h"
-#include "core/launch/native/load.h"
+#include "core/launch/native/primitives.h"
 #include "core/plugin/dtype.h"
 #include "core/plugin/target.h"
 
@@ -25,31 +26,10 @@ T* RowOf(const Grid& grid, int64_t row) {
                                                 : row * grid.row_stride);
 }
 
-template <typename T>
-inline constexpr bool kIsHalf =
-    std::is_same_v<T, Half> || std::is_same_v<T, BFloat16>;
-
 template <typename To, typename From>
 void ConvertContiguous(To* __restrict to, const From* __restrict from,
                        int64_t count) {
-  int64_t i = 0;
-#ifdef __F16C__
-  using Floats [[gnu::vector_size(32), gnu::aligned(4), gnu::may_alias]] =
-      float;
-  using Halves [[gnu::vector_size(16), gnu::aligned(2), gnu::may_alias]] =
-      int16_t;
-  if constexpr (kIsHalf<From> && std::is_same_v<To, float>) {
-    for (; i + 8 <= count; i += 8)
-      *reinterpret_cast<Floats*>(to + i) =
-          LoadAs<To, From, sizeof(Floats)>(from + i);
-  } else if constexpr (std::is_same_v<From, float> &&
-                       std::is_same_v<To, Half>) {
-    for (; i + 8 <= count; i += 8) {
-      *reinterpret_cast<Halves*>(to + i) = __builtin_ia32_vcvtps2ph256(
-          *reinterpret_cast<const Floats*>(from + i), 0);
-    }
-  }
-#endif
+  int64_t i = Primitives::ConvertPrefix(to, from, count);
   for (; i < count; ++i) to[i] = CastElement<To>(from[i]);
 }
 
@@ -71,8 +51,8 @@ void ConvertEveryOther(To* __restrict to, const From* __restrict from,
   for (; i < count; ++i) to[i] = CastElement<To>(from[2 * i]);
 }
 
-// Rows are often too far apart for the prefetcher, and their next part is
-// moved next.
+// Prefetches a later part of a row. Rows are often too far apart for the
+// hardware prefetcher, and the following calls will copy that part.
 inline void FetchNextPart(const void* part, size_t bytes) {
   constexpr size_t kMostFetched = 256;
   const auto* next = static_cast<const std::byte*>(part) + 2 * bytes;
@@ -81,8 +61,9 @@ inline void FetchNextPart(const void* part, size_t bytes) {
     __builtin_prefetch(next + at, 0, 2);
 }
 
-// Packing a matrix copies very many short rows, too short for a call to memcpy.
-// Each goes in whole chunks, of which the last overlaps the one before.
+// Packing a matrix copies very many rows that are too short to be worth a call
+// of memcpy. Each is copied in whole chunks, of which the last may overlap the
+// one before it.
 template <typename T, size_t kChunk = CARDLESS_REGISTER_BYTES>
 void MoveRows(Grid to, Grid from, int64_t rows, size_t bytes) {
   if constexpr (kChunk > sizeof(T)) {
@@ -129,7 +110,8 @@ void ConvertAs(Grid to, Grid from, int64_t rows, int64_t columns) {
       std::fill_n(target, columns, CastElement<To>(*source));
     } else if (std::is_same_v<To, float> && to.stride == 1 &&
                from.stride == 2) {
-      // Apart, so that the patches of a strided convolution are vectorised.
+      // This case is separate so that the patches of a convolution with stride
+      // 2 are gathered with vectors.
       ConvertEveryOther(target, source, columns);
     } else {
       for (int64_t i = 0; i < columns; ++i) {
@@ -148,6 +130,7 @@ inline void Convert(const Grid& to, const Grid& from, int64_t rows,
   });
 }
 
+// Fills each 32-bit word of `to` with one column of 2 or 4 adjacent rows.
 template <typename T>
 void InterleaveAs(uint32_t* __restrict to, const T* __restrict from,
                   int64_t steps, int64_t columns) {
@@ -164,17 +147,15 @@ void InterleaveAs(uint32_t* __restrict to, const T* __restrict from,
   }
 }
 
-inline void Interleave(std::byte* to, const std::byte* from, int element_bytes,
-                       int64_t steps, int64_t columns) {
-  auto* words = reinterpret_cast<uint32_t*>(to);
-  element_bytes == 1
-      ? InterleaveAs(words, reinterpret_cast<const uint8_t*>(from), steps,
-                     columns)
-      : InterleaveAs(words, reinterpret_cast<const uint16_t*>(from), steps,
-                     columns);
+template <typename T>
+void Interleave(std::byte* to, const std::byte* from, int64_t steps,
+                int64_t columns) {
+  InterleaveAs(reinterpret_cast<uint32_t*>(to),
+               reinterpret_cast<const T*>(from), steps, columns);
 }
 
-// A square of vectors, transposed by swapping ever smaller blocks.
+// A square matrix in vector registers. It is transposed by swapping ever
+// smaller blocks.
 template <typename T>
 struct Square {
   static constexpr size_t kBytes = std::min(CARDLESS_REGISTER_BYTES, 32);
@@ -223,7 +204,8 @@ template <typename To, typename From>
       Square<To> square;
 #pragma GCC unroll 8
       for (int k = 0; k < kSide; ++k) {
-        square.rows[k] = LoadAs<To, From, Square<To>::kBytes>(sources[k] + j);
+        square.rows[k] =
+            Primitives::LoadAs<To, From, Square<To>::kBytes>(sources[k] + j);
       }
       square.Transpose();
 #pragma GCC unroll 8

@@ -1,4 +1,4 @@
-// The precompiled twins of jit/gemm_emitter.cc and jit/dot_emitter.cc.
+// The precompiled microkernels that jit/ir/microkernel.h describes.
 
 #ifndef CARDLESS_CORE_LAUNCH_NATIVE_GEMM_H_
 #define CARDLESS_CORE_LAUNCH_NATIVE_GEMM_H_
@@ -10,46 +10,19 @@
 #include <cstring>
 #include <type_traits>
 
-#include "core/launch/native/load.h"
-#include "core/plugin/backends.h"
+#include "core/launch/native/primitives.h"
+#include "core/plugin/simd/simd.h"
 #include "core/plugin/target.h"
-#include "jit/dot_emitter.h"
-#include "jit/gemm_emitter.h"
+#include "jit/ir/microkernel.h"
 
 namespace cardless::launch {
 inline namespace CARDLESS_ISA {
 
 inline constexpr int kRegisterBytes = CARDLESS_REGISTER_BYTES;
-inline constexpr CardlessIsa kThisIsa = kRegisterBytes == 64 ? kCardlessAvx512
-                                        : kRegisterBytes == 32
-                                            ? kCardlessAvx2
-                                            : kCardlessBaseline;
-inline constexpr int kPanelBytes = jit::GemmPanelBytes(kThisIsa);
-inline constexpr int kPanelVectors = kPanelBytes / kRegisterBytes;
+inline constexpr int kPanelBytes = Primitives::kTileVectors * kRegisterBytes;
 
-// sums + the products of the values of A in each word.
-// NOLINTBEGIN(bugprone-branch-clone): it does not read assembly.
-template <typename A, typename Vector>
-Vector MultiplyWords(Vector a, Vector b, Vector sums) {
-  if constexpr (std::is_floating_point_v<A>) {
-    sums = Simd::Fma<A>(a, b, sums);
-  } else if constexpr (std::is_same_v<A, BFloat16>) {
-    asm("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
-  } else if constexpr (std::is_same_v<A, uint8_t>) {
-    asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
-  } else if constexpr (kThisIsa == kCardlessBaseline) {
-    asm("pmaddwd %2, %1\n paddd %1, %0" : "+x"(sums), "+x"(a) : "x"(b));
-  } else {
-    Vector products;
-    asm("vpmaddwd %3, %2, %1\n vpaddd %1, %0, %0"
-        : "+v"(sums), "=&v"(products)
-        : "v"(a), "v"(b));
-  }
-  return sums;
-}
-// NOLINTEND(bugprone-branch-clone)
-
-// `InPlace` is the type of a B that is read in place, or void.
+// `InPlace` is the element type of a B that is read in place, or void if B is
+// packed.
 template <typename A, typename InPlace, int kRows, int kVectors>
 [[gnu::flatten]] void GemmKernel(const jit::GemmArguments* arguments) {
   using T = LaneOf<A>;
@@ -66,8 +39,8 @@ template <typename A, typename InPlace, int kRows, int kVectors>
       if constexpr (std::is_void_v<InPlace>) {
         b[i] = Simd::Load<T>(in.b + step * kPanelBytes + i * kRegisterBytes);
       } else {
-        b[i] = LoadAs<float, InPlace>(in.b + step * in.b_stride +
-                                      i * (kLanes * sizeof(InPlace)));
+        b[i] = Primitives::LoadAs<float, InPlace>(
+            in.b + step * in.b_stride + i * (kLanes * sizeof(InPlace)));
       }
     }
 #pragma GCC unroll 8
@@ -78,7 +51,7 @@ template <typename A, typename InPlace, int kRows, int kVectors>
       const Vector a = Simd::Constant(word);
 #pragma GCC unroll 4
       for (int i = 0; i < kVectors; ++i)
-        sums[row][i] = MultiplyWords<A>(a, b[i], sums[row][i]);
+        sums[row][i] = Primitives::MultiplyWords<A>(a, b[i], sums[row][i]);
     }
   };
 
@@ -100,8 +73,8 @@ template <typename A, typename InPlace, int kRows, int kVectors>
 #pragma GCC unroll 1
   for (; step < in.steps; ++step) outer_product(step);
 
-  // Copies, since a store might change the arguments for all the compiler
-  // knows.
+  // The arguments are copied to locals, because the compiler has to assume that
+  // a store to C could change them.
   std::byte* c = in.c;
   const int64_t c_stride = in.c_stride;
   const int columns = in.columns;
@@ -132,8 +105,11 @@ template <typename A, typename InPlace, int kRows, int kVectors>
   }
 }
 
-template <typename A, typename InPlace = void, int kRows = jit::kGemmRows,
-          int kVectors = kPanelVectors>
+template <typename A, typename InPlace = void,
+          int kRows = Primitives::kTileRows,
+          int kVectors = Primitives::kTileVectors>
+// Returns the instantiation with the fewest rows and vectors that covers
+// `tile`.
 jit::GemmFunction* SmallestGemmKernel(const jit::GemmTile& tile) {
   if constexpr (kRows > 1) {
     if (tile.rows < kRows)
@@ -152,7 +128,8 @@ inline constexpr DtypeSet kNarrowFloats = kFloats & ~(1 << kCardlessF64);
 inline jit::GemmFunction* Gemm(const jit::GemmTile& tile) {
   constexpr DtypeSet kWords =
       kWideFloats | 1 << kCardlessI16 |
-      (kThisIsa == kCardlessAvx512 ? 1 << kCardlessBF16 | 1 << kCardlessU8 : 0);
+      (Primitives::kBFloat16Pairs != 0 ? 1 << kCardlessBF16 : 0) |
+      (Primitives::kInt8Quads != 0 ? 1 << kCardlessU8 : 0);
   jit::GemmFunction* function = nullptr;
   if (tile.b_in_place) {
     VisitDtype<kNarrowFloats>(tile.b, [&]<typename B>() {
@@ -165,7 +142,7 @@ inline jit::GemmFunction* Gemm(const jit::GemmTile& tile) {
   return function;
 }
 
-// The sum of each vector's lanes.
+// Returns a vector that holds the sum of the lanes of each of the four vectors.
 inline auto AddLanes(const Simd::Value<float> (&vectors)[jit::kDotColumns]) {
   using Quad [[gnu::vector_size(16)]] = float;
   Quad quads[jit::kDotColumns];
@@ -189,9 +166,9 @@ template <typename B, int kRows>
 [[gnu::flatten]] void DotKernel(const jit::DotArguments* arguments) {
   using jit::kDotColumns;
   constexpr int kLanes = Simd::kLanes<float>;
-  const auto [a, a_stride, b, b_stride, c, c_stride, depth] = *arguments;
+  const auto [a, a_stride, b, b_stride, c, c_stride, k_size] = *arguments;
   Simd::Value<float> sums[kRows][kDotColumns] = {};
-  for (int64_t k = 0; k < depth; k += kLanes) {
+  for (int64_t k = 0; k < k_size; k += kLanes) {
 #pragma GCC unroll 4
     for (size_t at = 0; at < sizeof(B) * kDotColumns * kLanes;
          at += kCardlessVectorBytes) {
@@ -200,7 +177,7 @@ template <typename B, int kRows>
 #pragma GCC unroll 4
     for (int column = 0; column < kDotColumns; ++column) {
       const auto weights =
-          LoadAs<float, B>(b + column * b_stride + k * sizeof(B));
+          Primitives::LoadAs<float, B>(b + column * b_stride + k * sizeof(B));
 #pragma GCC unroll 4
       for (int row = 0; row < kRows; ++row) {
         sums[row][column] = Simd::Fma<float>(
@@ -235,7 +212,7 @@ inline int64_t MultiplyInRegisters(int64_t rounds) {
 #pragma GCC unroll 12
     for (auto& sum : sums) {
       sum = Simd::Fma<float>(sum, sum, sum);
-      asm volatile("" : "+v"(sum));
+      Primitives::KeepComputed(sum);
     }
   }
   return rounds * kChains * 2 * Simd::kLanes<float>;

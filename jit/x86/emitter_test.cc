@@ -1,5 +1,5 @@
-// Generated code against the interpreter, bit for bit, with every operand
-// ending at a guard page.
+// Compares generated code with the interpreter, bit for bit. Every operand ends
+// at a guard page.
 
 #include <algorithm>
 #include <array>
@@ -16,12 +16,12 @@
 
 #include "gtest/gtest.h"
 #include "jit/code.h"
-#include "jit/dot_emitter.h"
-#include "jit/gemm_emitter.h"
-#include "jit/interpreter.h"
-#include "jit/loop_emitter.h"
-#include "jit/program.h"
+#include "jit/ir/interpreter.h"
+#include "jit/ir/microkernel.h"
+#include "jit/ir/printer.h"
+#include "jit/ir/program.h"
 #include "jit/testing.h"
+#include "jit/x86/backend.h"
 
 namespace cardless::jit {
 namespace {
@@ -54,7 +54,8 @@ class Random {
   std::mt19937_64 engine_;
 };
 
-// A lane function that spoils every register which a callee may.
+// A lane function that overwrites every register that the calling convention
+// allows it to.
 template <typename Word>
 void MixBits(void* a, const void* b, int64_t count) {
   for (int64_t i = 0; i < count; ++i) {
@@ -67,8 +68,8 @@ void MixBits(void* a, const void* b, int64_t count) {
             "memory");
 }
 
-// Well-typed programs over every opcode, dtype and pattern, with enough live
-// values to spill.
+// Makes random, well-typed programs that use every opcode, dtype and pattern,
+// and have enough live values to need spills.
 class ProgramMaker {
  public:
   explicit ProgramMaker(Random& random)
@@ -91,7 +92,7 @@ class ProgramMaker {
     return std::move(builder_).Build().value();
   }
 
-  const std::vector<Operand>& operands() const { return operands_; }
+  const std::vector<OperandLayout>& operands() const { return operands_; }
 
  private:
   Dtype AnyDtype() {
@@ -99,18 +100,19 @@ class ProgramMaker {
     return narrow_ && SizeOf(dtype) == 8 ? AnyDtype() : dtype;
   }
 
-  std::vector<Operand> MakeOperands() {
+  std::vector<OperandLayout> MakeOperands() {
     constexpr Pattern kPatterns[] = {Pattern::kBroadcast, Pattern::kStrided,
                                      Pattern::kContiguous,
                                      Pattern::kContiguous};
-    std::vector<Operand> operands;
+    std::vector<OperandLayout> operands;
     const int count = inputs_ + (carried_ > 0 ? 0 : 1) + random_.Below(3);
     for (int i = 0; i < count; ++i) {
       const std::span<const Pattern> patterns(kPatterns);
       operands.push_back(
-          i < carried_ ? Operand{LaneType(AnyDtype()), state_}
-                       : Operand{AnyDtype(),
-                                 random_.Of(patterns.subspan(i >= inputs_))});
+          i < carried_
+              ? OperandLayout{LaneType(AnyDtype()), state_}
+              : OperandLayout{AnyDtype(),
+                              random_.Of(patterns.subspan(i >= inputs_))});
     }
     return operands;
   }
@@ -121,7 +123,8 @@ class ProgramMaker {
     return builder_.Emit(kCardlessConvert, type, random_.Of(values_).first);
   }
 
-  // Which NaN an operation gives is unspecified, so none may show its bits.
+  // It is unspecified which NaN an operation returns, so no result may depend
+  // on a NaN's bits.
   Value WithoutNan(Value value, Dtype type) {
     const Value is_number =
         builder_.Emit(kCardlessEqual, MaskType(type), value, value);
@@ -129,7 +132,8 @@ class ProgramMaker {
                          builder_.Constant(type, 1));
   }
 
-  // Depends on the bits of many values, so that all of them stay live.
+  // Returns a value that may depend on the bits of all earlier ones, which
+  // keeps them live.
   Value Mixture() {
     auto [mixture, type] = random_.Of(values_);
     if (random_.Below(2) == 0) return mixture;
@@ -211,14 +215,15 @@ class ProgramMaker {
   const int carried_;
   const Pattern state_;
   const int inputs_;
-  const std::vector<Operand> operands_;
+  const std::vector<OperandLayout> operands_;
   Builder builder_;
   std::vector<std::pair<Value, Dtype>> values_;
 };
 
-// Random operands for a block. The same seed gives the same memory.
+// Holds random operands for one block. The same seed gives the same contents.
 struct Block {
-  Block(const std::vector<Operand>& operands, int rows, int columns, int seed) {
+  Block(const std::vector<OperandLayout>& operands, int rows, int columns,
+        int seed) {
     Random random(seed);
     for (const auto [dtype, pattern] : operands) {
       int64_t stride = pattern == Pattern::kBroadcast ? 0 : 1;
@@ -251,20 +256,31 @@ bool SameBitsOrBothNan(T a, T b) {
           std::isnan(CastElement<double>(b)));
 }
 
-class EmitterTest : public testing::TestWithParam<CardlessIsa> {
+constexpr CardlessFeatures kAvx2 = kCardlessFeatureAvx2;
+constexpr CardlessFeatures kAvx512 = kAvx2 | kCardlessFeatureAvx512;
+constexpr CardlessFeatures kEveryFeature =
+    kAvx512 | kCardlessFeatureAvx512Vnni | kCardlessFeatureAvx512Bf16;
+
+CodeOrError Compile(const Source& source, CardlessFeatures features) {
+  return NewX86Backend(features)->Compile(source);
+}
+
+class EmitterTest : public testing::TestWithParam<CardlessFeatures> {
  protected:
   void SetUp() override {
-    if (HostIsa() < GetParam()) GTEST_SKIP() << "This CPU lacks the ISA.";
+    const bool can_run = GetParam() == kAvx2
+                             ? __builtin_cpu_supports("x86-64-v3")
+                             : __builtin_cpu_supports("x86-64-v4");
+    if (!can_run) GTEST_SKIP() << "This CPU lacks the ISA.";
   }
 
   template <typename T>
-  void CheckGemm(int rows, int columns, Random& random) {
-    const int panel = GemmPanelBytes(GetParam()) / sizeof(T);
-    const int depth = random.Below(40);
-    const int a_stride = depth + random.Below(3);
+  void CheckGemm(int rows, int columns, int panel, Random& random) {
+    const int k_size = random.Below(40);
+    const int a_stride = k_size + random.Below(3);
     const int c_stride = columns + random.Below(3);
-    const GuardedBuffer a(((rows - 1) * a_stride + depth) * sizeof(T));
-    const GuardedBuffer b(sizeof(T) * depth * panel);
+    const GuardedBuffer a(((rows - 1) * a_stride + k_size) * sizeof(T));
+    const GuardedBuffer b(sizeof(T) * k_size * panel);
     const GuardedBuffer c(((rows - 1) * c_stride + columns) * sizeof(T));
     for (const GuardedBuffer* buffer : {&a, &b, &c}) {
       for (T& x : buffer->As<T>()) x = (random.Below(2001) - 1000) / T{777};
@@ -275,7 +291,7 @@ class EmitterTest : public testing::TestWithParam<CardlessIsa> {
     for (int i = 0; i < rows; ++i) {
       for (int j = 0; j < columns; ++j) {
         T sum = 0;
-        for (int k = 0; k < depth; ++k) {
+        for (int k = 0; k < k_size; ++k) {
           sum = std::fma(a.As<T>()[i * a_stride + k], b.As<T>()[k * panel + j],
                          sum);
         }
@@ -285,7 +301,8 @@ class EmitterTest : public testing::TestWithParam<CardlessIsa> {
     }
 
     const auto code =
-        Compile(GemmTile{kDtypeOf<T>, kDtypeOf<T>, rows, columns}, GetParam())
+        Compile(GemmTile{kDtypeOf<T>, kDtypeOf<T>, rows, columns, panel},
+                GetParam())
             .value();
     constexpr int64_t kSize = sizeof(T);
     const GemmArguments arguments = {.a = a.bytes().data(),
@@ -293,12 +310,12 @@ class EmitterTest : public testing::TestWithParam<CardlessIsa> {
                                      .b = b.bytes().data(),
                                      .c = c.bytes().data(),
                                      .c_stride = c_stride * kSize,
-                                     .steps = depth,
+                                     .steps = k_size,
                                      .columns = columns,
                                      .accumulate = accumulate};
     code->template As<GemmFunction>()(&arguments);
     EXPECT_TRUE(std::ranges::equal(c.As<T>(), expected))
-        << rows << " x " << columns << " x " << depth;
+        << rows << " x " << columns << " x " << k_size;
   }
 };
 
@@ -306,7 +323,7 @@ TEST_P(EmitterTest, RandomProgramsMatchTheInterpreter) {
   for (int seed = 0; seed < 1500; ++seed) {
     Random random(seed);
     ProgramMaker maker(random);
-    const std::vector<Operand> operands = maker.operands();
+    const std::vector<OperandLayout> operands = maker.operands();
     const Program program = std::move(maker).Make();
     const CodeOrError code = Compile(program, GetParam());
     ASSERT_TRUE(code.ok()) << "seed " << seed << ": " << code.status();
@@ -331,24 +348,32 @@ TEST_P(EmitterTest, RandomProgramsMatchTheInterpreter) {
 
 TEST_P(EmitterTest, EveryGemmTileMatchesAPlainLoop) {
   Random random(0);
-  const int panel_bytes = GemmPanelBytes(GetParam());
-  for (int rows = 1; rows <= kGemmRows; ++rows) {
+  const int panel_bytes = GetParam() == kAvx2 ? 64 : 256;
+  for (int rows = 1; rows <= 6; ++rows) {
     for (int columns = 1; columns <= panel_bytes / 4; ++columns) {
-      CheckGemm<float>(rows, columns, random);
-      if (columns <= panel_bytes / 8) CheckGemm<double>(rows, columns, random);
+      CheckGemm<float>(rows, columns, panel_bytes / 4, random);
+      if (columns <= panel_bytes / 8)
+        CheckGemm<double>(rows, columns, panel_bytes / 8, random);
     }
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Isas, EmitterTest,
-                         testing::Values(kCardlessAvx2, kCardlessAvx512));
+// The shape is data, so the emitter is not tied to the one that the core uses.
+TEST_P(EmitterTest, ATileOfAnotherShapeMatchesAPlainLoop) {
+  Random random(0);
+  for (int columns = 1; columns <= 32; ++columns)
+    CheckGemm<float>(2, columns, 32, random);
+}
 
-// Needs no CPU support: xbyak refuses an instruction that has no encoding.
+INSTANTIATE_TEST_SUITE_P(Isas, EmitterTest, testing::Values(kAvx2, kAvx512));
+
+// This test needs no support from the CPU, because it runs no code. xbyak
+// refuses an instruction that has no encoding.
 TEST(EncodingTest, EveryIsaAssemblesOnAnyHost) {
-  for (const CardlessIsa isa : {kCardlessAvx2, kCardlessAvx512}) {
+  for (const CardlessFeatures features : {kAvx2, kAvx512}) {
     for (int seed = 0; seed < 200; ++seed) {
       Random random(seed);
-      const CodeOrError code = Compile(ProgramMaker(random).Make(), isa);
+      const CodeOrError code = Compile(ProgramMaker(random).Make(), features);
       ASSERT_TRUE(code.ok()) << "seed " << seed << ": " << code.status();
     }
   }
@@ -356,13 +381,23 @@ TEST(EncodingTest, EveryIsaAssemblesOnAnyHost) {
 
 TEST(EncodingTest, EveryMicrokernelAssemblesOnAnyHost) {
   for (const GemmTile& tile :
-       {GemmTile{kCardlessBF16, kCardlessBF16, 6, 61},
-        GemmTile{kCardlessU8, kCardlessI8, 6, 64},
-        GemmTile{kCardlessI16, kCardlessI16, 6, 61},
-        GemmTile{kCardlessF32, kCardlessBF16, 6, 64, true}}) {
-    EXPECT_TRUE(Compile(tile, kCardlessAvx512Bf16).ok()) << tile.a;
+       {GemmTile{kCardlessBF16, kCardlessBF16, 6, 61, 64},
+        GemmTile{kCardlessU8, kCardlessI8, 6, 64, 64},
+        GemmTile{kCardlessI16, kCardlessI16, 6, 61, 64},
+        GemmTile{kCardlessF32, kCardlessBF16, 6, 64, 64, true}}) {
+    EXPECT_TRUE(Compile(tile, kEveryFeature).ok()) << tile.a;
   }
-  EXPECT_TRUE(Compile(DotTile{kCardlessF16, kDotRows}, kCardlessAvx512).ok());
+  EXPECT_TRUE(Compile(DotTile{kCardlessF16, kDotRows}, kAvx512).ok());
+}
+
+TEST(EncodingTest, RefusesATileThatTheIsaCannotCompute) {
+  for (const GemmTile& tile : {GemmTile{kCardlessF32, kCardlessF32, 7, 8, 8},
+                               GemmTile{kCardlessF32, kCardlessF32, 6, 80, 80},
+                               GemmTile{kCardlessBF16, kCardlessBF16, 1, 8, 8},
+                               GemmTile{kCardlessU8, kCardlessI8, 1, 8, 8}}) {
+    EXPECT_FALSE(Compile(tile, kAvx512).ok()) << Print(tile);
+  }
+  EXPECT_EQ(NewX86Backend(0), nullptr);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "jit/schedule.h"
+#include "jit/ir/schedule.h"
 
 #include <algorithm>
 #include <cstdint>
@@ -9,8 +9,8 @@ namespace {
 
 enum class Place : uint8_t {
   kDead,
-  kInvariant,  // Before the loop, once for all vectors.
-  kState,      // Before the loop, once for each vector.
+  kInvariant,  // It runs before the loop, once for all vectors.
+  kState,      // It runs before the loop, once for each vector.
   kBody,
 };
 
@@ -50,7 +50,8 @@ std::vector<Place> PlaceInstructions(const Program& program) {
 }  // namespace
 
 bool HasOperand(const Program& program, Pattern pattern) {
-  return std::ranges::count(program.operands, pattern, &Operand::pattern) > 0;
+  return std::ranges::count(program.operands, pattern,
+                            &OperandLayout::pattern) > 0;
 }
 
 Schedule MakeSchedule(const Program& program, int vectors) {
@@ -61,7 +62,7 @@ Schedule MakeSchedule(const Program& program, int vectors) {
     schedule.steps.push_back({instruction, vector});
     return static_cast<Value>(schedule.steps.size()) - 1;
   };
-  // For each vector, the step of each of the program's values.
+  // steps[vector][value] is the step that computes that value of the program.
   std::vector<std::vector<Value>> steps(vectors, std::vector<Value>(count));
   const auto renamed = [&](Value value, int vector) {
     Instruction instruction = program.code[value];
@@ -71,7 +72,7 @@ Schedule MakeSchedule(const Program& program, int vectors) {
     return instruction;
   };
 
-  // For each vector, the step that loads each state.
+  // states[vector][operand] is the step that loads that accumulator.
   std::vector<std::vector<Value>> states(
       vectors, std::vector<Value>(program.operands.size(), kNoValue));
   for (Value i = 0; i < count; ++i) {
@@ -87,13 +88,14 @@ Schedule MakeSchedule(const Program& program, int vectors) {
 
   schedule.loop_begin = static_cast<int>(schedule.steps.size());
   std::vector<Schedule::Step> final_stores;
-  // Two vectors go in step. A core does not look far enough ahead to overlap
-  // two long formulas, and more would run out of registers.
-  const int abreast = std::min(vectors, 2);
-  for (int first = 0; first < vectors; first += abreast) {
-    for (Value at = 0; at < count * abreast; ++at) {
-      const Value i = at / abreast;
-      const int vector = first + at % abreast;
+  // The instructions of two vectors are interleaved, because a CPU does not
+  // look far enough ahead to overlap two long formulas by itself. More than two
+  // would run out of registers.
+  const int interleaved = std::min(vectors, 2);
+  for (int first = 0; first < vectors; first += interleaved) {
+    for (Value at = 0; at < count * interleaved; ++at) {
+      const Value i = at / interleaved;
+      const int vector = first + at % interleaved;
       if (places[i] != Place::kBody) continue;
       Instruction instruction = renamed(i, vector);
       if (instruction.opcode != kCardlessStore ||
@@ -103,7 +105,8 @@ Schedule MakeSchedule(const Program& program, int vectors) {
       }
       Value& stored = instruction.arguments[0];
       if (stored < schedule.loop_begin) {
-        // It may be another state, which its own carry would overwrite first.
+        // The value may be another accumulator, which its own carry could
+        // overwrite first, so it is copied.
         stored =
             append({kCardlessBitcast, instruction.type, instruction.arguments},
                    vector);

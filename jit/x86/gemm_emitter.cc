@@ -1,9 +1,13 @@
-#include "jit/gemm_emitter.h"
+// Emits the GEMM microkernel of a GemmTile.
 
 #include <cstddef>
 #include <memory>
 
-#include "jit/assembler.h"
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+#include "jit/ir/printer.h"
+#include "jit/x86/assembler.h"
+#include "jit/x86/emitters.h"
 
 namespace cardless::jit {
 namespace {
@@ -23,8 +27,11 @@ constexpr Reg64 kBStride = x86::rcx;
 constexpr Reg64 kPrefetch = x86::r13;
 constexpr Reg64 kPrefetchStride = x86::r14;
 
-// Addressing reaches three rows from one base.
+// Addresses the rows of a matrix. With a scaled index, one base register
+// reaches three rows, so two reach six.
 struct Rows {
+  static constexpr int kReach = 6;
+
   RegExp operator[](int row) const {
     const Reg64& base = row < 3 ? first : fourth;
     return row % 3 == 0 ? RegExp(base) : base + stride * (row % 3);
@@ -37,22 +44,32 @@ struct Rows {
 constexpr Rows kA = {x86::r8, x86::r9, x86::r10};
 constexpr Rows kC = {x86::r11, x86::rbx, x86::r12};
 
-// How many rows of the panel ahead it is fetched, from L2.
+// The panel of B is prefetched from L2 this many rows ahead.
 constexpr int kPrefetchRows = 8;
+
+CardlessFeatures RequiredFeatures(Dtype a) {
+  if (a == kCardlessBF16) return kCardlessFeatureAvx512Bf16;
+  return a == kCardlessU8 ? CardlessFeatures{kCardlessFeatureAvx512Vnni} : 0;
+}
 
 class GemmEmitter {
  public:
-  GemmEmitter(const GemmTile& tile, CardlessIsa isa)
+  GemmEmitter(const GemmTile& tile, CardlessFeatures features)
       : tile_(tile),
-        type_(tile.sum_type()),
+        features_(features),
+        type_(tile.accumulator_type()),
         element_bytes_(SizeOf(type_)),
-        panel_bytes_(GemmPanelBytes(isa)),
-        assembler_(Assembler::For(isa, element_bytes_)),
+        panel_bytes_(tile.panel_columns * element_bytes_),
+        assembler_(Assembler::For(features, element_bytes_)),
         x_(*assembler_),
         vector_bytes_(x_.lanes() * element_bytes_),
         vectors_((tile.columns + x_.lanes() - 1) / x_.lanes()) {}
 
   CodeOrError Emit() {
+    if (!CanEmit()) {
+      return absl::InternalError(
+          absl::StrCat("this ISA has no microkernel for ", Print(tile_)));
+    }
     x_.Enter(0);
     Prepare();
     Multiply(Prefetch::kSteps);
@@ -62,6 +79,13 @@ class GemmEmitter {
   }
 
  private:
+  bool CanEmit() const {
+    const CardlessFeatures required = RequiredFeatures(tile_.a);
+    // The accumulators and one row of B stay in registers, and two more hold A.
+    return (features_ & required) == required && tile_.rows <= Rows::kReach &&
+           (tile_.rows + 1) * vectors_ <= x_.stable_registers();
+  }
+
   static Xbyak::Address Field(size_t offset) {
     return ptr[kArguments + offset];
   }
@@ -109,7 +133,8 @@ class GemmEmitter {
     });
   }
 
-  // A loop that takes `steps` of the depth at a time, while that many are left.
+  // Emits a loop that takes `steps` steps along K in each iteration, for as
+  // long as that many are left.
   void Multiply(int steps) {
     Label top;
     Label test;
@@ -198,6 +223,7 @@ class GemmEmitter {
   }
 
   const GemmTile tile_;
+  const CardlessFeatures features_;
   const Dtype type_;
   const int element_bytes_;
   const int panel_bytes_;
@@ -209,8 +235,8 @@ class GemmEmitter {
 
 }  // namespace
 
-CodeOrError Compile(const GemmTile& tile, CardlessIsa isa) {
-  return GemmEmitter(tile, isa).Emit();
+CodeOrError EmitX86(const GemmTile& tile, CardlessFeatures features) {
+  return GemmEmitter(tile, features).Emit();
 }
 
 }  // namespace cardless::jit

@@ -1,4 +1,4 @@
-#include "jit/interpreter.h"
+#include "jit/ir/interpreter.h"
 
 #include <array>
 #include <bit>
@@ -16,7 +16,7 @@
 namespace cardless::jit {
 namespace {
 
-// A lane of any type, in the low bytes.
+// Holds one lane of any type in its low bytes.
 using Word = uint64_t;
 
 constexpr DtypeSet kLaneTypes = 1 << kCardlessI32 | 1 << kCardlessI64 |
@@ -52,7 +52,8 @@ T Round(T value, int64_t rounding) {
                                      : std::nearbyint(value);
 }
 
-// T is the type of the first argument. Bits above the result's may be set.
+// Computes an instruction whose first argument has type T. If the result is
+// narrower than a Word, the upper bits are unspecified.
 template <typename T>
 Word Compute(const Instruction& instruction, std::array<Word, 3> words) {
   const auto [i, j, k] = words;
@@ -113,7 +114,7 @@ Word Compute(const Instruction& instruction, std::array<Word, 3> words) {
       });
       return result;
     }
-    default:  // A bitcast.
+    default:  // Only a bitcast is left.
       return i;
   }
 }
@@ -128,7 +129,8 @@ void InterpretElement(const Program& program, const Cursor* cursors,
       if (argument != kNoValue) words[i] = values[argument];
     }
 
-    Word result = instruction.immediate;  // Which is all that a constant does.
+    // The immediate is already the result of a constant.
+    Word result = instruction.immediate;
     if (instruction.opcode >= kCardlessLoad) {
       const auto [data, stride, row_stride] = cursors[instruction.immediate];
       const auto [dtype, pattern] = program.operands[instruction.immediate];

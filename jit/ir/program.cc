@@ -1,4 +1,4 @@
-#include "jit/program.h"
+#include "jit/ir/program.h"
 
 #include <cstdint>
 #include <utility>
@@ -10,7 +10,7 @@
 namespace cardless::jit {
 namespace {
 
-// Bounds the stack that spills can take.
+// This limit bounds the stack space that spilled values can take.
 constexpr int kMaxInstructions = 8192;
 
 int ArgumentCount(CardlessOpcode opcode) {
@@ -37,10 +37,10 @@ int ArgumentCount(CardlessOpcode opcode) {
 
 }  // namespace
 
-Builder::Builder(std::vector<Operand> operands)
+Builder::Builder(std::vector<OperandLayout> operands)
     : operands_(std::move(operands)) {
   program_.operands = operands_;
-  for (Operand& operand : program_.operands) {
+  for (OperandLayout& operand : program_.operands) {
     if (operand.dtype == kCardlessBool) operand.dtype = kCardlessU8;
     if (operand.dtype == kCardlessBF16) operand.dtype = kCardlessI16;
   }
@@ -106,7 +106,7 @@ Value Builder::Append(const Instruction& instruction) {
   return next;
 }
 
-// Records the error, and gives a value for the caller to go on with.
+// Records the error, and returns a dummy value so that the caller can continue.
 Value Builder::Reject(const Instruction& instruction) {
   const auto [a, b, c] = instruction.arguments;
   status_.Update(absl::InvalidArgumentError(absl::StrFormat(
@@ -151,7 +151,7 @@ Value Builder::WithConstant(CardlessOpcode opcode, Value value, int64_t bits) {
   return Emit(opcode, TypeOf(value), value, Constant(TypeOf(value), bits));
 }
 
-// An I32 whose upper half is the nearest bfloat16.
+// Returns an I32 whose upper 16 bits are the bf16 that is nearest to `value`.
 Value Builder::RoundToBFloat16(Value value) {
   value = Emit(kCardlessConvert, kCardlessF32, value);
   const Value word = Emit(kCardlessBitcast, kCardlessI32, value);

@@ -1,13 +1,14 @@
 #include <cstdint>
 #include <memory>
 
-#include "jit/assembler.h"
+#include "jit/x86/assembler.h"
 
 namespace cardless::jit {
 namespace {
 
-// Masks are vectors here too, so that there is one class of registers to
-// allocate. k1 only carries a comparison to its vector; k2 holds the tail.
+// The IR's masks live in vector registers here too, so that the allocator has
+// only one class of registers. k1 carries the result of a comparison to its
+// vector, and k2 holds the mask of the tail.
 class Avx512Assembler : public Assembler {
  public:
   explicit Avx512Assembler(int widest_bytes)
@@ -58,7 +59,8 @@ class Avx512Assembler : public Assembler {
     wide ? vpmovm2q(to, k1) : vpmovm2d(to, k1);
   }
 
-  // Bit by bit, with the truth table for whichever argument `to` is.
+  // Selects bit by bit. vpternlogd overwrites its first operand, so the truth
+  // table depends on which argument `to` is.
   void Select(const Xmm& to, const Xmm& mask, const Xmm& a,
               const Xmm& b) override {
     if (to == a) return vpternlogd(to, mask, b, 0xe2);

@@ -1,4 +1,5 @@
-#include "jit/loop_emitter.h"
+// Emits the loops of a Program: a map, a reduction down the columns, or a
+// reduction along the rows.
 
 #include <algorithm>
 #include <array>
@@ -10,9 +11,10 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "jit/assembler.h"
-#include "jit/register_allocator.h"
-#include "jit/schedule.h"
+#include "jit/ir/register_allocator.h"
+#include "jit/ir/schedule.h"
+#include "jit/x86/assembler.h"
+#include "jit/x86/emitters.h"
 
 namespace cardless::jit {
 namespace {
@@ -25,7 +27,7 @@ using Xbyak::Reg64;
 using Xbyak::RegExp;
 using Xbyak::Xmm;
 
-// The three arguments, then the emitter's own registers.
+// The first three registers hold the arguments of a LoopFunction.
 constexpr Reg64 kCursors = x86::rdi;
 constexpr Reg64 kRowsLeft = x86::rsi;
 constexpr Reg64 kColumns = x86::rdx;
@@ -36,14 +38,16 @@ constexpr Reg64 kTailLanes = x86::r10;
 constexpr Reg64 kRowPointers[] = {x86::r11, x86::rbx, x86::r12,
                                   x86::r13, x86::r14, x86::r15};
 
-// Those of them that a call may change.
+// A called function may overwrite these, and their values are needed after it.
 constexpr Reg64 kCallerSaved[] = {kCursors, kRowsLeft,  kColumns,
                                   kColumn,  kTailLanes, x86::r11};
 
-// Enough independent chains to hide the latency of an addition.
-constexpr int kFoldVectors = 4;
+// These unroll factors give enough independent chains to hide the latency of an
+// addition.
+constexpr int kReductionVectors = 4;
 constexpr int kMapVectors = 2;
-// Vector registers that stand in for the spilled arguments of one instruction.
+// This many scratch registers are reserved, into which the spilled arguments of
+// one instruction are reloaded.
 constexpr int kSpillRegisters = 3;
 
 int WidestType(const Program& program) {
@@ -56,13 +60,14 @@ int WidestType(const Program& program) {
 
 class LoopEmitter {
  public:
-  LoopEmitter(const Program& program, CardlessIsa isa)
+  LoopEmitter(const Program& program, CardlessFeatures features)
       : program_(program),
-        assembler_(Assembler::For(isa, WidestType(program))),
+        assembler_(Assembler::For(features, WidestType(program))),
         x_(*assembler_),
         registers_(x_.stable_registers() - kSpillRegisters),
         row_pointers_(program.operands.size()) {
-    // A broadcast operand is read once in a row, so its pointer comes last.
+    // Registers for row pointers go to broadcast operands last, because those
+    // are read only once in each row.
     const auto* next = std::begin(kRowPointers);
     for (const bool broadcasts : {false, true}) {
       for (size_t i = 0; i < row_pointers_.size(); ++i) {
@@ -77,9 +82,9 @@ class LoopEmitter {
 
   CodeOrError Emit() {
     if (HasOperand(program_, Pattern::kCarried)) {
-      EmitColumnFold();
+      EmitColumnReduction();
     } else if (HasOperand(program_, Pattern::kCycled)) {
-      EmitRowFold();
+      EmitRowReduction();
     } else {
       EmitMap();
     }
@@ -99,14 +104,16 @@ class LoopEmitter {
     return {std::move(schedule), std::move(allocation), vectors};
   }
 
-  // ---- The frame: staged lanes, spills, room for calls, the row count, the
-  // row pointers ----
+  // ---- The stack frame ----
+  //
+  // In order, it holds a staging vector, the spilled values, an area for calls,
+  // the row count, and the row pointers that have no register.
 
   void Enter(int stack_slots) {
     const bool calls = std::ranges::count(program_.code, kCardlessCall,
                                           &Instruction::opcode) > 0;
-    call_room_ = (1 + stack_slots) * kCardlessVectorBytes;
-    scalars_ = call_room_ + (calls ? kFirstSavedVector + registers_ : 0) *
+    call_area_ = (1 + stack_slots) * kCardlessVectorBytes;
+    scalars_ = call_area_ + (calls ? kFirstSavedVector + registers_ : 0) *
                                 kCardlessVectorBytes;
     x_.Enter(scalars_ + 8 * (1 + static_cast<int>(row_pointers_.size())));
   }
@@ -121,8 +128,8 @@ class LoopEmitter {
     kSavedScalars,
     kFirstSavedVector
   };
-  RegExp CallRoom(int slot) const {
-    return Assembler::Frame() + call_room_ + slot * kCardlessVectorBytes;
+  RegExp CallArea(int slot) const {
+    return Assembler::Frame() + call_area_ + slot * kCardlessVectorBytes;
   }
   Xbyak::Address RowCount() const { return ptr[Assembler::Frame() + scalars_]; }
   Xbyak::Address RowPointerSlot(size_t operand) const {
@@ -134,8 +141,11 @@ class LoopEmitter {
 
   // ---- Loops ----
 
-  // for each row { invariants; for each two vectors { body } };
-  // then likewise for what is left of the row
+  // The emitted code is:
+  //   for each row {
+  //     invariants; for each pair of vectors { body }
+  //     invariants; for each vector that is left, and the tail { body }
+  //   }
   void EmitMap() {
     const Loop wide = Plan(kMapVectors);
     const Loop narrow = Plan(1);
@@ -163,29 +173,35 @@ class LoopEmitter {
     });
   }
 
-  // for each few vectors { load states; for each row { body }; store states }
-  void EmitColumnFold() {
-    const Loop wide = Plan(kFoldVectors);
+  // The emitted code is:
+  //   for each group of vectors {
+  //     load accumulators; for each row { body }; store accumulators
+  //   }
+  void EmitColumnReduction() {
+    const Loop wide = Plan(kReductionVectors);
     const Loop narrow = Plan(1);
     Enter(std::max(wide.allocation.stack_slots, narrow.allocation.stack_slots));
     SetTail();
     x_.mov(RowCount(), kRowsLeft);
     x_.xor_(kColumn, kColumn);
-    ForEachWhole(wide.vectors, [&] { FoldRows(wide, Extent::kWhole); });
-    ForEachWhole(narrow.vectors, [&] { FoldRows(narrow, Extent::kWhole); });
-    IfTail([&] { FoldRows(narrow, Extent::kTail); });
+    ForEachWhole(wide.vectors, [&] { ReduceRows(wide, Extent::kWhole); });
+    ForEachWhole(narrow.vectors, [&] { ReduceRows(narrow, Extent::kWhole); });
+    IfTail([&] { ReduceRows(narrow, Extent::kTail); });
   }
 
-  void FoldRows(const Loop& loop, Extent extent) {
+  void ReduceRows(const Loop& loop, Extent extent) {
     x_.mov(kRowsLeft, RowCount());
     ForEachRow([&] { Iterate(loop, extent); },
                [&] { LoadStates(loop, extent); });
     StoreStates(loop, extent);
   }
 
-  // for each row { load states; for each cycle { body }; store states;
-  //                for each vector that is left { load; body; store } }
-  void EmitRowFold() {
+  // The emitted code is:
+  //   for each row {
+  //     load accumulators; for each kCardlessRowLanes columns { body }; store
+  //     for each vector that is left, and the tail { load; body; store }
+  //   }
+  void EmitRowReduction() {
     const Loop wide = Plan(kCardlessRowLanes / x_.lanes());
     const Loop narrow = Plan(1);
     Enter(std::max(wide.allocation.stack_slots, narrow.allocation.stack_slots));
@@ -205,7 +221,7 @@ class LoopEmitter {
     });
   }
 
-  // The invariants come with them.
+  // Loads the accumulators, and computes the loop's invariants.
   void LoadStates(const Loop& loop, Extent extent) {
     EmitSteps(loop, 0, loop.schedule.loop_begin, extent);
   }
@@ -253,7 +269,8 @@ class LoopEmitter {
     x_.jnz(top);
   }
 
-  // Leaves kColumns at the end of the whole vectors.
+  // Splits the columns into whole vectors, which kColumns then counts, and a
+  // tail of kTailLanes.
   void SetTail() {
     x_.mov(kTailLanes, kColumns);
     x_.and_(kTailLanes, x_.lanes() - 1);
@@ -286,25 +303,25 @@ class LoopEmitter {
 
   // ---- Steps ----
 
-  // The value's own register or, if it is spilled, a stand-in.
-  Xmm Register(const Loop& loop, Value value, int stand_in) const {
+  // Returns the value's register, or a scratch register if the value is
+  // spilled.
+  Xmm Register(const Loop& loop, Value value, int scratch) const {
     const Location location = loop.allocation.locations[value];
-    return x_.Vector(location.spilled ? registers_ + stand_in : location.index,
+    return x_.Vector(location.spilled ? registers_ + scratch : location.index,
                      loop.schedule.steps[value].instruction.type);
   }
 
-  Xmm Fetch(const Loop& loop, Value value, int stand_in) {
+  Xmm Fetch(const Loop& loop, Value value, int scratch) {
     if (value == kNoValue) return Xmm();
-    const Xmm vector = Register(loop, value, stand_in);
+    const Xmm vector = Register(loop, value, scratch);
     const Location location = loop.allocation.locations[value];
-    if (location.spilled &&
-        std::exchange(standing_in_[stand_in], value) != value)
+    if (location.spilled && std::exchange(reloaded_[scratch], value) != value)
       x_.vmovaps(vector, Spill(location));
     return vector;
   }
 
   void EmitSteps(const Loop& loop, int begin, int end, Extent extent) {
-    standing_in_.fill(kNoValue);
+    reloaded_.fill(kNoValue);
     for (Value value = begin; value < end; ++value) {
       const auto& [instruction, vector] = loop.schedule.steps[value];
       const auto [a, b, c] = instruction.arguments;
@@ -318,11 +335,11 @@ class LoopEmitter {
       } else if (instruction.opcode == kCardlessConstant) {
         x_.Constant(result, instruction.type, instruction.immediate);
       } else if (instruction.opcode == kCardlessCall) {
-        x_.vmovaps(ptr[CallRoom(kArgumentA)], arguments[0]);
-        x_.vmovaps(ptr[CallRoom(kArgumentB)], arguments[1]);
-        Call(instruction.immediate, loop.allocation.registers_used, extent);
-        standing_in_.fill(kNoValue);
-        x_.vmovaps(result, ptr[CallRoom(kArgumentA)]);
+        x_.vmovaps(ptr[CallArea(kArgumentA)], arguments[0]);
+        x_.vmovaps(ptr[CallArea(kArgumentB)], arguments[1]);
+        EmitCall(instruction.immediate, loop.allocation.registers_used, extent);
+        reloaded_.fill(kNoValue);
+        x_.vmovaps(result, ptr[CallArea(kArgumentA)]);
       } else {
         x_.Compute(instruction, loop.schedule.steps[a].instruction.type, result,
                    arguments[0], arguments[1], arguments[2]);
@@ -330,26 +347,27 @@ class LoopEmitter {
       const Location location = loop.allocation.locations[value];
       if (!location.spilled) continue;
       x_.vmovaps(Spill(location), result);
-      standing_in_[0] = value;
+      reloaded_[0] = value;
     }
   }
 
-  // Calls a CardlessLaneFunction, and keeps the first `vectors` registers.
-  void Call(int64_t function, int vectors, Extent extent) {
+  // Emits a call of a CardlessLaneFunction, and saves the first `vectors`
+  // vector registers around it.
+  void EmitCall(int64_t function, int vectors, Extent extent) {
     const auto for_each_saved = [&](auto move_scalar, auto move_vector) {
       for (int i = 0; const Reg64& scalar : kCallerSaved) {
-        move_scalar(scalar, ptr[CallRoom(kSavedScalars) + 8 * i++]);
+        move_scalar(scalar, ptr[CallArea(kSavedScalars) + 8 * i++]);
       }
       const Dtype widest =
           WidestType(program_) == 8 ? kCardlessF64 : kCardlessF32;
       for (int i = 0; i < vectors; ++i) {
-        move_vector(x_.Vector(i, widest), ptr[CallRoom(kFirstSavedVector + i)]);
+        move_vector(x_.Vector(i, widest), ptr[CallArea(kFirstSavedVector + i)]);
       }
     };
     for_each_saved([&](auto scalar, auto slot) { x_.mov(slot, scalar); },
                    [&](auto vector, auto slot) { x_.vmovaps(slot, vector); });
-    x_.lea(x86::rdi, ptr[CallRoom(kArgumentA)]);
-    x_.lea(x86::rsi, ptr[CallRoom(kArgumentB)]);
+    x_.lea(x86::rdi, ptr[CallArea(kArgumentA)]);
+    x_.lea(x86::rsi, ptr[CallArea(kArgumentB)]);
     extent == Extent::kTail ? x_.mov(x86::rdx, kTailLanes)
                             : x_.mov(x86::rdx, x_.lanes());
     x_.mov(x86::rax, function);
@@ -357,7 +375,8 @@ class LoopEmitter {
     x_.call(x86::rax);
     for_each_saved([&](auto scalar, auto slot) { x_.mov(scalar, slot); },
                    [&](auto vector, auto slot) { x_.vmovaps(vector, slot); });
-    x_.SetTail(kTailLanes);  // It may be in a mask register.
+    // The callee may have overwritten the mask register that holds the tail.
+    x_.SetTail(kTailLanes);
   }
 
   // ---- Memory ----
@@ -406,7 +425,7 @@ class LoopEmitter {
     }
   }
 
-  // One element at a time, between the operand and the staging slot.
+  // Copies one element at a time between the operand and the staging vector.
   void MoveLanes(size_t operand, int vector, Extent extent,
                  CardlessOpcode direction) {
     const int bytes = SizeOf(program_.operands[operand].dtype);
@@ -435,18 +454,19 @@ class LoopEmitter {
   const std::unique_ptr<Assembler> assembler_;
   Assembler& x_;
   const int registers_;
-  std::vector<std::optional<Reg64>> row_pointers_;  // Else in the frame.
-  // What the stand-ins hold, within a run of steps.
-  std::array<Value, kSpillRegisters> standing_in_;
-  // Where they start in the frame.
-  int call_room_ = 0;
+  // An operand that has no register keeps its row pointer in the frame.
+  std::vector<std::optional<Reg64>> row_pointers_;
+  // The spilled value that each scratch register holds, within one EmitSteps().
+  std::array<Value, kSpillRegisters> reloaded_;
+  // These are offsets in the frame.
+  int call_area_ = 0;
   int scalars_ = 0;
 };
 
 }  // namespace
 
-CodeOrError Compile(const Program& program, CardlessIsa isa) {
-  return LoopEmitter(program, isa).Emit();
+CodeOrError EmitX86(const Program& program, CardlessFeatures features) {
+  return LoopEmitter(program, features).Emit();
 }
 
 }  // namespace cardless::jit

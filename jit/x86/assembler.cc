@@ -1,4 +1,4 @@
-#include "jit/assembler.h"
+#include "jit/x86/assembler.h"
 
 #include <cstdint>
 #include <memory>
@@ -15,7 +15,8 @@ constexpr Xbyak::Reg64 kCalleeSaved[] = {Xbyak::util::rbx, Xbyak::util::r12,
                                          Xbyak::util::r13, Xbyak::util::r14,
                                          Xbyak::util::r15, Xbyak::util::rbp};
 
-// xbyak only assembles here; Code makes a copy executable.
+// xbyak assembles into ordinary memory, and Code::Load() makes an executable
+// copy.
 Xbyak::Allocator* PlainMemory() {
   struct Unprotected : Xbyak::Allocator {
     bool useProtect() const override { return false; }
@@ -26,9 +27,11 @@ Xbyak::Allocator* PlainMemory() {
 
 }  // namespace
 
-std::unique_ptr<Assembler> Assembler::For(CardlessIsa isa, int widest_bytes) {
-  return isa >= kCardlessAvx512 ? NewAvx512Assembler(widest_bytes)
-                                : NewAvx2Assembler(widest_bytes);
+std::unique_ptr<Assembler> Assembler::For(CardlessFeatures features,
+                                          int widest_bytes) {
+  return (features & kCardlessFeatureAvx512) != 0
+             ? NewAvx512Assembler(widest_bytes)
+             : NewAvx2Assembler(widest_bytes);
 }
 
 Assembler::Assembler(int registers, int lanes)
@@ -174,7 +177,7 @@ void Assembler::Compute(const Instruction& instruction, Dtype source,
   }
 }
 
-// Addition, subtraction and multiplication.
+// Emits an addition, a subtraction or a multiplication.
 void Assembler::Arithmetic(CardlessOpcode opcode, Dtype type, const Xmm& to,
                            const Xmm& a, const Xmm& b) {
   const bool wide = SizeOf(type) == 8;
@@ -190,7 +193,8 @@ void Assembler::Arithmetic(CardlessOpcode opcode, Dtype type, const Xmm& to,
   wide ? MultiplyInt64(to, a, b) : vpmulld(to, a, b);
 }
 
-// x86 overwrites one of the three arguments.
+// An x86 FMA overwrites one of its three arguments, so the variant depends on
+// which of them `to` is.
 void Assembler::Fma(Dtype type, const Xmm& to, const Xmm& a, const Xmm& b,
                     const Xmm& c) {
   const bool wide = type == kCardlessF64;

@@ -1,8 +1,9 @@
-// Vector instructions by type and meaning, over xbyak. The emitters are written
-// against this once; a subclass holds what is particular to an ISA.
+// A layer over xbyak that selects vector instructions by opcode and type. The
+// emitters are written once against it, and a subclass holds what differs
+// between AVX2 and AVX-512.
 
-#ifndef CARDLESS_JIT_ASSEMBLER_H_
-#define CARDLESS_JIT_ASSEMBLER_H_
+#ifndef CARDLESS_JIT_X86_ASSEMBLER_H_
+#define CARDLESS_JIT_X86_ASSEMBLER_H_
 
 #include <cstdint>
 #include <memory>
@@ -11,13 +12,14 @@
 #include "core/plugin/abi.h"
 #include "core/plugin/dtype.h"
 #include "jit/code.h"
-#include "jit/program.h"
+#include "jit/ir/program.h"
 #include "xbyak/xbyak.h"
 
 namespace cardless::jit {
 
-// Every vector has the same number of lanes: as many as fit of the widest type.
-// So beside 64-bit values, 32-bit ones take registers of half the size.
+// All vectors of one function have the same number of lanes, which is as many
+// as a register holds of the widest type. In a function with 64-bit values, the
+// 32-bit values therefore use registers of half the size.
 //
 // Any method may change rax, the flags, and the two highest vector registers.
 class Assembler : public Xbyak::CodeGenerator {
@@ -25,22 +27,23 @@ class Assembler : public Xbyak::CodeGenerator {
   using Xmm = Xbyak::Xmm;
   using RegExp = Xbyak::RegExp;
 
-  // A tail covers only the lanes that SetTail() named, and touches no memory
-  // past them.
+  // An access of kTail covers only the number of lanes that was given to
+  // SetTail(), and touches no memory past them.
   enum class Extent : uint8_t { kWhole, kTail };
 
-  static std::unique_ptr<Assembler> For(CardlessIsa isa, int widest_bytes);
+  static std::unique_ptr<Assembler> For(CardlessFeatures features,
+                                        int widest_bytes);
 
   int lanes() const { return lanes_; }
-  // Registers below this index keep their values.
+  // The methods of this class preserve the registers below this index.
   int stable_registers() const { return registers_ - 2; }
   Xmm Vector(int index, Dtype type) const;
 
-  // A function that may use every general register, with `frame_bytes` of
-  // vector-aligned stack at Frame().
+  // Emits the prologue. The function may then use every general register, and
+  // has `frame_bytes` of vector-aligned stack at Frame().
   void Enter(int frame_bytes);
   static RegExp Frame() { return Xbyak::util::rsp + kOwnFrameBytes; }
-  // Returns, and makes the code executable.
+  // Emits the epilogue and the constants, and makes the code executable.
   CodeOrError Finish();
 
   void Constant(const Xmm& to, Dtype type, int64_t bits);
@@ -51,18 +54,21 @@ class Assembler : public Xbyak::CodeGenerator {
                     Extent extent) = 0;
   virtual void Store(const RegExp& to, Dtype dtype, const Xmm& from,
                      Extent extent) = 0;
-  // A whole vector of any float dtype, BF16 too.
+  // Loads a whole vector of any floating-point dtype. Unlike Load(), it accepts
+  // BF16.
   void LoadFloats(const Xmm& to, Dtype dtype, const RegExp& from);
+  // Returns whether Load() and Store() accept kTail for `dtype`.
   virtual bool HasTailFor(Dtype dtype) const = 0;
   virtual void SetTail(const Xbyak::Reg64& count) = 0;
 
-  // Any instruction with arguments but a store. `source` is the type of `a`.
-  // `to` may be one of the arguments.
+  // Emits any instruction except a constant, a call, a load or a store.
+  // `source` is the type of `a`. `to` may be the register of an argument.
   void Compute(const Instruction& instruction, Dtype source, const Xmm& to,
                const Xmm& a, const Xmm& b = Xmm(), const Xmm& c = Xmm());
 
  protected:
-  static constexpr int kOwnFrameBytes = 192;  // From rsp, for subclasses.
+  // Subclasses may use this many bytes of the stack, starting at rsp.
+  static constexpr int kOwnFrameBytes = 192;
 
   Assembler(int registers, int lanes);
 
@@ -70,9 +76,9 @@ class Assembler : public Xbyak::CodeGenerator {
     return Vector(stable_registers() + which, type);
   }
 
-  // A whole vector, or a masked one if `to` carries a mask.
+  // Loads a whole vector, or part of one if `to` carries an AVX-512 mask.
   void LoadUnaligned(const Xmm& to, Dtype dtype, const RegExp& from);
-  // The predicate of vcmpps for a comparison.
+  // Returns the immediate of vcmpps for a comparison.
   static uint8_t FloatPredicate(CardlessOpcode opcode);
 
   virtual void Compare(CardlessOpcode opcode, Dtype type, const Xmm& to,
@@ -82,10 +88,10 @@ class Assembler : public Xbyak::CodeGenerator {
   virtual void Round(Dtype type, const Xmm& to, const Xmm& a,
                      uint8_t rounding) = 0;
   virtual void MultiplyInt64(const Xmm& to, const Xmm& a, const Xmm& b) = 0;
-  // From I64 to any other type, or from a float to I64.
+  // Converts from I64 to any other type, or from a float to I64.
   virtual void ConvertInt64(Dtype type, Dtype source, const Xmm& to,
                             const Xmm& a) = 0;
-  // Data of the subclass's own, placed after the code.
+  // Emits the subclass's own constants, which are placed after the code.
   virtual void EmitTables() {}
 
  private:
@@ -105,4 +111,4 @@ std::unique_ptr<Assembler> NewAvx512Assembler(int widest_bytes);
 
 }  // namespace cardless::jit
 
-#endif  // CARDLESS_JIT_ASSEMBLER_H_
+#endif  // CARDLESS_JIT_X86_ASSEMBLER_H_

@@ -1,8 +1,8 @@
-// The IR: straight-line code that says what happens to one element. The loops
-// around it follow from how its operands are laid out.
+// The JIT's IR. A program is straight-line code that computes one element. A
+// backend derives the loops around it from the layouts of its operands.
 
-#ifndef CARDLESS_JIT_PROGRAM_H_
-#define CARDLESS_JIT_PROGRAM_H_
+#ifndef CARDLESS_JIT_IR_PROGRAM_H_
+#define CARDLESS_JIT_IR_PROGRAM_H_
 
 #include <array>
 #include <cstddef>
@@ -18,7 +18,7 @@
 
 namespace cardless::jit {
 
-// The index of the instruction that computes it.
+// A value is identified by the index of the instruction that computes it.
 using Value = int32_t;
 inline constexpr Value kNoValue = -1;
 
@@ -35,25 +35,28 @@ struct Instruction {
   int64_t immediate = 0;
 };
 
-// How an operand's elements follow each other along a row.
+// Says how an operand's elements are laid out along a row.
 enum class Pattern : uint8_t {
   kContiguous,
-  kBroadcast,  // One element for the whole row. Never stored to.
+  kBroadcast,  // The whole row reads one element. A program never stores to it.
   kStrided,
-  // Contiguous, and the same memory in every row: the state of a reduction. It
-  // is loaded before the first row and stored after the last.
+  // The accumulators of a reduction down the columns. They are contiguous, and
+  // every row uses the same memory, so they are loaded before the first row and
+  // stored after the last.
   kCarried,
-  // The states of a reduction along each row, of which column c has number
-  // c % kCardlessRowLanes.
+  // The accumulators of a reduction along each row. Column c uses accumulator c
+  // % kCardlessRowLanes.
   kCycled,
 };
 
+// Returns whether the operand is the state, or accumulator, of a reduction.
 constexpr bool IsState(Pattern pattern) { return pattern >= Pattern::kCarried; }
 
-struct Operand {
-  bool operator==(const Operand&) const = default;
+// What a program knows about an operand when it is compiled.
+struct OperandLayout {
+  bool operator==(const OperandLayout&) const = default;
   template <typename H>
-  friend H AbslHashValue(H h, const Operand& operand) {
+  friend H AbslHashValue(H h, const OperandLayout& operand) {
     return H::combine(std::move(h), operand.dtype, operand.pattern);
   }
 
@@ -68,27 +71,30 @@ struct Program {
     return H::combine(std::move(h), program.operands, program.code);
   }
 
-  std::vector<Operand> operands;
+  std::vector<OperandLayout> operands;
   std::vector<Instruction> code;
 };
 
-// Where an operand is when a program runs. Strides are in bytes.
+// The address and strides of an operand when a program runs. Strides are in
+// bytes.
 struct Cursor {
   std::byte* data;
   int64_t stride;
   int64_t row_stride;
 };
 
-// Runs a program on a block of at least one row and one column.
+// A compiled program. It takes a cursor for each operand, and a block of at
+// least one row and one column.
 using LoopFunction = void(const Cursor* cursors, int64_t rows, int64_t columns);
 
-// Makes valid programs. It checks types, shares common subexpressions, and
-// rewrites what x86 lacks in terms of what it has.
+// Builds valid programs. It checks types and shares common subexpressions. It
+// also lowers bool, bf16 and some integer operations to simpler ones, so that a
+// backend has fewer cases to handle.
 class Builder {
  public:
-  explicit Builder(std::vector<Operand> operands);
+  explicit Builder(std::vector<OperandLayout> operands);
 
-  // Any opcode but a load or a store.
+  // Appends an instruction of any opcode except a load or a store.
   Value Emit(Instruction instruction);
   Value Emit(CardlessOpcode opcode, Dtype type, Value a, Value b = kNoValue,
              Value c = kNoValue) {
@@ -98,14 +104,14 @@ class Builder {
     return Emit({.opcode = kCardlessConstant, .type = type, .immediate = bits});
   }
 
-  // The operand's element, in its lane type.
+  // Loads the operand's element, widened to its lane type.
   Value Load(int operand);
-  // Casts `value` to the operand's dtype.
+  // Casts `value` to the operand's dtype, and stores it.
   void Store(int operand, Value value);
-  // `value` as it would be after a store to `dtype` and a load.
+  // Returns `value` as it would be after a store to `dtype` and a load.
   Value Cast(Value value, Dtype dtype);
 
-  // The program, or the first instruction that was invalid.
+  // Returns the program, or an error for the first invalid instruction.
   absl::StatusOr<Program> Build() &&;
 
  private:
@@ -118,7 +124,9 @@ class Builder {
   Value WithConstant(CardlessOpcode opcode, Value value, int64_t bits);
   Value RoundToBFloat16(Value value);
 
-  std::vector<Operand> operands_;  // As given; the program's are plain bits.
+  // The layouts as the caller gave them. In `program_`, bool and bf16 are
+  // replaced by integers of the same width.
+  std::vector<OperandLayout> operands_;
   Program program_;
   absl::flat_hash_map<Instruction, Value> known_;
   absl::Status status_;
@@ -126,4 +134,4 @@ class Builder {
 
 }  // namespace cardless::jit
 
-#endif  // CARDLESS_JIT_PROGRAM_H_
+#endif  // CARDLESS_JIT_IR_PROGRAM_H_

@@ -1,4 +1,4 @@
-#include "jit/printer.h"
+#include "jit/ir/printer.h"
 
 #include <bit>
 #include <cstddef>

@@ -1,9 +1,10 @@
-#include "jit/dot_emitter.h"
+// Emits the dot-product microkernel of a DotTile.
 
 #include <cstddef>
 #include <memory>
 
-#include "jit/assembler.h"
+#include "jit/x86/assembler.h"
+#include "jit/x86/emitters.h"
 
 namespace cardless::jit {
 namespace {
@@ -15,22 +16,23 @@ using Xbyak::Xmm;
 using Xbyak::Ymm;
 
 constexpr Reg64 kArguments = x86::rdi;
-constexpr Reg64 kDepthLeft = x86::rsi;
+constexpr Reg64 kKLeft = x86::rsi;
 constexpr Reg64 kA = x86::rdx;
 constexpr Reg64 kAStride = x86::rcx;
 constexpr Reg64 kB = x86::r8;
 constexpr Reg64 kBStride = x86::r9;
 constexpr Reg64 kLastB = x86::r10;
 constexpr Reg64 kNextB = x86::r11;
-// All are among the first 16, which alone have a horizontal addition.
+// The accumulators come first, then the rows of A, then one spare register. All
+// are below 16, because vhaddps cannot encode a higher one.
 constexpr int kFirstA = kDotRows * kDotColumns;
 constexpr int kSpare = kFirstA + kDotRows;
 
 class DotEmitter {
  public:
-  DotEmitter(const DotTile& tile, CardlessIsa isa)
+  DotEmitter(const DotTile& tile, CardlessFeatures features)
       : tile_(tile),
-        assembler_(Assembler::For(isa, sizeof(float))),
+        assembler_(Assembler::For(features, sizeof(float))),
         x_(*assembler_) {}
 
   CodeOrError Emit() {
@@ -59,7 +61,7 @@ class DotEmitter {
     x_.mov(kAStride, Field(offsetof(DotArguments, a_stride)));
     x_.mov(kB, Field(offsetof(DotArguments, b)));
     x_.mov(kBStride, Field(offsetof(DotArguments, b_stride)));
-    x_.mov(kDepthLeft, Field(offsetof(DotArguments, depth)));
+    x_.mov(kKLeft, Field(offsetof(DotArguments, k)));
     x_.lea(kLastB, ptr[kB + kBStride * 2]);
     x_.add(kLastB, kBStride);
     x_.lea(kNextB, ptr[kB + kBStride * kDotColumns]);
@@ -84,17 +86,18 @@ class DotEmitter {
                        Vector(kFirstA + row), Vector(kSpare));
       }
     }
-    // The next columns, in the order of memory.
+    // Prefetch the columns of the next call, in the order of their addresses.
     for (int at = 0; at < kDotColumns * b_bytes; at += kCacheLine)
       x_.prefetcht0(ptr[kNextB + at]);
     x_.add(kNextB, kDotColumns * b_bytes);
     x_.add(kA, x_.lanes() * SizeOf(kCardlessF32));
     x_.add(kB, b_bytes);
     x_.add(kLastB, b_bytes);
-    x_.sub(kDepthLeft, x_.lanes());
+    x_.sub(kKLeft, x_.lanes());
     x_.jnz(top);
   }
 
+  // Sums the lanes of each accumulator of `row`, and adds the four sums to `c`.
   void AddLanesTo(const Xbyak::Address& c, int row) {
     const int first = row * kDotColumns;
     for (int i = first; i < first + kDotColumns && Vector(i).isZMM(); ++i) {
@@ -117,8 +120,8 @@ class DotEmitter {
 
 }  // namespace
 
-CodeOrError Compile(const DotTile& tile, CardlessIsa isa) {
-  return DotEmitter(tile, isa).Emit();
+CodeOrError EmitX86(const DotTile& tile, CardlessFeatures features) {
+  return DotEmitter(tile, features).Emit();
 }
 
 }  // namespace cardless::jit

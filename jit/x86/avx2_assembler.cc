@@ -1,7 +1,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "jit/assembler.h"
+#include "jit/x86/assembler.h"
 
 namespace cardless::jit {
 namespace {
@@ -29,7 +29,8 @@ class Avx2Assembler : public Assembler {
 
   bool HasTailFor(Dtype dtype) const override { return SizeOf(dtype) >= 4; }
 
-  // A mask is a window on a table of ones followed by zeros.
+  // The mask is loaded from a table of ones followed by zeros, at an offset
+  // that depends on `count`.
   void SetTail(const Xbyak::Reg64& count) override {
     const Xbyak::Ymm mask(stable_registers());
     mov(ptr[TailCountSlot()], count);
@@ -51,7 +52,8 @@ class Avx2Assembler : public Assembler {
 
   RegExp TailCountSlot() const { return rsp + 4 * kRegisterBytes; }
 
-  // In pieces, since a masked store takes dozens of cycles on AMD's cores.
+  // Stores the tail in pieces, because a masked store takes dozens of cycles on
+  // AMD's cores.
   void StoreTail(const RegExp& to, int element_bytes, const Xmm& from) {
     const Xmm rest(stable_registers());
     lea(rax, ptr[to]);
@@ -118,7 +120,8 @@ class Avx2Assembler : public Assembler {
                          : vroundps(to, a, rounding);
   }
 
-  // From 32-bit halves: low * low + ((high * low + low * high) << 32).
+  // AVX2 has no 64-bit multiplication, so this computes low * low + ((high *
+  // low + low * high) << 32) from 32-bit parts.
   void MultiplyInt64(const Xmm& to, const Xmm& a, const Xmm& b) override {
     const Xmm cross = Temporary(0, kCardlessI64);
     const Xmm other = Temporary(1, kCardlessI64);
@@ -140,7 +143,7 @@ class Avx2Assembler : public Assembler {
       vextracti128(lane, Xbyak::Ymm(a.getIdx()), 1);
       return vshufps(to, Xmm(a.getIdx()), lane, kEvenWordsOfEach);
     }
-    // Between I64 and floats there are only scalar instructions.
+    // AVX2 converts between I64 and floats only one lane at a time.
     const RegExp results = LaneSlot() + kRegisterBytes;
     vmovaps(ptr[LaneSlot()], a);
     for (int i = 0; i < lanes(); ++i) {

@@ -1,4 +1,4 @@
-#include "jit/register_allocator.h"
+#include "jit/ir/register_allocator.h"
 
 #include <algorithm>
 #include <utility>
@@ -7,14 +7,15 @@
 namespace cardless::jit {
 namespace {
 
-// For each step, the last step that needs its value.
+// Returns, for each step, the last step that needs its value.
 std::vector<int> LastUses(const Schedule& schedule) {
   std::vector<int> last_uses(schedule.steps.size());
   for (int step = 0; step < std::ssize(schedule.steps); ++step) {
     last_uses[step] = step;
     for (const Value value : schedule.steps[step].instruction.arguments) {
       if (value == kNoValue) continue;
-      // What the loop takes from before it, the next iteration needs again.
+      // A value from before the loop is needed again by the next iteration, so
+      // it lives until the loop ends.
       const bool enters_loop =
           value < schedule.loop_begin && step >= schedule.loop_begin;
       last_uses[value] = enters_loop ? std::max(step, schedule.loop_end) : step;
@@ -30,8 +31,9 @@ std::vector<int> LastUses(const Schedule& schedule) {
 
 Allocation AllocateRegisters(const Schedule& schedule, int registers) {
   const std::vector<int> last_uses = LastUses(schedule);
-  // The longest-lived value is spilled first. That tends to be a constant,
-  // which is only ever read. A state goes last: it would slow every iteration.
+  // The value that lives longest is spilled first. That tends to be a constant,
+  // which never has to be stored again. An accumulator is spilled last, because
+  // that would slow every iteration.
   const auto spill_rank = [&](Value value) {
     const bool is_state = std::ranges::count(schedule.carries, value,
                                              &Schedule::Carry::state) > 0;

@@ -1,4 +1,4 @@
-#include "jit/program.h"
+#include "jit/ir/program.h"
 
 #include <cstddef>
 #include <cstdint>
@@ -8,23 +8,22 @@
 #include "absl/status/status.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "jit/code_cache.h"
-#include "jit/interpreter.h"
-#include "jit/register_allocator.h"
-#include "jit/schedule.h"
+#include "jit/ir/interpreter.h"
+#include "jit/ir/register_allocator.h"
+#include "jit/ir/schedule.h"
 
 namespace cardless::jit {
 namespace {
 
 using ::testing::ElementsAre;
 
-constexpr Operand kRow = {kCardlessF32, Pattern::kContiguous};
+constexpr OperandLayout kRow = {kCardlessF32, Pattern::kContiguous};
 
 Cursor Over(auto& values) {
   return {reinterpret_cast<std::byte*>(values.data()), sizeof values[0], 0};
 }
 
-// `inputs` after a round trip through `dtype`.
+// Returns `inputs` after a round trip through `dtype`.
 std::vector<float> CastThrough(Dtype dtype, std::vector<float> inputs) {
   Builder builder({kRow});
   builder.Store(0, builder.Cast(builder.Load(0), dtype));
@@ -98,24 +97,6 @@ TEST(RegisterAllocatorTest, SpillsTheConstantAndOnlyWhenShort) {
   const Allocation tight = AllocateRegisters(schedule, 1);
   EXPECT_EQ(tight.stack_slots, 1);
   EXPECT_TRUE(tight.locations[0].spilled);
-}
-
-TEST(CodeCacheTest, EvictsTheLeastRecentButNotFromUnderItsUser) {
-  constexpr int64_t kOne = 0x3f800000;
-  constexpr size_t kTwoPages = 8192;
-  CodeCache cache(kCardlessAvx2, kTwoPages);
-  const auto held = cache.Get(AddConstant(kOne)).value();
-  for (const int64_t bits : {1, 2, 1, 3, 1}) {
-    ASSERT_TRUE(cache.Get(AddConstant(bits)).ok());
-  }
-  EXPECT_EQ(cache.compiles(), 4);
-  EXPECT_NE(cache.Get(AddConstant(kOne)).value(), held);
-
-  if (HostIsa() < kCardlessAvx2) GTEST_SKIP() << "This CPU cannot run it.";
-  std::vector<float> values = {1, 2};
-  const Cursor cursor = Over(values);
-  held->As<LoopFunction>()(&cursor, 1, 2);
-  EXPECT_THAT(values, ElementsAre(2, 3));
 }
 
 }  // namespace
