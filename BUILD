@@ -7,7 +7,7 @@ exports_files([
 package_group(
     name = "libtorch_users",
     packages = [
-        "//core/aten",
+        "//core/aten/...",
         "//core/c10d",
         "//python",
     ],

@@ -1,12 +1,12 @@
+# The layers that may use the simulator and its launches.
 package_group(
     name = "simulator_users",
     packages = [
-        "//core/aten",
+        "//core/aten/...",
         "//core/c10d",
-        "//core/launch",
+        "//core/launch/...",
         "//core/runtime",
-        "//core/sanitizer",
-        "//core/trace",
+        "//core/tools/...",
         "//python",
     ],
 )

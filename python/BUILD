@@ -1,16 +1,40 @@
 load(":installation.bzl", "installation")
 
+# The probes have a target of their own, so that work on the kernels recompiles
+# none of the other bindings.
+cc_library(
+    name = "probes",
+    srcs = [
+        "bindings/bindings.h",
+        "bindings/probes.cc",
+    ],
+    implementation_deps = [
+        "//core/aten/device",
+        "//core/launch:engine",
+        "@libtorch//:python",
+        "@pybind11",
+    ],
+)
+
 cc_binary(
     name = "_C.so",
-    srcs = glob(["bindings/*"]),
+    srcs = glob(
+        ["bindings/*"],
+        exclude = ["bindings/probes.cc"],
+    ),
     linkshared = True,
     deps = [
+        ":probes",
         "//core/aten",
+        "//core/aten/device",
+        "//core/aten/dispatch",
+        "//core/aten/graphs",
+        "//core/aten/plugin_host",
+        "//core/aten/rules",
         "//core/c10d",
-        "//core/launch:engine",
         "//core/runtime",
-        "//core/sanitizer",
-        "//core/trace",
+        "//core/tools",
+        "//core/tools/trace",
         "@abseil",
         "@libtorch//:python",
         "@pybind11",

@@ -11,7 +11,8 @@ namespace cardless::sim {
 
 namespace {
 
-// The main thread's cores are those that the user allows. None if that fails.
+// The main thread's cores are those that the user allows. The set is empty if
+// they cannot be read.
 cpu_set_t MainThreadsCores() {
   cpu_set_t cores = {};
   sched_getaffinity(getpid(), sizeof cores, &cores);

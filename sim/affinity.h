@@ -14,7 +14,8 @@ int AllowedCores();
 // leave the two there for seconds while other cores idle.
 class CoreAvoidance {
  public:
-  // Cheap unless the caller has moved, or there are more threads.
+  // This is cheap unless the caller has moved to another core, or there are
+  // more threads.
   void KeepOffThisCore(std::span<std::thread> threads);
 
  private:

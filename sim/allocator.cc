@@ -39,7 +39,7 @@ Allocator::Allocator(Scheduler& scheduler, int device, int64_t capacity)
     : scheduler_(scheduler), device_(device), capacity_(capacity) {}
 
 int64_t Allocator::RoundSize(int64_t bytes) const {
-  // Too large anyway, and rounding might overflow.
+  // Such a request fails anyway, and rounding it might overflow.
   if (bytes > capacity_) return bytes;
   int64_t step = kBlockRounding;
   const auto steps = options_.rounding_steps.upper_bound(bytes);
@@ -205,7 +205,8 @@ Block* Allocator::NewBlock(Segment& segment, std::byte* data, int64_t size,
   return block;
 }
 
-// Returns what follows the first `kept` bytes of a block that is not indexed.
+// Splits a block that is not in the index, and returns what follows its first
+// `kept` bytes.
 Block* Allocator::CutOff(Block* block, int64_t kept) {
   Block* rest = NewBlock(*block->segment_, block->data_ + kept,
                          block->size_ - kept, block->state_);
@@ -216,7 +217,8 @@ Block* Allocator::CutOff(Block* block, int64_t kept) {
   return rest;
 }
 
-// Makes a block that is not indexed cached or unmapped, merged with its like.
+// Makes a block that is not in the index cached or unmapped, and merges it with
+// neighbours in the same state.
 void Allocator::Settle(Block* block, BlockState state) {
   block->state_ = state;
   for (Block* neighbour : {block->after_, block->before_}) {

@@ -25,7 +25,7 @@ namespace cardless::sim {
 // Blocks of different pools are never mixed.
 struct Pool {
   int64_t id = 0;  // 0 is the default pool.
-  // A user's own source of segments, in place of the device.
+  // A user's own functions, which provide the segments in place of the device.
   void* (*allocate)(size_t bytes, int device, void* stream) = nullptr;
   void (*free)(void* address, size_t bytes, int device, void* stream) = nullptr;
 };
@@ -86,7 +86,7 @@ class Allocator {
  public:
   Allocator(Scheduler& scheduler, int device, int64_t capacity);
 
-  // kResourceExhausted if there is no room even without the cache.
+  // Returns kResourceExhausted if there is no room even without the cache.
   absl::StatusOr<Block*> Allocate(int64_t bytes, Stream& stream,
                                   const Pool& pool = {},
                                   const Stack& stack = nullptr);
@@ -94,20 +94,22 @@ class Allocator {
 
   // Once freed, `block` is reused only after `stream` has caught up.
   void RecordUse(Block* block, Stream& stream);
-  // Takes that back.
+  // Undoes RecordUse().
   void ForgetUse(Block* block, Stream& stream);
-  // Those streams, and the block's own.
+  // Gives the streams of RecordUse(), and the block's own.
   std::vector<Stream*> UsersOf(const Block& block) const;
 
-  // Gives back all memory of which nothing is in use, but for retained pools.
-  // With a pool, only its own.
+  // Gives back each segment of which nothing is in use, except those of
+  // retained pools. With `pool`, it gives back only that pool's.
   void EmptyCache(std::optional<int64_t> pool = std::nullopt);
   // Gives the host the pages of cached blocks, if no work is queued. The blocks
   // stay reserved.
   void ReturnCachedPages();
-  // A pool is retained until each that retained it has let go.
+  // A pool is retained until every call with true has been matched by one with
+  // false.
   void RetainPool(int64_t pool, bool retained);
-  // What keeps an address mapped. Null if no segment has it.
+  // Gives the owner that keeps an address mapped, or null if no segment has the
+  // address.
   std::shared_ptr<const void> MemoryAt(const std::byte* address) const;
 
   int device() const { return device_; }
@@ -119,7 +121,8 @@ class Allocator {
   void ResetPeaks();
   void ResetTotals();
   std::vector<SegmentReport> Segments() const;
-  // Keeps the last `length` events from now on. 0 stops, and forgets them.
+  // Keeps the last `length` events from now on. A length of 0 stops the history
+  // and clears it.
   void KeepHistory(size_t length);
   std::vector<MemoryEvent> History() const;
 
@@ -180,15 +183,19 @@ class Allocator {
   const int device_;
   const int64_t capacity_;
 
+  // It guards the members below, and all segments and blocks. It is taken
+  // before the scheduler's lock, and is released for any wait for a stream.
   mutable std::mutex mutex_;
   AllocatorOptions options_;
   std::list<Segment> segments_;
   absl::btree_set<Block*, BestFit> cached_;
-  // Kept out of the tree, since the next call is likely to split or merge it.
+  // The latest cached block is kept out of the tree, since the next call is
+  // likely to split or merge it.
   Block* latest_cached_ = nullptr;
   absl::btree_multiset<int64_t> retained_pools_;
   std::vector<DeferredFree> deferred_;
-  // Nearly every allocation splits a block, and every free merges two.
+  // Blocks are recycled, since nearly every allocation splits one and every
+  // free merges two.
   std::deque<Block> blocks_;
   std::vector<Block*> spare_blocks_;
   MemoryStats stats_;

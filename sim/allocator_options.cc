@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -16,24 +17,26 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "sim/vendor.h"
 
 namespace cardless::sim {
 namespace {
 
-constexpr int64_t kMostMiB = int64_t{1} << 30;
+using enum AllocatorKey::Kind;
 
-// These tune the card's driver, which a simulator lacks.
-constexpr std::string_view kAscendsIdleFlags[] = {
-    "multi_stream_lazy_reclaim", "pin_memory_expandable_segments",
-    "pinned_mem_register",       "pinned_use_background_threads",
-    "release_lock_on_npumalloc", "throw_on_npumalloc_oom"};
-constexpr std::string_view kMusasIdleFlags[] = {
-    "pinned_use_background_threads", "pinned_use_cuda_host_register",
-    "pinned_use_musa_host_register", "release_lock_on_cudamalloc",
-    "release_lock_on_musamalloc"};
-constexpr std::string_view kAscendsIdleSizes[] = {
-    "pinned_max_cached_size_mb", "pinned_max_round_threshold_mb",
-    "pinned_reserve_segment_size_mb"};
+constexpr AllocatorKey kCommonKeys[] = {
+    {.name = "expandable_segments",
+     .kind = kFlag,
+     .flag = &AllocatorOptions::expandable},
+    {.name = "max_split_size_mb",
+     .kind = kMebibytes,
+     .least = 21,
+     .bytes = &AllocatorOptions::max_split},
+    {.name = "garbage_collection_threshold",
+     .kind = kShare,
+     .share = &AllocatorOptions::collection_threshold},
+    {"roundup_power2_divisions", kSteps},
+};
 
 struct Option {
   absl::Status Refuse(std::string_view accepted) const {
@@ -71,8 +74,9 @@ struct Option {
                      absl::CHexEscape(key), "\""));
   }
 
-  // Such as "4", or "[256:1,1024:4,>:8]" with sizes in MiB. As in PyTorch, a
-  // count holds from its size to twice that, and the first also below.
+  // The value is such as "4", or "[256:1,1024:4,>:8]" with sizes in MiB. As in
+  // PyTorch, a count holds from its size to twice that, and the first count
+  // also holds below.
   absl::Status Steps(std::map<int64_t, int64_t>& steps) const {
     steps.clear();
     const std::string list =
@@ -99,46 +103,35 @@ struct Option {
   std::string_view value;
 };
 
-absl::Status ApplyAscends(const Option& option, AllocatorOptions& options) {
-  const std::string_view key = option.key;
-  if (key == "segment_size_mb") return option.Size(20, 512, options.segment);
-  if (key == "large_segment_size_mb")
-    return option.Size(11, kMostMiB, options.large_segment);
-  if (key == "max_non_split_rounding_mb")
-    return option.Size(20, kMostMiB, options.max_unsplit_waste);
-  if (key == "per_process_memory_fraction")
-    return option.Share(options.fraction);
-
-  bool flag = false;
-  int64_t size = 0;
-  if (std::ranges::count(kAscendsIdleFlags, key) > 0) return option.Flag(flag);
-  if (std::ranges::count(kAscendsIdleSizes, key) > 0)
-    return option.Size(0, kMostMiB, size);
-  if (key == "base_addr_aligned_kb") return option.Size(0, 16, size);
-  return key == "page_size" ? option.Word("1g") : option.Unknown();
-}
-
-absl::Status CheckMusas(const Option& option) {
-  const std::string_view key = option.key;
-  bool flag = false;
-  int64_t count = 0;
-  if (std::ranges::count(kMusasIdleFlags, key) > 0) return option.Flag(flag);
-  if (key == "pinned_num_register_threads") return option.Size(1, 128, count);
-  if (key == "backend") return option.Word("native");
-  return key == "cpu" ? option.Word("unified") : option.Unknown();
+absl::Status Apply(const Option& option, const AllocatorKey& key,
+                   AllocatorOptions& options) {
+  // It takes the values of keys that have no effect.
+  AllocatorOptions ignored;
+  switch (key.kind) {
+    case kFlag:
+      return option.Flag(key.flag ? options.*key.flag : ignored.expandable);
+    case kCount:
+    case kMebibytes:
+      return option.Size(key.least, key.most,
+                         key.bytes ? options.*key.bytes : ignored.segment);
+    case kShare:
+      return option.Share(key.share ? options.*key.share : ignored.fraction);
+    case kWord:
+      return option.Word(key.word);
+    case kSteps:
+      return option.Steps(options.rounding_steps);
+  }
+  return option.Unknown();
 }
 
 absl::Status Apply(const Option& option, AllocatorOptions& options) {
-  const std::string_view key = option.key;
-  if (key == "expandable_segments") return option.Flag(options.expandable);
-  if (key == "max_split_size_mb")
-    return option.Size(21, kMostMiB, options.max_split);
-  if (key == "garbage_collection_threshold")
-    return option.Share(options.collection_threshold);
-  if (key == "roundup_power2_divisions")
-    return option.Steps(options.rounding_steps);
-  return options.vendor == &kMusa ? CheckMusas(option)
-                                  : ApplyAscends(option, options);
+  for (const std::span<const AllocatorKey> keys :
+       {std::span<const AllocatorKey>(kCommonKeys),
+        options.vendor->allocator_keys}) {
+    const auto key = std::ranges::find(keys, option.key, &AllocatorKey::name);
+    if (key != keys.end()) return Apply(option, *key, options);
+  }
+  return option.Unknown();
 }
 
 }  // namespace

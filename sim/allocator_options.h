@@ -8,16 +8,19 @@
 
 #include "absl/status/statusor.h"
 #include "sim/bytes.h"
-#include "sim/vendor.h"
 
 namespace cardless::sim {
+
+struct Vendor;
+// The vendor that a process has unless it chooses another.
+const Vendor& DefaultVendor();
 
 struct AllocatorOptions {
   static constexpr int64_t kUnlimited = std::numeric_limits<int64_t>::max();
   static constexpr int64_t kUsualSegment = 20 * kMiB;
 
-  // `base` with the options of `text`, which is as the vendor's variable has
-  // it.
+  // Gives `base` with the options in `text`, which has the syntax of the
+  // vendor's environment variable.
   static absl::StatusOr<AllocatorOptions> Parse(std::string_view text,
                                                 AllocatorOptions base);
 
@@ -26,10 +29,11 @@ struct AllocatorOptions {
     return large_segment != kUsualSegment ? large_segment : segment;
   }
 
-  // Whose options these are, and in whose words memory runs out.
-  const Vendor* vendor = &kAscend;
+  // The vendor decides which keys there are, and words the out-of-memory error.
+  const Vendor* vendor = &DefaultVendor();
   bool caches = true;
-  // One segment of address space for each stream, which gains and loses pages.
+  // Each stream then has one segment of address space, which gains and loses
+  // pages.
   bool expandable = false;
   int64_t segment = kUsualSegment;
   int64_t large_segment = kUsualSegment;
@@ -38,11 +42,35 @@ struct AllocatorOptions {
   int64_t max_unsplit_waste = 20 * kMiB;
   // The share of the card that the process may reserve.
   double fraction = 1;
-  // Past this share of that, the cache is given back before it grows.
+  // Past this share of the allowed memory, the cache is given back before more
+  // is reserved.
   double collection_threshold = 1;
-  // Into how many steps sizes are rounded between two powers of two, by the
-  // size below which that holds.
+  // Sizes between two powers of two are rounded up to one of so many steps.
+  // Each key is the size below which its count holds.
   std::map<int64_t, int64_t> rounding_steps;
+};
+
+// One key of the allocator's configuration, and the values that it accepts.
+struct AllocatorKey {
+  enum class Kind : uint8_t {
+    kFlag,
+    kCount,
+    kMebibytes,
+    kShare,
+    kWord,
+    kSteps
+  };
+
+  std::string_view name;
+  Kind kind;
+  // The bounds of a count, or of a size in MiB.
+  int64_t least = 0;
+  int64_t most = int64_t{1} << 30;
+  std::string_view word;  // The only value of a kWord.
+  // The option that receives the value. A key with none is only checked.
+  bool AllocatorOptions::* flag = nullptr;
+  int64_t AllocatorOptions::* bytes = nullptr;
+  double AllocatorOptions::* share = nullptr;
 };
 
 }  // namespace cardless::sim

@@ -8,6 +8,7 @@
 #include "sim/bytes.h"
 #include "sim/fuzzing.h"
 #include "sim/machine.h"
+#include "sim/vendor.h"
 
 namespace cardless::sim {
 namespace {
@@ -37,7 +38,7 @@ TEST(AllocatorOptionsTest, FuzzedTextIsRefusedOrWorks) {
         "backend:native,pinned_num_register_threads:8"},
        10000, [&](const std::string& text) {
          SCOPED_TRACE(text);
-         for (const Vendor* vendor : {&kAscend, &kMusa}) {
+         for (const Vendor* vendor : Vendors()) {
            const auto options =
                AllocatorOptions::Parse(text, {.vendor = vendor});
            if (absl::IsInvalidArgument(options.status())) continue;

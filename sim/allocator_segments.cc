@@ -12,10 +12,12 @@
 #include "absl/status/status.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
 #include "sim/allocator.h"
 #include "sim/bytes.h"
 #include "sim/host_memory.h"
 #include "sim/pages.h"
+#include "sim/vendor.h"
 
 namespace cardless::sim {
 namespace {
@@ -43,27 +45,21 @@ absl::Status Allocator::CheckRoom(int64_t bytes) const {
   if (bytes <= allowed - reserved) return absl::OkStatus();
   const std::string limit =
       allowed < capacity_ ? FormatBytes(allowed) + " allowed; " : "";
-  if (options_.vendor == &kMusa) {
-    const int64_t allocated = stats_.current(MemoryStats::kAllocatedBytes);
-    return absl::ResourceExhaustedError(absl::StrFormat(
-        "MUSA out of memory. Tried to allocate %s. GPU %d has a total capacity "
-        "of %s of which %s is free. %sOf the allocated memory %s is allocated "
-        "by PyTorch, and %s is reserved by PyTorch but unallocated.",
-        FormatBytes(bytes), device_, FormatBytes(capacity_),
-        FormatBytes(capacity_ - reserved), limit, FormatBytes(allocated),
-        FormatBytes(reserved - allocated)));
-  }
-  return absl::ResourceExhaustedError(absl::StrFormat(
-      "NPU out of memory. Tried to allocate %s (NPU %d; %s total capacity; %s "
-      "already allocated; %s current active; %s free; %s%s reserved in total "
-      "by PyTorch).",
-      FormatBytes(bytes), device_, FormatBytes(capacity_),
-      FormatBytes(stats_.current(MemoryStats::kAllocatedBytes)),
-      FormatBytes(stats_.current(MemoryStats::kActiveBytes)),
-      FormatBytes(capacity_ - reserved), limit, FormatBytes(reserved)));
+  const int64_t allocated = stats_.current(MemoryStats::kAllocatedBytes);
+  return absl::ResourceExhaustedError(absl::StrReplaceAll(
+      options_.vendor->messages.out_of_memory,
+      {{"{request}", FormatBytes(bytes)},
+       {"{device}", std::to_string(device_)},
+       {"{capacity}", FormatBytes(capacity_)},
+       {"{free}", FormatBytes(capacity_ - reserved)},
+       {"{allocated}", FormatBytes(allocated)},
+       {"{active}", FormatBytes(stats_.current(MemoryStats::kActiveBytes))},
+       {"{reserved}", FormatBytes(reserved)},
+       {"{unallocated}", FormatBytes(reserved - allocated)},
+       {"{limit}", limit}}));
 }
 
-// A block of new memory, which is not indexed.
+// Gives a block of new memory, which is not in the index.
 absl::StatusOr<Block*> Allocator::Reserve(Request& request) {
   if (request.size > capacity_) return CheckRoom(request.size);
   if (static_cast<double>(stats_.current(MemoryStats::kReservedBytes)) >
@@ -112,7 +108,8 @@ absl::StatusOr<Block*> Allocator::NewSegment(const Request& request,
   return segment.first = NewBlock(segment, memory.get(), size, state);
 }
 
-// Maps the pages that the first long enough stretch of free blocks lacks.
+// Finds the first stretch of free blocks that is long enough, and maps the
+// pages that it lacks.
 absl::StatusOr<Block*> Allocator::Expand(Request& request) {
   Segment& kind = request.kind;
   const auto find_stretch = [&]() -> Block* {
@@ -230,7 +227,7 @@ void Allocator::ReleaseSegment(Block* block) {
       stats_.oversize_segments.current > 0)
     stats_.oversize_segments.Add(-1);
   CountReserved("segment_free", *block, -1);
-  // Queued launches may still use it.
+  // Queued launches may still use the segment.
   scheduler_.KeepUntilDrained(segment->memory);
   spare_blocks_.push_back(block);
   segments_.remove_if([&](const Segment& other) { return &other == segment; });

@@ -20,7 +20,7 @@ constexpr int64_t RoundUp(int64_t value, int64_t multiple) {
   return CeilDiv(value, multiple) * multiple;
 }
 
-// As the vendor prints sizes, such as "1.50 GiB".
+// Formats a size as the vendors do, such as "1.50 GiB".
 inline std::string FormatBytes(int64_t bytes) {
   const auto value = static_cast<double>(bytes);
   if (bytes <= kKiB) return absl::StrFormat("%d bytes", bytes);

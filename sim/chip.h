@@ -18,7 +18,8 @@ struct Family {
   int64_t l2_bytes;
 };
 
-// For estimates, each per second. The first five count operations.
+// A chip's peak rates per second, for estimates of time. The first five count
+// operations.
 struct Rates {
   double float16;
   double bfloat16;
@@ -26,18 +27,18 @@ struct Rates {
   double int8;
   double vector_float16;
   double memory_bytes;
-  double link_bytes;  // To another card of the node.
+  double link_bytes;  // The bandwidth to another card of the node.
 };
 
 // What tells one model of card from another.
 struct Chip {
   std::string_view name;
-  int version;  // The vendor's number for it.
+  int version;  // The vendor's number for the model.
   int64_t memory_bytes;
   const Family& family;
   int matrix_cores;
   int vector_cores;
-  const Rates* rates = nullptr;  // Null where none are published.
+  const Rates* rates = nullptr;  // It is null where no rates are published.
 };
 
 }  // namespace cardless::sim

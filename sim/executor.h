@@ -10,19 +10,22 @@
 
 namespace cardless::sim {
 
-// A smaller allocation leaves no note when it is freed: little could be saved.
+// Freeing a smaller allocation is not noted in the stream, since fusion could
+// save little by it.
 inline constexpr int64_t kLeastNotedBytes = 8192;
 
-// For an allocation that was freed, the last launch before that.
+// For each allocation that was freed, the sequence number of the last launch
+// before the free.
 using FreeNotes = absl::flat_hash_map<AllocationId, uint64_t>;
 
-// What a stream is known to hold, from the launch whose turn it is.
+// The known rest of a stream's queue, starting with the launch whose turn it
+// is.
 struct Backlog {
   std::span<Launch> launches;
   const FreeNotes& frees;
 };
 
-// How the scheduler runs launches. By default, each by itself.
+// Runs launches for the scheduler. This default runs each launch by itself.
 class Executor {
  public:
   virtual ~Executor() = default;

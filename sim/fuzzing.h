@@ -14,7 +14,7 @@
 namespace cardless::sim {
 
 // Calls `check` on valid `samples` that are cut, spliced and garbled. With
-// --gtest_repeat, each round has others.
+// --gtest_repeat, each round has different texts.
 inline void Fuzz(const std::vector<std::string>& samples, int count,
                  absl::FunctionRef<void(const std::string&)> check) {
   static std::mt19937_64 random;  // NOLINT(cert-msc*): it has to repeat.

@@ -10,7 +10,6 @@
 #include <fstream>
 #include <limits>
 #include <map>
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,18 +24,21 @@ namespace cardless::sim {
 namespace {
 
 constexpr int64_t kNoLimit = std::numeric_limits<int64_t>::max() / 2;
-// Smaller writes only use up credit. A full queue of them fits the reserve.
+// Smaller writes are not tracked, and only use up credit. A full queue of them
+// fits the reserve.
 constexpr int64_t kLeastTrackedBytes = 32 * kKiB;
 constexpr int64_t kReserve = 128 * kMiB;
 
-// Asking the host takes so long that the worker would start on half a chain of
-// ops, which then does not fuse. So it is asked before one, for all its writes.
+// Asking the host for its free memory takes so long that the worker would start
+// on half a chain of ops, which then would not fuse. So the host is asked
+// before a chain, for all its writes.
 int64_t ChainBytes(int64_t write) { return 16 * write; }
 
-// The program's other memory grows too, so an answer holds only for so much.
+// The program's other memory grows too, so one answer of the host's covers only
+// so many bytes.
 int64_t MostCredit(int64_t write) { return kGiB + ChainBytes(write); }
 
-// Of a file with a key and a number on each line.
+// Reads a file that has a key and a number on each line.
 std::map<std::string, int64_t> ReadCounts(const std::string& path) {
   std::ifstream file(path);
   std::map<std::string, int64_t> counts;
@@ -45,7 +47,7 @@ std::map<std::string, int64_t> ReadCounts(const std::string& path) {
   return counts;
 }
 
-// Cached files do not count, since they would give way.
+// Cached files count as free memory, since the kernel would evict them.
 int64_t LeftInGroup(const std::string& folder, bool is_version_2) {
   std::ifstream file(folder +
                      (is_version_2 ? "/memory.max" : "/memory.limit_in_bytes"));
@@ -73,7 +75,7 @@ int64_t LeftInGroups(const std::string& root) {
   return left;
 }
 
-// How much of a range has no page yet. None if it is not mapped any more.
+// Gives how much of a range has no page yet, or 0 if it is not mapped any more.
 int64_t UnbackedBytes(std::byte* data, int64_t bytes) {
   const int64_t page = getpagesize();
   std::vector<unsigned char> pages(CeilDiv(bytes, page));
@@ -87,7 +89,8 @@ int64_t UnbackedBytes(std::byte* data, int64_t bytes) {
 int64_t WrittenBytes(const Operand& operand) {
   if (operand.access != Access::kWrite) return 0;
   int64_t elements = 1;
-  int64_t span = 1;  // Less, if the view repeats them.
+  // The span is less than the elements if the view repeats them.
+  int64_t span = 1;
   for (size_t dim = 0; dim < operand.sizes.size(); ++dim) {
     elements *= operand.sizes[dim];
     span += (operand.sizes[dim] - 1) * operand.strides[dim];
@@ -115,13 +118,14 @@ absl::Status HostBudget::Admit(const Stream& stream, const Launch& launch) {
   for (const Operand& operand : launch.operands) {
     const int64_t bytes = WrittenBytes(operand);
     if (bytes == 0) continue;
-    // A race loses at most a small write, and spares each a locked instruction.
+    // A race here loses count of at most one small write, and avoiding it would
+    // cost each launch a locked instruction.
     const int64_t credit = credit_.load(std::memory_order_relaxed) - bytes;
     if (bytes < kLeastTrackedBytes && credit >= 0) {
       credit_.store(credit, std::memory_order_relaxed);
       continue;
     }
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     credit_ = std::min(credit_.load(), MostCredit(bytes)) - bytes;
     if (credit_ < (stream.idle() ? ChainBytes(bytes) : 0)) {
       ABSL_RETURN_IF_ERROR(Recount(launch.op, operand.data, bytes));
@@ -137,12 +141,13 @@ absl::Status HostBudget::Recount(std::string_view op, std::byte* data,
   std::erase_if(queued_, [](const auto& entry) {
     return entry.second.stream->completed() >= entry.second.sequence;
   });
-  // Before the pages are counted, so that none that is touched meanwhile
-  // counts twice.
+  // The host is asked before the pages are counted, so that no page that is
+  // touched meanwhile counts twice.
   const int64_t left = std::max<int64_t>(bytes_left_() - kReserve, 0);
   const int64_t own = UnbackedBytes(data, bytes);
   int64_t needed = 0;
-  std::byte* counted = nullptr;  // Freed blocks are cut anew, so they overlap.
+  // Freed blocks are split again, so the writes may overlap.
+  std::byte* counted = nullptr;
   std::map<std::byte*, Write> writes = queued_;
   writes[data].bytes = std::max(writes[data].bytes, bytes);
   for (const auto& [first, write] : writes) {
@@ -150,7 +155,7 @@ absl::Status HostBudget::Recount(std::string_view op, std::byte* data,
     counted = std::max(counted, first + write.bytes);
     needed += UnbackedBytes(begin, counted - begin);
   }
-  // Where little is left, it still is not asked at every small launch.
+  // Even where little is left, the host is not asked at every small launch.
   credit_ = std::clamp(left - needed, kReserve / 8, MostCredit(bytes));
   if (own == 0 || needed <= left) return absl::OkStatus();
   credit_ = 0;

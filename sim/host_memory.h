@@ -7,23 +7,23 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
-#include <mutex>
 #include <string>
 #include <string_view>
 
 #include "absl/status/status.h"
 #include "sim/launch.h"
+#include "sim/mutex.h"
 #include "sim/stream.h"
 
 namespace cardless::sim {
 
-// What the process could still get, with swap and within its control groups.
-// `root` has /proc and /sys.
+// Gives the bytes that the process could still get, with swap and within its
+// control groups. `root` is the folder that has /proc and /sys.
 int64_t HostBytesLeft(const std::string& root = "");
 
-// "The host is out of memory", with `detail` and the way out.
+// Makes the error "The host is out of memory", with `detail` and advice.
 absl::Status HostOutOfMemory(std::string_view detail);
-// That, for a kernel that threw std::bad_alloc.
+// Makes that error for a kernel that threw std::bad_alloc.
 inline absl::Status NoWorkingMemory() {
   return HostOutOfMemory("the kernel's working memory does not fit");
 }
@@ -46,13 +46,14 @@ class HostBudget {
     uint64_t sequence;
   };
 
-  absl::Status Recount(std::string_view op, std::byte* data, int64_t bytes);
+  absl::Status Recount(std::string_view op, std::byte* data, int64_t bytes)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   int64_t (*const bytes_left_)();
-  // What may be written before the host is asked again.
+  // The bytes that may be written before the host is asked again.
   std::atomic<int64_t> credit_ = 0;
-  std::mutex mutex_;
-  std::map<std::byte*, Write> queued_;
+  Mutex mutex_;
+  std::map<std::byte*, Write> queued_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace cardless::sim

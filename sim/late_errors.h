@@ -1,15 +1,17 @@
 #ifndef CARDLESS_SIM_LATE_ERRORS_H_
 #define CARDLESS_SIM_LATE_ERRORS_H_
 
+#include <atomic>
 #include <cstdint>
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "sim/launch.h"
+#include "sim/mutex.h"
 
 namespace cardless::sim {
 
@@ -20,6 +22,10 @@ struct LateError {
   int stream = 0;
   uint64_t sequence = 0;
   absl::Status status;
+  // What the launch should have written, and all that was computed from that.
+  absl::flat_hash_set<AllocationId> spoiled;
+  // Other owners that have copied spoiled values to the host.
+  std::vector<Owner> readers;
 };
 
 // The errors that no wait has returned yet. Thread-safe.
@@ -31,18 +37,32 @@ class LateErrors {
 
   // One bad value often fails several launches. So an owner's errors on one
   // device are joined to the first, and a single wait returns them all.
-  void Add(LateError error);
+  // `failed` is the launch, if the error has one.
+  void Add(LateError error, const Launch& failed = {});
+
+  // Whether any error is waiting that Spread() has to follow.
+  bool any_spoiled() const {
+    return any_spoiled_.load(std::memory_order_relaxed);
+  }
+  // Notes what `launch` is about to make of spoiled values. Otherwise another
+  // thread could read the result of a failed launch and get no error.
+  void Spread(const Launch& launch);
+  // Gives an error to a wanted reader, once. It still waits for its owner.
+  absl::Status TakeAsReader(absl::FunctionRef<bool(Owner)> is_wanted);
   // Removes and returns the oldest error that is wanted, or else OK.
   absl::Status Take(absl::FunctionRef<bool(const LateError&)> is_wanted);
-  // The messages of all errors, each on its own lines.
+  // Gives the messages of all errors, each on its own lines.
   std::string Describe();
 
  private:
-  std::string DescribeLocked() const;
+  std::string DescribeLocked() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void NoteChange() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   void (*const on_change_)(std::string_view);
-  std::mutex mutex_;
-  std::vector<LateError> errors_;
+  std::atomic<bool> any_spoiled_ = false;
+  // It may be taken with the scheduler's lock held.
+  Mutex mutex_;
+  std::vector<LateError> errors_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace cardless::sim

@@ -24,11 +24,12 @@ struct Launch;
 using AllocationId = uint64_t;
 inline constexpr AllocationId kHostMemory = 0;
 
-// A line of the program, as the embedding program numbers them.
+// Identifies a line of the program. The embedding program chooses the numbers.
 using Site = int32_t;
 inline constexpr Site kNoSite = -1;
 
-// Who is to receive a launch's error, as the embedding program numbers them.
+// Identifies who is to receive a launch's error. The embedding program chooses
+// the numbers.
 using Owner = uint32_t;
 inline constexpr Owner kAnyOwner = 0;  // Whoever waits for the device next.
 inline constexpr Owner kNoOwner = 1;   // No wait returns the error.
@@ -52,9 +53,11 @@ struct Operand {
   }
 
   Access access = Access::kRead;
-  uint8_t dtype = 0;  // The kernel's own code for it.
+  // A CardlessDtype, which the simulator does not interpret.
+  uint8_t dtype = 0;
   uint8_t element_bytes = 0;
-  bool is_unrounded = false;  // It skips the cast to the op's common dtype.
+  // The operand skips the cast to the op's common dtype.
+  bool is_unrounded = false;
   AllocationId allocation = kHostMemory;
   union {
     std::byte* data = nullptr;
@@ -75,7 +78,7 @@ class Kernel {
 
   // Whether the machine code was emitted at run time.
   virtual bool generated() const { return false; }
-  // Whether it does nothing but write its operands.
+  // Whether the kernel does nothing but write its operands.
   virtual bool is_repeatable() const { return true; }
   // Whether the values that it reads may choose the memory that it touches.
   virtual bool follows_indices() const { return false; }
@@ -87,12 +90,16 @@ struct Philox {
   uint64_t offset = 0;
 };
 
+// The kinds of computation that a tool has to tell from the others.
+enum class OpKind : uint8_t { kOther, kEqualityTest, kLogicalOr };
+
 struct Launch {
-  std::string_view op;                   // Has to outlive the launch.
-  std::shared_ptr<const Kernel> kernel;  // Null if the launch only orders.
+  std::string_view op;  // Has to outlive the launch.
+  // It is null if the launch only waits or signals.
+  std::shared_ptr<const Kernel> kernel;
   Operands operands;
   int threads = 1;
-  Site site = kNoSite;  // Only if a tool asks for it.
+  Site site = kNoSite;  // It is set only if a tool asks for it.
   std::optional<Philox> philox;
 
   // The stream parks before this launch until `awaits` has fired.
@@ -101,13 +108,16 @@ struct Launch {
   // Host memory that has to last until the launch has run.
   std::shared_ptr<const void> keepalive;
 
-  // A copy that the simulator needs and the card would not, as for a fallback.
+  // Whether it is a copy that the simulator needs and the card would not, as
+  // for a fallback.
   bool is_staging = false;
+  OpKind kind = OpKind::kOther;
   Owner owner = kAnyOwner;
   double matrix_flops = 0;   // Only for estimates.
-  uint64_t correlation = 0;  // A profiler's number for it.
+  uint64_t correlation = 0;  // The profiler's number for the launch.
 
-  // Set when it is submitted. A stream numbers its launches from 1.
+  // These three are set when the launch is submitted. A stream numbers its
+  // launches from 1.
   int device = 0;
   int stream = 0;
   uint64_t sequence = 0;

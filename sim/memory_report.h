@@ -1,4 +1,5 @@
-// What an allocator tells of itself: statistics, its segments and a history.
+// What an allocator reports about itself: statistics, its segments and a
+// history.
 
 #ifndef CARDLESS_SIM_MEMORY_REPORT_H_
 #define CARDLESS_SIM_MEMORY_REPORT_H_
@@ -49,7 +50,7 @@ struct MemoryStats {
   std::array<std::array<Gauge, kSizes>, kMeasures> gauges;
   Gauge oversize_allocations;
   Gauge oversize_segments;
-  int64_t retries = 0;  // Times that the cache was given back to make room.
+  int64_t retries = 0;  // How often the cache was given back to make room.
   int64_t failures = 0;
 };
 

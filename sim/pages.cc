@@ -41,13 +41,15 @@ struct Mapping : std::enable_shared_from_this<Mapping> {
   ~Mapping();
 
   const std::span<std::byte> memory;
-  const std::span<std::byte> space;  // With the slack that aligns it.
+  // The space includes the slack that aligns `memory`.
+  const std::span<std::byte> space;
   int file = -1;
   struct stat identity = {};     // The file's.
-  std::vector<bool> is_in_file;  // For each page.
+  std::vector<bool> is_in_file;  // It has a flag for each page.
 };
 
-// It guards the table and the mappings' files. No mapping may die under it.
+// It guards Mappings() and the mappings' files. A mapping's destructor takes
+// it, so no last reference may be dropped while it is held.
 std::mutex mutex;
 std::atomic<bool> any_loan = false;
 
@@ -75,7 +77,8 @@ Mapping* MappingAt(const std::byte* address) {
              : nullptr;
 }
 
-// As a failed precondition, whatever the error number: no card is at fault.
+// The code is kFailedPrecondition for any error number, so that no error looks
+// like the card's lack of memory.
 absl::Status Failure(std::string_view action) {
   return absl::FailedPreconditionError(
       absl::ErrnoToStatus(errno, absl::StrCat("cannot ", action)).message());
@@ -205,7 +208,7 @@ absl::StatusOr<Loan> Lend(const std::byte* data, int64_t bytes) {
   const int64_t page = getpagesize();
   const auto pages = mapping->is_in_file.begin();
   const auto last = pages + CeilDiv(offset + bytes, page);
-  // A huge page at a time, so that little is ever in memory twice.
+  // Pages move one huge page at a time, so that little is ever in memory twice.
   for (auto begin = std::find(pages + offset / page, last, false);
        begin != last; begin = std::find(begin, last, false)) {
     const auto end = std::find(

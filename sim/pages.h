@@ -15,14 +15,15 @@ namespace cardless::sim {
 
 inline constexpr int64_t kHugePage = 2 * kMiB;
 
-// Address space that gets its pages, huge ones if possible, when first touched.
-// Null if the host refuses.
+// Maps address space that gets its pages, huge ones if possible, when first
+// touched. Gives null if the host refuses.
 std::shared_ptr<std::byte> MapPages(int64_t size);
 
 // Gives whole pages from MapPages() back to the host. Their values are lost.
 void DiscardPages(std::byte* data, int64_t bytes);
 
-// What keeps an address from MapPages() or Borrow() mapped. Null for any other.
+// Gives the owner that keeps an address from MapPages() or Borrow() mapped, or
+// null for any other address.
 std::shared_ptr<const void> PagesAt(const std::byte* address);
 
 // Some bytes of a memory file. The loan lasts until the descriptor and all its
@@ -39,8 +40,9 @@ absl::StatusOr<Loan> Lend(const std::byte* data, int64_t bytes);
 // Whether a loan of any of the bytes still lasts.
 bool IsLent(const std::byte* data, int64_t bytes);
 
-// The address of the bytes in this process. It takes over the descriptor. A
-// file is mapped only once, so that loans of the same bytes have one address.
+// Gives the address of the lent bytes in this process, and takes over the
+// descriptor. A file is mapped only once, so that loans of the same bytes have
+// one address.
 absl::StatusOr<std::shared_ptr<std::byte>> Borrow(Loan loan, int64_t bytes);
 
 }  // namespace cardless::sim

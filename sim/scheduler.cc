@@ -1,7 +1,5 @@
 #include "sim/scheduler.h"
 
-#include <xmmintrin.h>
-
 #include <algorithm>
 #include <chrono>
 #include <cstddef>
@@ -19,6 +17,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "sim/bytes.h"
+#include "sim/host_cpu.h"
 #include "sim/host_memory.h"
 #include "sim/thread_pool.h"
 
@@ -26,27 +25,23 @@ namespace cardless::sim {
 namespace {
 
 // The worker starts once the host has been quiet this long, or a queue is long,
-// or has waited for a few such periods. Batches give it launches to fuse, and
-// keep the two threads off each other's cache lines.
+// or launches have waited for a few such periods. Batches give the worker
+// launches to fuse, and keep the two threads off each other's cache lines.
 constexpr std::chrono::microseconds kQuietTime(100);
 constexpr int kBusyPeriodsBeforeStart = 2;
 constexpr uint64_t kLongQueue = 256;
-// It sleeps for good after this many quiet periods with nothing to run.
+// After this many quiet periods with nothing to run, the worker sleeps until it
+// is woken.
 constexpr int kQuietPeriodsBeforeSleep = 20;
 
 // A stream's launches keep about twice this much host memory alive, at most.
 constexpr double kKeptBytesPerLap = 64 * kMiB;
 constexpr int kLaunchesPerTurn = 64;
 constexpr std::chrono::milliseconds kPollInterval(50);
-constexpr std::chrono::milliseconds kDrainInterval(1);
 
-bool IsParked(const Launch& launch) {
-  return launch.awaits != nullptr && !launch.awaits->fired();
-}
-
-// Whether a bad value can make it fail or give a finding. That is so for a
-// plugin's own loops, for work with other effects than its writes, and for a
-// copy to the host, which the observer may check.
+// Whether a bad value can make the launch fail or give a finding. That is so
+// for a plugin's own loops, for work with other effects than its writes, and
+// for a copy to the host, which the observer may check.
 bool MayFail(const Launch& launch, bool is_observed) {
   const auto writes_host = [](const Operand& operand) {
     return operand.allocation == kHostMemory &&
@@ -70,40 +65,25 @@ double ElementsTouched(const Launch& launch) {
   return touched;
 }
 
-// A waiting thread leaves long launches to the worker, to notice Ctrl-C.
+// A waiting thread leaves long launches to the worker, so that it can notice
+// Ctrl-C.
 bool IsLong(const Launch& launch) {
   constexpr double kFlopsPerElement = 1024;
   return ElementsTouched(launch) + launch.matrix_flops / kFlopsPerElement >
          1 << 24;
 }
 
-// Whether it is worth knowing what comes after it.
+// Whether the launch is large enough that fusing it with later ones would pay.
 bool IsSizable(const Launch& launch) {
   return ElementsTouched(launch) > 1 << 16;
 }
 
-// The worker's core last had the queue's memory. Fetching a slot from there is
-// slow, so it is asked for one launch ahead.
+// The worker's core last held the queue's memory. Fetching a slot from there is
+// slow, so it is prefetched one launch ahead.
 void PrefetchNextSlot(const std::vector<Launch>& queue) {
-  constexpr size_t kCacheLine = 64;
-  if (queue.size() == queue.capacity()) return;
-  const auto* slot =
-      reinterpret_cast<const char*>(std::to_address(queue.end()));
-  for (size_t i = 0; i < sizeof(Launch); i += kCacheLine) {
-    asm("prefetchw %0" : : "m"(slot[i]));
-  }
+  if (queue.size() < queue.capacity())
+    PrefetchForWrite(std::to_address(queue.end()), sizeof(Launch));
 }
-
-// A result must not depend on which thread took the turn, and a host thread
-// may be flushing denormals.
-class DefaultFloatMode {
- public:
-  DefaultFloatMode() { _mm_setcsr(_MM_MASK_MASK); }
-  ~DefaultFloatMode() { _mm_setcsr(saved_); }
-
- private:
-  const unsigned saved_ = _mm_getcsr();
-};
 
 }  // namespace
 
@@ -163,7 +143,8 @@ absl::Status Scheduler::Submit(Stream& stream, Launch&& launch) {
   Lock lock(mutex_);
   const uint64_t sequence = Append(stream, std::move(launch));
   Goal room = {&stream, 0};
-  // Seldom, since the worker keeps writing the count of what has completed.
+  // The check is rare, since reading the count that the worker keeps writing
+  // costs a cache miss.
   if (sequence >= stream.next_check_) {
     stream.next_check_ = sequence + kLongQueue;
     if (sequence >= stream.completed() + kQueueCapacity)
@@ -246,60 +227,6 @@ absl::Status Scheduler::RunNow(Stream& stream, Launch&& launch) {
   return TakeError(stream.device());
 }
 
-absl::Status Scheduler::Drain(const DrainOptions& options) {
-  std::vector<Goal> goals;
-  {
-    const Lock lock(mutex_);
-    for (Stream* stream : busy_streams_) {
-      goals.push_back({stream, options.skips_infallible ? stream->last_fallible_
-                                                        : stream->submitted()});
-    }
-  }
-  absl::Status status;
-  if (std::ranges::all_of(goals, &Goal::reached)) return status;
-  const auto can_advance = [&](Goal goal) { return CanAdvance(goal.stream); };
-  const auto is_known_stuck = [](Goal goal) {
-    return goal.stream->stuck_at_ == goal.stream->completed() + 1;
-  };
-  // This thread runs no launch, since at exit its thread-local state is gone.
-  hooks_.around([&] {
-    Lock lock(mutex_);
-    for (Clock::time_point advanced = Clock::now(); status.ok();) {
-      std::erase_if(goals, std::mem_fn(&Goal::reached));
-      const Clock::time_point now = Clock::now();
-      if (now >= options.deadline) break;
-      if (std::ranges::any_of(goals, can_advance)) {
-        advanced = now;
-      } else if (now >= advanced + options.patience ||
-                 std::ranges::all_of(goals, is_known_stuck)) {
-        for (const Goal& goal : goals)
-          goal.stream->stuck_at_ = goal.stream->completed() + 1;
-        break;
-      }
-      if (std::exchange(worker_asleep_, false)) worker_wake_.notify_one();
-      lock.unlock();
-      std::this_thread::sleep_for(kDrainInterval);
-      status = hooks_.poll();
-      lock.lock();
-    }
-    if (!options.abandons) return;
-    for (const Goal& goal : goals) goal.stream->abandoned_ = goal.sequence;
-  });
-  return status;
-}
-
-// Unlike RunnableFor(), it may be called while a turn is taken.
-bool Scheduler::CanAdvance(const Stream* stream) const {
-  while (stream != nullptr) {
-    if (turn_taken_ && stream == turn_stream_) return true;
-    const Launch* head = Head(*stream);
-    if (head == nullptr) return false;
-    if (!IsParked(*head)) return true;
-    stream = head->awaits->source_;
-  }
-  return false;
-}
-
 bool Scheduler::IsIdle() {
   const Lock lock(mutex_);
   return std::ranges::all_of(busy_streams_, &Stream::idle);
@@ -321,13 +248,14 @@ void Scheduler::Inspect(Stream& stream,
 }
 
 absl::Status Scheduler::TakeError(int device, const Signal* awaited) {
-  return errors_.Take([&](const LateError& error) {
+  const absl::Status own = errors_.Take([&](const LateError& error) {
     const bool is_awaited = awaited != nullptr &&
                             error.stream == awaited->source_->id() &&
                             error.sequence == awaited->sequence_;
     return error.device == device &&
            (is_awaited || hooks_.receives(error.owner));
   });
+  return own.ok() ? errors_.TakeAsReader(hooks_.receives) : own;
 }
 
 absl::Status Scheduler::WaitFor(Goal goal, bool interruptible) {
@@ -375,8 +303,9 @@ const Launch* Scheduler::Head(const Stream& stream) {
   return stream.pending_.empty() ? nullptr : &stream.pending_.front();
 }
 
-// The stream that has to run for `stream` to advance, if it can. The chain has
-// no cycle, since a signal is recorded before it is awaited.
+// Gives the stream that has to run for `stream` to advance, or null if none
+// can. The chain of waits has no cycle, since a signal is recorded before it is
+// awaited.
 Stream* Scheduler::RunnableFor(Stream* stream) {
   while (stream != nullptr) {
     const Launch* head = Head(*stream);
@@ -399,7 +328,8 @@ Stream* Scheduler::NextRunnable() {
 }
 
 // Whether the batch should take in what has been submitted since, so that its
-// head can be fused with that. It at least doubles, which bounds the moving.
+// head can be fused with that. The batch has to at least double, which bounds
+// the cost of moving it.
 bool Scheduler::WantsPending(const Stream& stream) {
   const size_t left = stream.batch_.size() - stream.next_in_batch_;
   return IsSizable(*Head(stream)) &&
@@ -432,14 +362,19 @@ void Scheduler::TakeTurn(Lock& lock, Stream& stream,
   {
     const DefaultFloatMode float_mode;
     do {
-      const Backlog backlog = {std::span(batch).subspan(next),
-                               stream.batch_frees_};
+      Backlog backlog = {std::span(batch).subspan(next), stream.batch_frees_};
       Launch& launch = batch[next++];
+      if (errors_.any_spoiled()) {
+        errors_.Spread(launch);
+        // Fusion would run later launches before Spread() has seen them.
+        backlog.launches = backlog.launches.first(1);
+      }
       if (absl::Status status = Execute(backlog); !status.ok()) {
         const Lock error_lock(mutex_);
         errors_.Add(
             {launch.sequence <= stream.abandoned_ ? kNoOwner : launch.owner,
-             stream.device(), stream.id(), launch.sequence, std::move(status)});
+             stream.device(), stream.id(), launch.sequence, std::move(status)},
+            launch);
       }
       launch.keepalive.reset();
       stream.completed_.store(launch.sequence, std::memory_order_release);
@@ -460,8 +395,8 @@ void Scheduler::TakeTurn(Lock& lock, Stream& stream,
   std::erase(busy_streams_, &stream);
   stream.idle() ? stream.pending_frees_.clear()
                 : busy_streams_.push_back(&stream);
-  // A waiter that has its answer is woken. So is one that may have to go on by
-  // itself, because this thread was a waiter too.
+  // A waiter whose goal is reached is woken. If this thread was a waiter too,
+  // so are the others, since one of them may have to take the next turn.
   const bool is_worker = std::this_thread::get_id() == worker_.get_id();
   if (is_worker ? std::ranges::any_of(goals_, &Goal::reached)
                 : goals_.size() > 1) {

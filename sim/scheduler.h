@@ -30,11 +30,12 @@ struct WaitHooks {
   // Runs `wait` without the locks that other threads need, such as the GIL.
   void (*around)(absl::FunctionRef<void()> wait) =
       [](absl::FunctionRef<void()> wait) { wait(); };
-  // Asked now and then; an error, such as for Ctrl-C, ends the wait.
+  // This is called now and then. An error, such as for Ctrl-C, ends the wait.
   absl::Status (*poll)() = [] { return absl::OkStatus(); };
   // Whether this thread's waits return the errors of that owner's launches.
   bool (*receives)(Owner) = [](Owner owner) { return owner != kNoOwner; };
-  // Is given the text of the errors that await a wait, whenever that changes.
+  // This is given the text of the errors that no wait has returned, whenever
+  // that changes.
   void (*on_errors)(std::string_view) = [](std::string_view) {};
 };
 
@@ -43,10 +44,10 @@ struct DrainOptions {
   // Leaves out a stream's last launches, if none of them can fail on a value.
   bool skips_infallible = false;
   Clock::time_point deadline = Clock::time_point::max();
-  // How long it waits while all that is left is parked. It does not wait a
-  // second time for a stream that has not moved since.
+  // How long the drain waits while all that is left is parked. It does not wait
+  // a second time for a stream that has not moved since.
   Clock::duration patience = {};
-  // The errors of the launches that it leaves behind will have kNoOwner.
+  // The errors of the launches that the drain leaves behind will have kNoOwner.
   bool abandons = false;
 };
 
@@ -67,7 +68,8 @@ class Scheduler {
 
   Stream& NewStream(int device);
 
-  // It sees each launch as that is queued, under the lock. Set it before any.
+  // The observer sees each launch as it is queued, under the lock. Set it
+  // before the first launch.
   using Observer = std::function<void(const Stream&, Launch&)>;
   void SetObserver(Observer observer) { observer_ = std::move(observer); }
 
@@ -75,13 +77,13 @@ class Scheduler {
   // launches or in the host memory that they keep.
   absl::Status Submit(Stream& stream, Launch&& launch);
 
-  // A signal that fires once all that `stream` holds now has run.
+  // Gives a signal that fires once all that `stream` holds now has run.
   std::shared_ptr<Signal> Record(Stream& stream);
   // Later work on `stream` starts only after `signal` has fired.
   void Await(Stream& stream, std::shared_ptr<Signal> signal);
   // Fires a signal that no stream recorded.
   void Fire(Signal& signal);
-  // No launch that is submitted from now on touches `allocation`.
+  // Notes that no launch that is submitted from now on touches `allocation`.
   void NoteFree(Stream& stream, AllocationId allocation);
   // Holds `resource` until all that any stream holds now has run.
   void KeepUntilDrained(const std::shared_ptr<const void>& resource);
@@ -104,7 +106,7 @@ class Scheduler {
 
   // Whether no stream holds anything.
   bool IsIdle();
-  // How long the device's launches have run in all.
+  // Gives how long the device's launches have run in all.
   Clock::duration BusyTime(int device);
 
   // Shows the launches of `stream` that have not started, in order.
@@ -126,6 +128,9 @@ class Scheduler {
   absl::Status TakeError(int device, const Signal* awaited = nullptr);
   bool CanAdvance(const Stream* stream) const;
 
+  static bool IsParked(const Launch& launch) {
+    return launch.awaits != nullptr && !launch.awaits->fired();
+  }
   static const Launch* Head(const Stream& stream);
   static bool WantsPending(const Stream& stream);
   static Stream* RunnableFor(Stream* stream);
@@ -142,15 +147,23 @@ class Scheduler {
   const std::unique_ptr<ThreadPool> pool_;
   Observer observer_;
 
+  // It guards the members from here to the condition variables, and each
+  // stream's `pending_` and its other fields that the host writes. A stream's
+  // `batch_`, `batch_frees_` and `next_in_batch_` belong to the thread that has
+  // the turn on it, which works on them without the lock; others may read them,
+  // under the lock, only while no turn is taken on that stream. No kernel runs
+  // under the lock.
   std::mutex mutex_;
   std::deque<Stream> streams_;
-  std::vector<Stream*> busy_streams_;  // In the order of their next turn.
-  std::vector<const Goal*> goals_;     // Of the threads that are waiting.
+  // They are in the order of their next turns.
+  std::vector<Stream*> busy_streams_;
+  std::vector<const Goal*> goals_;  // Of the threads that are waiting.
   LateErrors errors_{hooks_.on_errors};
   absl::flat_hash_map<int, Clock::duration> busy_times_;
   uint64_t submissions_ = 0;
   bool turn_taken_ = false;
-  const Stream* turn_stream_ = nullptr;  // Only while the turn is taken.
+  // It is valid only while the turn is taken.
+  const Stream* turn_stream_ = nullptr;
   bool worker_asleep_ = false;
   bool stopping_ = false;
   std::condition_variable worker_wake_;

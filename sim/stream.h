@@ -14,7 +14,7 @@ namespace cardless::sim {
 
 using Clock = std::chrono::steady_clock;
 
-// For each of some streams, a sequence number.
+// A sequence number for each stream.
 using VectorClock = std::vector<uint64_t>;
 
 // A queue of launches that run in order. The Scheduler owns and drives it.
@@ -25,7 +25,8 @@ class Stream {
   int device() const { return device_; }
   int id() const { return id_; }
 
-  // Sequence numbers: of the last launch submitted, and of the last that ran.
+  // These give the sequence numbers of the last launch that was submitted, and
+  // of the last that ran.
   uint64_t submitted() const { return submitted_; }
   uint64_t completed() const { return completed_; }
   bool idle() const { return completed_ == submitted_; }
@@ -41,7 +42,7 @@ class Stream {
   std::vector<Launch> pending_;
   FreeNotes pending_frees_;
   std::atomic<uint64_t> submitted_ = 0;
-  // For holding back a host that runs ahead.
+  // These three hold back a host that runs too far ahead.
   uint64_t next_check_ = 0;
   uint64_t lap_start_ = 0;
   double kept_in_lap_ = 0;
@@ -58,21 +59,21 @@ class Stream {
   std::atomic<uint64_t> completed_ = 0;
 };
 
-// Something that happens once: a stream reaches a point, or the host says so.
-// Events, waits between streams and held streams are all made of it.
+// A signal fires once: when a stream reaches a point, or when the host says so.
+// Events, waits between streams and held streams are all made of signals.
 class Signal {
  public:
   bool fired() const { return fired_; }
-  // When it fired.
+  // Gives the time at which the signal fired.
   Clock::time_point time() const { return time_; }
 
-  // What has to run before it fires, if the scheduler's observer keeps that.
+  // What has to run before the signal fires. Only the sanitizer fills it in.
   VectorClock causes;
 
  private:
   friend class Scheduler;
 
-  Stream* source_ = nullptr;  // Null if the host fires it.
+  Stream* source_ = nullptr;  // It is null if the host fires the signal.
   uint64_t sequence_ = 0;
   Clock::time_point time_;
   std::atomic<bool> fired_ = false;

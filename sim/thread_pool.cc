@@ -14,7 +14,8 @@
 namespace cardless::sim {
 namespace {
 
-// Bridges the gap between two launches, since a wake-up costs about 10 us.
+// Helpers spin this long to bridge the gap between two launches, since a
+// wake-up costs about 10 us.
 constexpr std::chrono::microseconds kSpinTime(200);
 
 // A host that submits nothing for this long is taken to be idle.
@@ -25,8 +26,8 @@ thread_local bool in_task = false;
 }  // namespace
 
 // Each thread has a stretch of the tasks, the same in every job, so that it
-// tends to find in its own cache what the last launch wrote. Once through, it
-// takes from the far end of the others'.
+// tends to find in its own cache what the last launch wrote. Once it is
+// through, it steals from the far end of the others' stretches.
 struct ThreadPool::Job {
   Job(absl::FunctionRef<void(int64_t)> task, int64_t count, int threads)
       : task(task), stretches(threads) {

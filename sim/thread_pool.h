@@ -29,7 +29,7 @@ class ThreadPool {
                    absl::FunctionRef<void(int64_t)> task);
 
   // Where the threads would take every core, the last helper leaves its core to
-  // a host that is busy submitting, since all else waits for that.
+  // a host that is busy submitting, since everything else waits for the host.
   void NoteHostIsBusy() {
     host_calls_.store(host_calls_.load(std::memory_order_relaxed) + 1,
                       std::memory_order_relaxed);
@@ -53,6 +53,8 @@ class ThreadPool {
   std::atomic<bool> stopping_ = false;
   alignas(64) std::atomic<uint64_t> host_calls_ = 0;
   std::atomic<uint64_t> host_calls_seen_ = 0;
+  // It only orders the two condition variables with the atomics above. The
+  // other members belong to the thread that calls ParallelFor().
   alignas(64) std::mutex mutex_;
   std::condition_variable host_waits_;
   std::condition_variable wake_;

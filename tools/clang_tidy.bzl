@@ -9,7 +9,7 @@ def _context(target, ctx):
 
 def _flags(target, ctx):
     context = _context(target, ctx)
-    flags = ctx.fragments.cpp.cxxopts + ["-DNDEBUG"]
+    flags = ctx.fragments.cpp.cxxopts + ["-DNDEBUG", "-Wthread-safety"]
     flags += [flag for flag in getattr(ctx.rule.attr, "copts", []) if flag.startswith("-march")]
     flags += ["-D" + define for define in context.defines.to_list()]
     flags += ["-iquote" + path for path in context.quote_includes.to_list()]

@@ -1,52 +1,23 @@
-# The simulated machine as a device of libtorch.
-
-load("//core/plugin:build_defs.bzl", "ISA_FLAGS")
-
-cc_library(
-    name = "sleef",
-    srcs = ["sleef.cc"],
-    hdrs = ["sleef.h"],
-    copts = ISA_FLAGS["avx2"],
-    deps = [
-        "//core/plugin:ir",
-        "@libtorch",
-    ],
-)
+# The simulated machine as a device of libtorch. Each subsystem is a folder with
+# one target, whose visibility names the subsystems above it.
 
 cc_library(
-    name = "profiler",
-    srcs = ["profiler.cc"],
-    hdrs = ["profiler.h"],
-    implementation_deps = [
-        "//core/runtime",
-        "//core/trace",
-        "@abseil",
-        "@libtorch//:kineto",
-    ],
+    name = "compat",
+    hdrs = ["compat.h"],
+    visibility = ["//:libtorch_users"],
+    deps = ["@libtorch"],
 )
 
 cc_library(
     name = "aten",
-    srcs = glob(
-        ["*.cc"],
-        exclude = [
-            "profiler.cc",
-            "sleef.cc",
-        ],
-    ),
-    hdrs = glob(["*.h"]),
-    visibility = ["//:libtorch_users"],
-    deps = [
-        ":profiler",
-        ":sleef",
-        "//core/launch",
-        "//core/plugin:abi",
-        "//core/registry",
-        "//core/runtime",
-        "//core/sanitizer",
-        "//core/trace",
-        "//sim",
-        "@abseil",
+    srcs = ["registration.cc"],
+    hdrs = ["registration.h"],
+    implementation_deps = [
+        "//core/aten/device",
+        "//core/aten/dispatch",
+        "//core/aten/fallback",
+        "//core/aten/profiling",
         "@libtorch",
     ],
+    visibility = ["//python:__pkg__"],
 )

@@ -6,15 +6,19 @@
 
 #include <vector>
 
-#include "core/aten/allocator.h"
-#include "core/aten/attention_choice.h"
-#include "core/aten/device.h"
-#include "core/aten/fallback.h"
-#include "core/aten/foreach.h"
-#include "core/aten/generator.h"
-#include "core/aten/layouts.h"
-#include "core/aten/pinned_memory.h"
-#include "core/aten/profiler.h"
+#include "core/aten/device/allocator.h"
+#include "core/aten/device/device.h"
+#include "core/aten/device/generator.h"
+#include "core/aten/device/guard.h"
+#include "core/aten/device/library.h"
+#include "core/aten/device/pinned_memory.h"
+#include "core/aten/device/transfer.h"
+#include "core/aten/dispatch/attention_choice.h"
+#include "core/aten/dispatch/foreach.h"
+#include "core/aten/dispatch/tensor_ops.h"
+#include "core/aten/fallback/fallback.h"
+#include "core/aten/fallback/layouts.h"
+#include "core/aten/profiling/profiler.h"
 
 namespace cardless::aten {
 namespace {
@@ -75,12 +79,6 @@ std::vector<c10::OperatorHandle> AtenOperators() {
 }
 
 }  // namespace
-
-torch::Library& NewLibrary(const std::string& name_space,
-                           c10::DispatchKey key) {
-  return *new torch::Library(torch::Library::IMPL, name_space, key, __FILE__,
-                             __LINE__);
-}
 
 // What is registered is never destroyed: tensors may outlive static objects.
 void RegisterDevice() {

@@ -6,8 +6,9 @@ cc_library(
     hdrs = glob(["*.h"]),
     visibility = ["//python:__pkg__"],
     deps = [
-        "//core/aten",
-        "//core/sanitizer",
+        "//core/aten/device",
+        "//core/aten/rules",
+        "//core/tools",
         "//sim",
         "@abseil",
         "@libtorch",

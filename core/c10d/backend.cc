@@ -11,9 +11,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
-#include "core/aten/device.h"
+#include "core/aten/device/device.h"
 #include "core/c10d/rules.h"
-#include "core/sanitizer/hazards.h"
+#include "core/tools/hazards.h"
 
 namespace cardless::collectives {
 namespace {
@@ -44,11 +44,12 @@ Backend::Backend(std::string name, const std::string& group,
       name_(std::move(name)),
       names_(std::move(names)),
       peers_(std::make_shared<Peers>(std::move(gloo), rank, names_)),
-      lanes_(peers_, absl::StrCat("the ", name_, " group ", group), timeout) {}
+      streams_(peers_, absl::StrCat("the ", name_, " group ", group), timeout) {
+}
 
 void Backend::shutdown() {
   const absl::Cleanup leave = [&] { peers_->Leave(); };
-  lanes_.Drain();
+  streams_.Drain();
 }
 
 Backend::Side Backend::ForOne(const at::Tensor& tensor, int64_t peer) const {
@@ -130,7 +131,7 @@ Backend::Side Backend::InRows(const at::Tensor& tensor,
   return side;
 }
 
-Backend::Work Backend::Collective(Call call) {
+Backend::Work Backend::Collective(CollectivePlan call) {
   std::vector<std::string> words;
   for (const Side* side : {&call.input, &call.output}) {
     if (!side->text.empty() && (words.empty() || words[0] != side->text))
@@ -196,7 +197,7 @@ Backend::Work Backend::PointToPoint(Channel channel, const at::Tensor& tensor,
     waiting.pieces.push_back(side.pieces[0]);
     waiting.tags.push_back(tag);
     absl::StrAppend(&waiting.text, " ", side.text);
-    return c10::make_intrusive<QueuedWork>(std::vector<QueuedWork::Call>());
+    return c10::make_intrusive<QueuedWork>(std::vector<QueuedWork::Entry>());
   }
   Exchange exchange = {
       .op = sends ? "c10d::send" : "c10d::recv",
@@ -224,8 +225,8 @@ Backend::Work Backend::Queue(Exchange exchange, Tensors inputs,
     }
   }
   device_ = device;
-  std::vector calls = {lanes_.Queue(std::move(exchange), device,
-                                    std::move(inputs), std::move(outputs))};
+  std::vector calls = {streams_.Queue(std::move(exchange), device,
+                                      std::move(inputs), std::move(outputs))};
   if (batch_depth_ > 0) batch_.push_back(calls[0]);
   return c10::make_intrusive<QueuedWork>(std::move(calls),
                                          /*blocks=*/is_barrier);
@@ -240,7 +241,7 @@ Backend::Work Backend::endCoalescing() {
   Side received = std::exchange(received_from_self_, {});
   if (!sent.tensors.empty() || !received.tensors.empty()) {
     if (sent.tags.size() == received.tags.size() && sent.tags != received.tags)
-      ReportTagMismatch("c10d::recv", sanitizer::CurrentSite());
+      ReportTagMismatch("c10d::recv", tools::CurrentSite());
     Queue({.channel = kSends,
            .text = absl::StrCat("sends to itself of", sent.text,
                                 ", with receives of", received.text),
@@ -294,7 +295,7 @@ Backend::Work Backend::reduce(Tensors& tensors,
                               const c10d::ReduceOptions& options) {
   const at::Tensor& tensor = Only(tensors);
   CheckReduction("reduce", options.reduceOp, tensor.scalar_type());
-  return Collective({"reduce", ForOne(tensor, options.rootRank),
+  return Collective({"c10d::reduce", ForOne(tensor, options.rootRank),
                      rank_ == options.rootRank ? ForAll(tensor) : Side(),
                      options.rootRank, options.reduceOp, options.timeout});
 }
@@ -352,7 +353,8 @@ Backend::Work Backend::reduce_scatter(
               "Tensor list operands to reduce_scatter must be non-empty");
   if (std::ssize(list) == size_ && list[rank_].numel() == output.numel())
     return ReduceScatter(ForAll(output), OfList(list), options);
-  // The card takes any other list as one run of values, cut or padded to fit.
+  // The card treats a list that does not fit as one run of values, which it
+  // cuts or pads.
   Tensors runs;
   for (const at::Tensor& tensor : list) {
     CheckListed(tensor);
@@ -387,7 +389,8 @@ Backend::Work Backend::alltoall_base(at::Tensor& output, at::Tensor& input,
                                      std::vector<int64_t>& output_splits,
                                      std::vector<int64_t>& input_splits,
                                      const c10d::AllToAllOptions& options) {
-  // Else a piece might arrive where one is still to be sent from.
+  // Without a copy, a received piece might overwrite one that has yet to be
+  // sent.
   const at::Tensor sent =
       input.is_alias_of(output) ? input.detach().clone() : input;
   return Collective({.op = "c10d::all_to_all",

@@ -13,20 +13,21 @@
 
 #include "absl/functional/function_ref.h"
 #include "core/c10d/exchange.h"
-#include "core/c10d/lanes.h"
+#include "core/c10d/group_streams.h"
 #include "core/c10d/peers.h"
 #include "core/c10d/work.h"
 
 namespace cardless::collectives {
 
-// The device's process group. It says which pieces each collective moves.
+// The device's process group. It describes each collective as the pieces of
+// memory that move between the ranks.
 class Backend final : public c10d::Backend {
  public:
   using Work = c10::intrusive_ptr<c10d::Work>;
   using Tensors = std::vector<at::Tensor>;
 
-  // `gloo` connects the ranks, which are `names` in the world. It is null for
-  // one.
+  // `gloo` connects the ranks, and is null for a group of one. `names` are the
+  // ranks' numbers in the world.
   Backend(std::string name, const std::string& group,
           c10::intrusive_ptr<c10d::Backend> gloo, int rank,
           std::vector<int64_t> names, std::chrono::milliseconds timeout);
@@ -36,9 +37,9 @@ class Backend final : public c10d::Backend {
   void setSequenceNumberForGroup() override {}
   uint64_t getSequenceNumberForGroup() override { return collectives_; }
   void setTimeout(std::chrono::milliseconds timeout) override {
-    lanes_.set_timeout(timeout);
+    streams_.set_timeout(timeout);
   }
-  void waitForPendingWorks() override { lanes_.Drain(); }
+  void waitForPendingWorks() override { streams_.Drain(); }
   void shutdown() override;
   void abort() override { peers_->Leave("has aborted the group"); }
   Peers& peers() const { return *peers_; }
@@ -86,22 +87,24 @@ class Backend final : public c10d::Backend {
       Tensors& outputs, Tensors& inputs,
       const c10d::ReduceScatterOptions& options) override;
 
-  // The vendor's own. Each rank has so many rows; with no splits, as many.
+  // These two are torch_npu's. `splits` has each rank's number of rows, and if
+  // it is empty they all have the same.
   Work AllGatherUneven(const at::Tensor& output, const at::Tensor& input,
                        at::IntArrayRef splits);
   Work ReduceScatterUneven(const at::Tensor& output, const at::Tensor& input,
                            at::IntArrayRef splits, const c10d::ReduceOp& op);
 
  private:
-  // A user's tensor or list, and its piece for each rank.
+  // The input or the output of a collective, and its piece for each rank.
   struct Side {
     Tensors tensors;
     std::vector<Piece> pieces;
     std::string text;
-    std::vector<int> tags;  // Of the messages between a rank and itself.
+    // The tags of the messages between a rank and itself.
+    std::vector<int> tags;
   };
 
-  struct Call {
+  struct CollectivePlan {
     std::string_view op;
     Side input;
     Side output;
@@ -117,7 +120,7 @@ class Backend final : public c10d::Backend {
   Side InEqualParts(const at::Tensor& tensor) const;
   Side InRows(const at::Tensor& tensor, at::IntArrayRef splits) const;
 
-  Work Collective(Call call);
+  Work Collective(CollectivePlan call);
   Work ReduceScatter(Side output, Side input,
                      const c10d::ReduceScatterOptions& options);
   Work PointToPoint(Channel channel, const at::Tensor& tensor, int peer,
@@ -128,13 +131,14 @@ class Backend final : public c10d::Backend {
   const std::string name_;
   const std::vector<int64_t> names_;
   const std::shared_ptr<Peers> peers_;
-  Lanes lanes_;
+  GroupStreams streams_;
   std::atomic<uint64_t> collectives_ = 0;
-  std::atomic<c10::DeviceIndex> device_ = -1;  // Of the last call.
+  std::atomic<c10::DeviceIndex> device_ = -1;  // The device of the last call.
 
-  // Between startCoalescing() and endCoalescing(), which may nest.
+  // These collect the calls between startCoalescing() and endCoalescing(),
+  // which may nest.
   int batch_depth_ = 0;
-  std::vector<QueuedWork::Call> batch_;
+  std::vector<QueuedWork::Entry> batch_;
   Side sent_to_self_;
   Side received_from_self_;
 };

@@ -12,7 +12,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "core/runtime/runtime.h"
-#include "core/sanitizer/hazards.h"
+#include "core/tools/hazards.h"
 
 namespace cardless::collectives {
 namespace {
@@ -37,7 +37,8 @@ uint64_t Balance(const Exchange& exchange, int rank) {
   return balance;
 }
 
-// On pieces too small for OpenMP, whose threads would spin against other ranks.
+// Applies a function in pieces that are too small for OpenMP, whose spinning
+// threads would take the cores of other ranks.
 void Serially(const at::Tensor& to, const at::Tensor& from, const auto& apply) {
   if (!to.is_contiguous()) return void(apply(to, from.reshape(to.sizes())));
   const at::Tensor target = to.view(-1);
@@ -60,10 +61,11 @@ class Reducer {
  public:
   Reducer(ReduceOp op, int ranks) : op_(std::move(op)), ranks_(ranks) {}
 
-  // What is combined for `memory`; with `in_place`, that itself if it can be.
+  // Gives this rank's term of the reduction. With `in_place`, that is `memory`
+  // itself where its dtype and layout allow.
   at::Tensor Term(const at::Tensor& memory, bool in_place) const {
     const at::ScalarType dtype = memory.scalar_type();
-    // Gloo lacks the first two, and the card sums the last as int32 too.
+    // Gloo cannot reduce bool or int16, and the card sums uint8 as int32 too.
     const bool widens =
         dtype == at::kBool || dtype == at::kShort || dtype == at::kByte;
     const bool scales = op_ == ReduceOp::PREMUL_SUM;
@@ -133,7 +135,8 @@ absl::Status AllReduce(const Exchange& exchange, Peers& peers,
   return absl::OkStatus();
 }
 
-// Gives what came for each receive: its own memory, if that could take it.
+// Gives the tensor that arrived for each receive. That is the receive's own
+// memory wherever Gloo could write there directly.
 absl::StatusOr<std::vector<at::Tensor>> Transfer(const Exchange& exchange,
                                                  Peers& peers,
                                                  const Reducer* reducer) {
@@ -174,7 +177,8 @@ absl::Status Move(Exchange exchange, Peers& peers) {
   if (const runtime::Settings& settings =
           runtime::Runtime::IfStarted()->settings();
       settings.is_dry_run) {
-    // By the piece, so that its sender and its receiver agree.
+    // Large pieces are dropped one by one, so that each sender and its receiver
+    // agree.
     const auto is_large = [&](const Piece& piece) {
       return std::cmp_greater(piece.memory.nbytes(), settings.small_bytes);
     };
@@ -196,7 +200,8 @@ absl::Status Move(Exchange exchange, Peers& peers) {
       Assign(exchange.receives[i].memory, arrivals[i]);
     return absl::OkStatus();
   }
-  // In the order of the ranks, and apart from this one's own term.
+  // The terms are combined in the order of the ranks, and in new memory, since
+  // this rank's term may be the output.
   const at::Tensor total =
       at::empty(arrivals[0].sizes(), arrivals[0].scalar_type());
   Assign(total, arrivals[0]);
@@ -214,8 +219,7 @@ at::Tensor HostView(const at::Tensor& tensor) {
 }
 
 void ReportTagMismatch(std::string_view op, sim::Site site) {
-  sanitizer::Report(
-      {.kind = sanitizer::Hazard::kTagMismatch, .later = {op, site}});
+  tools::Report({.kind = tools::Hazard::kTagMismatch, .later = {op, site}});
 }
 
 absl::Status Exchange::Run(Peers& peers, Resumption resumption) const {

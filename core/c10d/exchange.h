@@ -1,4 +1,4 @@
-// One call of a rank, as the data that moves. Gloo moves it.
+// One call of a rank, described as the data that moves. Gloo moves it.
 
 #ifndef CARDLESS_CORE_C10D_EXCHANGE_H_
 #define CARDLESS_CORE_C10D_EXCHANGE_H_
@@ -19,7 +19,7 @@
 
 namespace cardless::collectives {
 
-// The device's memory, as a tensor on the host. It owns nothing.
+// Gives a CPU tensor over the device's memory. It does not own that memory.
 at::Tensor HostView(const at::Tensor& tensor);
 
 // Reports that the call `op` is matched with one that has another tag.
@@ -31,23 +31,24 @@ struct Piece {
 };
 
 struct Exchange {
-  // Runs it, on the calling thread.
+  // Runs the exchange on the calling thread.
   absl::Status Run(Peers& peers, Resumption resumption) const;
 
-  std::string_view op;  // Of its launch.
+  std::string_view op;  // The name of the call's launch.
   Channel channel = kCollectives;
-  std::vector<int> others;  // The ranks that take part, but for this one.
-  std::string kind;  // What they all have to agree on, beside the pieces.
-  std::string text;  // For people.
+  std::vector<int> others;  // The other ranks that take part.
+  // All ranks have to agree on this, as well as on the pieces.
+  std::string kind;
+  std::string text;  // The call as error messages show it.
   int tag = 0;       // Of a send or a receive. It is only compared.
   sim::Site site = sim::kNoSite;
   std::vector<Piece> sends;
   std::vector<Piece> receives;
   // With a reduction, all receives are the same memory, and combine there.
   std::optional<c10d::ReduceOp> reduction;
-  // The sends are that memory too, so Gloo's own algorithm serves.
+  // The sends are that memory too, so Gloo's own all-reduce can be used.
   bool is_all_reduce = false;
-  bool changes_outputs = true;  // Not so on the root of a broadcast.
+  bool changes_outputs = true;  // It is false on the root of a broadcast.
   std::chrono::milliseconds timeout = c10d::kUnsetTimeout;
 };
 

@@ -17,7 +17,8 @@
 namespace cardless::collectives {
 namespace {
 
-constexpr int kNoticeTag = kChannels;  // Data is tagged with a channel.
+// Gloo's tags below this one are those of the channels' data.
+constexpr int kNoticeTag = kChannels;
 constexpr std::chrono::hours kForever(24 * 365 * 10);
 // A rank may end right after its part of a call, which others still finish.
 constexpr std::chrono::seconds kGrace(1);
@@ -106,7 +107,7 @@ GlooWork Peers::Tell(int peer, const Notice& notice) {
   try {
     return gloo_->send(message, peer, kNoticeTag);
   } catch (const std::exception&) {
-    return {};  // The listener finds out why.
+    return {};  // The peer's listener thread will find out why the send failed.
   }
 }
 
@@ -218,7 +219,8 @@ absl::Status Peers::AwaitTransfers(std::span<const GlooWork> works,
 }
 
 absl::Status Peers::AwaitCollective(const GlooWork& work) {
-  // It may be waiting for a live rank, which waits for a dead one.
+  // The collective may be waiting for a live rank that itself waits for a dead
+  // one.
   constexpr std::chrono::milliseconds kPoll(100);
   const auto done = std::make_shared<std::promise<void>>();
   const std::future<void> end = done->get_future();
@@ -226,7 +228,8 @@ absl::Status Peers::AwaitCollective(const GlooWork& work) {
   future->addCallback([done](c10::ivalue::Future&) { done->set_value(); });
   while (end.wait_for(kPoll) != std::future_status::ready) {
     if (Lock lock(mutex_); aborted_) {
-      // Gloo's destructor would wait for the collective.
+      // The Gloo group is leaked, since its destructor would wait for the
+      // collective.
       c10::raw::intrusive_ptr::incref(gloo_.get());
       lock.unlock();
       return Blame("the collective was aborted");

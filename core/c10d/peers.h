@@ -38,21 +38,26 @@ enum class Parting : uint8_t {
 
 // What one rank tells the others of a call.
 struct Notice {
-  Channel channel = kCollectives;  // kChannels says or answers goodbye.
+  // The value kChannels marks a goodbye, or the answer to one.
+  Channel channel = kCollectives;
   Parting parting = Parting::kInOrder;
   Resumption resumption;
-  int tag = 0;           // Of a send or a receive.
-  uint64_t key = 0;      // Equal on all ranks, if they agree.
-  uint64_t balance = 0;  // These add up to 0, if all that is sent is expected.
+  int tag = 0;       // Of a send or a receive.
+  uint64_t key = 0;  // Equal on all ranks, if they agree.
+  // The ranks' balances add up to 0 if each piece that is sent is also
+  // expected.
+  uint64_t balance = 0;
   char text[232] = {};
 
   void SetText(std::string_view full);
 };
 
-// Thread-safe. A thread listens to each rank, and so notices when it dies.
+// This rank's view of the others. A thread listens to each rank, and so notices
+// when it dies. Thread-safe.
 class Peers {
  public:
-  // `gloo` is null for a group of one. `names` are the ranks in the world.
+  // `gloo` is null for a group of one. `names` are the ranks' numbers in the
+  // world.
   Peers(c10::intrusive_ptr<c10d::Backend> gloo, int rank,
         std::vector<int64_t> names);
   ~Peers() { Leave(); }
@@ -72,15 +77,18 @@ class Peers {
                               std::chrono::milliseconds timeout);
   absl::Status AwaitCollective(const GlooWork& work);
 
-  // The error for something that Gloo threw, which rather names a lost rank.
+  // Turns an error of Gloo's into one that names the lost rank, if there is
+  // one.
   absl::Status Blame(std::string_view gloo_error);
 
   // Says goodbye. With a `reason`, the calls under way fail on all ranks.
   void Leave(std::string_view reason = "");
 
-  // Whether Leave() was called. A group that has only broken still knows fates.
+  // Whether Leave() was called. A group that has only broken still knows what
+  // became of its ranks.
   bool HasLeft() const { return has_left_; }
-  // What has become of a rank of the world. Empty unless it is gone from here.
+  // Says what has become of a rank of the world. It is empty unless that rank
+  // has gone from this group.
   std::string Fate(int64_t name);
 
  private:
@@ -90,9 +98,9 @@ class Peers {
     bool failed() const { return parting != Parting::kInOrder; }
 
     std::array<std::deque<Notice>, kChannels> inbox;
-    std::string fate;  // Empty while it is there.
+    std::string fate;  // It is empty while the rank is there.
     Parting parting = Parting::kInOrder;
-    bool is_silent = false;  // It has said its last word.
+    bool is_silent = false;  // The rank will send nothing more.
     GlooWork listening;
     std::thread listener;
   };
@@ -105,7 +113,7 @@ class Peers {
   GlooWork Tell(int peer, const Notice& notice);
   std::string Name(std::span<const int> ranks) const;
   std::string Fates(std::span<const int> ranks) const;
-  // A line for each different call, with the ranks that made it.
+  // Describes each different call on a line, with the ranks that made it.
   std::string Calls(std::span<const int> ranks,
                     std::span<const Notice> notices) const;
 
@@ -114,9 +122,11 @@ class Peers {
   const std::vector<int64_t> names_;
   std::vector<int> others_;
 
+  // It guards the members below but for `has_left_`, and `changed_` waits on
+  // it.
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::vector<Peer> peers_;  // This rank's own says whether it has left.
+  std::vector<Peer> peers_;  // This rank's own entry says whether it has left.
   std::list<std::span<const GlooWork>> transfers_;
   // A send that is dropped before it is done blocks all that follow it.
   std::vector<GlooWork> unawaited_;

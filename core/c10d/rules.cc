@@ -5,9 +5,9 @@
 #include <array>
 
 #include "absl/base/no_destructor.h"
-#include "core/aten/device.h"
-#include "core/aten/formats.h"
-#include "core/aten/rules.h"
+#include "core/aten/device/device.h"
+#include "core/aten/device/formats.h"
+#include "core/aten/rules/rules.h"
 
 namespace cardless::collectives {
 namespace {
@@ -48,7 +48,7 @@ void CheckReduction(std::string_view call, const ReduceOp& op,
   std::array<c10::IValue, 3> arguments = {call, NameOf(op), dtype};
   aten::ApplyRules(*kSchema, arguments);
 
-  // These could not go on without the rules either.
+  // These reductions have no meaning, so they fail even with the rules off.
   const bool is_bitwise =
       op == ReduceOp::BAND || op == ReduceOp::BOR || op == ReduceOp::BXOR;
   TORCH_CHECK(op != ReduceOp::UNUSED &&

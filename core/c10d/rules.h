@@ -1,4 +1,6 @@
-// Puts a collective's arguments to the card's rules.
+// Checks a collective's arguments against the card's rules. Each check is a
+// call of a pseudo-operator in the namespace `card`, which exists only for the
+// rules.
 
 #ifndef CARDLESS_CORE_C10D_RULES_H_
 #define CARDLESS_CORE_C10D_RULES_H_
@@ -10,9 +12,9 @@
 
 namespace cardless::collectives {
 
-// For a member of a list, which the card copies to or from one buffer.
+// Checks a member of a list, which the card copies to or from one buffer.
 void CheckListed(const at::Tensor& tensor);
-// For a tensor whose memory the card uses as it is.
+// Checks a tensor whose memory the card uses directly.
 void CheckBuffer(const at::Tensor& tensor);
 
 void CheckReduction(std::string_view call, const c10d::ReduceOp& op,

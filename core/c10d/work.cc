@@ -9,31 +9,33 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "core/aten/allocator.h"
-#include "core/aten/capture.h"
-#include "core/aten/device.h"
-#include "core/aten/queue.h"
+#include "core/aten/device/allocator.h"
+#include "core/aten/device/capture.h"
+#include "core/aten/device/device.h"
+#include "core/aten/device/queue.h"
+#include "core/aten/device/waits.h"
 
 namespace cardless::collectives {
 namespace {
 
-c10::DeviceIndex DeviceOf(const QueuedWork::Call& call) {
+c10::DeviceIndex DeviceOf(const QueuedWork::Entry& call) {
   return static_cast<c10::DeviceIndex>(call.stream->device());
 }
 
 }  // namespace
 
-QueuedWork::QueuedWork(std::vector<Call> calls, bool blocks)
+QueuedWork::QueuedWork(std::vector<Entry> calls, bool blocks)
     : calls_(std::move(calls)), blocks_(blocks) {
-  for (const Call& call : calls_)
+  for (const Entry& call : calls_)
     outputs_.insert(outputs_.end(), call.outputs.begin(), call.outputs.end());
 }
 
 QueuedWork::~QueuedWork() {
   if (runtime::Runtime::InForkedChild()) return;
-  // The sanitizer must not learn what timing alone has ordered.
+  // Under the sanitizer, a call that happens to be done must not count as
+  // awaited.
   const bool is_watched = aten::Runtime().sanitizer() != nullptr;
-  for (const Call& call : calls_) {
+  for (const Entry& call : calls_) {
     if (call.done->fired() && !is_watched) continue;
     for (const Tensors* tensors : {&call.inputs, &call.outputs}) {
       for (const at::Tensor& tensor : *tensors) {
@@ -46,13 +48,13 @@ QueuedWork::~QueuedWork() {
 
 bool QueuedWork::isCompleted() {
   const bool is_completed = std::ranges::all_of(
-      calls_, [](const Call& call) { return aten::Query(*call.done); });
+      calls_, [](const Entry& call) { return aten::Query(*call.done); });
   if (is_completed) blocks_ = true;
   return is_completed;
 }
 
-const QueuedWork::Call* QueuedWork::Failed() const {
-  const auto failed = std::ranges::find_if(calls_, [](const Call& call) {
+const QueuedWork::Entry* QueuedWork::Failed() const {
+  const auto failed = std::ranges::find_if(calls_, [](const Entry& call) {
     return call.outcome != nullptr && call.done->fired() &&
            !call.outcome->status.ok();
   });
@@ -60,7 +62,7 @@ const QueuedWork::Call* QueuedWork::Failed() const {
 }
 
 std::exception_ptr QueuedWork::exception() const {
-  const Call* failed = Failed();
+  const Entry* failed = Failed();
   if (failed == nullptr) return nullptr;
   return std::make_exception_ptr(std::runtime_error(absl::StrCat(
       failed->outcome->op, " failed: ", failed->outcome->status.message())));
@@ -68,10 +70,10 @@ std::exception_ptr QueuedWork::exception() const {
 
 void QueuedWork::synchronize() {
   Work::synchronize();
-  // Destroyed outside the lock, since that may take the GIL.
+  // The tensors are destroyed outside the lock, since that may take the GIL.
   std::vector<Tensors> released;
   const std::scoped_lock lock(mutex_);
-  for (Call& call : calls_) {
+  for (Entry& call : calls_) {
     sim::Stream& waiter = aten::CurrentStream(DeviceOf(call));
     aten::Await(waiter, call.done);
     // On any other stream, a block could be reused before the wait.
@@ -96,11 +98,11 @@ bool QueuedWork::wait(std::chrono::milliseconds timeout) {
       (settings.launches_block || settings.waits_block) &&
       aten::GraphCapture::Of(aten::CurrentStream(-1)) == nullptr;
   if (blocks_ || has_timeout || is_asked_to) {
-    for (const Call& call : calls_) aten::SynchronizeSignal(*call.done);
+    for (const Entry& call : calls_) aten::SynchronizeSignal(*call.done);
   }
   // A wait for the device raises only the first of its errors. If one has done
   // so since this call failed, no later wait would mention this failure.
-  if (const Call* failed = Failed();
+  if (const Entry* failed = Failed();
       failed != nullptr &&
       failed->outcome->raised_before != aten::LateErrorCount()) {
     aten::SynchronizeSignal(*failed->done);
@@ -109,14 +111,15 @@ bool QueuedWork::wait(std::chrono::milliseconds timeout) {
   return true;
 }
 
-// It is complete at once, and holds events that its users' streams wait for.
+// The future is complete at once, and holds the events that its users' streams
+// wait for.
 c10::intrusive_ptr<c10::ivalue::Future> QueuedWork::getFuture() {
   const std::scoped_lock lock(mutex_);
   if (future_) return future_;
   const c10::DeviceIndex device =
       calls_.empty() ? aten::CurrentDevice() : DeviceOf(calls_.front());
   sim::Stream& stream = aten::SimDevice(device).NextPooledStream();
-  for (const Call& call : calls_) aten::Await(stream, call.done);
+  for (const Entry& call : calls_) aten::Await(stream, call.done);
   const c10::StreamGuard guard(aten::TorchStream(stream));
   future_ = c10::make_intrusive<c10::ivalue::Future>(
       c10::ListType::ofTensors(), std::vector{guard.current_device()});

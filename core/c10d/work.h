@@ -19,16 +19,17 @@ namespace cardless::collectives {
 struct Outcome {
   std::string_view op;
   absl::Status status;
-  int64_t raised_before = 0;  // aten::LateErrorCount() when the call failed.
+  // The value of aten::LateErrorCount() when the call failed.
+  int64_t raised_before = 0;
 };
 
-// Calls that are queued. As on the card, waiting orders streams, and holds up
-// the host only for a barrier or with a timeout.
+// The handle of one or more queued calls. As on the card, wait() only orders
+// streams, and holds up the host only for a barrier or with a timeout.
 class QueuedWork final : public c10d::Work {
  public:
   using Tensors = std::vector<at::Tensor>;
 
-  struct Call {
+  struct Entry {
     sim::Stream* caller;
     sim::Stream* stream;
     std::shared_ptr<sim::Signal> done;
@@ -37,7 +38,7 @@ class QueuedWork final : public c10d::Work {
     std::shared_ptr<const Outcome> outcome;  // Null for a captured call.
   };
 
-  explicit QueuedWork(std::vector<Call> calls, bool blocks = false);
+  explicit QueuedWork(std::vector<Entry> calls, bool blocks = false);
   ~QueuedWork() override;
 
   bool isCompleted() override;
@@ -51,12 +52,14 @@ class QueuedWork final : public c10d::Work {
 
  private:
   // The first call that is known to have failed, or null.
-  const Call* Failed() const;
+  const Entry* Failed() const;
 
-  // Their tensors are held until a stream has waited, and may then be reused.
-  std::vector<Call> calls_;
+  // The calls' tensors are held until a stream has waited, and may then be
+  // reused.
+  std::vector<Entry> calls_;
   Tensors outputs_;
-  // For a barrier, or once it is known to be complete, wait() raises its error.
+  // Whether wait() holds up the host and raises the call's error, as it does
+  // for a barrier and once the work is known to be complete.
   std::atomic<bool> blocks_;
   c10::intrusive_ptr<c10::ivalue::Future> future_;
 };

@@ -1,5 +1,6 @@
-// Which memory a launch touches. It goes by address, since the block of one
-// tensor is handed to the next while launches on both are still queued.
+// Describes the memory that a launch touches. It goes by address, since the
+// block of one tensor is handed to the next while launches on both are still
+// queued.
 
 #ifndef CARDLESS_CORE_LAUNCH_FOOTPRINT_H_
 #define CARDLESS_CORE_LAUNCH_FOOTPRINT_H_
@@ -20,14 +21,14 @@ inline bool IsWritten(const sim::Operand& operand) {
          operand.access == sim::Access::kReadWrite;
 }
 
-// The same bytes, in the same order.
+// Whether the two have the same bytes in the same order.
 inline bool IsSameView(const sim::Operand& a, const sim::Operand& b) {
   return !IsCaptured(a) && !IsCaptured(b) && a.data == b.data &&
          a.element_bytes == b.element_bytes && a.sizes == b.sizes &&
          a.strides == b.strides;
 }
 
-// From the first byte of a view to its last, gaps included.
+// The addresses from the first byte of a view to its last, gaps included.
 struct Footprint {
   explicit Footprint(const sim::Operand& operand) {
     if (IsCaptured(operand)) return;

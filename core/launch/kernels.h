@@ -15,16 +15,17 @@
 
 namespace cardless::launch {
 
-// Operands: the target, then the source, of the same sizes. It casts.
+// The operands are the target and the source, of the same sizes. The copy
+// casts.
 void PlanCopy(const Compiler& compiler, sim::Launch& launch);
 
-// Operands: the formula's inputs, then its outputs, of the same sizes and
-// already coalesced. Captured ones have the lane type of `common`.
+// The operands are the formula's inputs and then its outputs, of the same sizes
+// and already coalesced. Captured ones have the lane type of `common`.
 absl::Status PlanPointwise(Compiler& compiler, const CardlessFormula& formula,
                            Dtype common, sim::Launch& launch);
 
-// Operands: the inputs, of the same sizes; the captured parameters; and the
-// output, which has size 1 along what is reduced.
+// The operands are the inputs, of the same sizes; the captured parameters; and
+// the output, which has size 1 along the reduced dimensions.
 absl::Status PlanReduction(Compiler& compiler, const CardlessReduce& reduce,
                            sim::Launch& launch);
 
@@ -34,18 +35,20 @@ struct ContractionRanks {
   int depth;
 };
 
-// Operands: a, b, c, and the addend if there is one. See CardlessContract.
+// The operands are a, b, c, and the addend if there is one. See
+// CardlessContract.
 absl::Status PlanContraction(Compiler& compiler, ContractionRanks ranks,
                              sim::Launch& launch);
 
-// Operands: those of the request's tensors that are not null.
+// The operands are those of the request's tensors that are not null.
 void PlanCustom(Compiler& compiler, const CardlessLaunch& request,
                 sim::Launch& launch);
 
-// Compiler::TakeRefusal(), for the layers that do not see its definition.
+// Calls Compiler::TakeRefusal(), for the layers that do not see that class.
 absl::Status TakeJitRefusal(Compiler& compiler);
 
-// What the host's table offers to such a kernel while it runs.
+// These are the services that the host's table offers to a custom kernel while
+// it runs.
 void ParallelFor(CardlessRun* run, int64_t count, int64_t cost,
                  void (*body)(void* context, int64_t begin, int64_t end),
                  void* context);

@@ -69,8 +69,8 @@ typedef struct CardlessTensor {
   int32_t rank;
   const int64_t* sizes;
   const int64_t* strides;  // In elements; never negative.
-  // The first element. Null in a plan, but for a tensor of rank 0 on the host,
-  // which is how PyTorch passes many a number.
+  // The first element. In a plan it is null, except for a host tensor of rank
+  // 0, which is how PyTorch passes many numbers.
   void* data;
 } CardlessTensor;
 
@@ -102,10 +102,11 @@ typedef struct CardlessValue {
 typedef enum CardlessError {
   kCardlessRuntimeError,
   kCardlessIndexError,
-  // No error: the call runs on PyTorch's CPU kernel, and counts as a fallback.
-  // Only for a plan that has written to none of its arguments.
+  // This is no error: the call runs on PyTorch's CPU kernel, and counts as a
+  // fallback. A plan may decline only if it has written to none of its
+  // arguments.
   kCardlessDeclined,
-  // Only for plans.
+  // Only a plan may use the next three.
   kCardlessValueError,
   kCardlessTypeError,
   kCardlessNotImplemented,
@@ -137,16 +138,19 @@ typedef struct CardlessLanes {
 typedef void (*CardlessLoop)(const CardlessLanes* operands, int64_t rows,
                              int64_t row_bytes);
 
-// Has to last as long as the process: the host keys its caches on the address.
+// A formula has to last as long as the process, because the host keys its
+// caches on the address.
 typedef struct CardlessFormula {
   uint32_t struct_size;
   int32_t input_count;
   int32_t output_count;
   uint32_t dtypes;  // Bit d is set if it computes for the CardlessDtype d.
-  // For the JIT. Inputs and outputs are all of the lane type `type`.
+  // Emits the formula for the JIT. Inputs and outputs are all of the lane type
+  // `type`.
   void (*trace)(CardlessTracer* tracer, CardlessDtype type,
                 const int32_t* inputs, int32_t* outputs);
-  // Precompiled. Null for a lane type that `dtypes` does not need.
+  // The precompiled loops. One may be null for a lane type that `dtypes` does
+  // not need.
   CardlessLoop i32, i64, f32, f64;
 } CardlessFormula;
 
@@ -173,8 +177,9 @@ typedef struct CardlessMap {
   const CardlessTensor** outputs;
 } CardlessMap;
 
-// A fold of `step` over inputs that broadcast together, along each dimension
-// where `output` has size 1. The order depends on shapes and strides alone.
+// A reduction by `step` over inputs that broadcast together, along each
+// dimension where `output` has size 1. The order of the steps depends on shapes
+// and strides alone.
 typedef struct CardlessReduce {
   uint32_t struct_size;
   const CardlessFormula* init;    // () -> state, the identity of `merge`
@@ -220,7 +225,7 @@ typedef enum CardlessAccess {
   kCardlessReadWrite,  // Also for a tensor that is written only in part.
 } CardlessAccess;
 
-// Any other computation: a function of the plugin's. It may touch only the
+// Any other computation is a function of the plugin's. It may touch only the
 // tensors that it declares here, whatever the schema says of them.
 typedef struct CardlessLaunch {
   uint32_t struct_size;
@@ -235,7 +240,8 @@ typedef struct CardlessLaunch {
   bool is_random;
   // The kernel calls `multiply`, and so counts as generated under the JIT.
   bool multiplies;
-  // About how many operations that takes, by the shapes. Only for estimates.
+  // About how many operations `multiply` will take. It serves only for
+  // estimates of time.
   double matrix_flops;
 } CardlessLaunch;
 
@@ -270,9 +276,10 @@ typedef struct CardlessHost {
   // Fails if a destination shares memory with itself, or with an
   // argument from number `first` on.
   bool (*check_apart)(CardlessCall* call, int32_t first);
-  // Room for the items of a list that is a result; all are None.
+  // Gives room for the items of a list that is a result. They start as None.
   CardlessValue* (*new_list)(CardlessCall* call, int32_t count);
-  // The schema's results. The host copies each to its destination if need be.
+  // Sets the schema's results. The host copies each to its destination if need
+  // be.
   bool (*set_results)(CardlessCall* call, const CardlessValue* results,
                       int32_t count);
 
@@ -284,18 +291,18 @@ typedef struct CardlessHost {
   bool (*contract)(CardlessCall* call, const CardlessContract* contract);
   bool (*launch)(CardlessCall* call, const CardlessLaunch* launch);
 
-  // Calls the overload `name`, such as "aten::sort.stable", as part
-  // of this call. Later arguments take their defaults. Gives its results, of
-  // which one in an 8-bit float type appears as U8.
+  // Calls the overload `name`, such as "aten::sort.stable", as part of this
+  // call. Later arguments take their defaults. Gives its results. A float8
+  // result appears as U8 unless the operator's `storage_dtypes` has its dtype.
   const CardlessValue* (*invoke)(CardlessCall* call, const char* name,
                                  const CardlessValue* arguments, int32_t count,
                                  int32_t result_count);
-  // For a size that depends on data: waits, and reads a one-element integer
-  // tensor, which has to lie between 0 and `upper_bound`.
+  // Waits, and reads a one-element integer tensor, which has to lie between 0
+  // and `upper_bound`. It serves for a size that depends on data.
   bool (*read_count)(CardlessCall* call, const CardlessTensor* count,
                      int64_t upper_bound, int64_t* value);
-  // For an op that returns the state of its dropout. Advances the generator as
-  // a random launch does, and gives the seed and the offset that it had.
+  // Advances the generator as a random launch does, and gives the seed and the
+  // offset that it had. It serves an op that returns the state of its dropout.
   bool (*reserve_random)(CardlessCall* call, int64_t* seed, int64_t* offset);
 
   // -- For kernels --
@@ -314,10 +321,11 @@ typedef struct CardlessHost {
   // sequence is as long as an index can count.
   void (*random_bits)(CardlessRun* run, int64_t first, int64_t count,
                       uint32_t* words);
-  // As `fail`, from any thread. The error surfaces at the next wait.
+  // Like `fail`, but for a kernel, on any thread. The error is raised at the
+  // next wait.
   void (*fail_run)(CardlessRun* run, CardlessError error,
                    const CardlessValue* parts, int32_t count);
-  // The matrix engine, at once: c = a b, or c += a b. All are floats.
+  // Runs a GEMM at once: c = a b, or c += a b. All three are floats.
   void (*multiply)(CardlessRun* run, const CardlessMatrix* c,
                    const CardlessMatrix* a, const CardlessMatrix* b,
                    bool accumulate);
@@ -348,12 +356,12 @@ typedef enum CardlessOpFlag {
 
 typedef struct CardlessOp {
   uint32_t struct_size;
-  // Bit i lets argument i be None though its type is `Tensor`, as some of
-  // PyTorch's backward ops need.
+  // Bit i lets the plan's argument i be None though its type is `Tensor`, as
+  // some of PyTorch's backward ops need.
   uint32_t undefined_tensors;
-  // Overloads that take alike arguments, separated by spaces, such as
+  // The overloads that the plan serves, separated by spaces, such as
   // "aten::eq.Tensor aten::eq.Scalar". The host finds their in-place and `out=`
-  // forms by signature.
+  // variants by signature.
   const char* names;
   // `arguments` are the schema's, less the `out=` tensors. They come in the
   // order of `parameters`, or else in the schema's.
@@ -404,11 +412,13 @@ typedef struct CardlessOp {
 typedef struct CardlessPlugin {
   uint32_t struct_size;
   uint32_t abi_version;
-  uint32_t host_size;  // Of the host's table that it was compiled against.
+  // The size of the host's table that it was compiled against.
+  uint32_t host_size;
   int32_t op_count;
   const CardlessOp* const* ops;
-  bool generates;          // Whether it may queue work that the JIT compiles.
-  int32_t function_count;  // Of the maths library that it was compiled against.
+  bool generates;  // Whether it may queue work that the JIT compiles.
+  // The size of the maths library that it was compiled against.
+  int32_t function_count;
 } CardlessPlugin;
 
 // The one symbol that a plugin exports. Both tables last for the process. It is

@@ -3,11 +3,16 @@
 cc_library(
     name = "registry",
     srcs = [
+        "growth.cc",
         "registry.cc",
         "shared_object.cc",
         "shared_object.h",
     ],
-    hdrs = ["registry.h"],
+    hdrs = [
+        "growth.h",
+        "registry.h",
+    ],
+    implementation_deps = ["//sim:mutex"],
     linkopts = ["-ldl"],
     visibility = ["//:libtorch_users"],
     deps = [

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <cstring>
 #include <mutex>
 #include <span>
 #include <string>
@@ -14,35 +13,35 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "core/registry/growth.h"
 #include "core/registry/shared_object.h"
 
 namespace cardless::registry {
 namespace {
 
-// The size of a CardlessOp in the first release of the ABI.
-constexpr size_t kShortestOp = offsetof(CardlessOp, sizes);
-
-absl::Status CheckTable(const CardlessPlugin* table) {
-  if (table == nullptr) {
+absl::Status CheckTable(const CardlessPlugin* given) {
+  if (given == nullptr) {
     return absl::InvalidArgumentError("its entry point gave no table");
   }
-  if (table->abi_version != kCardlessAbiVersion) {
+  const CardlessPlugin table = AtFullSize(given);
+  if (given->abi_version != kCardlessAbiVersion) {
     return absl::InvalidArgumentError(absl::StrCat(
-        "it was built for version ", table->abi_version,
+        "it was built for version ", given->abi_version,
         " of the plugin ABI, and this cardless has version ",
         kCardlessAbiVersion, ". Build it again with `cardless build-op`"));
   }
+  // The fields after `result_count` are optional.
   const auto is_whole = [](const CardlessOp* op) {
-    return op != nullptr && op->struct_size >= kShortestOp &&
+    return op != nullptr &&
+           op->struct_size >= offsetof(CardlessOp, signature) &&
            op->names != nullptr && op->plan != nullptr;
   };
-  if (table->struct_size < sizeof *table || table->op_count <= 0 ||
-      table->ops == nullptr ||
-      !std::all_of(table->ops, table->ops + table->op_count, is_whole)) {
+  if (table.op_count <= 0 || table.ops == nullptr ||
+      !std::all_of(table.ops, table.ops + table.op_count, is_whole)) {
     return absl::InvalidArgumentError("its table of operators is incomplete");
   }
-  if (table->host_size > sizeof(CardlessHost) ||
-      table->function_count > kCardlessFunctionCount) {
+  if (table.host_size > sizeof(CardlessHost) ||
+      table.function_count > kCardlessFunctionCount) {
     return absl::InvalidArgumentError(
         "it was built for the plugin ABI of a newer cardless. Upgrade, or "
         "build it again with `cardless build-op`");
@@ -55,10 +54,8 @@ absl::Status CheckTable(const CardlessPlugin* table) {
 std::vector<Offer> Registry::OffersOf(const CardlessPlugin& table) {
   std::vector<Offer> offers;
   for (const CardlessOp* given : std::span(table.ops, table.op_count)) {
-    const auto [entry, is_new] = full_size_ops_.try_emplace(given);
-    CardlessOp& op = entry->second;
-    if (is_new)
-      std::memcpy(&op, given, std::min<size_t>(given->struct_size, sizeof op));
+    const CardlessOp& op =
+        full_size_ops_.try_emplace(given, AtFullSize(given)).first->second;
     for (const auto name : absl::StrSplit(op.names, ' ', absl::SkipEmpty())) {
       offers.push_back({std::string(name), &op});
     }
@@ -71,25 +68,27 @@ absl::StatusOr<std::vector<const Operator*>> Registry::Load(
     absl::FunctionRef<absl::Status(std::span<const Offer>)> accept) {
   const std::scoped_lock lock(mutex_);
   ABSL_ASSIGN_OR_RETURN(const CardlessEntry entry, Open(file));
-  const CardlessPlugin* table = entry(&host_);
-  ABSL_RETURN_IF_ERROR(CheckTable(table));
-  const Plugin plugin = {file, origin, entry, table->generates};
-  const std::vector<Offer> offers = OffersOf(*table);
+  const CardlessPlugin* given = entry(&host_);
+  ABSL_RETURN_IF_ERROR(CheckTable(given));
+  const CardlessPlugin table = AtFullSize(given);
+  const Plugin plugin = {file, origin, entry, table.generates};
+  const std::vector<Offer> offers = OffersOf(table);
   ABSL_RETURN_IF_ERROR(CheckUnclaimed(offers, plugin));
   ABSL_RETURN_IF_ERROR(accept(offers));
   return Install(plugins_.emplace_back(plugin));
 }
 
-void Registry::SetIsa(CardlessIsa isa) {
+void Registry::SetIsa(CardlessFeatures features, CardlessIsa level) {
   const std::scoped_lock lock(mutex_);
-  host_.isa = isa;
+  host_.features = features;
+  host_.isa = level;
   for (const Plugin& plugin : plugins_) Install(plugin);
 }
 
 absl::StatusOr<CardlessEntry> Registry::Open(const std::string& file) {
   ABSL_RETURN_IF_ERROR(CheckSharedObject(file, CARDLESS_ENTRY_SYMBOL));
-  // For a path that it has seen, dlopen() gives the old library without a look
-  // at the file. For a new spelling it compares inodes.
+  // For a path that it has seen, dlopen() gives the old library without looking
+  // at the file. For a new spelling of the path, it compares inodes.
   const std::string spelling = std::string(times_opened_[file]++, '/') + file;
   void* library = dlopen(spelling.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* entry =
@@ -119,7 +118,7 @@ absl::Status Registry::CheckUnclaimed(std::span<const Offer> offers,
 
 std::vector<const Operator*> Registry::Install(const Plugin& plugin) {
   std::vector<const Operator*> installed;
-  for (const auto& [name, op] : OffersOf(*plugin.entry(&host_))) {
+  for (const auto& [name, op] : OffersOf(AtFullSize(plugin.entry(&host_)))) {
     Operator& served = operators_[name];
     if (served.plugin == nullptr) served.name = name;
     served.plugin = &plugin;

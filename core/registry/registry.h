@@ -55,7 +55,7 @@ class Registry {
 
   // Has every plugin choose its code anew. Plugins are loaded at import, before
   // the setting that caps the ISA is fixed.
-  void SetIsa(CardlessIsa isa);
+  void SetIsa(CardlessFeatures features, CardlessIsa level);
 
  private:
   absl::StatusOr<CardlessEntry> Open(const std::string& file);
@@ -64,6 +64,7 @@ class Registry {
                               const Plugin& plugin) const;
   std::vector<const Operator*> Install(const Plugin& plugin);
 
+  // It guards all the other members, and is held while `accept` runs.
   std::mutex mutex_;
   CardlessHost host_;
   std::deque<Plugin> plugins_;

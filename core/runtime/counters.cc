@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <cstdint>
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -11,6 +10,7 @@
 #include "absl/container/node_hash_map.h"
 #include "core/launch/compiler.h"
 #include "core/runtime/runtime.h"
+#include "sim/mutex.h"
 
 namespace cardless::runtime {
 namespace {
@@ -18,10 +18,10 @@ namespace {
 thread_local CountedCall* innermost_call = nullptr;
 
 struct Counters {
-  std::mutex mutex;
-  absl::node_hash_map<std::string, OpCounters> ops;
+  sim::Mutex mutex;
+  absl::node_hash_map<std::string, OpCounters> ops ABSL_GUARDED_BY(mutex);
   std::atomic<int64_t> syncs = 0;
-  int64_t compiles_at_reset = 0;
+  int64_t compiles_at_reset ABSL_GUARDED_BY(mutex) = 0;
 };
 
 Counters& AllCounters() {
@@ -39,8 +39,9 @@ int64_t Compiles() {
 }  // namespace
 
 OpCounters& CountersOf(std::string_view op) {
-  const std::scoped_lock lock(AllCounters().mutex);
-  return AllCounters().ops[op];
+  Counters& all = AllCounters();
+  const sim::MutexLock lock(all.mutex);
+  return all.ops[op];
 }
 
 CountedCall::CountedCall(OpCounters& counters)
@@ -58,7 +59,7 @@ void CountSync() { ++AllCounters().syncs; }
 
 Stats ReadStats() {
   Counters& all = AllCounters();
-  const std::scoped_lock lock(all.mutex);
+  const sim::MutexLock lock(all.mutex);
   Stats stats = {.jit_compiles = Compiles() - all.compiles_at_reset,
                  .syncs = all.syncs};
   for (const auto& [op, calls] : all.ops) {
@@ -71,7 +72,7 @@ Stats ReadStats() {
 
 void ResetStats() {
   Counters& all = AllCounters();
-  const std::scoped_lock lock(all.mutex);
+  const sim::MutexLock lock(all.mutex);
   for (auto& [op, calls] : all.ops) {
     calls.jit = calls.precompiled = calls.fallback = 0;
   }

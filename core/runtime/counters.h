@@ -18,10 +18,11 @@ struct OpCounters {
   std::atomic<int64_t> fallback = 0;
 };
 
-// For a name such as "aten::mm". The reference stays valid.
+// `op` is a name such as "aten::mm". The reference stays valid.
 OpCounters& CountersOf(std::string_view op);
 
-// One call of an op. Calls that its thread makes meanwhile are part of it.
+// Counts one call of an op. The calls that its thread makes meanwhile are part
+// of it.
 class CountedCall {
  public:
   explicit CountedCall(OpCounters& counters);
@@ -29,12 +30,12 @@ class CountedCall {
   CountedCall& operator=(const CountedCall&) = delete;
   ~CountedCall();
 
-  // A plugin has served it, or part of it.
+  // Notes that a plugin has served the call, or part of it.
   void Ran(bool generated_code) {
     ran_ = true;
     ran_generated_code_ |= generated_code;
   }
-  // A call that fails is not finished, and so not counted.
+  // Counts the call. One that fails is not finished, and so is not counted.
   void Finish() const;
 
  private:
@@ -44,7 +45,7 @@ class CountedCall {
   bool ran_generated_code_ = false;
 };
 
-// The host has waited for a device.
+// Notes that the host has waited for a device.
 void CountSync();
 
 struct Stats {

@@ -11,10 +11,11 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/substitute.h"
 #include "core/launch/engine.h"
-#include "core/sanitizer/sanitizer.h"
-#include "core/trace/dry_run.h"
-#include "core/trace/summary.h"
-#include "core/trace/tracer.h"
+#include "core/tools/dry_run/dry_run.h"
+#include "core/tools/observer.h"
+#include "core/tools/sanitizer/sanitizer.h"
+#include "core/tools/trace/summary.h"
+#include "core/tools/trace/tracer.h"
 
 namespace cardless::runtime {
 namespace {
@@ -23,7 +24,7 @@ using launch::CompileMode;
 
 std::atomic<Runtime*> started = nullptr;
 bool forked = false;
-const sim::Vendor* chosen_vendor = &sim::kAscend;
+const sim::Vendor* chosen_vendor = nullptr;
 sim::WaitHooks wait_hooks;
 std::atomic<std::optional<CompileMode>> chosen_mode;
 
@@ -32,22 +33,28 @@ std::atomic<std::optional<CompileMode>> chosen_mode;
 Runtime::Runtime(const Settings& settings)
     : settings_(settings),
       engine_(std::make_shared<launch::Engine>(settings.isa)),
-      tracer_(std::make_shared<trace::Tracer>(*settings.chip, engine_)),
-      machine_(settings.devices, settings.memory_bytes, wait_hooks, tracer_) {
+      executor_(
+          std::make_shared<tools::trace::Tracer>(*settings.chip, engine_)),
+      machine_(settings.devices, settings.memory_bytes, wait_hooks, executor_) {
   for (int i = 0; i < settings.devices; ++i)
     machine_.device(i).allocator().SetOptions(settings.allocator);
-  if (settings.is_dry_run)
-    dry_run_ = std::make_shared<trace::DryRun>(settings.small_bytes);
-  if (settings.summarizes) {
-    summary_ = std::make_shared<trace::Summary>();
-    tracer_->Add(*summary_);
+  if (settings.sanitizes) {
+    sanitizer_ = std::make_shared<tools::sanitizer::Sanitizer>();
+    tools::Observers::Attach(*sanitizer_);
   }
-  if (!settings.sanitizes) return;
-  sanitizer_ = std::make_shared<sanitizer::Sanitizer>();
-  scheduler().SetObserver(
-      [this](const sim::Stream& stream, sim::Launch& launch) {
-        sanitizer_->OnLaunch(stream, launch);
-      });
+  if (settings.is_dry_run) {
+    dry_run_ = std::make_shared<tools::DryRun>(settings.small_bytes);
+    tools::Observers::Attach(*dry_run_);
+  }
+  if (settings.summarizes) {
+    summary_ = std::make_shared<tools::trace::Summary>();
+    tools::Observers::Attach(*summary_);
+  }
+  if (!tools::Observers::any()) return;
+  scheduler().SetObserver([](const sim::Stream& stream, sim::Launch& launch) {
+    tools::Observers::ForEach(
+        [&](tools::Observer& each) { each.OnQueue(stream, launch); });
+  });
 }
 
 absl::StatusOr<Runtime*> Runtime::Start() {
@@ -57,18 +64,18 @@ absl::StatusOr<Runtime*> Runtime::Start() {
         "multiprocessing, you must use the 'spawn' start method",
         vendor().card));
   }
-  static std::mutex mutex;
+  static std::mutex mutex;  // It lets only one thread start the runtime.
   const std::scoped_lock lock(mutex);
   if (started != nullptr) return started.load();
 
   ABSL_ASSIGN_OR_RETURN(const Settings settings, ReadSettings(vendor()));
   if (settings.devices == 0) {
-    return absl::FailedPreconditionError(
-        absl::Substitute("No $0 is available: CARDLESS_DEVICES is 0, or $1 is "
-                         "not $2 device ids.",
-                         vendor().card, vendor().visible_devices,
-                         &vendor() == &sim::kAscend ? "an ascending list of"
-                                                    : "a list of different"));
+    return absl::FailedPreconditionError(absl::Substitute(
+        "No $0 is available: CARDLESS_DEVICES is 0, or $1 is "
+        "not $2 device ids.",
+        vendor().card, vendor().variables.visible_devices,
+        vendor().device_list_must_ascend ? "an ascending list of"
+                                         : "a list of different"));
   }
   pthread_atfork(nullptr, nullptr, [] { forked = true; });
   return started = new Runtime(settings);
@@ -78,7 +85,9 @@ Runtime* Runtime::IfStarted() { return forked ? nullptr : started.load(); }
 
 bool Runtime::InForkedChild() { return forked; }
 
-const sim::Vendor& Runtime::vendor() { return *chosen_vendor; }
+const sim::Vendor& Runtime::vendor() {
+  return chosen_vendor != nullptr ? *chosen_vendor : sim::DefaultVendor();
+}
 
 void Runtime::SetVendor(const sim::Vendor& vendor) { chosen_vendor = &vendor; }
 

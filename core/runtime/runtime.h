@@ -13,15 +13,15 @@ namespace cardless::launch {
 class Engine;
 }
 
-namespace cardless::sanitizer {
+namespace cardless::tools {
+class DryRun;
+namespace sanitizer {
 class Sanitizer;
 }
-
-namespace cardless::trace {
-class DryRun;
+namespace trace {
 class Summary;
-class Tracer;
-}  // namespace cardless::trace
+}
+}  // namespace cardless::tools
 
 namespace cardless::runtime {
 
@@ -29,10 +29,11 @@ namespace cardless::runtime {
 // the settings, and is never destroyed: an exit does not wait for its queues.
 class Runtime {
  public:
-  // Fails on bad settings, which may be mended for another try, and in a child
-  // that was forked after the start, where the machine's threads are gone.
+  // Fails on bad settings, which the program may correct before another try. It
+  // also fails in a child that was forked after the start, where the machine's
+  // threads are gone.
   static absl::StatusOr<Runtime*> Start();
-  // Null before the start, and in such a child.
+  // Gives null before the start, and in a child that was forked after it.
   static Runtime* IfStarted();
   static bool InForkedChild();
 
@@ -46,13 +47,15 @@ class Runtime {
   const Settings& settings() const { return settings_; }
   sim::Machine& machine() { return machine_; }
   sim::Scheduler& scheduler() { return machine_.scheduler(); }
-  trace::Tracer& tracer() { return *tracer_; }
-  // Each is null unless it is switched on.
-  trace::DryRun* dry_run() { return dry_run_.get(); }
-  trace::Summary* summary() { return summary_.get(); }
-  sanitizer::Sanitizer* sanitizer() { return sanitizer_.get(); }
+  // What the scheduler runs launches with.
+  sim::Executor& executor() { return *executor_; }
+  // Each tool is null unless it is switched on. Events reach the tools as
+  // observers, so these are only for the requests that are particular to one.
+  tools::DryRun* dry_run() { return dry_run_.get(); }
+  tools::trace::Summary* summary() { return summary_.get(); }
+  tools::sanitizer::Sanitizer* sanitizer() { return sanitizer_.get(); }
 
-  // The last that was set, or else the chip's default.
+  // Gives the mode that was last set, or else the chip's default.
   launch::CompileMode compile_mode() const;
   launch::Engine& engine() { return *engine_; }
   launch::Compiler& compiler(launch::CompileMode mode);
@@ -62,10 +65,10 @@ class Runtime {
 
   const Settings settings_;
   const std::shared_ptr<launch::Engine> engine_;
-  const std::shared_ptr<trace::Tracer> tracer_;
-  std::shared_ptr<trace::DryRun> dry_run_;
-  std::shared_ptr<trace::Summary> summary_;
-  std::shared_ptr<sanitizer::Sanitizer> sanitizer_;
+  const std::shared_ptr<sim::Executor> executor_;
+  std::shared_ptr<tools::DryRun> dry_run_;
+  std::shared_ptr<tools::trace::Summary> summary_;
+  std::shared_ptr<tools::sanitizer::Sanitizer> sanitizer_;
   sim::Machine machine_;
 };
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -19,7 +20,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "core/launch/compiler.h"
+#include "core/launch/isa.h"
 #include "sim/bytes.h"
 #include "sim/machine.h"
 
@@ -30,8 +31,6 @@ using Names = std::vector<std::string_view>;
 
 constexpr int kDefaultDevices = 2;
 constexpr int kMaxDevices = sim::Machine::kMaxDevices;
-constexpr const char* kIsaNames[] = {"baseline", "avx2", "avx512",
-                                     "avx512_bf16"};
 
 class Variable {
  public:
@@ -40,7 +39,7 @@ class Variable {
     if (value != nullptr) text_ = absl::StripAsciiWhitespace(value);
   }
 
-  // The index of its value among `choices`.
+  // Gives the index of the variable's value among `choices`.
   absl::StatusOr<size_t> Choice(const Names& choices,
                                 size_t if_unset = 0) const {
     if (text_.empty()) return if_unset;
@@ -102,15 +101,14 @@ class Variable {
   std::string_view text_;
 };
 
-// As the vendor reads it: up to the first character that is foreign.
+// Reads the list as the vendor does, up to the first character that does not
+// belong in it.
 std::optional<std::vector<int>> VisibleIds(const sim::Vendor& vendor,
                                            Environment environment) {
-  const char* value = environment(vendor.visible_devices);
+  const char* value = environment(vendor.variables.visible_devices);
   if (value == nullptr) return std::nullopt;
   std::string_view text = absl::StripAsciiWhitespace(value);
-  text = text.substr(
-      0, text.find_first_not_of(&vendor == &sim::kMusa ? "0123456789, "
-                                                       : "0123456789,"));
+  text = text.substr(0, text.find_first_not_of(vendor.device_list_characters));
   std::vector<int> ids;
   for (const std::string_view item : absl::StrSplit(text, ',')) {
     int id = 0;
@@ -137,38 +135,49 @@ absl::StatusOr<int> ReadDevices(const sim::Vendor& vendor,
   ids->erase(
       std::ranges::find_if(*ids, [&](int id) { return id >= installed; }),
       ids->end());
-  // Only Ascend minds their order.
-  if (&vendor != &sim::kAscend) std::ranges::sort(*ids);
-  const bool ascends =
+  if (!vendor.device_list_must_ascend) std::ranges::sort(*ids);
+  const bool is_ascending =
       std::ranges::adjacent_find(*ids, std::greater_equal()) == ids->end();
-  return ascends ? static_cast<int>(ids->size()) : 0;
+  return is_ascending ? static_cast<int>(ids->size()) : 0;
 }
 
-absl::Status ReadAscends(Environment environment, Settings& settings) {
-  const auto flag = [&](const char* name, bool if_unset = false) {
+absl::Status ReadVendorVariables(const sim::VendorVariables& names,
+                                 Environment environment, Settings& settings) {
+  const auto flag = [&](const char* name,
+                        bool if_unset = false) -> absl::StatusOr<size_t> {
+    if (name == nullptr) return if_unset;
     return Variable(environment, name).Choice({"0", "1"}, if_unset);
   };
-  // It chooses the thread that hands work to the card, which runs it late in
-  // any case.
-  ABSL_RETURN_IF_ERROR(Variable(environment, "TASK_QUEUE_ENABLE")
-                           .Choice({"0", "1", "2"})
-                           .status());
-  ABSL_ASSIGN_OR_RETURN(settings.sanitizes, flag("TORCH_NPU_SANITIZER"));
-  ABSL_ASSIGN_OR_RETURN(settings.lack_is_error,
-                        flag("TORCH_NPU_FALLBACK_CPU_DISABLE"));
+  for (const auto& [name, choices] : names.ignored) {
+    ABSL_RETURN_IF_ERROR(Variable(environment, name)
+                             .Choice(Names(choices.begin(), choices.end()))
+                             .status());
+  }
+  ABSL_ASSIGN_OR_RETURN(settings.sanitizes, flag(names.sanitizer));
+  ABSL_ASSIGN_OR_RETURN(settings.lack_is_error, flag(names.disable_fallback));
   ABSL_ASSIGN_OR_RETURN(settings.has_compact_errors,
-                        flag("TORCH_NPU_COMPACT_ERROR_OUTPUT"));
+                        flag(names.compact_errors));
 
   const sim::Family& family = settings.chip->family;
-  ABSL_ASSIGN_OR_RETURN(const bool enabled, flag("INF_NAN_MODE_ENABLE", true));
-  ABSL_ASSIGN_OR_RETURN(const bool forced, flag("INF_NAN_MODE_FORCE_DISABLE"));
+  ABSL_ASSIGN_OR_RETURN(const bool enabled, flag(names.enable_infinity, true));
+  ABSL_ASSIGN_OR_RETURN(const bool forced, flag(names.force_saturation));
   settings.saturates = family.can_saturate && (forced || !family.has_infinity);
   if (family.can_saturate && !enabled && !settings.saturates) {
-    return absl::InvalidArgumentError(
-        "INF_NAN_MODE_ENABLE shouldn't be set to 0 on the current device. "
-        "INF_NAN_MODE_FORCE_DISABLE=1 makes it saturate.");
+    return absl::InvalidArgumentError(absl::StrCat(
+        names.enable_infinity, " shouldn't be set to 0 on the current device. ",
+        names.force_saturation, "=1 makes it saturate."));
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<CardlessFeatures> ReadIsa(Environment environment) {
+  const std::span<const launch::IsaCap> caps = launch::IsaCaps();
+  Names names;
+  for (const launch::IsaCap& cap : caps) names.push_back(cap.name);
+  ABSL_ASSIGN_OR_RETURN(
+      const size_t cap,
+      Variable(environment, "CARDLESS_ISA").Choice(names, caps.size() - 1));
+  return launch::HostFeatures() & caps[cap].allowed;
 }
 
 absl::StatusOr<sim::AllocatorOptions> ReadAllocator(const sim::Vendor& vendor,
@@ -205,7 +214,7 @@ absl::Status ReadTools(Environment environment, Settings& settings) {
   ABSL_ASSIGN_OR_RETURN(
       settings.small_bytes,
       Variable(environment, "CARDLESS_DRY_RUN_SMALL").Bytes(0, sim::kMiB));
-  // `cardless run` sets it, for its page.
+  // `cardless run` sets this variable when it has to write its HTML page.
   ABSL_ASSIGN_OR_RETURN(settings.summarizes,
                         flag("_CARDLESS_SUMMARY", settings.is_dry_run));
   return absl::OkStatus();
@@ -218,10 +227,12 @@ absl::StatusOr<Settings> ReadSettings(const sim::Vendor& vendor,
   const auto variable = [&](std::string name) {
     return Variable(environment, std::move(name));
   };
-  // Python has acted on it by now, and has left a bad value for this error.
-  ABSL_RETURN_IF_ERROR(variable("CARDLESS_VENDOR")
-                           .Choice({sim::kAscend.name, sim::kMusa.name, "none"})
-                           .status());
+  // Python has chosen the vendor by now, but leaves the error for a bad value
+  // to this check.
+  Names vendors;
+  for (const sim::Vendor* each : sim::Vendors()) vendors.push_back(each->name);
+  vendors.emplace_back("none");
+  ABSL_RETURN_IF_ERROR(variable("CARDLESS_VENDOR").Choice(vendors).status());
 
   Settings settings;
   Names chips;
@@ -230,25 +241,20 @@ absl::StatusOr<Settings> ReadSettings(const sim::Vendor& vendor,
                         variable("CARDLESS_SOC").Choice(chips));
   settings.chip = &vendor.chips[chip];
 
-  if (&vendor == &sim::kAscend) {
-    ABSL_RETURN_IF_ERROR(ReadAscends(environment, settings));
-  }
+  ABSL_RETURN_IF_ERROR(
+      ReadVendorVariables(vendor.variables, environment, settings));
   ABSL_RETURN_IF_ERROR(ReadTools(environment, settings));
   ABSL_ASSIGN_OR_RETURN(settings.devices, ReadDevices(vendor, environment));
   ABSL_ASSIGN_OR_RETURN(
       settings.memory_bytes,
       variable("CARDLESS_MEMORY").Bytes(2, settings.chip->memory_bytes));
 
-  ABSL_ASSIGN_OR_RETURN(const size_t cap, variable("CARDLESS_ISA")
-                                              .Choice({std::begin(kIsaNames),
-                                                       std::end(kIsaNames)},
-                                                      launch::HostIsa()));
-  settings.isa = std::min(launch::HostIsa(), static_cast<CardlessIsa>(cap));
-
+  ABSL_ASSIGN_OR_RETURN(settings.isa, ReadIsa(environment));
   ABSL_ASSIGN_OR_RETURN(settings.fallback_is_error,
                         variable("CARDLESS_FALLBACK").Choice({"cpu", "error"}));
-  ABSL_ASSIGN_OR_RETURN(settings.launches_block,
-                        variable(vendor.launch_blocking).Choice({"0", "1"}));
+  ABSL_ASSIGN_OR_RETURN(
+      settings.launches_block,
+      variable(vendor.variables.launch_blocking).Choice({"0", "1"}));
   ABSL_ASSIGN_OR_RETURN(const size_t handling,
                         variable(absl::StrCat("TORCH_", vendor.collectives,
                                               "_ASYNC_ERROR_HANDLING"))
@@ -265,7 +271,5 @@ absl::StatusOr<Settings> ReadSettings(const sim::Vendor& vendor,
 int CountDevices(const sim::Vendor& vendor, Environment environment) {
   return ReadDevices(vendor, environment).value_or(kDefaultDevices);
 }
-
-const char* IsaName(CardlessIsa isa) { return kIsaNames[isa]; }
 
 }  // namespace cardless::runtime

@@ -17,21 +17,21 @@ enum class Rules : uint8_t { kEnforce, kReport, kOff };
 
 struct Settings {
   const sim::Chip* chip;
-  int devices;  // Those that are visible.
+  int devices;  // The number of visible devices.
   int64_t memory_bytes;
-  CardlessIsa isa;
+  CardlessFeatures isa;
   bool fallback_is_error;
   bool launches_block;
-  bool waits_block;  // Those for collectives.
+  bool waits_block;  // Whether a collective's wait() holds up the host.
   bool has_watchdog;
   Rules rules;
   bool sanitizes = false;
   bool is_dry_run;
   int64_t small_bytes;  // The largest tensor that a dry run computes.
   bool summarizes;
-  // These three are Ascend's, for its rules.
+  // The vendor's own variables set these three, and its rules read them.
   bool saturates = false;
-  bool lack_is_error = false;
+  bool lack_is_error = false;  // An op that the card lacks does not fall back.
   bool has_compact_errors = false;
   sim::AllocatorOptions allocator;
 };
@@ -43,14 +43,11 @@ using Environment = absl::FunctionRef<const char*(const char* name)>;
 absl::StatusOr<Settings> ReadSettings(const sim::Vendor& vendor,
                                       Environment environment = std::getenv);
 
-// Never fails: libraries ask while they are imported. With bad settings it
-// gives the default, so that the program goes on to the error and not,
-// silently, to the CPU.
+// This never fails, because libraries ask while they are imported. With bad
+// settings it gives the default, so that the program goes on to the error and
+// does not silently choose the CPU.
 int CountDevices(const sim::Vendor& vendor,
                  Environment environment = std::getenv);
-
-// As CARDLESS_ISA spells it.
-const char* IsaName(CardlessIsa isa);
 
 }  // namespace cardless::runtime
 

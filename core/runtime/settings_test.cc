@@ -23,13 +23,14 @@ struct Variables : std::map<std::string, std::string> {
   }
 };
 
-absl::StatusOr<Settings> Read(const Variables& variables,
-                              const sim::Vendor& vendor = sim::kAscend) {
+absl::StatusOr<Settings> Read(
+    const Variables& variables,
+    const sim::Vendor& vendor = *sim::FindVendor("ascend")) {
   return ReadSettings(vendor, variables);
 }
 
 int Count(const Variables& variables,
-          const sim::Vendor& vendor = sim::kAscend) {
+          const sim::Vendor& vendor = *sim::FindVendor("ascend")) {
   return CountDevices(vendor, variables);
 }
 
@@ -50,7 +51,7 @@ TEST(SettingsTest, CaseAndSpacesDoNotMatter) {
                                 .value();
   EXPECT_EQ(settings.chip->name, "Ascend910A");
   EXPECT_EQ(settings.devices, 0);
-  EXPECT_EQ(settings.isa, kCardlessBaseline);
+  EXPECT_EQ(settings.isa, CardlessFeatures{0});
   EXPECT_TRUE(settings.fallback_is_error);
 }
 
@@ -101,9 +102,9 @@ TEST(SettingsTest, VisibleDevicesFollowTheVendorsRules) {
 
 TEST(SettingsTest, MusaTakesVisibleDevicesInAnyOrder) {
   const char* const name = "MUSA_VISIBLE_DEVICES";
-  EXPECT_EQ(Count({{name, "3, 1,0"}}, sim::kMusa), 3);
-  EXPECT_EQ(Count({{name, "1,1"}}, sim::kMusa), 0);
-  EXPECT_EQ(Count({{name, "-1"}}, sim::kMusa), 0);
+  EXPECT_EQ(Count({{name, "3, 1,0"}}, *sim::FindVendor("musa")), 3);
+  EXPECT_EQ(Count({{name, "1,1"}}, *sim::FindVendor("musa")), 0);
+  EXPECT_EQ(Count({{name, "-1"}}, *sim::FindVendor("musa")), 0);
 }
 
 TEST(SettingsTest, AVendorReadsOnlyItsOwn) {
@@ -112,14 +113,15 @@ TEST(SettingsTest, AVendorReadsOnlyItsOwn) {
       {"TASK_QUEUE_ENABLE", "9"},
       {"MUSA_LAUNCH_BLOCKING", "1"},
       {"PYTORCH_MUSA_ALLOC_CONF", "cpu:unified,expandable_segments:True"}};
-  const Settings settings = Read(variables, sim::kMusa).value();
+  const Settings settings = Read(variables, *sim::FindVendor("musa")).value();
   EXPECT_EQ(settings.chip->name, "MTT S4000");
   EXPECT_EQ(settings.devices, 2);
   EXPECT_TRUE(settings.launches_block);
   EXPECT_TRUE(settings.allocator.expandable);
-  EXPECT_THAT(
-      Read({{"CARDLESS_SOC", "Ascend910A"}}, sim::kMusa).status().message(),
-      HasSubstr("MTT S80"));
+  EXPECT_THAT(Read({{"CARDLESS_SOC", "Ascend910A"}}, *sim::FindVendor("musa"))
+                  .status()
+                  .message(),
+              HasSubstr("MTT S80"));
   EXPECT_FALSE(Read({{"PYTORCH_NPU_ALLOC_CONF", "cpu:unified"}}).ok());
 }
 
@@ -134,7 +136,7 @@ TEST(SettingsTest, AFuzzedValueIsInRangeOrNamesItsVariable) {
               "CARDLESS_DRY_RUN", "CARDLESS_SANITIZE", "CARDLESS_FALLBACK",
               "LOCAL_WORLD_SIZE", "ASCEND_RT_VISIBLE_DEVICES",
               "MUSA_VISIBLE_DEVICES", "PYTORCH_ALLOC_CONF"}) {
-          for (const sim::Vendor* vendor : {&sim::kAscend, &sim::kMusa}) {
+          for (const sim::Vendor* vendor : sim::Vendors()) {
             const int count = Count({{name, text}}, *vendor);
             EXPECT_TRUE(count >= 0 && count <= sim::Machine::kMaxDevices)
                 << text;

@@ -19,8 +19,13 @@ void BindQueue(pybind11::module_& module);
 void BindSettings(pybind11::module_& module);
 void BindSummary(pybind11::module_& module);
 
-// A wait then releases the GIL, and ends at Ctrl-C.
+// Has each wait for the device release the GIL, and end at Ctrl-C.
 void InstallWaitHooks();
+
+// Has SIGTERM first run the queued work that could still fail, so that its
+// error is printed and counted. A pool of workers ends them that way. It does
+// nothing if the program handles the signal itself.
+void DrainAtTermination();
 
 }  // namespace cardless::python
 

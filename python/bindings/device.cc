@@ -1,6 +1,7 @@
-// Registering and starting the device, and what PyTorch's generic API lacks.
+// Registers and starts the device, and binds the calls that PyTorch's generic
+// API lacks.
 
-#include "core/aten/device.h"
+#include "core/aten/device/device.h"
 
 #include <pybind11/pybind11.h>
 #include <torch/csrc/Event.h>
@@ -9,9 +10,11 @@
 
 #include <chrono>
 #include <cstdint>
+#include <string>
 
-#include "core/aten/generator.h"
-#include "core/aten/queue.h"
+#include "core/aten/device/generator.h"
+#include "core/aten/device/sleep.h"
+#include "core/aten/device/waits.h"
 #include "core/aten/registration.h"
 #include "core/runtime/runtime.h"
 #include "python/bindings/bindings.h"
@@ -36,15 +39,18 @@ double ElapsedTime(py::handle start, py::handle end) {
 }  // namespace
 
 void BindDevice(py::module_& module) {
-  module.def("register_device", [] {
-    const bool is_musa = c10::get_privateuse1_backend() == sim::kMusa.name;
-    Runtime::SetVendor(is_musa ? sim::kMusa : sim::kAscend);
+  module.def("register_device", [](const std::string& vendor_name) {
+    const sim::Vendor* vendor = sim::FindVendor(vendor_name);
+    TORCH_CHECK(vendor != nullptr, "sim/vendors has no vendor ", vendor_name);
+    Runtime::SetVendor(*vendor);
     InstallWaitHooks();
     aten::RegisterDevice();
   });
   module.def("start", [] {
     aten::Runtime();
-    // So that in a child, PyTorch asks to start again and gets the error.
+    DrainAtTermination();
+    // In a forked child, PyTorch then starts the device again, and gets the
+    // error about forks.
     torch::utils::register_fork_handler_for_device_init(aten::kDeviceType);
   });
   module.attr("STREAMS_PER_DEVICE") = sim::Device::kStreams;

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/aten/formats.h"
+#include "core/aten/device/formats.h"
 #include "core/c10d/backend.h"
 #include "python/bindings/bindings.h"
 

@@ -1,4 +1,5 @@
-// The rules and the sanitizer, whose words and tables are in Python.
+// Connects the rules' gate and the tools' hazards to Python, which has the
+// rules and words the findings.
 
 #include <ATen/native/TypeProperties.h>
 #include <pybind11/pybind11.h>
@@ -12,25 +13,28 @@
 #include <span>
 #include <string>
 
-#include "core/aten/composites.h"
-#include "core/aten/device.h"
-#include "core/aten/queue.h"
-#include "core/aten/rules.h"
-#include "core/aten/saturation.h"
-#include "core/sanitizer/hazards.h"
-#include "core/trace/tally.h"
+#include "absl/hash/hash.h"
+#include "core/aten/device/device.h"
+#include "core/aten/device/queue.h"
+#include "core/aten/device/waits.h"
+#include "core/aten/rules/composites.h"
+#include "core/aten/rules/rules.h"
+#include "core/aten/rules/saturation.h"
+#include "core/tools/hazards.h"
+#include "core/tools/trace/tally.h"
 #include "python/bindings/bindings.h"
 
 namespace cardless::python {
 namespace {
 
 namespace py = pybind11;
-using sanitizer::Hazard;
-using sanitizer::Use;
+using tools::Hazard;
+using tools::Use;
 
-// They are never released.
+// These references are never released.
 py::handle judge, make_operand, locate, deliver;
-// Posted for each new hazard, which may be in a signal handler.
+// This is posted for each new hazard. It is a semaphore because a signal
+// handler may post it.
 sem_t news;
 
 py::object Describe(const c10::IValue& value, const c10::Type& type) {
@@ -123,6 +127,24 @@ sim::Site Locate() {
   return locate().cast<sim::Site>();
 }
 
+uint64_t HashStack() {
+  if (!MayTakeGil()) return 0;
+  const py::gil_scoped_acquire gil;
+  const py::error_scope pending_error;
+  uint64_t hash = 0;
+  auto frame = py::reinterpret_borrow<py::object>(
+      reinterpret_cast<PyObject*>(PyEval_GetFrame()));
+  while (frame) {
+    auto* raw = reinterpret_cast<PyFrameObject*>(frame.ptr());
+    const auto code = py::reinterpret_steal<py::object>(
+        reinterpret_cast<PyObject*>(PyFrame_GetCode(raw)));
+    hash = absl::HashOf(hash, code.ptr(), PyFrame_GetLineNumber(raw));
+    frame = py::reinterpret_steal<py::object>(
+        reinterpret_cast<PyObject*>(PyFrame_GetBack(raw)));
+  }
+  return hash;
+}
+
 void Deliver() {
   if (!MayTakeGil()) return;
   const py::gil_scoped_acquire gil;
@@ -133,7 +155,7 @@ void Deliver() {
 // A dry run's notes fail no run, so losing one must not fail it either.
 void CountUnrecorded(const Hazard& hazard, int change) {
   if (hazard.kind != Hazard::kPlaceholder && hazard.kind != Hazard::kUpperBound)
-    trace::CurrentTally().unrecorded_hazards += change;
+    tools::trace::CurrentTally().unrecorded_hazards += change;
 }
 
 void Notify(const Hazard& hazard) {
@@ -189,9 +211,9 @@ void BindFindings(py::module_& module) {
     locate = site.release();
     deliver = on_news.release();
     sem_init(&news, 0, 0);
-    sanitizer::SetHooks({Locate, Notify, Deliver});
+    tools::SetHooks({Locate, HashStack, Notify, Deliver});
   });
-  module.def("take_hazards", sanitizer::TakeHazards);
+  module.def("take_hazards", tools::TakeHazards);
   module.def("note_recorded",
              [](const Hazard& hazard) { CountUnrecorded(hazard, -1); });
   static PyMethodDef await_hazards = {"await_hazards", AwaitHazards,

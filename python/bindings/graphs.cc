@@ -1,4 +1,4 @@
-// Capturing and replaying.
+// Binds graph capture and replay.
 
 #include <ATen/core/GraphImplInterface.h>
 #include <pybind11/pybind11.h>
@@ -10,11 +10,11 @@
 #include <string>
 #include <vector>
 
-#include "core/aten/capture.h"
-#include "core/aten/device.h"
-#include "core/aten/graph.h"
-#include "core/aten/graph_updates.h"
-#include "core/aten/queue.h"
+#include "core/aten/device/capture.h"
+#include "core/aten/device/device.h"
+#include "core/aten/device/queue.h"
+#include "core/aten/graphs/graph.h"
+#include "core/aten/graphs/graph_updates.h"
 #include "python/bindings/bindings.h"
 
 namespace cardless::python {
@@ -33,7 +33,8 @@ std::vector<sim::Launch> LaunchesOf(const aten::Graph& graph) {
   return launches;
 }
 
-// Now or, if the current stream is being captured, at each replay.
+// Calls `function` now or, if the current stream is being captured, at each
+// replay.
 void CallInStreamOrder(const py::function& function) {
   const sim::Stream& stream = aten::CurrentStream(-1);
   GraphCapture* capture = GraphCapture::Of(stream);
@@ -54,7 +55,8 @@ const char* NameOf(at::GraphCaptureMode mode) {
   return mode == at::GraphCaptureMode::Relaxed ? "relaxed" : "global";
 }
 
-// torch.accelerator.Graph, as a front for the class behind the vendors' graphs.
+// Implements torch.accelerator.Graph on the Python class behind the vendors'
+// graphs.
 class AcceleratorGraph final : public at::GraphImplInterface {
  public:
   explicit AcceleratorGraph(py::handle type) {

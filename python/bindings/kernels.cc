@@ -1,10 +1,10 @@
-// Which code runs an op, and the counts of what ran.
+// Binds the choice of the code that runs an op, and the counts of what ran.
 
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
-#include "core/aten/autocast.h"
-#include "core/aten/device.h"
+#include "core/aten/device/device.h"
+#include "core/aten/dispatch/autocast.h"
 #include "core/runtime/counters.h"
 #include "core/runtime/runtime.h"
 #include "python/bindings/bindings.h"

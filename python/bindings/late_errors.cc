@@ -5,20 +5,25 @@
 #include <pybind11/chrono.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
+#include <semaphore.h>
 #include <stdlib.h>  // NOLINT(modernize-deprecated-headers): for on_exit().
+#include <unistd.h>
 
+#include <chrono>
+#include <csignal>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <optional>
 #include <string>
+#include <thread>
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
-#include "core/aten/owners.h"
-#include "core/aten/queue.h"
+#include "core/aten/device/owners.h"
+#include "core/aten/device/waits.h"
 #include "core/runtime/runtime.h"
-#include "core/trace/tally.h"
+#include "core/tools/trace/tally.h"
 #include "python/bindings/bindings.h"
 
 namespace cardless::python {
@@ -71,7 +76,7 @@ int ExitStatus(int status) {
   if (errors.empty()) return status;
   std::fputs(absl::StrCat("cardless: queued work failed, and the process ended "
                           "before a wait had raised the error. Set ",
-                          Runtime::vendor().launch_blocking,
+                          Runtime::vendor().variables.launch_blocking,
                           "=1 to raise it at its call.\n", errors, "\n")
                  .c_str(),
              stderr);
@@ -89,7 +94,49 @@ void OnExit(int status, void*) {
   }
 }
 
+sem_t terminations;
+pid_t draining_process;
+
+void DieOfTermination() {
+  std::signal(SIGTERM, SIG_DFL);
+  kill(getpid(), SIGTERM);
+}
+
+void OnTermination(int) {
+  // A forked child inherits this handler, but not the thread that drains.
+  if (getpid() != draining_process) return DieOfTermination();
+  sem_post(&terminations);
+}
+
+void DrainThenDie() {
+  while (sem_wait(&terminations) != 0) {
+  }
+  // The sender may not wait long, and a parked stream's peers are ending too.
+  constexpr std::chrono::seconds kLimit(5);
+  constexpr std::chrono::milliseconds kPatience(500);
+  Runtime::IfStarted()
+      ->scheduler()
+      .Drain({.skips_infallible = true,
+              .deadline = sim::Clock::now() + kLimit,
+              .patience = kPatience})
+      .IgnoreError();
+  ExitStatus(0);
+  DieOfTermination();
+}
+
 }  // namespace
+
+void DrainAtTermination() {
+  struct sigaction action = {};
+  sigaction(SIGTERM, nullptr, &action);
+  if (action.sa_handler != SIG_DFL || draining_process != 0) return;
+  draining_process = getpid();
+  sem_init(&terminations, 0, 0);
+  std::thread(DrainThenDie).detach();
+  action.sa_handler = OnTermination;
+  action.sa_flags = SA_RESTART;
+  sigaction(SIGTERM, &action, nullptr);
+}
 
 void BindLateErrors(py::module_& module) {
   aten::WatchNewOwners(EndOwnerWithPythonThread);
@@ -102,9 +149,9 @@ void BindLateErrors(py::module_& module) {
   module.def("keep_tally_in", [](const py::buffer& memory) {
     // The view is never released, so that the memory cannot be unmapped.
     const auto* view = new py::buffer_info(memory.request(/*writable=*/true));
-    TORCH_CHECK(view->size == int64_t{sizeof(trace::Tally)}, "a tally takes ",
-                sizeof(trace::Tally), " bytes");
-    trace::KeepTallyIn(view->ptr);
+    TORCH_CHECK(view->size == int64_t{sizeof(tools::trace::Tally)},
+                "a tally takes ", sizeof(tools::trace::Tally), " bytes");
+    tools::trace::KeepTallyIn(view->ptr);
   });
 }
 

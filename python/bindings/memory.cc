@@ -1,4 +1,4 @@
-// The allocators, beyond what torch.accelerator offers.
+// Binds the parts of the allocators that torch.accelerator does not reach.
 
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
@@ -10,11 +10,11 @@
 #include <string>
 #include <vector>
 
-#include "core/aten/allocator.h"
-#include "core/aten/device.h"
-#include "core/aten/errors.h"
-#include "core/aten/pinned_memory.h"
-#include "core/aten/shared_memory.h"
+#include "core/aten/device/allocator.h"
+#include "core/aten/device/device.h"
+#include "core/aten/device/errors.h"
+#include "core/aten/device/pinned_memory.h"
+#include "core/aten/device/shared_memory.h"
 #include "python/bindings/bindings.h"
 
 namespace cardless::python {
@@ -160,7 +160,7 @@ void BindMemory(py::module_& module) {
   });
 
   module.def("watch_out_of_memory", [](py::function observe) {
-    static py::handle observer;  // It is never released.
+    static py::handle observer;  // The reference is never released.
     observer = observe.release();
     aten::SetOutOfMemoryObserver([](c10::DeviceIndex device, int64_t bytes) {
       if (Py_IsInitialized() == 0) return;

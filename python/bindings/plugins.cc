@@ -1,4 +1,4 @@
-// Loading plugins, and looking at them and at what the JIT made of them.
+// Loading plugins, and looking at them.
 
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "core/aten/dispatch.h"
-#include "core/aten/schemas.h"
-#include "core/launch/listings.h"
+#include "core/aten/device/arguments.h"
+#include "core/aten/dispatch/dispatch.h"
+#include "core/aten/dispatch/schemas.h"
 #include "core/registry/registry.h"
 #include "python/bindings/bindings.h"
 
@@ -17,7 +17,7 @@ namespace cardless::python {
 
 namespace py = pybind11;
 
-// Whatever holds a path is bytes, since a path need not be UTF-8.
+// Paths travel as bytes, since a path need not be UTF-8.
 void BindPlugins(py::module_& module) {
   using registry::Origin;
   using registry::Plugin;
@@ -38,16 +38,12 @@ void BindPlugins(py::module_& module) {
   module.def("served_forms", aten::ServedForms, py::return_value_policy::copy);
   module.def("check_servable", aten::CheckServable);
   module.def("is_external", aten::IsExternal);
-
-  using launch::Listing;
-  py::class_<Listing>(module, "Listing")
-      .def_readonly("ops", &Listing::ops)
-      .def_readonly("ir", &Listing::ir)
-      .def_property_readonly("machine_code", [](const Listing& self) {
-        return py::bytes(self.machine_code);
+  module.def(
+      "find_out_variant",
+      [](const std::string& overload) -> std::optional<std::string> {
+        const auto found = aten::FindOutVariant(aten::ParseName(overload));
+        return found ? std::optional(c10::toString(*found)) : std::nullopt;
       });
-  module.def("keep_listings", launch::KeepListings);
-  module.def("listings", launch::Listings);
 }
 
 }  // namespace cardless::python

@@ -1,20 +1,25 @@
-// What the benchmark and the tests ask of the kernels' machinery.
+// Binds what the benchmark, the tests and `jit-dump` ask of the kernels'
+// machinery.
 
 #include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
 
 #include <atomic>
 #include <chrono>
 #include <cstdint>
 
-#include "core/aten/device.h"
+#include "core/aten/device/device.h"
 #include "core/launch/engine.h"
+#include "core/launch/isa.h"
+#include "core/launch/listings.h"
 #include "python/bindings/bindings.h"
 
 namespace cardless::python {
 
 namespace {
 
-// Float32 operations per second, with nothing to load or store.
+// Measures the float32 operations per second of code that loads and stores
+// nothing.
 double MeasurePeak(int threads) {
   constexpr int64_t kRounds = 1 << 17;
   constexpr int64_t kTasksPerThread = 64;
@@ -34,7 +39,18 @@ double MeasurePeak(int threads) {
 }  // namespace
 
 void BindProbes(pybind11::module_& module) {
-  module.def("host_isa", [] { return runtime::IsaName(launch::HostIsa()); });
+  using launch::Listing;
+  pybind11::class_<Listing>(module, "Listing")
+      .def_readonly("ops", &Listing::ops)
+      .def_readonly("ir", &Listing::ir)
+      .def_property_readonly("machine_code", [](const Listing& self) {
+        return pybind11::bytes(self.machine_code);
+      });
+  module.def("keep_listings", launch::KeepListings);
+  module.def("listings", launch::Listings);
+
+  module.def("host_isa",
+             [] { return launch::CapOf(launch::HostFeatures()).name; });
   module.def("compile_seconds", [] {
     return aten::Runtime().compiler(launch::CompileMode::kJit).time().count();
   });

@@ -1,4 +1,5 @@
-// Holding a stream and reading its queue, which makes asynchrony testable.
+// Binds a way to hold a stream and read its queue, which makes asynchrony
+// testable.
 
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
@@ -6,7 +7,7 @@
 #include <memory>
 #include <vector>
 
-#include "core/aten/device.h"
+#include "core/aten/device/device.h"
 #include "python/bindings/bindings.h"
 
 namespace cardless::python {

@@ -1,11 +1,12 @@
-// The chip and the other settings, read-only.
+// Binds the chip and the other settings, read-only.
 
 #include "core/runtime/settings.h"
 
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
-#include "core/aten/errors.h"
+#include "core/aten/device/errors.h"
+#include "core/launch/isa.h"
 #include "core/runtime/runtime.h"
 #include "python/bindings/bindings.h"
 
@@ -49,17 +50,17 @@ void BindSettings(py::module_& module) {
                                return kNames[static_cast<int>(self.rules)];
                              })
       .def_property_readonly("isa", [](const Settings& self) {
-        return runtime::IsaName(self.isa);
+        return launch::CapOf(self.isa).name;
       });
 
   module.def("chip_names", [] {
     py::list names;
-    for (const sim::Vendor* vendor : {&sim::kAscend, &sim::kMusa}) {
+    for (const sim::Vendor* vendor : sim::Vendors()) {
       for (const sim::Chip& chip : vendor->chips) names.append(chip.name);
     }
     return names;
   });
-  // Those in force or, before the start, those that would be.
+  // Gives the settings in force or, before the start, those that would be.
   module.def("settings", [] {
     const Runtime* started = Runtime::IfStarted();
     return started != nullptr

@@ -1,6 +1,6 @@
-// The totals of a run, as plain data.
+// Binds the totals of a run, as plain data.
 
-#include "core/trace/summary.h"
+#include "core/tools/trace/summary.h"
 
 #include <pybind11/pybind11.h>
 
@@ -12,7 +12,7 @@ namespace {
 
 namespace py = pybind11;
 using py::literals::operator""_a;
-using trace::Summary;
+using tools::trace::Summary;
 
 py::dict Costs(const auto& costs) {
   py::dict described;

@@ -8,12 +8,13 @@
 #include <optional>
 #include <string>
 
-#include "core/aten/arguments.h"
-#include "core/aten/call.h"
-#include "core/aten/dispatch.h"
-#include "core/aten/plugin_kernel.h"
-#include "core/aten/rehearsal.h"
-#include "core/aten/traits.h"
+#include "core/aten/device/arguments.h"
+#include "core/aten/dispatch/attention_choice.h"
+#include "core/aten/plugin_host/call.h"
+#include "core/aten/plugin_host/kernel_table.h"
+#include "core/aten/plugin_host/plugin_kernel.h"
+#include "core/aten/plugin_host/rehearsal.h"
+#include "core/aten/plugin_host/traits.h"
 #include "python/bindings/bindings.h"
 
 namespace cardless::python {
@@ -58,9 +59,13 @@ void BindTracing(py::module_& module) {
       .def_readonly("destinations", &Form::destinations)
       .def_property_readonly("sizes",
                              [](const Form& self) { return self.traits.sizes; })
-      .def_property_readonly("hidden_writes", [](const Form& self) {
-        return self.traits.hidden_writes;
+      .def_property_readonly(
+          "hidden_writes",
+          [](const Form& self) { return self.traits.hidden_writes; })
+      .def_property_readonly("only_moves", [](const Form& self) {
+        return self.traits.Has(kCardlessOpOnlyMoves);
       });
+  module.def("fuses_attention", aten::FusesAttention);
   module.def("find_form", FindForm, py::return_value_policy::reference);
 
   using aten::Rehearsal;

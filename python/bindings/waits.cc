@@ -1,4 +1,4 @@
-// What a thread of Python's does while it waits for the device.
+// Defines what a Python thread does while it waits for the device.
 
 #include <pybind11/pybind11.h>
 #include <sys/syscall.h>
@@ -14,11 +14,11 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/status_macros.h"
-#include "core/aten/errors.h"
-#include "core/aten/graph_updates.h"
-#include "core/aten/owners.h"
+#include "core/aten/device/errors.h"
+#include "core/aten/device/owners.h"
+#include "core/aten/graphs/graph_updates.h"
 #include "core/runtime/runtime.h"
-#include "core/trace/tally.h"
+#include "core/tools/trace/tally.h"
 #include "python/bindings/bindings.h"
 
 namespace cardless::python {
@@ -32,7 +32,7 @@ void WithoutGil(absl::FunctionRef<void()> wait) {
   wait();
 }
 
-// Counts from its first call on, and passes each signal on to Python.
+// Counts the SIGINTs from its first call on, and passes each on to Python.
 int CountInterrupts() {
   static std::atomic<int> count = 0;
   struct sigaction action = {};
@@ -50,7 +50,8 @@ int CountInterrupts() {
 }
 
 // Python handles signals on its main thread, which sleeps in PyTorch's engine
-// while another runs a backward pass. So that one has to end the pass.
+// while another thread runs a backward pass. So that other thread has to end
+// the pass.
 bool WasInterruptedInBackward() {
   const int pass = torch::autograd::get_current_graph_task_id();
   if (pass == -1) return false;
@@ -66,7 +67,8 @@ bool WasInterruptedInBackward() {
 
 absl::Status Poll() {
   ABSL_RETURN_IF_ERROR(aten::ExternalEvent::EndForlornWaits());
-  // No other thread takes the GIL: one that waits for it as Python ends aborts.
+  // Other threads do not take the GIL, because one that waits for it while
+  // Python ends aborts the process.
   const bool sees_signals = syscall(SYS_gettid) == getpid() ||
                             torch::autograd::get_current_graph_task_id() != -1;
   if (!sees_signals || Py_IsInitialized() == 0 ||
@@ -87,7 +89,7 @@ void InstallWaitHooks() {
   runtime::Runtime::SetWaitHooks({.around = WithoutGil,
                                   .poll = Poll,
                                   .receives = aten::ReceivesErrorsOf,
-                                  .on_errors = trace::NoteLateErrors});
+                                  .on_errors = tools::trace::NoteLateErrors});
 }
 
 }  // namespace cardless::python

@@ -1,0 +1,28 @@
+# The card as libtorch sees a device: streams, events, memory, generators and
+# copies. It knows no operator that computes.
+
+cc_library(
+    name = "device",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    implementation_deps = [
+        "//core/aten:compat",
+        "//core/launch",
+        "//core/tools",
+        "//core/tools/dry_run",
+        "//core/tools/sanitizer",
+        "//core/tools/trace",
+    ],
+    visibility = [
+        "//core/aten:__subpackages__",
+        "//core/c10d:__pkg__",
+        "//python:__pkg__",
+    ],
+    deps = [
+        "//core/plugin:abi",
+        "//core/runtime",
+        "//sim",
+        "@abseil",
+        "@libtorch",
+    ],
+)

@@ -1,0 +1,37 @@
+# The host's side of the plugin ABI: it runs a plan, and provides its services.
+
+load("//core/plugin:build_defs.bzl", "ISA_FLAGS")
+
+cc_library(
+    name = "sleef",
+    srcs = ["x86/sleef.cc"],
+    hdrs = ["sleef.h"],
+    copts = ISA_FLAGS["avx2"],
+    deps = [
+        "//core/plugin:abi",
+        "@libtorch",
+    ],
+)
+
+cc_library(
+    name = "plugin_host",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    implementation_deps = [
+        ":sleef",
+        "//core/aten/fallback",
+        "//core/aten/rules",
+        "//core/launch",
+        "//core/tools",
+    ],
+    visibility = [
+        "//core/aten/dispatch:__pkg__",
+        "//python:__pkg__",
+    ],
+    deps = [
+        "//core/aten/device",
+        "//core/registry",
+        "@abseil",
+        "@libtorch",
+    ],
+)

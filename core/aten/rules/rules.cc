@@ -1,0 +1,168 @@
+#include "core/aten/rules/rules.h"
+
+#include <ATen/core/Tensor.h>
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/hash/hash.h"
+#include "core/aten/device/arguments.h"
+#include "core/aten/device/device.h"
+#include "core/aten/device/waits.h"
+
+namespace cardless::aten {
+namespace {
+
+using c10::DispatchKey;
+
+constexpr size_t kMostRemembered = 1 << 16;
+
+Judge installed = nullptr;
+thread_local bool rules_lifted = false;
+
+// A tensor that is not plain wraps other tensors, and the rules see those once
+// they are unwrapped.
+bool IsPlain(const at::Tensor& tensor) {
+  constexpr c10::DispatchKeySet kWrappers =
+      c10::python_ks | c10::functorch_transforms_ks |
+      c10::DispatchKeySet(DispatchKey::Functionalize);
+  const c10::DispatchKeySet keys = tensor.key_set();
+  return keys.has(DispatchKey::Dense) && !keys.has_any(kWrappers) &&
+         !tensor.is_meta();
+}
+
+// A hash of everything that a verdict may depend on.
+class Signature {
+ public:
+  Signature(const c10::FunctionSchema& schema,
+            std::span<const c10::IValue> arguments, bool is_sized)
+      : is_sized_(is_sized) {
+    Mix(reinterpret_cast<uintptr_t>(&schema) + uintptr_t{is_sized});
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      Add(arguments[i]);
+      // A dtype or a memory format travels as an integer.
+      if (arguments[i].isInt() && IsEnumerated(schema.arguments()[i]))
+        Mix(arguments[i].toInt());
+    }
+  }
+
+  bool is_plain() const { return is_plain_; }
+  uint64_t In(bool jit) const { return hash_ + uint64_t{jit}; }
+
+ private:
+  static bool IsEnumerated(const c10::Argument& argument) {
+    const c10::Type* type = argument.real_type().get();
+    if (type->kind() == c10::TypeKind::OptionalType)
+      type = type->containedTypes()[0].get();
+    return type->kind() == c10::TypeKind::ScalarTypeType ||
+           type->kind() == c10::TypeKind::MemoryFormatType;
+  }
+
+  void Mix(uint64_t word) {
+    hash_ = (std::rotl(hash_, 29) + word + 1) * 0x9E3779B97F4A7C15;
+  }
+
+  void Add(const at::Tensor& tensor) {
+    if (!tensor.defined()) return Mix(0);
+    if (!IsPlain(tensor)) return void(is_plain_ = false);
+    Mix(static_cast<uint64_t>(tensor.scalar_type()) << 32 | tensor.dim() << 3 |
+        uint64_t{tensor.is_contiguous()} << 2 | uint64_t{tensor.is_cpu()} << 1 |
+        1);
+    if (!is_sized_) return;
+    for (const int64_t size : tensor.sizes()) Mix(size);
+  }
+
+  void Add(const c10::IValue& value) {
+    if (value.isTensor()) {
+      Add(value.toTensor());
+    } else if (value.isInt()) {
+      Mix(is_sized_ ? value.toInt() : -2);
+    } else if (value.isDouble()) {
+      Mix(is_sized_ ? std::bit_cast<uint64_t>(value.toDouble()) : -3);
+    } else if (value.isBool()) {
+      Mix(value.toBool() ? -4 : -5);
+    } else if (value.isDevice()) {
+      Mix(static_cast<uint64_t>(value.toDevice().type()));
+    } else if (value.isString()) {
+      Mix(absl::HashOf(value.toStringView()));
+    } else if (value.isList()) {
+      for (const c10::IValue& item : value.toListRef()) Add(item);
+      Mix(-6);
+    } else {
+      is_plain_ &= !value.isSymInt();
+      Mix(value.isNone() ? -7 : -8);
+    }
+  }
+
+  const bool is_sized_;
+  bool is_plain_ = true;
+  uint64_t hash_ = 0;
+};
+
+bool AreOff(const runtime::Runtime* runtime) {
+  return runtime != nullptr &&
+         runtime->settings().rules == runtime::Rules::kOff;
+}
+
+}  // namespace
+
+void SetJudge(Judge judge) { installed = judge; }
+
+bool ExchangeRulesLifted(bool lifted) {
+  return std::exchange(rules_lifted, lifted);
+}
+
+void AwaitAsFallback(std::span<const c10::IValue> results) {
+  c10::DeviceIndex device = -1;
+  for (const c10::IValue& result : results) {
+    MapTensors(result, [&](const at::Tensor& tensor) {
+      if (IsOurs(tensor.device())) device = tensor.device().index();
+      return tensor;
+    });
+  }
+  SynchronizeStream(CurrentStream(device));
+}
+
+void Recast(std::span<c10::IValue> values, at::ScalarType from,
+            at::ScalarType to) {
+  for (c10::IValue& value : values) {
+    value = MapTensors(value, [&](const at::Tensor& tensor) {
+      return IsOurs(tensor.device()) && tensor.scalar_type() == from
+                 ? tensor.to(to)
+                 : tensor;
+    });
+  }
+}
+
+std::optional<Verdict> ApplyRules(const c10::FunctionSchema& schema,
+                                  std::span<c10::IValue> arguments) {
+  if (rules_lifted || AreOff(runtime::Runtime::IfStarted()))
+    return std::nullopt;
+  const Signature kind(schema, arguments, /*is_sized=*/false);
+  // The check for plain tensors comes first, since a call on meta tensors must
+  // not start the runtime.
+  if (!kind.is_plain() || AreOff(&Runtime())) return std::nullopt;
+  const bool jit = Runtime().compile_mode() == launch::CompileMode::kJit;
+
+  thread_local absl::flat_hash_map<uint64_t, Verdict> verdicts;
+  if (const auto known = verdicts.find(kind.In(jit)); known != verdicts.end())
+    return known->second;
+  const uint64_t exact =
+      Signature(schema, arguments, /*is_sized=*/true).In(jit);
+  if (const auto same = verdicts.find(exact); same != verdicts.end())
+    return same->second;
+
+  const LiftedRules lifted;
+  const Verdict verdict = installed(schema, arguments, jit);
+  if (verdicts.size() > kMostRemembered) verdicts.clear();
+  if (verdict.is_silent)
+    verdicts[verdict.is_sized ? exact : kind.In(jit)] = verdict;
+  return verdict;
+}
+
+}  // namespace cardless::aten
