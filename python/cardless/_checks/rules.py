@@ -7,8 +7,6 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import torch
-
 from cardless import _C
 from cardless._checks import findings, recording, sites
 from cardless._checks.call_facts import CallFacts, TensorFacts
@@ -93,7 +91,7 @@ def is_named(op: str, overload: str, names: Sequence[str]) -> bool:
 
 
 class Verdict(NamedTuple):
-    """The answer to the core about one call. core/aten/rules.h documents the fields."""
+    """The answer to the core about one call. core/aten/rules/rules.h documents the fields."""
 
     is_silent: bool
     is_sized: bool
@@ -179,9 +177,6 @@ class Judge:
         global _judge
         _judge = self
         _C.set_judge(decide, describe_tensor)
-        # PyTorch casts a tensor to float64 to print it. The vendor patches that cast away.
-        printing = torch._tensor_str
-        printing._str = lifted()(printing._str)
 
     def _select(self, name: str, overload: str, chip: str) -> list[Rule]:
         op = name.partition("::")[2]

@@ -4,6 +4,7 @@ Only modules that `import torch` loads anyway belong here. See `compiler_interna
 """
 
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -61,7 +62,7 @@ DEFAULT_LINALG_BACKEND = torch._C._LinalgBackend.Default
 LegacyStorage = torch.storage._LegacyStorage
 autocast_tree = torch.amp.autocast_mode._cast
 backend_name = torch._C._get_privateuse1_backend_name
-register_device_module = torch._register_device_module
+register_device_module: Callable[[str, ModuleType], None] = torch._register_device_module
 device_memory_stats = torch._C._accelerator_getDeviceStats
 reset_peak_memory_stats = torch._C._accelerator_resetPeakStats
 reset_accumulated_memory_stats = torch._C._accelerator_resetAccumulatedStats
