@@ -46,6 +46,17 @@ def test_each_thread_on_a_stream_receives_its_own_error(on_other_thread):
         torch.npu.synchronize()
 
 
+def test_another_thread_cannot_read_the_result_of_a_failed_launch(on_other_thread, mode):
+    spoiled = on_other_thread(lambda: look_up(78).repeat(9999, 1) + 1)
+    assert torch.ones(1).npu().item() == 1
+    with pytest.raises(IndexError, match="78"):
+        spoiled.mul(2).sum().item()
+    assert torch.ones(1).npu().item() == 1
+    with pytest.raises(IndexError, match="78"):
+        on_other_thread(torch.npu.synchronize)
+    torch.npu.synchronize()
+
+
 def test_one_wait_tells_of_each_launch_that_failed():
     look_up(71), look_up(72)
     with pytest.raises(IndexError, match=r"(?s)71.*After that.*72"):
@@ -124,6 +135,16 @@ def test_a_process_fails_unless_it_has_received_its_errors(tmp_path):
     assert (result.returncode, result.stdout) == (0, "1 1 7 1 1 0 1 1\n"), result.stderr
     told = re.findall(r"aten::index_select failed: \D*(\d+)", result.stderr)
     assert sorted(told) == ["80", "81", "82", "83", "84", "86", "88"]
+
+
+def test_cardless_run_fails_for_a_worker_that_its_pool_terminates(tmp_path):
+    source = """
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            pool.map(fail, [90])
+    """
+    result = run_cardless("run", "-c", PRELUDE + textwrap.dedent(source), cwd=tmp_path)
+    assert result.returncode == 1
+    assert re.search(r"aten::index_select failed: \D*90", result.stderr)
 
 
 def test_cardless_run_fails_for_a_child_that_is_killed_and_ignored(tmp_path):

@@ -85,6 +85,24 @@ def test_no_step_gets_the_data_of_another(exchange, odd_rank, is_extra):
     on_ranks(2, after_a_stray_call, exchange, odd_rank, is_extra)
 
 
+def total(value, size=4):
+    x = full(value, size)
+    dist.all_reduce(x)
+    return x[0].item()
+
+
+def through_one_helper(rank, size):
+    if rank == 0:
+        assert "the ranks disagree" in caught(total, 0, 9)
+    results = [caught(total, 10**step) for step in range(3)]
+    assert all(isinstance(result, str) for result in results), results
+    assert any("out of step" in result or "has left" in result for result in results)
+
+
+def test_ranks_are_out_of_step_though_every_call_is_on_one_line():
+    on_ranks(2, through_one_helper)
+
+
 def in_step(rank, size):
     for step in range(3):
         x = full(step, 4 + rank * (step == 1))

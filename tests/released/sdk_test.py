@@ -1,5 +1,9 @@
-"""A plugin's source that was written for the first release still builds, and means the same."""
+"""A plugin of the first release means the same, whether it is built again or not.
 
+sdk_v1.so is sdk_v1.cc as the first release's SDK built it, with GCC 12 for x86-64, stripped.
+"""
+
+import shutil
 from pathlib import Path
 
 import pytest
@@ -9,10 +13,15 @@ from support import assert_ran, build_op, sample, to_cpu
 import cardless
 
 
-@pytest.fixture(scope="module")
-def sdk(tmp_path_factory):
-    source = Path(__file__).with_name("sdk_v1.cc")
-    cardless.load_plugin(build_op(source, tmp_path_factory.mktemp("plugin") / "sdk.so"))
+@pytest.fixture(scope="module", params=["as released", "built again"])
+def sdk(request, tmp_path_factory):
+    # Both take one path, since two different files may not give the same operator.
+    plugin = tmp_path_factory.getbasetemp() / "sdk.so"
+    if request.param == "as released":
+        shutil.copyfile(Path(__file__).with_name("sdk_v1.so"), plugin)
+    else:
+        build_op(Path(__file__).with_name("sdk_v1.cc"), plugin)
+    cardless.load_plugin(plugin)
     return torch.ops.sdk
 
 
