@@ -123,6 +123,7 @@ def test_shell_commands_sockets_and_new_programs_work_and_leave_nothing(short_pa
     (short_path / "tmp").mkdir()
     before = state(short_path)
     script = """
+        exec 7< last.pt && echo more >> /dev/fd/7 && chmod 600 /dev/fd/7
         mv last.pt old.pt && cp old.pt copy.pt && echo zeros > last.pt && rm old.pt
         printf '#!/bin/sh\\ncat "$@"\\n' > show && chmod +x show && ./show copy.pt last.pt
         "$0" -c 'import multiprocessing as m; print(m.Manager().list("ab"))' > /dev/stdout
@@ -138,7 +139,7 @@ def test_shell_commands_sockets_and_new_programs_work_and_leave_nothing(short_pa
     )
     assert result.stderr == ""
     listing = [".:", "copy.pt", "last.pt", "show", "tmp", "tmp:"]
-    assert result.stdout.split() == ["trained", "zeros", "['a',", "'b']", *listing]
+    assert result.stdout.split() == ["trained", "more", "zeros", "['a',", "'b']", *listing]
     assert state(short_path)["last.pt"] == before["last.pt"]
     assert sorted(os.listdir(short_path)) == ["last.pt", "tmp"]
 
@@ -190,7 +191,7 @@ SAVES = """
     print("kept", f"checkpoint-{sys.argv[1]}" in os.listdir("run") or len(os.listdir("run")) == 1)
     os.mkdir("scratch")
     os.mkdir(f"reports-{sys.argv[1]}")
-    torch.npu.memory._dump_snapshot(f"reports-{sys.argv[1]}/memory.pickle")
+    torch.npu.memory._dump_snapshot(f"memory-{sys.argv[1]}.pickle")
     with torch.profiler.profile() as profiler:
         weights["w"].neg()
     profiler.export_chrome_trace(f"reports-{sys.argv[1]}/trace.json")
@@ -209,7 +210,9 @@ def test_checkpoints_of_every_library_stay_as_they_were_and_reports_are_written(
     assert "read 0.0 0.0 0.0 0.0 0.0 step-3\n" in dry.stdout
     assert "kept True\n" in dry.stdout
     after = state(tmp_path)
-    reports = {"run.json", "reports-3", "reports-3/memory.pickle", "reports-3/trace.json"}
+    kept = "dry-run-reports/reports-3"
+    reports = {"run.json", "memory-3.pickle", "dry-run-reports", kept, f"{kept}/trace.json"}
+    assert f"{kept}/trace.json" in dry.stderr
     assert after.keys() - before.keys() == reports
     assert {name: after[name] for name in before} == before
     assert json.loads((tmp_path / "run.json").read_text())["processes"][0]["is_dry_run"]

@@ -5,6 +5,7 @@ import json
 import re
 import textwrap
 import threading
+import unittest
 
 import pytest
 import torch
@@ -111,6 +112,8 @@ def test_a_process_fails_unless_it_has_received_its_errors(tmp_path):
             caught,
             in_multiprocessing,
             lambda: sys.argv.append("late"),
+            lambda: (fail(89), os.execlp("true", "true")),
+            lambda: (caught(), os.execlp("true", "true")),
         ]
         children = []
         for ending in endings:
@@ -121,9 +124,27 @@ def test_a_process_fails_unless_it_has_received_its_errors(tmp_path):
         print(*(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) for child in children))
     """
     result = run_python("-c", PRELUDE + textwrap.dedent(source), CARDLESS_VENDOR="musa")
-    assert (result.returncode, result.stdout) == (0, "1 1 7 1 1 0 1 1\n"), result.stderr
+    assert (result.returncode, result.stdout) == (0, "1 1 7 1 1 0 1 1 1 0\n"), result.stderr
     told = re.findall(r"aten::index_select failed: \D*(\d+)", result.stderr)
-    assert sorted(told) == ["80", "81", "82", "83", "84", "86", "88"]
+    assert sorted(told) == ["80", "81", "82", "83", "84", "86", "88", "89"]
+
+
+def test_unittest_fails_the_test_that_queued_the_work():
+    class Case(unittest.TestCase):
+        def test_faulty(self):
+            look_up(76)
+
+        def test_expecting(self):
+            with pytest.raises(IndexError, match="77"):
+                look_up(77).cpu()
+
+        def test_sound(self):
+            assert torch.ones(1).npu().item() == 1
+
+    names = ["test_faulty", "test_sound", "test_faulty", "test_expecting"]
+    result = unittest.TestSuite(map(Case, names)).run(unittest.TestResult())
+    assert (result.testsRun, result.failures) == (4, [])
+    assert [(case, "76" in text) for case, text in result.errors] == [(Case(names[0]), True)] * 2
 
 
 def test_cardless_run_fails_for_a_child_that_is_killed_and_ignored(tmp_path):

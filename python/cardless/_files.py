@@ -2,10 +2,12 @@
 
 import contextlib
 import errno
+import functools
 import os
 import re
 import shutil
 import stat
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -77,9 +79,23 @@ def _targets(file: File, is_report: bool) -> list[str]:
     target = os.path.realpath(file)
     if not (is_report and _dry_run.is_in_layer() and os.path.isdir(os.path.dirname(target))):
         return [target]
-    real = _dry_run.outside_layer(target)
-    os.makedirs(os.path.dirname(real), exist_ok=True)
-    return [target, real]
+    return [target, _outside_dry_run(target)]
+
+
+@functools.cache
+def _outside_dry_run(target: str) -> str:
+    """Where a dry run keeps a report for good.
+
+    It must not make the program's folders real, since a real run may resume from `checkpoint-500`
+    by that name alone.
+    """
+    path = Path(target)
+    existing = next(p for p in path.parents if os.path.isdir(_dry_run.outside_layer(p)))
+    if existing != path.parent:
+        path = existing / "dry-run-reports" / path.relative_to(existing)
+        os.makedirs(_dry_run.outside_layer(path.parent), exist_ok=True)
+        print(f"cardless: this dry run keeps {target} as {path}", file=sys.stderr)
+    return _dry_run.outside_layer(path)
 
 
 def _status_if_replaceable(target: str) -> os.stat_result | None:

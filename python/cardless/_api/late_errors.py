@@ -4,8 +4,11 @@ import atexit
 import functools
 import operator
 import os
+import posix
 import sys
-from typing import NoReturn
+import unittest
+from collections.abc import Callable
+from typing import Any, NoReturn
 
 import torch
 
@@ -46,6 +49,40 @@ def _check_errors_at_os_exit() -> None:
     os._exit = _exit
 
 
+def _check_errors_at_exec() -> None:
+    """The `os.exec` functions end this program too, and all go through these two."""
+
+    def checked(replace_process: Callable[..., NoReturn]) -> Callable[..., NoReturn]:
+        @functools.wraps(replace_process)
+        def execute(*arguments: Any, **options: Any) -> NoReturn:
+            _finish(has_failed=False)
+            if status := _C.exit_status(0):
+                posix._exit(status)
+            replace_process(*arguments, **options)
+
+        return execute
+
+    os.execv, os.execve = checked(os.execv), checked(os.execve)  # type: ignore[assignment]
+
+
+def _raise_errors_of_test() -> None:
+    _C.drain(abandons=True)
+    if text := _C.take_late_errors(abandoned=False).decode(errors="replace"):
+        raise RuntimeError(f"cardless: queued work failed, and no wait raised the error:\n{text}")
+
+
+def _check_errors_after_each_unittest() -> None:
+    """Otherwise the next test that waits for the device would get them."""
+    run = unittest.TestCase.run
+
+    @functools.wraps(run)
+    def run_and_check(self: unittest.TestCase, result: Any = None) -> Any:
+        self.addCleanup(_raise_errors_of_test)  # The first that is added runs last.
+        return run(self, result)
+
+    unittest.TestCase.run = run_and_check  # type: ignore[method-assign]
+
+
 def _own_backward_passes() -> None:
     """Has the launches of autograd's threads belong to the thread that called `backward`."""
     engine = torch.autograd.Variable._execution_engine
@@ -58,7 +95,10 @@ def _own_backward_passes() -> None:
 
 
 def install() -> None:
-    devices.start_observers.extend([tallies.keep, _check_errors_at_os_exit, _own_backward_passes])
+    devices.start_observers.extend(
+        [tallies.keep, _check_errors_at_os_exit, _check_errors_at_exec, _own_backward_passes]
+    )
+    _check_errors_after_each_unittest()  # The device may start in the middle of a test.
     exiting.at_exit(_at_exit, priority=0)
     atexit.register(_at_exit)  # The other hook does not run in a child of a plain `os.fork`.
     _C.check_errors_at_exit()

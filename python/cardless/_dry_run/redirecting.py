@@ -3,6 +3,7 @@
 import errno
 import functools
 import os
+import re
 import socket
 import stat
 import struct
@@ -21,6 +22,8 @@ _RENAME_EXCHANGES = 2
 _UNIX_FAMILY = struct.pack("H", socket.AF_UNIX)
 _LONGEST_ADDRESS = 110
 _SPECIAL_FILES = (stat.S_IFBLK, stat.S_IFCHR, stat.S_IFIFO, stat.S_IFSOCK)
+_DESCRIPTOR_LINK = re.compile(rb"/proc/(?:self|thread-self|(\d+))/fd/(\d+)")
+_WRITING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
 _ACTS_ON_NAME = (Use.CREATE, Use.REMOVE, Use.MOVE, Use.REPLACE)
 
 
@@ -155,7 +158,19 @@ class Call:
         slash = b"/" if path.endswith(b"/") else b""
         follows |= bool(slash) and use not in _ACTS_ON_NAME
         entry, differs = self._find(path, argument.directory, follows)
+        changes = flags & _WRITING or use in (Use.TRUNCATE, Use.SET_ATTRIBUTES)
+        if changes and follows and (real := self._real_file_behind(entry.path)):
+            entry, differs = self._layer.find(real)[0], True
         return _Target(position, use, flags, entry, differs, slash)
+
+    def _real_file_behind(self, path: bytes) -> bytes | None:
+        """A file that is open for reading is the real one, and /dev/fd/N can reopen it to write."""
+        if not (match := _DESCRIPTOR_LINK.fullmatch(path)):
+            return None
+        link = b"/proc/%s/fd/%s" % (match[1] or b"%d" % self._thread, match[2])
+        location, is_read_only = os.readlink(link), not os.lstat(link).st_mode & stat.S_IWUSR
+        is_real = location.startswith(b"/") and not self._layer.holds(location)
+        return location if is_read_only and is_real and os.path.isfile(location) else None
 
     def _redirect(self, target: _Target) -> None:
         position, use, flags, entry, differs, slash = target
@@ -203,7 +218,7 @@ class Call:
             return layer.for_creating(entry)
         if not entry.mode:
             raise kernel.error(errno.ENOENT)
-        if not flags & (os.O_WRONLY | os.O_RDWR | os.O_TRUNC):
+        if not flags & _WRITING:
             return layer.for_listing(entry)
         if stat.S_ISDIR(entry.mode):  # This is how a file without a name is made.
             return layer.for_changing(entry)
