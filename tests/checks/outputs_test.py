@@ -120,15 +120,18 @@ def test_a_full_disk_leaves_each_file_as_it_was():
         torch.ones(2, device="npu")
     with torch.npu.stream(torch.npu.Stream()):
         torch.ones(2, device="npu")
-    Path("old").write_text("old")
     for write in [
         torch.npu.memory._dump_snapshot,
         graph.debug_dump,
         lambda file: _files.append_to_report(file, "a longer line"),
     ]:
+        write("old")
+        before = Path("old").read_bytes()
         with room_for(8), pytest.raises(OSError, match="'old'") as caught:
             write("old")
-        assert (caught.value.errno, contents()) == (errno.EFBIG, {"old": "old"})
+        assert (caught.value.errno, os.listdir()) == (errno.EFBIG, ["old"])
+        assert Path("old").read_bytes() == before
+        os.remove("old")
 
 
 @pytest.mark.parametrize(

@@ -26,9 +26,7 @@ _GZIP = rb"\x1f\x8b"
 # The card's traces are bare lists of events.
 _TRACE = Kind("a trace", starting_with(rb'(%b|\{.*"traceEvents"|\[.*"ph")' % _GZIP))
 _TIMELINE = Kind("a memory timeline", starting_with(rb"(%b|\[\s*[\[\]]|<html>.*Timeline)" % _GZIP))
-_STACKS = Kind(
-    "a list of stacks", starting_with(rb"[^\n]*(\(\d+\): |<built-in |nn\.Module: )[^\n]* \d+\n")
-)
+_STACKS = Kind("a list of stacks", starting_with(rb"\S*(\(\d+\):_|<built-in|nn\.Module)\S* \d+\n"))
 
 
 def supported_activities() -> set[ProfilerActivity]:
