@@ -69,7 +69,7 @@ def test_an_export_replaces_its_own_kind_and_no_other():
         x.exp().sum().item()
 
     def save(name):
-        torch.npu.save_npugraph_tensor(x, save_path=name.replace("_device_0", ""), overwrite=True)
+        torch_npu.save_npugraph_tensor(x, save_path=name.replace("_device_0", ""), overwrite=True)
         torch.npu.synchronize()
 
     exports = {
