@@ -3,6 +3,7 @@
 import atexit
 import functools
 import operator
+import posix
 import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -42,6 +43,32 @@ def _checking_errors(exit_at_once: Callable[[int], NoReturn]) -> Callable[[int],
     return _exit
 
 
+def _checking_errors_first(replace_process: Callable[..., NoReturn]) -> Callable[..., NoReturn]:
+    @functools.wraps(replace_process)
+    def execute(*arguments: Any, **options: Any) -> NoReturn:
+        _finish(has_failed=False)
+        if status := _C.exit_status(0):
+            posix._exit(status)  # `os._exit` would print the errors a second time.
+        replace_process(*arguments, **options)
+
+    return execute
+
+
+def _raise_errors_of_test() -> None:
+    _C.drain(abandons=True)
+    if text := _C.take_late_errors(abandoned=False).decode(errors="replace"):
+        raise RuntimeError(f"cardless: queued work failed, and no wait raised the error:\n{text}")
+
+
+def _checking_errors_of_test(run: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(run)
+    def run_and_check(self: Any, result: Any = None) -> Any:
+        self.addCleanup(_raise_errors_of_test)  # The first cleanup that is added runs last.
+        return run(self, result)
+
+    return run_and_check
+
+
 def _tracking_caller(engine: Any) -> Any:
     class Engine(type(engine)):  # type: ignore[misc]
         # A partial adds no Python frame, which `torch.compile` would try to trace.
@@ -62,6 +89,12 @@ def install() -> None:
         "Errors in the work that autograd's threads queue belong to the caller of backward().",
         devices.AT_START,
     )
+    for name in ("os.execv", "os.execve"):  # The other `exec` functions call these two.
+        why = "It ends the program with no exit hook, so an error in queued work would be lost."
+        execute = patches.declare(name, why, devices.AT_START)
+        devices.start_observers.append(functools.partial(execute.wrap, _checking_errors_first))
+    why = "An error in queued work would otherwise fail the next test that waits for the device."
+    patches.wrap_on_import("unittest.case", "TestCase.run", _checking_errors_of_test, why)
     devices.start_observers.append(tallies.keep)
     devices.start_observers.append(lambda: os_exit.wrap(_checking_errors))
     devices.start_observers.append(lambda: engine.wrap(_tracking_caller))
