@@ -234,7 +234,7 @@ CASES = [
     Case("ignored-argument", "`grad_scale`", lambda: adamw(grad_scale=ones()), adamw),
     Case(
         "ignored-argument",
-        "`seed`",
+        "gives `seed`. The card ignores `seed`, `offset`",
         lambda: fusion_attention(False, seed=7),
         lambda: fusion_attention(False),
     ),
@@ -245,7 +245,7 @@ CASES = [
         lambda: F.silu(ones(2)),
         NEW,
     ),
-    Case("operator-withdrawn", "no longer supported on Ascend950", prompt, decode, NEW),
+    Case("operator-withdrawn", "flash_attention is no longer supported on", prompt, decode, NEW),
     Case(
         "operator-not-on-chip",
         "npu_fusion_attention",
@@ -255,13 +255,19 @@ CASES = [
     ),
     Case("option-not-on-chip", "`pre_tokens`", lambda: prompt(pre_tokens=4), prompt, EDGE),
     Case(
+        "operator-limit",
+        "`self` has the shape .* but needs 3 to 4 dimensions",
+        lambda: rotate(5),
+        lambda: rotate(3),
+    ),
+    Case(
         "rotary-mode",
         "in aclop only support rotary_mode with half",
         lambda: with_jit(rotate, rotary_mode="interleave"),
         lambda: rotate(rotary_mode="interleave"),
     ),
     Case("rotary-width", "below 896", lambda: rotate(width=896), lambda: rotate(width=768)),
-    Case("rotary-rank", "equal to four", lambda: rotate(3), rotate, OLD),
+    Case("rotary-rank", r"\[x\] shoule equal to four", lambda: rotate(3), rotate, OLD),
     Case(
         "rotary-matrix-ignored",
         "ignores `rotate`",
@@ -270,7 +276,7 @@ CASES = [
     ),
     Case(
         "rms-norm-weights",
-        "aclnnRmsNorm",
+        "aclnnRmsNorm(?s:.*)found gamma DT_FLOAT16 and self DT_FLOAT.\n.*ERR00100",
         lambda: torch_npu.npu_rms_norm(ones(2, 16), ones(16, dtype=HALF)),
         lambda: torch_npu.npu_rms_norm(ones(2, 16, dtype=HALF), ones(16)),
     ),
@@ -317,7 +323,7 @@ RULES = {rule.name: rule for rule in rules.catalogue()}
 
 
 def observe(program):
-    """What it raised or warned of, and the rules of what it added to the findings."""
+    """Runs `program`, and returns its error, its warnings and the findings that it added."""
     before = {finding.message: finding.count for finding in cardless.findings()}
     raised = ""
     with warnings.catch_warnings(record=True) as caught:
@@ -346,7 +352,7 @@ def observe_all(chip):
 
 @pytest.fixture(scope="module", params=["enforce", "report"])
 def observed(request):
-    """Each chip has a process, since it is fixed at the start."""
+    """Runs the cases in one process for each chip, since a process cannot change its chip."""
     seen = {}
     for chip in (A2, OLD, EDGE, NEW):
         source = f"import rules_test; rules_test.observe_all({chip!r})"

@@ -1,6 +1,6 @@
-// The attention of the vendor's transformer library, ATB. Its queries are
-// [tokens, heads, features], its lengths are no running totals, and its masks
-// are added to the scores.
+// The code that the attention operators of ATB, the vendor's transformer
+// library, share. Their queries are [tokens, heads, features], their lengths
+// are not cumulative, and their masks are added to the scores.
 
 #ifndef CARDLESS_OPS_ASCEND_ATTENTION_ATB_ATTENTION_H_
 #define CARDLESS_OPS_ASCEND_ATTENTION_ATB_ATTENTION_H_
@@ -13,7 +13,7 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// The `mask_type` of the operators for prompts.
+// The values of `mask_type` in the operators for prefill.
 enum AtbMask : uint8_t {
   kAtbAdded = 1,
   kAtbAlibi,
@@ -23,21 +23,54 @@ enum AtbMask : uint8_t {
   kAtbLeftAlignedSlopes,
 };
 
-// No operator needs a workspace here.
+// cardless needs no workspace, so it asks for an empty one and never uses it.
 inline Tensor NoAtbWorkspace(Call call) {
   return call.Result(0, kCardlessU8, {0});
 }
 
+// The arguments that all the operators have, except latent attention.
+struct AtbArguments : NamedArguments {
+  CARDLESS_ARGUMENT(Tensor, query);
+  CARDLESS_ARGUMENT(double, scale_value);
+  CARDLESS_ARGUMENT(int64_t, num_heads);
+  CARDLESS_ARGUMENT(int64_t, num_kv_heads);
+};
+
+// Adds the arguments of the operators that read a paged KV cache. As everywhere
+// in ATB, the lengths are a tensor in some operators and a list in others.
+struct AtbCacheArguments : AtbArguments {
+  CARDLESS_ARGUMENT(Tensor, key_cache);
+  CARDLESS_ARGUMENT(Tensor, block_table);
+  CARDLESS_ARGUMENT(Value, context_lens);
+};
+
+// Adds a separate cache for the values.
+struct AtbTwoCacheArguments : AtbCacheArguments {
+  CARDLESS_ARGUMENT(Tensor, value_cache);
+};
+
+// Adds the arguments for several queries per sample, as in chunked prefill.
+struct AtbChunkArguments : AtbTwoCacheArguments {
+  CARDLESS_ARGUMENT(Tensor, mask);
+  CARDLESS_ARGUMENT(Value, seq_len);
+};
+
+// Adds `out`, for an operator that writes it but does not return it.
+template <typename Base>
+struct WithOut : Base {
+  CARDLESS_ARGUMENT(Tensor, out);
+};
+
 class AtbProblem : public Inference {
  public:
-  // Lengths are a list or a tensor. Without `seq_len`, each token is a sample.
+  // Without `seq_len`, each token of the query is a sample of its own.
   AtbProblem(Call call, Tensor query, int64_t heads, int64_t key_heads,
              double scale, Value seq_len = {})
       : call_(call),
         layout_(seq_len.is_none() ? "BND" : "TND"),
         key_heads_(
             AcceptHeads(call, "num_heads", heads, "num_kv_heads", key_heads)) {
-    AcceptDtypes(call, "query", query, kHalves);
+    AcceptDtypes(call, "query", query, kInferenceDtypes);
     options = {.scale = scale, .is_packed = true};
     queries = {LengthsOf("seq_len", seq_len),
                layout_.is_packed() ? Lengths::kPacked : Lengths::kPadded};
@@ -45,7 +78,12 @@ class AtbProblem : public Inference {
     AcceptRange(call, "the head size of query", inputs.query.size(3), 1);
   }
 
-  // From [tokens, heads, features], of which the last two may be one.
+  AtbProblem(Call call, const AtbArguments& in, Value seq_len = {})
+      : AtbProblem(call, in.query, in.num_heads, in.num_kv_heads,
+                   in.scale_value, seq_len) {}
+
+  // Returns a view by heads of [tokens, heads, features]. The last two
+  // dimensions may be merged.
   Tensor OfTokens(const char* name, Tensor tensor, int64_t heads) const {
     AcceptRanks(call_, name, tensor, 2, 3);
     if (tensor.rank() == 2) tensor = SplitHeads(name, tensor, heads);
@@ -53,8 +91,8 @@ class AtbProblem : public Inference {
                         queries.values ? queries.values.size(0) : 0);
   }
 
-  // From [blocks, block size, heads, features], likewise, or from NZ: [blocks,
-  // strips of all heads, block size, width].
+  // Does the same for a cache of [blocks, block size, heads, features], or for
+  // one in the NZ format: [blocks, strips of all heads, block size, width].
   Tensor OfCache(const char* name, Tensor cache, bool is_nz) const {
     AcceptRanks(call_, name, cache, is_nz ? 4 : 3, 4);
     call_.Check(cache.size(is_nz ? 2 : 1) > 0, "`", name, "` has empty blocks");
@@ -63,13 +101,13 @@ class AtbProblem : public Inference {
                   cache.size(1),
                   " strips in the format NZ, which do not divide among ",
                   key_heads_, " heads");
-      return StripsOfNz(cache.Split(1, key_heads_));
+      return StripsOfNz(call_, name, cache.Split(1, key_heads_));
     }
     return HeadLayout(cache.rank() == 3 ? "BSH" : "BSND")
         .View(call_, name, cache, key_heads_);
   }
 
-  // Each sample attends to its own tokens.
+  // Makes each sample attend to its own tokens, without a cache.
   void SetOwnKeys(Tensor key, Tensor value) {
     AcceptDtypeOf(call_, "key", key, "query", inputs.query);
     AcceptDtypeOf(call_, "value", value, "query", inputs.query);
@@ -78,7 +116,7 @@ class AtbProblem : public Inference {
             OfTokens("value", value, key_heads_));
   }
 
-  // Takes views from OfCache(). A context includes the sample's queries.
+  // Takes views from OfCache(). A context length includes the sample's queries.
   void SetContexts(Tensor key, Tensor value, Tensor table, Value context_lens) {
     SetPages(call_, "block_table", table);
     SetKeys(call_, "key_cache", key, "value_cache", value);
@@ -88,16 +126,17 @@ class AtbProblem : public Inference {
                 " lengths, but needs one for each of ", batch(), " samples");
   }
 
-  void SetCaches(Tensor key, Tensor value, Tensor table, Value context_lens) {
-    AcceptDtypeOf(call_, "key_cache", key, "query", inputs.query);
-    AcceptDtypeOf(call_, "value_cache", value, "query", inputs.query);
-    const Tensor by_head = OfCache("key_cache", key, IsNz(key));
-    SetContexts(by_head, OfCache("value_cache", value, IsNz(key)), table,
-                context_lens);
+  void SetCaches(const AtbTwoCacheArguments& in) {
+    AcceptDtypeOf(call_, "key_cache", in.key_cache, "query", inputs.query);
+    AcceptDtypeOf(call_, "value_cache", in.value_cache, "query", inputs.query);
+    const bool is_nz = IsNz(in.key_cache);
+    const Tensor keys_by_head = OfCache("key_cache", in.key_cache, is_nz);
+    SetContexts(keys_by_head, OfCache("value_cache", in.value_cache, is_nz),
+                in.block_table, in.context_lens);
   }
 
-  // [queries, keys], perhaps for each sample. In bfloat16 it has 1 for a hidden
-  // key, and the card scales that.
+  // Adds a mask of [queries, keys], which may have a leading batch dimension. A
+  // bf16 mask holds 1 for a hidden key, which the card multiplies by -3e38.
   void AddMask(Tensor mask) {
     mask = FromNz(Accepted(mask, 2, 4));
     inputs.bias =
@@ -105,12 +144,13 @@ class AtbProblem : public Inference {
     options.bias_scale = mask.dtype() == kCardlessBF16 ? -3e38 : 1;
   }
 
-  // [heads, queries, keys], perhaps for each sample.
+  // Adds a bias of [heads, queries, keys], which may have a leading batch
+  // dimension.
   void AddAlibi(Tensor mask) {
     inputs.bias = OverScores(call_, "mask", Accepted(mask, 3, 4));
   }
 
-  // [tokens of all samples, keys]
+  // Adds a mask of [tokens of all samples, keys].
   void AddMaskByToken(Tensor mask) {
     mask = FromNz(Accepted(mask, 2, 4));
     AcceptRank(call_, "mask", mask, 2);
@@ -118,39 +158,39 @@ class AtbProblem : public Inference {
     options.is_packed = false;
   }
 
-  // A compressed mask stands for causality, and with slopes for distances too.
+  // A compressed mask is a triangle of a fixed size that only stands for
+  // causality. With `slopes`, it also stands for ALiBi's distances.
   void SetCompressedMask(Tensor mask, int64_t type = kAtbTriangle,
                          Tensor slopes = {}) {
     const bool has_slopes = type != kAtbTriangle;
     mask = Accepted(mask, 2, 4);
     const bool is_nz = IsNzMask(mask);
     const int64_t side = mask.size(-2);
-    call_.Check((mask.rank() == 2 || is_nz) && mask.numel() == side * side &&
-                    (has_slopes ? side == 256 : side == 128 || side == 2048),
-                "`mask` has the shape ", mask.sizes(),
-                ", but a compressed one needs ",
-                has_slopes ? "[256, 256]" : "[128, 128] or [2048, 2048]",
-                ", whatever the lengths");
+    // The test divides, because the square of a huge side would overflow.
+    call_.Check(
+        (mask.rank() == 2 || is_nz) && side > 0 && mask.numel() / side == side,
+        "`mask` has the shape ", mask.sizes(),
+        ", but a compressed one has to be square, whatever the lengths");
     AcceptFirstRow(
         call_.Flatten(call_.Cast(mask.Narrow(-2, 0, 1), kCardlessF32)));
     options.band = {.after = 0, .aligns_ends = true};
 
     call_.Check(has_slopes == static_cast<bool>(slopes),
                 "`slopes` is needed for mask_type 4 and 5, and only for those");
-    AcceptDtypes(call_, "slopes", slopes, kWideFloats);
+    AcceptDtypes(call_, "slopes", slopes, kFloats);
     AcceptShape(call_, "slopes", slopes, {heads()});
     inputs.slopes = call_.Cast(slopes, kCardlessF32);
     options.roots_distances = type == kAtbRootedSlopes;
   }
 
-  // Gives [tokens, heads, features].
+  // Queues the attention, and returns its output as [tokens, heads, features].
   Tensor Compute(Dtype dtype, Tensor logsumexp = {}) const {
     const Tensor output = call_.Temporary(dtype, OutputSizes(layout_));
-    Queue(call_, layout_, output, logsumexp, /*blind=*/-__builtin_inf());
+    Queue(call_, layout_, output, logsumexp, /*without_keys=*/-__builtin_inf());
     return output;
   }
 
-  // `out` is never resized, and may be the query itself.
+  // Copies `output` to `out`, which is never resized and may alias the query.
   Tensor Write(Tensor out, Tensor output) const {
     Require(call_, "out", out, "for the result");
     AcceptDtypeOf(call_, "out", out, "query", inputs.query);
@@ -167,7 +207,7 @@ class AtbProblem : public Inference {
  private:
   static constexpr int64_t kNzWidth = 16;
 
-  // Only its shape tells.
+  // A plan cannot see a tensor's format, so it infers NZ from the shape.
   bool IsNz(Layout key_cache) const {
     const int64_t features = inputs.query.size(3);
     return key_cache.rank() == 4 && key_cache.size(3) == kNzWidth &&
@@ -177,7 +217,7 @@ class AtbProblem : public Inference {
 
   Tensor LengthsOf(const char* name, Value lengths) const {
     const Tensor tensor = call_.TensorOf(lengths);
-    AcceptDtypes(call_, name, tensor, kIntIndex);
+    AcceptDtypes(call_, name, tensor, kAnyIndex);
     AcceptRank(call_, name, tensor, 1);
     return tensor ? Upload(call_, tensor)
                   : Upload(call_, List<int64_t>(call_, lengths.abi()));
@@ -194,7 +234,7 @@ class AtbProblem : public Inference {
     return mask;
   }
 
-  // As [1, strips, queries, width].
+  // A mask in the NZ format is [1, strips, queries, width].
   static bool IsNzMask(Layout mask) {
     return mask.rank() == 4 && mask.size(0) == 1 && mask.size(3) == kNzWidth;
   }
@@ -204,10 +244,11 @@ class AtbProblem : public Inference {
                          {mask.size(2), mask.size(1) * kNzWidth});
   }
 
+  // Checks on the device that a compressed mask is not inverted.
   void AcceptFirstRow(Tensor row) const {
     const auto kernel = [](Run run, View<const float> row) {
       for (int64_t j = 0; j < row.size(0); ++j) {
-        if ((row.data()[j] != 0) == (j > 0)) continue;
+        if ((row.row(0)[j] != 0) == (j > 0)) continue;
         return run.Fail(kCardlessRuntimeError,
                         "a compressed `mask` has to be 0 on its diagonal and "
                         "not above it, but [0, ",

@@ -1,3 +1,6 @@
+// The code that the three versions of npu_fusion_attention, the vendor's
+// attention for training, share with their backward operators.
+
 #ifndef CARDLESS_OPS_ASCEND_ATTENTION_FUSION_ATTENTION_H_
 #define CARDLESS_OPS_ASCEND_ATTENTION_FUSION_ATTENTION_H_
 
@@ -15,68 +18,109 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// What npu_fusion_attention, its later versions and their backwards all take.
-struct FusionArguments {
-  Tensor query;
-  Tensor key;
-  Tensor value;
-  int64_t heads;
-  Text layout;
-  Tensor pse;
-  Tensor padding_mask;
-  Tensor mask;
+// The arguments that every version has, in the forward and the backward pass.
+struct FusionArguments : NamedArguments {
+  CARDLESS_ARGUMENT(Tensor, query);
+  CARDLESS_ARGUMENT(Tensor, key);
+  CARDLESS_ARGUMENT(Tensor, value);
+  CARDLESS_ARGUMENT(int64_t, head_num);
+  CARDLESS_ARGUMENT(Text, input_layout);
+  CARDLESS_ARGUMENT(Tensor, pse);
+  CARDLESS_ARGUMENT(Tensor, padding_mask);
+  CARDLESS_ARGUMENT(Tensor, atten_mask);
+  CARDLESS_ARGUMENT(double, keep_prob);
+  CARDLESS_ARGUMENT(int64_t, inner_precise);
+  CARDLESS_ARGUMENT(List<int64_t>, prefix);
+  // These two are tensors in version 3, and lists before it.
+  CARDLESS_ARGUMENT(Value, actual_seq_qlen);
+  CARDLESS_ARGUMENT(Value, actual_seq_kvlen);
+  CARDLESS_ARGUMENT(int64_t, sparse_mode);
+  CARDLESS_ARGUMENT(Text, softmax_layout);
+  CARDLESS_ARGUMENT(Tensor, sink);
+  // These two say when the card generates its dropout mask. cardless stores no
+  // such mask, so they have no effect.
+  CARDLESS_ARGUMENT(bool, gen_mask_parallel);
+  CARDLESS_ARGUMENT(bool, sync);
+};
+
+// The inputs that only some versions have, or that they spell differently.
+struct FusionOptions {
   double scale;
-  double keep_prob;
   int64_t before;
   int64_t after;
-  int64_t inner_precise;
-  List<int64_t> prefix;
-  Value query_totals;  // A list or a tensor.
-  Value key_totals;
-  int64_t mode;
-  Text softmax_layout;
-  Tensor sink;
   Tensor query_rope;
   Tensor key_rope;
   int64_t pse_type = 1;
 };
 
-// Those arguments, checked and as the engine has them.
+// The arguments of versions 1 and 3. The misspellings are the vendor's.
+struct FusionV1Arguments : FusionArguments {
+  CARDLESS_ARGUMENT(int64_t, pre_tockens);
+  CARDLESS_ARGUMENT(int64_t, next_tockens);
+
+  FusionOptions Options(Call /*call*/, double scale) const {
+    return {scale, pre_tockens, next_tockens};
+  }
+};
+
+struct FusionV2Arguments : FusionArguments {
+  CARDLESS_ARGUMENT(int64_t, pre_tokens);
+  CARDLESS_ARGUMENT(int64_t, next_tokens);
+  CARDLESS_ARGUMENT(Tensor, query_rope);
+  CARDLESS_ARGUMENT(Tensor, key_rope);
+  CARDLESS_ARGUMENT(int64_t, pse_type);
+  CARDLESS_ARGUMENT(List<int64_t>, q_start_idx);
+  CARDLESS_ARGUMENT(List<int64_t>, kv_start_idx);
+
+  FusionOptions Options(Call call, double scale) const {
+    // The offset of a piece within a long sequence only matters to a generated
+    // ALiBi bias, which cardless does not implement either.
+    for (const List<int64_t>& start : {q_start_idx, kv_start_idx}) {
+      NotImplementedIf(call,
+                       start.size() > 1 || (start.size() == 1 && start[0] != 0),
+                       "`q_start_idx` and `kv_start_idx`");
+    }
+    return {scale, pre_tokens, next_tokens, query_rope, key_rope, pse_type};
+  }
+};
+
+// Checks those arguments, and translates them for the attention engine.
 class FusionProblem {
  public:
-  FusionProblem(Call call, const FusionArguments& a)
-      : call_(call), layout_(LayoutOf(a.layout)) {
-    AcceptRange(call, "head_num", a.heads, 1, 256);
-    AcceptRange(call, "inner_precise", a.inner_precise, 0, 2);
-    call.Check(a.keep_prob > 0 && a.keep_prob <= 1, "`keep_prob` is ",
-               a.keep_prob, ", but has to be in (0, 1]");
-    call.Check(!a.padding_mask,
+  FusionProblem(Call call, const FusionArguments& in, const FusionOptions& more)
+      : call_(call), layout_(LayoutOf(in.input_layout)) {
+    AcceptHeadExtent(call, "head_num", in.head_num);
+    AcceptRange(call, "inner_precise", in.inner_precise, 0, 2);
+    call.Check(in.keep_prob > 0 && in.keep_prob <= 1, "`keep_prob` is ",
+               in.keep_prob, ", but has to be in (0, 1]");
+    call.Check(!in.padding_mask,
                "`padding_mask` is reserved, and has to be None");
-    call.Check(a.softmax_layout == "" ||
-                   (a.softmax_layout == "TND" && layout_.is_packed()),
-               "`softmax_layout` is '", a.softmax_layout,
+    call.Check(in.softmax_layout == "" ||
+                   (in.softmax_layout == "TND" && layout_.is_packed()),
+               "`softmax_layout` is '", in.softmax_layout,
                "', but only '' is accepted, or 'TND' if input_layout is");
-    AcceptValues(call, "sparse_mode", a.mode,
+    AcceptValues(call, "sparse_mode", in.sparse_mode,
                  layout_.is_packed() ? Shape{0, 1, 2, 3, 4, 6, 7, 8}
                                      : Shape{0, 1, 2, 3, 4, 5, 6});
-    options = {.scale = a.scale,
+    options = {.scale = more.scale,
                .is_packed = layout_.is_packed(),
-               .dropout = 1 - a.keep_prob};
-    has_statistics_by_sample_ = layout_.is_packed() && a.softmax_layout == "";
+               .dropout = 1 - in.keep_prob};
+    has_statistics_by_sample_ = layout_.is_packed() && in.softmax_layout == "";
 
     const Tensor query_totals =
-        Totals("actual_seq_qlen", a.query_totals, a.query);
-    const Tensor key_totals = Totals("actual_seq_kvlen", a.key_totals, a.key);
+        Totals("actual_seq_qlen", in.actual_seq_qlen, in.query);
+    const Tensor key_totals =
+        Totals("actual_seq_kvlen", in.actual_seq_kvlen, in.key);
     if (layout_.is_packed()) {
       call.Check(query_totals.size(0) == key_totals.size(0),
                  "`actual_seq_qlen` has ", query_totals.size(0),
                  " totals, but `actual_seq_kvlen` has ", key_totals.size(0));
       samples_ = query_totals.size(0);
     }
-    SetOperands(a);
-    SetBias(a);
-    const Bands bands = SetMask(a);
-    const Tensor prefixes = Prefixes(a);
+    SetOperands(in, more);
+    SetBias(in, more);
+    const Bands bands = SetMask(in, more);
+    const Tensor prefixes = Prefixes(in);
     options.band = bands.usual;
     if (layout_.is_packed() || prefixes) {
       const Lengths::Kind kind =
@@ -97,7 +141,8 @@ class FusionProblem {
     return layout_.statistics().Sizes(RowSizes() + Shape{kStatisticCopies});
   }
 
-  // Views of a tensor with the heads of `like`, and of a statistic.
+  // These two return a view by heads: of a tensor that has as many heads as
+  // `like`, and of a softmax statistic.
   Tensor ByHead(Tensor tensor, Tensor like) const {
     return layout_.View(call_, "a result", tensor, like.size(1), samples_);
   }
@@ -106,13 +151,14 @@ class FusionProblem {
                                      inputs.query.size(1), samples_);
   }
 
-  // For the engine to write. Packed rows may belong to no sample.
+  // Allocates a result. A packed one is zeroed, because the engine skips the
+  // rows that belong to no sample.
   Tensor Result(int index, Dtype dtype, const Shape& sizes) const {
     const Tensor result = call_.Result(index, dtype, sizes);
     return layout_.is_packed() ? Fill<kFloats>(call_, result, 0) : result;
   }
 
-  // To the card's order of a statistic, or back.
+  // Converts a softmax statistic to the card's memory order, or back from it.
   Tensor Reorder(Tensor statistic, bool to_card) const {
     if (!has_statistics_by_sample_) return statistic;
     return ReorderPacked(call_, statistic, inputs.samples, to_card);
@@ -122,6 +168,7 @@ class FusionProblem {
   AttentionOptions options;
 
  private:
+  // These operators ignore the case of the layout's name.
   HeadLayout LayoutOf(Text text) const {
     static constexpr const char* kLayouts[] = {"BSH", "SBH", "BSND", "BNSD",
                                                "TND"};
@@ -134,6 +181,7 @@ class FusionProblem {
         kLayouts[AcceptWords(call_, "input_layout", text, kLayouts)]);
   }
 
+  // Checks cumulative sequence lengths, and copies them to the device.
   Tensor Totals(const char* name, Value given, Tensor rows) const {
     const Tensor tensor = call_.TensorOf(given);
     AcceptDtypes(call_, name, tensor, kAnyIndex);
@@ -149,128 +197,113 @@ class FusionProblem {
     return totals;
   }
 
-  void SetOperands(const FusionArguments& a) {
-    AcceptDtypes(call_, "query", a.query, kFloats);
-    AcceptDtypeOf(call_, "key", a.key, "query", a.query);
-    AcceptDtypeOf(call_, "value", a.value, "query", a.query);
+  void SetOperands(const FusionArguments& in, const FusionOptions& more) {
+    AcceptDtypes(call_, "query", in.query, kFloats);
+    AcceptDtypeOf(call_, "key", in.key, "query", in.query);
+    AcceptDtypeOf(call_, "value", in.value, "query", in.query);
     const Tensor query = inputs.query =
-        layout_.View(call_, "query", a.query, a.heads, samples_);
-    AcceptRange(call_, "the head size of query", query.size(3), 1, 768);
-    const int64_t key_heads = layout_.HeadsOf(a.key, query.size(3));
-    call_.Check(key_heads > 0 && a.heads % key_heads == 0, "`key` has ",
-                key_heads, " heads, but `head_num`, ", a.heads,
+        layout_.View(call_, "query", in.query, in.head_num, samples_);
+    AcceptHeadExtent(call_, "the head size of query", query.size(3));
+    const int64_t key_heads = layout_.HeadsOf(in.key, query.size(3));
+    call_.Check(key_heads > 0 && in.head_num % key_heads == 0, "`key` has ",
+                key_heads, " heads, but `head_num`, ", in.head_num,
                 ", has to be a multiple of that");
     const Tensor key = inputs.key =
-        layout_.View(call_, "key", a.key, key_heads, samples_);
+        layout_.View(call_, "key", in.key, key_heads, samples_);
     const Tensor value = inputs.value =
-        layout_.View(call_, "value", a.value, key_heads, samples_);
+        layout_.View(call_, "value", in.value, key_heads, samples_);
     const Shape key_rows = {query.size(0), key_heads, key.size(2)};
-    AcceptShape(call_, "key", a.key,
+    AcceptShape(call_, "key", in.key,
                 layout_.Sizes(key_rows + Shape{query.size(3)}));
-    AcceptShape(call_, "value", a.value,
+    AcceptShape(call_, "value", in.value,
                 layout_.Sizes(key_rows + Shape{value.size(3)}));
-    AcceptRange(call_, "the head size of value", value.size(3), 1,
-                query.size(3));
+    AcceptHeadExtent(call_, "the head size of value", value.size(3));
 
-    AcceptDtypes(call_, "sink", a.sink, kWideFloats);
-    AcceptShape(call_, "sink", a.sink, {a.heads});
-    inputs.sink = call_.Cast(a.sink, type());
+    AcceptDtypes(call_, "sink", in.sink, kFloats);
+    AcceptShape(call_, "sink", in.sink, {in.head_num});
+    inputs.sink = call_.Cast(in.sink, type());
 
-    if (!a.query_rope && !a.key_rope) return;
-    Require(call_, "query_rope", a.query_rope, "with key_rope");
-    Require(call_, "key_rope", a.key_rope, "with query_rope");
-    AcceptDtypeOf(call_, "query_rope", a.query_rope, "query", a.query);
-    AcceptDtypeOf(call_, "key_rope", a.key_rope, "query", a.query);
-    inputs.more_query =
-        layout_.View(call_, "query_rope", a.query_rope, a.heads, samples_);
+    if (!more.query_rope && !more.key_rope) return;
+    Require(call_, "query_rope", more.query_rope, "with key_rope");
+    Require(call_, "key_rope", more.key_rope, "with query_rope");
+    AcceptDtypeOf(call_, "query_rope", more.query_rope, "query", in.query);
+    AcceptDtypeOf(call_, "key_rope", more.key_rope, "query", in.query);
+    inputs.more_query = layout_.View(call_, "query_rope", more.query_rope,
+                                     in.head_num, samples_);
     const Shape features = {inputs.more_query.size(3)};
-    AcceptShape(call_, "query_rope", a.query_rope,
+    AcceptShape(call_, "query_rope", more.query_rope,
                 layout_.Sizes(RowSizes() + features));
-    AcceptShape(call_, "key_rope", a.key_rope,
+    AcceptShape(call_, "key_rope", more.key_rope,
                 layout_.Sizes(key_rows + features));
-    inputs.more_key = ByHead(a.key_rope, key);
+    inputs.more_key = ByHead(more.key_rope, key);
   }
 
-  void SetBias(const FusionArguments& a) {
-    AcceptRange(call_, "pse_type", a.pse_type, 0, 3);
-    if (!a.pse) return;
-    NotImplementedIf(call_, a.pse_type > 1,
+  void SetBias(const FusionArguments& in, const FusionOptions& more) {
+    AcceptRange(call_, "pse_type", more.pse_type, 0, 3);
+    if (!in.pse) return;
+    NotImplementedIf(call_, more.pse_type > 1,
                      "`pse_type` 2 and 3, which generate ALiBi");
-    AcceptDtypeOf(call_, "pse", a.pse, "query", a.query);
+    AcceptDtypes(call_, "pse", in.pse, kFloats);
     const Shape scores = RowSizes() + Shape{inputs.key.size(2)};
     constexpr int64_t kCompressedRows = 1024;
     NotImplementedIf(
         call_,
         layout_.is_packed() ||
-            (a.pse.rank() == 4 && a.pse.size(2) == kCompressedRows &&
+            (in.pse.rank() == 4 && in.pse.size(2) == kCompressedRows &&
              scores[2] > kCompressedRows),
         "a `pse` that is compressed to 1024 rows, or one for the layout TND");
-    const Shape one_row = {scores[0], scores[1], 1, scores[3]};
-    const Shape one_sample = Shape{1} + scores.From(1);
-    call_.Check(a.pse.sizes() == scores || a.pse.sizes() == one_row ||
-                    a.pse.sizes() == one_sample,
-                "`pse` has the shape ", a.pse.sizes(), ", but needs ", scores,
-                ", ", one_row, " or ", one_sample);
-    inputs.bias = a.pse.Expand(scores);
-    options.bias_scale = a.pse_type == 1 ? a.scale : 1;
+    AcceptRank(call_, "pse", in.pse, 4);
+    AcceptBroadcast(call_, "pse", in.pse, scores);
+    inputs.bias = in.pse.Expand(scores);
+    options.bias_scale = more.pse_type == 1 ? more.scale : 1;
   }
 
-  // Without a mask nothing is hidden, whatever the mode.
-  Bands SetMask(const FusionArguments& a) {
-    if (!a.mask) return {};
-    AcceptDtypes(call_, "atten_mask", a.mask, kBools | 1 << kCardlessU8);
-    if (!ReadsMask(a.mode)) {
-      AcceptTriangle(call_, a.mask, a.mode);
+  // Without a mask the card hides no key, whatever `sparse_mode` says.
+  Bands SetMask(const FusionArguments& in, const FusionOptions& more) {
+    if (!in.atten_mask) return {};
+    AcceptDtypes(call_, "atten_mask", in.atten_mask,
+                 kBools | 1 << kCardlessU8 | 1 << kCardlessI8);
+    if (!ReadsMask(in.sparse_mode)) {
+      AcceptTriangle(call_, in.atten_mask, in.sparse_mode);
     } else if (layout_.is_packed()) {
-      AcceptRank(call_, "atten_mask", a.mask, 2);
-      inputs.dropped = a.mask.Expand(RowSizes().First(2) + a.mask.sizes());
+      AcceptRank(call_, "atten_mask", in.atten_mask, 2);
+      inputs.dropped =
+          in.atten_mask.Expand(RowSizes().First(2) + in.atten_mask.sizes());
     } else {
-      const Shape plane = {inputs.query.size(2), inputs.key.size(2)};
-      const Shape outer = RowSizes().First(2);
-      const Shape sizes = a.mask.sizes();
-      call_.Check(sizes == plane || sizes == Shape{1, 1} + plane ||
-                      sizes == Shape{outer[0], 1} + plane ||
-                      sizes == outer + plane,
-                  "`atten_mask` has the shape ", sizes, ", but needs ", plane,
-                  ", ", Shape{1, 1} + plane, ", ", Shape{outer[0], 1} + plane,
-                  " or ", outer + plane);
-      inputs.dropped = a.mask.Expand(outer + plane);
+      const Shape scores = RowSizes() + Shape{inputs.key.size(2)};
+      // The first dimension of a 3-D mask could be the batch or the heads.
+      call_.Check(in.atten_mask.rank() == 2 || in.atten_mask.rank() == 4,
+                  "`atten_mask` has the shape ", in.atten_mask.sizes(),
+                  ", but needs 2 or 4 dimensions");
+      AcceptBroadcast(call_, "atten_mask", in.atten_mask, scores);
+      inputs.dropped = in.atten_mask.Expand(scores);
     }
-    return BandsOf(a.mode, a.before, a.after);
+    return BandsOf(in.sparse_mode, more.before, more.after);
   }
 
-  Tensor Prefixes(const FusionArguments& a) const {
-    if (a.mode != kPrefix && a.mode != kCompressedPrefix) {
-      call_.Check(a.prefix.size() == 0,
+  Tensor Prefixes(const FusionArguments& in) const {
+    if (in.sparse_mode != kPrefix && in.sparse_mode != kCompressedPrefix) {
+      call_.Check(in.prefix.size() == 0,
                   "`prefix` is only for sparse_mode 5 and 6");
       return {};
     }
-    if (!a.mask) return {};
-    call_.Check(a.prefix.size() == inputs.query.size(0), "`prefix` has ",
-                a.prefix.size(), " lengths, but sparse_mode ", a.mode,
+    if (!in.atten_mask) return {};
+    call_.Check(in.prefix.size() == inputs.query.size(0), "`prefix` has ",
+                in.prefix.size(), " lengths, but sparse_mode ", in.sparse_mode,
                 " needs one for each of ", inputs.query.size(0), " samples");
-    AcceptLengths(call_, "prefix", a.prefix, Lengths::kPadded, a.prefix.size(),
-                  inputs.key.size(2));
-    return Upload(call_, a.prefix);
+    AcceptLengths(call_, "prefix", in.prefix, Lengths::kPadded,
+                  in.prefix.size(), inputs.key.size(2));
+    return Upload(call_, in.prefix);
   }
 
   Call call_;
   HeadLayout layout_;
-  int64_t samples_ = 1;  // If they are packed.
+  int64_t samples_ = 1;  // This is only used for a packed layout.
   bool has_statistics_by_sample_;
 };
 
-// Where a piece of a long sequence starts matters only to a generated ALiBi.
-inline void RefuseStarts(Call call, List<int64_t> query_start,
-                         List<int64_t> key_start) {
-  for (const List<int64_t>& start : {query_start, key_start}) {
-    NotImplementedIf(call,
-                     start.size() > 1 || (start.size() == 1 && start[0] != 0),
-                     "`q_start_idx` and `kv_start_idx`");
-  }
-}
-
-inline Tensor Word(Call call, int64_t value) {
+// Returns an int64 tensor of one element.
+inline Tensor Int64Tensor(Call call, int64_t value) {
   return Fill<1 << kCardlessI64>(call, call.Temporary(kCardlessI64, {1}),
                                  value);
 }

@@ -1,5 +1,6 @@
-// The arguments of npu_fused_infer_attention_score. Its second version, and its
-// forerunners for prompts and for decoding, take some of them by other names.
+// The implementation of npu_fused_infer_attention_score. Its second version and
+// its predecessors, npu_prompt_flash_attention and npu_incre_flash_attention,
+// take subsets of the same inputs under other names.
 
 #ifndef CARDLESS_OPS_ASCEND_ATTENTION_INFER_ATTENTION_H_
 #define CARDLESS_OPS_ASCEND_ATTENTION_INFER_ATTENTION_H_
@@ -15,20 +16,34 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
+// The arguments that all four operators have.
+struct InferArguments : NamedArguments {
+  CARDLESS_ARGUMENT(Tensor, query);
+  CARDLESS_ARGUMENT(Tensor, key);
+  CARDLESS_ARGUMENT(Tensor, value);
+  CARDLESS_ARGUMENT(Tensor, pse_shift);
+  CARDLESS_ARGUMENT(Tensor, atten_mask);
+  CARDLESS_ARGUMENT(Text, input_layout);
+  CARDLESS_ARGUMENT(int64_t, num_key_value_heads);
+};
+
+// An input together with the name that the called operator has for it, which
+// error messages need.
 template <typename T>
 struct Named {
   const char* name = "";
   T value = {};
 };
 
-// How integers stand for keys, values or the output.
-struct QuantArguments {
+// The quantization parameters of the keys, the values or the output.
+struct QuantInputs {
   Named<Tensor> scale;
   Named<Tensor> offset;
   Named<int64_t> mode;
 };
 
-struct InferArguments {
+// The inputs of any of the four operators.
+struct InferInputs {
   Tensor query;
   Tensor key;
   Tensor value;
@@ -42,7 +57,8 @@ struct InferArguments {
   int64_t before = Band::kEndless;
   int64_t after = Band::kEndless;
   int64_t inner_precise = 0;
-  Named<Value> query_lengths;  // Lists.
+  // The two lengths and `prefix_length` are lists, or None.
+  Named<Value> query_lengths;
   Named<Value> key_lengths;
   Tensor block_table;
   int64_t block_size = 0;
@@ -54,18 +70,22 @@ struct InferArguments {
   Tensor query_rope;
   Tensor key_rope;
   Tensor sink;
-  QuantArguments of_both;  // Of the keys and of the values, stacked.
-  QuantArguments of_key;
-  QuantArguments of_value;
-  QuantArguments of_output;
+  QuantInputs of_both;  // It stacks the keys' and the values'.
+  QuantInputs of_key;
+  QuantInputs of_value;
+  QuantInputs of_output;
   bool wants_logsumexp = false;
-  bool may_decode = true;  // One query for each sample takes other rules.
+  // Whether a single query per sample selects the card's decoding kernel, which
+  // ignores the window and the query lengths.
+  bool may_decode = true;
 };
 
-// The last keys of a sample are its queries, and the mask is of those alone.
+// The `sparse_mode` for speculative decoding with a tree of drafts. A sample's
+// last keys belong to its queries, and the mask covers only those.
 inline constexpr int64_t kTreeMode = 9;
 
-// The scales between the two products are for a query of int8.
+// Refuses the scales between the two GEMMs. They are only for an int8 query,
+// which cardless does not implement.
 inline void RefuseInnerScales(
     Call call, Tensor query, bool are_given,
     const char* names =
@@ -86,44 +106,44 @@ lse = [*(sizes[letter] for letter in ("TN" if "T" in inner else "BNS")), 1]
 )";
 inline constexpr char kNumHeads[] = "heads = num_heads";
 
-// What the results' shapes depend on.
+// Checks the inputs that determine the shapes of the results.
 class InferOperands {
  public:
-  InferOperands(Call call, const InferArguments& a)
+  InferOperands(Call call, const InferInputs& in)
       : call_(call),
-        a_(a),
-        layout_(a.layout),
-        key_heads_(AcceptHeads(call, a.heads.name, a.heads.value,
-                               "num_key_value_heads", a.key_heads)) {
-    AcceptDtypes(call, "query", a.query, kHalves);
-    NotImplementedIf(call, a.value.dtype() == kCardlessI32,
+        in_(in),
+        layout_(in.layout),
+        key_heads_(AcceptHeads(call, in.heads.name, in.heads.value,
+                               "num_key_value_heads", in.key_heads)) {
+    AcceptDtypes(call, "query", in.query, kInferenceDtypes);
+    NotImplementedIf(call, in.value.dtype() == kCardlessI32,
                      "keys and values of int4");
-    p_.inputs.query = OfQueries("query", a.query);
-    p_.inputs.value = OfKeys("value", a.value);
+    problem_.inputs.query = OfQueries("query", in.query);
+    problem_.inputs.value = OfKeys("value", in.value);
   }
 
-  // The output and the logsumexp, not yet written.
+  // Allocates the output and the logsumexp.
   std::array<Tensor, 2> Results() const {
     return {call_.Result(
-                0, a_.of_output.scale.value ? kCardlessI8 : a_.query.dtype(),
-                p_.OutputSizes(layout_.output())),
-            call_.Result(
-                1, kCardlessF32,
-                a_.wants_logsumexp ? p_.StatisticSizes(layout_) : Shape{0})};
+                0, in_.of_output.scale.value ? kCardlessI8 : in_.query.dtype(),
+                problem_.OutputSizes(layout_.output())),
+            call_.Result(1, kCardlessF32,
+                         in_.wants_logsumexp ? problem_.StatisticSizes(layout_)
+                                             : Shape{0})};
   }
 
  protected:
   List<int64_t> ListOf(Value list) const { return {call_, list.abi()}; }
 
   Tensor OfQueries(const char* name, Tensor tensor) const {
-    return layout_.View(call_, name, tensor, a_.heads.value,
-                        ListOf(a_.query_lengths.value).size());
+    return layout_.View(call_, name, tensor, in_.heads.value,
+                        ListOf(in_.query_lengths.value).size());
   }
 
-  // The layout of a cache goes by its rank.
+  // The layout of a paged cache is determined by its rank.
   Tensor OfKeys(const char* name, Tensor tensor) const {
-    if (!a_.block_table)
-      return layout_.View(call_, name, tensor, key_heads_, p_.batch());
+    if (!in_.block_table)
+      return layout_.View(call_, name, tensor, key_heads_, problem_.batch());
     AcceptRanks(call_, name, tensor, 3, 5);
     if (tensor.rank() < 5)
       return HeadLayout(tensor.rank() == 3 ? "BSH" : "BNSD")
@@ -131,14 +151,14 @@ class InferOperands {
     AcceptShape(call_, name, tensor,
                 {tensor.size(0), key_heads_, tensor.size(2), tensor.size(3),
                  32 / SizeOf(tensor.dtype())});
-    return StripsOfNz(tensor);
+    return StripsOfNz(call_, name, tensor);
   }
 
   Call call_;
-  const InferArguments& a_;
+  const InferInputs& in_;
   HeadLayout layout_;
   int64_t key_heads_;
-  Inference p_;
+  Inference problem_;
 };
 
 struct QuantizeAttention : Pointwise<3, Promote::kCommon, 1 << kCardlessF32> {
@@ -147,18 +167,19 @@ struct QuantizeAttention : Pointwise<3, Promote::kCommon, 1 << kCardlessF32> {
   }
 };
 
+// Checks all the inputs, and translates them for the attention engine.
 class InferProblem : InferOperands {
  public:
-  InferProblem(Call call, const InferArguments& a)
-      : InferOperands(call, a),
-        decodes_(a.may_decode && !layout_.is_packed() &&
-                 p_.inputs.query.size(2) == 1) {
-    AcceptRange(call, "inner_precise", a.inner_precise, 0, decodes_ ? 1 : 3);
-    p_.options = {.scale = a.scale,
-                  .is_packed = layout_.is_packed(),
-                  // A bias makes the card take its precise path.
-                  .half_scores = a.query.dtype() == kCardlessF16 &&
-                                 a.inner_precise % 2 == 1 && !a.pse};
+  InferProblem(Call call, const InferInputs& in)
+      : InferOperands(call, in),
+        decodes_(in.may_decode && !layout_.is_packed() &&
+                 problem_.inputs.query.size(2) == 1) {
+    AcceptRange(call, "inner_precise", in.inner_precise, 0, 3);
+    problem_.options = {.scale = in.scale,
+                        .is_packed = layout_.is_packed(),
+                        // The card uses its precise path if there is a bias.
+                        .half_scores = in.query.dtype() == kCardlessF16 &&
+                                       in.inner_precise % 2 == 1 && !in.pse};
     SetOperands();
     SetLengths();
     SetPadding();
@@ -173,12 +194,12 @@ class InferProblem : InferOperands {
     const Tensor output = output_numbers_.scale
                               ? call_.Temporary(kCardlessF32, result.sizes())
                               : result;
-    p_.Queue(call_, layout_.output(), output,
-             a_.wants_logsumexp ? logsumexp : Tensor(),
-             /*blind=*/__builtin_inf());
+    problem_.Queue(call_, layout_.output(), output,
+                   in_.wants_logsumexp ? logsumexp : Tensor(),
+                   /*without_keys=*/__builtin_inf());
     if (output_numbers_.scale) {
       const Tensor by_head =
-          layout_.output().View(call_, "a result", output, p_.heads());
+          layout_.output().View(call_, "a result", output, problem_.heads());
       Map<QuantizeAttention>(
           call_,
           {by_head, output_numbers_.scale, Value(output_numbers_.offset).Or(0)},
@@ -189,6 +210,7 @@ class InferProblem : InferOperands {
   }
 
  private:
+  // The values of the antiquant modes, which give a scale's granularity.
   enum Scales : uint8_t {
     kByChannel,
     kByToken,
@@ -196,57 +218,49 @@ class InferProblem : InferOperands {
     kByHeadAndToken,
     kBySlot,
     kByHeadAndSlot,
-    kByTokenGroup  // For float4.
+    kByTokenGroup  // This is only for float4 caches.
   };
 
   void SetOperands() {
-    AcceptRange(call_, "the head size of query", p_.inputs.query.size(3), 1,
-                512);
-    AcceptRange(call_, "the head size of value", FeaturesOf(p_.inputs.value), 1,
-                512);
-    call_.Check(a_.query_rope || p_.heads() / key_heads_ <= 64, "`",
-                a_.heads.name,
-                "` may be at most 64 times `num_key_value_heads`");
-    if (a_.key.dtype() != kCardlessI8)
-      AcceptDtypeOf(call_, "key", a_.key, "query", a_.query);
-    AcceptDtypeOf(call_, "value", a_.value, "key", a_.key);
-    if (a_.block_table) p_.SetPages(call_, "block_table", a_.block_table);
-    p_.SetKeys(call_, "key", OfKeys("key", a_.key), "value", p_.inputs.value);
-    if (a_.block_table) AcceptBlockSize();
-    if (a_.key_prefix || a_.value_prefix) AddPrefix();
+    AcceptHeadExtent(call_, "the head size of query",
+                     problem_.inputs.query.size(3));
+    AcceptHeadExtent(call_, "the head size of value",
+                     FeaturesOf(problem_.inputs.value));
+    if (in_.key.dtype() != kCardlessI8)
+      AcceptDtypeOf(call_, "key", in_.key, "query", in_.query);
+    AcceptDtypeOf(call_, "value", in_.value, "key", in_.key);
+    if (in_.block_table)
+      problem_.SetPages(call_, "block_table", in_.block_table);
+    problem_.SetKeys(call_, "key", OfKeys("key", in_.key), "value",
+                     problem_.inputs.value);
+    if (in_.block_table) AcceptBlockSize();
+    if (in_.key_prefix || in_.value_prefix) AddPrefix();
 
-    if (a_.query_rope || a_.key_rope) {
-      Require(call_, "query_rope", a_.query_rope, "with key_rope");
-      Require(call_, "key_rope", a_.key_rope, "with query_rope");
-      p_.SetRope(call_, "query_rope", OfQueries("query_rope", a_.query_rope),
-                 "key_rope", OfKeys("key_rope", a_.key_rope));
+    if (in_.query_rope || in_.key_rope) {
+      Require(call_, "query_rope", in_.query_rope, "with key_rope");
+      Require(call_, "key_rope", in_.key_rope, "with query_rope");
+      problem_.SetRope(call_, "query_rope",
+                       OfQueries("query_rope", in_.query_rope), "key_rope",
+                       OfKeys("key_rope", in_.key_rope));
     }
 
-    AcceptDtypes(call_, "learnable_sink", a_.sink, kHalves);
-    AcceptShape(call_, "learnable_sink", a_.sink, {p_.heads()});
-    call_.Check(!a_.sink || layout_.is_packed(),
-                "`learnable_sink` is only for layouts with T");
-    p_.inputs.sink = call_.Cast(a_.sink, kCardlessF32);
+    AcceptDtypes(call_, "learnable_sink", in_.sink, kFloats);
+    AcceptShape(call_, "learnable_sink", in_.sink, {problem_.heads()});
+    problem_.inputs.sink = call_.Cast(in_.sink, kCardlessF32);
   }
 
   void AcceptBlockSize() const {
-    const bool is_flexible = layout_.is_packed() || a_.query_rope;
-    const int64_t step =
-        is_flexible || decodes_ ? 32 / SizeOf(a_.key.dtype()) : 128;
-    const int64_t most = is_flexible ? 1024 : 512;
-    const int64_t size = a_.block_size;
-    call_.Check(size > 0 && size <= most && size % step == 0,
-                "`block_size` is ", size, ", but here has to be a multiple of ",
-                step, ", up to ", most);
-    call_.Check(size == p_.inputs.key.size(2), "`block_size` is ", size,
-                ", but the blocks of `key`, of shape ", a_.key.sizes(),
-                ", have ", p_.inputs.key.size(2), " rows");
+    const int64_t size = in_.block_size;
+    AcceptRange(call_, "block_size", size, 1);
+    call_.Check(size == problem_.inputs.key.size(2), "`block_size` is ", size,
+                ", but the blocks of `key`, of shape ", in_.key.sizes(),
+                ", have ", problem_.inputs.key.size(2), " rows");
   }
 
-  // For what the card has only with plain batches.
+  // Refuses an argument that is only defined for unpaged, padded batches.
   void AcceptPlainBatch(const char* name) const {
-    call_.Check(!a_.block_table && !layout_.is_packed() && !a_.query_rope, "`",
-                name,
+    call_.Check(!in_.block_table && !layout_.is_packed() && !in_.query_rope,
+                "`", name,
                 "` is not accepted with `block_table`, `query_rope` or a "
                 "layout with T");
   }
@@ -254,18 +268,19 @@ class InferProblem : InferOperands {
   // Puts the shared keys and values before each sample's own.
   void AddPrefix() {
     AcceptPlainBatch("key_shared_prefix");
-    Require(call_, "key_shared_prefix", a_.key_prefix,
+    Require(call_, "key_shared_prefix", in_.key_prefix,
             "with value_shared_prefix");
-    Require(call_, "value_shared_prefix", a_.value_prefix,
+    Require(call_, "value_shared_prefix", in_.value_prefix,
             "with key_shared_prefix");
-    const int64_t most = OfKeys("key_shared_prefix", a_.key_prefix).size(2);
-    const List<int64_t> given = ListOf(a_.prefix_length);
+    const int64_t most = OfKeys("key_shared_prefix", in_.key_prefix).size(2);
+    const List<int64_t> given = ListOf(in_.prefix_length);
     AcceptRange(call_, "the length of actual_shared_prefix_len", given.size(),
                 0, 1);
-    const int64_t count = p_.keys.extra = given.size() == 0 ? most : given[0];
+    const int64_t count = problem_.keys.extra =
+        given.size() == 0 ? most : given[0];
     AcceptRange(call_, "actual_shared_prefix_len", count, 0, most);
     const auto join = [&](const char* name, Tensor prefix, Tensor own) {
-      AcceptDtypeOf(call_, name, prefix, "key", a_.key);
+      AcceptDtypeOf(call_, name, prefix, "key", in_.key);
       prefix = OfKeys(name, prefix);
       AcceptRows(call_, name, prefix, {1, key_heads_, most}, own.size(3));
       const Tensor all = call_.Temporary(
@@ -275,11 +290,12 @@ class InferProblem : InferOperands {
       call_.Copy(all.Narrow(2, count, own.size(2)), own);
       return all;
     };
-    p_.SetKeys(call_, "key",
-               join("key_shared_prefix", a_.key_prefix, OfKeys("key", a_.key)),
-               "value",
-               join("value_shared_prefix", a_.value_prefix,
-                    OfKeys("value", a_.value)));
+    problem_.SetKeys(
+        call_, "key",
+        join("key_shared_prefix", in_.key_prefix, OfKeys("key", in_.key)),
+        "value",
+        join("value_shared_prefix", in_.value_prefix,
+             OfKeys("value", in_.value)));
   }
 
   void SetLengths() {
@@ -287,52 +303,57 @@ class InferProblem : InferOperands {
                          bool are_totals, int64_t most) {
       const List<int64_t> list = ListOf(given.value);
       lengths.kind = are_totals ? Lengths::kTotals : Lengths::kPadded;
-      call_.Check(!are_totals || list.size() >= p_.batch(), "`", given.name,
-                  "` has ", list.size(), " totals, but needs one for each of ",
-                  p_.batch(), " samples");
-      AcceptLengths(call_, given.name, list, lengths.kind, p_.batch(), most);
+      call_.Check(!are_totals || list.size() >= problem_.batch(), "`",
+                  given.name, "` has ", list.size(),
+                  " totals, but needs one for each of ", problem_.batch(),
+                  " samples");
+      AcceptLengths(call_, given.name, list, lengths.kind, problem_.batch(),
+                    most);
       lengths.values = Upload(call_, list);
     };
     const bool is_packed = layout_.is_packed();
     if (!decodes_)
-      set(p_.queries, a_.query_lengths, is_packed, p_.inputs.query.size(2));
+      set(problem_.queries, in_.query_lengths, is_packed,
+          problem_.inputs.query.size(2));
     if (is_packed)
-      Require(call_, a_.query_lengths.name, p_.queries.values,
+      Require(call_, in_.query_lengths.name, problem_.queries.values,
               "for a layout with T");
-    set(p_.keys, a_.key_lengths, is_packed && !a_.block_table,
-        p_.keys.most - p_.keys.extra);
-    if (a_.block_table)
-      Require(call_, a_.key_lengths.name, p_.keys.values, "with block_table");
+    set(problem_.keys, in_.key_lengths, is_packed && !in_.block_table,
+        problem_.keys.most - problem_.keys.extra);
+    if (in_.block_table)
+      Require(call_, in_.key_lengths.name, problem_.keys.values,
+              "with block_table");
   }
 
-  // It counts only where there are lengths.
+  // A padding size has an effect only if there are lengths too, as on the card.
   void SetPadding() {
     const auto set = [&](Lengths& lengths, const char* name, Tensor padding) {
       if (!padding) return;
       AcceptPlainBatch(name);
-      call_.Check(!a_.key_prefix, "`", name,
+      call_.Check(!in_.key_prefix, "`", name,
                   "` is not accepted with `key_shared_prefix`");
-      AcceptDtypes(call_, name, padding, kLongIndex);
+      AcceptDtypes(call_, name, padding, kAnyIndex);
       call_.Check(padding.numel() == 1, "`", name, "` has the shape ",
                   padding.sizes(), ", but needs one element");
-      if (lengths.values) lengths.right_padding = padding;
+      if (lengths.values)
+        lengths.right_padding = call_.Cast(padding, kCardlessI64);
     };
-    set(p_.queries, "query_padding_size", a_.query_padding);
-    set(p_.keys, "kv_padding_size", a_.key_padding);
-    p_.keys.empties_overhang = decodes_;
+    set(problem_.queries, "query_padding_size", in_.query_padding);
+    set(problem_.keys, "kv_padding_size", in_.key_padding);
+    problem_.keys.empties_overhang = decodes_;
   }
 
-  void AcceptPair(const QuantArguments& q, DtypeSet dtypes) const {
+  void AcceptPair(const QuantInputs& q) const {
     if (!q.offset.value && !q.scale.value) return;
     Require(call_, q.scale.name, q.scale.value, "with its offset");
-    AcceptDtypes(call_, q.scale.name, q.scale.value, dtypes);
-    AcceptDtypeOf(call_, q.offset.name, q.offset.value, q.scale.name,
-                  q.scale.value);
+    AcceptDtypes(call_, q.scale.name, q.scale.value, kFloats);
+    AcceptDtypes(call_, q.offset.name, q.offset.value, kFloats);
     AcceptShape(call_, q.offset.name, q.offset.value, q.scale.value.sizes());
   }
 
-  // The scale and the offset as floats of these sizes, broadcast to `target`.
-  Dequantization<Tensor> Spread(const QuantArguments& q, const Shape& sizes,
+  // Reshapes the scale and the offset to `sizes`, and broadcasts them to
+  // `target` as fp32.
+  Dequantization<Tensor> Spread(const QuantInputs& q, const Shape& sizes,
                                 const Shape& target) const {
     call_.Check(q.scale.value.numel() == sizes.Product(), "`", q.scale.name,
                 "` has the shape ", q.scale.value.sizes(),
@@ -349,9 +370,10 @@ class InferProblem : InferOperands {
     return scale.numel() == 1 ? Shape{1} : Shape{heads, 1, features};
   }
 
-  // Of the keys for 0, and of the values for 1.
-  QuantArguments Unstacked(int index) const {
-    QuantArguments q = a_.of_both;
+  // Returns the keys' part of the stacked parameters for 0, and the values'
+  // part for 1.
+  QuantInputs Unstacked(int index) const {
+    QuantInputs q = in_.of_both;
     call_.Check(
         q.scale.value.rank() > 0 && q.scale.value.size(0) == 2, "`",
         q.scale.name, "` has the shape ", q.scale.value.sizes(),
@@ -362,15 +384,13 @@ class InferProblem : InferOperands {
     return q;
   }
 
-  Dequantization<Tensor> NumbersOf(const QuantArguments& q,
-                                   Tensor stored) const {
+  Dequantization<Tensor> NumbersOf(const QuantInputs& q, Tensor stored) const {
     Require(call_, q.scale.name, q.scale.value, "for keys and values of int8");
     const int64_t mode = q.mode.value;
     AcceptRange(call_, q.mode.name, mode, kByChannel,
-                !decodes_        ? kByToken
-                : a_.block_table ? kByHeadAndSlot
-                                 : kByHeadAndToken);
-    Shape target = {p_.batch(), key_heads_, p_.keys.most, FeaturesOf(stored)};
+                in_.block_table ? kByHeadAndSlot : kByHeadAndToken);
+    Shape target = {problem_.batch(), key_heads_, problem_.keys.most,
+                    FeaturesOf(stored)};
     if (mode == kByChannel)
       return Spread(q, SizesByChannel(q.scale.value, key_heads_, target[3]),
                     target);
@@ -388,118 +408,116 @@ class InferProblem : InferOperands {
   }
 
   void SetDequantization() {
-    for (const QuantArguments* q : {&a_.of_both, &a_.of_key, &a_.of_value}) {
-      AcceptPair(*q, kFloats);
+    for (const QuantInputs* q : {&in_.of_both, &in_.of_key, &in_.of_value}) {
+      AcceptPair(*q);
       AcceptRange(call_, q->mode.name, q->mode.value, kByChannel,
                   kByTokenGroup);
-      call_.Check(!q->scale.value || a_.key.dtype() == kCardlessI8, "`",
+      call_.Check(!q->scale.value || in_.key.dtype() == kCardlessI8, "`",
                   q->scale.name, "` is only for keys and values of int8");
     }
-    if (a_.key.dtype() != kCardlessI8) return;
+    if (in_.key.dtype() != kCardlessI8) return;
     call_.Check(
-        a_.block_table || !layout_.is_packed(),
+        in_.block_table || !layout_.is_packed(),
         "keys and values of int8 need `block_table` in a layout with T");
-    const bool are_stacked = static_cast<bool>(a_.of_both.scale.value);
+    const bool are_stacked = static_cast<bool>(in_.of_both.scale.value);
     call_.Check(
-        !are_stacked || (!a_.of_key.scale.value && !a_.of_value.scale.value),
-        "`", a_.of_both.scale.name, "` is not accepted with `",
-        a_.of_key.scale.name, "` or `", a_.of_value.scale.name, "`");
-    const QuantArguments key = are_stacked ? Unstacked(0) : a_.of_key;
-    const QuantArguments value = are_stacked ? Unstacked(1) : a_.of_value;
-    call_.Check(
-        key.mode.value == value.mode.value ||
-            (key.mode.value == kByChannel && value.mode.value == kByToken),
-        "`", key.mode.name, "` and `", value.mode.name,
-        "` have to be equal, or 0 and 1");
-    call_.Check(!key.offset.value == !value.offset.value, "`", key.offset.name,
-                "` and `", value.offset.name, "` have to be given together");
-    p_.inputs.key_numbers = NumbersOf(key, p_.inputs.key);
-    p_.inputs.value_numbers = NumbersOf(value, p_.inputs.value);
-    p_.options.has_paged_scales = key.mode.value >= kBySlot;
+        !are_stacked || (!in_.of_key.scale.value && !in_.of_value.scale.value),
+        "`", in_.of_both.scale.name, "` is not accepted with `",
+        in_.of_key.scale.name, "` or `", in_.of_value.scale.name, "`");
+    const QuantInputs key = are_stacked ? Unstacked(0) : in_.of_key;
+    const QuantInputs value = are_stacked ? Unstacked(1) : in_.of_value;
+    call_.Check((key.mode.value >= kBySlot) == (value.mode.value >= kBySlot),
+                "`", key.mode.name, "` and `", value.mode.name,
+                "` have to be both paged (4 or 5), or neither");
+    problem_.inputs.key_numbers = NumbersOf(key, problem_.inputs.key);
+    problem_.inputs.value_numbers = NumbersOf(value, problem_.inputs.value);
+    problem_.options.has_paged_scales = key.mode.value >= kBySlot;
   }
 
   void SetOutputScale() {
-    const QuantArguments& q = a_.of_output;
-    AcceptPair(
-        q, kWideFloats |
-               (a_.query.dtype() == kCardlessBF16 ? 1 << kCardlessBF16 : 0));
+    const QuantInputs& q = in_.of_output;
+    AcceptPair(q);
     if (!q.scale.value) return;
-    const Shape sizes =
-        SizesByChannel(q.scale.value, p_.heads(), FeaturesOf(p_.inputs.value));
+    const Shape sizes = SizesByChannel(q.scale.value, problem_.heads(),
+                                       FeaturesOf(problem_.inputs.value));
     output_numbers_ = Spread(q, sizes, sizes);
   }
 
-  // Its rows and columns may be padded. Where only the lengths tell how many
-  // are needed, the engine checks.
+  // Checks and broadcasts a mask or a bias, which may have surplus rows and
+  // columns. Where the needed size depends on the lengths, the engine checks
+  // it.
   Tensor Covering(const char* name, Tensor tensor) const {
-    const Shape plane = {p_.inputs.query.size(2),
-                         a_.block_table ? 0 : p_.keys.most};
+    const Shape plane = {problem_.inputs.query.size(2),
+                         in_.block_table ? 0 : problem_.keys.most};
     call_.Check(layout_.is_packed() || (tensor.size(-2) >= plane[0] &&
                                         tensor.size(-1) >= plane[1]),
                 "`", name, "` has the shape ", tensor.sizes(),
                 ", which does not cover ", plane[0], " queries and ",
-                p_.keys.most, " keys");
-    return p_.OverScores(call_, name, tensor);
+                problem_.keys.most, " keys");
+    return problem_.OverScores(call_, name, tensor);
   }
 
   void SetBias() {
-    if (!a_.pse) return;
-    call_.Check(
-        !layout_.is_packed() && !a_.query_rope,
-        "`pse_shift` is not accepted with `query_rope` or a layout with T");
-    AcceptDtypeOf(call_, "pse_shift", a_.pse, "query", a_.query);
-    AcceptRank(call_, "pse_shift", a_.pse, 4);
-    p_.inputs.bias = Covering("pse_shift", a_.pse);
+    if (!in_.pse) return;
+    call_.Check(!layout_.is_packed(),
+                "`pse_shift` is not accepted in a layout with T");
+    AcceptDtypes(call_, "pse_shift", in_.pse, kFloats);
+    AcceptRank(call_, "pse_shift", in_.pse, 4);
+    problem_.inputs.bias = Covering("pse_shift", in_.pse);
   }
 
   void SetMask() {
-    const bool has_modes = !decodes_ || a_.query_rope;
-    call_.Check(a_.mask || a_.mode == kMaskInBand || !has_modes,
+    const bool has_modes = !decodes_ || in_.query_rope;
+    call_.Check(in_.mask || in_.mode == kMaskInBand || !has_modes,
                 "`atten_mask` is None, but is needed for sparse_mode ",
-                a_.mode);
-    if (!a_.mask) return;
-    AcceptDtypes(call_, "atten_mask", a_.mask,
+                in_.mode);
+    if (!in_.mask) return;
+    AcceptDtypes(call_, "atten_mask", in_.mask,
                  kBools | 1 << kCardlessU8 | 1 << kCardlessI8);
-    if (a_.mode == kTreeMode) return SetTree();
-    if (ReadsMask(a_.mode)) {
-      AcceptRanks(call_, "atten_mask", a_.mask, 2, 4);
-      // Each of these starts with the batch.
+    if (in_.mode == kTreeMode) return SetTree();
+    if (ReadsMask(in_.mode)) {
+      AcceptRanks(call_, "atten_mask", in_.mask, 2, 4);
+      // The first dimension of a 3-D mask is the batch. When decoding, so is
+      // that of a 2-D mask.
       Tensor mask =
-          decodes_ && a_.mask.rank() == 2 ? a_.mask.Unsqueeze(1) : a_.mask;
+          decodes_ && in_.mask.rank() == 2 ? in_.mask.Unsqueeze(1) : in_.mask;
       if (mask.rank() == 3) mask = mask.Unsqueeze(1);
-      p_.inputs.dropped = Covering("atten_mask", mask);
-      if (decodes_ || p_.queries.right_padding || p_.keys.right_padding) return;
+      problem_.inputs.dropped = Covering("atten_mask", mask);
+      if (decodes_ || problem_.queries.right_padding ||
+          problem_.keys.right_padding)
+        return;
     } else {
-      AcceptTriangle(call_, a_.mask, a_.mode);
+      AcceptTriangle(call_, in_.mask, in_.mode);
     }
     if (has_modes)
-      p_.options.band = BandsOf(a_.mode, a_.before, a_.after).usual;
+      problem_.options.band = BandsOf(in_.mode, in_.before, in_.after).usual;
   }
 
   void SetTree() {
     if (!layout_.is_packed()) {
-      const int64_t queries = p_.inputs.query.size(2);
-      AcceptShape(call_, "atten_mask", a_.mask, {p_.batch(), queries, queries});
-      p_.inputs.dropped_last = a_.mask;
+      const int64_t queries = problem_.inputs.query.size(2);
+      AcceptShape(call_, "atten_mask", in_.mask,
+                  {problem_.batch(), queries, queries});
+      problem_.inputs.dropped_last = in_.mask;
       return;
     }
-    // The samples' squares lie one after another.
-    const List<int64_t> totals = ListOf(a_.query_lengths.value);
+    // The mask holds the flattened square of each sample, one after another.
+    const List<int64_t> totals = ListOf(in_.query_lengths.value);
     int64_t most = 0;
     int64_t elements = 0;
     for (int i = 0; i < totals.size(); ++i) {
       most = std::max(most, LengthOf(totals, i));
       elements += LengthOf(totals, i) * LengthOf(totals, i);
     }
-    AcceptShape(call_, "atten_mask", a_.mask, {elements});
-    const Tensor squares = p_.inputs.dropped_last =
-        call_.Temporary(a_.mask.dtype(), {p_.batch(), most, most});
+    AcceptShape(call_, "atten_mask", in_.mask, {elements});
+    const Tensor squares = problem_.inputs.dropped_last =
+        call_.Temporary(in_.mask.dtype(), {problem_.batch(), most, most});
     int64_t first = 0;
     for (int i = 0; i < totals.size(); ++i) {
       const int64_t side = LengthOf(totals, i);
       if (side == 0) continue;
       call_.Copy(squares.Narrow(0, i, 1).Narrow(1, 0, side).Narrow(2, 0, side),
-                 a_.mask.Narrow(0, first, side * side).Split(0, side));
+                 in_.mask.Narrow(0, first, side * side).Split(0, side));
       first += side * side;
     }
   }

@@ -1,5 +1,5 @@
-// What the vendor's operators for inference and for sparse attention share,
-// once each has read its own arguments. All take halves.
+// The code that the vendor's operators for inference and for sparse attention
+// share, once each has interpreted its own arguments.
 
 #ifndef CARDLESS_OPS_ASCEND_ATTENTION_INFERENCE_H_
 #define CARDLESS_OPS_ASCEND_ATTENTION_INFERENCE_H_
@@ -16,27 +16,36 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// Gives the number of the keys' heads, for which 0 stands for as many.
+// These operators accumulate in fp32, so they cannot take float64.
+inline constexpr DtypeSet kInferenceDtypes = kHalves | 1 << kCardlessF32;
+
+// Checks the numbers of heads, and returns that of the keys. A `key_heads` of 0
+// means as many as the query has.
 inline int64_t AcceptHeads(Call call, const char* name, int64_t heads,
                            const char* key_name, int64_t key_heads) {
-  AcceptRange(call, name, heads, 1, 256);
+  AcceptHeadExtent(call, name, heads);
   call.Check(key_heads == 0 || (key_heads > 0 && heads % key_heads == 0), "`",
              key_name, "` is ", key_heads, ", but has to divide `", name, "`, ",
              heads);
   return key_heads == 0 ? heads : key_heads;
 }
 
-// Of a view by heads, which may have its features in strips.
+// Returns the head size of a view by heads. A view of an NZ cache splits it
+// into two dimensions, [strips, width].
 inline int64_t FeaturesOf(Layout tensor) {
   return tensor.sizes().From(3).Product();
 }
 
-// From the card's NZ, [pages, heads, strips, page size, width].
-inline Tensor StripsOfNz(Tensor cache) {
+// Returns the view by heads of a cache in the card's tiled NZ format, which is
+// [pages, heads, strips, page size, width].
+inline Tensor StripsOfNz(Call call, const char* name, Tensor cache) {
+  // The engine unpacks no other dtype from strips.
+  AcceptDtypes(call, name, cache, kHalves | 1 << kCardlessI8);
   return cache.Arrange({0, 1, 3, 2, 4});
 }
 
-// Both are views by heads. `rows` has the sizes that come before the features.
+// Checks that a view by heads has the leading sizes `rows`, and the head size
+// `features`.
 inline void AcceptRows(Call call, const char* name, Layout tensor,
                        const Shape& rows, int64_t features) {
   const Shape sizes = tensor.sizes().First(3) + Shape{FeaturesOf(tensor)};
@@ -45,6 +54,7 @@ inline void AcceptRows(Call call, const char* name, Layout tensor,
              ", but needs ", rows + Shape{features});
 }
 
+// An attention problem that an operator fills in step by step, and then queues.
 struct Inference {
   int64_t batch() const { return inputs.query.size(0); }
   int64_t heads() const { return inputs.query.size(1); }
@@ -56,7 +66,7 @@ struct Inference {
     return layout.statistics().Sizes(RowSizes() + Shape{1});
   }
 
-  // Takes views by heads. They are caches if there are pages.
+  // Takes views by heads. After SetPages(), they are views of paged caches.
   void SetKeys(Call call, const char* key_name, Tensor key,
                const char* value_name, Tensor value) {
     const Shape rows = {inputs.pages ? key.size(0) : batch(), key.size(1),
@@ -73,7 +83,8 @@ struct Inference {
     keys.most = key.size(2) * (inputs.pages ? inputs.pages.size(1) : 1);
   }
 
-  // The part of the features that is rotated, which MLA keeps apart.
+  // Adds the rotary part of the features, which multi-head latent attention
+  // stores separately.
   void SetRope(Call call, const char* query_name, Tensor query,
                const char* key_name, Tensor key) {
     AcceptDtypeOf(call, query_name, query, "query", inputs.query);
@@ -106,21 +117,21 @@ struct Inference {
 
   Tensor Table(Call call) const {
     Lengths rows = queries;
-    rows.most = Fold(inputs.query).size(2);
+    rows.most = GroupHeads(inputs.query).size(2);
     return SampleTable(call, batch(), rows, keys).Finish({options.band});
   }
 
-  // Writes all of each. A query that sees no key, or is in no sample, gets
-  // zeros.
+  // Writes every element of `output` and `statistics`. A query that attends to
+  // no key, or belongs to no sample, gets zeros.
   void Queue(Call call, HeadLayout layout, Tensor output,
              SoftmaxStatistics<Tensor> statistics) const {
     const auto cleared = [&](HeadLayout as, Tensor tensor) {
       if (tensor) Fill<kFloats>(call, tensor, 0);
-      return Fold(as.View(call, "a result", tensor, heads(), batch()));
+      return GroupHeads(as.View(call, "a result", tensor, heads(), batch()));
     };
     AttentionInputs<Tensor> in = inputs;
     for (Tensor* tensor : {&in.query, &in.more_query, &in.bias, &in.dropped})
-      *tensor = Fold(*tensor);
+      *tensor = GroupHeads(*tensor);
     in.samples = Table(call);
     Attend<1 << kCardlessF32>(
         call, options, in, cleared(layout, output),
@@ -128,14 +139,15 @@ struct Inference {
          cleared(layout.statistics(), statistics.totals)});
   }
 
-  // `logsumexp` may be absent. Such a query gets `blind` there.
+  // Also writes `logsumexp` if it is present. A query that attends to no key
+  // gets the value `without_keys` there.
   void Queue(Call call, HeadLayout layout, Tensor output, Tensor logsumexp,
-             double blind) const {
+             double without_keys) const {
     if (!logsumexp) return Queue(call, layout, output, {});
     const Tensor maxima = call.Temporary(kCardlessF32, logsumexp.sizes());
     const Tensor totals = call.Temporary(kCardlessF32, logsumexp.sizes());
     Queue(call, layout, output, {maxima, totals});
-    Map<LogSumExp>(call, {maxima, totals, blind}, logsumexp);
+    Map<LogSumExp>(call, {maxima, totals, without_keys}, logsumexp);
   }
 
   AttentionOptions options;
@@ -144,14 +156,14 @@ struct Inference {
   Lengths keys;
 
  private:
-  // When decoding, the heads that share their keys go as the queries of one
-  // head. The keys are then read once.
-  Tensor Fold(Tensor tensor) const {
-    const bool folds = inputs.query.size(2) == 1 && !queries.values &&
-                       options.band == Band() && !inputs.sink &&
-                       !inputs.slopes && !inputs.blocks && !inputs.selected &&
-                       !inputs.dropped_last;
-    if (!tensor || !folds) return tensor;
+  // When decoding, this presents the query heads that share a key head as the
+  // queries of a single head, so that the keys are read only once.
+  Tensor GroupHeads(Tensor tensor) const {
+    const bool can_group = inputs.query.size(2) == 1 && !queries.values &&
+                           options.band == Band() && !inputs.sink &&
+                           !inputs.slopes && !inputs.blocks &&
+                           !inputs.selected && !inputs.dropped_last;
+    if (!tensor || !can_group) return tensor;
     return tensor.Split(1, inputs.key.size(1)).Arrange({0, 1, 2, 4});
   }
 };

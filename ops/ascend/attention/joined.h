@@ -1,4 +1,5 @@
-// For overloads whose long signatures differ only at the end.
+// Concatenates strings at compile time, so that overloads can share the long
+// parts of their signatures and size rules.
 
 #ifndef CARDLESS_OPS_ASCEND_ATTENTION_JOINED_H_
 #define CARDLESS_OPS_ASCEND_ATTENTION_JOINED_H_
@@ -21,7 +22,7 @@ inline constexpr auto kJoinedCharacters = [] {
   return text;
 }();
 
-// The parts are constant arrays of characters.
+// The concatenation of `kParts`, each of which is a constexpr array of char.
 template <const auto&... kParts>
 inline constexpr const char* kJoined = kJoinedCharacters<kParts...>.data();
 

@@ -1,6 +1,7 @@
-// The vendor spells a layout by its dimensions: B is the batch, S the sequence,
-// N the heads, D their features, H is N and D together, and T is all sequences
-// of the batch, one after another.
+// The layouts of attention tensors. The vendor spells a layout with one letter
+// for each dimension: B is the batch, S the sequence, N the heads, D the head
+// size, H is N and D merged, and T is all sequences of the batch concatenated.
+// A layout with T is called packed.
 
 #ifndef CARDLESS_OPS_ASCEND_ATTENTION_LAYOUTS_H_
 #define CARDLESS_OPS_ASCEND_ATTENTION_LAYOUTS_H_
@@ -13,9 +14,18 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
+// Checks a number of heads, or a head size. The upper bound is far beyond any
+// card's, and keeps the engine's loops and scratch sizes from overflowing.
+inline void AcceptHeadExtent(Call call, const char* name, int64_t extent) {
+  constexpr int64_t kLargest = 1 << 16;
+  AcceptRange(call, name, extent, 1);
+  NotImplementedIf(call, extent > kLargest, "`", name, "` above ", kLargest);
+}
+
 class HeadLayout {
  public:
-  // It ends at an underscore, as the input's does in "BNSD_BSND".
+  // In a name such as "BNSD_BSND", the part before the underscore is the
+  // layout of the inputs, and the part after it is that of the output.
   explicit HeadLayout(const char* letters) : letters_(letters) {
     while (letters[rank_] != 0 && letters[rank_] != '_') ++rank_;
   }
@@ -23,14 +33,15 @@ class HeadLayout {
   HeadLayout output() const {
     return letters_[rank_] == 0 ? *this : HeadLayout(letters_ + rank_ + 1);
   }
-  // Of what each query has one of, such as its logsumexp.
+  // Returns the layout of the softmax statistics, such as the logsumexp.
   HeadLayout statistics() const {
     return HeadLayout(is_packed() ? "TND" : "BNSD");
   }
   bool is_packed() const { return Find('T') != Tensor::kNewDim; }
 
-  // A view as [batch, heads, sequence, features]. Packed samples all see all
-  // rows.
+  // Returns a view as [batch, heads, sequence, features]. A packed tensor is
+  // broadcast to `packed_samples`, and the table of samples says which rows
+  // belong to each.
   Tensor View(Call call, const char* name, Tensor tensor, int64_t heads,
               int64_t packed_samples = 1) const {
     if (!tensor) return tensor;
@@ -55,8 +66,8 @@ class HeadLayout {
                : tensor;
   }
 
-  // Of a tensor whose heads have so many features. View() finds out if it is
-  // wrong.
+  // Returns the number of heads of a tensor whose head size is `features`. The
+  // result for a malformed tensor is arbitrary, and View() then refuses it.
   int64_t HeadsOf(Layout tensor, int64_t features) const {
     if (tensor.rank() != rank_) return 1;
     if (Find('H') == Tensor::kNewDim)
@@ -64,7 +75,7 @@ class HeadLayout {
     return features == 0 ? 0 : tensor.size(-1) / features;
   }
 
-  // The shape that View() turns into `by_head`.
+  // Returns the shape that View() turns into `by_head`.
   Shape Sizes(const Shape& by_head) const {
     Shape sizes;
     for (int i = 0; i < rank_; ++i) {

@@ -1,4 +1,5 @@
-// Merging the attention of the same queries to different keys.
+// Operators that merge partial attention results, which were computed for the
+// same queries over different keys.
 
 #include <array>
 #include <cstdint>
@@ -14,8 +15,8 @@
 namespace cardless {
 namespace {
 
-// Gives the statistics of both parts together, and the share of each. A part
-// whose total is 0 has seen no key.
+// Computes the merged softmax maximum and sum of two parts, and the weight of
+// each part. A part whose sum is 0 has attended to no key.
 struct MergeStatistics : Pointwise<4, Promote::kCommon, kWideFloats> {
   static auto Apply(auto maximum_a, auto total_a, auto maximum_b,
                     auto total_b) {
@@ -36,7 +37,8 @@ struct MergeOutputs : Pointwise<4, Promote::kCommon, kWideFloats> {
   }
 };
 
-// With its logsumexp as its maximum. Either infinity stands for no key.
+// Computes the softmax sum of a part whose logsumexp is used as its maximum.
+// That is 1, or 0 if an infinite logsumexp says that the part had no key.
 struct TotalOfPart : Pointwise<1, Promote::kCommon, kWideFloats> {
   template <typename V>
   static V Apply(V logsumexp) {
@@ -53,15 +55,12 @@ struct AttentionUpdate {
   static std::array<Tensor, 2> Plan(Call call, List<Tensor> lse,
                                     List<Tensor> outputs, int64_t update_type) {
     AcceptRange(call, "update_type", update_type, 0, 1);
-    AcceptRange(call, "the length of lse", lse.size(), 1, 16);
+    AcceptRange(call, "the length of lse", lse.size(), 1);
     call.Check(outputs.size() == lse.size(), "`local_out` has ", outputs.size(),
                " tensors, but `lse` has ", lse.size());
     const Tensor first = outputs[0];
     AcceptDtypes(call, "local_out", first, kFloats);
     AcceptRank(call, "local_out", first, 2);
-    call.Check(first.size(1) % 8 == 0 && first.size(1) <= 512,
-               "`local_out` has ", first.size(1),
-               " features, but needs a multiple of 8, up to 512");
     AcceptDtypes(call, "lse", lse[0], kWideFloats);
     for (int i = 0; i < lse.size(); ++i) {
       AcceptLike(call, "local_out", outputs[i], "local_out[0]", first);
@@ -98,48 +97,63 @@ struct RingAttentionUpdate {
       "Tensor)";
   static constexpr auto kSizes =
       "prev_attn_out, prev_softmax_max, prev_softmax_sum";
+  static constexpr auto kHostArguments = "actual_seq_qlen";
 
-  static std::array<Tensor, 3> Plan(Call call, Tensor output_a, Tensor maxima_a,
-                                    Tensor totals_a, Tensor output_b,
-                                    Tensor maxima_b, Tensor totals_b,
-                                    Tensor query_totals, Text layout_name,
-                                    Text softmax_layout) {
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, prev_attn_out);
+    CARDLESS_ARGUMENT(Tensor, prev_softmax_max);
+    CARDLESS_ARGUMENT(Tensor, prev_softmax_sum);
+    CARDLESS_ARGUMENT(Tensor, cur_attn_out);
+    CARDLESS_ARGUMENT(Tensor, cur_softmax_max);
+    CARDLESS_ARGUMENT(Tensor, cur_softmax_sum);
+    CARDLESS_ARGUMENT(Tensor, actual_seq_qlen);
+    CARDLESS_ARGUMENT(Text, input_layout);
+    CARDLESS_ARGUMENT(Text, input_softmax_layout);
+  };
+
+  static std::array<Tensor, 3> Plan(Call call, const Arguments& in) {
     static constexpr const char* kLayouts[] = {"SBH", "TND"};
     const HeadLayout layout(
-        kLayouts[AcceptWords(call, "input_layout", layout_name, kLayouts)]);
+        kLayouts[AcceptWords(call, "input_layout", in.input_layout, kLayouts)]);
     const HeadLayout statistic_layout = layout.statistics();
-    AcceptWords(call, "input_softmax_layout", softmax_layout,
+    AcceptWords(call, "input_softmax_layout", in.input_softmax_layout,
                 {"", "SBH", "TND"});
-    call.Check(layout.is_packed() || softmax_layout != "TND",
+    call.Check(layout.is_packed() || in.input_softmax_layout != "TND",
                "`input_softmax_layout` is 'TND', but `input_layout` is not");
     if (layout.is_packed())
-      Require(call, "actual_seq_qlen", query_totals, "for the layout TND");
-    AcceptDtypes(call, "actual_seq_qlen", query_totals, kLongIndex);
-    AcceptDtypes(call, "prev_attn_out", output_a, kFloats);
-    AcceptLike(call, "cur_attn_out", output_b, "prev_attn_out", output_a);
-    AcceptDtypes(call, "prev_softmax_max", maxima_a, kWideFloats);
-    AcceptRank(call, "prev_softmax_max", maxima_a, layout.is_packed() ? 3 : 4);
-    const int64_t heads = maxima_a.size(1);
+      Require(call, "actual_seq_qlen", in.actual_seq_qlen,
+              "for the layout TND");
+    AcceptDtypes(call, "actual_seq_qlen", in.actual_seq_qlen, kAnyIndex);
+    AcceptDtypes(call, "prev_attn_out", in.prev_attn_out, kFloats);
+    AcceptLike(call, "cur_attn_out", in.cur_attn_out, "prev_attn_out",
+               in.prev_attn_out);
+    AcceptDtypes(call, "prev_softmax_max", in.prev_softmax_max, kWideFloats);
+    AcceptRank(call, "prev_softmax_max", in.prev_softmax_max,
+               layout.is_packed() ? 3 : 4);
+    const int64_t heads = in.prev_softmax_max.size(1);
     AcceptRange(call, "the heads of prev_softmax_max", heads, 1);
     const auto by_head = [&](Tensor output) {
       return layout.View(call, "prev_attn_out", output, heads);
     };
     const auto accept = [&](const char* name, Tensor statistic) {
-      AcceptDtypeOf(call, name, statistic, "prev_softmax_max", maxima_a);
-      AcceptShape(call, name, statistic,
-                  statistic_layout.Sizes(by_head(output_a).sizes().First(3) +
-                                         Shape{kStatisticCopies}));
+      AcceptDtypeOf(call, name, statistic, "prev_softmax_max",
+                    in.prev_softmax_max);
+      AcceptShape(
+          call, name, statistic,
+          statistic_layout.Sizes(by_head(in.prev_attn_out).sizes().First(3) +
+                                 Shape{kStatisticCopies}));
     };
-    accept("prev_softmax_max", maxima_a);
-    accept("prev_softmax_sum", totals_a);
-    accept("cur_softmax_max", maxima_b);
-    accept("cur_softmax_sum", totals_b);
+    accept("prev_softmax_max", in.prev_softmax_max);
+    accept("prev_softmax_sum", in.prev_softmax_sum);
+    accept("cur_softmax_max", in.cur_softmax_max);
+    accept("cur_softmax_sum", in.cur_softmax_sum);
 
     Tensor samples;
-    if (layout.is_packed() && softmax_layout != "TND") {
-      const Lengths lengths = {Upload(call, query_totals), Lengths::kTotals};
-      samples =
-          SampleTable(call, query_totals.numel(), lengths, lengths).Finish({});
+    if (layout.is_packed() && in.input_softmax_layout != "TND") {
+      const Lengths lengths = {Upload(call, in.actual_seq_qlen),
+                               Lengths::kTotals};
+      samples = SampleTable(call, in.actual_seq_qlen.numel(), lengths, lengths)
+                    .Finish({});
     }
     const auto by_query = [&](Tensor shares) {
       shares = shares.Narrow(-1, 0, 1);
@@ -150,11 +164,13 @@ struct RingAttentionUpdate {
           heads);
     };
     const auto [maxima, totals, share_a, share_b] =
-        Map<MergeStatistics>(call, {maxima_a, totals_a, maxima_b, totals_b});
-    const Tensor output = call.Result(0, output_a.dtype(), output_a.sizes());
+        Map<MergeStatistics>(call, {in.prev_softmax_max, in.prev_softmax_sum,
+                                    in.cur_softmax_max, in.cur_softmax_sum});
+    const Tensor output =
+        call.Result(0, in.prev_attn_out.dtype(), in.prev_attn_out.sizes());
     Map<MergeOutputs>(call,
-                      {by_head(output_a), by_query(share_a), by_head(output_b),
-                       by_query(share_b)},
+                      {by_head(in.prev_attn_out), by_query(share_a),
+                       by_head(in.cur_attn_out), by_query(share_b)},
                       by_head(output));
     return {output, maxima, totals};
   }

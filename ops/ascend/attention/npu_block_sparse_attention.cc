@@ -1,4 +1,5 @@
-// Attention to the blocks of keys that a mask keeps.
+// Block-sparse attention, in which a mask says which blocks of keys each block
+// of queries attends to.
 
 #include <algorithm>
 #include <array>
@@ -11,45 +12,57 @@
 namespace cardless {
 namespace {
 
-// Unlike the vendor's other masks, this one keeps where it is nonzero. The
-// lengths are no running totals, even for TND.
+// The arguments that the forward and the backward pass both have.
+struct BlockSparseArguments : NamedArguments {
+  CARDLESS_ARGUMENT(Tensor, query);
+  CARDLESS_ARGUMENT(Tensor, key);
+  CARDLESS_ARGUMENT(Tensor, value);
+  CARDLESS_ARGUMENT(Tensor, block_sparse_mask);
+  CARDLESS_ARGUMENT(Shape, block_shape);
+  CARDLESS_ARGUMENT(Text, q_input_layout);
+  CARDLESS_ARGUMENT(Text, kv_input_layout);
+  CARDLESS_ARGUMENT(int64_t, num_key_value_heads);
+  CARDLESS_ARGUMENT(double, scale_value);
+  CARDLESS_ARGUMENT(List<int64_t>, actual_seq_lengths);
+  CARDLESS_ARGUMENT(List<int64_t>, actual_seq_lengths_kv);
+};
+
+// Unlike in the vendor's other operators, a nonzero element of the mask keeps a
+// block, and the lengths are not cumulative, even for the layout TND.
 class BlockSparseProblem : public Inference {
  public:
-  BlockSparseProblem(Call call, Tensor query, Tensor key, Tensor value,
-                     Tensor mask, const Shape& block, Text layout_name,
-                     Text key_layout, int64_t key_heads, double scale,
-                     List<int64_t> query_lengths, List<int64_t> key_lengths)
-      : layout(kLayouts[AcceptWords(call, "q_input_layout", layout_name,
+  BlockSparseProblem(Call call, const BlockSparseArguments& in,
+                     const Shape& block)
+      : layout(kLayouts[AcceptWords(call, "q_input_layout", in.q_input_layout,
                                     kLayouts)]),
         call_(call) {
-    AcceptWords(call, "kv_input_layout", key_layout,
+    AcceptWords(call, "kv_input_layout", in.kv_input_layout,
                 {kLayouts[layout.is_packed() ? 0 : 1]});
-    call.Check(query_lengths.size() > 0 || !layout.is_packed(),
+    call.Check(in.actual_seq_lengths.size() > 0 || !layout.is_packed(),
                "actual_seq_lengths must be specified for the layout TND");
-    call.Check(key_lengths.size() > 0 || !layout.is_packed(),
+    call.Check(in.actual_seq_lengths_kv.size() > 0 || !layout.is_packed(),
                "actual_seq_lengths_kv must be specified for the layout TND");
-    call.Check(query_lengths.size() == key_lengths.size(),
-               "`actual_seq_lengths` has ", query_lengths.size(),
+    call.Check(in.actual_seq_lengths.size() == in.actual_seq_lengths_kv.size(),
+               "`actual_seq_lengths` has ", in.actual_seq_lengths.size(),
                " lengths, but `actual_seq_lengths_kv` has ",
-               key_lengths.size());
-    AcceptDtypes(call, "query", query, kHalves);
-    AcceptDtypeOf(call, "key", key, "query", query);
-    AcceptDtypeOf(call, "value", value, "query", query);
-    AcceptShape(call, "value", value, key.sizes());
-    inputs.query = layout.View(call, "query", query, layout.HeadsOf(query, 0),
-                               query_lengths.size());
-    AcceptValues(call, "the head size of query", inputs.query.size(3),
-                 {64, 128});
-    key_heads = AcceptHeads(call, "the heads of query", heads(),
-                            "num_key_value_heads", key_heads);
-    SetKeys(call, "key", layout.View(call, "key", key, key_heads, batch()),
-            "value", layout.View(call, "value", value, key_heads, batch()));
+               in.actual_seq_lengths_kv.size());
+    AcceptDtypes(call, "query", in.query, kInferenceDtypes);
+    AcceptDtypeOf(call, "key", in.key, "query", in.query);
+    AcceptDtypeOf(call, "value", in.value, "query", in.query);
+    AcceptShape(call, "value", in.value, in.key.sizes());
+    inputs.query =
+        layout.View(call, "query", in.query, layout.HeadsOf(in.query, 0),
+                    in.actual_seq_lengths.size());
+    AcceptHeadExtent(call, "the head size of query", inputs.query.size(3));
+    const int64_t key_heads =
+        AcceptHeads(call, "the heads of query", heads(), "num_key_value_heads",
+                    in.num_key_value_heads);
+    SetKeys(call, "key", layout.View(call, "key", in.key, key_heads, batch()),
+            "value", layout.View(call, "value", in.value, key_heads, batch()));
 
-    call.Check(block.size() >= 2 && block[0] > 0 && block[1] > 0 &&
-                   block[1] % 128 == 0,
-               "`block_shape` is ", block,
-               ", but needs two positive sizes, the second a multiple of 128");
-    options = {.scale = scale,
+    call.Check(block.size() >= 2 && block[0] > 0 && block[1] > 0,
+               "`block_shape` is ", block, ", but needs two positive sizes");
+    options = {.scale = in.scale_value,
                .queries_in_block = std::min(block[0], Band::kEndless),
                .keys_in_block = std::min(block[1], Band::kEndless)};
     const auto count = [](int64_t rows, int64_t size) {
@@ -57,18 +70,21 @@ class BlockSparseProblem : public Inference {
     };
     const Shape blocks = {
         batch(), heads(),
-        count(SetLengths(queries, "actual_seq_lengths", query_lengths,
+        count(SetLengths(queries, "actual_seq_lengths", in.actual_seq_lengths,
                          inputs.query.size(2)),
               options.queries_in_block),
-        count(SetLengths(keys, "actual_seq_lengths_kv", key_lengths, keys.most),
+        count(SetLengths(keys, "actual_seq_lengths_kv",
+                         in.actual_seq_lengths_kv, keys.most),
               options.keys_in_block)};
-    AcceptDtypes(call, "block_sparse_mask", mask,
+    AcceptDtypes(call, "block_sparse_mask", in.block_sparse_mask,
                  kBools | 1 << kCardlessI8 | 1 << kCardlessU8);
-    call.Check(mask.rank() == 4 && mask.sizes().First(2) == blocks.First(2) &&
-                   mask.size(2) >= blocks[2] && mask.size(3) >= blocks[3],
-               "`block_sparse_mask` has the shape ", mask.sizes(),
-               ", but needs ", blocks);
-    inputs.blocks = mask;
+    call.Check(in.block_sparse_mask.rank() == 4 &&
+                   in.block_sparse_mask.sizes().First(2) == blocks.First(2) &&
+                   in.block_sparse_mask.size(2) >= blocks[2] &&
+                   in.block_sparse_mask.size(3) >= blocks[3],
+               "`block_sparse_mask` has the shape ",
+               in.block_sparse_mask.sizes(), ", but needs ", blocks);
+    inputs.blocks = in.block_sparse_mask;
   }
 
   HeadLayout layout;
@@ -76,7 +92,7 @@ class BlockSparseProblem : public Inference {
  private:
   static constexpr const char* kLayouts[] = {"TND", "BNSD"};
 
-  // Gives the longest.
+  // Returns the length of the longest sample.
   int64_t SetLengths(Lengths& lengths, const char* name, List<int64_t> list,
                      int64_t most) const {
     lengths = {Upload(call_, list),
@@ -107,24 +123,22 @@ struct BlockSparseAttention {
       "kv_input_layout, num_key_value_heads, scale_value)";
   static constexpr auto kSizes = "query, resized(query, -1, 1)";
 
-  // Without the flag the card leaves the logsumexp unwritten, which saves it
-  // time.
-  static std::array<Tensor, 2> Plan(
-      Call call, Tensor query, Tensor key, Tensor value, Tensor mask,
-      const Shape& block, Text layout, Text key_layout, int64_t key_heads,
-      double scale, int64_t inner_precise, List<int64_t> query_lengths,
-      List<int64_t> key_lengths, std::optional<int64_t> lse_flag) {
-    AcceptRange(call, "softmax_lse_flag", lse_flag.value_or(0), 0, 1);
-    AcceptRange(call, "inner_precise", inner_precise, 0, 1);
-    call.Check(inner_precise == 0 || query.dtype() != kCardlessBF16,
-               "`inner_precise` is 1, but bfloat16 needs 0");
-    const BlockSparseProblem problem(call, query, key, value, mask, block,
-                                     layout, key_layout, key_heads, scale,
-                                     query_lengths, key_lengths);
-    const Tensor output = call.Result(0, query.dtype(), query.sizes());
+  struct Arguments : BlockSparseArguments {
+    // cardless always computes the softmax in fp32, as the card does for 0.
+    CARDLESS_ARGUMENT(int64_t, inner_precise);
+    // For 0 the card leaves the logsumexp unwritten. cardless always writes it.
+    CARDLESS_ARGUMENT(std::optional<int64_t>, softmax_lse_flag);
+  };
+
+  static std::array<Tensor, 2> Plan(Call call, const Arguments& in) {
+    AcceptRange(call, "softmax_lse_flag", in.softmax_lse_flag.value_or(0), 0,
+                1);
+    AcceptRange(call, "inner_precise", in.inner_precise, 0, 1);
+    const BlockSparseProblem problem(call, in, in.block_shape);
+    const Tensor output = call.Result(0, in.query.dtype(), in.query.sizes());
     const Tensor logsumexp =
         call.Result(1, kCardlessF32, problem.StatisticSizes(problem.layout));
-    problem.Queue(call, problem.layout, output, logsumexp, /*blind=*/0);
+    problem.Queue(call, problem.layout, output, logsumexp, /*without_keys=*/0);
     return {output, logsumexp};
   }
 };
@@ -139,20 +153,20 @@ struct BlockSparseAttentionBackward {
       "scale_value) -> (Tensor, Tensor, Tensor)";
   static constexpr auto kSizes = "query, key, value";
 
-  static std::array<Tensor, 3> Plan(
-      Call call, Tensor grad, Tensor query, Tensor key, Tensor value,
-      Tensor output, Tensor logsumexp, Tensor mask, const Shape& block,
-      List<int64_t> query_lengths, List<int64_t> key_lengths, Text layout,
-      Text key_layout, int64_t key_heads, double scale) {
-    const BlockSparseProblem problem(call, query, key, value, mask,
-                                     block.size() < 2 ? Shape{128, 128} : block,
-                                     layout, key_layout, key_heads, scale,
-                                     query_lengths, key_lengths);
-    AcceptDtypes(call, "softmax_lse", logsumexp, kWideFloats);
-    AcceptShape(call, "softmax_lse", logsumexp,
+  struct Arguments : BlockSparseArguments {
+    CARDLESS_ARGUMENT(Tensor, d_out);
+    CARDLESS_ARGUMENT(Tensor, attention_out);
+    CARDLESS_ARGUMENT(Tensor, softmax_lse);
+  };
+
+  static std::array<Tensor, 3> Plan(Call call, const Arguments& in) {
+    const BlockSparseProblem problem(
+        call, in, in.block_shape.size() < 2 ? Shape{128, 128} : in.block_shape);
+    AcceptDtypes(call, "softmax_lse", in.softmax_lse, kWideFloats);
+    AcceptShape(call, "softmax_lse", in.softmax_lse,
                 problem.StatisticSizes(problem.layout));
-    return SparseGradients(call, problem, problem.layout, "d_out", grad, output,
-                           {logsumexp});
+    return SparseGradients(call, problem, problem.layout, "d_out", in.d_out,
+                           in.attention_out, {in.softmax_lse});
   }
 };
 

@@ -1,5 +1,5 @@
-// ATB's attention for prompts. `kernel_type` trades precision for speed on the
-// card. Here each is precise.
+// ATB's attention operators for prefill. On the card, `kernel_type` trades
+// precision for speed. cardless computes precisely for each of its values.
 
 #include <cstdint>
 #include <optional>
@@ -9,11 +9,16 @@
 namespace cardless {
 namespace {
 
-AtbProblem AmongPrompts(Call call, Tensor query, Tensor key, Tensor value,
-                        Value lengths, double scale, int64_t heads,
-                        int64_t key_heads) {
-  AtbProblem problem(call, query, heads, key_heads, scale, lengths);
-  problem.SetOwnKeys(key, value);
+// The arguments of the operators in which a prompt attends to itself.
+struct AtbPromptArguments : AtbArguments {
+  CARDLESS_ARGUMENT(Tensor, key);
+  CARDLESS_ARGUMENT(Tensor, value);
+  CARDLESS_ARGUMENT(Value, seq_len);
+};
+
+AtbProblem SelfAttention(Call call, const AtbPromptArguments& in) {
+  AtbProblem problem(call, in, in.seq_len);
+  problem.SetOwnKeys(in.key, in.value);
   return problem;
 }
 
@@ -24,14 +29,16 @@ struct AtbFlash {
       "float scale_value, int num_heads, int num_kv_heads, Tensor(a!) out) -> "
       "()";
   static constexpr auto kSizes = "()";
+  static constexpr auto kHostArguments = "seq_len";
 
-  static void Plan(Call call, Tensor query, Tensor key, Tensor value,
-                   Tensor mask, Tensor lengths, double scale, int64_t heads,
-                   int64_t key_heads, Tensor out) {
-    AtbProblem problem =
-        AmongPrompts(call, query, key, value, lengths, scale, heads, key_heads);
-    problem.AddMask(mask);
-    problem.Write(out);
+  struct Arguments : WithOut<AtbPromptArguments> {
+    CARDLESS_ARGUMENT(Tensor, mask);
+  };
+
+  static void Plan(Call call, const Arguments& in) {
+    AtbProblem problem = SelfAttention(call, in);
+    problem.AddMask(in.mask);
+    problem.Write(in.out);
   }
 };
 
@@ -41,12 +48,10 @@ struct AtbFlashUnpad {
       "(Tensor query, Tensor key, Tensor value, Tensor seq_len, float "
       "scale_value, int num_heads, int num_kv_heads, Tensor(a!) out) -> ()";
   static constexpr auto kSizes = "()";
+  static constexpr auto kHostArguments = "seq_len";
 
-  static void Plan(Call call, Tensor query, Tensor key, Tensor value,
-                   Tensor lengths, double scale, int64_t heads,
-                   int64_t key_heads, Tensor out) {
-    AmongPrompts(call, query, key, value, lengths, scale, heads, key_heads)
-        .Write(out);
+  static void Plan(Call call, const WithOut<AtbPromptArguments>& in) {
+    SelfAttention(call, in).Write(in.out);
   }
 };
 
@@ -57,14 +62,15 @@ struct AtbFlashUnpadV2 {
       "scale_value, int num_heads, int num_kv_heads, *, int? kernel_type=0, "
       "Tensor(a!) out) -> ()";
   static constexpr auto kSizes = "()";
+  static constexpr auto kHostArguments = "seq_len";
 
-  static void Plan(Call call, Tensor query, Tensor key, Tensor value,
-                   Tensor lengths, double scale, int64_t heads,
-                   int64_t key_heads, std::optional<int64_t> kernel_type,
-                   Tensor out) {
-    AcceptValues(call, "kernel_type", kernel_type.value_or(0), {0, 2});
-    AtbFlashUnpad::Plan(call, query, key, value, lengths, scale, heads,
-                        key_heads, out);
+  struct Arguments : WithOut<AtbPromptArguments> {
+    CARDLESS_ARGUMENT(std::optional<int64_t>, kernel_type);
+  };
+
+  static void Plan(Call call, const Arguments& in) {
+    AcceptRange(call, "kernel_type", in.kernel_type.value_or(0), 0, 2);
+    AtbFlashUnpad::Plan(call, in);
   }
 };
 
@@ -77,22 +83,26 @@ struct AtbFlashV2 {
       "out) -> Tensor(a!)";
   static constexpr auto kSizes = "out";
 
-  static Tensor Plan(Call call, Tensor query, Tensor key, Tensor value,
-                     Value lengths, Tensor mask, Tensor slopes,
-                     int64_t kernel_type, int64_t mask_type, double scale,
-                     int64_t heads, int64_t key_heads) {
-    AcceptRange(call, "kernel_type", kernel_type, 0, 2);
-    NotImplementedIf(call, mask_type == kAtbLeftAlignedSlopes, "`mask_type` 6");
-    AcceptValues(call, "mask_type", mask_type,
+  struct Arguments : AtbPromptArguments {
+    CARDLESS_ARGUMENT(Tensor, mask);
+    CARDLESS_ARGUMENT(Tensor, slopes);
+    CARDLESS_ARGUMENT(int64_t, kernel_type);
+    CARDLESS_ARGUMENT(int64_t, mask_type);
+  };
+
+  static Tensor Plan(Call call, const Arguments& in) {
+    AcceptRange(call, "kernel_type", in.kernel_type, 0, 2);
+    NotImplementedIf(call, in.mask_type == kAtbLeftAlignedSlopes,
+                     "`mask_type` 6");
+    AcceptValues(call, "mask_type", in.mask_type,
                  {kAtbAdded, kAtbAlibi, kAtbSlopes, kAtbRootedSlopes});
-    call.Check(!slopes || mask_type >= kAtbSlopes,
+    call.Check(!in.slopes || in.mask_type >= kAtbSlopes,
                "`slopes` is only for mask_type 4 and 5");
-    AtbProblem problem =
-        AmongPrompts(call, query, key, value, lengths, scale, heads, key_heads);
-    if (mask_type == kAtbAdded) problem.AddMask(mask);
-    if (mask_type == kAtbAlibi) problem.AddAlibi(mask);
-    if (mask_type >= kAtbSlopes)
-      problem.SetCompressedMask(mask, mask_type, slopes);
+    AtbProblem problem = SelfAttention(call, in);
+    if (in.mask_type == kAtbAdded) problem.AddMask(in.mask);
+    if (in.mask_type == kAtbAlibi) problem.AddAlibi(in.mask);
+    if (in.mask_type >= kAtbSlopes)
+      problem.SetCompressedMask(in.mask, in.mask_type, in.slopes);
     return problem.Write(call.Destination());
   }
 };
@@ -104,17 +114,19 @@ struct AtbFlashV3 {
       "float scale_value, int num_heads, int num_kv_heads, *, int? "
       "mask_type=3, Tensor(a!) out) -> ()";
   static constexpr auto kSizes = "()";
+  static constexpr auto kHostArguments = "seq_len";
 
-  static void Plan(Call call, Tensor query, Tensor key, Tensor value,
-                   Tensor mask, Tensor lengths, double scale, int64_t heads,
-                   int64_t key_heads, std::optional<int64_t> mask_type,
-                   Tensor out) {
-    AcceptValues(call, "mask_type", mask_type.value_or(kAtbTriangle),
+  struct Arguments : WithOut<AtbPromptArguments> {
+    CARDLESS_ARGUMENT(Tensor, mask);
+    CARDLESS_ARGUMENT(std::optional<int64_t>, mask_type);
+  };
+
+  static void Plan(Call call, const Arguments& in) {
+    AcceptValues(call, "mask_type", in.mask_type.value_or(kAtbTriangle),
                  {kAtbTriangle});
-    AtbProblem problem =
-        AmongPrompts(call, query, key, value, lengths, scale, heads, key_heads);
-    problem.SetCompressedMask(mask);
-    problem.Write(out);
+    AtbProblem problem = SelfAttention(call, in);
+    problem.SetCompressedMask(in.mask);
+    problem.Write(in.out);
   }
 };
 
@@ -125,15 +137,13 @@ struct AtbFlashQlens {
       "block_table, Tensor mask, Tensor seq_len, Tensor context_lens, int "
       "num_kv_heads, int num_heads, float scale_value, Tensor(a!) out) -> ()";
   static constexpr auto kSizes = "()";
+  static constexpr auto kHostArguments = "seq_len context_lens";
 
-  static void Plan(Call call, Tensor query, Tensor key_cache,
-                   Tensor value_cache, Tensor table, Tensor mask,
-                   Tensor lengths, Tensor contexts, int64_t key_heads,
-                   int64_t heads, double scale, Tensor out) {
-    AtbProblem problem(call, query, heads, key_heads, scale, lengths);
-    problem.SetCaches(key_cache, value_cache, table, contexts);
-    problem.SetCompressedMask(mask);
-    problem.Write(out);
+  static void Plan(Call call, const WithOut<AtbChunkArguments>& in) {
+    AtbProblem problem(call, in, in.seq_len);
+    problem.SetCaches(in);
+    problem.SetCompressedMask(in.mask);
+    problem.Write(in.out);
   }
 };
 
@@ -147,16 +157,19 @@ struct AtbFlashPrefix {
       "-> Tensor(a!)";
   static constexpr auto kSizes = "out";
 
-  static Tensor Plan(Call call, Tensor query, Tensor key_cache,
-                     Tensor value_cache, Tensor table, Tensor mask,
-                     Value lengths, Value contexts, Tensor slopes,
-                     int64_t kernel_type, int64_t mask_type, int64_t key_heads,
-                     int64_t heads, double scale) {
-    AcceptRange(call, "kernel_type", kernel_type, 0, 2);
-    AcceptRange(call, "mask_type", mask_type, kAtbTriangle, kAtbRootedSlopes);
-    AtbProblem problem(call, query, heads, key_heads, scale, lengths);
-    problem.SetCaches(key_cache, value_cache, table, contexts);
-    problem.SetCompressedMask(mask, mask_type, slopes);
+  struct Arguments : AtbChunkArguments {
+    CARDLESS_ARGUMENT(Tensor, slopes);
+    CARDLESS_ARGUMENT(int64_t, kernel_type);
+    CARDLESS_ARGUMENT(int64_t, mask_type);
+  };
+
+  static Tensor Plan(Call call, const Arguments& in) {
+    AcceptRange(call, "kernel_type", in.kernel_type, 0, 2);
+    AcceptRange(call, "mask_type", in.mask_type, kAtbTriangle,
+                kAtbRootedSlopes);
+    AtbProblem problem(call, in, in.seq_len);
+    problem.SetCaches(in);
+    problem.SetCompressedMask(in.mask, in.mask_type, in.slopes);
     return problem.Write(call.Destination());
   }
 };

@@ -1,3 +1,6 @@
+// Both versions of npu_fused_infer_attention_score, with the helper operators
+// that graph capture uses to allocate their workspace and results.
+
 #include <array>
 #include <cstdint>
 
@@ -15,39 +18,89 @@ const char* InferLayout(Call call, Text layout) {
   return kLayouts[AcceptWords(call, "input_layout", layout, kLayouts)];
 }
 
-// The three forms of either version. None needs a workspace here.
 constexpr char kNumQueryHeads[] = "heads = num_query_heads";
 constexpr char kOutputAndLse[] = "output, lse";
 
+// Each version has the following three variants. `kEnd` is the end of the
+// variant's signature, and `Arguments` adds its arguments to the version's.
+// cardless needs no workspace, so it asks for an empty one and never uses it.
 struct Returning {
   static constexpr char kEnd[] = ") -> (Tensor, Tensor)";
-  static std::array<Tensor, 2> Serve(Call call, const InferArguments& a) {
-    return InferProblem(call, a).Queue();
+  template <typename Base>
+  using Arguments = Base;
+
+  static std::array<Tensor, 2> Serve(Call call, const InferArguments& /*in*/,
+                                     const InferInputs& inputs) {
+    return InferProblem(call, inputs).Queue();
   }
 };
+
 struct IntoOut {
   static constexpr char kEnd[] =
       ", Tensor? workspace=None, Tensor(a!)[] out) -> (Tensor, Tensor)";
-  static std::array<Tensor, 2> Serve(Call call, const InferArguments& a,
-                                     Tensor /*workspace*/, List<Tensor> out) {
+  template <typename Base>
+  struct Arguments : Base {
+    CARDLESS_ARGUMENT(Tensor, workspace);
+    CARDLESS_ARGUMENT(List<Tensor>, out);
+  };
+
+  static std::array<Tensor, 2> Serve(Call call, const auto& in,
+                                     const InferInputs& inputs) {
+    const List<Tensor>& out = in.out;
     call.Check(out.size() == 2 && out[0] && out[1],
                "`out` has to be two tensors: [attention_out, softmax_lse]");
-    const std::array results = InferProblem(call, a).Queue();
+    const std::array results = InferProblem(call, inputs).Queue();
     const auto write = [&](const char* name, int i) {
       AcceptDtypes(call, name, out[i], 1 << results[i].dtype());
       AcceptShape(call, name, out[i], results[i].sizes());
       call.Copy(out[i], results[i]);
     };
     write("attention_out", 0);
-    if (a.wants_logsumexp) write("softmax_lse", 1);
+    if (inputs.wants_logsumexp) write("softmax_lse", 1);
     return {out[0], out[1]};
   }
 };
+
 struct MaxWorkspace {
   static constexpr char kEnd[] = ") -> Tensor";
-  static Tensor Serve(Call call, const InferArguments& a) {
-    const InferProblem checked(call, a);
-    return call.Result(0, a.query.dtype(), {0});
+  template <typename Base>
+  using Arguments = Base;
+
+  static Tensor Serve(Call call, const InferArguments& in,
+                      const InferInputs& inputs) {
+    const InferProblem checked(call, inputs);
+    return call.Result(0, in.query.dtype(), {0});
+  }
+};
+
+// The arguments that both versions have.
+struct InferScoreArguments : InferArguments {
+  CARDLESS_ARGUMENT(Tensor, block_table);
+  CARDLESS_ARGUMENT(Tensor, query_rope);
+  CARDLESS_ARGUMENT(Tensor, key_rope);
+  CARDLESS_ARGUMENT(int64_t, pre_tokens);
+  CARDLESS_ARGUMENT(int64_t, next_tokens);
+  CARDLESS_ARGUMENT(int64_t, sparse_mode);
+  CARDLESS_ARGUMENT(int64_t, inner_precise);
+  CARDLESS_ARGUMENT(int64_t, block_size);
+
+  // Returns the inputs that these arguments determine.
+  InferInputs CommonInputs(Call call) const {
+    return {.query = query,
+            .key = key,
+            .value = value,
+            .layout = InferLayout(call, input_layout),
+            .key_heads = num_key_value_heads,
+            .pse = pse_shift,
+            .mask = atten_mask,
+            .mode = sparse_mode,
+            .before = pre_tokens,
+            .after = next_tokens,
+            .inner_precise = inner_precise,
+            .block_table = block_table,
+            .block_size = block_size,
+            .query_rope = query_rope,
+            .key_rope = key_rope};
   }
 };
 
@@ -71,86 +124,113 @@ constexpr char kInferScoreStart[] =
     "key_antiquant_mode=0, int value_antiquant_mode=0, bool "
     "softmax_lse_flag=False";
 
-template <typename Form, typename... Last>
-struct InferScoreForm {
-  static constexpr auto kSignature = kJoined<kInferScoreStart, Form::kEnd>;
+struct InferScoreV1Arguments : InferScoreArguments {
+  CARDLESS_ARGUMENT(Value, actual_seq_lengths);
+  CARDLESS_ARGUMENT(Value, actual_seq_lengths_kv);
+  CARDLESS_ARGUMENT(Tensor, dequant_scale1);
+  CARDLESS_ARGUMENT(Tensor, quant_scale1);
+  CARDLESS_ARGUMENT(Tensor, dequant_scale2);
+  CARDLESS_ARGUMENT(Tensor, quant_scale2);
+  CARDLESS_ARGUMENT(Tensor, quant_offset2);
+  CARDLESS_ARGUMENT(Tensor, antiquant_scale);
+  CARDLESS_ARGUMENT(Tensor, antiquant_offset);
+  CARDLESS_ARGUMENT(Tensor, key_antiquant_scale);
+  CARDLESS_ARGUMENT(Tensor, key_antiquant_offset);
+  CARDLESS_ARGUMENT(Tensor, value_antiquant_scale);
+  CARDLESS_ARGUMENT(Tensor, value_antiquant_offset);
+  CARDLESS_ARGUMENT(Tensor, query_padding_size);
+  CARDLESS_ARGUMENT(Tensor, kv_padding_size);
+  CARDLESS_ARGUMENT(Tensor, key_shared_prefix);
+  CARDLESS_ARGUMENT(Tensor, value_shared_prefix);
+  CARDLESS_ARGUMENT(Value, actual_shared_prefix_len);
+  CARDLESS_ARGUMENT(Tensor, key_rope_antiquant_scale);
+  CARDLESS_ARGUMENT(int64_t, num_heads);
+  CARDLESS_ARGUMENT(double, scale);
+  CARDLESS_ARGUMENT(int64_t, antiquant_mode);
+  CARDLESS_ARGUMENT(int64_t, key_antiquant_mode);
+  CARDLESS_ARGUMENT(int64_t, value_antiquant_mode);
+  CARDLESS_ARGUMENT(bool, softmax_lse_flag);
+};
 
-  static auto Plan(Call call, Tensor query, Tensor key, Tensor value,
-                   Tensor pse, Tensor mask, Value query_lengths,
-                   Value key_lengths, Tensor dequant_scale1,
-                   Tensor quant_scale1, Tensor dequant_scale2,
-                   Tensor output_scale, Tensor output_offset,
-                   Tensor cache_scale, Tensor cache_offset, Tensor key_scale,
-                   Tensor key_offset, Tensor value_scale, Tensor value_offset,
-                   Tensor block_table, Tensor query_padding, Tensor key_padding,
-                   Tensor key_prefix, Tensor value_prefix, Value prefix_length,
-                   Tensor query_rope, Tensor key_rope, Tensor key_rope_scale,
-                   int64_t heads, double scale, int64_t before, int64_t after,
-                   Text layout, int64_t key_heads, int64_t mode,
-                   int64_t inner_precise, int64_t block_size,
-                   int64_t cache_mode, int64_t key_mode, int64_t value_mode,
-                   bool wants_logsumexp, Last... last) {
-    RefuseInnerScales(call, query,
-                      dequant_scale1 || quant_scale1 || dequant_scale2);
-    NotImplementedIf(call, static_cast<bool>(key_rope_scale),
+template <typename Variant>
+struct InferScoreVariant {
+  static constexpr auto kSignature = kJoined<kInferScoreStart, Variant::kEnd>;
+  using Arguments = typename Variant::template Arguments<InferScoreV1Arguments>;
+
+  static auto Plan(Call call, const Arguments& in) {
+    RefuseInnerScales(
+        call, in.query,
+        in.dequant_scale1 || in.quant_scale1 || in.dequant_scale2);
+    NotImplementedIf(call, static_cast<bool>(in.key_rope_antiquant_scale),
                      "`key_rope_antiquant_scale`, which is reserved");
-    AcceptRange(call, "sparse_mode", mode, kMaskInBand, kBandFromEnd);
-    return Form::Serve(call,
-                       {.query = query,
-                        .key = key,
-                        .value = value,
-                        .layout = InferLayout(call, layout),
-                        .heads = {"num_heads", heads},
-                        .key_heads = key_heads,
-                        .scale = scale,
-                        .pse = pse,
-                        .mask = mask,
-                        .mode = mode,
-                        .before = before,
-                        .after = after,
-                        .inner_precise = inner_precise,
-                        .query_lengths = {"actual_seq_lengths", query_lengths},
-                        .key_lengths = {"actual_seq_lengths_kv", key_lengths},
-                        .block_table = block_table,
-                        .block_size = block_size,
-                        .query_padding = query_padding,
-                        .key_padding = key_padding,
-                        .key_prefix = key_prefix,
-                        .value_prefix = value_prefix,
-                        .prefix_length = prefix_length,
-                        .query_rope = query_rope,
-                        .key_rope = key_rope,
-                        .of_both = {{"antiquant_scale", cache_scale},
-                                    {"antiquant_offset", cache_offset},
-                                    {"antiquant_mode", cache_mode}},
-                        .of_key = {{"key_antiquant_scale", key_scale},
-                                   {"key_antiquant_offset", key_offset},
-                                   {"key_antiquant_mode", key_mode}},
-                        .of_value = {{"value_antiquant_scale", value_scale},
-                                     {"value_antiquant_offset", value_offset},
-                                     {"value_antiquant_mode", value_mode}},
-                        .of_output = {{"quant_scale2", output_scale},
-                                      {"quant_offset2", output_offset}},
-                        .wants_logsumexp = wants_logsumexp},
-                       last...);
+    AcceptRange(call, "sparse_mode", in.sparse_mode, kMaskInBand, kBandFromEnd);
+    InferInputs inputs = in.CommonInputs(call);
+    inputs.heads = {"num_heads", in.num_heads};
+    inputs.scale = in.scale;
+    inputs.query_lengths = {"actual_seq_lengths", in.actual_seq_lengths};
+    inputs.key_lengths = {"actual_seq_lengths_kv", in.actual_seq_lengths_kv};
+    inputs.query_padding = in.query_padding_size;
+    inputs.key_padding = in.kv_padding_size;
+    inputs.key_prefix = in.key_shared_prefix;
+    inputs.value_prefix = in.value_shared_prefix;
+    inputs.prefix_length = in.actual_shared_prefix_len;
+    inputs.of_both = {{"antiquant_scale", in.antiquant_scale},
+                      {"antiquant_offset", in.antiquant_offset},
+                      {"antiquant_mode", in.antiquant_mode}};
+    inputs.of_key = {{"key_antiquant_scale", in.key_antiquant_scale},
+                     {"key_antiquant_offset", in.key_antiquant_offset},
+                     {"key_antiquant_mode", in.key_antiquant_mode}};
+    inputs.of_value = {{"value_antiquant_scale", in.value_antiquant_scale},
+                       {"value_antiquant_offset", in.value_antiquant_offset},
+                       {"value_antiquant_mode", in.value_antiquant_mode}};
+    inputs.of_output = {{"quant_scale2", in.quant_scale2},
+                        {"quant_offset2", in.quant_offset2}};
+    inputs.wants_logsumexp = in.softmax_lse_flag;
+    return Variant::Serve(call, in, inputs);
   }
 };
 
-struct InferScore : InferScoreForm<Returning> {
+struct InferScore : InferScoreVariant<Returning> {
   static constexpr auto kOp = "npu::npu_fused_infer_attention_score";
   static constexpr auto kSizes =
       kJoined<kNumHeads, kInferShapes, kOutputAndLse>;
 };
-struct InferScoreOut : InferScoreForm<IntoOut, Tensor, List<Tensor>> {
+struct InferScoreOut : InferScoreVariant<IntoOut> {
   static constexpr auto kOp = "npu::npu_fused_infer_attention_score.out";
   static constexpr auto kSizes = "out[0], out[1]";
   static constexpr auto kAliases = "out[0] out[1]";
 };
-struct InferScoreWorkspace : InferScoreForm<MaxWorkspace> {
+struct InferScoreWorkspace : InferScoreVariant<MaxWorkspace> {
   static constexpr auto kOp =
       "npu::_npu_fused_infer_attention_score_get_max_workspace";
   static constexpr auto kSizes = "[0]";
 };
+
+// The arguments that both versions of `_infer_output` have.
+struct InferOutputArguments : NamedArguments {
+  CARDLESS_ARGUMENT(Tensor, query);
+  CARDLESS_ARGUMENT(Tensor, value);
+  CARDLESS_ARGUMENT(Text, input_layout);
+  CARDLESS_ARGUMENT(Tensor, block_table);
+  CARDLESS_ARGUMENT(int64_t, num_key_value_heads);
+  // This affects the results only for an int8 query, which is refused.
+  CARDLESS_ARGUMENT(Tensor, query_rope);
+};
+
+std::array<Tensor, 2> AllocateResults(Call call, const InferOutputArguments& in,
+                                      Named<int64_t> heads, Tensor output_scale,
+                                      bool wants_logsumexp) {
+  RefuseInnerScales(call, in.query, /*are_given=*/false);
+  return InferOperands(call, {.query = in.query,
+                              .value = in.value,
+                              .layout = InferLayout(call, in.input_layout),
+                              .heads = heads,
+                              .key_heads = in.num_key_value_heads,
+                              .block_table = in.block_table,
+                              .of_output = {{.value = output_scale}},
+                              .wants_logsumexp = wants_logsumexp})
+      .Results();
+}
 
 struct InferScoreResults {
   static constexpr auto kOp =
@@ -163,26 +243,19 @@ struct InferScoreResults {
   static constexpr auto kSizes =
       kJoined<kNumHeads, kInferShapes, kOutputAndLse>;
 
-  static std::array<Tensor, 2> Plan(Call call, Tensor query, Tensor value,
-                                    Text layout, Tensor output_scale,
-                                    Tensor block_table, int64_t heads,
-                                    int64_t key_heads, bool wants_logsumexp,
-                                    Tensor /*query_rope*/) {
-    // Only with such a query does `query_rope` choose the output's dtype.
-    RefuseInnerScales(call, query, /*are_given=*/false);
-    return InferOperands(call, {.query = query,
-                                .value = value,
-                                .layout = InferLayout(call, layout),
-                                .heads = {"num_heads", heads},
-                                .key_heads = key_heads,
-                                .block_table = block_table,
-                                .of_output = {{.value = output_scale}},
-                                .wants_logsumexp = wants_logsumexp})
-        .Results();
+  struct Arguments : InferOutputArguments {
+    CARDLESS_ARGUMENT(Tensor, quant_scale2);
+    CARDLESS_ARGUMENT(int64_t, num_heads);
+    CARDLESS_ARGUMENT(bool, softmax_lse_flag);
+  };
+
+  static std::array<Tensor, 2> Plan(Call call, const Arguments& in) {
+    return AllocateResults(call, in, {"num_heads", in.num_heads},
+                           in.quant_scale2, in.softmax_lse_flag);
   }
 };
 
-// They name dtypes that PyTorch lacks.
+// These arguments name dtypes that PyTorch lacks, such as hifloat8.
 void RefuseInferDtypes(Call call, auto... dtypes) {
   NotImplementedIf(call, (!dtypes.is_none() || ...),
                    "`out_dtype` and the other `*_dtype` arguments");
@@ -209,82 +282,89 @@ constexpr char kInferScoreV2Start[] =
     "dequant_scale_value_dtype=None, int? dequant_scale_key_rope_dtype=None, "
     "int? out_dtype=None";
 
-template <typename Form, typename... Last>
-struct InferScoreV2Form {
-  static constexpr auto kSignature = kJoined<kInferScoreV2Start, Form::kEnd>;
+struct InferScoreV2Arguments : InferScoreArguments {
+  CARDLESS_ARGUMENT(Value, actual_seq_qlen);
+  CARDLESS_ARGUMENT(Value, actual_seq_kvlen);
+  CARDLESS_ARGUMENT(Tensor, dequant_scale_query);
+  CARDLESS_ARGUMENT(Tensor, dequant_scale_key);
+  CARDLESS_ARGUMENT(Tensor, dequant_offset_key);
+  CARDLESS_ARGUMENT(Tensor, dequant_scale_value);
+  CARDLESS_ARGUMENT(Tensor, dequant_offset_value);
+  CARDLESS_ARGUMENT(Tensor, dequant_scale_key_rope);
+  CARDLESS_ARGUMENT(Tensor, quant_scale_out);
+  CARDLESS_ARGUMENT(Tensor, quant_offset_out);
+  CARDLESS_ARGUMENT(Tensor, quant_scale_p);
+  CARDLESS_ARGUMENT(Tensor, learnable_sink);
+  CARDLESS_ARGUMENT(int64_t, num_query_heads);
+  CARDLESS_ARGUMENT(double, softmax_scale);
+  CARDLESS_ARGUMENT(int64_t, query_quant_mode);
+  CARDLESS_ARGUMENT(int64_t, key_quant_mode);
+  CARDLESS_ARGUMENT(int64_t, value_quant_mode);
+  CARDLESS_ARGUMENT(bool, return_softmax_lse);
+  CARDLESS_ARGUMENT(Value, query_dtype);
+  CARDLESS_ARGUMENT(Value, key_dtype);
+  CARDLESS_ARGUMENT(Value, value_dtype);
+  CARDLESS_ARGUMENT(Value, query_rope_dtype);
+  CARDLESS_ARGUMENT(Value, key_rope_dtype);
+  CARDLESS_ARGUMENT(Value, key_shared_prefix_dtype);
+  CARDLESS_ARGUMENT(Value, value_shared_prefix_dtype);
+  CARDLESS_ARGUMENT(Value, dequant_scale_query_dtype);
+  CARDLESS_ARGUMENT(Value, dequant_scale_key_dtype);
+  CARDLESS_ARGUMENT(Value, dequant_scale_value_dtype);
+  CARDLESS_ARGUMENT(Value, dequant_scale_key_rope_dtype);
+  CARDLESS_ARGUMENT(Value, out_dtype);
+};
 
-  static auto Plan(Call call, Tensor query, Tensor key, Tensor value,
-                   Tensor query_rope, Tensor key_rope, Tensor pse, Tensor mask,
-                   Value query_lengths, Value key_lengths, Tensor block_table,
-                   Tensor query_scale, Tensor key_scale, Tensor key_offset,
-                   Tensor value_scale, Tensor value_offset,
-                   Tensor key_rope_scale, Tensor output_scale,
-                   Tensor output_offset, Tensor weight_scale, Tensor sink,
-                   int64_t heads, int64_t key_heads, double scale,
-                   int64_t before, int64_t after, Text layout, int64_t mode,
-                   int64_t block_size, int64_t query_mode, int64_t key_mode,
-                   int64_t value_mode, int64_t inner_precise,
-                   bool wants_logsumexp, Value query_dtype, Value key_dtype,
-                   Value value_dtype, Value query_rope_dtype,
-                   Value key_rope_dtype, Value key_prefix_dtype,
-                   Value value_prefix_dtype, Value query_scale_dtype,
-                   Value key_scale_dtype, Value value_scale_dtype,
-                   Value key_rope_scale_dtype, Value out_dtype, Last... last) {
-    RefuseInnerScales(call, query, query_scale || weight_scale,
+template <typename Variant>
+struct InferScoreV2Variant {
+  static constexpr auto kSignature = kJoined<kInferScoreV2Start, Variant::kEnd>;
+  using Arguments = typename Variant::template Arguments<InferScoreV2Arguments>;
+
+  static auto Plan(Call call, const Arguments& in) {
+    RefuseInnerScales(call, in.query,
+                      in.dequant_scale_query || in.quant_scale_p,
                       "`dequant_scale_query` and `quant_scale_p`");
-    AcceptValues(call, "query_quant_mode", query_mode, {0, 3});
-    NotImplementedIf(call, static_cast<bool>(key_rope_scale),
+    AcceptValues(call, "query_quant_mode", in.query_quant_mode, {0, 3});
+    NotImplementedIf(call, static_cast<bool>(in.dequant_scale_key_rope),
                      "`dequant_scale_key_rope`, which is reserved");
-    RefuseInferDtypes(call, query_dtype, key_dtype, value_dtype,
-                      query_rope_dtype, key_rope_dtype, key_prefix_dtype,
-                      value_prefix_dtype, query_scale_dtype, key_scale_dtype,
-                      value_scale_dtype, key_rope_scale_dtype, out_dtype);
-    AcceptValues(call, "sparse_mode", mode, {0, 1, 2, 3, 4, kTreeMode});
-    return Form::Serve(call,
-                       {.query = query,
-                        .key = key,
-                        .value = value,
-                        .layout = InferLayout(call, layout),
-                        .heads = {"num_query_heads", heads},
-                        .key_heads = key_heads,
-                        .scale = scale,
-                        .pse = pse,
-                        .mask = mask,
-                        .mode = mode,
-                        .before = before,
-                        .after = after,
-                        .inner_precise = inner_precise,
-                        .query_lengths = {"actual_seq_qlen", query_lengths},
-                        .key_lengths = {"actual_seq_kvlen", key_lengths},
-                        .block_table = block_table,
-                        .block_size = block_size,
-                        .query_rope = query_rope,
-                        .key_rope = key_rope,
-                        .sink = sink,
-                        .of_key = {{"dequant_scale_key", key_scale},
-                                   {"dequant_offset_key", key_offset},
-                                   {"key_quant_mode", key_mode}},
-                        .of_value = {{"dequant_scale_value", value_scale},
-                                     {"dequant_offset_value", value_offset},
-                                     {"value_quant_mode", value_mode}},
-                        .of_output = {{"quant_scale_out", output_scale},
-                                      {"quant_offset_out", output_offset}},
-                        .wants_logsumexp = wants_logsumexp},
-                       last...);
+    RefuseInferDtypes(call, in.query_dtype, in.key_dtype, in.value_dtype,
+                      in.query_rope_dtype, in.key_rope_dtype,
+                      in.key_shared_prefix_dtype, in.value_shared_prefix_dtype,
+                      in.dequant_scale_query_dtype, in.dequant_scale_key_dtype,
+                      in.dequant_scale_value_dtype,
+                      in.dequant_scale_key_rope_dtype, in.out_dtype);
+    AcceptValues(call, "sparse_mode", in.sparse_mode,
+                 {0, 1, 2, 3, 4, kTreeMode});
+    InferInputs inputs = in.CommonInputs(call);
+    inputs.heads = {"num_query_heads", in.num_query_heads};
+    inputs.scale = in.softmax_scale;
+    inputs.query_lengths = {"actual_seq_qlen", in.actual_seq_qlen};
+    inputs.key_lengths = {"actual_seq_kvlen", in.actual_seq_kvlen};
+    inputs.sink = in.learnable_sink;
+    inputs.of_key = {{"dequant_scale_key", in.dequant_scale_key},
+                     {"dequant_offset_key", in.dequant_offset_key},
+                     {"key_quant_mode", in.key_quant_mode}};
+    inputs.of_value = {{"dequant_scale_value", in.dequant_scale_value},
+                       {"dequant_offset_value", in.dequant_offset_value},
+                       {"value_quant_mode", in.value_quant_mode}};
+    inputs.of_output = {{"quant_scale_out", in.quant_scale_out},
+                        {"quant_offset_out", in.quant_offset_out}};
+    inputs.wants_logsumexp = in.return_softmax_lse;
+    return Variant::Serve(call, in, inputs);
   }
 };
 
-struct InferScoreV2 : InferScoreV2Form<Returning> {
+struct InferScoreV2 : InferScoreV2Variant<Returning> {
   static constexpr auto kOp = "npu::npu_fused_infer_attention_score_v2";
   static constexpr auto kSizes =
       kJoined<kNumQueryHeads, kInferShapes, kOutputAndLse>;
 };
-struct InferScoreV2Out : InferScoreV2Form<IntoOut, Tensor, List<Tensor>> {
+struct InferScoreV2Out : InferScoreV2Variant<IntoOut> {
   static constexpr auto kOp = "npu::npu_fused_infer_attention_score_v2.out";
   static constexpr auto kSizes = "out[0], out[1]";
   static constexpr auto kAliases = "out[0] out[1]";
 };
-struct InferScoreV2Workspace : InferScoreV2Form<MaxWorkspace> {
+struct InferScoreV2Workspace : InferScoreV2Variant<MaxWorkspace> {
   static constexpr auto kOp =
       "npu::_npu_fused_infer_attention_score_v2_get_max_workspace";
   static constexpr auto kSizes = "[0]";
@@ -302,18 +382,19 @@ struct InferScoreV2Results {
   static constexpr auto kSizes =
       kJoined<kNumQueryHeads, kInferShapes, kOutputAndLse>;
 
-  static std::array<Tensor, 2> Plan(Call call, Tensor query, Tensor value,
-                                    Value query_dtype, Value value_dtype,
-                                    Text layout, Tensor output_scale,
-                                    Tensor block_table, int64_t heads,
-                                    int64_t key_heads, bool wants_logsumexp,
-                                    Tensor query_rope, Value out_dtype) {
-    RefuseInferDtypes(call, query_dtype, value_dtype, out_dtype);
-    AcceptHeads(call, "num_query_heads", heads, "num_key_value_heads",
-                key_heads);
-    return InferScoreResults::Plan(call, query, value, layout, output_scale,
-                                   block_table, heads, key_heads,
-                                   wants_logsumexp, query_rope);
+  struct Arguments : InferOutputArguments {
+    CARDLESS_ARGUMENT(Value, query_dtype);
+    CARDLESS_ARGUMENT(Value, value_dtype);
+    CARDLESS_ARGUMENT(Value, out_dtype);
+    CARDLESS_ARGUMENT(Tensor, quant_scale_out);
+    CARDLESS_ARGUMENT(int64_t, num_query_heads);
+    CARDLESS_ARGUMENT(bool, return_softmax_lse);
+  };
+
+  static std::array<Tensor, 2> Plan(Call call, const Arguments& in) {
+    RefuseInferDtypes(call, in.query_dtype, in.value_dtype, in.out_dtype);
+    return AllocateResults(call, in, {"num_query_heads", in.num_query_heads},
+                           in.quant_scale_out, in.return_softmax_lse);
   }
 };
 

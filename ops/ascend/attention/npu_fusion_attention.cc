@@ -1,5 +1,4 @@
-// `gen_mask_parallel` and `sync` say when the card makes its dropout mask. Here
-// none is made.
+// The forward pass of the three versions of npu_fusion_attention.
 
 #include <array>
 #include <cstdint>
@@ -12,7 +11,8 @@
 namespace cardless {
 namespace {
 
-// The output, the two statistics, and an empty tensor that is reserved.
+// Returns the output, the softmax's maxima and sums, and an empty tensor that
+// the vendor reserves.
 std::array<Tensor, 4> FusionForward(Call call, const FusionProblem& problem) {
   const Tensor query = problem.inputs.query;
   const Tensor output = problem.Result(0, query.dtype(), problem.OutputSizes());
@@ -27,8 +27,9 @@ std::array<Tensor, 4> FusionForward(Call call, const FusionProblem& problem) {
           call.Result(3, query.dtype(), {0})};
 }
 
+// Returns the number of attention scores, which is the size of a dropout mask.
 int64_t CountScores(Call call, const FusionProblem& problem,
-                    const FusionArguments& a) {
+                    const FusionArguments& in) {
   if (!problem.options.is_packed)
     return problem.RowSizes().Product() * problem.inputs.key.size(2);
   const auto length = [call](Value list, int i) {
@@ -36,21 +37,31 @@ int64_t CountScores(Call call, const FusionProblem& problem,
   };
   int64_t count = 0;
   for (int i = 0; i < problem.inputs.query.size(0); ++i)
-    count += length(a.query_totals, i) * length(a.key_totals, i);
-  return count * a.heads;
+    count += length(in.actual_seq_qlen, i) * length(in.actual_seq_kvlen, i);
+  return count * in.head_num;
 }
 
-// As on the card, `state` serves only the backward of a mask that is given.
-std::array<Value, 7> FusionForward(Call call, const FusionArguments& arguments,
-                                   Tensor kept, RandomState state) {
-  FusionProblem problem(call, arguments);
+// Versions 1 and 2 can be given a dropout mask. As on the card, `seed` and
+// `offset` are only passed on, so that the backward pass can regenerate it.
+template <typename Version>
+struct FusionForwardArguments : Version {
+  CARDLESS_ARGUMENT(double, scale);
+  CARDLESS_ARGUMENT(Tensor, dropout_mask);
+  CARDLESS_ARGUMENT(int64_t, seed);
+  CARDLESS_ARGUMENT(int64_t, offset);
+};
+
+std::array<Value, 7> FusionForward(Call call, const FusionArguments& in,
+                                   const FusionOptions& more, Tensor kept,
+                                   RandomState state) {
+  FusionProblem problem(call, in, more);
   AcceptDtypes(call, "dropout_mask", kept, 1 << kCardlessU8);
   if (kept) {
     problem.inputs.kept = call.Flatten(kept);
   } else if (problem.options.dropout > 0) {
     state = RandomState::Reserve(call);
-    problem.inputs.seed = Word(call, state.seed);
-    problem.inputs.offset = Word(call, state.offset);
+    problem.inputs.seed = Int64Tensor(call, state.seed);
+    problem.inputs.offset = Int64Tensor(call, state.offset);
   }
   const auto [output, maxima, totals, reserved] = FusionForward(call, problem);
   return {output,
@@ -59,11 +70,11 @@ std::array<Value, 7> FusionForward(Call call, const FusionArguments& arguments,
           reserved,
           state.seed,
           state.offset,
-          CountScores(call, problem, arguments)};
+          CountScores(call, problem, in)};
 }
 
-// The last three results are numbers. The schemas call them SymInt where the
-// vendor's say int, or a traced graph would hold them as constants.
+// The last three results are numbers. They are SymInt here and int in the
+// vendor's schemas, because a traced graph would treat an int as a constant.
 constexpr char kTensorSizes[] = R"(
 layout = input_layout.upper()
 sizes = dict(zip(layout, query.shape), N=head_num)
@@ -104,18 +115,9 @@ struct FusionAttention {
   static constexpr bool kRandom = true;
 
   static std::array<Value, 7> Plan(
-      Call call, Tensor query, Tensor key, Tensor value, int64_t heads,
-      Text layout, Tensor pse, Tensor padding_mask, Tensor mask, double scale,
-      double keep_prob, int64_t before, int64_t after, int64_t inner_precise,
-      List<int64_t> prefix, Value query_totals, Value key_totals, int64_t mode,
-      bool /*gen_mask_parallel*/, bool /*sync*/, Text softmax_layout,
-      Tensor sink, Tensor kept, int64_t seed, int64_t offset) {
-    return FusionForward(
-        call,
-        {query, key, value, heads, layout, pse, padding_mask, mask, scale,
-         keep_prob, before, after, inner_precise, prefix, query_totals,
-         key_totals, mode, softmax_layout, sink},
-        kept, {seed, offset});
+      Call call, const FusionForwardArguments<FusionV1Arguments>& in) {
+    return FusionForward(call, in, in.Options(call, in.scale), in.dropout_mask,
+                         {in.seed, in.offset});
   }
 };
 
@@ -144,22 +146,9 @@ struct FusionAttentionV2 {
   static constexpr bool kRandom = true;
 
   static std::array<Value, 7> Plan(
-      Call call, Tensor query, Tensor key, Tensor value, int64_t heads,
-      Text layout, Tensor pse, Tensor padding_mask, Tensor mask,
-      Tensor query_rope, Tensor key_rope, double scale, double keep_prob,
-      int64_t before, int64_t after, int64_t inner_precise,
-      List<int64_t> prefix, Value query_totals, Value key_totals, int64_t mode,
-      bool /*gen_mask_parallel*/, bool /*sync*/, int64_t pse_type,
-      List<int64_t> query_start, List<int64_t> key_start, Text softmax_layout,
-      Tensor sink, Tensor kept, int64_t seed, int64_t offset) {
-    RefuseStarts(call, query_start, key_start);
-    return FusionForward(
-        call, {query,      key,          value,          heads,  layout,
-               pse,        padding_mask, mask,           scale,  keep_prob,
-               before,     after,        inner_precise,  prefix, query_totals,
-               key_totals, mode,         softmax_layout, sink,   query_rope,
-               key_rope,   pse_type},
-        kept, {seed, offset});
+      Call call, const FusionForwardArguments<FusionV2Arguments>& in) {
+    return FusionForward(call, in, in.Options(call, in.scale), in.dropout_mask,
+                         {in.seed, in.offset});
   }
 };
 
@@ -182,23 +171,19 @@ struct FusionAttentionV3 {
       "actual_seq_kvlen, sparse_mode, gen_mask_parallel, sync, softmax_layout, "
       "sink)";
   static constexpr auto kSizes = kJoined<kTensorSizes, kWithScalars>;
+  static constexpr auto kHostArguments = "actual_seq_qlen actual_seq_kvlen";
   static constexpr bool kRandom = true;
 
-  static std::array<Tensor, 6> Plan(
-      Call call, Tensor query, Tensor key, Tensor value, int64_t heads,
-      Text layout, Tensor pse, Tensor padding_mask, Tensor mask, double scale,
-      double keep_prob, int64_t before, int64_t after, int64_t inner_precise,
-      List<int64_t> prefix, Tensor query_totals, Tensor key_totals,
-      int64_t mode, bool /*gen_mask_parallel*/, bool /*sync*/,
-      Text softmax_layout, Tensor sink) {
-    FusionProblem problem(
-        call, {query, key, value, heads, layout, pse, padding_mask, mask, scale,
-               keep_prob, before, after, inner_precise, prefix, query_totals,
-               key_totals, mode, softmax_layout, sink});
+  struct Arguments : FusionV1Arguments {
+    CARDLESS_ARGUMENT(double, scale);
+  };
+
+  static std::array<Tensor, 6> Plan(Call call, const Arguments& in) {
+    FusionProblem problem(call, in, in.Options(call, in.scale));
     const RandomState state =
-        keep_prob < 1 ? RandomState::Reserve(call) : RandomState();
-    problem.inputs.seed = Word(call, state.seed);
-    problem.inputs.offset = Word(call, state.offset);
+        in.keep_prob < 1 ? RandomState::Reserve(call) : RandomState();
+    problem.inputs.seed = Int64Tensor(call, state.seed);
+    problem.inputs.offset = Int64Tensor(call, state.offset);
     const auto [output, maxima, totals, reserved] =
         FusionForward(call, problem);
     return {output,

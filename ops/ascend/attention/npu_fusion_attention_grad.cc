@@ -1,5 +1,4 @@
-// `numels`, `gen_mask_parallel` and `sync` are about the card's dropout mask.
-// Here none is made.
+// The backward pass of the three versions of npu_fusion_attention.
 
 #include <array>
 #include <cstdint>
@@ -11,7 +10,7 @@
 namespace cardless {
 namespace {
 
-// What the forward pass returned, and the gradient of its output.
+// The results of the forward pass, and the gradient of its output.
 struct FusionSaved {
   Tensor grad;
   Tensor output;
@@ -32,23 +31,25 @@ Tensor SavedStatistic(Call call, const FusionProblem& problem, const char* name,
           .Narrow(-1, 0, 1));
 }
 
-// Of query, key, value, pse, query_rope, key_rope and sink.
-std::array<Tensor, 7> FusionBackward(Call call, const FusionArguments& a,
+// Returns the gradients of query, key, value, pse, query_rope, key_rope and
+// sink.
+std::array<Tensor, 7> FusionBackward(Call call, const FusionArguments& in,
+                                     const FusionOptions& more,
                                      const FusionSaved& saved) {
-  FusionProblem problem(call, a);
-  AttentionInputs<Tensor>& in = problem.inputs;
+  FusionProblem problem(call, in, more);
+  AttentionInputs<Tensor>& inputs = problem.inputs;
   Require(call, "attention_in", saved.output, "from the forward pass");
   AcceptShape(call, "attention_in", saved.output, problem.OutputSizes());
   AcceptShape(call, "dy", saved.grad, problem.OutputSizes());
-  AcceptDtypeOf(call, "attention_in", saved.output, "query", a.query);
-  AcceptDtypeOf(call, "dy", saved.grad, "query", a.query);
+  AcceptDtypeOf(call, "attention_in", saved.output, "query", in.query);
+  AcceptDtypeOf(call, "dy", saved.grad, "query", in.query);
   call.Check(!saved.reserved || saved.reserved.numel() == 0,
              "`softmax_in` is reserved, and has to be None or empty");
-  if (a.keep_prob < 1) {
+  if (in.keep_prob < 1) {
     Require(call, "seed", saved.seed, "from the forward pass, for dropout");
     Require(call, "offset", saved.offset, "from the forward pass, for dropout");
-    in.seed = saved.seed;
-    in.offset = saved.offset;
+    inputs.seed = saved.seed;
+    inputs.offset = saved.offset;
   }
   const SoftmaxStatistics<Tensor> statistics = {
       SavedStatistic(call, problem, "softmax_max", saved.maxima),
@@ -56,36 +57,62 @@ std::array<Tensor, 7> FusionBackward(Call call, const FusionArguments& a,
 
   const auto like = [&](Tensor input) {
     return input ? problem.Result(-1, input.dtype(), input.sizes())
-                 : call.Temporary(a.query.dtype(), {0});
+                 : call.Temporary(in.query.dtype(), {0});
   };
   const std::array results = {
-      like(a.query),
-      like(a.key),
-      like(a.value),
-      a.pse ? like(a.pse) : Tensor(),
-      like(a.query_rope),
-      like(a.key_rope),
-      a.sink ? like(a.sink) : call.Temporary(kCardlessF32, {0})};
+      like(in.query),
+      like(in.key),
+      like(in.value),
+      in.pse ? like(in.pse) : Tensor(),
+      like(more.query_rope),
+      like(more.key_rope),
+      in.sink ? like(in.sink) : call.Temporary(kCardlessF32, {0})};
   AttendBackward(
-      call, problem.options, in,
-      {.output = problem.ByHead(saved.output, in.query),
+      call, problem.options, inputs,
+      {.output = problem.ByHead(saved.output, inputs.query),
        .statistics = statistics,
-       .of_output = problem.ByHead(saved.grad, in.query),
-       .of_query = problem.ByHead(results[0], in.query),
-       .of_key = problem.ByHead(results[1], in.key),
-       .of_value = problem.ByHead(results[2], in.key),
-       .of_more_query =
-           a.query_rope ? problem.ByHead(results[4], in.query) : Tensor(),
+       .of_output = problem.ByHead(saved.grad, inputs.query),
+       .of_query = problem.ByHead(results[0], inputs.query),
+       .of_key = problem.ByHead(results[1], inputs.key),
+       .of_value = problem.ByHead(results[2], inputs.key),
+       .of_more_query = more.query_rope
+                            ? problem.ByHead(results[4], inputs.query)
+                            : Tensor(),
        .of_more_key =
-           a.key_rope ? problem.ByHead(results[5], in.key) : Tensor(),
+           more.key_rope ? problem.ByHead(results[5], inputs.key) : Tensor(),
        .of_bias = results[3],
-       .of_sink = a.sink ? results[6] : Tensor()});
+       .of_sink = in.sink ? results[6] : Tensor()});
   return results;
 }
 
 std::array<Tensor, 5> WithoutRope(const std::array<Tensor, 7>& all) {
   return {all[0], all[1], all[2], all[3], all[6]};
 }
+
+template <typename Version>
+struct FusionGradArguments : Version {
+  CARDLESS_ARGUMENT(Tensor, dy);
+  CARDLESS_ARGUMENT(Tensor, softmax_max);
+  CARDLESS_ARGUMENT(Tensor, softmax_sum);
+  CARDLESS_ARGUMENT(Tensor, softmax_in);
+  CARDLESS_ARGUMENT(Tensor, attention_in);
+  CARDLESS_ARGUMENT(double, scale_value);
+
+  std::array<Tensor, 7> Gradients(Call call, Tensor seed, Tensor offset) const {
+    return FusionBackward(
+        call, *this, this->Options(call, scale_value),
+        {dy, attention_in, softmax_max, softmax_sum, softmax_in, seed, offset});
+  }
+};
+
+// Before version 3, the state of the dropout generator is passed as numbers.
+template <typename Version>
+struct FusionGradWithNumbers : FusionGradArguments<Version> {
+  CARDLESS_ARGUMENT(int64_t, seed);
+  CARDLESS_ARGUMENT(int64_t, offset);
+  // This is the size of the card's dropout mask, which cardless does not store.
+  CARDLESS_ARGUMENT(int64_t, numels);
+};
 
 struct FusionAttentionGrad {
   static constexpr auto kOp = "npu::npu_fusion_attention_grad";
@@ -96,30 +123,16 @@ struct FusionAttentionGrad {
       "Tensor? softmax_in=None, Tensor? attention_in=None, float "
       "scale_value=1., float keep_prob=1., int pre_tockens=2147483647, int "
       "next_tockens=2147483647, int inner_precise=0, SymInt seed=0, SymInt "
-      "offset=0, "
-      "SymInt numels=0, int[]? prefix=None, int[]? actual_seq_qlen=None, "
-      "int[]? "
-      "actual_seq_kvlen=None, int sparse_mode=0, bool gen_mask_parallel=True, "
-      "bool sync=False, str softmax_layout='', Tensor? sink=None) -> (Tensor, "
-      "Tensor, Tensor, Tensor, Tensor)";
+      "offset=0, SymInt numels=0, int[]? prefix=None, int[]? "
+      "actual_seq_qlen=None, int[]? actual_seq_kvlen=None, int sparse_mode=0, "
+      "bool gen_mask_parallel=True, bool sync=False, str softmax_layout='', "
+      "Tensor? sink=None) -> (Tensor, Tensor, Tensor, Tensor, Tensor)";
   static constexpr auto kSizes = "query, key, value, pse, sink";
 
   static std::array<Tensor, 5> Plan(
-      Call call, Tensor query, Tensor key, Tensor value, Tensor grad,
-      int64_t heads, Text layout, Tensor pse, Tensor padding_mask, Tensor mask,
-      Tensor maxima, Tensor totals, Tensor reserved, Tensor output,
-      double scale, double keep_prob, int64_t before, int64_t after,
-      int64_t inner_precise, int64_t seed, int64_t offset, int64_t /*numels*/,
-      List<int64_t> prefix, Value query_totals, Value key_totals, int64_t mode,
-      bool /*gen_mask_parallel*/, bool /*sync*/, Text softmax_layout,
-      Tensor sink) {
-    return WithoutRope(FusionBackward(
-        call,
-        {query, key, value, heads, layout, pse, padding_mask, mask, scale,
-         keep_prob, before, after, inner_precise, prefix, query_totals,
-         key_totals, mode, softmax_layout, sink},
-        {grad, output, maxima, totals, reserved, Word(call, seed),
-         Word(call, offset)}));
+      Call call, const FusionGradWithNumbers<FusionV1Arguments>& in) {
+    return WithoutRope(in.Gradients(call, Int64Tensor(call, in.seed),
+                                    Int64Tensor(call, in.offset)));
   }
 };
 
@@ -133,35 +146,18 @@ struct FusionAttentionGradV2 {
       "query_rope=None, Tensor? key_rope=None, float scale_value=1., float "
       "keep_prob=1., int pre_tokens=2147483647, int next_tokens=2147483647, "
       "int inner_precise=0, SymInt seed=0, SymInt offset=0, SymInt numels=0, "
-      "int[]? "
-      "prefix=None, int[]? actual_seq_qlen=None, int[]? actual_seq_kvlen=None, "
-      "int sparse_mode=0, bool gen_mask_parallel=True, bool sync=False, int "
-      "pse_type=1, int[]? q_start_idx=None, int[]? kv_start_idx=None, str "
-      "softmax_layout='', Tensor? sink=None) -> (Tensor, Tensor, Tensor, "
-      "Tensor, Tensor, Tensor, Tensor)";
+      "int[]? prefix=None, int[]? actual_seq_qlen=None, int[]? "
+      "actual_seq_kvlen=None, int sparse_mode=0, bool gen_mask_parallel=True, "
+      "bool sync=False, int pse_type=1, int[]? q_start_idx=None, int[]? "
+      "kv_start_idx=None, str softmax_layout='', Tensor? sink=None) -> "
+      "(Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)";
   static constexpr auto kSizes =
       "query, key, value, pse, query_rope, key_rope, sink";
 
   static std::array<Tensor, 7> Plan(
-      Call call, Tensor query, Tensor key, Tensor value, Tensor grad,
-      int64_t heads, Text layout, Tensor pse, Tensor padding_mask, Tensor mask,
-      Tensor maxima, Tensor totals, Tensor reserved, Tensor output,
-      Tensor query_rope, Tensor key_rope, double scale, double keep_prob,
-      int64_t before, int64_t after, int64_t inner_precise, int64_t seed,
-      int64_t offset, int64_t /*numels*/, List<int64_t> prefix,
-      Value query_totals, Value key_totals, int64_t mode,
-      bool /*gen_mask_parallel*/, bool /*sync*/, int64_t pse_type,
-      List<int64_t> query_start, List<int64_t> key_start, Text softmax_layout,
-      Tensor sink) {
-    RefuseStarts(call, query_start, key_start);
-    return FusionBackward(
-        call, {query,      key,          value,          heads,  layout,
-               pse,        padding_mask, mask,           scale,  keep_prob,
-               before,     after,        inner_precise,  prefix, query_totals,
-               key_totals, mode,         softmax_layout, sink,   query_rope,
-               key_rope,   pse_type},
-        {grad, output, maxima, totals, reserved, Word(call, seed),
-         Word(call, offset)});
+      Call call, const FusionGradWithNumbers<FusionV2Arguments>& in) {
+    return in.Gradients(call, Int64Tensor(call, in.seed),
+                        Int64Tensor(call, in.offset));
   }
 };
 
@@ -179,23 +175,16 @@ struct FusionAttentionGradV3 {
       "bool gen_mask_parallel=True, bool sync=False, str softmax_layout='', "
       "Tensor? sink=None) -> (Tensor, Tensor, Tensor, Tensor, Tensor)";
   static constexpr auto kSizes = "query, key, value, pse, sink";
+  static constexpr auto kHostArguments = "actual_seq_qlen actual_seq_kvlen";
 
-  static std::array<Tensor, 5> Plan(
-      Call call, Tensor query, Tensor key, Tensor value, Tensor grad,
-      int64_t heads, Text layout, Tensor pse, Tensor padding_mask, Tensor mask,
-      Tensor maxima, Tensor totals, Tensor reserved, Tensor output,
-      double scale, double keep_prob, int64_t before, int64_t after,
-      int64_t inner_precise, Tensor seed, Tensor offset, List<int64_t> prefix,
-      Tensor query_totals, Tensor key_totals, int64_t mode,
-      bool /*gen_mask_parallel*/, bool /*sync*/, Text softmax_layout,
-      Tensor sink) {
-    return WithoutRope(FusionBackward(
-        call,
-        {query, key, value, heads, layout, pse, padding_mask, mask, scale,
-         keep_prob, before, after, inner_precise, prefix, query_totals,
-         key_totals, mode, softmax_layout, sink},
-        {grad, output, maxima, totals, reserved, Upload(call, seed),
-         Upload(call, offset)}));
+  struct Arguments : FusionGradArguments<FusionV1Arguments> {
+    CARDLESS_ARGUMENT(Tensor, seed);
+    CARDLESS_ARGUMENT(Tensor, offset);
+  };
+
+  static std::array<Tensor, 5> Plan(Call call, const Arguments& in) {
+    return WithoutRope(
+        in.Gradients(call, Upload(call, in.seed), Upload(call, in.offset)));
   }
 };
 

@@ -1,4 +1,5 @@
-// ATB's decoding for DeepSeek, whose cache of latents is both keys and values.
+// ATB's decoding for DeepSeek's multi-head latent attention, in which one cache
+// of latent vectors serves as both the keys and the values.
 
 #include <array>
 #include <cstdint>
@@ -20,73 +21,84 @@ constexpr char kLatentOptions[] =
     "Tensor? pv_descale=None, str? mask_type=None, str? calc_type=None, str? "
     "cache_mode=None";
 
-// The forms of npu_multi_head_latent_attention that have `return_lse`.
-template <typename Form, typename... Workspace>
-// NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): never constructed.
-struct LatentForm {
-  static auto Plan(Call call, Tensor query, Tensor query_rope, Tensor cache,
-                   Tensor key_rope, Tensor table, Value contexts, int64_t heads,
-                   double scale, int64_t key_heads, bool wants_logsumexp,
-                   Tensor mask, Value query_lengths, Tensor key_scale,
-                   Tensor value_scale, std::optional<Text> mask_type,
-                   std::optional<Text> calc_type,
-                   std::optional<Text> cache_mode, Workspace... /*workspace*/) {
-    const int masking =
-        mask_type
-            ? AcceptWords(call, "mask_type", *mask_type,
-                          {"undefined", "mask_type_spec", "mask_type_free"})
-            : 0;
-    const int calculation =
-        calc_type ? AcceptWords(call, "calc_type", *calc_type,
-                                {"calc_type_undefined", "calc_type_ring",
-                                 "calc_type_spec"})
-                  : 0;
-    const int caching =
-        cache_mode ? AcceptWords(call, "cache_mode", *cache_mode,
-                                 {"krope_ctkv", "nzcache", "int8_nzcache"})
+struct LatentArguments : NamedArguments {
+  CARDLESS_ARGUMENT(Tensor, q_nope);
+  CARDLESS_ARGUMENT(Tensor, q_rope);
+  CARDLESS_ARGUMENT(Tensor, ctkv);
+  CARDLESS_ARGUMENT(Tensor, k_rope);
+  CARDLESS_ARGUMENT(Tensor, block_tables);
+  CARDLESS_ARGUMENT(Value, context_lens);
+  CARDLESS_ARGUMENT(int64_t, q_headnum);
+  CARDLESS_ARGUMENT(double, qk_scale);
+  CARDLESS_ARGUMENT(int64_t, kv_headnum);
+  CARDLESS_ARGUMENT(Tensor, mask);
+  CARDLESS_ARGUMENT(Value, qseqlen);
+  CARDLESS_ARGUMENT(Tensor, qk_descale);
+  CARDLESS_ARGUMENT(Tensor, pv_descale);
+  CARDLESS_ARGUMENT(std::optional<Text>, mask_type);
+  CARDLESS_ARGUMENT(std::optional<Text>, calc_type);
+  CARDLESS_ARGUMENT(std::optional<Text>, cache_mode);
+};
+
+struct LatentLseArguments : LatentArguments {
+  CARDLESS_ARGUMENT(bool, return_lse);
+};
+
+AtbProblem LatentProblem(Call call, const LatentArguments& in) {
+  const int masking =
+      in.mask_type
+          ? AcceptWords(call, "mask_type", *in.mask_type,
+                        {"undefined", "mask_type_spec", "mask_type_free"})
+          : 0;
+  const int calculation =
+      in.calc_type ? AcceptWords(call, "calc_type", *in.calc_type,
+                                 {"calc_type_undefined", "calc_type_ring",
+                                  "calc_type_spec"})
                    : 0;
-    NotImplementedIf(
-        call,
-        masking != 0 || calculation == 2 || mask || !query_lengths.is_none(),
-        "`mask`, `mask_type`, `qseqlen` and 'calc_type_spec'");
-    NotImplementedIf(call, caching == 2 || key_scale || value_scale,
-                     "'int8_nzcache', `qk_descale` and `pv_descale`");
-    AcceptHeads(call, "q_headnum", heads, "kv_headnum", key_heads);
-    AcceptDtypeOf(call, "ctkv", cache, "q_nope", query);
-    AtbProblem problem(call, query, heads, key_heads, scale);
-    const bool is_nz = caching == 1;
-    const Tensor latents = problem.OfCache("ctkv", cache, is_nz);
-    problem.SetContexts(latents, latents, table, contexts);
-    problem.SetRope(call, "q_rope",
-                    problem.OfTokens("q_rope", query_rope, heads), "k_rope",
-                    problem.OfCache("k_rope", key_rope, is_nz));
-    return Form::Serve(call, problem, /*is_ring=*/calculation == 1,
-                       wants_logsumexp);
-  }
-};
+  const int caching =
+      in.cache_mode ? AcceptWords(call, "cache_mode", *in.cache_mode,
+                                  {"krope_ctkv", "nzcache", "int8_nzcache"})
+                    : 0;
+  NotImplementedIf(
+      call,
+      masking != 0 || calculation == 2 || in.mask || !in.qseqlen.is_none(),
+      "`mask`, `mask_type`, `qseqlen` and 'calc_type_spec'");
+  NotImplementedIf(call, caching == 2 || in.qk_descale || in.pv_descale,
+                   "'int8_nzcache', `qk_descale` and `pv_descale`");
+  AcceptHeads(call, "q_headnum", in.q_headnum, "kv_headnum", in.kv_headnum);
+  AcceptDtypeOf(call, "ctkv", in.ctkv, "q_nope", in.q_nope);
+  AtbProblem problem(call, in.q_nope, in.q_headnum, in.kv_headnum, in.qk_scale);
+  const bool is_nz = caching == 1;
+  const Tensor latents = problem.OfCache("ctkv", in.ctkv, is_nz);
+  problem.SetContexts(latents, latents, in.block_tables, in.context_lens);
+  problem.SetRope(call, "q_rope",
+                  problem.OfTokens("q_rope", in.q_rope, in.q_headnum), "k_rope",
+                  problem.OfCache("k_rope", in.k_rope, is_nz));
+  return problem;
+}
 
-// There is a logsumexp only for 'calc_type_ring'.
-struct LatentResults {
-  static std::array<Tensor, 2> Serve(Call call, const AtbProblem& problem,
-                                     bool is_ring, bool wants_logsumexp) {
-    const Dtype dtype = problem.inputs.query.dtype();
-    const Tensor exact =
-        is_ring ? call.Temporary(kCardlessF32, problem.RowSizes() + Shape{1})
-                : Tensor();
-    Tensor output = problem.Compute(dtype, exact);
-    if (call.Destination(0))
-      output = problem.Write(call.Destination(0), output);
-    const Tensor given = call.Destination(1);
-    if (!is_ring || !(given || wants_logsumexp)) return {output, given};
-    AcceptDtypes(call, "lse", given, kFloats);
-    AcceptShape(call, "lse", given, problem.RowSizes());
-    return {output,
-            call.Copy(given ? given : call.Temporary(dtype, problem.RowSizes()),
-                      exact.Arrange({0, 1, 2}))};
-  }
-};
+// Returns the output and the logsumexp. The card computes the logsumexp only
+// for 'calc_type_ring'.
+std::array<Tensor, 2> LatentAttention(Call call, const LatentArguments& in,
+                                      bool wants_logsumexp) {
+  const AtbProblem problem = LatentProblem(call, in);
+  const bool is_ring = in.calc_type && *in.calc_type == "calc_type_ring";
+  const Dtype dtype = problem.inputs.query.dtype();
+  const Tensor exact =
+      is_ring ? call.Temporary(kCardlessF32, problem.RowSizes() + Shape{1})
+              : Tensor();
+  Tensor output = problem.Compute(dtype, exact);
+  if (call.Destination(0)) output = problem.Write(call.Destination(0), output);
+  const Tensor given = call.Destination(1);
+  if (!is_ring || !(given || wants_logsumexp)) return {output, given};
+  AcceptDtypes(call, "lse", given, kFloats);
+  AcceptShape(call, "lse", given, problem.RowSizes());
+  return {output,
+          call.Copy(given ? given : call.Temporary(dtype, problem.RowSizes()),
+                    exact.Arrange({0, 1, 2}))};
+}
 
-struct LatentLse : LatentForm<LatentResults, Tensor> {
+struct LatentLse {
   static constexpr auto kOp = "atb::npu_multi_head_latent_attention.lse";
   static constexpr char kEnd[] =
       ", Tensor? workspace=None) -> (Tensor, Tensor)";
@@ -95,6 +107,14 @@ struct LatentLse : LatentForm<LatentResults, Tensor> {
   static constexpr auto kSizes =
       "[q_nope.size(0), q_headnum, fixed(*q_nope.shape[1:])], [q_nope.size(0), "
       "q_headnum, 1]";
+
+  struct Arguments : LatentLseArguments {
+    CARDLESS_ARGUMENT(Tensor, workspace);
+  };
+
+  static std::array<Tensor, 2> Plan(Call call, const Arguments& in) {
+    return LatentAttention(call, in, in.return_lse);
+  }
 };
 
 struct LatentLseOut : LatentLse {
@@ -107,7 +127,7 @@ struct LatentLseOut : LatentLse {
   static constexpr auto kSizes = "output, lse";
 };
 
-struct LatentWorkspace : LatentForm<LatentWorkspace> {
+struct LatentWorkspace {
   static constexpr auto kOp =
       "atb::_npu_multi_head_latent_attention_get_workspace.lse";
   static constexpr char kEnd[] = ") -> Tensor";
@@ -115,8 +135,8 @@ struct LatentWorkspace : LatentForm<LatentWorkspace> {
       kJoined<kLatentStart, kLatentFlag, kLatentOptions, kEnd>;
   static constexpr auto kSizes = "fixed()";
 
-  static Tensor Serve(Call call, const AtbProblem& /*problem*/,
-                      bool /*is_ring*/, bool /*wants_logsumexp*/) {
+  static Tensor Plan(Call call, const LatentLseArguments& in) {
+    LatentProblem(call, in);
     return NoAtbWorkspace(call);
   }
 };
@@ -129,17 +149,8 @@ struct Latent {
   static constexpr auto kSizes =
       "[q_nope.size(0), q_headnum, fixed(*q_nope.shape[1:])]";
 
-  static Tensor Plan(Call call, Tensor query, Tensor query_rope, Tensor cache,
-                     Tensor key_rope, Tensor table, Value contexts,
-                     int64_t heads, double scale, int64_t key_heads,
-                     Tensor mask, Value query_lengths, Tensor key_scale,
-                     Tensor value_scale, std::optional<Text> mask_type,
-                     std::optional<Text> calc_type,
-                     std::optional<Text> cache_mode) {
-    return LatentLse::Plan(
-        call, query, query_rope, cache, key_rope, table, contexts, heads, scale,
-        key_heads, /*wants_logsumexp=*/false, mask, query_lengths, key_scale,
-        value_scale, mask_type, calc_type, cache_mode, {})[0];
+  static Tensor Plan(Call call, const LatentArguments& in) {
+    return LatentAttention(call, in, /*wants_logsumexp=*/false)[0];
   }
 };
 

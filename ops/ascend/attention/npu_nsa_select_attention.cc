@@ -1,4 +1,5 @@
-// Attention to the blocks of keys that each query lists.
+// The selected-attention branch of Native Sparse Attention, in which each query
+// lists the blocks of keys that it attends to.
 
 #include <array>
 #include <cstdint>
@@ -11,7 +12,8 @@
 namespace cardless {
 namespace {
 
-// An index may be of the block after a sample's last, which is empty.
+// Checks the block indices on the device. The card also accepts the index of
+// the empty block just after a sample's last one.
 void AcceptSelection(Call call, const Inference& problem) {
   const auto kernel = [size = problem.options.keys_in_block](
                           Run run, View<const int32_t> selected,
@@ -35,43 +37,58 @@ void AcceptSelection(Call call, const Inference& problem) {
          Reads(problem.Table(call)));
 }
 
-Inference SelectProblem(Call call, Tensor query, Tensor key, Tensor value,
-                        Tensor indices, double scale, int64_t heads,
-                        int64_t block_size, int64_t block_count, Tensor mask,
-                        List<int64_t> query_totals, List<int64_t> key_totals) {
+// The arguments that the forward and the backward pass both have.
+struct NsaArguments : NamedArguments {
+  CARDLESS_ARGUMENT(Tensor, query);
+  CARDLESS_ARGUMENT(Tensor, key);
+  CARDLESS_ARGUMENT(Tensor, value);
+  CARDLESS_ARGUMENT(Tensor, topk_indices);
+  CARDLESS_ARGUMENT(double, scale_value);
+  CARDLESS_ARGUMENT(int64_t, head_num);
+  CARDLESS_ARGUMENT(int64_t, select_block_size);
+  CARDLESS_ARGUMENT(int64_t, select_block_count);
+  CARDLESS_ARGUMENT(Tensor, atten_mask);
+  CARDLESS_ARGUMENT(List<int64_t>, actual_seq_qlen);
+  CARDLESS_ARGUMENT(List<int64_t>, actual_seq_kvlen);
+};
+
+Inference SelectProblem(Call call, const NsaArguments& in) {
   const HeadLayout layout("TND");
-  call.Check(!mask, "`atten_mask` is reserved, and has to be None");
-  AcceptValues(call, "select_block_size", block_size, {64});
-  AcceptValues(call, "select_block_count", block_count, {16});
-  const int64_t samples = query_totals.size();
-  call.Check(samples > 0 && key_totals.size() == samples,
+  call.Check(!in.atten_mask, "`atten_mask` is reserved, and has to be None");
+  AcceptRange(call, "select_block_size", in.select_block_size, 1,
+              Band::kEndless);
+  AcceptRange(call, "select_block_count", in.select_block_count, 1);
+  const int64_t samples = in.actual_seq_qlen.size();
+  call.Check(samples > 0 && in.actual_seq_kvlen.size() == samples,
              "`actual_seq_qlen` and `actual_seq_kvlen` each need a total for "
              "every sample");
-  AcceptDtypes(call, "query", query, kHalves);
-  AcceptDtypeOf(call, "key", key, "query", query);
-  AcceptDtypeOf(call, "value", value, "query", query);
-  const int64_t key_heads = AcceptHeads(
-      call, "head_num", heads, "the heads of key", layout.HeadsOf(key, 0));
+  AcceptDtypes(call, "query", in.query, kInferenceDtypes);
+  AcceptDtypeOf(call, "key", in.key, "query", in.query);
+  AcceptDtypeOf(call, "value", in.value, "query", in.query);
+  const int64_t key_heads =
+      AcceptHeads(call, "head_num", in.head_num, "the heads of key",
+                  layout.HeadsOf(in.key, 0));
 
-  Inference problem = {
-      .options = {.scale = scale, .keys_in_block = block_size}};
-  problem.inputs.query = layout.View(call, "query", query, heads, samples);
+  Inference problem = {.options = {.scale = in.scale_value,
+                                   .keys_in_block = in.select_block_size}};
+  problem.inputs.query =
+      layout.View(call, "query", in.query, in.head_num, samples);
   problem.SetKeys(call, "key",
-                  layout.View(call, "key", key, key_heads, samples), "value",
-                  layout.View(call, "value", value, key_heads, samples));
-  AcceptRange(call, "the head size of query", query.size(2), 1, 192);
-  AcceptRange(call, "the head size of value", value.size(2), 1, query.size(2));
-  AcceptLengths(call, "actual_seq_qlen", query_totals, Lengths::kTotals,
-                samples, query.size(0));
-  AcceptLengths(call, "actual_seq_kvlen", key_totals, Lengths::kTotals, samples,
-                key.size(0));
-  problem.queries = {Upload(call, query_totals), Lengths::kTotals};
-  problem.keys = {Upload(call, key_totals), Lengths::kTotals};
-  AcceptDtypes(call, "topk_indices", indices, kIntIndex);
-  AcceptShape(call, "topk_indices", indices,
-              {query.size(0), key_heads, block_count});
+                  layout.View(call, "key", in.key, key_heads, samples), "value",
+                  layout.View(call, "value", in.value, key_heads, samples));
+  AcceptHeadExtent(call, "the head size of query", in.query.size(2));
+  AcceptHeadExtent(call, "the head size of value", in.value.size(2));
+  AcceptLengths(call, "actual_seq_qlen", in.actual_seq_qlen, Lengths::kTotals,
+                samples, in.query.size(0));
+  AcceptLengths(call, "actual_seq_kvlen", in.actual_seq_kvlen, Lengths::kTotals,
+                samples, in.key.size(0));
+  problem.queries = {Upload(call, in.actual_seq_qlen), Lengths::kTotals};
+  problem.keys = {Upload(call, in.actual_seq_kvlen), Lengths::kTotals};
+  AcceptDtypes(call, "topk_indices", in.topk_indices, kIntIndex);
+  AcceptShape(call, "topk_indices", in.topk_indices,
+              {in.query.size(0), key_heads, in.select_block_count});
   problem.inputs.selected =
-      layout.View(call, "topk_indices", indices, key_heads, samples);
+      layout.View(call, "topk_indices", in.topk_indices, key_heads, samples);
   AcceptSelection(call, problem);
   return problem;
 }
@@ -92,18 +109,12 @@ struct NsaSelectAttention {
   static constexpr auto kSizes =
       "resized(query, -1, value.size(-1)), *[resized(query, -1, 8)] * 2";
 
-  static std::array<Tensor, 3> Plan(Call call, Tensor query, Tensor key,
-                                    Tensor value, Tensor indices, double scale,
-                                    int64_t heads, int64_t block_size,
-                                    int64_t block_count, Tensor mask,
-                                    List<int64_t> query_totals,
-                                    List<int64_t> key_totals) {
-    const Inference problem =
-        SelectProblem(call, query, key, value, indices, scale, heads,
-                      block_size, block_count, mask, query_totals, key_totals);
-    const Shape sizes = {query.size(0), heads, kStatisticCopies};
+  static std::array<Tensor, 3> Plan(Call call, const NsaArguments& in) {
+    const Inference problem = SelectProblem(call, in);
+    const Shape sizes = {in.query.size(0), in.head_num, kStatisticCopies};
     const std::array results = {
-        call.Result(0, query.dtype(), sizes.First(2) + Shape{value.size(2)}),
+        call.Result(0, in.query.dtype(),
+                    sizes.First(2) + Shape{in.value.size(2)}),
         call.Result(1, kCardlessF32, sizes),
         call.Result(2, kCardlessF32, sizes)};
     problem.Queue(call, HeadLayout("TND"), results[0],
@@ -123,25 +134,25 @@ struct NsaSelectAttentionGrad {
       "Tensor)";
   static constexpr auto kSizes = "query, key, value";
 
-  static std::array<Tensor, 3> Plan(Call call, Tensor grad, Tensor query,
-                                    Tensor key, Tensor value, Tensor output,
-                                    Tensor maxima, Tensor totals,
-                                    Tensor indices, double scale, int64_t heads,
-                                    int64_t block_size, int64_t block_count,
-                                    Tensor mask, List<int64_t> query_totals,
-                                    List<int64_t> key_totals) {
-    const Inference problem =
-        SelectProblem(call, query, key, value, indices, scale, heads,
-                      block_size, block_count, mask, query_totals, key_totals);
+  struct Arguments : NsaArguments {
+    CARDLESS_ARGUMENT(Tensor, grad);
+    CARDLESS_ARGUMENT(Tensor, attention_out);
+    CARDLESS_ARGUMENT(Tensor, softmax_max);
+    CARDLESS_ARGUMENT(Tensor, softmax_sum);
+  };
+
+  static std::array<Tensor, 3> Plan(Call call, const Arguments& in) {
+    const Inference problem = SelectProblem(call, in);
     const auto saved = [&](const char* name, Tensor statistic) {
       AcceptDtypes(call, name, statistic, kWideFloats);
       AcceptShape(call, name, statistic,
-                  {query.size(0), heads, kStatisticCopies});
+                  {in.query.size(0), in.head_num, kStatisticCopies});
       return statistic.Narrow(2, 0, 1);
     };
-    return SparseGradients(
-        call, problem, HeadLayout("TND"), "grad", grad, output,
-        {saved("softmax_max", maxima), saved("softmax_sum", totals)});
+    return SparseGradients(call, problem, HeadLayout("TND"), "grad", in.grad,
+                           in.attention_out,
+                           {saved("softmax_max", in.softmax_max),
+                            saved("softmax_sum", in.softmax_sum)});
   }
 };
 

@@ -1,4 +1,4 @@
-// ATB's attention for decoding.
+// ATB's attention operators for decoding from a paged KV cache.
 
 #include <cstdint>
 #include <optional>
@@ -20,14 +20,16 @@ struct AtbPaged {
       "Tensor(a!) out, *, Tensor? workspace=None) -> ()";
   static constexpr auto kSignature = kJoined<kPagedStart, kEnd>;
   static constexpr auto kSizes = "()";
+  static constexpr auto kHostArguments = "context_lens";
 
-  static void Plan(Call call, Tensor query, Tensor key_cache,
-                   Tensor value_cache, int64_t key_heads, int64_t heads,
-                   double scale, Tensor table, Tensor contexts, Tensor out,
-                   Tensor /*workspace*/) {
-    AtbProblem problem(call, query, heads, key_heads, scale);
-    problem.SetCaches(key_cache, value_cache, table, contexts);
-    problem.Write(out);
+  struct Arguments : WithOut<AtbTwoCacheArguments> {
+    CARDLESS_ARGUMENT(Tensor, workspace);
+  };
+
+  static void Plan(Call call, const Arguments& in) {
+    AtbProblem problem(call, in);
+    problem.SetCaches(in);
+    problem.Write(in.out);
   }
 };
 
@@ -36,13 +38,10 @@ struct AtbPagedWorkspace {
   static constexpr char kEnd[] = "Tensor(a!) out) -> Tensor";
   static constexpr auto kSignature = kJoined<kPagedStart, kEnd>;
   static constexpr auto kSizes = "fixed()";
+  static constexpr auto kHostArguments = "context_lens";
 
-  static Tensor Plan(Call call, Tensor query, Tensor key_cache,
-                     Tensor value_cache, int64_t key_heads, int64_t heads,
-                     double scale, Tensor table, Tensor contexts,
-                     Tensor /*out*/) {
-    AtbProblem(call, query, heads, key_heads, scale)
-        .SetCaches(key_cache, value_cache, table, contexts);
+  static Tensor Plan(Call call, const WithOut<AtbTwoCacheArguments>& in) {
+    AtbProblem(call, in).SetCaches(in);
     return NoAtbWorkspace(call);
   }
 };
@@ -51,7 +50,8 @@ struct Descale : Pointwise<2, Promote::kCommon, 1 << kCardlessF32> {
   static auto Apply(auto x, auto scale) { return x * scale; }
 };
 
-// The card also rounds the weights to int8 if the query is. They stay floats.
+// The card also quantizes the attention weights to int8. cardless keeps them in
+// fp32.
 struct AtbPagedQuant {
   static constexpr auto kOp = "atb::_npu_paged_attention_quant";
   static constexpr char kEnd[] =
@@ -59,42 +59,49 @@ struct AtbPagedQuant {
       "Tensor(a!) out) -> ()";
   static constexpr auto kSignature = kJoined<kPagedStart, kEnd>;
   static constexpr auto kSizes = "()";
+  static constexpr auto kHostArguments = "context_lens";
 
-  static void Plan(Call call, Tensor query, Tensor key_cache,
-                   Tensor value_cache, int64_t key_heads, int64_t heads,
-                   double scale, Tensor table, Tensor contexts,
-                   int64_t quant_type, int64_t out_type, Tensor key_scale,
-                   Tensor value_scale, Tensor out) {
+  struct Arguments : WithOut<AtbTwoCacheArguments> {
+    CARDLESS_ARGUMENT(int64_t, quant_type);
+    CARDLESS_ARGUMENT(int64_t, outdata_type);
+    CARDLESS_ARGUMENT(Tensor, k_descale);
+    CARDLESS_ARGUMENT(Tensor, v_descale);
+  };
+
+  static void Plan(Call call, const Arguments& in) {
     constexpr int64_t kOnline = 3;
     constexpr int64_t kAclHalf = 1;
     constexpr int64_t kAclBFloat16 = 27;
-    NotImplementedIf(call, quant_type == 1 || quant_type == 2,
+    NotImplementedIf(call, in.quant_type == 1 || in.quant_type == 2,
                      "`quant_type` 1 and 2");
-    AcceptValues(call, "quant_type", quant_type, {kOnline});
-    AcceptValues(call, "outdata_type", out_type, {kAclHalf, kAclBFloat16});
-    AcceptDtypes(call, "out", out,
-                 1 << (out_type == kAclHalf ? kCardlessF16 : kCardlessBF16));
-    AcceptDtypes(call, "query", query, 1 << kCardlessI8);
-    AcceptDtypeOf(call, "key_cache", key_cache, "query", query);
-    AcceptDtypeOf(call, "value_cache", value_cache, "query", query);
+    AcceptValues(call, "quant_type", in.quant_type, {kOnline});
+    AcceptValues(call, "outdata_type", in.outdata_type,
+                 {kAclHalf, kAclBFloat16});
+    AcceptDtypes(
+        call, "out", in.out,
+        1 << (in.outdata_type == kAclHalf ? kCardlessF16 : kCardlessBF16));
+    AcceptDtypes(call, "query", in.query, 1 << kCardlessI8);
+    AcceptDtypeOf(call, "key_cache", in.key_cache, "query", in.query);
+    AcceptDtypeOf(call, "value_cache", in.value_cache, "query", in.query);
     const auto by_head = [&](const char* name, Tensor factors) {
-      AcceptDtypes(call, name, factors, kWideFloats);
-      AcceptShape(call, name, factors, {heads});
+      AcceptDtypes(call, name, factors, kFloats);
+      AcceptShape(call, name, factors, {in.num_heads});
       return call.Cast(factors, kCardlessF32).Unsqueeze(1);
     };
 
-    AtbProblem problem(call, call.Cast(query, out.dtype()), heads, key_heads,
-                       scale);
+    AtbProblem problem(call, call.Cast(in.query, in.out.dtype()), in.num_heads,
+                       in.num_kv_heads, in.scale_value);
     problem.SetContexts(
-        problem.OfCache("key_cache", key_cache, /*is_nz=*/false),
-        problem.OfCache("value_cache", value_cache, /*is_nz=*/false), table,
-        contexts);
+        problem.OfCache("key_cache", in.key_cache, /*is_nz=*/false),
+        problem.OfCache("value_cache", in.value_cache, /*is_nz=*/false),
+        in.block_table, in.context_lens);
     AtbProblem scaled = problem;
-    scaled.inputs.query = Map<Descale>(
-        call,
-        {problem.inputs.query, by_head("k_descale", key_scale).Unsqueeze(1)});
-    problem.Write(out, Map<Descale>(call, {scaled.Compute(kCardlessF32),
-                                           by_head("v_descale", value_scale)}));
+    scaled.inputs.query =
+        Map<Descale>(call, {problem.inputs.query,
+                            by_head("k_descale", in.k_descale).Unsqueeze(1)});
+    problem.Write(in.out,
+                  Map<Descale>(call, {scaled.Compute(kCardlessF32),
+                                      by_head("v_descale", in.v_descale)}));
   }
 };
 
@@ -103,16 +110,19 @@ constexpr char kPagedV2Start[] =
     "context_lens, *, Tensor? value_cache=None, Tensor? mask=None, int "
     "num_kv_heads=0, int num_heads=0, float scale_value=1.0, int mask_type=0, ";
 
-AtbProblem PagedV2Problem(Call call, Tensor query, Tensor key_cache,
-                          Tensor table, Value contexts, Tensor value_cache,
-                          Tensor mask, int64_t key_heads, int64_t heads,
-                          double scale, int64_t mask_type) {
-  AcceptValues(call, "mask_type", mask_type, {0, kAtbAlibi});
-  call.Check(!mask || mask_type == kAtbAlibi, "`mask` is only for mask_type 2");
-  Require(call, "value_cache", value_cache, "always");
-  AtbProblem problem(call, query, heads, key_heads, scale);
-  problem.SetCaches(key_cache, value_cache, table, contexts);
-  if (mask_type == kAtbAlibi) problem.AddAlibi(mask);
+struct AtbPagedV2Arguments : AtbTwoCacheArguments {
+  CARDLESS_ARGUMENT(Tensor, mask);
+  CARDLESS_ARGUMENT(int64_t, mask_type);
+};
+
+AtbProblem PagedV2Problem(Call call, const AtbPagedV2Arguments& in) {
+  AcceptValues(call, "mask_type", in.mask_type, {0, kAtbAlibi});
+  call.Check(!in.mask || in.mask_type == kAtbAlibi,
+             "`mask` is only for mask_type 2");
+  Require(call, "value_cache", in.value_cache, "always");
+  AtbProblem problem(call, in);
+  problem.SetCaches(in);
+  if (in.mask_type == kAtbAlibi) problem.AddAlibi(in.mask);
   return problem;
 }
 
@@ -123,13 +133,12 @@ struct AtbPagedV2 {
   static constexpr auto kSignature = kJoined<kPagedV2Start, kEnd>;
   static constexpr auto kSizes = "out";
 
-  static Tensor Plan(Call call, Tensor query, Tensor key_cache, Tensor table,
-                     Value contexts, Tensor value_cache, Tensor mask,
-                     int64_t key_heads, int64_t heads, double scale,
-                     int64_t mask_type, Tensor /*workspace*/) {
-    return PagedV2Problem(call, query, key_cache, table, contexts, value_cache,
-                          mask, key_heads, heads, scale, mask_type)
-        .Write(call.Destination());
+  struct Arguments : AtbPagedV2Arguments {
+    CARDLESS_ARGUMENT(Tensor, workspace);
+  };
+
+  static Tensor Plan(Call call, const Arguments& in) {
+    return PagedV2Problem(call, in).Write(call.Destination());
   }
 };
 
@@ -139,17 +148,14 @@ struct AtbPagedV2Workspace {
       kJoined<kPagedV2Start, AtbPagedWorkspace::kEnd>;
   static constexpr auto kSizes = "fixed()";
 
-  static Tensor Plan(Call call, Tensor query, Tensor key_cache, Tensor table,
-                     Value contexts, Tensor value_cache, Tensor mask,
-                     int64_t key_heads, int64_t heads, double scale,
-                     int64_t mask_type, Tensor /*out*/) {
-    PagedV2Problem(call, query, key_cache, table, contexts, value_cache, mask,
-                   key_heads, heads, scale, mask_type);
+  static Tensor Plan(Call call, const WithOut<AtbPagedV2Arguments>& in) {
+    PagedV2Problem(call, in);
     return NoAtbWorkspace(call);
   }
 };
 
-// The values are the first features of the keys.
+// In multi-head latent attention, the values are the first features of the
+// keys.
 struct AtbPagedMla {
   static constexpr auto kOp = "atb::_npu_paged_attention_mla";
   static constexpr auto kSignature =
@@ -157,16 +163,21 @@ struct AtbPagedMla {
       "scale_value, Tensor block_table, Tensor context_lens, int "
       "mla_vheadsize, Tensor(a!) out) -> ()";
   static constexpr auto kSizes = "()";
+  static constexpr auto kHostArguments = "context_lens";
 
-  static void Plan(Call call, Tensor query, Tensor cache, int64_t key_heads,
-                   int64_t heads, double scale, Tensor table, Tensor contexts,
-                   int64_t features, Tensor out) {
-    AtbProblem problem(call, query, heads, key_heads, scale);
-    AcceptDtypeOf(call, "key_cache", cache, "query", query);
-    const Tensor key = problem.OfCache("key_cache", cache, /*is_nz=*/false);
-    AcceptRange(call, "mla_vheadsize", features, 1, key.size(3));
-    problem.SetContexts(key, key.Narrow(3, 0, features), table, contexts);
-    problem.Write(out);
+  struct Arguments : WithOut<AtbCacheArguments> {
+    CARDLESS_ARGUMENT(int64_t, mla_vheadsize);
+  };
+
+  static void Plan(Call call, const Arguments& in) {
+    AtbProblem problem(call, in);
+    AcceptDtypeOf(call, "key_cache", in.key_cache, "query", in.query);
+    const Tensor key =
+        problem.OfCache("key_cache", in.key_cache, /*is_nz=*/false);
+    AcceptRange(call, "mla_vheadsize", in.mla_vheadsize, 1, key.size(3));
+    problem.SetContexts(key, key.Narrow(3, 0, in.mla_vheadsize), in.block_table,
+                        in.context_lens);
+    problem.Write(in.out);
   }
 };
 
@@ -180,15 +191,13 @@ struct AtbSplitFuse {
   static constexpr char kEnd[] = "Tensor(a!) out) -> ()";
   static constexpr auto kSignature = kJoined<kSplitFuseStart, kEnd>;
   static constexpr auto kSizes = "()";
+  static constexpr auto kHostArguments = "seq_len context_lens";
 
-  static void Plan(Call call, Tensor query, Tensor key_cache,
-                   Tensor value_cache, Tensor table, Tensor contexts,
-                   Tensor mask, Tensor lengths, int64_t key_heads,
-                   int64_t heads, double scale, Tensor out) {
-    AtbProblem problem(call, query, heads, key_heads, scale, lengths);
-    problem.SetCaches(key_cache, value_cache, table, contexts);
-    problem.AddMaskByToken(mask);
-    problem.Write(out);
+  static void Plan(Call call, const WithOut<AtbChunkArguments>& in) {
+    AtbProblem problem(call, in, in.seq_len);
+    problem.SetCaches(in);
+    problem.AddMaskByToken(in.mask);
+    problem.Write(in.out);
   }
 };
 
@@ -197,19 +206,20 @@ struct AtbSplitFuseV2 {
   static constexpr char kEnd[] = "*, int? mask_type=5, Tensor(a!) out) -> ()";
   static constexpr auto kSignature = kJoined<kSplitFuseStart, kEnd>;
   static constexpr auto kSizes = "()";
+  static constexpr auto kHostArguments = "seq_len context_lens";
 
-  static void Plan(Call call, Tensor query, Tensor key_cache,
-                   Tensor value_cache, Tensor table, Tensor contexts,
-                   Tensor mask, Tensor lengths, int64_t key_heads,
-                   int64_t heads, double scale,
-                   std::optional<int64_t> mask_type, Tensor out) {
+  struct Arguments : WithOut<AtbChunkArguments> {
+    CARDLESS_ARGUMENT(std::optional<int64_t>, mask_type);
+  };
+
+  static void Plan(Call call, const Arguments& in) {
     constexpr int64_t kCompressed = 5;
-    AcceptValues(call, "mask_type", mask_type.value_or(kCompressed),
+    AcceptValues(call, "mask_type", in.mask_type.value_or(kCompressed),
                  {kCompressed});
-    AtbProblem problem(call, query, heads, key_heads, scale, lengths);
-    problem.SetCaches(key_cache, value_cache, table, contexts);
-    problem.SetCompressedMask(mask);
-    problem.Write(out);
+    AtbProblem problem(call, in, in.seq_len);
+    problem.SetCaches(in);
+    problem.SetCompressedMask(in.mask);
+    problem.Write(in.out);
   }
 };
 

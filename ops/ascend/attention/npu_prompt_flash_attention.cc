@@ -1,4 +1,5 @@
-// The two forerunners of npu_fused_infer_attention_score.
+// The two predecessors of npu_fused_infer_attention_score: one for prefill, and
+// one for decoding.
 
 #include <cstdint>
 
@@ -9,6 +10,33 @@ namespace cardless {
 namespace {
 
 constexpr char kOutput[] = "output";
+
+// The arguments that both operators have.
+struct FlashArguments : InferArguments {
+  CARDLESS_ARGUMENT(Tensor, padding_mask);
+  CARDLESS_ARGUMENT(Value, actual_seq_lengths);
+  CARDLESS_ARGUMENT(Tensor, quant_scale1);
+  CARDLESS_ARGUMENT(Tensor, quant_scale2);
+  CARDLESS_ARGUMENT(Tensor, quant_offset2);
+  CARDLESS_ARGUMENT(int64_t, num_heads);
+  CARDLESS_ARGUMENT(double, scale_value);
+
+  // Returns the inputs that these arguments determine.
+  InferInputs CommonInputs(Call call, const char* layout) const {
+    call.Check(!padding_mask, "`padding_mask` is reserved, and has to be None");
+    return {.query = query,
+            .key = key,
+            .value = value,
+            .layout = layout,
+            .heads = {"num_heads", num_heads},
+            .key_heads = num_key_value_heads,
+            .scale = scale_value,
+            .pse = pse_shift,
+            .mask = atten_mask,
+            .of_output = {{"quant_scale2", quant_scale2},
+                          {"quant_offset2", quant_offset2}}};
+  }
+};
 
 struct PromptFlashAttention {
   static constexpr auto kOp = "npu::npu_prompt_flash_attention";
@@ -23,43 +51,37 @@ struct PromptFlashAttention {
       "sparse_mode=0) -> Tensor";
   static constexpr auto kSizes = kJoined<kNumHeads, kInferShapes, kOutput>;
 
-  static Tensor Plan(Call call, Tensor query, Tensor key, Tensor value,
-                     Tensor padding_mask, Tensor mask, Tensor pse,
-                     Value query_lengths, Tensor deq_scale1,
-                     Tensor quant_scale1, Tensor deq_scale2,
-                     Tensor output_scale, Tensor output_offset, int64_t heads,
-                     double scale, int64_t before, int64_t after, Text layout,
-                     int64_t key_heads, Value key_lengths, int64_t mode) {
+  struct Arguments : FlashArguments {
+    CARDLESS_ARGUMENT(Tensor, deq_scale1);
+    CARDLESS_ARGUMENT(Tensor, deq_scale2);
+    CARDLESS_ARGUMENT(int64_t, pre_tokens);
+    CARDLESS_ARGUMENT(int64_t, next_tokens);
+    CARDLESS_ARGUMENT(Value, actual_seq_lengths_kv);
+    CARDLESS_ARGUMENT(int64_t, sparse_mode);
+  };
+
+  static Tensor Plan(Call call, const Arguments& in) {
     static constexpr const char* kLayouts[] = {"BSH", "BSND", "BNSD",
                                                "BNSD_BSND", "TND"};
-    constexpr int64_t kPrecise = 10;  // Added to a mode.
-    call.Check(!padding_mask, "`padding_mask` is reserved, and has to be None");
-    RefuseInnerScales(call, query, deq_scale1 || quant_scale1 || deq_scale2,
+    // Adding this to a `sparse_mode` selects the card's precise path.
+    constexpr int64_t kPrecise = 10;
+    InferInputs inputs = in.CommonInputs(
+        call,
+        kLayouts[AcceptWords(call, "input_layout", in.input_layout, kLayouts)]);
+    RefuseInnerScales(call, in.query,
+                      in.deq_scale1 || in.quant_scale1 || in.deq_scale2,
                       "`deq_scale1`, `quant_scale1` and `deq_scale2`");
-    AcceptValues(call, "sparse_mode", mode,
+    AcceptValues(call, "sparse_mode", in.sparse_mode,
                  {0, 1, 2, 3, 4, 10, 11, 12, 13, 14});
-    AcceptDtypeOf(call, "key", key, "query", query);
-    if (layout != "TND") AcceptShape(call, "value", value, key.sizes());
-    const InferArguments arguments = {
-        .query = query,
-        .key = key,
-        .value = value,
-        .layout = kLayouts[AcceptWords(call, "input_layout", layout, kLayouts)],
-        .heads = {"num_heads", heads},
-        .key_heads = key_heads,
-        .scale = scale,
-        .pse = pse,
-        .mask = mask,
-        .mode = mode % kPrecise,
-        .before = before,
-        .after = after,
-        .inner_precise = mode >= kPrecise ? 0 : 1,
-        .query_lengths = {"actual_seq_lengths", query_lengths},
-        .key_lengths = {"actual_seq_lengths_kv", key_lengths},
-        .of_output = {{"quant_scale2", output_scale},
-                      {"quant_offset2", output_offset}},
-        .may_decode = false};
-    return InferProblem(call, arguments).Queue()[0];
+    AcceptDtypeOf(call, "key", in.key, "query", in.query);
+    inputs.mode = in.sparse_mode % kPrecise;
+    inputs.before = in.pre_tokens;
+    inputs.after = in.next_tokens;
+    inputs.inner_precise = in.sparse_mode >= kPrecise ? 0 : 1;
+    inputs.query_lengths = {"actual_seq_lengths", in.actual_seq_lengths};
+    inputs.key_lengths = {"actual_seq_lengths_kv", in.actual_seq_lengths_kv};
+    inputs.may_decode = false;
+    return InferProblem(call, inputs).Queue()[0];
   }
 };
 
@@ -77,47 +99,36 @@ struct IncreFlashAttention {
       "num_key_value_heads=0, int block_size=0, int inner_precise=1) -> Tensor";
   static constexpr auto kSizes = kJoined<kNumHeads, kInferShapes, kOutput>;
 
-  static Tensor Plan(Call call, Tensor query, Tensor key, Tensor value,
-                     Tensor padding_mask, Tensor mask, Tensor pse,
-                     Value key_lengths, Tensor cache_scale, Tensor cache_offset,
-                     Tensor block_table, Tensor dequant_scale1,
-                     Tensor quant_scale1, Tensor dequant_scale2,
-                     Tensor output_scale, Tensor output_offset,
-                     Tensor key_padding, int64_t heads, double scale,
-                     Text layout, int64_t key_heads, int64_t block_size,
-                     int64_t inner_precise) {
+  struct Arguments : FlashArguments {
+    CARDLESS_ARGUMENT(Tensor, antiquant_scale);
+    CARDLESS_ARGUMENT(Tensor, antiquant_offset);
+    CARDLESS_ARGUMENT(Tensor, block_table);
+    CARDLESS_ARGUMENT(Tensor, dequant_scale1);
+    CARDLESS_ARGUMENT(Tensor, dequant_scale2);
+    CARDLESS_ARGUMENT(Tensor, kv_padding_size);
+    CARDLESS_ARGUMENT(int64_t, block_size);
+    CARDLESS_ARGUMENT(int64_t, inner_precise);
+  };
+
+  static Tensor Plan(Call call, const Arguments& in) {
     static constexpr const char* kLayouts[] = {"BSH", "BSND", "BNSD"};
-    call.Check(!padding_mask, "`padding_mask` is reserved, and has to be None");
-    RefuseInnerScales(call, query,
-                      dequant_scale1 || quant_scale1 || dequant_scale2);
-    AcceptShape(call, "value", value, key.sizes());
-    if (key.dtype() == kCardlessI8)
-      Require(call, "antiquant_scale", cache_scale,
+    InferInputs inputs = in.CommonInputs(
+        call,
+        kLayouts[AcceptWords(call, "input_layout", in.input_layout, kLayouts)]);
+    RefuseInnerScales(
+        call, in.query,
+        in.dequant_scale1 || in.quant_scale1 || in.dequant_scale2);
+    if (in.key.dtype() == kCardlessI8)
+      Require(call, "antiquant_scale", in.antiquant_scale,
               "for keys and values of int8");
-    const InferArguments arguments = {
-        .query = query,
-        .key = key,
-        .value = value,
-        .layout = kLayouts[AcceptWords(call, "input_layout", layout, kLayouts)],
-        .heads = {"num_heads", heads},
-        .key_heads = key_heads,
-        .scale = scale,
-        .pse = pse,
-        .mask = mask,
-        .inner_precise = inner_precise,
-        .key_lengths = {"actual_seq_lengths", key_lengths},
-        .block_table = block_table,
-        .block_size = block_size,
-        .key_padding = key_padding,
-        .of_both = {{"antiquant_scale", cache_scale},
-                    {"antiquant_offset", cache_offset}},
-        .of_output = {{"quant_scale2", output_scale},
-                      {"quant_offset2", output_offset}}};
-    const InferProblem problem(call, arguments);
-    call.Check(query.size(layout == "BNSD" ? 2 : 1) == 1,
-               "`query` has the shape ", query.sizes(),
-               ", but needs a sequence of 1");
-    return problem.Queue()[0];
+    inputs.inner_precise = in.inner_precise;
+    inputs.key_lengths = {"actual_seq_lengths", in.actual_seq_lengths};
+    inputs.block_table = in.block_table;
+    inputs.block_size = in.block_size;
+    inputs.key_padding = in.kv_padding_size;
+    inputs.of_both = {{"antiquant_scale", in.antiquant_scale},
+                      {"antiquant_offset", in.antiquant_offset}};
+    return InferProblem(call, inputs).Queue()[0];
   }
 };
 

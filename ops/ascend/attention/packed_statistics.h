@@ -1,3 +1,5 @@
+// The card's memory layout for the softmax statistics of packed sequences.
+
 #ifndef CARDLESS_OPS_ASCEND_ATTENTION_PACKED_STATISTICS_H_
 #define CARDLESS_OPS_ASCEND_ATTENTION_PACKED_STATISTICS_H_
 
@@ -10,12 +12,12 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// How often the card repeats a maximum or a sum.
+// The card repeats each softmax maximum and sum this many times.
 inline constexpr int64_t kStatisticCopies = 8;
 
 // Although its shape is [tokens, heads, copies], the card stores a packed
-// statistic sample after sample, each as [heads, queries, copies]. This goes to
-// that order, or back.
+// statistic sample after sample, each as [heads, queries, copies]. This
+// function converts to that order, or back from it.
 inline Tensor ReorderPacked(Call call, Tensor statistic, Tensor samples,
                             bool to_card) {
   const Tensor reordered = Fill<kWideFloats>(

@@ -1,4 +1,5 @@
-// From the vendor's lengths of sequences to the engine's table of samples.
+// Builds the attention engine's table of samples from the vendor's arguments
+// for sequence lengths.
 
 #ifndef CARDLESS_OPS_ASCEND_ATTENTION_SAMPLES_H_
 #define CARDLESS_OPS_ASCEND_ATTENTION_SAMPLES_H_
@@ -13,7 +14,8 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// A list argument, as a vector of I64. Absent if it is empty.
+// Copies a list argument to an int64 vector on the device. An empty list gives
+// an absent tensor.
 inline Tensor Upload(Call call, List<int64_t> list) {
   constexpr int kChunk = 128;
   if (list.size() == 0) return {};
@@ -32,31 +34,41 @@ inline Tensor Upload(Call call, List<int64_t> list) {
   return vector;
 }
 
-// A tensor of integers, which may be on the host, likewise.
+// Does the same for a tensor of integers, which may be on the host.
 inline Tensor Upload(Call call, Tensor tensor) {
   if (!tensor || tensor.numel() == 0) return {};
   return call.Flatten(
       call.Copy(call.Temporary(kCardlessI64, tensor.sizes()), tensor));
 }
 
-// Which rows each sample has.
+// Describes which rows of the queries, or of the keys, belong to each sample.
 struct Lengths {
   enum Kind : uint8_t {
-    kPadded,  // A count for each, or one for all. Each starts at row 0.
-    kPacked,  // Likewise, and each starts where the last one ended.
-    kTotals,  // Where each ends. Zeros at the end stand for empty samples.
+    // The values are lengths, or one length for all. Each sample starts at row
+    // 0 of its own batch element.
+    kPadded,
+    // The values are lengths, and each sample starts where the last one ended.
+    kPacked,
+    // The values are cumulative lengths. Trailing zeros are empty samples.
+    kTotals,
   };
 
-  Tensor values;  // From Upload(). If it is absent, each has `most`.
+  // The result of Upload(). If it is absent, each sample has `most` rows.
+  Tensor values;
   Kind kind = kPadded;
   int64_t most = 0;
-  // Absent, or an I64: the samples end so many rows before `most`.
+  // If present, this int64 scalar makes the samples right-aligned: they end
+  // that many rows before `most`.
   Tensor right_padding;
-  bool empties_overhang = false;  // One that would then start before row 0.
-  int64_t extra = 0;              // Rows that each has besides its value.
+  // Whether a right-aligned sample that would start before row 0 is empty,
+  // instead of an error.
+  bool empties_overhang = false;
+  // The rows of a shared prefix, which each sample has besides its own.
+  int64_t extra = 0;
 };
 
-// Refuses a list at the call. The engine would, at the next wait.
+// Checks a list of lengths at the call. The engine checks them too, but its
+// error only arrives at the next synchronization.
 inline void AcceptLengths(Call call, const char* name, List<int64_t> list,
                           Lengths::Kind kind, int64_t samples, int64_t most) {
   call.Check(list.size() <= 1 || list.size() >= samples, "`", name, "` has ",
@@ -75,20 +87,22 @@ inline void AcceptLengths(Call call, const char* name, List<int64_t> list,
   }
 }
 
-// Of one sample, from totals that were accepted.
+// Returns the length of sample i, from cumulative lengths that were checked.
 inline int64_t LengthOf(List<int64_t> totals, int i) {
   return i == 0 || totals[i] == 0 ? totals[i] : totals[i] - totals[i - 1];
 }
 
-// The bands of a batch. A sequence that was cut between devices has its own.
+// The attention windows of a batch. A sequence that was split between devices
+// is the first or the last sample, and has the window `of_cut`.
 struct Bands {
   enum Cut : uint8_t { kNone, kFirst, kLast };
 
   Band usual;
-  Cut cut = kNone;  // Among the samples that have queries.
+  Cut cut = kNone;  // Samples without queries do not count.
   Band of_cut;
 };
 
+// Fills the table on the device, since the lengths may only be known there.
 class SampleTable {
  public:
   SampleTable(Call call, int64_t samples, const Lengths& queries,
@@ -105,13 +119,15 @@ class SampleTable {
     SetRows(&Sample::keys, keys);
   }
 
-  // `prefixes` is absent, or from Upload() with one for each sample.
+  // Returns the table. If `prefixes` is present, it comes from Upload() and has
+  // one prefix length for each sample.
   Tensor Finish(const Bands& bands, Tensor prefixes = {}) const {
     const auto kernel = [bands](Run, View<Sample> table,
                                 View<const int64_t> prefixes) {
       Sample* cut = nullptr;
-      uint64_t scores =
-          0;  // Bad lengths may overflow it, before they are refused.
+      // It is unsigned because bad lengths, which the engine refuses later, may
+      // overflow it.
+      uint64_t scores = 0;
       for (int64_t i = 0; i < table.size(0); ++i) {
         Sample& sample = table.data()[i];
         sample.band = bands.usual;

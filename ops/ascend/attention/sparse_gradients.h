@@ -1,3 +1,5 @@
+// The backward pass that the block-sparse attention operators share.
+
 #ifndef CARDLESS_OPS_ASCEND_ATTENTION_SPARSE_GRADIENTS_H_
 #define CARDLESS_OPS_ASCEND_ATTENTION_SPARSE_GRADIENTS_H_
 
@@ -9,7 +11,8 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// Of query, key and value, from what the forward pass gave. `layout` is theirs.
+// Returns the gradients of query, key and value, which all have `layout`.
+// `output` and `statistics` are the results of the forward pass.
 inline std::array<Tensor, 3> SparseGradients(
     Call call, const Inference& problem, HeadLayout layout,
     const char* grad_name, Tensor grad, Tensor output,

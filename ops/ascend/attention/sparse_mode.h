@@ -1,4 +1,4 @@
-// The vendor's `sparse_mode`: what an attention mask stands for.
+// The vendor's `sparse_mode`, which says how the attention mask is interpreted.
 
 #ifndef CARDLESS_OPS_ASCEND_ATTENTION_SPARSE_MODE_H_
 #define CARDLESS_OPS_ASCEND_ATTENTION_SPARSE_MODE_H_
@@ -13,6 +13,8 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
+// The values are the vendor's. The last two are for a sequence that was split
+// between devices, whose piece has a window of its own.
 enum SparseMode : uint8_t {
   kMaskInBand,
   kMaskOnly,
@@ -25,7 +27,8 @@ enum SparseMode : uint8_t {
   kCutCausalFromStart,
 };
 
-// The other modes take a mask of a fixed size, and mean only a band by it.
+// Returns whether the mode uses the mask's elements. The other modes take a
+// fixed triangular mask, which only stands for a causal or sliding window.
 inline bool ReadsMask(int64_t mode) {
   return mode <= kMaskOnly || mode == kPrefix;
 }
@@ -52,8 +55,9 @@ inline Bands BandsOf(int64_t mode, int64_t before, int64_t after) {
   }
 }
 
-// The card reads pieces of this mask, so with any other, such as one in which
-// True keeps a key, it computes wrong values. A few rows tell.
+// Checks that `mask` is the fixed triangle. The card reads tiles of it, so any
+// other mask, such as an inverted one, silently gives wrong values there.
+// Checking three rows is enough to catch those mistakes.
 inline void AcceptTriangle(Call call, Tensor mask, int64_t mode) {
   constexpr int64_t kSide = 2048;
   const Shape sizes = {mode == kCompressedPrefix ? kSide + kSide / 2 : kSide,

@@ -1,4 +1,5 @@
-// The operators that load sequences from a paged cache, one after another.
+// The operators that gather sequences from a paged KV cache into packed
+// tensors.
 
 #include <array>
 #include <cstdint>
@@ -8,9 +9,10 @@
 namespace cardless {
 namespace {
 
-// The tokens that a batch asks for.
+// Describes which tokens of the cache each sequence of the batch consists of.
 struct Sequences {
-  // `lengths` may be on the host. If they are running totals, 0 comes first.
+  // The lengths may be on the host. If `totals` is set, they are cumulative and
+  // start with 0.
   Sequences(Call call, const char* table_name, Tensor block_table,
             const char* lengths_name, Tensor given_lengths,
             const char* starts_name, Tensor given_starts, bool totals)
@@ -34,8 +36,8 @@ struct Sequences {
   bool are_totals;
 };
 
-// Writes the slot of each token that there is room for, and -1 after the last.
-// Writes how many tokens there are, too.
+// Writes the slot of each token to `slots`, and -1 to its remaining elements.
+// It also writes the number of tokens to `count`.
 struct FindSlots {
   void operator()(Run run, View<int64_t> slots, View<int64_t> count,
                   View<const int64_t> table, View<const int64_t> lengths,
@@ -45,19 +47,19 @@ struct FindSlots {
     int64_t& total = *count.data() = 0;
     for (int64_t sequence = 0; sequence < table.size(0); ++sequence) {
       const int64_t* given = lengths.data() + sequence;
-      // Unsigned, so that nonsense wraps and is refused.
+      // The subtraction is unsigned so that bad totals cannot overflow. They
+      // wrap instead, and are refused below.
       const auto length = static_cast<int64_t>(
           are_totals ? static_cast<uint64_t>(given[1]) - given[0] : given[0]);
       if (length == 0) continue;
-      // A start is rounded down to that of its block.
+      // A start is rounded down to a block boundary.
       const int64_t start = starts ? starts.row(0)[sequence] : 0;
       const int64_t first = start / block_size;
       if (length < 0 || start < 0 ||
           (length - 1) / block_size >= table.size(1) - first) {
         run.Fail(kCardlessIndexError, "sequence ", sequence, " has ", length,
                  " tokens from ", start,
-                 " on, but its block table has room "
-                 "for ",
+                 " on, but its block table has room for ",
                  table.size(1) * block_size);
         return;
       }
@@ -85,7 +87,8 @@ struct FindSlots {
   bool are_totals;
 };
 
-// Fills `slots` if it is there. Gives the count of tokens.
+// Fills `slots` if it is present, and returns a scalar with the number of
+// tokens.
 Tensor Locate(Call call, const Sequences& sequences, Tensor pages,
               Tensor slots) {
   AcceptNonEmpty(call, "key_cache", pages);
@@ -114,6 +117,25 @@ std::array<Tensor, 2> Load(Call call, const Sequences& sequences,
   return {key, value};
 }
 
+struct GatherArguments : NamedArguments {
+  CARDLESS_ARGUMENT(Tensor, key_cache);
+  CARDLESS_ARGUMENT(Tensor, value_cache);
+  CARDLESS_ARGUMENT(Tensor, block_tables);
+  CARDLESS_ARGUMENT(Tensor, seq_lens);
+  CARDLESS_ARGUMENT(Tensor, key);
+  CARDLESS_ARGUMENT(Tensor, value);
+  CARDLESS_ARGUMENT(Tensor, seq_offset);
+  CARDLESS_ARGUMENT(bool, is_seq_lens_cumsum);
+};
+
+std::array<Tensor, 2> Gather(Call call, const GatherArguments& in, Tensor key,
+                             Tensor value) {
+  return Load(call,
+              {call, "block_tables", in.block_tables, "seq_lens", in.seq_lens,
+               "seq_offset", in.seq_offset, in.is_seq_lens_cumsum},
+              in.key_cache, in.value_cache, key, value);
+}
+
 struct GatherPaKvCache {
   static constexpr auto kOp = "npu::npu_gather_pa_kv_cache";
   static constexpr auto kSignature =
@@ -121,14 +143,10 @@ struct GatherPaKvCache {
       "seq_lens, Tensor(a!) key, Tensor(b!) value, *, Tensor? seq_offset=None, "
       "bool is_seq_lens_cumsum=False) -> ()";
   static constexpr auto kSizes = "()";
+  static constexpr auto kHostArguments = "seq_lens";
 
-  static void Plan(Call call, Tensor key_cache, Tensor value_cache,
-                   Tensor table, Tensor lengths, Tensor key, Tensor value,
-                   Tensor starts, bool totals) {
-    Load(call,
-         {call, "block_tables", table, "seq_lens", lengths, "seq_offset",
-          starts, totals},
-         key_cache, value_cache, key, value);
+  static void Plan(Call call, const GatherArguments& in) {
+    Gather(call, in, in.key, in.value);
   }
 };
 
@@ -139,15 +157,11 @@ struct GatherPaKvCacheFunctional {
       "seq_lens, Tensor key, Tensor value, *, Tensor? seq_offset=None, bool "
       "is_seq_lens_cumsum=False) -> (Tensor, Tensor)";
   static constexpr auto kSizes = "key, value";
+  static constexpr auto kHostArguments = "seq_lens";
 
-  static std::array<Tensor, 2> Plan(Call call, Tensor key_cache,
-                                    Tensor value_cache, Tensor table,
-                                    Tensor lengths, Tensor key, Tensor value,
-                                    Tensor starts, bool totals) {
-    const std::array results = {Cloned(call, key), Cloned(call, value)};
-    GatherPaKvCache::Plan(call, key_cache, value_cache, table, lengths,
-                          results[0], results[1], starts, totals);
-    return results;
+  static std::array<Tensor, 2> Plan(Call call, const GatherArguments& in) {
+    const Tensor key = Cloned(call, in.key);
+    return Gather(call, in, key, Cloned(call, in.value));
   }
 };
 
@@ -157,6 +171,7 @@ struct PagedCacheLoad {
       "(Tensor key_cache, Tensor value_cache, Tensor block_table, Tensor "
       "context_lens, *, Tensor? seq_starts=None, bool cumsum=False) -> "
       "(Tensor, Tensor)";
+  static constexpr auto kHostArguments = "context_lens";
 
   static std::array<Tensor, 2> Plan(Call call, Tensor key_cache,
                                     Tensor value_cache, Tensor table,

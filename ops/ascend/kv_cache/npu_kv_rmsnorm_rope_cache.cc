@@ -1,4 +1,5 @@
-// The keys of DeepSeek's latent attention, from projection to cache.
+// Takes the projected keys of DeepSeek's multi-head latent attention, applies
+// RMS normalization and rotary embedding, and stores them in the KV caches.
 
 #include <array>
 #include <cstdint>
@@ -10,13 +11,11 @@
 namespace cardless {
 namespace {
 
-constexpr int64_t kRotaryWidth = 64;
-
-// What a value of `index` names.
+// What an element of `index` refers to.
 enum class Addressing : uint8_t {
-  kPosition,  // A token's place in its own sequence's block.
-  kSlot,
-  kBlock,  // A slot in the block for a block's worth of a sequence.
+  kPosition,  // It is a token's position in the block of its own sequence.
+  kSlot,      // It is a token's slot in the whole cache.
+  kBlock,  // It is any slot of the block that receives the next run of tokens.
 };
 
 struct CacheMode {
@@ -34,7 +33,8 @@ struct CacheMode {
   bool is_nz;
 };
 
-// As PagesOf() gives them. An NZ cache has the shape of a plain one here.
+// Returns the same view of a cache as PagesOf(). For this operator, an NZ cache
+// has the shape of a plain one, and only its memory order differs.
 Tensor LatentPages(Call call, const char* name, Tensor cache, CacheMode mode,
                    Tensor tokens) {
   AcceptDtypes(call, name, cache, 1 << tokens.dtype());
@@ -50,12 +50,13 @@ Tensor LatentPages(Call call, const char* name, Tensor cache, CacheMode mode,
   call.Check(cache.is_contiguous(), "`", name,
              "` has to be contiguous in an NZ `cache_mode`");
   const int64_t piece = NzPiece(cache.dtype());
+  AcceptMultiple(call, name, cache, 3, piece);
   return call
       .Reshape(cache, {cache.size(0), width / piece, cache.size(1), piece})
       .Arrange({0, 2, 1, 3});
 }
 
-// Both tensors have a row for each sequence.
+// Converts `index` to slots. Both tensors have one row for each sequence.
 struct SlotsOfIndex {
   void operator()(Run run, View<int64_t> slots,
                   View<const int64_t> index) const {
@@ -83,7 +84,7 @@ struct SlotsOfIndex {
 
 Tensor LatentSlots(Call call, Tensor index, Addressing addressing, Tensor pages,
                    int64_t batch, int64_t length) {
-  AcceptDtypes(call, "index", index, kLongIndex);
+  AcceptDtypes(call, "index", index, kAnyIndex);
   const bool by_block = addressing == Addressing::kBlock;
   const int64_t block_size = pages.size(1);
   const Shape rows = {
@@ -91,6 +92,7 @@ Tensor LatentSlots(Call call, Tensor index, Addressing addressing, Tensor pages,
   AcceptShape(
       call, "index", index,
       addressing == Addressing::kPosition ? rows : Shape{rows.Product()});
+  index = call.Cast(index, kCardlessI64);
   if (addressing == Addressing::kSlot) return index;
   const Tensor slots = call.Temporary(kCardlessI64, {batch, length});
   Launch(call, SlotsOfIndex{pages.size(0), block_size, by_block}, Writes(slots),
@@ -105,40 +107,70 @@ struct ScaledToInt8 : OnFloats<2> {
   }
 };
 
-// What goes into the cache: `rounded`, or with a scale `exact` as int8.
+// Returns what is stored in the cache. That is `rounded`, or `exact` quantized
+// to int8 if there is a scale.
 Tensor Cached(Call call, const char* name, Tensor scale, Tensor exact,
               Tensor rounded) {
   if (!scale) return rounded;
-  AcceptDtypes(call, name, scale, kWideFloats);
+  AcceptDtypes(call, name, scale, kFloats);
   AcceptShape(call, name, scale, {exact.size(3)});
   return call.Cast(Map<ScaledToInt8>(call, {exact, scale}), kCardlessI8);
 }
 
-// Gives the two caches' contents in float32. Without `v`, `kv` is a latent that
-// is normalised and a key that turns. With it, `kv` is a key that is normalised
-// and whose start then turns.
-std::array<Tensor, 2> KeyAndValue(Call call, Tensor kv, Tensor v, Tensor gamma,
-                                  Tensor cos, Tensor sin, double eps) {
-  const Shape tokens = {kv.size(0), 1, kv.size(2)};
-  const int64_t normalized = v ? 192 : 512;
-  AcceptShape(call, "kv", kv,
-              tokens + Shape{normalized + (v ? 0 : kRotaryWidth)});
-  AcceptDtypeOf(call, "v", v, "kv", kv);
-  AcceptShape(call, "v", v, tokens + Shape{128});
-  AcceptDtypeOf(call, "gamma", gamma, "kv", kv);
-  AcceptShape(call, "gamma", gamma, {normalized});
-  AcceptDtypeOf(call, "cos", cos, "kv", kv);
+struct KvCacheArguments : NamedArguments {
+  CARDLESS_ARGUMENT(Tensor, kv);
+  CARDLESS_ARGUMENT(Tensor, gamma);
+  CARDLESS_ARGUMENT(Tensor, cos);
+  CARDLESS_ARGUMENT(Tensor, sin);
+  CARDLESS_ARGUMENT(Tensor, index);
+  CARDLESS_ARGUMENT(Tensor, k_cache);
+  CARDLESS_ARGUMENT(Tensor, ckv_cache);
+  CARDLESS_ARGUMENT(Tensor, k_rope_scale);
+  CARDLESS_ARGUMENT(Tensor, c_kv_scale);
+  CARDLESS_ARGUMENT(Tensor, k_rope_offset);
+  CARDLESS_ARGUMENT(Tensor, c_kv_offset);
+  CARDLESS_ARGUMENT(Tensor, v);
+  CARDLESS_ARGUMENT(double, epsilon);
+  CARDLESS_ARGUMENT(Text, cache_mode);
+  // Without this the card leaves the last two results unwritten. cardless
+  // always writes them.
+  CARDLESS_ARGUMENT(bool, is_output_kv);
+};
 
-  const Tensor x = call.Cast(kv, kCardlessF32);
+// Returns the new entries of the two caches, in fp32. Without `v`, `kv` holds a
+// latent vector that is normalized, followed by a key that is rotated. With
+// `v`, all of `kv` is a key that is normalized, and whose first features are
+// then rotated.
+std::array<Tensor, 2> KeyAndValue(Call call, const KvCacheArguments& in) {
+  AcceptDtypes(call, "gamma", in.gamma, kFloats);
+  AcceptRank(call, "gamma", in.gamma, 1);
+  AcceptNonEmpty(call, "gamma", in.gamma);
+  AcceptRank(call, "cos", in.cos, 4);
+  const Shape tokens = {in.kv.size(0), 1, in.kv.size(2)};
+  const int64_t normalized = in.gamma.size(0);
+  const int64_t rotary = in.cos.size(3);
+  AcceptRange(call, "the last size of cos", rotary, 1,
+              in.v ? normalized : INT32_MAX);
+  AcceptShape(call, "kv", in.kv,
+              tokens + Shape{normalized + (in.v ? 0 : rotary)});
+  if (in.v) {
+    AcceptDtypes(call, "v", in.v, kFloats);
+    AcceptRank(call, "v", in.v, 4);
+    AcceptShape(call, "v", in.v, tokens + Shape{in.v.size(3)});
+  }
+
+  const Tensor x = call.Cast(in.kv, kCardlessF32);
   const Tensor y = call.Temporary(kCardlessF32, tokens + Shape{normalized});
-  RmsNormalize(call, y, x.Narrow(3, 0, normalized), gamma, eps);
-  const Tensor turning =
-      v ? y.Narrow(3, 0, kRotaryWidth) : x.Narrow(3, normalized, kRotaryWidth);
-  const Tensor turned = DeinterleaveAndRotate(
-      call, call.Temporary(kCardlessF32, turning.sizes()), turning, cos, sin);
-  if (!v) return {turned, y};
-  call.Copy(turning, turned);
-  return {y, call.Cast(v, kCardlessF32)};
+  RmsNormalize(call, y, x.Narrow(3, 0, normalized), in.gamma, in.epsilon);
+  const Tensor unrotated =
+      in.v ? y.Narrow(3, 0, rotary) : x.Narrow(3, normalized, rotary);
+  const Tensor rotated = DeinterleaveAndRotate(
+      call, call.Temporary(kCardlessF32, unrotated.sizes()), unrotated, in.cos,
+      in.sin);
+  if (!in.v) return {rotated, y};
+  call.Copy(unrotated, rotated);
+  // Cast() would return an fp32 `v` itself, and a result would then alias it.
+  return {y, call.Copy(call.Temporary(kCardlessF32, in.v.sizes()), in.v)};
 }
 
 struct KvRmsNormRopeCache {
@@ -156,36 +188,31 @@ struct KvRmsNormRopeCache {
   static constexpr auto kWrites = "k_cache ckv_cache";
   static constexpr auto kAliases = "k_cache ckv_cache";
 
-  // Without `is_output_kv` the card leaves the last two results unwritten.
-  static std::array<Tensor, 4> Plan(Call call, Tensor kv, Tensor gamma,
-                                    Tensor cos, Tensor sin, Tensor index,
-                                    Tensor k_cache, Tensor ckv_cache,
-                                    Tensor k_scale, Tensor ckv_scale,
-                                    Tensor k_offset, Tensor ckv_offset,
-                                    Tensor v, double eps, Text cache_mode,
-                                    bool /*is_output_kv*/) {
-    const CacheMode mode = CacheMode::Named(call, cache_mode);
-    AcceptDtypes(call, "kv", kv, kHalves);
-    AcceptRank(call, "kv", kv, 4);
-    AcceptDefault(call, "k_rope_offset", !k_offset);
-    AcceptDefault(call, "c_kv_offset", !ckv_offset);
-    const auto [exact_k, exact_ckv] =
-        KeyAndValue(call, kv, v, gamma, cos, sin, eps);
-    const Tensor k = call.Cast(exact_k, kv.dtype());
-    const Tensor ckv = call.Cast(exact_ckv, kv.dtype());
+  static std::array<Tensor, 4> Plan(Call call, const KvCacheArguments& in) {
+    const CacheMode mode = CacheMode::Named(call, in.cache_mode);
+    AcceptDtypes(call, "kv", in.kv, kHalves | 1 << kCardlessF32);
+    AcceptRank(call, "kv", in.kv, 4);
+    AcceptDefault(call, "k_rope_offset", !in.k_rope_offset);
+    AcceptDefault(call, "c_kv_offset", !in.c_kv_offset);
+    const auto [exact_k, exact_ckv] = KeyAndValue(call, in);
+    const Tensor k = call.Cast(exact_k, in.kv.dtype());
+    const Tensor ckv = call.Cast(exact_ckv, in.kv.dtype());
 
-    const Tensor keys = Cached(call, "k_rope_scale", k_scale, exact_k, k);
-    const Tensor values = Cached(call, "c_kv_scale", ckv_scale, exact_ckv, ckv);
-    const Tensor key_pages = LatentPages(call, "k_cache", k_cache, mode, keys);
+    const Tensor keys =
+        Cached(call, "k_rope_scale", in.k_rope_scale, exact_k, k);
+    const Tensor values =
+        Cached(call, "c_kv_scale", in.c_kv_scale, exact_ckv, ckv);
+    const Tensor key_pages =
+        LatentPages(call, "k_cache", in.k_cache, mode, keys);
     const Tensor value_pages =
-        LatentPages(call, "ckv_cache", ckv_cache, mode, values);
-    AcceptShape(call, "ckv_cache", ckv_cache,
-                k_cache.sizes().First(3) + Shape{ckv.size(3)});
-    const Tensor slots = LatentSlots(call, index, mode.addressing, key_pages,
-                                     kv.size(0), kv.size(2));
+        LatentPages(call, "ckv_cache", in.ckv_cache, mode, values);
+    AcceptShape(call, "ckv_cache", in.ckv_cache,
+                in.k_cache.sizes().First(3) + Shape{ckv.size(3)});
+    const Tensor slots = LatentSlots(call, in.index, mode.addressing, key_pages,
+                                     in.kv.size(0), in.kv.size(2));
     StoreTokens(call, key_pages, keys, slots);
     StoreTokens(call, value_pages, values, slots);
-    return {k_cache, ckv_cache, k, ckv};
+    return {in.k_cache, in.ckv_cache, k, ckv};
   }
 };
 

@@ -1,4 +1,5 @@
-// A paged cache. Token t of block b is at the slot b * block_size + t.
+// Moves tokens into and out of a paged KV cache. Token t of block b is said to
+// be in the slot b * block_size + t.
 
 #ifndef CARDLESS_OPS_ASCEND_KV_CACHE_PAGES_H_
 #define CARDLESS_OPS_ASCEND_KV_CACHE_PAGES_H_
@@ -17,13 +18,15 @@ enum class PageLayout : uint8_t {
   kNz,     // [blocks, heads * head_size / piece, block_size, piece]
 };
 
-// The elements in a piece of an NZ cache, which has 32 bytes.
+// Returns the number of elements in a piece of a cache in the card's tiled NZ
+// format. A piece has 32 bytes, and float64 is tiled like the float32 that it
+// stands in for.
 inline int64_t NzPiece(Dtype dtype) {
   return dtype == kCardlessF64 ? 8 : 32 / SizeOf(dtype);
 }
 
-// The card reads the layout from the tensor's format, which a plan cannot see.
-// The shapes tell too, unless both fit.
+// The card takes the layout from the tensor's format, which a plan cannot see.
+// So this infers it from the shapes, and chooses kPlain if both layouts fit.
 inline PageLayout LayoutOf(Layout cache, Layout tokens) {
   const bool is_nz =
       cache.rank() == 4 && tokens.rank() > 1 &&
@@ -33,8 +36,8 @@ inline PageLayout LayoutOf(Layout cache, Layout tokens) {
   return is_nz ? PageLayout::kNz : PageLayout::kPlain;
 }
 
-// Checks `cache` against `tokens`, which are [count, heads, head_size]. Gives a
-// view of it as [blocks, block_size, pieces, elements of a piece].
+// Checks `cache` against `tokens`, which are [count, heads, head_size]. Returns
+// a view of the cache as [blocks, block_size, pieces, elements of a piece].
 inline Tensor PagesOf(Call call, const char* name, Tensor cache,
                       const char* tokens_name, Tensor tokens,
                       PageLayout layout) {
@@ -55,20 +58,21 @@ inline Tensor PagesOf(Call call, const char* name, Tensor cache,
   return cache.Arrange({0, 2, 1, 3});
 }
 
-// For the functional forms, which leave their arguments as they are.
+// Returns a contiguous copy, for operators that must not modify or return their
+// argument.
 inline Tensor Cloned(Call call, Tensor tensor) {
   return call.Copy(call.Temporary(tensor.dtype(), tensor.sizes()), tensor);
 }
 
-// Copies between dense tokens and their slots, in order, so that the last of
-// duplicates stays. A negative slot is padding, and is skipped.
+// Copies tokens to their slots, or back. It works in order, so the last token
+// wins if a slot is repeated. A negative slot marks padding, and is skipped.
 struct MoveTokens {
   void operator()(Run run, View<char> pages, View<char> tokens,
                   View<const int64_t> slots) const {
     const int64_t block_size = pages.size(1);
     const int64_t capacity = pages.size(0) * block_size;
     const int64_t bytes = SizeOf(pages.dtype());
-    // The elements that are contiguous on both sides.
+    // This many elements are contiguous on both sides, and are copied at once.
     const int64_t stretch =
         pages.stride(3) == 1 && tokens.stride(2) == 1 ? pages.size(3) : 1;
     const int64_t pieces = pages.size(3) == 0 ? 0 : pages.size(2);
@@ -100,7 +104,7 @@ struct MoveTokens {
   bool stores;
 };
 
-// `slots` is an int64 vector, with one for each token.
+// In both of these functions, `slots` is an int64 vector of each token's slot.
 inline void StoreTokens(Call call, Tensor pages, Tensor tokens, Tensor slots) {
   const Shape sizes = slots.sizes() + pages.sizes().From(2);
   if (tokens.sizes() != sizes) tokens = call.Reshape(tokens, sizes);

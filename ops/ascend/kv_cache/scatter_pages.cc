@@ -1,4 +1,4 @@
-// The operators that store keys and values in a paged cache.
+// The operators that store keys and values in a paged KV cache.
 
 #include <array>
 #include <optional>
@@ -9,11 +9,10 @@
 namespace cardless {
 namespace {
 
-// Gives the slots as the kernel takes them.
-Tensor SlotsOf(Call call, const char* name, Tensor slots, DtypeSet dtypes,
-               Tensor key) {
+// Checks the slots, and returns them as int64.
+Tensor SlotsOf(Call call, const char* name, Tensor slots, Tensor key) {
   AcceptRank(call, "key", key, 3);
-  AcceptDtypes(call, name, slots, dtypes);
+  AcceptDtypes(call, name, slots, kAnyIndex);
   AcceptShape(call, name, slots, {key.size(0)});
   return call.Cast(slots, kCardlessI64);
 }
@@ -28,7 +27,7 @@ void StoreKeysAndValues(Call call, Tensor key, Tensor value, Tensor key_cache,
                         Tensor value_cache, Tensor slots, PageLayout layout) {
   AcceptRank(call, "value", value, 3);
   AcceptShape(call, "value", value, {key.size(0), key.size(1), value.size(2)});
-  // Both caches are checked before either changes.
+  // This checks the value cache before the key cache is modified.
   const Tensor value_pages =
       PagesOf(call, "value_cache", value_cache, "value", value, layout);
   StoreKeys(call, key, key_cache, slots, layout);
@@ -42,6 +41,31 @@ void RefuseCompression(Call call, Tensor lengths, Tensor offsets,
                    "`compress_seq_offsets` or `seq_lens`");
 }
 
+struct ScatterArguments : NamedArguments {
+  CARDLESS_ARGUMENT(Tensor, key);
+  CARDLESS_ARGUMENT(Tensor, value);
+  CARDLESS_ARGUMENT(Tensor, key_cache);
+  CARDLESS_ARGUMENT(Tensor, value_cache);
+  CARDLESS_ARGUMENT(Tensor, slot_mapping);
+  CARDLESS_ARGUMENT(Tensor, compress_lens);
+  CARDLESS_ARGUMENT(Tensor, compress_seq_offsets);
+  CARDLESS_ARGUMENT(Tensor, seq_lens);
+  CARDLESS_ARGUMENT(std::optional<Text>, cache_mode);
+};
+
+void Scatter(Call call, const ScatterArguments& in, Tensor key_cache,
+             Tensor value_cache) {
+  RefuseCompression(call, in.compress_lens, in.compress_seq_offsets,
+                    in.seq_lens);
+  const auto layout = static_cast<PageLayout>(
+      in.cache_mode
+          ? AcceptWords(call, "cache_mode", *in.cache_mode, {"Norm", "PA_NZ"})
+          : 0);
+  StoreKeysAndValues(call, in.key, in.value, key_cache, value_cache,
+                     SlotsOf(call, "slot_mapping", in.slot_mapping, in.key),
+                     layout);
+}
+
 struct ScatterPaKvCache {
   static constexpr auto kOp = "npu::npu_scatter_pa_kv_cache";
   static constexpr auto kSignature =
@@ -50,19 +74,10 @@ struct ScatterPaKvCache {
       "Tensor? compress_seq_offsets=None, Tensor? seq_lens=None, str? "
       "cache_mode='PA_NZ') -> ()";
   static constexpr auto kSizes = "()";
+  static constexpr auto kHostArguments = "compress_lens seq_lens";
 
-  static void Plan(Call call, Tensor key, Tensor value, Tensor key_cache,
-                   Tensor value_cache, Tensor slots, Tensor lengths,
-                   Tensor offsets, Tensor sequence_lengths,
-                   std::optional<Text> mode) {
-    RefuseCompression(call, lengths, offsets, sequence_lengths);
-    const auto layout = static_cast<PageLayout>(
-        mode ? AcceptWords(call, "cache_mode", *mode, {"Norm", "PA_NZ"}) : 0);
-    AcceptDtypes(call, "key", key, kNumbers & ~kLongIndex);
-    AcceptDtypeOf(call, "value", value, "key", key);
-    StoreKeysAndValues(call, key, value, key_cache, value_cache,
-                       SlotsOf(call, "slot_mapping", slots, kAnyIndex, key),
-                       layout);
+  static void Plan(Call call, const ScatterArguments& in) {
+    Scatter(call, in, in.key_cache, in.value_cache);
   }
 };
 
@@ -74,16 +89,12 @@ struct ScatterPaKvCacheFunctional {
       "compress_seq_offsets=None, Tensor? seq_lens=None, str? "
       "cache_mode='PA_NZ') -> (Tensor, Tensor)";
   static constexpr auto kSizes = "key_cache, value_cache";
+  static constexpr auto kHostArguments = "compress_lens seq_lens";
 
-  static std::array<Tensor, 2> Plan(Call call, Tensor key, Tensor value,
-                                    Tensor key_cache, Tensor value_cache,
-                                    Tensor slots, Tensor lengths,
-                                    Tensor offsets, Tensor sequence_lengths,
-                                    std::optional<Text> mode) {
-    const std::array caches = {Cloned(call, key_cache),
-                               Cloned(call, value_cache)};
-    ScatterPaKvCache::Plan(call, key, value, caches[0], caches[1], slots,
-                           lengths, offsets, sequence_lengths, mode);
+  static std::array<Tensor, 2> Plan(Call call, const ScatterArguments& in) {
+    const std::array caches = {Cloned(call, in.key_cache),
+                               Cloned(call, in.value_cache)};
+    Scatter(call, in, caches[0], caches[1]);
     return caches;
   }
 };
@@ -95,19 +106,16 @@ struct ScatterPaCache {
       "Tensor? compress_seq_offsets=None, Tensor? seq_lens=None, Tensor(a!) "
       "key_cache) -> Tensor(a!)";
   static constexpr auto kSizes = "key_cache";
+  static constexpr auto kHostArguments = "compress_lens seq_lens";
 
   static Tensor Plan(Call call, Tensor key, Tensor slots, Tensor lengths,
                      Tensor offsets, Tensor sequence_lengths) {
     RefuseCompression(call, lengths, offsets, sequence_lengths);
-    AcceptDtypes(call, "key", key, kNumbers & ~kLongIndex);
     StoreKeys(call, key, call.Destination(),
-              SlotsOf(call, "slot_mapping", slots, kAnyIndex, key),
-              PageLayout::kPlain);
+              SlotsOf(call, "slot_mapping", slots, key), PageLayout::kPlain);
     return call.Destination();
   }
 };
-
-constexpr DtypeSet kAtbCacheDtypes = kHalves | 1 << kCardlessI8;
 
 struct ReshapeAndCache {
   static constexpr auto kOp = "atb::_npu_reshape_and_cache";
@@ -118,10 +126,8 @@ struct ReshapeAndCache {
 
   static void Plan(Call call, Tensor key, Tensor value, Tensor key_cache,
                    Tensor value_cache, Tensor slots) {
-    AcceptDtypes(call, "key", key, kAtbCacheDtypes);
-    AcceptDtypes(call, "value", value, kAtbCacheDtypes);
     StoreKeysAndValues(call, key, value, key_cache, value_cache,
-                       SlotsOf(call, "slot_indices", slots, kIntIndex, key),
+                       SlotsOf(call, "slot_indices", slots, key),
                        LayoutOf(key_cache, key));
   }
 };
@@ -133,9 +139,7 @@ struct ReshapeAndCacheSiso {
   static constexpr auto kSizes = "()";
 
   static void Plan(Call call, Tensor key, Tensor key_cache, Tensor slots) {
-    AcceptDtypes(call, "key", key, kAtbCacheDtypes);
-    StoreKeys(call, key, key_cache,
-              SlotsOf(call, "slot_indices", slots, kIntIndex, key),
+    StoreKeys(call, key, key_cache, SlotsOf(call, "slot_indices", slots, key),
               PageLayout::kPlain);
   }
 };

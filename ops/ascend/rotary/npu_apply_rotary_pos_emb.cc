@@ -1,3 +1,5 @@
+// Applies rotary position embedding to a query and a key, in place.
+
 #include <array>
 
 #include "ops/ascend/rotary/rotation.h"
@@ -19,7 +21,7 @@ struct ApplyRotaryPosEmb {
                                     Text mode) {
     const auto pairing = static_cast<Pairing>(AcceptWords(
         call, "rotary_mode", mode, {"half", "interleave", "quarter"}));
-    // The card takes any layout that it does not know for BSND.
+    // The card treats any layout that it does not know as BSND.
     const int rank = layout == "TND" ? 3 : 4;
     const int heads = layout == "BNSD" ? 1 : rank - 2;
     const int batch = layout == "SBND" ? 1 : 0;
@@ -27,9 +29,9 @@ struct ApplyRotaryPosEmb {
     AcceptRank(call, "query", query, rank);
     AcceptMultiple(call, "query", query, -1,
                    pairing == Pairing::kQuarter ? 4 : 2);
-    AcceptDtypeOf(call, "key", key, "query", query);
+    AcceptDtypes(call, "key", key, kFloats);
     AcceptRank(call, "key", key, rank);
-    AcceptDtypeOf(call, "cos", cos, "query", query);
+    AcceptDtypes(call, "cos", cos, kFloats);
     AcceptRank(call, "cos", cos, rank);
 
     Shape sizes = query.sizes();
@@ -38,7 +40,8 @@ struct ApplyRotaryPosEmb {
     sizes[heads] = 1;
     if (rank == 4 && cos.size(batch) == 1) sizes[batch] = 1;
     AcceptShape(call, "cos", cos, sizes);
-    AcceptLike(call, "sin", sin, "cos", cos);
+    AcceptDtypes(call, "sin", sin, kFloats);
+    AcceptShape(call, "sin", sin, sizes);
     return {Rotate(call, pairing, query, query, cos, sin),
             Rotate(call, pairing, key, key, cos, sin)};
   }

@@ -1,3 +1,5 @@
+// DeepSeek's rotary position embedding, which also deinterleaves its input.
+
 #include "ops/ascend/rotary/rotation.h"
 
 namespace cardless {
@@ -10,10 +12,8 @@ struct InterleaveRope {
   static constexpr auto kSizes = "x";
 
   static Tensor Plan(Call call, Tensor x, Tensor cos, Tensor sin) {
-    AcceptDtypes(call, "x", x, kHalves);
+    AcceptDtypes(call, "x", x, kFloats);
     AcceptRank(call, "x", x, 4);
-    AcceptValues(call, "x.size(-1)", x.size(-1), {64});
-    AcceptDtypeOf(call, "cos", cos, "x", x);
     return DeinterleaveAndRotate(call, call.Result(0, x.dtype(), x.sizes()), x,
                                  cos, sin);
   }

@@ -1,4 +1,5 @@
-// Rotations by a table, whose row for a position holds cosines and then sines.
+// Rotary position embedding with angles from a table. The table's row for a
+// position holds the cosines and then the sines.
 
 #include <algorithm>
 #include <array>
@@ -24,7 +25,7 @@ Tensor LookUp(Call call, Tensor table, Tensor positions) {
   return Invoke(call, "aten::index_select", table, 0, call.Flatten(positions));
 }
 
-// [tokens, heads * head_size] as [tokens, heads, head_size].
+// Returns a view of [tokens, heads * head_size] as [tokens, heads, head_size].
 Tensor SplitHeads(Call call, const char* name, Tensor tensor,
                   int64_t head_size) {
   AcceptMultiple(call, name, tensor, 1, head_size);
@@ -33,8 +34,8 @@ Tensor SplitHeads(Call call, const char* name, Tensor tensor,
       {tensor.stride(0), head_size * tensor.stride(1), tensor.stride(1)});
 }
 
-// Turns the start of each head of [tokens..., heads, head_size] by its token's
-// row of the table. The rest of a head is not written.
+// Rotates the first features of each head of [tokens..., heads, head_size] by
+// its token's row of the table. The remaining features are not written.
 void RotateHeads(Call call, Pairing pairing, Tensor y, Tensor x, Tensor rows) {
   const int64_t width = rows.size(1);
   const Pairs angles = Pairs::Of(
@@ -45,17 +46,17 @@ void RotateHeads(Call call, Pairing pairing, Tensor y, Tensor x, Tensor rows) {
          {angles.first, angles.first}, {angles.second, angles.second});
 }
 
-// Each row of `positions` chooses the angles of its own section.
+// Looks up the angles for multimodal RoPE. They are divided into sections, and
+// each section takes its position from its own row of `positions`.
 Tensor LookUpSections(Call call, Tensor table, Tensor positions,
                       const Shape& sections, bool interleaves) {
-  call.Check(sections == Shape{16, 24, 24} || sections == Shape{24, 20, 20} ||
-                 sections == Shape{8, 12, 12} ||
-                 (sections == Shape{16, 16, 16, 16} && !interleaves),
-             "`mrope_section` is ", sections,
-             ", but only [0, 0, 0], [16, 24, 24], [24, 20, 20], [8, 12, 12] "
-             "and, in the default `cache_mode`, [16, 16, 16, 16] are accepted");
+  call.Check(!interleaves || sections.size() == 3, "`mrope_section` is ",
+             sections, ", but the `cache_mode` 'interleave' needs 3 sections");
   int64_t half = 0;
-  for (const int64_t section : sections) half += section;
+  for (const int64_t section : sections) {
+    AcceptRange(call, "mrope_section", section, 1, table.size(1) / 2 - half);
+    half += section;
+  }
   AcceptShape(call, "cos_sin_cache", table, {table.size(0), 2 * half});
   AcceptRank(call, "positions", positions, 2);
   const int64_t tokens = positions.size(1);
@@ -84,39 +85,45 @@ struct Mrope {
       "cache_mode='default') -> (Tensor, Tensor)";
   static constexpr auto kSizes = "query, key";
 
-  static std::array<Tensor, 2> Plan(Call call, Tensor positions, Tensor query,
-                                    Tensor key, Tensor table, int64_t head_size,
-                                    const Shape& sections,
-                                    std::optional<Text> rotary_mode,
-                                    std::optional<Text> cache_mode) {
-    const Pairing pairing =
-        rotary_mode ? HalfOrInterleave(call, *rotary_mode) : Pairing::kHalf;
-    const bool interleaves =
-        cache_mode && AcceptWords(call, "cache_mode", *cache_mode,
-                                  {"default", "interleave"}) == 1;
-    AcceptTable(call, positions, table);
-    const int alignment = Contains(kHalves, table.dtype()) ? 32 : 16;
-    AcceptMultiple(call, "cos_sin_cache", table, 1, alignment);
-    AcceptRange(call, "head_size", head_size, table.size(1));
-    call.Check(head_size % alignment == 0, "`head_size` is ", head_size,
-               ", but has to be a multiple of ", alignment);
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, positions);
+    CARDLESS_ARGUMENT(Tensor, query);
+    CARDLESS_ARGUMENT(Tensor, key);
+    CARDLESS_ARGUMENT(Tensor, cos_sin_cache);
+    CARDLESS_ARGUMENT(int64_t, head_size);
+    CARDLESS_ARGUMENT(Shape, mrope_section);
+    CARDLESS_ARGUMENT(std::optional<Text>, rotary_mode);
+    CARDLESS_ARGUMENT(std::optional<Text>, cache_mode);
+  };
 
-    const bool is_plain = sections.size() == 0 || sections == Shape{0, 0, 0};
-    if (is_plain) AcceptRank(call, "positions", positions, 1);
-    const Tensor rows = is_plain ? LookUp(call, table, positions)
-                                 : LookUpSections(call, table, positions,
-                                                  sections, interleaves);
+  static std::array<Tensor, 2> Plan(Call call, const Arguments& in) {
+    const Pairing pairing = in.rotary_mode
+                                ? HalfOrInterleave(call, *in.rotary_mode)
+                                : Pairing::kHalf;
+    const bool interleaves =
+        in.cache_mode && AcceptWords(call, "cache_mode", *in.cache_mode,
+                                     {"default", "interleave"}) == 1;
+    AcceptTable(call, in.positions, in.cos_sin_cache);
+    AcceptRange(call, "head_size", in.head_size, in.cos_sin_cache.size(1));
+
+    const bool is_plain =
+        in.mrope_section.size() == 0 || in.mrope_section == Shape{0, 0, 0};
+    if (is_plain) AcceptRank(call, "positions", in.positions, 1);
+    const Tensor rows =
+        is_plain ? LookUp(call, in.cos_sin_cache, in.positions)
+                 : LookUpSections(call, in.cos_sin_cache, in.positions,
+                                  in.mrope_section, interleaves);
     const auto rotated = [&](const char* name, Tensor x) {
-      AcceptDtypeOf(call, name, x, "cos_sin_cache", table);
+      AcceptDtypes(call, name, x, kFloats);
       AcceptRank(call, name, x, 2);
       AcceptShape(call, name, x, {rows.size(0), x.size(1)});
       const Tensor y = call.Temporary(x.dtype(), x.sizes());
-      if (head_size > table.size(1)) call.Copy(y, x);
-      RotateHeads(call, pairing, SplitHeads(call, name, y, head_size),
-                  SplitHeads(call, name, x, head_size), rows);
+      if (in.head_size > in.cos_sin_cache.size(1)) call.Copy(y, x);
+      RotateHeads(call, pairing, SplitHeads(call, name, y, in.head_size),
+                  SplitHeads(call, name, x, in.head_size), rows);
       return y;
     };
-    return {rotated("query", query), rotated("key", key)};
+    return {rotated("query", in.query), rotated("key", in.key)};
   }
 };
 
@@ -130,11 +137,10 @@ struct RotaryEmbedding {
   static void Plan(Call call, Tensor positions, Tensor query, Tensor key,
                    int64_t head_size, Tensor table, bool is_neox_style) {
     AcceptTable(call, positions, table);
-    AcceptShape(call, "cos_sin_cache", table, {table.size(0), head_size});
-    AcceptDtypes(call, "query", query, kHalves);
-    AcceptDtypeOf(call, "key", key, "query", query);
+    AcceptRange(call, "head_size", head_size, table.size(1));
     const auto heads = [&](const char* name, Tensor x) {
-      AcceptRanks(call, name, x, 2, 4);
+      AcceptDtypes(call, name, x, kFloats);
+      AcceptRanks(call, name, x, 2, kCardlessMaxRank);
       const Tensor split =
           x.rank() == 2 ? SplitHeads(call, name, x, head_size) : x;
       call.Check(split.size(-1) == head_size &&

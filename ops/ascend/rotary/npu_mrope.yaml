@@ -2,3 +2,26 @@
   rule: operator-not-on-chip
   source: "op-plugin: the operator's page in docs/zh/custom_APIs, and its kernel's page"
   chips: [910A, 310P]
+
+- ops: npu_mrope
+  source: "op-plugin: docs/zh/custom_APIs/torch_npu/torch_npu-npu_mrope.md"
+  same_dtype: {query key: cos_sin_cache}
+  let:
+    alignment: 32 if cos_sin_cache.dtype in (f16, bf16) else 16
+    listed: "[[0, 0, 0], [16, 24, 24], [24, 20, 20], [8, 12, 12], [16, 16, 16, 16]]"
+  require:
+    head_size % alignment == 0:
+      "`head_size` is {head_size}, but has to be a multiple of {alignment}."
+    cos_sin_cache.shape[1] % alignment == 0:
+      The last size of `cos_sin_cache` has to be a multiple of {alignment}.
+    not mrope_section or mrope_section in listed:
+      "`mrope_section` is {mrope_section}, but only {listed} are accepted."
+
+- ops: _npu_rotary_embedding
+  source: "unconfirmed: assumed from similar operators"
+  dtypes: {query: f16 bf16}
+  same_dtype: {key: query}
+  ranks: {query key: [2, 4]}
+  require:
+    cos_sin_cache.shape[1] == head_size:
+      "`cos_sin_cache` has the shape {cos_sin_cache.shape}, but needs `head_size` columns."

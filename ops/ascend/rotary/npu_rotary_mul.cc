@@ -1,3 +1,5 @@
+// Rotary position embedding with given cosines and sines, and its backward.
+
 #include <array>
 
 #include "core/plugin/contraction.h"
@@ -7,11 +9,12 @@
 namespace cardless {
 namespace {
 
-// The cosines and the sines, in the dtype of `self`.
+// Checks the operands, and returns the cosines and the sines in the dtype of
+// `self`.
 std::array<Tensor, 2> Coefficients(Call call, Tensor self, Tensor r1,
                                    Tensor r2) {
   AcceptDtypes(call, "self", self, kFloats);
-  AcceptRanks(call, "self", self, 3, 4);
+  AcceptRanks(call, "self", self, 2, kCardlessMaxRank);
   AcceptMultiple(call, "self", self, -1, 2);
   AcceptDtypes(call, "r1", r1, kFloats);
   AcceptRank(call, "r1", r1, self.rank());
@@ -27,12 +30,13 @@ struct RotaryMul : OnFloats<4> {
   static constexpr auto kSignature =
       "(Tensor self, Tensor r1, Tensor r2, str rotary_mode='half', Tensor? "
       "rotate=None) -> Tensor";
-  // As on the card, the gradient follows `rotary_mode` even beside `rotate`.
+  // As on the card, the gradient follows `rotary_mode` even if the forward pass
+  // used the matrix `rotate` instead.
   static constexpr auto kBackward =
       "self, r1, r2: npu_rotary_mul_backward(grad, self, r1, r2, rotary_mode)";
   static constexpr auto kSizes = "self";
-  static auto Apply(auto x, auto cos, auto turned, auto sin) {
-    return x * cos + turned * sin;
+  static auto Apply(auto x, auto cos, auto rotated, auto sin) {
+    return x * cos + rotated * sin;
   }
 
   static Tensor Plan(Call call, Tensor self, Tensor r1, Tensor r2, Text mode,
@@ -44,10 +48,10 @@ struct RotaryMul : OnFloats<4> {
 
     AcceptDtypeOf(call, "rotate", rotate, "self", self);
     AcceptShape(call, "rotate", rotate, {self.size(-1), self.size(-1)});
-    const Tensor turned = Contract(
+    const Tensor rotated = Contract(
         call, {.rows = self.rank() - 1},
         call.Temporary(LaneType(self.dtype()), self.sizes()), self, rotate);
-    return Map<RotaryMul>(call, {self, cos, turned, sin}, result);
+    return Map<RotaryMul>(call, {self, cos, rotated, sin}, result);
   }
 };
 
@@ -75,7 +79,7 @@ struct RotaryMulBackward {
     const Tensor grad_sin = call.Result(2, dtype, sin.sizes());
 
     const auto pairs = [&](Tensor whole) { return Pairs::Of(whole, pairing); };
-    // With the axes swapped, the same rotation turns the other way.
+    // Swapping the elements of each pair reverses the direction of rotation.
     Rotate(call, pairs(grad_self).Swapped(), pairs(grad).Swapped(),
            pairs(cos).Swapped(), pairs(sin));
     const auto sum = [&](Tensor out, int sign, Tensor a, Tensor b) {

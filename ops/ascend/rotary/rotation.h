@@ -1,5 +1,5 @@
-// Rotary position embedding: the last dimension falls into pairs of elements,
-// and each pair turns as a point in the plane.
+// Rotary position embedding. The last dimension is divided into pairs of
+// elements, and each pair is rotated like a point in the plane.
 
 #ifndef CARDLESS_OPS_ASCEND_ROTARY_ROTATION_H_
 #define CARDLESS_OPS_ASCEND_ROTARY_ROTATION_H_
@@ -14,9 +14,9 @@ namespace cardless {
 inline namespace CARDLESS_ISA {
 
 enum class Pairing : uint8_t {
-  kHalf,        // i with i + D / 2.
-  kInterleave,  // 2 i with 2 i + 1.
-  kQuarter,     // As kHalf, within each half.
+  kHalf,        // Element i is paired with element i + D / 2.
+  kInterleave,  // Element 2 i is paired with element 2 i + 1.
+  kQuarter,     // Each half is paired by itself, as for kHalf.
 };
 
 inline Pairing HalfOrInterleave(Call call, Text rotary_mode) {
@@ -24,7 +24,8 @@ inline Pairing HalfOrInterleave(Call call, Text rotary_mode) {
       AcceptWords(call, "rotary_mode", rotary_mode, {"half", "interleave"}));
 }
 
-// Views of each pair's two elements.
+// Two views of a tensor, which hold the first and the second element of each
+// pair.
 struct Pairs {
   static Pairs Of(Tensor tensor, Pairing pairing) {
     if (pairing == Pairing::kQuarter)
@@ -44,7 +45,8 @@ struct Pairs {
   Tensor second;
 };
 
-// Each element has its own cosine and sine, which need not be its partner's.
+// Each element has its own cosine and sine, which may differ from its
+// partner's.
 struct Rotation : OnFloats<6> {
   static auto Apply(auto a, auto b, auto cos_a, auto cos_b, auto sin_a,
                     auto sin_b) {
@@ -52,7 +54,7 @@ struct Rotation : OnFloats<6> {
   }
 };
 
-// Writes `y`, which may be `x`, in one pass.
+// Writes both elements of each pair in one pass, so `y` may alias `x`.
 inline void Rotate(Call call, Pairs y, Pairs x, Pairs cos, Pairs sin) {
   Map<Rotation>(
       call, {x.first, x.second, cos.first, cos.second, sin.first, sin.second},
@@ -66,14 +68,17 @@ inline Tensor Rotate(Call call, Pairing pairing, Tensor y, Tensor x, Tensor cos,
   return y;
 }
 
-// DeepSeek's form, for [batch, heads, positions, 64]: the pairs of `x` are
-// interleaved, and those of the others are halves.
+// DeepSeek's rotation of [batch, heads, positions, features]. The pairs of `x`
+// are interleaved, while `y`, `cos` and `sin` pair their two halves.
 inline Tensor DeinterleaveAndRotate(Call call, Tensor y, Tensor x, Tensor cos,
                                     Tensor sin) {
+  AcceptDtypes(call, "cos", cos, kFloats);
   AcceptRank(call, "cos", cos, 4);
   AcceptShape(call, "cos", cos,
               {x.size(0), 1, cos.size(2) == 1 ? 1 : x.size(2), x.size(3)});
-  AcceptLike(call, "sin", sin, "cos", cos);
+  AcceptMultiple(call, "cos", cos, 3, 2);
+  AcceptDtypes(call, "sin", sin, kFloats);
+  AcceptShape(call, "sin", sin, cos.sizes());
   Rotate(call, Pairs::Of(y, Pairing::kHalf), Pairs::Of(x, Pairing::kInterleave),
          Pairs::Of(cos, Pairing::kHalf), Pairs::Of(sin, Pairing::kHalf));
   return y;

@@ -1,5 +1,9 @@
-// What the vendor's operators refuse. Each message names the argument, and says
-// what is accepted.
+// Argument checks for the vendors' operators. Each message names the argument,
+// and says what is accepted.
+//
+// A plugin uses these only for calls that it cannot compute on any chip, such
+// as shapes that do not agree. The card's own limits are rules, in the YAML
+// file beside the plugin (docs/rules.md).
 
 #ifndef CARDLESS_OPS_LIB_COMMON_REFUSALS_H_
 #define CARDLESS_OPS_LIB_COMMON_REFUSALS_H_
@@ -15,11 +19,9 @@ namespace cardless {
 inline namespace CARDLESS_ISA {
 
 inline constexpr DtypeSet kHalves = 1 << kCardlessF16 | 1 << kCardlessBF16;
-// The most dimensions that the vendor's kernels take.
-inline constexpr int kVendorMaxRank = 8;
 
-// Whether there is float64 is a rule of the chip. So an operator takes it
-// wherever it takes float32, and no message names it. Absent tensors pass.
+// The message leaves out float64, because a plugin takes it but no card does.
+// An absent tensor passes this check and the four after it.
 inline void AcceptDtypes(Call call, const char* name, Layout tensor,
                          DtypeSet accepted) {
   if (!tensor || Contains(accepted, tensor.dtype())) return;
@@ -68,7 +70,7 @@ inline void AcceptNonEmpty(Call call, const char* name, Layout tensor) {
              ", but must not be empty");
 }
 
-// The same dtype and shape. An absent tensor passes.
+// Checks that `tensor` has the dtype and shape of `other`, or is absent.
 inline void AcceptLike(Call call, const char* name, Layout tensor,
                        const char* other_name, Layout other) {
   AcceptDtypeOf(call, name, tensor, other_name, other);
@@ -106,7 +108,7 @@ inline void AcceptValues(Call call, const char* name, int64_t value,
              ", but only ", accepted, " are accepted");
 }
 
-// For a list that stands for a shape. Gives how many elements that has.
+// Checks a list argument that is a shape, and returns its number of elements.
 inline int64_t AcceptSizes(Call call, const char* name, const Shape& sizes) {
   const int64_t count = sizes.Product();
   call.Check(count < INT64_MAX / 2 &&
@@ -116,7 +118,7 @@ inline int64_t AcceptSizes(Call call, const char* name, const Shape& sizes) {
   return count;
 }
 
-// Gives the place of `text` among the words.
+// Checks that `text` is one of `words`, and returns its index among them.
 template <size_t kCount>
 int AcceptWords(Call call, const char* name, Text text,
                 const char* const (&words)[kCount]) {
@@ -131,26 +133,27 @@ int AcceptWords(Call call, const char* name, Text text,
       " are accepted");
 }
 
-// For an option that the vendor declares, and documents as unsupported.
+// Refuses an option that the vendor declares but gives no meaning to.
 inline void AcceptDefault(Call call, const char* name, bool is_default) {
   call.Check(is_default, "`", name,
              "` is reserved, and only its default is accepted");
 }
 
-// For a tensor that the schema makes optional.
+// Checks that an optional tensor is present. `when` completes the message.
 inline void Require(Call call, const char* name, Layout tensor,
                     const char* when) {
   call.Check(static_cast<bool>(tensor), "`", name, "` is None, but is needed ",
              when);
 }
 
-// The opposite: for one that the other arguments rule out.
+// Checks that an optional tensor is absent. `when` completes the message.
 inline void AcceptOnlyNone(Call call, const char* name, Layout tensor,
                            const char* when) {
   call.Check(!tensor, "`", name, "` has to be None ", when);
 }
 
-// For what the card computes and cardless does not, such as "`y_scale`".
+// Raises NotImplementedError, for what cardless lacks. `option` names that in
+// the message, as in "`y_scale`".
 inline void NotImplementedIf(Call call, bool condition, const auto&... option) {
   if (condition)
     call.Fail(kCardlessNotImplemented, "cardless does not implement ",

@@ -4,7 +4,7 @@ import pytest
 import torch
 from attention_formula import bound, causal, distances, from_pages, packed, strips
 from support import sample, to_npu
-from vendor_support import HALVES, assert_refused, check_formula
+from vendor_support import HALVES, assert_refused, beyond_the_card, check_formula
 
 import torch_npu
 
@@ -133,6 +133,42 @@ def test_caches(name, options, rule, form, mode):
     check_formula(function, formula, *cached(sum(counts)), op=f"atb::_npu_{name}", path=mode)
 
 
+@pytest.mark.parametrize(
+    ("name", "options", "rule"),
+    [
+        ("paged_attention_splitfuse_v2", {}, causal),
+        ("flash_attention_qlens", {}, causal),
+        (
+            "flash_attention_prefix_v2",
+            LISTS | {"mask_type": 4, "slopes": SLOPES.half()},
+            lambda i, queries, keys: (
+                causal(i, queries, keys)
+                | {
+                    "bias": SLOPES.half().double().view(4, 1, 1)
+                    * distances(queries, keys, True).abs()
+                }
+            ),
+        ),
+    ],
+)
+def test_dtypes_and_compressed_masks_that_the_card_refuses(name, options, rule, mode):
+    wide = {key: values.long() for key, values in TENSORS.items()}
+    options = HEADS | wide | {"mask": triangle(5, torch.float32), "block_table": TABLE} | options
+
+    def function(query, key, value):
+        caches = {"key_cache": by_token(key), "value_cache": by_token(value)}
+        return into_out(f"_npu_{name}", **caches, **options)(query)
+
+    def formula(query, *caches):
+        pages = (from_pages(x, TABLE) for x in caches)
+        return packed(query, *pages, COUNTS, CONTEXTS, rule, scale=0.2)[0]
+
+    with beyond_the_card("a compressed one needs"):
+        check_formula(
+            function, formula, *cached(9, torch.float32), op=f"atb::_npu_{name}", path=mode
+        )
+
+
 DECODING = HEADS | {"block_table": TABLE, "context_lens": lengths(CONTEXTS)}
 
 
@@ -238,16 +274,46 @@ def decoding(**changes):
 @pytest.mark.parametrize(
     ("message", "changes"),
     [
-        ("`query` has the dtype", {"query": torch.ones(2, 4, 32)}),
+        ("`query` has the dtype", {"query": torch.ones(2, 4, 32).double()}),
         ("`num_heads` is 0", {"num_heads": 0}),
         ("`key_cache` has 2 heads", {"num_kv_heads": 4}),
         ("`out` has the shape", {"out": torch.ones(2, 4, 32).half()}),
-        ("`context_lens` has the dtype", {"context_lens": torch.tensor(CONTEXTS)}),
+        ("`context_lens` has the dtype", {"context_lens": torch.tensor(CONTEXTS).float()}),
         ("`context_lens` has 1 lengths", {"context_lens": lengths([1])}),
     ],
 )
 def test_refusals(message, changes):
     assert_refused(message, torch_npu._npu_paged_attention, **decoding(**changes))
+
+
+def test_a_compressed_mask_has_to_be_square():
+    arguments = decoding(seq_len=lengths([1, 1]), mask=triangle(128)[:64])
+    assert_refused("has to be square", torch_npu._npu_flash_attention_qlens, **arguments)
+
+
+@pytest.mark.parametrize(
+    ("message", "changes"),
+    [
+        ("`context_lens` has the dtype int64", {"context_lens": torch.tensor(CONTEXTS)}),
+        (
+            "`num_heads` is 258",
+            {
+                "num_heads": 258,
+                "query": sample(2, 258, 32).half(),
+                "out": sample(2, 258, 16).half(),
+            },
+        ),
+    ],
+)
+def test_decoding_beyond_the_card(message, changes):
+    arguments = decoding(**changes)
+    on_device = to_npu(arguments)
+    with beyond_the_card(message):
+        torch_npu._npu_paged_attention(**on_device)
+    names = "key_cache", "value_cache"
+    pages = (from_pages(by_token(arguments[name]).double(), TABLE) for name in names)
+    expected = packed(arguments["query"].double(), *pages, [1, 1], CONTEXTS, scale=0.2)[0]
+    torch.testing.assert_close(on_device["out"].cpu(), expected.half(), rtol=1e-2, atol=1e-3)
 
 
 def test_bad_values_are_reported():

@@ -1,10 +1,11 @@
+import functools
 import math
 
 import pytest
 import torch
 from attention_formula import arrange, attention
 from support import FLOATS, sample, to_npu
-from vendor_support import assert_refused, check_formula
+from vendor_support import assert_refused, beyond_the_card, check_formula
 
 import torch_npu
 
@@ -25,6 +26,27 @@ def test_update(parts, dtype, mode):
         path=mode,
         dtypes=[dtype, lse.dtype],
     )
+
+
+def test_more_parts_and_features_than_the_card_takes(mode):
+    with beyond_the_card("`lse` has 17 tensors.*515 features"):
+        check_formula(
+            lambda *x: torch_npu.npu_attention_update(*map(list, x), 0)[0],
+            lambda lse, outputs: (lse.softmax(0)[..., None] * outputs).sum(0),
+            sample(17, 3),
+            sample(17, 3, 515),
+            op="npu::npu_attention_update",
+            path=mode,
+        )
+
+
+def test_ring_takes_lengths_of_int32_from_the_host():
+    parts = to_npu([x for _ in "ab" for x in (sample(5, 2, 4), *torch.rand(2, 5, 2, 8))])
+    lengths = torch.tensor([0, 2, 5])
+    ring = functools.partial(torch_npu.npu_ring_attention_update, *parts, input_layout="TND")
+    with beyond_the_card("`actual_seq_qlen` has the dtype int32"):
+        actual = ring(actual_seq_qlen=lengths.int())
+    torch.testing.assert_close(actual, ring(actual_seq_qlen=lengths.npu()), rtol=0, atol=0)
 
 
 def test_a_part_without_keys_counts_for_nothing():
@@ -71,7 +93,6 @@ def test_refusals():
     assert_refused("`update_type` is 2", update, lse, output, 2)
     assert_refused("`local_out` has 2 tensors", update, lse, output * 2, 0)
     assert_refused("`lse` has the shape", update, [sample(4)], output, 0)
-    assert_refused("multiple of 8", update, lse, [sample(3, 7)], 0)
 
     ring, parts = (
         torch_npu.npu_ring_attention_update,

@@ -2,7 +2,7 @@ import pytest
 import torch
 from attention_formula import attention, bound, packed
 from support import sample, with_gradients
-from vendor_support import HALVES, assert_refused, check_formula
+from vendor_support import HALVES, assert_refused, beyond_the_card, check_formula
 
 import torch_npu
 
@@ -41,6 +41,22 @@ def test_padded(dtype, mode):
     )
 
 
+@pytest.mark.parametrize(
+    ("dtype", "message"),
+    [
+        (torch.float32, "has the dtype.*only 64 and 128.*multiple of 128"),
+        (torch.bfloat16, "needs 0"),
+    ],
+)
+def test_blocks_and_heads_that_the_card_refuses(dtype, message, mode):
+    kept = MASK.bool().repeat_interleave(3, 2).repeat_interleave(5, 3)[:, :, :14, :18]
+    changes = {"block_shape": [3, 5], "inner_precise": 1}
+    op = bound(torch_npu.npu_block_sparse_attention, **PADDED | changes)
+    tensors = [sample(2, *shape, 10, dtype=dtype) for shape in [(4, 14), (2, 18), (2, 18)]]
+    with beyond_the_card(message):
+        check(lambda *x: op(*x)[:1], lambda *x: attention(*x, 0.1, kept)[:1], *tensors, path=mode)
+
+
 def test_packed(mode):
     op = bound(
         torch_npu.npu_block_sparse_attention,
@@ -65,10 +81,10 @@ def test_packed(mode):
 @pytest.mark.parametrize(
     ("message", "options"),
     [
-        ("`block_shape` is", {"block_shape": [50, 64]}),
+        ("`block_shape` is", {"block_shape": [50, 0]}),
         ("`block_sparse_mask` has the shape", {"block_shape": [40, 128]}),
         ("`kv_input_layout` is 'TND'", {"kv_input_layout": "TND"}),
-        ("bfloat16 needs 0", {"inner_precise": 1}),
+        ("`inner_precise` is 2", {"inner_precise": 2}),
         ("`actual_seq_lengths_kv` has 0", {"actual_seq_lengths": [1, 1]}),
     ],
 )
@@ -105,3 +121,28 @@ def test_selected_blocks(mode):
     check_formula(*functions, *tensors, op="npu::npu_nsa_select_attention_grad", path=mode)
     with pytest.raises(RuntimeError, match="`topk_indices` has -1"):
         select(*(x.npu() for x in tensors), indices.clamp(max=-1))[0].cpu()
+
+
+def test_selections_that_the_card_refuses(mode):
+    indices = torch.rand(3, 2, 5).argsort()[..., :2].int()
+    kept = torch.zeros(3, 2, 5).bool().scatter(2, indices.long(), True)
+    kept = kept.repeat_interleave(2, 1).repeat_interleave(7, 2).transpose(0, 1)
+
+    def function(query, key, value):
+        rest = (x[0].transpose(0, 1) for x in (key, value))
+        totals = {"actual_seq_qlen": [3], "actual_seq_kvlen": [35]}
+        return torch_npu.npu_nsa_select_attention(
+            query, *rest, indices.to(query.device), 0.1, 4, 7, 2, **totals
+        )[0]
+
+    def formula(*tensors):
+        return packed(*tensors, [3], [35], lambda *_: {"kept": kept}, scale=0.1)[0]
+
+    tensors = sample(3, 4, 200), sample(1, 2, 35, 200), sample(1, 2, 35, 210)
+    with beyond_the_card("has the dtype.*`select_block_size` is 7.*at most 192.*may not exceed"):
+        check_formula(
+            *map(with_gradients, (function, formula)),
+            *tensors,
+            op="npu::npu_nsa_select_attention_grad",
+            path=mode,
+        )

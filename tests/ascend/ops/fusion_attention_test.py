@@ -5,7 +5,7 @@ import pytest
 import torch
 from attention_formula import TRIANGLE, arrange, attention, distances
 from support import FLOATS, assert_ran, run_script, sample, to_cpu, to_npu, with_gradients
-from vendor_support import assert_refused, check_formula
+from vendor_support import assert_refused, beyond_the_card, check_formula
 
 import torch_npu
 
@@ -209,11 +209,13 @@ def test_each_call_drops_other_weights():
         ("`keep_prob` is 0", {"keep_prob": 0}),
         ("`padding_mask` is reserved", {"padding_mask": RANDOM}),
         ("`atten_mask` has the dtype Float", {"atten_mask": RANDOM.float()}),
-        (r"`atten_mask` has the shape \[2, 1, 1, 401\]", {"atten_mask": RANDOM[:, :, :1]}),
+        (r"`atten_mask` has the shape \[2, 1, 2, 401\]", {"atten_mask": RANDOM[:, :, :2]}),
+        ("needs 2 or 4 dimensions", {"atten_mask": RANDOM[0]}),
         (r"sparse_mode 3 needs \[2048, 2048\]", {"atten_mask": RANDOM, "sparse_mode": 3}),
         ("`sparse_mode` is 7", {"sparse_mode": 7}),
         ("`prefix` has 0 lengths", {"atten_mask": RANDOM, "sparse_mode": 5}),
-        ("`pse` has the dtype Half", {"pse": sample(2, 4, 1, KEYS).half()}),
+        ("`pse` has the dtype Int", {"pse": sample(2, 4, 1, KEYS).int()}),
+        ("`pse` .* has to broadcast", {"pse": sample(2, 3, 1, KEYS)}),
         (r"`sink` has the shape \[2\]", {"sink": sample(2)}),
         ("`softmax_layout` is 'TND'", {"softmax_layout": "TND"}),
         ("`actual_seq_qlen` is None", {"layout": "TND"}),
@@ -226,14 +228,44 @@ def test_refused_options(message, options):
     assert_refused(message, fused, *operands(), **options)
 
 
+@pytest.mark.parametrize(
+    ("message", "heads", "features", "value_features"),
+    [
+        ("`head_num` is 258", 258, 4, 4),
+        ("only 1 to 768", 4, 769, 8),
+        ("`value` may not exceed", 4, 8, 12),
+    ],
+)
+def test_sizes_that_the_card_refuses(message, heads, features, value_features, mode):
+    shapes = [(heads, 5, features), (2, 7, features), (2, 7, value_features)]
+    with beyond_the_card(message):
+        check_gradients(
+            lambda *x: torch_npu.npu_fusion_attention(*x, heads, "BNSD", scale=0.1),
+            lambda *x: attention(*x, 0.1),
+            *(sample(2, *shape) for shape in shapes),
+            path=mode,
+        )
+
+
+@pytest.mark.parametrize("shape", [(2, 1, 1, KEYS), (1, 4, QUERIES, 1)])
+def test_masks_and_biases_that_the_card_refuses(shape, mode):
+    mask = torch.rand(shape) < 0.3
+    with beyond_the_card("`sink` has.*`pse` has the dtype.*`atten_mask` has the shape.*`pse` has"):
+        check_gradients(
+            lambda q, k, v, pse, sink: fused(q, k, v, pse=pse, sink=sink, atten_mask=mask.char()),
+            lambda q, k, v, pse, sink: attention(q, k, v, kept=~mask, bias=pse, sink=sink),
+            *(*operands(), sample(*shape).half(), sample(4).half() + 4),
+            path=mode,
+        )
+
+
 def test_refused_operands():
     query, key, value = operands()
     assert_refused("`key` has the dtype Half", fused, query, key.half(), value)
     assert_refused("`query` has the dtype Int", fused, query.int(), key, value)
     assert_refused("`key` has 3 heads", fused, query, query[:, :3], value)
     assert_refused(r"`value` has the shape", fused, query, key, value[:1])
-    assert_refused("head size of value` is 12", fused, query[..., :8], value, key)
-    assert_refused("only 1 to 768", fused, *[sample(1, 4, 2, 769)] * 3)
+    assert_refused("head size of value` is 0", fused, query, key, value[..., :0])
     grad = torch_npu.npu_fusion_attention_grad
     assert_refused("`attention_in` is None", grad, query, query, query, query, 4, "BNSD")
 

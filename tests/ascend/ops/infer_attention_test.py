@@ -15,7 +15,7 @@ from attention_formula import (
     strips,
 )
 from support import sample, to_npu
-from vendor_support import assert_refused, check_formula
+from vendor_support import assert_refused, beyond_the_card, check_formula
 
 import torch_npu
 
@@ -326,7 +326,7 @@ def test_forms_for_graphs(version, heads, flag):
     [
         ("has to divide `num_heads`", {"num_key_value_heads": 3}),
         ("`sparse_mode` is 9", {"sparse_mode": 9}),
-        ("`inner_precise` is 2", {"inner_precise": 2}),
+        ("`inner_precise` is 4", {"inner_precise": 4}),
         ("`block_size` is 0", {"block_size": 0}),
         ("have 128 rows", {"block_size": 16}),
         ("`actual_seq_lengths_kv` is None", {"actual_seq_lengths_kv": None}),
@@ -344,6 +344,90 @@ def test_forms_for_graphs(version, heads, flag):
 def test_refusals(message, options):
     options = HEADS | PAGED | {"input_layout": "BNSD", "actual_seq_lengths_kv": LENGTHS} | options
     assert_refused(message, FIRST, half(2, 4, 1, 16), *[half(5, 2, 128, 16)] * 2, **options)
+
+
+@pytest.mark.parametrize(
+    ("message", "dtype", "heads", "features", "queries", "options"),
+    [
+        ("`query` has the dtype float32", torch.float32, 4, 16, 5, {}),
+        ("`num_heads` is 260", torch.float16, 260, 4, 1, {}),
+        ("at most 64 times", torch.float16, 130, 4, 5, {}),
+        ("`query` is 515.*`value` is 515", torch.float16, 4, 515, 5, {}),
+        ("`inner_precise` is 2", torch.float16, 4, 16, 1, {"inner_precise": 2}),
+    ],
+)
+def test_operands_that_the_card_refuses(message, dtype, heads, features, queries, options, mode):
+    op = bound(FIRST, input_layout="BNSD", **HEADS | {"num_heads": heads}, **options)
+    shapes = [(heads, queries), (2, 9), (2, 9)]
+    tensors = (sample(2, *shape, features, dtype=dtype) for shape in shapes)
+    with beyond_the_card(message):
+        check_output(op, lambda *x: attention(*x, 0.2), *tensors, path=mode)
+
+
+def test_blocks_of_any_size_with_a_bias_and_a_rotary_part(mode):
+    bias, lengths = sample(2, 4, 3, 28), [25, 6]
+    op = infer(actual_seq_lengths_kv=lengths, block_table=TABLE, block_size=7, pse_shift=bias)
+
+    def function(query, cache, query_rope, key_rope):
+        return op(query, cache, cache, query_rope=query_rope, key_rope=key_rope)
+
+    def formula(query, cache, query_rope, key_rope):
+        key = from_pages(torch.cat([cache, key_rope], 3), VALID_TABLE)
+        kept = torch.arange(28) < torch.tensor(lengths).view(2, 1, 1, 1)
+        return attention(torch.cat([query, query_rope], 3), key, key[..., :8], 0.2, kept, bias)
+
+    tensors = half(2, 4, 3, 8), half(5, 2, 7, 8), half(2, 4, 3, 4), half(5, 2, 7, 4)
+    with beyond_the_card("`pse_shift` has the dtype.*`block_size` is 7.*with `query_rope`"):
+        check_output(function, formula, *tensors, path=mode)
+
+
+@pytest.mark.parametrize("queries", [1, 5])
+def test_a_sink_in_a_padded_layout(queries, mode):
+    sink = sample(4)
+    op = bound(SECOND, input_layout="BNSD", learnable_sink=sink, **HEADS_V2)
+    with beyond_the_card("`learnable_sink` has the dtype.*only for layouts with T"):
+        check_output(
+            op,
+            lambda *x: attention(*x, 0.2, sink=sink),
+            *operands(queries),
+            op=f"{OP}_v2",
+            path=mode,
+        )
+
+
+def test_scales_that_the_card_refuses_in_prefill(mode):
+    by_head, by_token, offset = sample(2) * 0.01, sample(2, 2, 9) * 0.01, half(2) * 9
+    op = infer(
+        key_antiquant_scale=by_head,
+        key_antiquant_offset=offset,
+        key_antiquant_mode=2,
+        value_antiquant_scale=by_token,
+        value_antiquant_mode=3,
+    )
+
+    def formula(query, key, value):
+        key = (key + offset.double().view(2, 1, 1)) * by_head.view(2, 1, 1)
+        return attention(query, key, value * by_token[..., None].double(), 0.2)
+
+    stored = (sample(2, 2, 9, 32, dtype=torch.int8) for _ in range(2))
+    with beyond_the_card("have to be equal.*With several queries.*given together"):
+        check_output(op, formula, operands()[0], *stored, path=mode)
+
+
+def test_a_padding_size_of_int32(mode):
+    op = infer(actual_seq_lengths_kv=[4], kv_padding_size=torch.tensor([2]).int())
+    kept = (torch.arange(9) >= 3) & (torch.arange(9) < 7)
+    with beyond_the_card("`kv_padding_size` has the dtype"):
+        check_output(op, lambda *x: attention(*x, 0.2, kept), *operands(1), path=mode)
+
+
+def test_what_the_engine_cannot_compute():
+    options = HEADS | PAGED | {"input_layout": "BNSD", "actual_seq_lengths_kv": LENGTHS}
+    query, cache = sample(2, 4, 1, 16), sample(5, 2, 128, 16)
+    assert_refused("`query` has the dtype", FIRST, query.double(), *[cache.double()] * 2, **options)
+    assert_refused("`value` has the dtype", FIRST, query, *[strips(cache)] * 2, **options)
+    wide = half(1, 1, 1).expand(1, 1, 2**17)
+    assert_refused("above 65536", FIRST, wide, wide, wide, error=NotImplementedError)
 
 
 def test_bad_block_is_reported():

@@ -1,7 +1,7 @@
 import pytest
 import torch
 from support import sample, to_cpu, to_npu
-from vendor_support import assert_refused, check_formula
+from vendor_support import assert_refused, beyond_the_card, check_formula
 
 import torch_npu
 
@@ -50,6 +50,27 @@ def test_storing_keys_and_values(op, options, arrange, dtype):
         return arrange(stored(key_cache, key, slots)), arrange(stored(value_cache, value, slots))
 
     check_formula(function, formula, *tokens(5, dtype), *caches(dtype), SLOTS, op=op, **EXACTLY)
+
+
+@pytest.mark.parametrize(
+    ("op", "options", "message"),
+    [
+        ("npu::npu_scatter_pa_kv_cache", {"cache_mode": "Norm"}, "int64.*needs that of `key`"),
+        ("atb::_npu_reshape_and_cache", {}, "`key` has the dtype int64"),
+    ],
+)
+def test_storing_dtypes_that_the_card_refuses(op, options, message):
+    def function(key, value, key_cache, value_cache, slots):
+        getattr(torch_npu, op[5:])(key, value, key_cache, value_cache, slots, **options)
+        return key_cache, value_cache
+
+    def formula(key, value, key_cache, value_cache, slots):
+        return stored(key_cache, key, slots), stored(value_cache, value, slots)
+
+    new = tokens(5, torch.int64)[0], tokens(5, torch.bool)[1]
+    both = caches(torch.int64)[0], caches(torch.bool)[1]
+    with beyond_the_card(message):
+        check_formula(function, formula, *new, *both, SLOTS.long(), op=op, **EXACTLY)
 
 
 def test_storing_keys_alone():
@@ -125,9 +146,9 @@ def latent_keys(kv, gamma, cos, sin, v):
         return torch.cat([even, odd], -1) * cos + torch.cat([-odd, even], -1) * sin
 
     if v is None:
-        return rotate(kv[..., 512:]), normalize(kv[..., :512])
-    key = normalize(kv)
-    return torch.cat([rotate(key[..., :64]), key[..., 64:]], -1), v
+        return rotate(kv[..., len(gamma) :]), normalize(kv[..., : len(gamma)])
+    key, width = normalize(kv), cos.size(-1)
+    return torch.cat([rotate(key[..., :width]), key[..., width:]], -1), v
 
 
 @pytest.mark.parametrize(
@@ -177,6 +198,36 @@ def test_kv_rmsnorm_rope_cache(cache_mode, index, slots, variant, mode):
     )
 
 
+@pytest.mark.parametrize("has_v", [False, True])
+def test_kv_rmsnorm_rope_cache_beyond_the_card(has_v, mode):
+    slots = torch.tensor([5, 0, -1, 2, 7, 3]).int()
+
+    def function(kv, gamma, cos, sin, v, index, *both):
+        return torch_npu.npu_kv_rmsnorm_rope_cache(
+            kv, gamma, cos, sin, index, *both, v=v, cache_mode="PA"
+        )
+
+    def formula(kv, gamma, cos, sin, v, index, *both):
+        results = latent_keys(kv, gamma, cos, sin, v)
+        pairs = zip(both, results, strict=True)
+        return *(stored(cache, new.view(6, 1, -1), index) for cache, new in pairs), *results
+
+    with beyond_the_card("`kv` has the dtype float32.*`gamma` has the dtype.*only 64"):
+        check_formula(
+            function,
+            formula,
+            sample(2, 1, 3, 10 if has_v else 16),
+            sample(10).half(),
+            *sample(2, 2, 1, 3, 6),
+            sample(2, 1, 3, 7) if has_v else None,
+            slots,
+            *(sample(4, 2, 1, width) for width in ((10, 7) if has_v else (6, 10))),
+            op="npu::npu_kv_rmsnorm_rope_cache",
+            path=mode,
+            error=1e-5,
+        )
+
+
 def test_refusals():
     key, value = tokens(5)
     scatter, reshape = torch_npu.npu_scatter_pa_kv_cache, torch_npu._npu_reshape_and_cache
@@ -184,7 +235,7 @@ def test_refusals():
     assert_refused("'PA_NZ' needs", scatter, key, key, *caches()[:1] * 2, SLOTS)
     assert_refused("`cache_mode` is 'ND'", scatter, *tensors, cache_mode="ND")
     assert_refused("`compress_lens`", scatter, *tensors, seq_lens=SLOTS, error=NotImplementedError)
-    assert_refused("`slot_indices` has the dtype", reshape, *tensors[:4], SLOTS.long())
+    assert_refused("`slot_indices` has the dtype", reshape, *tensors[:4], SLOTS.float())
     assert_refused("`slot_indices` has the shape", reshape, *tensors[:4], SLOTS[:4])
     assert_refused("`value_cache` has the shape", reshape, key, key, *caches(), SLOTS)
     assert_refused("`value_cache` has the dtype", reshape, key, value, *caches(torch.int8), SLOTS)
@@ -198,3 +249,5 @@ def test_refusals():
     assert_refused("`index` has the shape", fused, *tensors, cache_mode="PA")
     assert_refused("`k_cache` has the dtype", fused, *tensors, k_rope_scale=sample(64))
     assert_refused("`c_kv_offset` is reserved", fused, *tensors, c_kv_offset=sample(512))
+    narrow = kv[..., :520], gamma, cos[..., :8], cos[..., :8], SLOTS[:1], cos[..., :8], tensors[6]
+    assert_refused("`k_cache` .* multiple of 16", fused, *narrow, cache_mode="PA_NZ")

@@ -2,7 +2,7 @@ import pytest
 import torch
 from attention_formula import TRIANGLE, arrange, attention, bound, distances, from_pages
 from support import sample
-from vendor_support import HALVES, assert_refused, check_formula
+from vendor_support import HALVES, assert_refused, beyond_the_card, check_formula
 
 import torch_npu
 
@@ -135,10 +135,29 @@ def test_refusals(message, options):
     assert_refused(message, torch_npu.npu_prompt_flash_attention, *operands(), **options)
 
 
+@pytest.mark.parametrize(
+    ("op", "message"),
+    [(PROMPT, "`query` has the dtype.*`value` has the shape"), (INCRE, "a sequence of 1")],
+)
+def test_operands_that_the_card_refuses(op, message, mode):
+    function = bound(getattr(torch_npu, op[5:]), input_layout="BNSD", **HEADS)
+    query, key, value = operands(torch.float32)
+    with beyond_the_card(message):
+        check_formula(
+            function, lambda *x: attention(*x, 0.2)[0], query, key, value[..., :5], op=op, path=mode
+        )
+
+
+def test_an_output_scale_of_float16():
+    tensors, scale = operands(), torch.tensor([300.0]).half()
+    with beyond_the_card("`quant_scale2` has to be float32"):
+        actual = prompt(quant_scale2=scale, sparse_mode=10)(*(x.npu() for x in tensors))
+    exact = attention(*(x.double() for x in tensors), 0.2)[0] * 300
+    assert (actual.cpu() - exact.clamp(-128, 127)).abs().max() < 0.501
+
+
 def test_other_refusals():
-    options = HEADS | {"input_layout": "BNSD"}
-    assert_refused("sequence of 1", torch_npu.npu_incre_flash_attention, *operands(), **options)
-    assert_refused("`query` has the dtype", prompt(), *operands(torch.float32))
+    assert_refused("`query` has the dtype", prompt(), *operands(torch.float64))
     assert_refused("int8", prompt(), *operands(torch.int8), error=NotImplementedError)
     with pytest.raises(RuntimeError, match=r"derivative .* is not implemented"):
         prompt()(*(x.npu().requires_grad_() for x in operands())).sum().backward()

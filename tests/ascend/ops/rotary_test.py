@@ -3,7 +3,7 @@ from functools import partial
 import pytest
 import torch
 from support import FLOATS, sample, to_npu, with_gradients
-from vendor_support import assert_refused, check_formula
+from vendor_support import assert_refused, beyond_the_card, check_formula
 
 import torch_npu
 
@@ -145,6 +145,89 @@ def test_atb_rotary_embedding(pairing, mode):
     )
 
 
+@pytest.mark.parametrize("shape", [(5, 6), (2, 3, 1, 5, 6)])
+def test_rotary_mul_takes_ranks_that_the_card_refuses(shape, mode):
+    with beyond_the_card("`self` .* 3 to 4 dimensions"):
+        check_formula(
+            with_gradients(torch_npu.npu_rotary_mul),
+            with_gradients(rotate),
+            *sample(3, *shape),
+            op="npu::npu_rotary_mul_backward",
+            path=mode,
+        )
+
+
+def test_interleave_rope_beyond_the_card(mode):
+    with beyond_the_card("`x` has the dtype float32.*`cos` has the dtype.*only 64"):
+        check_formula(
+            torch_npu.npu_interleave_rope,
+            lambda x, *angles: rotate(torch.cat([x[..., ::2], x[..., 1::2]], -1), *angles),
+            sample(2, 3, 5, 6),
+            *sample(2, 2, 1, 5, 6).half(),
+            op="npu::npu_interleave_rope",
+            path=mode,
+            error=1e-5,
+        )
+
+
+def test_apply_rotary_pos_emb_takes_mixed_dtypes(mode):
+    with beyond_the_card("`key` has the dtype float16, but needs that of `query`"):
+        check_formula(
+            torch_npu.npu_apply_rotary_pos_emb,
+            lambda query, key, *angles: [rotate(x, *angles) for x in (query, key)],
+            sample(2, 3, 4, 8),
+            sample(2, 3, 2, 8).half(),
+            sample(2, 3, 1, 8).half(),
+            sample(2, 3, 1, 8),
+            op="npu::npu_apply_rotary_pos_emb",
+            path=mode,
+        )
+
+
+@pytest.mark.parametrize(
+    ("sections", "cache_mode", "source"),
+    [([2, 3], "default", [0, 0, 1, 1, 1]), ([2, 2, 1], "interleave", [0, 1, 2, 0, 1])],
+)
+def test_mrope_beyond_the_card(sections, cache_mode, source, mode):
+    def formula(positions, query, key, table):
+        rows = table[positions].gather(0, torch.tensor(source * 2).expand(1, 4, 10))[0]
+        return [rotate_by_table(x, rows, 11, "half") for x in (query, key)]
+
+    with beyond_the_card("`key` has the dtype.*`head_size` is 11.*`mrope_section` is"):
+        check_formula(
+            partial(
+                torch_npu.npu_mrope, head_size=11, mrope_section=sections, cache_mode=cache_mode
+            ),
+            formula,
+            torch.randint(9, (len(sections), 4)),
+            sample(4, 33),
+            sample(4, 11).half(),
+            sample(9, 10),
+            op="npu::npu_mrope",
+            path=mode,
+        )
+
+
+def test_atb_rotary_embedding_beyond_the_card(mode):
+    def function(positions, query, key, table):
+        torch_npu._npu_rotary_embedding(positions, query, key, 10, table, True)
+        return query, key
+
+    with beyond_the_card("`query` has the dtype.*`key` has the dtype.*dimensions.*`head_size`"):
+        check_formula(
+            function,
+            lambda at, query, key, table: [
+                rotate_by_table(x, table[at], 10, "half") for x in (query, key)
+            ],
+            torch.randint(9, (6,)),
+            sample(6, 30),
+            sample(1, 2, 3, 2, 10).half(),
+            sample(9, 4),
+            op="atb::_npu_rotary_embedding",
+            path=mode,
+        )
+
+
 def test_a_position_beyond_the_table():
     tensors = to_npu([torch.tensor([9]), sample(1, 16), sample(1, 16), sample(9, 16)])
     with pytest.raises(IndexError, match="index 9"):
@@ -155,21 +238,24 @@ def test_refusals():
     x, cos = sample(2, 3, 4, 16), sample(2, 3, 1, 16)
     rotary_mul, apply = torch_npu.npu_rotary_mul, torch_npu.npu_apply_rotary_pos_emb
     assert_refused("`rotary_mode` is 'quarter'", rotary_mul, x, cos, cos, "quarter")
-    assert_refused("`self` .* 3 to 4 dimensions", rotary_mul, x[0, 0], cos[0, 0], cos[0, 0])
+    assert_refused("`self` .* needs 2 to", rotary_mul, x[0, 0, 0], cos[0, 0, 0], cos[0, 0, 0])
     assert_refused("multiple of 2", rotary_mul, x[..., 1:], cos[..., 1:], cos[..., 1:])
     assert_refused(r"`r1.size\(-1\)` is 8", rotary_mul, x, cos[..., :8], cos[..., :8])
     assert_refused("`r1` .* has to broadcast", rotary_mul, x, cos[:, :2], cos[:, :2])
     assert_refused("`r2` has the shape", rotary_mul, x, cos, x)
     assert_refused("`cos` has the shape", apply, x, x, x, x)
-    assert_refused("`key` has the dtype", apply, x, x.half(), cos, cos)
-    assert_refused("`x` has the dtype", torch_npu.npu_interleave_rope, x, cos, cos)
-    assert_refused(r"only \[64\]", torch_npu.npu_interleave_rope, x.half(), cos, cos)
+    assert_refused("`key` has the dtype", apply, x, x.int(), cos, cos)
+    assert_refused("`x` has the dtype", torch_npu.npu_interleave_rope, x.int(), cos, cos)
+    odd = sample(2, 1, 4, 7)
+    assert_refused("multiple of 2", torch_npu.npu_interleave_rope, odd, odd, odd)
 
     at, query, table = torch.arange(2), sample(2, 32), sample(4, 16)
     mrope = torch_npu.npu_mrope
     assert_refused("`rotary_mode`", mrope, at, query, query, table, 16, rotary_mode="interleaved")
-    assert_refused("`mrope_section`", mrope, at, query, query, table, 16, mrope_section=[4, 2, 2])
+    assert_refused("`mrope_section`", mrope, at, query, query, table, 16, mrope_section=[4, 2, 3])
+    two = {"mrope_section": [4, 4], "cache_mode": "interleave"}
+    assert_refused("needs 3 sections", mrope, at, query, query, table, 16, **two)
     assert_refused("`head_size` is 0", mrope, at, query, query, table, 0)
     assert_refused("`key` has the shape", mrope, at, query, query[:1], table, 16)
     halves = query.half(), query.half()
-    assert_refused("`cos_sin_cache`", torch_npu._npu_rotary_embedding, at, *halves, 0, table, True)
+    assert_refused("`head_size` is 0", torch_npu._npu_rotary_embedding, at, *halves, 0, table, True)

@@ -1,0 +1,27 @@
+- ops: >-
+    _npu_flash_attention _npu_flash_attention_unpad _npu_flash_attention_unpad_v2
+    _npu_flash_attention_v2 _npu_flash_attention_v3 _npu_flash_attention_qlens
+    _npu_flash_attention_prefix_v2
+  source: "unconfirmed: assumed from similar operators"
+  dtypes: {query: f16 bf16, seq_len context_lens: i32, slopes: f32}
+  ranges: {num_heads: [null, 256]}
+
+- ops: _npu_flash_attention_unpad_v2
+  source: "op-plugin: op_plugin/ops/atb/SelfAttentionUnpadAtbV2.cpp"
+  values: {kernel_type: [0, 2]}
+
+- ops: _npu_flash_attention_v3 _npu_flash_attention_qlens _npu_flash_attention_prefix_v2
+  source: "unconfirmed: assumed from similar operators"
+  when: mask_type in (None, 3)
+  require:
+    mask.shape[-2] in (128, 2048): >-
+      `mask` has the shape {mask.shape}, but a compressed one needs [128, 128] or [2048, 2048],
+      whatever the lengths.
+
+- ops: _npu_flash_attention_v2 _npu_flash_attention_prefix_v2
+  source: "unconfirmed: assumed from similar operators"
+  when: mask_type in (4, 5)
+  require:
+    mask.shape[-2] == 256: >-
+      `mask` has the shape {mask.shape}, but a compressed one needs [256, 256], whatever the
+      lengths.
