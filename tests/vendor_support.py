@@ -92,6 +92,9 @@ def _refusals_of(op, args, kwargs):
     ]
 
 
+_DEVICE, _META = torch._C.DispatchKey.PrivateUse1, torch._C.DispatchKey.Meta
+
+
 class _Watcher:
     """Applies the rule files to each vendor operator that succeeds, while the rules are off.
 
@@ -122,7 +125,7 @@ class _Watcher:
     def _call(self, op, keys, /, *args, **kwargs):
         # What a plugin calls is part of one kernel on the card, and so is exempt.
         is_nested = getattr(self._thread, "is_inside", False)
-        is_judged = not is_nested and keys.has(torch._C.DispatchKey.PrivateUse1)
+        is_judged = not is_nested and keys.has(_DEVICE) and not keys.has(_META)
         refusals = _refusals_of(op, args, kwargs) if is_judged else []
         self._thread.is_inside = True
         try:

@@ -1,48 +1,54 @@
-"""Prints docs/operators.md, from the registry: tools/python tools/operator_table.py"""
+"""Prints docs/operators.md: tools/python tools/operator_table.py > docs/operators.md"""
 
 import collections
 import os
+import textwrap
 from pathlib import Path
 
-import torch  # noqa: F401  It loads the plugins.
+import torch  # noqa: F401  Importing it loads the plugins.
 
-from cardless import _C
+from cardless import _C, _plugins
 
 INTRODUCTION = """\
 # Operators
 
-`tools/python tools/operator_table.py` generates this page from the registry. `cardless ops --forms`
-lists each overload, and the [reference](reference.md#operators) says what every plugin promises.
+This page lists the operators that cardless's {plugins} plugins serve, by their folder under `ops`.
+`tools/operator_table.py` generates it from the registry. `cardless ops --forms` lists each
+overload, and the [reference](reference.md#operators) says what every plugin promises.
 
-There are {plugins} plugins. Each also serves the in-place, `out=` and `_foreach_` forms of its
-ops. An op that is not here is composed of these by PyTorch, or falls back to the CPU.
+A plugin also serves the in-place, `out=` and `_foreach_` variants of its operators. Any other
+operator is composed of these by PyTorch, or falls back to the CPU. A vendor's operators are loaded
+only for that vendor.
 
-torchvision's operators compute halves in float32. Under autocast they take float32, and give the
-input's dtype back. A region that is not finite, names no image or needs more than 65,536 samples
-along a bin raises at the next wait.
+"Generated" operators run generated machine code when the JIT is on. "Plain C++" ones run the same
+code in both compile modes.
 
-| Family | Generated under the JIT | Plain C++ in both modes |
-| --- | --- | --- |"""
+torchvision's operators compute fp16 and bf16 in float32. Under autocast they take float32, and
+return the input's dtype. A region that is not finite, names no image or needs more than 65,536
+samples along a bin raises at the next synchronization."""
+KINDS = {True: "Generated", False: "Plain C++"}
 
 
 def main() -> None:
-    families: dict[str, dict[bool, set[str]]] = collections.defaultdict(
-        lambda: {True: set(), False: set()}
-    )
+    names: dict[tuple[Path, bool], set[str]] = collections.defaultdict(set)
     files = set()
-    for form, plugin in _C.served_forms().items():
+    for overload, plugin in _C.served_forms().items():
         if plugin.built_in:
-            file = Path(os.fsdecode(plugin.file))
+            file = Path(os.fsdecode(plugin.file)).relative_to(_plugins.BUILT_IN)
             files.add(file)
-            name = form.partition(".")[0].removeprefix("aten::")
-            families[file.parent.name][plugin.generates].add(name)
+            names[file.parent, plugin.generates].add(
+                overload.partition(".")[0].removeprefix("aten::")
+            )
     print(INTRODUCTION.format(plugins=len(files)))
-    for family, by_kind in sorted(families.items()):
-        cells = [
-            ", ".join(f"`{n}`" for n in sorted(names) if n[-1] != "_" or n[:-1] not in names)
-            for names in by_kind.values()
-        ]
-        print(f"| {family} | {' | '.join(cells)} |")
+    for folder in sorted({file.parent for file in files}):
+        print(f"\n## {folder}\n")
+        for generates, kind in KINDS.items():
+            ops = names[folder, generates]
+            # An in-place variant is listed only if the plugin serves no other.
+            listed = [f"`{op}`" for op in sorted(ops) if op[-1] != "_" or op[:-1] not in ops]
+            if listed:
+                line = f"- {kind}: {', '.join(listed)}"
+                print(textwrap.fill(line, 100, subsequent_indent="  ", break_long_words=False))
 
 
 if __name__ == "__main__":

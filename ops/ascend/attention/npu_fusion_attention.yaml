@@ -9,7 +9,7 @@
   source: "op-plugin: the operator's page in docs/zh/custom_APIs, and its kernel's page"
   chips: [910A, 310P]
 
-- ops: npu_fusion_attention npu_fusion_attention_v2 npu_fusion_attention_v3
+- ops: npu_fusion_attention npu_fusion_attention_v2
   rule: ignored-argument
   source: "op-plugin: FlashAttentionKernelNpuOpApi.cpp"
   when: dropout_mask is None

@@ -1,9 +1,9 @@
 """What a rule can see of an operator call.
 
-The core remembers the verdict on each call that breaks no rule (core/aten/rules.cc). It uses one
-of two cache keys. The coarse key holds each tensor's dtype, rank, contiguity and device type, the
-length of each list, which arguments are None, and all bools, strings, dtypes and memory formats.
-The sized key adds the tensors' sizes and all ints and floats.
+The core caches the verdict on each call that breaks no rule (core/aten/rules), under one of two
+keys. The coarse key holds each tensor's dtype, rank, contiguity and device type, the length of each
+list, which arguments are None, and all bools, strings, dtypes and memory formats. The sized key
+adds the tensors' sizes and all ints and floats.
 
 The classes here expose nothing that both keys lack, and they record whether a rule has read
 something that only the sized key holds. The choice of key is therefore never made by hand.

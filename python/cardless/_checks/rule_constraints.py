@@ -45,12 +45,11 @@ def pairs(value: object) -> list[tuple[Any, Any]]:
 
 
 def _bounds(value: object) -> tuple[Any, Any]:
-    is_pair = isinstance(value, list) and len(value) == 2 and value != [None, None]
-    if not (isinstance(value, list) and is_pair) or any(
-        bound is not None and type(bound) not in (int, float) for bound in value
-    ):
-        raise ValueError(f"expected [least, most], but found {value!r}")
-    return value[0], value[1]
+    if isinstance(value, list) and len(value) == 2:
+        given = [bound for bound in value if bound is not None]
+        if given and all(type(bound) in (int, float) for bound in given):
+            return value[0], value[1]
+    raise ValueError(f"expected [least, most], but found {value!r}")
 
 
 def _is_within(value: float, least: float | None, most: float | None) -> bool:

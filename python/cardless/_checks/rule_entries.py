@@ -1,6 +1,7 @@
 """Turns the YAML text of a rule file into rules. docs/rules.md describes the format."""
 
 import dataclasses
+import re
 import typing
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
@@ -11,8 +12,8 @@ import yaml
 from cardless._checks import rule_constraints
 from cardless._checks.call_facts import CallFacts, listed
 from cardless._checks.findings import Severity
-from cardless._checks.rule_constraints import Context, pairs, words
-from cardless._checks.rule_expressions import Expression, Sentence, UndecidedError
+from cardless._checks.rule_constraints import Constraint, Context, pairs, words
+from cardless._checks.rule_expressions import Definitions, Expression, Sentence, UndecidedError
 from cardless._checks.rule_files import Dialect
 from cardless._checks.rules import OPERATOR_LIMIT, Breach, Rule
 
@@ -67,6 +68,21 @@ def _chips(entry: dict[str, Any], known: Collection[str]) -> list[str] | None:
     return chips
 
 
+def _summary(
+    condition: Expression | None, constraints: list[Constraint], definitions: Definitions
+) -> str:
+    """Describes an entry's limits for the list of rules, with the definitions that it mentions."""
+    text = " ".join(constraint.summary for constraint in constraints)
+    mentioned = set(re.findall(r"\{(\w+)\}", text))
+    if condition:
+        text = f"If `{condition.text}`: {text}"
+        mentioned.update(re.findall(r"\w+", condition.text))
+    for name, value in definitions.items():
+        if name in mentioned and isinstance(value, Expression):
+            text += f" Here `{name}` is `{value.text}`."
+    return text
+
+
 def _rule(entry: object, dialect: Dialect) -> Rule:
     fields = dict(pairs(entry))
     if unknown := [key for key in fields if key not in (*_KEYS, *rule_constraints.KEYS)]:
@@ -100,15 +116,15 @@ def _rule(entry: object, dialect: Dialect) -> Rule:
             return None
 
     constrained = list(dict.fromkeys(name for each in constraints for name in each.arguments))
-    # A cause that names the arguments says all that their summaries would.
-    limits = [] if "{arguments}" in rule.cause else [each.summary for each in constraints]
+    # A cause that names the arguments says all that a summary would.
+    is_summarized = constraints and "{arguments}" not in rule.cause
     return dataclasses.replace(
         rule,
         ops=" ".join(words(fields.get("ops"))),
         chips=_chips(fields, dialect.chips),
         when=find_breach,
         cause=rule.cause.replace("{arguments}", listed(constrained)),
-        limits=" ".join([f"If `{condition.text}`:", *limits] if condition and limits else limits),
+        limits=_summary(condition, constraints, definitions) if is_summarized else "",
         arguments=frozenset(constrained).union(*(e.arguments for e in (condition, phrase) if e)),
     )
 

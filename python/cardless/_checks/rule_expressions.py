@@ -1,6 +1,7 @@
 """The Python expressions that rule files hold in `when`, `let`, `require` and `phrase`."""
 
 import ast
+import builtins
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -10,8 +11,9 @@ import torch
 from cardless._checks.call_facts import DTYPE_NAMES, CallFacts, plain
 
 # An expression can use these names, besides the operator's arguments and its entry's definitions.
+_FUNCTIONS = "abs all any isinstance len list max min range sum zip"
 _VOCABULARY: dict[str, object] = {
-    **{f.__name__: f for f in (abs, all, any, isinstance, len, list, max, min, range, sum, zip)},
+    **{name: getattr(builtins, name) for name in _FUNCTIONS.split()},
     **{name: dtypes[0] for name, dtypes in DTYPE_NAMES.items() if len(dtypes) == 1},
 }
 _CALL_ATTRIBUTES = ("chip", "jit", "op")

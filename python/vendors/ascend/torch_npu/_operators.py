@@ -14,7 +14,10 @@ _REASON = "no plugin implements this operator. `cardless new-op` starts one"
 
 @functools.cache
 def _names() -> frozenset[str]:
-    """Returns the names of all the vendor's operators, such as "npu::npu_swiglu"."""
+    """Returns the qualified names of the vendor's operators that have no built-in plugin.
+
+    A name is looked up here only if PyTorch lacks it, so a new plugin needs no edit of the list.
+    """
     lines = Path(__file__).with_name("operator_names.txt").read_text().split()
     return frozenset(name if "::" in name else f"npu::{name}" for name in lines)
 
