@@ -8,6 +8,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+import _cardless_site
 import torch
 from torch.utils import backend_registration
 
@@ -112,7 +113,7 @@ def register(
     gathering.watch()
     devices.start_observers.append(_prepare_dry_run)
     _C.watch_out_of_memory(sites.untraced(memory.tell_out_of_memory))
-    _C.register_device()
+    _C.register_device(_cardless_site.vendor())
     _C.register_accelerator_graph(graphs.Graph)
     _hide_accelerator_without_devices()
     _plugins.load_at_import()

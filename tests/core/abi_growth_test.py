@@ -31,7 +31,8 @@ CHECKS = """
         assert cardless.stats()["jit" if generates else "precompiled"] == {{"aten::neg": 1}}
         pytest.raises(NotImplementedError, x.double().neg).match("not implemented for 'Double'")
         assert x.exp().item() == 7
-    for size, reason in enumerate(["map is inc", "reduction is inc", "is None", "launch is inc"], 1):
+    reasons = ["map is incomplete", "reduction is incomplete", "is None", "launch is incomplete"]
+    for size, reason in enumerate(reasons, 1):
         pytest.raises(RuntimeError, torch.ones(size, size).to(0).sin).match(reason)
     print("ok")
 """

@@ -65,7 +65,15 @@ def test_only_a_declared_argument_may_stay_on_the_host(ops):
 @pytest.mark.filterwarnings("ignore:ComplexHalf")
 @pytest.mark.parametrize(
     "name",
-    "float8_e4m3fn float8_e5m2 float8_e8m0fnu int4 complex32 complex64 complex128".split(),
+    [
+        "float8_e4m3fn",
+        "float8_e5m2",
+        "float8_e8m0fnu",
+        "int4",
+        "complex32",
+        "complex64",
+        "complex128",
+    ],
 )
 def test_a_kernel_gets_a_storage_dtype_that_it_declares(ops, name):
     dtype = getattr(torch, name)

@@ -70,9 +70,11 @@ class Signature {
   void Add(const at::Tensor& tensor) {
     if (!tensor.defined()) return Mix(0);
     if (!IsPlain(tensor)) return void(is_plain_ = false);
-    Mix(static_cast<uint64_t>(tensor.scalar_type()) << 32 | tensor.dim() << 3 |
-        uint64_t{tensor.is_contiguous()} << 2 | uint64_t{tensor.is_cpu()} << 1 |
-        1);
+    // A wrapped Python number takes part in type promotion differently.
+    const bool is_number = tensor.unsafeGetTensorImpl()->is_wrapped_number();
+    Mix(static_cast<uint64_t>(tensor.scalar_type()) << 32 | tensor.dim() << 4 |
+        uint64_t{is_number} << 3 | uint64_t{tensor.is_contiguous()} << 2 |
+        uint64_t{tensor.is_cpu()} << 1 | 1);
     if (!is_sized_) return;
     for (const int64_t size : tensor.sizes()) Mix(size);
   }
@@ -81,9 +83,11 @@ class Signature {
     if (value.isTensor()) {
       Add(value.toTensor());
     } else if (value.isInt()) {
-      Mix(is_sized_ ? value.toInt() : -2);
+      Mix(-2);
+      if (is_sized_) Mix(value.toInt());
     } else if (value.isDouble()) {
-      Mix(is_sized_ ? std::bit_cast<uint64_t>(value.toDouble()) : -3);
+      Mix(-3);
+      if (is_sized_) Mix(std::bit_cast<uint64_t>(value.toDouble()));
     } else if (value.isBool()) {
       Mix(value.toBool() ? -4 : -5);
     } else if (value.isDevice()) {

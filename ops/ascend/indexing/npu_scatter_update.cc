@@ -94,6 +94,7 @@ struct OffsetsOfRuns {
 
 struct ScatterUpdate {
   static constexpr auto kOp = "npu::scatter_update";
+  static constexpr bool kOnlyMoves = true;
   static constexpr auto kSignature =
       "(Tensor self, Tensor indices, Tensor updates, int axis) -> Tensor";
   static constexpr auto kSizes = "self";
@@ -129,6 +130,7 @@ struct ScatterUpdate {
 
 struct ScatterUpdateInPlace : ScatterUpdate {
   static constexpr auto kOp = "npu::scatter_update_";
+  static constexpr bool kOnlyMoves = true;
   static constexpr auto kSignature =
       "(Tensor(a!) self, Tensor indices, Tensor updates, int axis) -> "
       "Tensor(a!)";

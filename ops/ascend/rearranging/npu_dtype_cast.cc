@@ -66,6 +66,7 @@ struct CastInPlace {
 // the stream, so `non_blocking` makes no difference.
 struct CopyMemory {
   static constexpr auto kOp = "npu::copy_memory_";
+  static constexpr bool kOnlyMoves = true;
   static constexpr auto kSignature =
       "(Tensor(a!) self, Tensor src, bool non_blocking=False) -> Tensor(a!)";
   static constexpr auto kSizes = "self";

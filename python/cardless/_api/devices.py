@@ -80,10 +80,19 @@ def is_available() -> bool:
     return device_count() > 0
 
 
+def _refusal_to_start() -> str:
+    """Returns the core's error, which C++ callers get too, for a rule to explain."""
+    try:
+        _C.start()
+    except RuntimeError as error:
+        return str(error)
+    return ""
+
+
 def init() -> None:
     """Starts the device, which fixes the settings. Any first use does so too."""
     if _C.in_forked_child():
-        rules.report("fork", "init")
+        rules.report("fork", "init", phrase=_refusal_to_start())
     while start_checks:
         start_checks[-1]()
         del start_checks[-1:]

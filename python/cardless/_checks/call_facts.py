@@ -14,6 +14,8 @@ from typing import Any
 
 import torch
 
+from cardless._torch import internals
+
 # The short names of dtypes that rule tables use. `f8` stands for both float8 formats.
 DTYPE_NAMES: dict[str, list[torch.dtype]] = {
     "bool": [torch.bool],
@@ -124,7 +126,7 @@ class CallFacts:
 
     @property
     def schema(self) -> torch.FunctionSchema:
-        return torch._C._get_schema(self.name, self.overload)
+        return internals.get_schema(self.name, self.overload)
 
     def tensors(self, *names: str) -> Iterator[tuple[str, TensorFacts]]:
         """Yields the tensors among the named arguments, or among all if none is named."""

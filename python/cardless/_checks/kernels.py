@@ -1,12 +1,11 @@
-"""Which ops a card has a kernel for."""
+"""Which operators a card has a kernel for."""
 
 import functools
 
-import torch
-
 from cardless import _C
+from cardless._torch import internals
 
-# With these cardless serves ops that a card has, where the card uses operators of its own.
+# cardless serves some of the card's operators through these, where the card has its own kernels.
 _STAND_INS = (
     "_copy_from",
     "_fused_sdp_choice",
@@ -15,47 +14,36 @@ _STAND_INS = (
 )
 
 
-def _joined(name: str, overload: str) -> str:
+def joined(name: str, overload: str) -> str:
+    """Returns an overload's full name, such as "aten::add.Tensor"."""
     return name if overload in ("", "default") else f"{name}.{overload}"
-
-
-def _out_form(schema: torch.FunctionSchema) -> torch.FunctionSchema | None:
-    def inputs(form: torch.FunctionSchema) -> list[str]:
-        return [str(argument.type) for argument in form.arguments if not argument.is_out]
-
-    for form in torch._C._jit_get_schemas_for_operator(schema.name.removesuffix("_")):
-        if any(argument.is_out for argument in form.arguments) and inputs(form) == inputs(schema):
-            return form
-    return None
 
 
 class Kernels:
     def __init__(self, rows: list[str]) -> None:
-        """Each row is an operator of aten, and then its overloads."""
-        # Such as "aten::add.Tensor".
+        """Each row is an operator of aten, and then the overloads that the card has."""
         self.overloads = frozenset(
-            _joined(f"aten::{op}", each) for op, *names in map(str.split, rows) for each in names
+            joined(f"aten::{op}", each) for op, *names in map(str.split, rows) for each in names
         )
-        self.lacking = functools.cache(self._lacking)
+        self._lacking = functools.cache(self._find_lacking)
 
     def rule_composites(self) -> None:
-        """An op that PyTorch composes, but the card has a kernel for, is judged whole."""
+        """Has the rules judge an op whole if PyTorch composes it but the card has its kernel."""
         _C.rule_composites(sorted(self.overloads))
 
-    def _lacking(self, name: str, overload: str) -> str | None:
-        """The overload for which the card's PyTorch would find no kernel."""
-        whole = _joined(name, overload)
+    def lacking(self, name: str, overload: str) -> str | None:
+        """Returns the overload for which the card's PyTorch would find no kernel, if any."""
+        return self._lacking(joined(name, overload))
 
-        def has(key: str) -> bool:
-            return torch._C._dispatch_has_kernel_for_dispatch_key(whole, key)
-
-        namespace, _, op = name.partition("::")
+    def _find_lacking(self, whole: str) -> str | None:
+        has = functools.partial(internals.has_kernel, whole)
+        namespace, _, op = whole.partition("::")
         if namespace == "card" or whole in self.overloads or op.startswith(_STAND_INS):
             return None
         if has("CompositeExplicitAutograd") or has("CompositeImplicitAutograd"):
             return None
         if has("CompositeExplicitAutogradNonFunctional"):
-            # PyTorch allocates, and calls the out form.
-            out = _out_form(torch._C._get_schema(name, overload))
-            return self.lacking(out.name, out.overload_name) if out else None
+            # PyTorch allocates the results, and calls the `out=` variant.
+            out = _C.find_out_variant(whole)
+            return self._lacking(out) if out else None
         return whole if namespace == "aten" or (has("CPU") and not has("PrivateUse1")) else None

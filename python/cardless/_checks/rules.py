@@ -70,15 +70,13 @@ OPERATOR_LIMIT = Rule(
 )
 
 
-def fork_rule(card: str, source: str) -> Rule:
-    """Returns the rule against using the card in a forked child. `card` is a name such as NPU."""
+def fork_rule(source: str) -> Rule:
+    """Returns the rule against using the card in a forked child. The core words its phrase."""
     return Rule(
         name="fork",
         severity="error",
         is_fatal=True,
         ops="",
-        phrase=f"Cannot re-initialize {card} in forked subprocess. To use {card} with "
-        "multiprocessing, you must use the 'spawn' start method",
         cause="The parent process had used the card before it forked.",
         fix='Start the child with `multiprocessing.get_context("spawn")`, or keep it to the CPU.',
         source=source,
@@ -128,11 +126,11 @@ def _named(name: str) -> Rule:
     return next(rule for rule in _judge.table if rule.name == name)
 
 
-def report(name: str, op: str, detail: str = "") -> None:
+def report(name: str, op: str, detail: str = "", phrase: str = "") -> None:
     """Reports a rule that is broken by something other than an operator call."""
     rule = _named(name)
     if rule.is_fatal or _C.settings().rules != "off":
-        _judge.report(rule, op, Breach(detail))
+        _judge.report(rule, op, Breach(detail, phrase))
 
 
 def check_chip(name: str, op: str) -> None:

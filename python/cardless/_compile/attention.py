@@ -4,38 +4,22 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C import DispatchKey
-from torch._subclasses.functional_tensor import FunctionalTensor
 
+from cardless import _C
 from cardless._api.devices import device_type
+from cardless._torch import compiler_patches
+from cardless._torch.compiler_internals import FunctionalTensor
+from cardless._torch.internals import DispatchKey
 
 _COMPOSITE = torch.ops.aten.scaled_dot_product_attention.default
 _FUSED = torch.ops.aten._scaled_dot_product_fused_attention_overrideable.default
-_DTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 
 
 def _fits(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, gqa: bool) -> bool:
-    """The choice of core/aten/attention_choice.cc, which takes no tensor that is being traced."""
-    switches = ("overrideable", "flash", "mem_efficient", "cudnn")
-    return (
-        any(getattr(torch._C, f"_get_{name}_sdp_enabled")() for name in switches)
-        and query.device.type == device_type()
-        and query.dtype in _DTYPES
-        and all(
-            type(x) is FunctionalTensor
-            and x.dim() == 4
-            and x.numel() > 0
-            and x.dtype == query.dtype
-            for x in (query, key, value)
-        )
-        and (query.size(0), query.size(3)) == (key.size(0), key.size(3))
-        and key.shape[:3] == value.shape[:3]
-        and (query.size(1) % key.size(1) == 0 if gqa else query.size(1) == key.size(1))
-        and (
-            mask is None
-            or (2 <= mask.dim() <= 4 and mask.dtype in (torch.bool, torch.float32, query.dtype))
-        )
-    )
+    """An eager call makes the same choice in C++, but never for a tensor that is being traced."""
+    is_traced = all(type(x) is FunctionalTensor for x in (query, key, value))
+    is_ours = query.device.type == device_type()
+    return is_traced and is_ours and _C.fuses_attention(query, key, value, mask, gqa)
 
 
 def _attend(
@@ -60,4 +44,4 @@ def _attend(
 
 def keep_fused() -> None:
     # Only tracing uses Python's dispatcher, so eager calls are as they were.
-    _COMPOSITE.py_impl(DispatchKey.AutogradPrivateUse1)(_attend)
+    compiler_patches.ATTENTION.get().py_impl(DispatchKey.AutogradPrivateUse1)(_attend)

@@ -12,11 +12,13 @@ from torch._functorch._aot_autograd.utils import _is_tangent as is_tangent
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._higher_order_ops.auto_functionalize import auto_functionalized_v2
 from torch._inductor import list_mode_options
+from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.fx.graph import _BoxedCodeGen as BoxedCodeGen
 
 __all__ = [
     "AttrSource",
     "BoxedCodeGen",
+    "FunctionalTensor",
     "GuardBuilder",
     "UserFunctionVariable",
     "aot_autograd",

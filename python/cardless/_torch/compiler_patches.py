@@ -43,3 +43,8 @@ ROOFLINE_ESTIMATE = declare(
     "It would ask Triton for the device's speed, only to place frees among streams.",
     _WHILE_COMPILING,
 )
+ATTENTION = declare(
+    "torch.ops.aten.scaled_dot_product_attention.default",
+    "Tracing would compose attention from other operators, in place of its plugin.",
+    _AT_FIRST_USE,
+)

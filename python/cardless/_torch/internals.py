@@ -72,6 +72,7 @@ parse_to_arguments = torch._C._nn._parse_to
 # The dispatcher.
 ExcludeDispatchKeyGuard = torch._C._ExcludeDispatchKeyGuard
 all_overload_names = torch._C._dispatch_get_all_op_names
+has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
 get_schema = torch._C._get_schema
 parse_dispatch_key = torch._C._dispatch_key_parse
 parse_schema = torch._C.parse_schema

@@ -3,18 +3,34 @@
 from cardless import _C
 from cardless._checks import tables
 from cardless._checks.call_facts import CallFacts
-from cardless._checks.kernels import Kernels
+from cardless._checks.kernels import Kernels, joined
 from cardless._checks.rules import Breach, Rule
 from torch_npu._rules.dtypes import cast_of
 
 KERNELS = Kernels(tables.lines(__file__, "operators.txt"))
-# They leave an infinity as it is.
-_MOVERS = (
-    "_amp_ _copy _local_scalar _to_copy _unsafe_index _index_put cat clone constant_pad contiguous "
-    "copy embedding empty fill flip full gather index masked_fill masked_scatter masked_select "
-    "amax amin kthvalue max min new_ repeat roll scalar_tensor scatter select_ slice_ sort "
-    "stack take topk tril triu where"
-)
+# These ops have no plugin that could declare `kOnlyMoves`. They leave an infinity as it is.
+_MOVERS = [
+    "_copy_from",
+    "_copy_from_and_resize",
+    "_local_scalar_dense",
+    "_to_copy",
+    "clone",
+    "constant_pad_nd",
+    "contiguous",
+    "copy_",
+    "empty",
+    "empty_like",
+    "empty_strided",
+    "fill_diagonal_",
+    "full",
+    "index_fill",
+    "index_put",
+    "index_put_",
+    "new_empty_strided",
+    "repeat",
+    "repeat_interleave",
+    "stack",
+]
 
 
 def _falls_back(call: CallFacts, is_error: bool) -> Breach | None:
@@ -30,7 +46,8 @@ def _falls_back(call: CallFacts, is_error: bool) -> Breach | None:
 
 def computes(call: CallFacts) -> bool:
     """Whether the card's arithmetic makes the results."""
-    moves = call.op.startswith(tuple(_MOVERS.split())) and not cast_of(call)
+    plugin = _C.find_form(joined(call.name, call.overload))
+    moves = plugin.only_moves if plugin else call.op in _MOVERS and not cast_of(call)
     return not (
         moves or call.name.startswith("card::") or KERNELS.lacking(call.name, call.overload)
     )

@@ -3,7 +3,7 @@
 from cardless._checks.rules import Rule, fork_rule
 
 RULES = [
-    fork_rule("NPU", "Ascend/pytorch: npu/__init__.py"),
+    fork_rule("Ascend/pytorch: npu/__init__.py"),
     Rule(
         name="internal-format",
         severity="warning",

@@ -6,5 +6,5 @@ from torch_musa._rules import attention, collectives, kernels, mudnn
 # The first error ends a call, so a missing operator is reported before its dtypes are checked.
 _PARTS = (kernels, mudnn, attention, collectives)
 KERNELS = kernels.KERNELS
-_FORK = fork_rule("MUSA", "MooreThreads/torch_musa: _lazy_init.py")
+_FORK = fork_rule("MooreThreads/torch_musa: _lazy_init.py")
 JUDGE = Judge([*(rule for part in _PARTS for rule in part.RULES), _FORK])
