@@ -8,5 +8,5 @@
   dtypes: {group_index: i64}
 
 - ops: npu_clipped_swiglu
-  source: "unconfirmed: assumed from similar operators; no statement of it was found in op-plugin"
+  source: "ops-nn: activation/clipped_swiglu/docs/aclnnClippedSwiglu.md"
   ranks: {x: [1, 8]}

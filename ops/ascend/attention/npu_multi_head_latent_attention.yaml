@@ -3,5 +3,8 @@
   dtypes: {q_nope: f16 bf16 i8}
 
 - ops: npu_multi_head_latent_attention _npu_multi_head_latent_attention_get_workspace
-  source: "unconfirmed: assumed from similar operators"
+  source: >-
+    ascend-transformer-boost:
+    src/ops/ops_infer/multi_latent_attention/multi_latent_attention_operation.cpp (stricter: at most
+    128)
   ranges: {q_headnum: [null, 256]}

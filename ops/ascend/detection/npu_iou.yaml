@@ -4,5 +4,7 @@
   chips: [950]
 
 - ops: npu_iou npu_ptiou
-  source: "unconfirmed: assumed from similar operators; no statement of it was found in op-plugin"
+  source: >-
+    unconfirmed: op-plugin: op_plugin/ops/aclops/IouKernelNpu.cpp accepts other dtypes by casting
+    them to float16; ops-cv: objdetect/iou_v2/op_api/aclnn_iou.cpp accepts bfloat16
   dtypes: {bboxes gtboxes: f16 f32}

@@ -26,9 +26,10 @@
   dtypes: {self gtboxes: f16 f32}
 
 - ops: npu_diou npu_ciou _npu_ciou
-  source: "unconfirmed: assumed from the page of npu_giou"
+  source: >-
+    ops-cv: common/inc/op_graph/op_cv_proto_extend.h and objdetect/ciou/op_api/aclnn_ciou.cpp
   dtypes: {self gtboxes: f16 f32}
 
 - ops: npu_giou_backward npu_diou_backward npu_ciou_backward
-  source: "unconfirmed: assumed from the page of npu_giou"
+  source: "mindspore-ai/graphengine: 910/third_party/fwkacllib/inc/ops/nn_detect_ops.h"
   dtypes: {bboxes gtboxes: f16 f32}

@@ -9,11 +9,13 @@
   chips: [A2]
 
 - ops: npu_nms_v4
-  source: "unconfirmed: assumed from similar operators; no statement of it was found in op-plugin"
+  source: "ops-cv: common/inc/op_graph/op_cv_proto_extend.h"
   dtypes: {self scores: f16 f32}
 
 - ops: npu_nms_with_mask
-  source: "unconfirmed: assumed from similar operators; no statement of it was found in op-plugin"
+  source: >-
+    unconfirmed: ops-cv: image/nms_with_mask/op_host/nms_with_mask_def.cpp also accepts bfloat16 on
+    the 950
   dtypes: {input: f16 f32}
 
 - ops: npu_nms_with_mask

@@ -8,9 +8,9 @@
   ranges: {group_size: [1, 127]}
 
 - ops: npu_ps_roi_pooling
-  source: "unconfirmed: assumed from similar operators; no statement of it was found in op-plugin"
+  source: "ops-nn: common/inc/op_graph/op_nn_proto_extend.h"
   dtypes: {self rois: f16 f32}
 
 - ops: npu_ps_roi_pooling_backward
-  source: "unconfirmed: assumed from similar operators; no statement of it was found in op-plugin"
+  source: "mindspore-ai/graphengine: 910/third_party/fwkacllib/inc/ops/nn_detect_ops.h"
   dtypes: {output_grad rois: f16 f32}

@@ -1,5 +1,7 @@
 - ops: _npu_group_topk
-  source: "unconfirmed: assumed from similar operators; no statement of it was found in op-plugin"
+  source: >-
+    ascend-transformer-boost: ops_configs/atb_ops_info.ini and
+    src/ops/ops_infer/group_topk/group_topk_operation.cpp
   dtypes: {self: f16 bf16}
   require:
     "self.shape[1] <= 1024":

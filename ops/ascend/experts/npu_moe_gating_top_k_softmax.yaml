@@ -13,5 +13,7 @@
   ranks: {x: [2, 3]}
 
 - ops: npu_moe_gating_top_k_softmax_v2
-  source: "unconfirmed: assumed from similar operators; no statement of it was found in op-plugin"
+  source: >-
+    ops-transformer:
+    moe/moe_gating_top_k_softmax_v2/op_host/moe_gating_top_k_softmax_v2_tiling_base.cpp
   ranges: {k: [0, 1024]}

@@ -8,6 +8,8 @@
   same_dtype: {value: self}
 
 - ops: npu_masked_fill_range
-  source: "unconfirmed: assumed from similar operators; no statement of it was found in op-plugin"
+  source: >-
+    mindspore-ai/graphengine: 910/third_party/fwkacllib/inc/ops/selection_ops.h (stricter: at most 3
+    dimensions)
   dtypes: {start end: i32}
   ranks: {self: [1, 8]}

@@ -24,7 +24,7 @@
     indices: [2, null]
 
 - ops: npu_scatter_nd_update npu_scatter_nd_update_
-  source: "unconfirmed: assumed from similar operators; no statement of it was found in op-plugin"
+  source: "ops-nn: index/scatter_nd_update/op_api/aclnn_scatter_nd_update.cpp"
   ranks: {indices: [0, 8]}
 
 - ops: scatter_update scatter_update_

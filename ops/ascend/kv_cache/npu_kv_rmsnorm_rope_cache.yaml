@@ -13,7 +13,10 @@
       Without `v`, `gamma` has the shape {gamma.shape}, but needs [512].
 
 - ops: npu_kv_rmsnorm_rope_cache
-  source: "unconfirmed: assumed from similar operators"
+  source: >-
+    ops-transformer:
+    posembedding/kv_rms_norm_rope_cache/op_host/kv_rms_norm_rope_cache_ds_tiling.cpp (which the 950
+    does not use)
   require:
     v is None or (gamma.shape == [192] and v.shape[-1] == 128):
       With `v`, `gamma` needs the shape [192], and `v` a last size of 128.

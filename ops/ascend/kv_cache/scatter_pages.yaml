@@ -9,5 +9,5 @@
   same_dtype: {value: key}
 
 - ops: _npu_reshape_and_cache _npu_reshape_and_cache_siso
-  source: "unconfirmed: assumed from similar operators"
+  source: "ascend-transformer-boost: ops_configs/atb_ops_info.ini"
   dtypes: {key value: f16 bf16 i8, slot_indices: i32}

@@ -1,5 +1,5 @@
 - ops: _npu_matmul_add_fp32
-  source: "unconfirmed: assumed from similar operators; no statement of it was found in op-plugin"
+  source: "ascend-transformer-boost: ops_configs/atb_ops_info.ini"
   dtypes:
     x: f16 bf16
     C: f32

@@ -1,3 +1,5 @@
 - ops: batch_norm_gather_stats_update
-  source: "unconfirmed: assumed from similar operators; no statement of it was found in op-plugin"
+  source: >-
+    unconfirmed: op-plugin: op_plugin/ops/opapi/BatchNormGatherStatsUpdateKernelNpuOpApi.cpp checks
+    the least rank, but accepts more than 8 dimensions
   ranks: {input: [2, 8]}

@@ -15,7 +15,9 @@
   non_empty: x1
 
 - ops: npu_add_rms_norm_v2 npu_add_rms_norm_v2_functional
-  source: "unconfirmed: assumed from the page of npu_add_rms_norm"
+  source: >-
+    ops-nn: norm/inplace_add_rms_norm/op_host/inplace_add_rms_norm_def.cpp and
+    norm/inplace_add_rms_norm/docs/aclnnInplaceAddRmsNorm.md
   same_dtype: {x2 gamma: x1}
   ranks: {x1: [1, 8]}
   non_empty: x1

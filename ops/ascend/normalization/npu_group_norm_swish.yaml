@@ -26,11 +26,12 @@
   ranks: {input: [2, 8]}
 
 - ops: npu_group_norm_swish
-  source: "unconfirmed: assumed from similar operators; no statement of it was found in op-plugin"
+  source: "ops-nn: norm/group_norm_swish/docs/aclnnGroupNormSwish.md"
   non_empty: input
 
 - ops: npu_group_norm_swish_grad
-  source: "unconfirmed: assumed from the page of npu_group_norm_silu"
+  source: >-
+    ops-nn: norm/group_norm_swish_grad/docs/aclnnGroupNormSwishGrad.md (stricter: one dtype for all)
   same_dtype: {bias: weight}
   ranks: {input: [2, 8]}
   non_empty: input

@@ -32,7 +32,7 @@
       "`gamma` has to be of the dtype of `self`, or float32 for a narrower `self`."
 
 - ops: npu_rms_norm_backward
-  source: "unconfirmed: assumed from the page of npu_rms_norm"
+  source: "ops-nn: norm/rms_norm_grad/op_host/rms_norm_grad_def.cpp and rms_norm_grad_tiling.cpp"
   ranks: {self: [1, 8]}
   require:
     "gamma.dtype == self.dtype or (gamma.dtype == f32 and self.dtype != f64)":

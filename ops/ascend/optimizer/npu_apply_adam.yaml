@@ -16,12 +16,14 @@
       "`var`, `m`, `v` and `grad` need the same dtype."
 
 - ops: npu_apply_adam.out npu_apply_adam_w.out
-  source: "unconfirmed: assumed from similar operators; no statement of it was found in op-plugin"
+  source: >-
+    ops-nn: optim/apply_adam/op_host/arch35/apply_adam_tiling.cpp and
+    optim/apply_adam_w/op_api/aclnn_apply_adam_w.cpp
   require:
     "all(each.dtype == grad.dtype for each in out)":
       "`var`, `m`, `v` and `grad` need the same dtype."
 
 - ops: npu_apply_adam_w.out
-  source: "unconfirmed: assumed from similar operators; no statement of it was found in op-plugin"
+  source: "ops-nn: optim/apply_adam_w/op_api/aclnn_apply_adam_w.cpp"
   when: "amsgrad"
   same_dtype: {max_grad_norm: grad}

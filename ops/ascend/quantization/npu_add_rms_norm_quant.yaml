@@ -24,7 +24,8 @@
   ranks: {x1: [2, 8]}
 
 - ops: _npu_quant_rms_norm
-  source: "unconfirmed: assumed from similar operators; no statement of it was found in op-plugin"
+  source: >-
+    ascend-transformer-boost: ops_configs/atb_ops_info.ini and src/atb/utils/tensor_check.cpp
   dtypes:
     self: f16 bf16
     offset: i8

@@ -10,7 +10,7 @@
       "`block_size` has to be a multiple of 32, up to 1024."
 
 - ops: npu_dynamic_mx_quant
-  source: "unconfirmed: assumed from similar operators; no statement of it was found in op-plugin"
+  source: "ops-nn: quant/dynamic_mx_quant/docs/aclnnDynamicMxQuantV2.md"
   ranks: {input: [1, 7]}
   require:
     "scale_alg != 1 or dst_type not in (45, 296, 297)":

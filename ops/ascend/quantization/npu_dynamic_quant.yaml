@@ -12,5 +12,5 @@
   ranks: {input: [2, null]}
 
 - ops: npu_dynamic_quant npu_dynamic_quant_asymmetric
-  source: "unconfirmed: assumed from similar operators; no statement of it was found in op-plugin"
+  source: "ops-nn: quant/dynamic_quant/op_host/op_api/aclnn_dynamic_quant.cpp"
   ranks: {input: [0, 8]}

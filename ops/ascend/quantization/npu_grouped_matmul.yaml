@@ -48,13 +48,13 @@
       "A result of int8 needs a `scale` of int64."
 
 - ops: npu_grouped_matmul
-  source: "unconfirmed: assumed from similar operators; no statement of it was found in op-plugin"
+  source: "ops-transformer: gmm/grouped_matmul/op_host/op_api/aclnn_grouped_matmul.cpp"
   require:
     "not act_type or x[0].dtype in (i8, i32)":
       "`act_type` needs an input of integers."
 
 - ops: npu_grouped_matmul.List
-  source: "unconfirmed: assumed from similar operators; no statement of it was found in op-plugin"
+  source: "ops-transformer: gmm/grouped_matmul/op_host/op_api/aclnn_grouped_matmul.cpp"
   require:
     "all(each.ndim == 2 for each in weight)":
       "With a `group_list` of ints, each tensor of `weight` needs 2 dimensions."

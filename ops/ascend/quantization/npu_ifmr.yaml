@@ -4,7 +4,7 @@
   chips: [950]
 
 - ops: npu_ifmr
-  source: "unconfirmed: assumed from similar operators; no statement of it was found in op-plugin"
+  source: "ops-nn: quant/ifmr/op_host/ifmr_def.cpp"
   dtypes:
     data: f16 f32
     cumsum: i32

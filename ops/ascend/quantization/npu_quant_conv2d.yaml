@@ -15,5 +15,7 @@
   default: offset
 
 - ops: npu_quant_conv2d
-  source: "unconfirmed: assumed from similar operators; no statement of it was found in op-plugin"
+  source: >-
+    unconfirmed: ops-nn: conv/convolution_forward/op_host/op_api/aclnn_quant_convolution.cpp also
+    accepts uint64
   dtypes: {scale: f32 i64}

@@ -14,7 +14,9 @@
   same_dtype: {zero_points: scales}
 
 - ops: npu_quantize
-  source: "unconfirmed: assumed from similar operators; no statement of it was found in op-plugin"
+  source: >-
+    ops-nn: quant/quantize/docs/aclnnQuantize.md and
+    quant/ascend_quant_v2/docs/aclnnAscendQuantV3.md
   ranks: {self: [1, 8]}
 
 - ops: npu_group_quant
@@ -23,7 +25,9 @@
   same_dtype: {offset: scale}
 
 - ops: _npu_quantize_per_tensor
-  source: "unconfirmed: assumed from similar operators; no statement of it was found in op-plugin"
+  source: >-
+    ascend-transformer-boost: ops_configs/atb_ops_info.ini, src/atb/utils/tensor_check.cpp and
+    src/ops/ops_infer/elewise/elewise_operation.cpp
   dtypes: {x: f16 bf16}
   same_dtype: {scale: x}
   ranks: {x scale: [1, 8]}

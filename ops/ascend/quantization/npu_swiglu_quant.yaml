@@ -40,6 +40,10 @@
     "all(abs(each) < 1e999 for each in (clamp_limit, glu_alpha, glu_bias))":
       "`clamp_limit`, `glu_alpha` and `glu_bias` have to be finite."
 
-- ops: npu_swiglu_quant npu_dequant_swiglu_quant
-  source: "unconfirmed: assumed from similar operators; no statement of it was found in op-plugin"
+- ops: npu_swiglu_quant
+  source: "unconfirmed: assumed from the page of aclnnDequantSwigluQuant"
+  ranks: {x: [0, 8]}
+
+- ops: npu_dequant_swiglu_quant
+  source: "ops-nn: quant/dequant_swiglu_quant/docs/aclnnDequantSwigluQuantV2.md"
   ranks: {x: [0, 8]}

@@ -35,5 +35,8 @@
   dtypes: {bias: bf16 f32}
 
 - ops: npu_weight_quant_batchmatmul
-  source: "unconfirmed: assumed from similar operators; no statement of it was found in op-plugin"
+  source: >-
+    ops-nn:
+    matmul/weight_quant_batch_matmul_v2/op_host/op_api/aclnn_weight_quant_batch_matmul_v2.cpp
+    (stricter: only 2 dimensions, except on the 310P)
   ranks: {x weight: [2, 6]}

@@ -6,5 +6,5 @@
   chips: [950]
 
 - ops: npu_dropout_with_add_softmax
-  source: "unconfirmed: assumed from similar operators; no statement of it was found in op-plugin"
+  source: "ops-nn: common/inc/op_graph/op_nn_proto_extend.h"
   same_dtype: {x1: self}

@@ -1,3 +1,3 @@
 - ops: _npu_dropout_gen_mask
-  source: "unconfirmed: assumed from similar operators; no statement of it was found in op-plugin"
+  source: "ops-math: random/dsa_gen_bit_mask/docs/aclnnDropoutGenMaskV2.md"
   dtypes: {self: f16 bf16 f32}

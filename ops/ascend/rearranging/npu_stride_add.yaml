@@ -4,6 +4,6 @@
   chips: [950]
 
 - ops: npu_stride_add
-  source: "unconfirmed: assumed from similar operators; no statement of it was found in op-plugin"
+  source: "ops-math: math/stride_add/op_host/arch35/stride_add_tiling.cpp (5 dimensions in storage)"
   same_dtype: {other: self}
   ranks: {self: [4, 5]}

@@ -18,10 +18,17 @@
       "`mrope_section` is {mrope_section}, but only {listed} are accepted."
 
 - ops: _npu_rotary_embedding
-  source: "unconfirmed: assumed from similar operators"
+  source: >-
+    ascend-transformer-boost: ops_configs/atb_ops_info.ini and
+    src/ops/ops_infer/rope/rope_operation.cpp (stricter: not 3 dimensions)
   dtypes: {query: f16 bf16}
   same_dtype: {key: query}
   ranks: {query key: [2, 4]}
+
+- ops: _npu_rotary_embedding
+  source: >-
+    unconfirmed: ascend-transformer-boost: src/ops/ops_infer/rope/rope_operation.cpp accepts other
+    widths, and takes the cache's width as the size of a head
   require:
     cos_sin_cache.shape[1] == head_size:
       "`cos_sin_cache` has the shape {cos_sin_cache.shape}, but needs `head_size` columns."

@@ -1,3 +1,5 @@
 - ops: npu_attn_softmax_backward_
-  source: "unconfirmed: assumed from similar operators; no statement of it was found in op-plugin"
+  source: >-
+    op-plugin: op_plugin/ops/opapi/AttnSoftMaxBackwardKernelNpuOpApi.cpp; ops-nn:
+    matmul/mat_mul_v3/op_host/op_api/aclnn_matmul.cpp (stricter: at most 6 dimensions)
   ranks: {values: [2, 8]}

@@ -4,6 +4,8 @@
   chips: [910A]
 
 - ops: npu_masked_softmax_with_rel_pos_bias
-  source: "unconfirmed: assumed from similar operators; no statement of it was found in op-plugin"
+  source: >-
+    ops-nn: norm/masked_softmax_with_rel_pos_bias/op_host/masked_softmax_with_rel_pos_bias_def.cpp
+    and masked_softmax_with_rel_pos_bias_tiling.cpp
   same_dtype: {atten_mask relative_pos_bias: x}
   non_empty: x
