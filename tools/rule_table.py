@@ -22,8 +22,9 @@ A rule describes something that a card refuses, ignores or does differently from
 page, and `cardless rules` prints the same rules for the current vendor.
 
 The rules are model-compiled from the vendors' sources and documents, and from users' logs. None was
-tried on a card. A source that starts with "unconfirmed" marks a limit that cardless assumes, and
-for which no statement of the vendor's was found. "A2" stands for the 910B and the 910_93 chips,
+tried on a card. A source that starts with "unconfirmed" marks a limit for which no statement of the
+vendor's was found, or that may be stricter than the card's, as the source then says.
+"A2" stands for the 910B and the 910_93 chips,
 "qy1" for the MTT S80, and "qy2" for the S4000. The operators `collective` and `reduction` stand for
 each tensor and each reduction of a `torch.distributed` call."""
 
