@@ -14,7 +14,10 @@ cc_library(
     ],
     implementation_deps = ["//sim:mutex"],
     linkopts = ["-ldl"],
-    visibility = ["//:libtorch_users"],
+    visibility = [
+        "//core/aten/dispatch:__pkg__",
+        "//core/aten/plugin_host:__pkg__",
+    ],
     deps = [
         "//core/plugin:abi",
         "@abseil",

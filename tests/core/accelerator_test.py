@@ -8,6 +8,7 @@ import importlib
 import json
 import os
 import pkgutil
+import sys
 import tempfile
 import traceback
 import warnings
@@ -232,7 +233,8 @@ def test_every_public_name_has_a_check():
 @pytest.mark.parametrize("devices", ["2", "0"])
 @pytest.mark.parametrize("vendor", ["ascend", "musa"])
 def test_every_call_works_or_says_why_not(vendor, devices):
-    result = run_python(__file__, CARDLESS_VENDOR=vendor, CARDLESS_DEVICES=devices)
+    path = os.pathsep.join(sys.path)  # The child imports `support` too.
+    result = run_python(__file__, CARDLESS_VENDOR=vendor, CARDLESS_DEVICES=devices, PYTHONPATH=path)
     assert result.stdout.strip() == "[]", result.stderr
 
 

@@ -110,5 +110,5 @@ def test_gate_fails_in_autograd_where_pytorchs_own_ops_do():
 def test_bad_arguments_are_named():
     with pytest.raises(RuntimeError, match="expected a tensor for `gate`, but got None"):
         ops.gate(torch.ones(2, device="npu"), None)
-    with pytest.raises(NotImplementedError, match="plugins do not take ComplexFloat"):
+    with pytest.raises(NotImplementedError, match="its plugin does not take ComplexFloat"):
         ops.swish(torch.ones(2, dtype=torch.complex64).npu())

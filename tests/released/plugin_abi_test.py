@@ -111,3 +111,25 @@ def test_a_plan_that_calls_an_operator_and_reads_a_count(v1):
     x = sample(50)
     smallest = v1.smallest(x.npu(), torch.tensor(4).npu())
     assert torch.equal(smallest.cpu(), x.sort().values[:4].half())
+
+
+def test_lengths_may_still_be_on_the_host(tmp_path):
+    source = """
+        #include "core/plugin/abi.h"
+        static const CardlessHost* host;
+        static void Plan(CardlessCall* call, const CardlessValue* arguments) {
+          const CardlessTensor* lengths = arguments[1].tensor;
+          CardlessValue result = {kCardlessTensor};
+          result.tensor = host->allocate(call, 0, kCardlessF32, 1, lengths->sizes, 0);
+          if (host->copy(call, result.tensor, lengths)) host->set_results(call, &result, 1);
+        }
+        static const CardlessOp kOp =
+            {sizeof kOp, 0, "v1::upload", Plan, 2, 1, "(Tensor x, Tensor seq_lens) -> Tensor"};
+        static const CardlessOp* const kOps[] = {&kOp};
+        const CardlessPlugin* cardless_plugin(const CardlessHost* given) {
+          static const CardlessPlugin kPlugin = {sizeof kPlugin, 1, sizeof *host, 1, kOps};
+          host = given;
+          return &kPlugin;
+        }"""
+    cardless.load_plugin(build_c(source, tmp_path / "upload.so", f"-I{FROZEN}"))
+    assert torch.ops.v1.upload(torch.ones(1).npu(), torch.tensor([3, 5])).tolist() == [3, 5]

@@ -14,7 +14,12 @@ cc_library(
         "//core/tools/trace",
     ],
     visibility = [
-        "//core/aten:__subpackages__",
+        "//core/aten:__pkg__",
+        "//core/aten/dispatch:__pkg__",
+        "//core/aten/fallback:__pkg__",
+        "//core/aten/graphs:__pkg__",
+        "//core/aten/plugin_host:__pkg__",
+        "//core/aten/rules:__pkg__",
         "//core/c10d:__pkg__",
         "//python:__pkg__",
     ],

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -84,6 +85,25 @@ ArgumentSet ParseHostArguments(const char* names,
   return arguments;
 }
 
+// The first release's CardlessOp had no `host_arguments`, and that release let
+// these arguments stay on the host by their names. This gives a plugin that was
+// built for it the declaration that it would have today.
+ArgumentSet MigrateHostArguments(const c10::FunctionSchema& schema) {
+  ArgumentSet arguments = 0;
+  for (size_t i = 0; i < std::min<size_t>(schema.arguments().size(), 64); ++i) {
+    const std::string& name = schema.arguments()[i].name();
+    const bool is_list =
+        schema.arguments()[i].type()->kind() == c10::TypeKind::ListType;
+    if ((name == "indices" && is_list) || name.ends_with("lengths") ||
+        name.ends_with("_lens") || name == "seq_len" || name == "seqlen" ||
+        name.starts_with("actual_seq_") || name == "batch_sizes" ||
+        name == "scalars") {
+      arguments |= ArgumentSet{1} << i;
+    }
+  }
+  return arguments;
+}
+
 // A plan has to take every argument, so that it ignores none by accident.
 std::vector<size_t> ParseArgumentOrder(const CardlessOp& op,
                                        const c10::FunctionSchema& schema) {
@@ -129,6 +149,8 @@ Traits Traits::Parse(const CardlessOp& op, const c10::FunctionSchema& schema,
   }
   if (op.host_arguments != nullptr)
     traits.host_arguments = ParseHostArguments(op.host_arguments, schema);
+  if (op.struct_size <= offsetof(CardlessOp, host_arguments))
+    traits.host_arguments |= MigrateHostArguments(schema);
   traits.flags |= op.flags;
   traits.argument_order = ParseArgumentOrder(op, schema);
   traits.storage_dtypes = op.storage_dtypes;

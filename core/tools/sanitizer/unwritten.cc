@@ -149,7 +149,7 @@ class Inquiry {
   }
 
   // Whether every element of the outputs is sure to depend on unknown values.
-  // It takes no trial of the whole launch.
+  // This serves launches that are too large to try with patterns.
   bool IsAllOutputUnknown() {
     if (kernel_.follows_indices()) return false;
     const auto is_all_unknown = [](const Followed& suspect) {

@@ -185,7 +185,7 @@ def _require(text: object, message: object, context: Context) -> Constraint:
         except UndecidedError:
             return ""
 
-    return Constraint(sorted(condition.arguments | sentence.arguments), sentence.text, check)
+    return Constraint(sorted(condition.arguments | sentence.arguments), sentence.summary, check)
 
 
 # The keys whose value maps argument names to a limit, and those whose value only names arguments.

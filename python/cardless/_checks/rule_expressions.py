@@ -98,9 +98,10 @@ class Sentence:
     def __init__(self, text: object, definitions: Definitions) -> None:
         if not isinstance(text, str) or not text:
             raise ValueError(f"expected a sentence, but found {text!r}")
-        self.text = text
         parts = re.split(r"\{([^{}]+)\}", text)
         self._literals = parts[::2]
+        # The list of rules describes no call, so it has no values to show.
+        self.summary = "...".join(self._literals)
         self._values = [Expression(part, definitions) for part in parts[1::2]]
         self.arguments = {name for value in self._values for name in value.arguments}
 

@@ -1,9 +1,10 @@
+import re
 from functools import partial
 
 import pytest
 import torch
 from support import FLOATS, sample, to_npu, with_gradients
-from vendor_support import assert_refused, beyond_the_card, check_formula
+from vendor_support import assert_refused, beyond_the_card, card_refusals, check_formula
 
 import torch_npu
 
@@ -213,7 +214,7 @@ def test_atb_rotary_embedding_beyond_the_card(mode):
         torch_npu._npu_rotary_embedding(positions, query, key, 10, table, True)
         return query, key
 
-    with beyond_the_card("`query` has the dtype.*`key` has the dtype.*dimensions.*`head_size`"):
+    with card_refusals() as refusals:
         check_formula(
             function,
             lambda at, query, key, table: [
@@ -226,6 +227,8 @@ def test_atb_rotary_embedding_beyond_the_card(mode):
             op="atb::_npu_rotary_embedding",
             path=mode,
         )
+    assert re.search("`query` has the dtype.*`key` has the dtype.*dimensions", refusals[0])
+    assert "`head_size`" in refusals[1]
 
 
 def test_a_position_beyond_the_table():

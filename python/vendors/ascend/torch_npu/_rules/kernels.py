@@ -8,29 +8,13 @@ from cardless._checks.rules import Breach, Rule
 from torch_npu._rules.dtypes import cast_of
 
 KERNELS = Kernels(tables.lines(__file__, "operators.txt"))
-# These ops have no plugin that could declare `kOnlyMoves`. They leave an infinity as it is.
-_MOVERS = [
-    "_copy_from",
-    "_copy_from_and_resize",
-    "_local_scalar_dense",
-    "_to_copy",
-    "clone",
-    "constant_pad_nd",
-    "contiguous",
-    "copy_",
-    "empty",
-    "empty_like",
-    "empty_strided",
-    "fill_diagonal_",
-    "full",
-    "index_fill",
-    "index_put",
-    "index_put_",
-    "new_empty_strided",
-    "repeat",
-    "repeat_interleave",
-    "stack",
-]
+# These ops leave an infinity as it is, and have overloads with no plugin to declare `kOnlyMoves`.
+_MOVERS = {
+    *("_copy_from", "_copy_from_and_resize", "_local_scalar_dense", "_to_copy", "clone", "copy_"),
+    *("contiguous", "empty", "empty_like", "empty_strided", "new_empty_strided", "full"),
+    *("constant_pad_nd", "fill_diagonal_", "index_fill", "index_put", "index_put_", "repeat"),
+    *("repeat_interleave", "stack", "max", "min", "sort", "where"),
+}
 
 
 def _falls_back(call: CallFacts, is_error: bool) -> Breach | None:
