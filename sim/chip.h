@@ -18,6 +18,18 @@ struct Family {
   int64_t l2_bytes;
 };
 
+// What a vendor's kernels achieve, for estimates of time.
+struct Efficiency {
+  // These are shares of the peak rates.
+  double compute;
+  double memory;
+  double link;
+  // These are the fixed costs of a launch.
+  double matrix_seconds;
+  double vector_seconds;
+  double collective_seconds;
+};
+
 // A chip's peak rates per second, for estimates of time. The first five count
 // operations.
 struct Rates {
@@ -28,6 +40,7 @@ struct Rates {
   double vector_float16;
   double memory_bytes;
   double link_bytes;  // The bandwidth to another card of the node.
+  const Efficiency& efficiency;
 };
 
 // What tells one model of card from another.

@@ -44,10 +44,12 @@ class LateErrors {
   bool any_spoiled() const {
     return any_spoiled_.load(std::memory_order_relaxed);
   }
-  // Notes what `launch` is about to make of spoiled values. Otherwise another
-  // thread could read the result of a failed launch and get no error.
+  // If `launch` reads the results of a failed launch, marks its outputs as
+  // spoiled too. If it copies them to the host, its owner becomes a reader of
+  // that error, and so does not take those values for good ones.
   void Spread(const Launch& launch);
-  // Gives an error to a wanted reader, once. It still waits for its owner.
+  // Returns an error that has a reader for which `is_wanted` is true, or else
+  // OK. That reader is removed, but the error is kept for its own owner.
   absl::Status TakeAsReader(absl::FunctionRef<bool(Owner)> is_wanted);
   // Removes and returns the oldest error that is wanted, or else OK.
   absl::Status Take(absl::FunctionRef<bool(const LateError&)> is_wanted);

@@ -37,7 +37,7 @@ struct Loan {
 // Nothing may write those pages meanwhile. The caller owns the descriptor.
 absl::StatusOr<Loan> Lend(const std::byte* data, int64_t bytes);
 
-// Whether a loan of any of the bytes still lasts.
+// Whether any process still has a descriptor from Lend() for any of the bytes.
 bool IsLent(const std::byte* data, int64_t bytes);
 
 // Gives the address of the lent bytes in this process, and takes over the

@@ -18,7 +18,7 @@ std::vector<const Vendor*>& Registered() {
 
 }  // namespace
 
-VendorRegistration::VendorRegistration(const Vendor& vendor) {
+VendorRegistration::VendorRegistration(const Vendor& vendor) noexcept {
   Registered().push_back(&vendor);
   std::ranges::sort(Registered(), {}, &Vendor::name);
 }

@@ -68,7 +68,7 @@ struct Vendor {
 
 // Adds a vendor when its file is linked in. Define one at namespace scope.
 struct VendorRegistration {
-  explicit VendorRegistration(const Vendor& vendor);
+  explicit VendorRegistration(const Vendor& vendor) noexcept;
 };
 
 // All vendors, in the order of their names.

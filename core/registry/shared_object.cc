@@ -1,5 +1,6 @@
 #include "core/registry/shared_object.h"
 
+#include <dlfcn.h>
 #include <elf.h>
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -47,6 +48,13 @@ struct File {
   uint64_t size;
 };
 
+// Gives the ELF code of the architecture that this library was built for.
+Elf64_Half HostMachine() {
+  Dl_info self;
+  dladdr(reinterpret_cast<void*>(&HostMachine), &self);
+  return static_cast<const Elf64_Ehdr*>(self.dli_fbase)->e_machine;
+}
+
 absl::StatusOr<Elf64_Ehdr> ReadHeader(const File& file) {
   if (file.size == 0) return Refuse("it is empty, and so truncated");
   const auto magic = file.Read<char>(0, SELFMAG);
@@ -55,9 +63,11 @@ absl::StatusOr<Elf64_Ehdr> ReadHeader(const File& file) {
   }
   ABSL_ASSIGN_OR_RETURN(const auto headers, file.Read<Elf64_Ehdr>(0, 1));
   const Elf64_Ehdr& header = headers.front();
-  if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != EM_X86_64 ||
-      header.e_type != ET_DYN) {
-    return Refuse("it is no plugin: it is not a shared object for x86-64");
+  if (header.e_ident[EI_CLASS] != ELFCLASS64 ||
+      header.e_machine != HostMachine() || header.e_type != ET_DYN) {
+    return Refuse(
+        "it is no plugin: it is not a shared object for this machine's "
+        "architecture");
   }
   return header;
 }

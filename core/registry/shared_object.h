@@ -8,9 +8,9 @@
 
 namespace cardless::registry {
 
-// Whether `file` is a whole x86-64 shared object that exports `symbol`. This
-// comes before dlopen(), which dies of SIGBUS on a truncated file, and would
-// run the constructors of any other library.
+// Whether `file` is a whole shared object for this machine that exports
+// `symbol`. This comes before dlopen(), which dies of SIGBUS on a truncated
+// file, and would run the constructors of any other library.
 absl::Status CheckSharedObject(const std::string& file,
                                std::string_view symbol);
 

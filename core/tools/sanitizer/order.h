@@ -36,7 +36,8 @@ class Order {
  public:
   // What the host has waited for. Every later launch is ordered after it too.
   const sim::VectorClock& host() const { return host_; }
-  // What has run by the time that `stream` has run all it holds.
+  // Gives the stream's clock: the launches that are ordered before its next
+  // one.
   const sim::VectorClock& Of(const sim::Stream& stream) {
     return clocks_[PlaceOf(stream)];
   }

@@ -10,14 +10,6 @@
 namespace cardless::tools::trace {
 namespace {
 
-// The vendor's own modelling inputs, from Ascend/msmodeling.
-constexpr double kComputeEfficiency = 0.7;
-constexpr double kMemoryEfficiency = 0.6;
-constexpr double kLinkEfficiency = 0.7;
-constexpr double kMatrixSeconds = 5e-6;
-constexpr double kVectorSeconds = 2e-6;
-constexpr double kCollectiveSeconds = 10e-6;
-
 double Elements(const sim::Operand& operand, bool counts_repeats) {
   double elements = 1;
   for (size_t dim = 0; dim < operand.sizes.size(); ++dim) {
@@ -64,6 +56,7 @@ std::optional<double> Estimate(const sim::Chip& chip,
                                const sim::Launch& launch) {
   if (chip.rates == nullptr || IsTransfer(launch)) return std::nullopt;
   const sim::Rates& rates = *chip.rates;
+  const sim::Efficiency& efficiency = rates.efficiency;
   double bytes = 0;
   double widest_bytes = 0;
   for (const sim::Operand& operand : launch.operands) {
@@ -73,16 +66,17 @@ std::optional<double> Estimate(const sim::Chip& chip,
                                    std::max<int>(operand.element_bytes, 2));
   }
   if (launch.op.starts_with("c10d::"))
-    return kCollectiveSeconds + bytes / (rates.link_bytes * kLinkEfficiency);
+    return efficiency.collective_seconds +
+           bytes / (rates.link_bytes * efficiency.link);
 
-  const double moving = bytes / (rates.memory_bytes * kMemoryEfficiency);
+  const double moving = bytes / (rates.memory_bytes * efficiency.memory);
   const bool multiplies = launch.matrix_flops > 0;
   // The vector rate is of one operation on two bytes.
   const double computing = multiplies
                                ? launch.matrix_flops / MatrixRate(rates, launch)
                                : widest_bytes / 2 / rates.vector_float16;
-  return (multiplies ? kMatrixSeconds : kVectorSeconds) +
-         std::max(moving, computing / kComputeEfficiency);
+  return (multiplies ? efficiency.matrix_seconds : efficiency.vector_seconds) +
+         std::max(moving, computing / efficiency.compute);
 }
 
 }  // namespace cardless::tools::trace
