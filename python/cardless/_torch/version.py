@@ -1,6 +1,19 @@
 """Checks PyTorch's release. The extension uses its C++ ABI, which changes with each one."""
 
+import functools
+import importlib.util
+import runpy
 from pathlib import Path
+
+
+@functools.cache
+def running() -> str:
+    """Returns the installed PyTorch's release, such as "2.10.0", without importing PyTorch."""
+    spec = importlib.util.find_spec("torch")
+    if spec is None or spec.origin is None:
+        raise ImportError("cardless needs PyTorch, which is not installed.")
+    version: str = runpy.run_path(str(Path(spec.origin).with_name("version.py")))["__version__"]
+    return version.partition("+")[0]
 
 
 def built_for() -> str:
