@@ -1,3 +1,4 @@
+load("//core/aten:build_defs.bzl", "torch_library")
 load(":installation.bzl", "installation")
 
 # The probes have a target of their own, so that work on the kernels recompiles
@@ -16,13 +17,13 @@ cc_library(
     ],
 )
 
-cc_binary(
-    name = "_C.so",
+torch_library(
+    name = "bindings",
     srcs = glob(
-        ["bindings/*"],
+        ["bindings/*.cc"],
         exclude = ["bindings/probes.cc"],
     ),
-    linkshared = True,
+    hdrs = glob(["bindings/*.h"]),
     deps = [
         ":probes",
         "//core/aten",
@@ -39,12 +40,20 @@ cc_binary(
         "@libtorch//:python",
         "@pybind11",
     ],
+    alwayslink = True,
+)
+
+# The core: the only file of an installation that depends on the release of PyTorch.
+cc_binary(
+    name = "_C.so",
+    linkshared = True,
+    deps = [":bindings"],
 )
 
 installation(
     name = "installation",
     extension = ":_C.so",
-    extension_headers = glob(["include/**"]),
+    extension_headers = glob(["include/**"]) + ["//core/aten:include/cardless/card.h"],
     plugins = "//ops",
     sdk = "//core/plugin:installed",
     sources = [

@@ -1,7 +1,7 @@
 """The product as it is installed, in a folder that serves as PYTHONUSERBASE."""
 
 def _installation_impl(ctx):
-    places = [(ctx.file.extension, "cardless/_C.so")]
+    places = [(ctx.file.extension, "cardless/_cores/{release}/_C.so")]
     for plugin in ctx.files.plugins:
         places.append((plugin, "cardless/plugins/" + plugin.short_path.removeprefix("ops/")))
     for file in ctx.files.sdk:
@@ -20,7 +20,7 @@ def _installation_impl(ctx):
     # The shared headers go into each package, since an extension's build script names only that.
     for header in ctx.files.extension_headers:
         for package in packages:
-            path = header.short_path.removeprefix("python/")
+            path = "include/" + header.short_path.partition("/include/")[2]
             places.append((header, "cardless/_vendors/%s/%s" % (package, path)))
 
     # The output is one folder that is made anew each time, so a removed plugin leaves no file.

@@ -25,7 +25,8 @@ def _clang_tidy_impl(target, ctx):
     if CcInfo not in target or "no-tidy" in ctx.rule.attr.tags:
         return []
     reports = []
-    for source in getattr(ctx.rule.files, "srcs", []):
+    attribute = "textual_hdrs" if "tidy-textual-hdrs" in ctx.rule.attr.tags else "srcs"
+    for source in getattr(ctx.rule.files, attribute, []):
         if source.extension != "cc":
             continue
         report = ctx.actions.declare_file("%s.%s.tidy" % (target.label.name, source.basename))

@@ -9,6 +9,11 @@ environment() {
   local file=$root/tools/environments/$1.yml packages
   # `conda create` reads no YAML, and `conda env create` cannot leave out the user's own channels.
   mapfile -t packages < <(sed -n 's/^  - \([^ ]*\).*/\1/p' "$file")
+  # TORCH_RELEASE replaces the pinned PyTorch, and leaves torchvision's version to the solver.
+  if [[ $1 == product && -n ${TORCH_RELEASE:-} ]]; then
+    packages=("${packages[@]/#pytorch=*/pytorch=$TORCH_RELEASE=cpu_mkl*}")
+    packages=("${packages[@]/#torchvision=*/torchvision=*=cpu*}")
+  fi
   environment_with "$1" "${packages[@]}"
 }
 

@@ -1,9 +1,17 @@
 # The simulated machine as a device of libtorch. Each subsystem is a folder with
 # one target, whose visibility names the subsystems above it.
 
+exports_files(
+    ["include/cardless/card.h"],
+    visibility = ["//python:__pkg__"],
+)
+
 cc_library(
     name = "compat",
-    hdrs = ["compat.h"],
+    hdrs = [
+        "compat.h",
+        "include/cardless/card.h",
+    ],
     visibility = ["//:libtorch_users"],
     deps = ["@libtorch"],
 )

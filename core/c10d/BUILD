@@ -1,6 +1,8 @@
 # The device's backend for torch.distributed.
 
-cc_library(
+load("//core/aten:build_defs.bzl", "torch_library")
+
+torch_library(
     name = "c10d",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),

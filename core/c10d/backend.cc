@@ -40,7 +40,7 @@ std::string Describe(const at::Tensor& tensor) {
 Backend::Backend(std::string name, const std::string& group,
                  c10::intrusive_ptr<c10d::Backend> gloo, int rank,
                  std::vector<int64_t> names, std::chrono::milliseconds timeout)
-    : c10d::Backend(rank, static_cast<int>(names.size())),
+    : aten::compat::Backend(rank, static_cast<int>(names.size())),
       name_(std::move(name)),
       names_(std::move(names)),
       peers_(std::make_shared<Peers>(std::move(gloo), rank, names_)),

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "core/aten/compat.h"
 #include "core/c10d/exchange.h"
 #include "core/c10d/group_streams.h"
 #include "core/c10d/peers.h"
@@ -21,7 +22,7 @@ namespace cardless::collectives {
 
 // The device's process group. It describes each collective as the pieces of
 // memory that move between the ranks.
-class Backend final : public c10d::Backend {
+class Backend final : public aten::compat::Backend {
  public:
   using Work = c10::intrusive_ptr<c10d::Work>;
   using Tensors = std::vector<at::Tensor>;

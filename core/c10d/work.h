@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "core/aten/compat.h"
 #include "sim/stream.h"
 
 namespace cardless::collectives {
@@ -25,7 +26,7 @@ struct Outcome {
 
 // The handle of one or more queued calls. As on the card, wait() only orders
 // streams, and holds up the host only for a barrier or with a timeout.
-class QueuedWork final : public c10d::Work {
+class QueuedWork final : public aten::compat::Work {
  public:
   using Tensors = std::vector<at::Tensor>;
 

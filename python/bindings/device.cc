@@ -3,16 +3,19 @@
 
 #include "core/aten/device/device.h"
 
+#include <pthread.h>
 #include <pybind11/pybind11.h>
 #include <torch/csrc/Event.h>
 #include <torch/csrc/Generator.h>
 #include <torch/csrc/utils/device_lazy_init.h>
+#include <torch/csrc/utils/pybind.h>
 
 #include <chrono>
 #include <cstdint>
 #include <string>
 
 #include "core/aten/device/generator.h"
+#include "core/aten/device/guard.h"
 #include "core/aten/device/sleep.h"
 #include "core/aten/device/waits.h"
 #include "core/aten/registration.h"
@@ -51,7 +54,10 @@ void BindDevice(py::module_& module) {
     DrainAtTermination();
     // In a forked child, PyTorch then starts the device again, and gets the
     // error about forks.
-    torch::utils::register_fork_handler_for_device_init(aten::kDeviceType);
+    [[maybe_unused]] static const int kHandler =
+        pthread_atfork(nullptr, nullptr, [] {
+          torch::utils::set_requires_device_init(aten::kDeviceType, true);
+        });
   });
   module.attr("STREAMS_PER_DEVICE") = sim::Device::kStreams;
   module.def("is_started", [] { return Runtime::IfStarted() != nullptr; });
@@ -63,6 +69,9 @@ void BindDevice(py::module_& module) {
   module.def("set_sync_debug_mode", aten::SetSyncDebugMode);
   module.def("sync_debug_mode", aten::SyncDebugMode);
   module.def("elapsed_time", ElapsedTime);
+  module.def("stream_handle", [](c10::Stream stream) {
+    return reinterpret_cast<uintptr_t>(aten::StreamHandle(stream));
+  });
   module.def("sleep", [](int64_t nanoseconds) {
     aten::Sleep(aten::CurrentStream(-1), std::chrono::nanoseconds(nanoseconds));
   });

@@ -1,48 +1,128 @@
+// Binds the backend of torch.distributed.
+//
+// pybind11 shares classes only among modules that were built with one ABI of
+// it, and builds of the same PyTorch differ in that: PyPI's 2.7.1 has another
+// than conda-forge's. So no class of PyTorch's crosses these bindings directly.
+// Each travels in a TorchScript object, which PyTorch itself converts.
+
 #include <pybind11/chrono.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
+#include <torch/csrc/jit/python/pybind_utils.h>
 #include <torch/csrc/utils/pybind.h>
 
 #include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 #include <utility>
+#include <variant>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
+#include "absl/functional/function_ref.h"
+#include "core/aten/device/device.h"
 #include "core/aten/device/formats.h"
 #include "core/c10d/backend.h"
 #include "python/bindings/bindings.h"
 
 namespace cardless::python {
+namespace {
 
-void BindDistributed(pybind11::module_& module) {
-  namespace py = pybind11;
-  using collectives::Backend;
-  using WithoutGil = py::call_guard<py::gil_scoped_release>;
-  py::class_<Backend, c10d::Backend, c10::intrusive_ptr<Backend>>(module,
-                                                                  "Backend")
-      .def(py::init(
-          [](std::string name, const std::string& group,
-             const std::optional<c10::intrusive_ptr<c10d::Backend>>& gloo,
-             int rank, std::vector<int64_t> names,
-             std::chrono::milliseconds timeout) {
-            return c10::make_intrusive<Backend>(std::move(name), group,
-                                                gloo.value_or(nullptr), rank,
-                                                std::move(names), timeout);
-          }))
-      .def("_all_gather_uneven", &Backend::AllGatherUneven, WithoutGil())
-      .def("_reduce_scatter_uneven", &Backend::ReduceScatterUneven,
-           WithoutGil())
+namespace py = pybind11;
+using collectives::Backend;
+
+// Takes Gloo from the CPU's slot of a boxed process group, and leaves the new
+// backend in the device's slot.
+c10::intrusive_ptr<Backend> MakeBackend(py::handle boxed_group,
+                                        std::string name,
+                                        const std::string& title, int rank,
+                                        std::vector<int64_t> names,
+                                        std::chrono::milliseconds timeout) {
+  using Group = c10d::ProcessGroup;
+  const auto group =
+      torch::jit::toIValue(boxed_group,
+                           c10::getCustomClassType<c10::intrusive_ptr<Group>>())
+          .toCustomClass<Group>();
+  auto gloo = names.size() > 1 ? group->getBackend(c10::kCPU) : nullptr;
+  auto backend = c10::make_intrusive<Backend>(
+      std::move(name), title, std::move(gloo), rank, std::move(names), timeout);
+  group->setBackend(aten::kDeviceType, Group::BackendType::CUSTOM, backend);
+  return backend;
+}
+
+// Calls `convert`, which has to make a new Python object of the class `base`
+// from a C++ object, and has it use `instance` as that object. That constructs
+// an instance of a Python subclass, for which PyTorch binds no constructor.
+void ConstructAs(py::handle instance, const py::type& base,
+                 const py::function& convert) {
+  thread_local PyObject* waiting = nullptr;
+  reinterpret_cast<PyTypeObject*>(base.ptr())->tp_alloc = [](PyTypeObject* type,
+                                                             Py_ssize_t items) {
+    return waiting != nullptr ? Py_NewRef(std::exchange(waiting, nullptr))
+                              : PyType_GenericAlloc(type, items);
+  };
+  waiting = instance.ptr();
+  const absl::Cleanup stop_waiting = [] { waiting = nullptr; };
+  TORCH_CHECK(convert().is(instance), "PyTorch did not adopt the backend.");
+}
+
+// The arguments are the state that Python pickles for a ReduceOp.
+c10d::ReduceOp MakeReduceOp(
+    int kind, const std::optional<std::variant<at::Tensor, double>>& factor) {
+  if (!factor) return static_cast<c10d::ReduceOp::RedOpType>(kind);
+  return std::visit(
+      [](const auto& value) {
+        return c10d::ReduceOp(
+            c10d::ReduceOp::PREMUL_SUM,
+            c10::make_intrusive<c10d::NCCLPreMulSumSupplement>(value));
+      },
+      *factor);
+}
+
+// Runs `queue` without the GIL, and boxes the work that it gives.
+py::object BoxedWork(absl::FunctionRef<Backend::Work()> queue) {
+  c10::IValue work;
+  {
+    const py::gil_scoped_release released;
+    work = queue();
+  }
+  return torch::jit::toPyObject(std::move(work));
+}
+
+}  // namespace
+
+void BindDistributed(py::module_& module) {
+  using Splits = const std::vector<int64_t>&;
+  py::class_<Backend, c10::intrusive_ptr<Backend>>(module, "Backend")
+      .def(py::init(&MakeBackend))
+      .def("all_gather_uneven",
+           [](Backend& self, const at::Tensor& output, const at::Tensor& input,
+              Splits splits) {
+             return BoxedWork(
+                 [&] { return self.AllGatherUneven(output, input, splits); });
+           })
+      .def("reduce_scatter_uneven",
+           [](Backend& self, const at::Tensor& output, const at::Tensor& input,
+              Splits splits, int kind,
+              const std::optional<std::variant<at::Tensor, double>>& factor) {
+             return BoxedWork([&] {
+               return self.ReduceScatterUneven(output, input, splits,
+                                               MakeReduceOp(kind, factor));
+             });
+           })
+      .def("set_timeout", &Backend::setTimeout)
       .def(
-          "_leave",
+          "leave",
           [](Backend& self, const std::string& reason) {
             self.peers().Leave(reason);
           },
-          WithoutGil())
-      .def("_has_left", [](Backend& self) { return self.peers().HasLeft(); })
-      .def("_fate",
+          py::call_guard<py::gil_scoped_release>())
+      .def("has_left", [](Backend& self) { return self.peers().HasLeft(); })
+      .def("fate",
            [](Backend& self, int64_t name) { return self.peers().Fate(name); });
+  module.def("construct_as", ConstructAs);
   module.def("set_tiled", [](const at::Tensor& tensor, bool is_tiled) {
     aten::SetTiled(tensor.storage(), is_tiled);
   });

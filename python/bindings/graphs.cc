@@ -1,6 +1,5 @@
 // Binds graph capture and replay.
 
-#include <ATen/core/GraphImplInterface.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 #include <torch/csrc/utils/pybind.h>
@@ -10,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "core/aten/compat.h"
 #include "core/aten/device/capture.h"
 #include "core/aten/device/device.h"
 #include "core/aten/device/queue.h"
@@ -24,6 +24,8 @@ namespace py = pybind11;
 using aten::ExternalEvent;
 using aten::GraphCapture;
 using aten::TaskGroup;
+using aten::compat::GraphCaptureMode;
+using aten::compat::PoolId;
 
 std::vector<sim::Launch> LaunchesOf(const aten::Graph& graph) {
   std::vector<sim::Launch> launches;
@@ -50,14 +52,14 @@ auto OnStream(void (Class::*method)(sim::Stream&)) {
   };
 }
 
-const char* NameOf(at::GraphCaptureMode mode) {
-  if (mode == at::GraphCaptureMode::ThreadLocal) return "thread_local";
-  return mode == at::GraphCaptureMode::Relaxed ? "relaxed" : "global";
+const char* NameOf(GraphCaptureMode mode) {
+  if (mode == GraphCaptureMode::ThreadLocal) return "thread_local";
+  return mode == GraphCaptureMode::Relaxed ? "relaxed" : "global";
 }
 
 // Implements torch.accelerator.Graph on the Python class behind the vendors'
 // graphs.
-class AcceleratorGraph final : public at::GraphImplInterface {
+class AcceleratorGraph final : public aten::compat::Graph {
  public:
   explicit AcceleratorGraph(py::handle type) {
     const py::gil_scoped_acquire gil;
@@ -71,8 +73,7 @@ class AcceleratorGraph final : public at::GraphImplInterface {
     PyGILState_Release(state);
   }
 
-  void capture_begin(c10::MempoolId_t pool,
-                     at::GraphCaptureMode mode) override {
+  void capture_begin(PoolId pool, GraphCaptureMode mode) override {
     Call<void>("capture_begin", pool, NameOf(mode));
   }
   void capture_end() override { Call<void>("capture_end"); }
@@ -80,9 +81,7 @@ class AcceleratorGraph final : public at::GraphImplInterface {
   void instantiate() override { Call<void>("_whole", "instantiate"); }
   void replay() override { Call<void>("replay"); }
   void reset() override { Call<void>("reset"); }
-  c10::MempoolId_t pool() const override {
-    return Call<c10::MempoolId_t>("pool");
-  }
+  PoolId pool() const override { return Call<PoolId>("pool"); }
   void enable_debug_mode() override { Call<void>("enable_debug_mode"); }
   void debug_dump(const std::string& path) override {
     Call<void>("debug_dump", path);
@@ -101,11 +100,9 @@ class AcceleratorGraph final : public at::GraphImplInterface {
 
 void BindAcceleratorGraph(py::module_& module) {
   module.def("register_accelerator_graph", [](py::type type) {
-    at::GraphImplRegistry()->Register(
-        c10::DeviceTypeName(aten::kDeviceType, /*lower_case=*/false),
-        [type = type.release()](const at::GraphImplArgs&) {
-          return std::make_unique<AcceleratorGraph>(type);
-        });
+    aten::compat::RegisterGraph([type = type.release()] {
+      return std::make_unique<AcceleratorGraph>(type);
+    });
   });
 }
 

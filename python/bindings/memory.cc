@@ -1,4 +1,5 @@
-// Binds the parts of the allocators that torch.accelerator does not reach.
+// Binds the allocators. Old releases of torch.accelerator reach no part of
+// them.
 
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
@@ -13,7 +14,9 @@
 #include "core/aten/device/allocator.h"
 #include "core/aten/device/device.h"
 #include "core/aten/device/errors.h"
+#include "core/aten/device/memory_stat.h"
 #include "core/aten/device/pinned_memory.h"
+#include "core/aten/device/raw_pointers.h"
 #include "core/aten/device/shared_memory.h"
 #include "python/bindings/bindings.h"
 
@@ -145,10 +148,68 @@ void BindOptions(py::module_& module) {
   });
 }
 
+py::dict StatDict(const c10::CachingAllocator::Stat& stat) {
+  return py::dict("current"_a = stat.current, "peak"_a = stat.peak,
+                  "allocated"_a = stat.allocated, "freed"_a = stat.freed);
+}
+
+py::dict DeviceStats(c10::DeviceIndex device) {
+  const auto by_pool = [](const c10::CachingAllocator::StatArray& stats) {
+    const auto& [all, small, large] = stats;
+    return py::dict("all"_a = StatDict(all), "small_pool"_a = StatDict(small),
+                    "large_pool"_a = StatDict(large));
+  };
+  const auto stats = aten::DeviceAllocator().getDeviceStats(device);
+  return py::dict(
+      "num_alloc_retries"_a = stats.num_alloc_retries,
+      "num_ooms"_a = stats.num_ooms, "max_split_size"_a = stats.max_split_size,
+      "num_sync_all_streams"_a = stats.num_sync_all_streams,
+      "num_device_alloc"_a = stats.num_device_alloc,
+      "num_device_free"_a = stats.num_device_free,
+      "allocated_bytes"_a = by_pool(stats.allocated_bytes),
+      "reserved_bytes"_a = by_pool(stats.reserved_bytes),
+      "active_bytes"_a = by_pool(stats.active_bytes),
+      "requested_bytes"_a = by_pool(stats.requested_bytes),
+      "allocation"_a = by_pool(stats.allocation),
+      "segment"_a = by_pool(stats.segment), "active"_a = by_pool(stats.active),
+      "inactive_split"_a = by_pool(stats.inactive_split),
+      "inactive_split_bytes"_a = by_pool(stats.inactive_split_bytes),
+      "oversize_allocations"_a = StatDict(stats.oversize_allocations),
+      "oversize_segments"_a = StatDict(stats.oversize_segments));
+}
+
+void BindStats(py::module_& module) {
+  module.def("memory_stats", DeviceStats);
+  module.def("reset_peak_memory_stats", [](c10::DeviceIndex device) {
+    aten::DeviceAllocator().resetPeakStats(device);
+  });
+  module.def("reset_accumulated_memory_stats", [](c10::DeviceIndex device) {
+    aten::DeviceAllocator().resetAccumulatedStats(device);
+  });
+  module.def("memory_info", [](c10::DeviceIndex device) {
+    return aten::DeviceAllocator().getMemoryInfo(device);
+  });
+  module.def("pinned_stats", [](bool reset_peaks, bool reset_totals) {
+    const aten::PinnedStats stats =
+        aten::ReadPinnedStats(reset_peaks, reset_totals);
+    const auto blocks = aten::ToStat(stats.blocks);
+    const auto bytes = aten::ToStat(stats.bytes);
+    return py::dict("allocations"_a = StatDict(blocks),
+                    "allocated_bytes"_a = StatDict(bytes),
+                    "active_requests"_a = StatDict(blocks),
+                    "active_bytes"_a = StatDict(bytes));
+  });
+}
+
 }  // namespace
 
 void BindMemory(py::module_& module) {
   BindOptions(module);
+  BindStats(module);
+  module.def("empty_cache", [] { aten::DeviceAllocator().emptyCache({}); });
+  module.def("note_raw_pointer", [](const at::Storage& storage) {
+    aten::NoteRawPointer(*storage.unsafeGetStorageImpl());
+  });
   module.def("segments", Segments);
   module.def("history", History);
   module.def("keep_history", [](c10::DeviceIndex device, size_t length) {
@@ -167,19 +228,6 @@ void BindMemory(py::module_& module) {
       const py::gil_scoped_acquire gil;
       observer(int{device}, bytes);
     });
-  });
-
-  module.def("pinned_stats", [](bool reset_peaks, bool reset_totals) {
-    const auto convert = [](const sim::Gauge& gauge) {
-      return py::dict("current"_a = gauge.current, "peak"_a = gauge.peak,
-                      "allocated"_a = gauge.added, "freed"_a = gauge.removed);
-    };
-    const aten::PinnedStats stats =
-        aten::ReadPinnedStats(reset_peaks, reset_totals);
-    return py::dict("allocations"_a = convert(stats.blocks),
-                    "allocated_bytes"_a = convert(stats.bytes),
-                    "active_requests"_a = convert(stats.blocks),
-                    "active_bytes"_a = convert(stats.bytes));
   });
 
   module.def("share", aten::Share);

@@ -98,11 +98,14 @@ def load_plugin(path: str | _os.PathLike[str]) -> None:
 def __getattr__(name: str) -> _types.ModuleType:
     """Imports the submodules that need PyTorch.
 
-    Its release is checked first, since loading the extension into another release could crash.
+    The extension `_C` is taken from the folder for PyTorch's release, since another could crash.
     """
     if name not in ("_C", "debug"):
         raise AttributeError(f"module 'cardless' has no attribute {name!r}")
+    import torch  # noqa: F401  The extension needs its libraries.
+
     from cardless._torch import version
 
-    version.check_torch()
+    if (folder := version.core_folder()) not in __path__:
+        __path__.append(folder)
     return _importlib.import_module(f"cardless.{name}")

@@ -50,7 +50,8 @@ def test_another_pytorch_is_named_and_still_imports(tmp_path):
     shutil.copytree(
         Path(cardless.__file__).parent, package, ignore=skipped, copy_function=shutil.copyfile
     )
-    (package / "torch_version.txt").write_text("1.2.3")
+    shutil.rmtree(package / "_cores")
+    (package / "_cores" / "1.2.3").mkdir(parents=True)
 
     result = run_python("-c", "if True:" + IS_OFF, cwd=tmp_path)
     assert result.stdout == "2.0\n"

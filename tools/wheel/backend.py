@@ -17,7 +17,10 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 SOURCES = """.bazelrc .bazelversion .clang-tidy BUILD LICENSE NOTICE README.md WORKSPACE
     pyproject.toml core docs jit ops python sim third_party tools""".split()  # noqa: SIM905
-OLDEST_TORCH = (2, 13)
+PYTHONS = ("3.10", "3.11", "3.12", "3.13")
+# The released wheels have a core for each of these. A source install may also try a later one.
+TORCH_RELEASES = """2.7.1 2.8.0 2.9.0 2.9.1 2.10.0 2.11.0 2.12.0 2.12.1 2.13.0 2.14.0 2.14.1 2.15.0
+    2.16.0""".split()  # noqa: SIM905
 
 Settings = dict[str, object] | None
 
@@ -27,6 +30,11 @@ def package_version() -> str:
     package = (ROOT / "python/cardless/__init__.py").read_text()
     (version,) = re.findall(r'^__version__ = "(.+)"', package, re.MULTILINE)
     return str(version)
+
+
+def numbers(release: str) -> list[int]:
+    """Returns a key by which releases sort."""
+    return [int(number) for number in re.findall(r"\d+", release)]
 
 
 def _outside_isolation() -> dict[str, str]:
@@ -43,9 +51,9 @@ def _users_torch() -> str:
     )
     folder = os.path.dirname(found.strip())
     if folder:
-        release = re.search(r"(\d+)\.(\d+)", Path(folder, "version.py").read_text())
-        if release and tuple(map(int, release.groups())) < OLDEST_TORCH:
-            oldest = ".".join(map(str, OLDEST_TORCH))
+        release = re.search(r"\d+\.\d+\.\d+", Path(folder, "version.py").read_text())
+        oldest = TORCH_RELEASES[0]
+        if release and numbers(release[0]) < numbers(oldest):
             sys.exit(f"cardless needs PyTorch {oldest} or later, but {folder} is {release[0]}.")
     return folder
 
@@ -68,21 +76,25 @@ def _copy_sources(to: Path) -> None:
             shutil.copy(ROOT / name, to)
 
 
-def build_wheel(
-    wheel_directory: str, config_settings: Settings = None, metadata_directory: str | None = None
-) -> str:
-    _check(config_settings)
-    torch = _users_torch()
+def build(python: str, torch_folders: list[str], output: Path) -> str:
+    """Makes a wheel in `output` with a core for each PyTorch, and returns the wheel's name."""
     with tempfile.TemporaryDirectory(prefix="cardless-") as scratch:
         # A copy, so that a checkout's own build stays as it is. The disk cache is shared.
         source, made = Path(scratch, "source"), Path(scratch, "wheel")
         _copy_sources(source)
-        command = [f"{source}/tools/wheel/build", sysconfig.get_python_version(), torch, str(made)]
+        command = [f"{source}/tools/wheel/build", python, str(made), *torch_folders]
         if subprocess.run(command, env=_outside_isolation(), check=False).returncode != 0:
             sys.exit("The build of cardless failed; the cause is above.")
         (wheel,) = made.iterdir()
-        shutil.copy(wheel, wheel_directory)
+        shutil.copy(wheel, output)
         return wheel.name
+
+
+def build_wheel(
+    wheel_directory: str, config_settings: Settings = None, metadata_directory: str | None = None
+) -> str:
+    _check(config_settings)
+    return build(sysconfig.get_python_version(), [_users_torch()], Path(wheel_directory))
 
 
 def build_sdist(sdist_directory: str, config_settings: Settings = None) -> str:

@@ -1,4 +1,4 @@
-"""Makes a manylinux wheel of a built site folder: pack.py SITE BACKPORT OUTPUT_FOLDER"""
+"""Makes a manylinux wheel of a built site folder: pack.py SITE PYTHON BACKPORT OUTPUT_FOLDER"""
 
 import runpy
 import shutil
@@ -9,7 +9,7 @@ import tomllib
 from pathlib import Path
 
 import lief
-from backend import ROOT, package_version
+from backend import ROOT, TORCH_RELEASES, numbers, package_version
 from packaging.requirements import Requirement
 from packaging.version import Version
 from pyproject_metadata import StandardMetadata
@@ -21,14 +21,26 @@ CONDITION_WAIT = "_ZNSt18condition_variable4waitERSt11unique_lockISt5mutexE"
 # The further licences whose terms apply to the wheel: Abseil's and {fmt}'s. See NOTICE.
 BUNDLED_LICENSES = "Apache-2.0 AND MIT"
 BACKPORT = "libcardless_backport.so"
+CORES = "cardless/_cores"
+
+
+def torch_requirement(releases: list[str]) -> Requirement:
+    """Returns the requirement that admits just these releases, which are sorted."""
+    oldest, newest = releases[0], releases[-1]
+    if oldest == newest:
+        return Requirement(f"torch=={oldest}")
+    between = TORCH_RELEASES[TORCH_RELEASES.index(oldest) : TORCH_RELEASES.index(newest)]
+    gaps = [f"!={release}" for release in between if release not in releases]
+    return Requirement(",".join([f"torch>={oldest}", f"<={newest}", *gaps]))
 
 
 def write_metadata(stage: Path, python: str) -> None:
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     metadata = StandardMetadata.from_pyproject(project, ROOT)
-    torch = (stage / "cardless/torch_version.txt").read_text().strip()
-    metadata.version = Version(f"{package_version()}+torch{torch}")
-    metadata.dependencies.append(Requirement(f"torch=={torch}"))
+    releases = sorted((core.name for core in (stage / CORES).iterdir()), key=numbers)
+    suffix = f"+torch{releases[0]}" if len(releases) == 1 else ""
+    metadata.version = Version(package_version() + suffix)
+    metadata.dependencies.append(torch_requirement(releases))
     metadata.license = f"{metadata.license} AND {BUNDLED_LICENSES}"
 
     folder = stage / f"cardless-{metadata.version}.dist-info"
@@ -80,22 +92,22 @@ def lower_symbols(file: Path, backported: set[str]) -> None:
         binary.write(str(file))
 
 
-def main(site: Path, backport: Path, output: Path) -> None:
+def main(site: Path, python: str, backport: Path, output: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         stage = Path(scratch, "stage")
         skipped = shutil.ignore_patterns("__pycache__")
         shutil.copytree(site, stage, ignore=skipped, copy_function=shutil.copyfile)
-        write_metadata(stage, "cp" + site.parent.name.removeprefix("python").replace(".", ""))
+        write_metadata(stage, "cp" + python.replace(".", ""))
 
-        extension, libraries = stage / "cardless/_C.so", Path(scratch, "libraries")
-        copy_libraries(extension, backport, libraries)
+        cores, libraries = list(stage.glob(f"{CORES}/*/_C.so")), Path(scratch, "libraries")
+        copy_libraries(cores[0], backport, libraries)
         provider = lief.ELF.parse(str(backport))
         backported = {CONDITION_WAIT, *(symbol.name for symbol in provider.exported_symbols)}
         for file in [*stage.rglob("*.so"), *libraries.iterdir()]:
             lower_symbols(file, backported)
             # The compiler has written its own folder there.
             subprocess.run(["patchelf", "--remove-rpath", file], check=True)
-        subprocess.run(["patchelf", "--add-needed", BACKPORT, extension], check=True)
+        subprocess.run(["patchelf", "--add-needed", BACKPORT, *cores], check=True)
 
         subprocess.run(["wheel", "pack", stage, "--dest-dir", scratch], check=True)
         (wheel,) = Path(scratch).glob("*.whl")
@@ -110,4 +122,4 @@ def main(site: Path, backport: Path, output: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    main(Path(sys.argv[1]), sys.argv[2], Path(sys.argv[3]), Path(sys.argv[4]))

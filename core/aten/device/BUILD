@@ -1,12 +1,13 @@
 # The card as libtorch sees a device: streams, events, memory, generators and
 # copies. It knows no operator that computes.
 
-cc_library(
+load("//core/aten:build_defs.bzl", "torch_library")
+
+torch_library(
     name = "device",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
     implementation_deps = [
-        "//core/aten:compat",
         "//core/launch",
         "//core/tools",
         "//core/tools/dry_run",
@@ -24,6 +25,7 @@ cc_library(
         "//python:__pkg__",
     ],
     deps = [
+        "//core/aten:compat",
         "//core/plugin:abi",
         "//core/runtime",
         "//sim",

@@ -92,7 +92,7 @@ void QueueCopy(sim::Operand to, sim::Operand from) {
   Submit(CurrentStream(-1), std::move(launch));
 }
 
-class Allocator final : public c10::DeviceAllocator {
+class CardAllocator final : public compat::DeviceAllocator {
  public:
   c10::DataPtr allocate(size_t bytes) override {
     const c10::Device device(kDeviceType, CurrentDevice());
@@ -130,7 +130,7 @@ class Allocator final : public c10::DeviceAllocator {
     return runtime::Runtime::IfStarted() != nullptr;
   }
 
-  void emptyCache(c10::MempoolId_t) override {
+  void emptyCache(compat::PoolId) override {
     if (!initialized()) return;
     CollectLentBlocks();
     sim::Machine& machine = Runtime().machine();
@@ -198,8 +198,8 @@ class Allocator final : public c10::DeviceAllocator {
 
 }  // namespace
 
-c10::Allocator& DeviceAllocator() {
-  static auto* const allocator = new Allocator;
+compat::DeviceAllocator& DeviceAllocator() {
+  static auto* const allocator = new CardAllocator;
   return *allocator;
 }
 

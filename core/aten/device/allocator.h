@@ -8,12 +8,13 @@
 #include <cstddef>
 #include <optional>
 
+#include "core/aten/compat.h"
 #include "sim/allocator.h"
 
 namespace cardless::aten {
 
 // Allocates on the current device, for its current stream.
-c10::Allocator& DeviceAllocator();
+compat::DeviceAllocator& DeviceAllocator();
 
 void RegisterAllocator();
 

@@ -9,10 +9,10 @@
 namespace cardless::aten {
 namespace {
 
-sim::Mutex mutex;
+sim::Mutex tiled_mutex;
 
 // A weak reference keeps the address from being reused.
-auto& Tiled() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
+auto& Tiled() ABSL_EXCLUSIVE_LOCKS_REQUIRED(tiled_mutex) {
   static absl::NoDestructor<std::unordered_map<
       const c10::StorageImpl*, c10::weak_intrusive_ptr<c10::StorageImpl>>>
       tiled;
@@ -23,7 +23,7 @@ auto& Tiled() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
 
 void SetTiled(const c10::Storage& storage, bool is_tiled) {
   static size_t after_sweep = 0;
-  const sim::MutexLock lock(mutex);
+  const sim::MutexLock lock(tiled_mutex);
   Tiled().erase(storage.unsafeGetStorageImpl());
   if (!is_tiled) return;
   if (Tiled().size() > 2 * after_sweep) {
@@ -35,7 +35,7 @@ void SetTiled(const c10::Storage& storage, bool is_tiled) {
 }
 
 bool IsTiled(const c10::Storage& storage) {
-  const sim::MutexLock lock(mutex);
+  const sim::MutexLock lock(tiled_mutex);
   return Tiled().contains(storage.unsafeGetStorageImpl());
 }
 

@@ -3,12 +3,13 @@
 
 #include "core/aten/device/guard.h"
 
-#include <c10/core/CachingDeviceAllocator.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 
 #include <chrono>
 #include <memory>
 
+#include "core/aten/compat.h"
+#include "core/aten/device/allocator.h"
 #include "core/aten/device/capture.h"
 #include "core/aten/device/device.h"
 #include "core/aten/device/queue.h"
@@ -27,7 +28,7 @@ const std::shared_ptr<sim::Signal>& SignalOf(void* event) {
   return static_cast<Event*>(event)->signal;
 }
 
-struct Guard final : c10::impl::DeviceGuardImplInterface {
+struct Guard final : compat::DeviceGuardImpl {
   c10::DeviceType type() const override { return kDeviceType; }
 
   c10::DeviceIndex deviceCount() const noexcept override {
@@ -68,10 +69,8 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
     SetCurrentStream(SimStream(stream));
     return before;
   }
-  void* getStreamNativeHandle(c10::Stream stream) const override {
-    const bool is_null =
-        stream.id() == 0 && runtime::Runtime::vendor().default_stream_is_null;
-    return is_null ? nullptr : &SimStream(stream);
+  void* StreamHandle(c10::Stream stream) const override {
+    return aten::StreamHandle(stream);
   }
   bool queryStream(const c10::Stream& stream) const override {
     return Query(SimStream(stream));
@@ -84,7 +83,7 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
   }
   void recordDataPtrOnStream(const c10::DataPtr& data,
                              const c10::Stream& stream) const override {
-    c10::getDeviceAllocator(kDeviceType)->recordStream(data, stream);
+    DeviceAllocator().recordStream(data, stream);
   }
 
   void record(void** event, const c10::Stream& stream, c10::DeviceIndex device,
@@ -124,6 +123,14 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
 
 }  // namespace
 
-void RegisterGuard() { c10::impl::registerDeviceGuard(kDeviceType, new Guard); }
+void* StreamHandle(c10::Stream stream) {
+  const bool is_null =
+      stream.id() == 0 && runtime::Runtime::vendor().default_stream_is_null;
+  return is_null ? nullptr : &SimStream(stream);
+}
+
+void RegisterGuard() {
+  c10::impl::DeviceGuardImplRegistrar(kDeviceType, new Guard);
+}
 
 }  // namespace cardless::aten

@@ -6,10 +6,10 @@
 #include <unistd.h>
 
 #include <memory>
-#include <string_view>
 
 #include "absl/base/no_destructor.h"
 #include "absl/container/flat_hash_set.h"
+#include "core/aten/compat.h"
 #include "core/runtime/runtime.h"
 #include "sim/mutex.h"
 
@@ -19,8 +19,7 @@ namespace {
 constexpr sim::Owner kMainThread = sim::kFirstOwner;
 
 // PyTorch hands a thread's debug info on to the threads that work for it.
-constexpr std::string_view kCallerName = "CARDLESS_CALLER";
-constexpr c10::DebugInfoKind kCaller(&kCallerName);
+constexpr c10::DebugInfoKind kCaller = compat::kDebugInfoKind;
 
 struct Caller final : c10::DebugInfoBase {
   explicit Caller(sim::Owner owner) : owner(owner) {}

@@ -1,6 +1,5 @@
 #include "core/aten/device/pinned_memory.h"
 
-#include <ATen/core/CachingHostAllocator.h>
 #include <c10/core/alignment.h>
 
 #include <cstddef>
@@ -13,6 +12,7 @@
 #include "absl/base/no_destructor.h"
 #include "absl/container/btree_map.h"
 #include "absl/strings/str_cat.h"
+#include "core/aten/compat.h"
 #include "core/aten/device/device.h"
 #include "core/aten/device/errors.h"
 #include "core/aten/device/memory_stat.h"
@@ -46,7 +46,7 @@ std::shared_ptr<void> NewMemory(size_t bytes) {
   return watched != nullptr ? watched : AllocateAligned(bytes);
 }
 
-class Allocator final : public at::HostAllocator {
+class Allocator final : public compat::HostAllocator {
  public:
   static Allocator& Get() {
     static absl::NoDestructor<Allocator> allocator;
@@ -76,12 +76,7 @@ class Allocator final : public at::HostAllocator {
 
   at::HostStats get_stats() override {
     const PinnedStats ours = ReadStats(false, false);
-    at::HostStats stats;
-    stats.active_requests = stats.allocations = ToStat(ours.blocks);
-    stats.active_bytes = stats.allocated_bytes = ToStat(ours.bytes);
-    stats.num_host_alloc = ours.blocks.added;
-    stats.num_host_free = ours.blocks.removed;
-    return stats;
+    return compat::UncachedHostStats(ToStat(ours.blocks), ToStat(ours.bytes));
   }
   void reset_accumulated_stats() override { ReadStats(false, true); }
   void reset_peak_stats() override { ReadStats(true, false); }
@@ -139,7 +134,7 @@ class Allocator final : public at::HostAllocator {
 c10::Allocator& PinnedAllocator() { return Allocator::Get(); }
 
 void RegisterPinnedAllocator() {
-  at::setHostAllocator(kDeviceType, &Allocator::Get());
+  compat::RegisterHostAllocator(Allocator::Get());
 }
 
 PinnedStats ReadPinnedStats(bool reset_peaks, bool reset_totals) {

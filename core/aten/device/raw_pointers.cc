@@ -15,11 +15,16 @@ namespace {
 thread_local int own_request_depth = 0;
 
 void OnPointerRequest(c10::StorageImpl* storage) {
-  if (own_request_depth == 0)
-    Runtime().sanitizer()->OnShare(storage->data_ptr().get());
+  if (own_request_depth == 0) NoteRawPointer(*storage);
 }
 
 }  // namespace
+
+void NoteRawPointer(const c10::StorageImpl& storage) {
+  if (BlockOf(storage.data_ptr()) == nullptr) return;
+  if (auto* sanitizer = Runtime().sanitizer())
+    sanitizer->OnShare(storage.data_ptr().get());
+}
 
 void WatchForRawPointer(const c10::Storage& storage) {
   if (BlockOf(storage.data_ptr()) == nullptr ||
@@ -30,7 +35,8 @@ void WatchForRawPointer(const c10::Storage& storage) {
   // all storages.
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
-  HookNextPointerRequest(*storage.unsafeGetStorageImpl(), OnPointerRequest);
+  compat::HookNextPointerRequest(*storage.unsafeGetStorageImpl(),
+                                 OnPointerRequest);
 }
 
 OwnPointerRequests::OwnPointerRequests() { ++own_request_depth; }

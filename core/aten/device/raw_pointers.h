@@ -9,6 +9,9 @@
 
 namespace cardless::aten {
 
+// Tells the sanitizer that the program has the address of `storage`.
+void NoteRawPointer(const c10::StorageImpl& storage);
+
 // Tells the sanitizer of the next request for a mutable pointer into `storage`.
 // It does nothing if the sanitizer is off.
 void WatchForRawPointer(const c10::Storage& storage);

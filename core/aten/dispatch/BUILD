@@ -1,6 +1,8 @@
 # Binds plugins, their gradients and autocast to PyTorch's dispatcher.
 
-cc_library(
+load("//core/aten:build_defs.bzl", "torch_library")
+
+torch_library(
     name = "dispatch",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),

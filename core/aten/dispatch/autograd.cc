@@ -19,6 +19,7 @@
 #include <vector>
 
 #include "absl/base/no_destructor.h"
+#include "core/aten/compat.h"
 #include "core/aten/device/arguments.h"
 #include "core/aten/device/library.h"
 
@@ -211,13 +212,13 @@ class AutogradKernel final : public c10::OperatorKernel {
                   torch::jit::Stack* stack) {
     const c10::FunctionSchema& schema = op.schema();
     const auto arguments = torch::jit::last(*stack, schema.arguments().size());
-    c10::intrusive_ptr<PluginBackward> node;
+    compat::NodePointer<PluginBackward> node;
     if (NeedsGradient(schema, arguments)) {
       TORCH_CHECK(InputsOf(schema).size() == arguments.size(), schema.name(),
                   "(): functions with out=... arguments don't support "
                   "automatic differentiation, but one of the arguments "
                   "requires grad.");
-      node = c10::make_intrusive<PluginBackward>(schema, derivative_);
+      node = compat::MakeNode<PluginBackward>(schema, derivative_);
       node->Before(arguments);
     }
     {

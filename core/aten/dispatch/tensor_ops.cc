@@ -160,8 +160,7 @@ bool CanShareImpl(const at::Tensor& self, const at::Tensor& from) {
 }
 
 void RecordStream(at::Tensor& self, at::Stream stream) {
-  c10::getDeviceAllocator(kDeviceType)
-      ->recordStream(self.storage().data_ptr(), stream);
+  DeviceAllocator().recordStream(self.storage().data_ptr(), stream);
 }
 
 }  // namespace

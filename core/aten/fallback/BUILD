@@ -1,6 +1,8 @@
 # Running an operator on PyTorch's CPU kernel, where no plugin serves it.
 
-cc_library(
+load("//core/aten:build_defs.bzl", "torch_library")
+
+torch_library(
     name = "fallback",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),

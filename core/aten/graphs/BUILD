@@ -1,6 +1,8 @@
 # Replaying and updating captured launches.
 
-cc_library(
+load("//core/aten:build_defs.bzl", "torch_library")
+
+torch_library(
     name = "graphs",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),

@@ -1,5 +1,6 @@
 # The host's side of the plugin ABI: it runs a plan, and provides its services.
 
+load("//core/aten:build_defs.bzl", "torch_library")
 load("//core/plugin:build_defs.bzl", "ISA_FLAGS")
 
 cc_library(
@@ -13,7 +14,7 @@ cc_library(
     ],
 )
 
-cc_library(
+torch_library(
     name = "plugin_host",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),

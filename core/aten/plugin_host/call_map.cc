@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/aten/compat.h"
 #include "core/aten/device/allocator.h"
 #include "core/aten/device/device.h"
 #include "core/aten/device/errors.h"
@@ -45,7 +46,7 @@ Dtype ScalarPrecision(const CardlessMap& map, Dtype common) {
 
 // A TensorIterator that allocates its outputs directly, which saves a trip
 // through the dispatcher.
-class Iterator final : public at::TensorIteratorBase {
+class Iterator final : public aten::compat::TensorIterator {
  public:
   explicit Iterator(at::TensorIteratorConfig& config) {
     const aten::OwnPointerRequests own;

@@ -5,6 +5,7 @@ cc_library(
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
     implementation_deps = [
+        "//core/aten:compat",
         "//core/runtime",
         "//core/tools",
         "//core/tools/trace",

@@ -2,7 +2,6 @@
 
 #include <libkineto.h>
 #include <output_base.h>
-#include <torch/csrc/profiler/standalone/privateuse1_profiler.h>
 
 #include <algorithm>
 #include <chrono>
@@ -18,6 +17,7 @@
 
 #include "absl/base/no_destructor.h"
 #include "absl/strings/str_cat.h"
+#include "core/aten/compat.h"
 #include "core/runtime/runtime.h"
 #include "core/tools/observer.h"
 #include "core/tools/trace/roofline.h"
@@ -272,8 +272,6 @@ class Profiler final : public kineto::IActivityProfiler {
 
 }  // namespace
 
-void RegisterProfiler() {
-  torch::profiler::impl::RegisterPrivateUse1Profiler<Profiler>();
-}
+void RegisterProfiler() { compat::RegisterProfiler<Profiler>(); }
 
 }  // namespace cardless::aten

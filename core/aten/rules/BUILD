@@ -1,6 +1,8 @@
 # The gate at which calls meet the card's rules, and what a verdict does to a call.
 
-cc_library(
+load("//core/aten:build_defs.bzl", "torch_library")
+
+torch_library(
     name = "rules",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),

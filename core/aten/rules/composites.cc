@@ -4,8 +4,8 @@
 #include <torch/library.h>
 
 #include <memory>
+#include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "absl/base/no_destructor.h"
@@ -20,17 +20,16 @@ using c10::DispatchKey;
 
 class RuledComposite final : public c10::OperatorKernel {
  public:
-  explicit RuledComposite(c10::SafeKernelFunction composite)
-      : composite_(std::move(composite)) {}
+  explicit RuledComposite(DispatchKey composite) : composite_(composite) {}
 
-  void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
+  void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet,
                   torch::jit::Stack* stack) {
     UnderRules(op.schema(), *stack,
-               [&] { composite_.callBoxed(op, keys, stack); });
+               [&] { op.callBoxedForDispatchKey(composite_, *stack); });
   }
 
  private:
-  const c10::SafeKernelFunction composite_;
+  const DispatchKey composite_;
 };
 
 // The registrations of each overload. Destroying one undoes it.
@@ -41,21 +40,29 @@ auto& Registrations() {
   return *registrations;
 }
 
+// Gives the key of the composite kernel that the dispatcher would choose.
+std::optional<DispatchKey> CompositeKeyOf(const c10::OperatorHandle& op) {
+  for (const DispatchKey key :
+       {DispatchKey::CompositeExplicitAutogradNonFunctional,
+        DispatchKey::CompositeExplicitAutograd,
+        DispatchKey::CompositeImplicitAutograd}) {
+    if (op.hasKernelForDispatchKey(key)) return key;
+  }
+  return std::nullopt;
+}
+
 // Gives the dispatch keys at which calls on the device reach the operator's
 // composite kernel.
-std::vector<DispatchKey> KeysOf(const c10::OperatorHandle& op) {
+std::vector<DispatchKey> KeysOf(const c10::OperatorHandle& op,
+                                DispatchKey composite) {
   if (op.hasKernelForDispatchKey(DispatchKey::PrivateUse1) ||
       op.hasTag(at::Tag::inplace_view)) {
     return {};
   }
-  if (op.hasKernelForDispatchKey(DispatchKey::CompositeExplicitAutograd) ||
-      op.hasKernelForDispatchKey(
-          DispatchKey::CompositeExplicitAutogradNonFunctional)) {
+  if (composite != DispatchKey::CompositeImplicitAutograd) {
     if (MakesView(op.schema())) return {};
     return {DispatchKey::PrivateUse1};
   }
-  if (!op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd))
-    return {};
   // Inference mode skips the first key. A kernel at the second alone would hide
   // the composite from autograd.
   return {DispatchKey::AutogradPrivateUse1, DispatchKey::PrivateUse1};
@@ -68,14 +75,15 @@ void RuleComposites(const std::vector<std::string>& overloads) {
     const auto op =
         c10::Dispatcher::singleton().findSchema(ParseName(overload));
     if (!op) continue;
-    for (const DispatchKey key : KeysOf(*op)) {
+    const std::optional<DispatchKey> composite = CompositeKeyOf(*op);
+    if (!composite) continue;
+    for (const DispatchKey key : KeysOf(*op, *composite)) {
       Registrations()[overload]
           .emplace_back(torch::Library::IMPL, NamespaceOf(overload), key,
                         __FILE__, __LINE__)
           .impl(overload.c_str(),
                 torch::CppFunction::makeFromBoxedFunctor(
-                    std::make_unique<RuledComposite>(
-                        op->getComputedKernelForDispatchKey(key))));
+                    std::make_unique<RuledComposite>(*composite)));
     }
   }
 }

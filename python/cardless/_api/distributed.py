@@ -11,10 +11,12 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
+import torch
 import torch.distributed as dist
 
 from cardless import _C
 from cardless._api.devices import device_type
+from cardless._torch import internals
 from cardless._torch.internals import PrefixStore, Store, TCPStore
 
 _POLL_SECONDS = 0.02
@@ -59,7 +61,7 @@ def _call_roll(
     while absent := [peer for peer in absent if not store.check([f"present/{peer}"])]:
         for other in _open_groups:
             for peer in absent:
-                if fate := other._fate(names[peer]):
+                if fate := other._core.fate(names[peer]):
                     raise RuntimeError(f"The group {group} cannot form: {fate}")
         if time.monotonic() > deadline:
             ranks = ", ".join(f"rank {names[peer]}" for peer in absent)
@@ -80,7 +82,7 @@ class Options:
     _timeout: timedelta = timedelta(minutes=30)
 
 
-class Backend(_C.Backend):
+class Backend(internals.ProcessGroupBackend):
     """A process group's backend. `place` gives Gloo an `interface` or a `hostname` to use."""
 
     def __init__(
@@ -89,8 +91,9 @@ class Backend(_C.Backend):
         self._options, timeout = options, options._timeout
         names = options.global_ranks_in_group or range(size)
         group = str(list(names)) if options.global_ranks_in_group else "of all ranks"
-        _open_groups[:] = [other for other in _open_groups if not other._has_left()]
-        gloo = None
+        _open_groups[:] = [other for other in _open_groups if not other._core.has_left()]
+        # This group only carries backends to the core and back. See bindings/distributed.cc.
+        carrier: Any = dist.ProcessGroup(store, rank, len(names))
         if len(names) > 1:
             # A new group may reuse the name of a destroyed one, so each use gets its own keys.
             store = PrefixStore(str(store.add(f"uses/{rank}", 1)), store)
@@ -100,15 +103,32 @@ class Backend(_C.Backend):
             settings._devices = [_gloo_device(**(place or _place_towards(store)))]
             _call_roll(store, group, rank, names, timeout)
             gloo = transport(store, rank, len(names), settings)
-        super().__init__(kind, group, gloo, rank, names, timeout)
+            carrier._register_backend(torch.device("cpu"), carrier.BackendType.GLOO, gloo)
+        self._core = _C.Backend(carrier.boxed(), kind, group, rank, names, timeout)
+        device = torch.device(device_type())
+        _C.construct_as(self, internals.ProcessGroupBackend, lambda: carrier._get_backend(device))
         _open_groups.append(self)
 
     @property
     def options(self) -> Any:
         return self._options
 
-    def _set_default_timeout(self, timeout: timedelta) -> None:
-        self.set_timeout(timeout)
+    def set_timeout(self, timeout: timedelta) -> None:
+        self._core.set_timeout(timeout)
+
+    _set_default_timeout = set_timeout
+
+    def _all_gather_uneven(
+        self, output: torch.Tensor, input: torch.Tensor, splits: Sequence[int]
+    ) -> dist.Work:
+        return dist.Work.unbox(self._core.all_gather_uneven(output, input, splits))
+
+    def _reduce_scatter_uneven(
+        self, output: torch.Tensor, input: torch.Tensor, splits: Sequence[int], op: Any
+    ) -> dist.Work:
+        state: Any = (op if type(op) is dist.ReduceOp else dist.ReduceOp(op)).__getstate__()
+        work = self._core.reduce_scatter_uneven(output, input, splits, int(state[0]), state[1])
+        return dist.Work.unbox(work)
 
 
 def _close_groups() -> None:
@@ -118,7 +138,7 @@ def _close_groups() -> None:
     failed = False
     for group in _open_groups:
         if crash := getattr(sys, "last_value", None):
-            group._leave(f"has died of {type(crash).__name__}: {crash}")
+            group._core.leave(f"has died of {type(crash).__name__}: {crash}")
             continue
         try:
             group.shutdown()

@@ -19,7 +19,6 @@ from cardless._api.devices import (
     init,
     is_initialized,
 )
-from cardless._torch import internals
 
 # Each of these is called with the device and the size of an allocation that is about to fail.
 out_of_memory_observers: list[Callable[[int, int], None]] = []
@@ -43,7 +42,7 @@ def _flatten(nested: dict[str, Any], prefix: str = "") -> OrderedDict[str, int]:
 
 def memory_stats_as_nested_dict(device: DeviceLike = None) -> dict[str, Any]:
     """Returns the statistics in `torch.cuda`'s format, or nothing before the device starts."""
-    return internals.device_memory_stats(checked_index(device)) if is_initialized() else {}
+    return _C.memory_stats(checked_index(device)) if is_initialized() else {}
 
 
 def memory_stats(device: DeviceLike = None) -> OrderedDict[str, int]:
@@ -73,12 +72,14 @@ def max_memory_reserved(device: DeviceLike = None) -> int:
 
 def reset_peak_memory_stats(device: DeviceLike = None) -> None:
     """Lowers every peak to the current value."""
-    internals.reset_peak_memory_stats(checked_index(device))
+    init()
+    _C.reset_peak_memory_stats(checked_index(device))
 
 
 def reset_accumulated_memory_stats(device: DeviceLike = None) -> None:
     """Zeroes the totals of what was allocated and freed."""
-    internals.reset_accumulated_memory_stats(checked_index(device))
+    init()
+    _C.reset_accumulated_memory_stats(checked_index(device))
 
 
 def reset_max_memory_allocated(device: DeviceLike = None) -> None:
@@ -98,13 +99,15 @@ def memory_summary(device: DeviceLike = None, abbreviated: bool = False) -> str:
 
 def mem_get_info(device: DeviceLike = None) -> tuple[int, int]:
     """Returns the card's free and total bytes."""
-    return torch.accelerator.get_memory_info(existing_index(device))
+    index = existing_index(device)
+    init()
+    return _C.memory_info(index)
 
 
 def empty_cache() -> None:
     """Gives cached memory back to every card."""
     if is_initialized():
-        torch.accelerator.empty_cache()
+        _C.empty_cache()
 
 
 def set_per_process_memory_fraction(fraction: float, device: DeviceLike = None) -> None:

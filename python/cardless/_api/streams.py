@@ -33,8 +33,6 @@ def _check_identity(stream_id: int = 0, device_index: int = 0, device_type: int 
 class Stream(torch.Stream):
     """A queue of work on one device. Streams take turns, whatever their priority."""
 
-    native_handle: int
-
     def __new__(
         cls,
         device: DeviceLike = None,
@@ -53,6 +51,11 @@ class Stream(torch.Stream):
 
     def __init__(self, device: DeviceLike = None, priority: int = 0, **others: int) -> None:
         self.priority = priority
+
+    @property
+    def native_handle(self) -> int:
+        """The address by which the vendor's toolkit would know this stream."""
+        return _C.stream_handle(self)
 
     def wait_event(self, event: torch.Event) -> None:
         """Makes later work on this stream wait for the latest record of `event`."""

@@ -7,6 +7,7 @@ from cardless import _C
 from cardless._api import devices
 from cardless._checks import findings, recording, sites
 from cardless._checks.kinds import KINDS
+from cardless._torch import features, raw_pointers
 
 
 def _who(use: _C.Use) -> str:
@@ -39,6 +40,12 @@ def _detail(hazard: _C.Hazard) -> str:
     return f"{_does(later)} memory that {_does(earlier)}."
 
 
+def _caveat(hazard: _C.Hazard) -> str:
+    if hazard.kind not in ("value", "choice") or features.POINTER_HOOK.is_present():
+        return ""
+    return f" An extension may have written it unseen. {features.POINTER_HOOK.refusal()}"
+
+
 @sites.untraced
 def deliver() -> None:
     """Records every hazard found so far. If another thread is recording one, this waits for it."""
@@ -57,7 +64,7 @@ def _record_waiting() -> None:
             kind.severity,
             site,
             earlier=sites.numbered(hazard.earlier.site) if kind.severity == "error" else None,
-            cause=f"{_detail(hazard)} {kind.cause}",
+            cause=f"{_detail(hazard)} {kind.cause}{_caveat(hazard)}",
             fix=kind.fix,
         )
         finding.count = count
@@ -82,4 +89,4 @@ def _start_delivering() -> None:
 
 def watch() -> None:
     _C.watch_hazards(sites.untraced(sites.current_number), deliver)
-    devices.start_observers.append(_start_delivering)
+    devices.start_observers += [_start_delivering, raw_pointers.watch]

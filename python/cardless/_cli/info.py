@@ -34,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _host() -> Rows:
-    yield "cardless", f"{cardless.__version__}, built for PyTorch {version.built_for()}"
+    yield "cardless", f"{cardless.__version__}, built for PyTorch {', '.join(version.cores())}"
     yield "Installed in", Path(cardless.__file__).parent
     yield "Python", f"{platform.python_version()} ({sys.executable})"
     yield "System", platform.platform()

@@ -6,17 +6,16 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from torch.fx import GraphModule, Node
+from torch.fx import CodeGen, GraphModule, Node
 
 from cardless._api import devices, streams
 from cardless._checks import rules
 from cardless._compile import in_place, stream_passes
 from cardless._torch.compiler_internals import (
-    BoxedCodeGen,
     aot_autograd,
-    get_external_object_by_index,
     list_mode_options,
     min_cut_rematerialization_partition,
+    traced_stream,
 )
 from cardless._torch.internals import OpOverload, tree_leaves
 
@@ -58,7 +57,7 @@ def _caller(node: Node, op: OpOverload, is_forward: bool) -> Callable[..., Any]:
         with judging():
             if place is None:
                 return op(*args, **kwargs)
-            chosen = get_external_object_by_index(place)
+            chosen = traced_stream(place)
             current = streams.current_stream(chosen.device)
             current.wait_stream(chosen)
             result = op(*args, **kwargs)
@@ -73,11 +72,19 @@ def _skip(*arguments: Any) -> None:
     pass
 
 
+class _ListCodeGen(CodeGen):
+    """Has a graph take its inputs out of a list, so that it can free each after its last use."""
+
+    def gen_fn_def(self, free_vars: list[str], maybe_return_annotation: str, **_: Any) -> str:
+        names = [variable.partition(":")[0] for variable in free_vars]
+        unpacking = f"[{', '.join(names)}] = boxed_inputs; boxed_inputs.clear()"
+        return f"def forward(self, boxed_inputs){maybe_return_annotation}:\n    {unpacking}"
+
+
 def _runnable(
     root: GraphModule, inputs: list[Any], *, is_forward: bool
 ) -> Callable[[list[Any]], Any]:
-    # A graph that takes its inputs in a list can free each one after its last use.
-    root.graph.set_codegen(BoxedCodeGen())
+    root.graph.set_codegen(_ListCodeGen())
     in_place.restore_writes(root.graph)
     for module in _graphs(root):
         for node in module.graph.nodes:

@@ -1,14 +1,20 @@
 """Has Dynamo trace PyTorch's generic functions in place of the device's own."""
 
+import inspect
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
 from cardless._api import amp, devices, streams
 from cardless._api.devices import DeviceLike
-from cardless._torch import compiler_patches
-from cardless._torch.compiler_internals import AttrSource, GuardBuilder, UserFunctionVariable
+from cardless._torch import compiler_patches, features, internals
+from cardless._torch.compiler_internals import (
+    AttrSource,
+    Unsupported,
+    UserFunctionVariable,
+    identity_guard,
+)
 
 # These functions return constants once the device has started.
 _CONSTANTS = """device_count get_amp_supported_dtype get_device_capability get_device_name
@@ -54,22 +60,48 @@ def _substitute(original: object, stand_in: Any) -> None:
     """Works as `torch.compiler.substitute_in_graph`, but for classes too."""
 
     def build(builder: Any, value: object) -> UserFunctionVariable:
-        is_class = isinstance(value, type)
-        builder.install_guards(GuardBuilder.CLASS_MATCH if is_class else GuardBuilder.ID_MATCH)
+        builder.install_guards(identity_guard(value))
         source = AttrSource(builder.tx.import_source(stand_in.__module__), stand_in.__name__)
         return UserFunctionVariable(stand_in, source=source)
 
     compiler_patches.SUBSTITUTES.get()()[id(original)] = build
 
 
+def _run_eagerly(callables: list[Any], classes: list[type]) -> None:
+    """Has Dynamo end the graph where it meets one of `callables` or an instance of `classes`."""
+
+    def refuse(builder: Any, value: object) -> NoReturn:
+        raise Unsupported(features.TRACED_STREAMS.refusal())
+
+    compiler_patches.SUBSTITUTES.get()().update(dict.fromkeys(map(id, callables), refuse))
+    compiler_patches.TYPE_HANDLERS.get()().update(dict.fromkeys(classes, refuse))
+    for each in callables:
+        for function in _functions_of(each):
+            internals.hide_from_dynamo(function)
+
+
+def _functions_of(value: Any) -> list[Any]:
+    if inspect.isclass(value):
+        return [function for _, function in inspect.getmembers(value, inspect.isfunction)]
+    return [value]
+
+
 def make_traceable() -> None:
     module = vars(getattr(torch, devices.device_type()))
     for name in module.keys() & _CONSTANTS.split():
         torch.compiler.assume_constant_result(module[name])
-    compiler_patches.IN_GRAPH_CLASSES.get()().update(streams.vendor_classes.values())
     _substitute(amp.autocast, _autocast)
-    _substitute(devices.current_device, _current_device)
-    _substitute(devices.device, _on_device)
-    _substitute(devices.synchronize, _synchronize)
-    _substitute(streams.current_stream, _current_stream)
-    _substitute(streams.stream, _on_stream)
+    stand_ins: dict[Any, Any] = {
+        devices.current_device: _current_device,
+        devices.device: _on_device,
+        devices.synchronize: _synchronize,
+        streams.current_stream: _current_stream,
+        streams.stream: _on_stream,
+    }
+    classes = list(streams.vendor_classes.values())
+    if not features.TRACED_STREAMS.is_present():
+        _run_eagerly([*stand_ins, *classes], classes)
+        return
+    compiler_patches.IN_GRAPH_CLASSES.get()().update(classes)
+    for original, stand_in in stand_ins.items():
+        _substitute(original, stand_in)

@@ -6,7 +6,9 @@
 | `internals` | PyTorch's private names, for the rest of the code to import from here |
 | `compiler_internals` | The same for Dynamo and AOTAutograd, which are slow to import |
 | `compiler_patches` | The patches that the first use of `torch.compile` applies |
-| `version` | The release that cardless was built for, and the check against the running one |
+| `version` | The installed release, and the core that was built for it |
+| `features` | What cardless can do only since some release |
+| `raw_pointers` | What stands in for a hook that the sanitizer lacks on old releases |
 
 When a release of PyTorch moves or changes a private name, adapt to it in this package. No Python
 code outside it tests PyTorch's version. This file imports nothing, so that `version` can be read

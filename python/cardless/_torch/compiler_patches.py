@@ -17,6 +17,11 @@ SUBSTITUTES = declare(
     "Dynamo traces PyTorch's generic functions in place of the device's, which it does not know.",
     _AT_FIRST_USE,
 )
+TYPE_HANDLERS = declare(
+    "torch._dynamo.variables.builder.VariableBuilder._type_dispatch",
+    "Old releases drop the waits of streams and events from a graph, so these end the graph.",
+    _AT_FIRST_USE,
+)
 IN_GRAPH_CLASSES = declare(
     "torch._dynamo.variables.UserDefinedClassVariable._in_graph_classes",
     "Compiled code may construct the vendor's Stream and Event.",

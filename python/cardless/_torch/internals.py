@@ -3,6 +3,7 @@
 Only modules that `import torch` loads anyway belong here. See `compiler_internals` for the others.
 """
 
+import functools
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -59,13 +60,11 @@ __all__ = [
 PRIVATE_USE_1 = int(torch._C._autograd.DeviceType.PrivateUse1.value)
 IS_CUDA_BUILD = torch._C._has_cuda
 DEFAULT_LINALG_BACKEND = torch._C._LinalgBackend.Default
+ProcessGroupBackend = torch._C._distributed_c10d.Backend
 LegacyStorage = torch.storage._LegacyStorage
 autocast_tree = torch.amp.autocast_mode._cast
 backend_name = torch._C._get_privateuse1_backend_name
 register_device_module: Callable[[str, ModuleType], None] = torch._register_device_module
-device_memory_stats = torch._C._accelerator_getDeviceStats
-reset_peak_memory_stats = torch._C._accelerator_resetPeakStats
-reset_accumulated_memory_stats = torch._C._accelerator_resetAccumulatedStats
 storage_from_pointer = torch._C._construct_storage_from_data_pointer
 parse_to_arguments = torch._C._nn._parse_to
 
@@ -82,6 +81,14 @@ schemas_of = torch._C._jit_get_schemas_for_operator
 autograd_sequence_number = torch._C._autograd._get_sequence_nr
 current_autograd_node = torch._C._current_autograd_node
 is_profiler_enabled = torch._C._autograd._profiler_enabled
+
+
+@functools.cache
+def aten_kernel(overload: str, key: str) -> Callable[..., Any]:
+    """Returns the kernel that an overload, such as "lstm.input", has at one dispatch key."""
+    name, _, variant = overload.partition(".")
+    operator = getattr(getattr(torch.ops.aten, name), variant or "default")
+    return functools.partial(operator._op_dk, getattr(DispatchKey, key))
 
 
 def is_in_backward() -> bool:

@@ -11,12 +11,13 @@
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <c10/util/Exception.h>
 
+#include "cardless/card.h"
+
 namespace cardless::extension {
 
-inline constexpr c10::DeviceType kDeviceType = c10::DeviceType::PrivateUse1;
-
-inline const c10::impl::DeviceGuardImplInterface& Card() {
-  return *c10::impl::getDeviceGuardImpl(kDeviceType);
+inline const CardInterface& Card() {
+  return *static_cast<const CardInterface*>(
+      c10::impl::getDeviceGuardImpl(kDeviceType));
 }
 
 // An index of -1 means the current device.

@@ -45,7 +45,7 @@ class Stream {
   // Ascend's argument says whether to drain its task queue, which is not
   // simulated.
   StreamHandle stream(bool /*need_empty*/ = true) const {
-    return Card().getStreamNativeHandle(stream_);
+    return Card().StreamHandle(stream_);
   }
 
   bool query() const { return stream_.query(); }

@@ -39,7 +39,7 @@ from torch_npu._storages import (
     npu_change_data_ptr,
 )
 
-__version__ = _version.built_for()  # The vendor numbers its releases after PyTorch's.
+__version__ = _version.running()  # The vendor numbers its releases after PyTorch's.
 __all__ = [
     "Format",
     "atb",

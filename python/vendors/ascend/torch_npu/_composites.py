@@ -7,7 +7,7 @@ import torch
 
 from cardless import _C
 from cardless._checks import rules, sites
-from cardless._torch.internals import tree_leaves, tree_map_only
+from cardless._torch.internals import aten_kernel, tree_leaves, tree_map_only
 from torch_npu.npu import utils
 
 Composite = Callable[..., Any]
@@ -44,14 +44,14 @@ def _dropout_with_byte_mask(x: torch.Tensor, p: float, train: bool) -> Any:
     return torch.ops.npu._dropout_with_byte_mask(x, p)[0] if train and p != 0 else x
 
 
-def _wrap(overload: str, wrapper: Callable[..., Any], key: str) -> None:
-    original = torch.library.get_kernel(f"aten::{overload}", key)
+def _wrap(overload: str, wrapper: Callable[..., Any], key: str, original_key: str) -> None:
+    """Serves `key` with `wrapper`, which is given PyTorch's kernel at `original_key` to call."""
 
-    def kernel(keys: torch.DispatchKeySet, *arguments: Any) -> Any:
+    def kernel(*arguments: Any) -> Any:
         with rules.lifted():  # The card runs each of these as one kernel, so its parts are exempt.
-            return wrapper(lambda *changed: original.call_boxed(keys, *changed), *arguments)
+            return wrapper(aten_kernel(overload, original_key), *arguments)
 
-    _library.impl(overload, sites.untraced(kernel), key, with_keyset=True)
+    _library.impl(overload, sites.untraced(kernel), key)
 
 
 def register() -> None:
@@ -63,8 +63,7 @@ def register() -> None:
         ["lstm.input", "lstm.data", "lstm_cell"], _lstm
     )
     for overload, wrapper in wrappers.items():
-        # Inference mode skips the autograd key, so both are wrapped. The autograd key goes first,
-        # because a PrivateUse1 kernel would hide the composite from it.
+        # Inference mode skips the autograd key, so both are wrapped.
         for key in ("AutogradPrivateUse1", "PrivateUse1"):
-            _wrap(overload, wrapper, key)
-    _wrap("_amp_foreach_non_finite_check_and_unscale_", _unscale, "AutogradPrivateUse1")
+            _wrap(overload, wrapper, key, "CompositeImplicitAutograd")
+    _wrap("_amp_foreach_non_finite_check_and_unscale_", _unscale, "AutogradPrivateUse1", "Autograd")

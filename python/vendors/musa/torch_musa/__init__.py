@@ -25,7 +25,7 @@ from torch_musa.core.random import *
 from torch_musa.core.stream import *
 from torch_musa.musa_graph import *
 
-__version__ = _version.built_for()  # The vendor numbers its releases after PyTorch's.
+__version__ = _version.running()  # The vendor numbers its releases after PyTorch's.
 OutOfMemoryError = torch.OutOfMemoryError
 
 # The release of the vendor's toolkit whose behaviour is simulated.

@@ -1,0 +1,25 @@
+"""What cardless can do only since some release of PyTorch. docs/installing.md lists each."""
+
+import dataclasses
+
+from cardless._torch import version
+
+
+@dataclasses.dataclass(frozen=True)
+class Feature:
+    """A feature that rests on a hook which old releases lack."""
+
+    subject: str
+    since: str
+
+    def is_present(self) -> bool:
+        return version.since(self.since)
+
+    def refusal(self) -> str:
+        return (
+            f"{self.subject} needs PyTorch {self.since} or later, but this is {version.running()}."
+        )
+
+
+TRACED_STREAMS = Feature("Using a stream, an event or a device context in a compiled graph", "2.12")
+POINTER_HOOK = Feature("Seeing that C++ code has asked for a tensor's address", "2.13")

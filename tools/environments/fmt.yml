@@ -1,0 +1,4 @@
+# Kineto's headers include {fmt}, which not every release of PyTorch ships.
+channels: [conda-forge]
+dependencies:
+  - fmt=12.1
