@@ -133,10 +133,13 @@ class Loader {
 
   absl::Status Load(const std::string& file) {
     std::vector<Accepted> accepted;
-    const auto served = Plugins().Load(
+    auto served = Plugins().Load(
         file, origin_, [&](std::span<const registry::Offer> offers) {
           try {
-            for (const auto& offer : offers) accepted.push_back(Accept(offer));
+            for (const auto& offer : offers) {
+              if (!IsAbsent(offer.name, *offer.op))
+                accepted.push_back(Accept(offer));
+            }
             for (const Accepted& op : accepted) {
               if (op.is_external) DeclareExternal(op.schema);
               Add(op.schema, op.traits);
@@ -147,6 +150,9 @@ class Loader {
           return absl::OkStatus();
         });
     if (!served.ok()) return served.status();
+    std::erase_if(*served, [&](const registry::Operator* each) {
+      return IsAbsent(each->name, *each->op);
+    });
     for (size_t i = 0; i < accepted.size(); ++i) {
       if (origin_ == Origin::kBuiltIn)
         BuiltInTraits()[(*served)[i]->name] = accepted[i].traits;
@@ -159,6 +165,12 @@ class Loader {
   }
 
  private:
+  // A built-in plugin may serve overloads that came with a later PyTorch.
+  bool IsAbsent(const std::string& name, const CardlessOp& op) const {
+    return origin_ == Origin::kBuiltIn && op.signature == nullptr &&
+           KnownSchema(ParseName(name)) == nullptr;
+  }
+
   void Add(const c10::FunctionSchema& schema, const Traits& traits) {
     // A plugin without a size rule may predate kRandom too. Taking a pure
     // operator for random only costs the tracer an optimization.
