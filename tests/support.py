@@ -5,14 +5,24 @@ import subprocess
 import sys
 import textwrap
 
+import pytest
 import torch
 from torch.utils._pytree import tree_map_only
 
 import cardless
+from cardless._torch import version
 
 FLOATS = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
 INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
 DTYPES = [*FLOATS, *INTEGERS, torch.bool]
+
+
+has_torch = version.since
+
+
+def needs_torch(release, what):
+    """Skips a test under an older PyTorch, which lacks `what`."""
+    return pytest.mark.skipif(not has_torch(release), reason=f"{what} came with PyTorch {release}")
 
 
 def sample(*shape, dtype=torch.float32):

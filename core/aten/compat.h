@@ -16,10 +16,13 @@
 #include <ATen/TensorIterator.h>
 // Include this header nowhere else: that of 2.7 has no include guard.
 #include <ATen/core/CachingHostAllocator.h>
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/core/CachingDeviceAllocator.h>
 #include <c10/core/StorageImpl.h>
 #include <c10/util/ThreadLocalDebugInfo.h>
+#include <torch/csrc/autograd/autograd_not_implemented_fallback.h>
 #include <torch/csrc/autograd/function.h>
+#include <torch/library.h>
 
 #include <chrono>
 #include <cstddef>
@@ -151,6 +154,16 @@ inline constexpr auto kDebugInfoKind = static_cast<c10::DebugInfoKind>(0xCA);
 #endif
 
 // Operators and autograd.
+
+// Gives operators with no autograd kernel the treatment that they have on the
+// CPU. Old releases leave that to the device.
+inline void EnsureAutogradFallback() {
+  constexpr c10::DispatchKey kKey = c10::DispatchKey::AutogradPrivateUse1;
+  if (c10::Dispatcher::singleton().hasBackendFallbackForDispatchKey(kKey))
+    return;
+  (new torch::Library(torch::Library::IMPL, "_", kKey, __FILE__, __LINE__))
+      ->fallback(torch::autograd::basicAutogradNotImplementedFallback());
+}
 
 #if CARDLESS_TORCH_SINCE(13)
 using TensorIterator = at::TensorIteratorBase;

@@ -6,6 +6,7 @@
 
 #include <vector>
 
+#include "core/aten/compat.h"
 #include "core/aten/device/allocator.h"
 #include "core/aten/device/device.h"
 #include "core/aten/device/generator.h"
@@ -87,6 +88,7 @@ void RegisterDevice() {
   RegisterAllocator();
   RegisterPinnedAllocator();
   RegisterProfiler();
+  compat::EnsureAutogradFallback();
   torch::Library& aten = NewLibrary("aten");
   RegisterTensorOps(aten);
   RegisterTransfers(aten);

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import assert_ran, build_c, build_op, plugin_source, run_python, run_script
+from support import assert_ran, build_c, build_op, has_torch, plugin_source, run_python, run_script
 
 import cardless
 import torch_npu
@@ -41,7 +41,12 @@ def doubling_relu(tmp_path_factory):
 def test_each_built_in_file_serves_an_operator_without_libtorch():
     files = set(PACKAGE.glob("plugins/**/*.so")) - set(PACKAGE.glob("plugins/musa/**/*.so"))
     plugins = [plugin for plugin in cardless._C.served_forms().values() if plugin.built_in]
-    assert {file.resolve() for file in files} == {Path(os.fsdecode(p.file)) for p in plugins}
+    idle = {file.resolve() for file in files} - {Path(os.fsdecode(p.file)) for p in plugins}
+    assert {Path(os.fsdecode(p.file)) for p in plugins} <= {file.resolve() for file in files}
+    # An older PyTorch lacks a few of the operators.
+    assert [
+        f.stem for f in idle if has_torch("2.13") or hasattr(torch.ops.aten, f"_{f.stem}")
+    ] == []
     assert len(files) > 50
     for file in files:
         content = file.read_bytes()

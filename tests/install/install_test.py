@@ -1,18 +1,12 @@
-"""Installs the product as users do, and uses it outside the checkout. See tools/install-matrix."""
+"""Installs the product from source as users do, and uses it outside the checkout. See tools/install-matrix."""
 
 import dataclasses
-import os
 import shutil
-import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
 import pytest
-
-ROOT = Path(__file__).resolve().parents[2]
-TEST_PACKAGES = ["accelerate", "diffusers", "einops", "expecttest", "hypothesis", "ml_dtypes"]
-TEST_PACKAGES += ["ninja", "pytest", "pytest-xdist", "scikit-learn", "transformers"]
+from environments import ROOT, Environment
 
 
 @dataclasses.dataclass
@@ -27,88 +21,53 @@ ROWS = {
     # The checkout's own environment: Bazel's disk cache gives the build that was tested.
     "pinned": Row("3.12", "2.13.0", "checkout", "wheel"),
     "absent-py3.10": Row("3.10", "2.13.0", "dependency", "wheel"),
+    "conda-2.7-py3.10": Row("3.10", "2.7.1", "conda", "folder"),
+    "conda-2.12-py3.11": Row("3.11", "2.12.1", "conda", "wheel"),
     "pypi-2.15-py3.11": Row("3.11", "2.15.0", "pypi", "folder"),
     "conda-2.14-py3.13": Row("3.13", "2.14.1", "conda", "wheel"),
     "pypi-2.16-py3.13": Row("3.13", "2.16.0", "pypi", "git"),
 }
 
 
-class Installation:
-    def __init__(self, row, folder):
-        self.row, self.folder = row, folder
-        self.prefix = folder / "env"
-        self.python = self.prefix / "bin" / "python"
+def make_environment(row, folder):
+    environment = Environment(folder)
+    if row.source == "checkout":
+        environment.run(sys.executable, "-m", "venv", "--system-site-packages", environment.prefix)
+    else:
+        pytorch = [f"pytorch={row.torch}=cpu*"] if row.source == "conda" else []
+        environment.create(row.python, *pytorch)
+    if row.source == "pypi":
+        environment.pip("install", f"torch=={row.torch}")
+    return environment
 
-    def run(self, *command, **variables):
-        inherited = {
-            k: v for k, v in os.environ.items() if not k.startswith(("PYTHON", "CARDLESS"))
-        }
-        result = subprocess.run(
-            list(map(str, command)),
-            env=inherited | variables,
-            cwd=self.folder,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            check=False,
-            timeout=3600,
-        )
-        assert result.returncode == 0, result.stdout[-8000:]
-        return result.stdout.strip()
 
-    def pip(self, *arguments):
-        return self.run(self.python, "-m", "pip", *arguments)
-
-    def files(self):
-        """Those that could be ours."""
-        paths = (str(path.relative_to(self.prefix)) for path in self.prefix.rglob("*"))
-        return [path for path in paths if "cardless" in path or "torch_npu" in path]
-
-    def make_environment(self):
-        row = self.row
-        if row.source == "checkout":
-            self.run(sys.executable, "-m", "venv", "--system-site-packages", self.prefix)
-            return
-        packages = [f"python={row.python}", "pip"]
-        if row.source == "conda":
-            packages.append(f"pytorch={row.torch}=cpu*")
-        conda = next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])))
-        channel = ["--override-channels", "--channel", "conda-forge"]
-        self.run(conda, "create", "--yes", *channel, "--prefix", self.prefix, *packages)
-        if row.source == "pypi":
-            self.pip("install", f"torch=={row.torch}")
-
-    def install(self):
-        source = f"git+file://{ROOT}".replace(" ", "%20") if self.row.way == "git" else ROOT
-        if self.row.way == "wheel":
-            self.pip("wheel", "--no-deps", "--wheel-dir", "wheels", ROOT)
-            (source,) = (self.folder / "wheels").iterdir()
-        self.pip("install", source)
-        self.pip("install", *TEST_PACKAGES)
+def install(row, environment):
+    source = f"git+file://{ROOT}".replace(" ", "%20") if row.way == "git" else ROOT
+    if row.way == "wheel":
+        environment.pip("wheel", "--no-deps", "--wheel-dir", "wheels", ROOT)
+        (source,) = (environment.folder / "wheels").iterdir()
+    environment.pip("install", source)
 
 
 @pytest.fixture(scope="module", params=ROWS)
 def installed(request, tmp_path_factory):
-    installation = Installation(ROWS[request.param], tmp_path_factory.mktemp("install"))
-    installation.make_environment()
-    installation.install()
-    for name in ["docs", "examples", "tests", "tools"]:
-        shutil.copytree(ROOT / name, installation.folder / name)
-    shutil.copy(ROOT / "pyproject.toml", installation.folder)
-    yield installation
-    shutil.rmtree(installation.folder)
+    row = ROWS[request.param]
+    environment = make_environment(row, tmp_path_factory.mktemp("install"))
+    environment.row = row
+    install(row, environment)
+    environment.add_tests()
+    yield environment
+    shutil.rmtree(environment.folder)
 
 
 @pytest.mark.parametrize("mode", ["jit", "precompiled"])
 def test_the_main_job_runs_with_no_tool_on_the_path(installed, mode):
-    command = [installed.python, "examples/train_cnn.py", "--compile-mode", mode]
-    output = installed.run(*command, PATH="", CARDLESS_FALLBACK="error")
-    assert float(output.split("accuracy ")[-1].split("%")[0]) > 95, output
+    installed.check_main_job(mode)
 
 
 def test_info_names_the_pytorch_that_it_was_built_for(installed):
     output = installed.run(installed.prefix / "bin" / "cardless", "info")
-    assert f"built for PyTorch {installed.row.torch}" in output
+    assert f"built for PyTorch {installed.row.torch}\n" in output
     assert f"Installed in  {installed.prefix}" in output
     assert "Problem" not in output
     assert "Warning" not in output
@@ -139,15 +98,11 @@ OF_LIBRARIES = {  # They need torchvision, timm and their like.
     *["architectures", "dry_run", "examples", "external_ops", "huggingface", "launchers"],
     *["every_plugin", "libraries", "models", "vision"],
 }
-# The plugins give 2.13's results where a later CPU backend has others. See docs/installing.md.
-CHANGED_LATER = "test_unary and (angle or hardtanh) or test_progressions or test_random_programs"
 
 
 def test_the_products_tests_pass(installed):
     """Each file has its own process, since some replace plugins."""
     pytest_run = [installed.python, "-m", "pytest", "-q"]
-    if installed.row.torch != "2.13.0":
-        pytest_run += ["-k", f"not ({CHANGED_LATER})"]
     for folder, variables in FOLDERS.items():
         files = (installed.folder / "tests" / folder).glob("*_test.py")
         topics = {file.stem.removesuffix("_test") for file in files} - OF_LIBRARIES
@@ -189,11 +144,16 @@ def test_a_real_torch_npu_installs_beside_it_and_wins(installed):
     assert installed.run(installed.python, "-c", source) == "False True"
 
 
+def our_files(environment):
+    paths = (str(path.relative_to(environment.prefix)) for path in environment.prefix.rglob("*"))
+    return [path for path in paths if "cardless" in path or "torch_npu" in path]
+
+
 def test_uninstalling_leaves_nothing(installed):
     """The last, for each row."""
-    assert installed.files()
+    assert our_files(installed)
     installed.pip("uninstall", "--yes", "cardless")
-    assert installed.files() == []
+    assert our_files(installed) == []
     assert (
         installed.run(installed.python, "-c", "import torch; print(hasattr(torch, 'npu'))")
         == "False"

@@ -103,7 +103,9 @@ def compare(op, function, sample):
         expected = tree_leaves(run(op, function, sample, "cpu"))
     except (RuntimeError, TypeError, ValueError, IndexError):
         return False
-    is_random = op.has_nondeterministic_output or not torch.get_rng_state().equal(state)
+    # Old releases of the database do not mark the operators whose results are unwritten.
+    is_unwritten = getattr(op, "has_nondeterministic_output", "empty" in op.name)
+    is_random = is_unwritten or not torch.get_rng_state().equal(state)
     actual = tree_leaves(run(op, function, sample, "npu"))
 
     assert len(actual) == len(expected), "the number of results differs"
