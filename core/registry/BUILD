@@ -1,6 +1,24 @@
 # Loads plugins, and knows which one serves each operator.
 
 cc_library(
+    name = "index",
+    srcs = [
+        "growth.h",
+        "index.cc",
+    ],
+    hdrs = ["index.h"],
+    deps = ["//core/plugin:abi"],
+)
+
+cc_binary(
+    name = "write_index",
+    srcs = ["write_index.cc"],
+    linkopts = ["-ldl"],
+    visibility = ["//ops:__pkg__"],
+    deps = [":index"],
+)
+
+cc_library(
     name = "registry",
     srcs = [
         "growth.cc",
@@ -19,6 +37,7 @@ cc_library(
         "//core/aten/plugin_host:__pkg__",
     ],
     deps = [
+        ":index",
         "//core/plugin:abi",
         "@abseil",
     ],
@@ -28,6 +47,7 @@ cc_test(
     name = "registry_test",
     size = "small",
     srcs = [
+        "index_test.cc",
         "shared_object.h",
         "shared_object_test.cc",
     ],

@@ -14,6 +14,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "core/plugin/abi.h"
+#include "core/registry/index.h"
 
 namespace cardless::registry {
 
@@ -23,7 +24,6 @@ enum class Origin : uint8_t { kBuiltIn, kAdded };
 struct Plugin {
   std::string file;
   Origin origin;
-  CardlessEntry entry;
   bool generates;
 };
 
@@ -38,36 +38,51 @@ struct Offer {
 struct Operator {
   std::string name;
   const Plugin* plugin = nullptr;
+  // It is null until the plugin has been opened.
   std::atomic<const CardlessOp*> op = nullptr;
 };
 
 // Plugins are never unloaded: a queued launch may point into one. Thread-safe.
 class Registry {
  public:
+  using Acceptor = absl::FunctionRef<absl::Status(std::span<const Offer>)>;
+
   explicit Registry(const CardlessHost& host) : host_(host) {}
 
-  // Loads the plugin at the canonical path `file`, if `accept` agrees to what
+  // Adds the plugin at the canonical path `file`, if `accept` agrees to what
   // it offers, and returns the operators that it then serves. A file that was
   // loaded before is loaded anew if another has taken its path.
-  absl::StatusOr<std::vector<const Operator*>> Load(
-      const std::string& file, Origin origin,
-      absl::FunctionRef<absl::Status(std::span<const Offer>)> accept);
+  absl::StatusOr<std::vector<const Operator*>> Load(const std::string& file,
+                                                    Acceptor accept);
 
-  // Has every plugin choose its code anew. Plugins are loaded at import, before
+  // The same for a built-in plugin, whose file is left alone until Open().
+  absl::StatusOr<std::vector<const Operator*>> Declare(const std::string& file,
+                                                       const Indexed& indexed,
+                                                       Acceptor accept);
+
+  // Opens the plugin that serves an operator, and gives `served.op`.
+  absl::StatusOr<const CardlessOp*> Open(const Operator& served);
+
+  // Has every open plugin choose its code anew. A plugin may be opened before
   // the setting that caps the ISA is fixed.
   void SetIsa(CardlessFeatures features, CardlessIsa level);
 
  private:
-  absl::StatusOr<CardlessEntry> Open(const std::string& file);
   std::vector<Offer> OffersOf(const CardlessPlugin& table);
   absl::Status CheckUnclaimed(std::span<const Offer> offers,
                               const Plugin& plugin) const;
-  std::vector<const Operator*> Install(const Plugin& plugin);
+  absl::StatusOr<std::vector<const Operator*>> Claim(
+      const Plugin& plugin, std::span<const Offer> offers, Acceptor accept);
+  absl::Status Install(const Plugin& plugin, CardlessEntry entry);
+  void TakeCode(const Plugin& plugin, CardlessEntry entry);
 
   // It guards all the other members, and is held while `accept` runs.
   std::mutex mutex_;
   CardlessHost host_;
   std::deque<Plugin> plugins_;
+  std::map<const Plugin*, CardlessEntry> opened_;
+  // What the index says that each built-in plugin declares.
+  std::map<const Plugin*, std::string> declarations_;
   std::map<std::string, Operator> operators_;
   // A copy of each plugin's CardlessOp, in which the fields that were appended
   // after the plugin was built are null.

@@ -3,14 +3,19 @@
 #include <pthread.h>
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <utility>
+#include <vector>
 
+#include "absl/base/no_destructor.h"
 #include "absl/status/status.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/substitute.h"
 #include "core/launch/engine.h"
+#include "core/runtime/before_start.h"
 #include "core/tools/dry_run/dry_run.h"
 #include "core/tools/observer.h"
 #include "core/tools/sanitizer/sanitizer.h"
@@ -28,7 +33,16 @@ const sim::Vendor* chosen_vendor = nullptr;
 sim::WaitHooks wait_hooks;
 std::atomic<std::optional<CompileMode>> chosen_mode;
 
+std::vector<std::function<void()>>& WorkBeforeStart() {
+  static absl::NoDestructor<std::vector<std::function<void()>>> work;
+  return *work;
+}
+
 }  // namespace
+
+void BeforeStart(std::function<void()> work) {
+  WorkBeforeStart().push_back(std::move(work));
+}
 
 Runtime::Runtime(const Settings& settings)
     : settings_(settings),
@@ -78,6 +92,7 @@ absl::StatusOr<Runtime*> Runtime::Start() {
                                          : "a list of different"));
   }
   pthread_atfork(nullptr, nullptr, [] { forked = true; });
+  for (const auto& work : std::exchange(WorkBeforeStart(), {})) work();
   return started = new Runtime(settings);
 }
 

@@ -14,20 +14,30 @@
 #include "python/bindings/bindings.h"
 
 namespace cardless::python {
+namespace {
 
 namespace py = pybind11;
 
 // Paths travel as bytes, since a path need not be UTF-8.
+std::vector<py::bytes> AsBytes(const std::vector<std::string>& messages) {
+  return {messages.begin(), messages.end()};
+}
+
+}  // namespace
+
 void BindPlugins(py::module_& module) {
   using registry::Origin;
   using registry::Plugin;
   module.attr("PLUGIN_ABI") = +kCardlessAbiVersion;
-  module.def("load_plugins",
-             [](const std::vector<std::string>& files, bool built_in) {
-               const std::vector<std::string> refusals = aten::LoadPlugins(
-                   files, built_in ? Origin::kBuiltIn : Origin::kAdded);
-               return std::vector<py::bytes>(refusals.begin(), refusals.end());
-             });
+  module.def("load_plugins", [](const std::vector<std::string>& files) {
+    return AsBytes(aten::LoadPlugins(files));
+  });
+  module.def(
+      "declare_built_in_plugins",
+      [](const std::string& folder, const std::string& index,
+         const std::vector<std::string>& skipped) {
+        return AsBytes(aten::DeclareBuiltInPlugins(folder, index, skipped));
+      });
   py::class_<Plugin>(module, "Plugin")
       .def_readonly("generates", &Plugin::generates)
       .def_property_readonly(

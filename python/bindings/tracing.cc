@@ -5,8 +5,10 @@
 #include <pybind11/stl.h>
 #include <torch/csrc/jit/python/pybind_utils.h>
 
+#include <algorithm>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "core/aten/device/arguments.h"
 #include "core/aten/dispatch/attention_choice.h"
@@ -26,6 +28,22 @@ const aten::Form* FindForm(const std::string& name) {
   const aten::PluginKernel* kernel =
       aten::FindPluginKernel(aten::ParseName(name));
   return kernel == nullptr ? nullptr : &kernel->form();
+}
+
+// Leaves out the writes that the schemas of aten show, since PyTorch knows how
+// to functionalize those.
+std::vector<std::string> WritingForms() {
+  std::vector<std::string> names;
+  for (const auto& [name, kernel] : aten::AllPluginKernels()) {
+    const aten::Form& form = kernel->form();
+    const bool returns_argument = std::ranges::any_of(
+        form.destinations, [](const auto& each) { return each.has_value(); });
+    if (!form.traits.hidden_writes.empty() ||
+        (returns_argument && !name.starts_with("aten::"))) {
+      names.push_back(name);
+    }
+  }
+  return names;
 }
 
 std::optional<aten::Rehearsal> Rehearse(const std::string& name,
@@ -67,6 +85,7 @@ void BindTracing(py::module_& module) {
       });
   module.def("fuses_attention", aten::FusesAttention);
   module.def("find_form", FindForm, py::return_value_policy::reference);
+  module.def("writing_forms", WritingForms);
 
   using aten::Rehearsal;
   py::class_<Rehearsal>(module, "Rehearsal")

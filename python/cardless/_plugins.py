@@ -12,23 +12,23 @@ from cardless import _C, PluginError, PluginWarning
 BUILT_IN = Path(__file__).resolve().parent / "plugins"
 
 
-def _load_files(files: Iterable[Path], built_in: bool = False) -> list[str]:
+def _load_files(files: Iterable[Path]) -> list[str]:
     """Loads the files, and returns the reason for each one that is refused."""
-    # Paths are resolved so that a file which is reached twice does not conflict with itself. The
-    # built-in files are all distinct, and resolving so many would slow the import.
-    real = dict.fromkeys(os.fsencode(f if built_in else os.path.realpath(f)) for f in files)
-    return [os.fsdecode(message) for message in _C.load_plugins(list(real), built_in)]
+    # Paths are resolved so that a file which is reached twice does not conflict with itself.
+    real = dict.fromkeys(os.fsencode(os.path.realpath(file)) for file in files)
+    return list(map(os.fsdecode, _C.load_plugins(list(real))))
 
 
-def _built_in_files() -> list[Path]:
-    """Returns the built-in plugins, except those in a folder that is named after another vendor."""
-    other_vendors = _cardless_site.PACKAGES.keys() - {_cardless_site.vendor()}
-    folders = (folder for folder in BUILT_IN.glob("*") if folder.name not in other_vendors)
-    return sorted(file for folder in folders for file in folder.glob("**/*.so"))
+def _declare_built_in() -> list[str]:
+    """Binds the built-in operators from their index. Each file is opened at its first call."""
+    index = (BUILT_IN / "plugins.index").read_bytes()
+    other_vendors = list(_cardless_site.PACKAGES.keys() - {_cardless_site.vendor()})
+    refusals = _C.declare_built_in_plugins(os.fsencode(BUILT_IN), index, other_vendors)
+    return list(map(os.fsdecode, refusals))
 
 
 def load_at_import() -> None:
-    skipped = _load_files(_built_in_files(), built_in=True)
+    skipped = _declare_built_in()
     for entry in map(str.strip, os.environ.get("CARDLESS_PLUGIN_PATH", "").split(":")):
         if not entry:
             continue

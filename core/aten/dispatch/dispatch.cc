@@ -1,7 +1,6 @@
 #include "core/aten/dispatch/dispatch.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>
-#include <torch/library.h>
 
 #include <algorithm>
 #include <cstddef>
@@ -9,6 +8,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -131,27 +131,34 @@ class Loader {
     }
   }
 
-  absl::Status Load(const std::string& file) {
+  // `indexed` is null unless the plugin is built in.
+  void Load(const std::string& file, const registry::Indexed* indexed) {
     std::vector<Accepted> accepted;
-    auto served = Plugins().Load(
-        file, origin_, [&](std::span<const registry::Offer> offers) {
-          try {
-            for (const auto& offer : offers) {
-              if (!IsAbsent(offer.name, *offer.op))
-                accepted.push_back(Accept(offer));
-            }
-            for (const Accepted& op : accepted) {
-              if (op.is_external) DeclareExternal(op.schema);
-              Add(op.schema, op.traits);
-            }
-          } catch (const c10::Error& error) {
-            return absl::InvalidArgumentError(error.what_without_backtrace());
-          }
-          return absl::OkStatus();
-        });
-    if (!served.ok()) return served.status();
-    std::erase_if(*served, [&](const registry::Operator* each) {
-      return IsAbsent(each->name, *each->op);
+    const auto accept = [&](std::span<const registry::Offer> offers) {
+      try {
+        for (const auto& offer : offers) {
+          if (!IsAbsent(offer.name, *offer.op))
+            accepted.push_back(Accept(offer));
+        }
+        for (const Accepted& op : accepted) {
+          if (op.is_external) DeclareExternal(op.schema);
+          Add(op.schema, op.traits);
+        }
+      } catch (const c10::Error& error) {
+        return absl::InvalidArgumentError(error.what_without_backtrace());
+      }
+      return absl::OkStatus();
+    };
+    auto served = indexed != nullptr ? Plugins().Declare(file, *indexed, accept)
+                                     : Plugins().Load(file, accept);
+    if (!served.ok()) {
+      refusals_.push_back(absl::StrCat("cannot load the plugin ", file, ": ",
+                                       served.status().message()));
+      return;
+    }
+    // Every overload that was accepted has a schema by now.
+    std::erase_if(*served, [](const registry::Operator* each) {
+      return KnownSchema(ParseName(each->name)) == nullptr;
     });
     for (size_t i = 0; i < accepted.size(); ++i) {
       if (origin_ == Origin::kBuiltIn)
@@ -161,8 +168,9 @@ class Loader {
     for (size_t i = 0; i < accepted.size(); ++i) {
       BindForms(*(*served)[i], accepted[i]);
     }
-    return absl::OkStatus();
   }
+
+  const std::vector<std::string>& refusals() const { return refusals_; }
 
  private:
   // A built-in plugin may serve overloads that came with a later PyTorch.
@@ -230,45 +238,52 @@ class Loader {
     auto kernel = std::make_unique<PluginKernel>(served, form, op.traits);
     bound = kernel.get();
     AddPluginKernel(form.operator_name(), *bound);
+    const auto serve = [&](DispatchKey key, auto functor) {
+      RegisterKernel(
+          form.operator_name(), key,
+          c10::KernelFunction::makeFromBoxedFunctor(std::move(functor)));
+    };
     if (op.is_external) {
-      NewLibrary(NamespaceOf(name))
-          .impl(name.c_str(),
-                torch::CppFunction::makeFromBoxedFunctor(
-                    std::make_unique<External>(std::move(kernel), form)));
-      return;
+      return serve(DispatchKey::PrivateUse1,
+                   std::make_unique<External>(std::move(kernel), form));
     }
-    if (op.is_new) {
-      // On meta tensors the plan serves as the shape function.
-      NewLibrary(NamespaceOf(name), DispatchKey::Meta)
-          .impl(name.c_str(), torch::CppFunction::makeFromBoxedFunctor(
-                                  std::make_unique<Alias>(*bound)));
-    }
+    // On meta tensors the plan serves as the shape function.
+    if (op.is_new) serve(DispatchKey::Meta, std::make_unique<Alias>(*bound));
     // Without a tensor to go by, a new operator would reach no device's kernel.
     const bool is_factory =
         op.is_new && std::ranges::none_of(form.arguments(), HoldsTensors);
-    NewLibrary(NamespaceOf(name), is_factory ? DispatchKey::BackendSelect
-                                             : DispatchKey::PrivateUse1)
-        .impl(name.c_str(),
-              torch::CppFunction::makeFromBoxedFunctor(std::move(kernel)));
+    serve(is_factory ? DispatchKey::BackendSelect : DispatchKey::PrivateUse1,
+          std::move(kernel));
   }
 
   const Origin origin_;
+  std::vector<std::string> refusals_;
   absl::flat_hash_map<std::string, std::vector<std::string>> overloads_;
 };
 
 }  // namespace
 
-std::vector<std::string> LoadPlugins(const std::vector<std::string>& files,
-                                     Origin origin) {
-  Loader loader(origin);
-  std::vector<std::string> refusals;
-  for (const std::string& file : files) {
-    if (const absl::Status status = loader.Load(file); !status.ok()) {
-      refusals.push_back(absl::StrCat("cannot load the plugin ", file, ": ",
-                                      status.message()));
+std::vector<std::string> LoadPlugins(const std::vector<std::string>& files) {
+  Loader loader(Origin::kAdded);
+  for (const std::string& file : files) loader.Load(file, nullptr);
+  return loader.refusals();
+}
+
+std::vector<std::string> DeclareBuiltInPlugins(
+    const std::string& folder, std::string_view index,
+    const std::vector<std::string>& skipped) {
+  Loader loader(Origin::kBuiltIn);
+  while (!index.empty()) {
+    const auto plugin = registry::TakeEntry(index);
+    if (!plugin) {
+      return {absl::StrCat("the index of the plugins in ", folder,
+                           " is damaged. Reinstall cardless")};
     }
+    const std::string_view file = plugin->file;
+    if (std::ranges::count(skipped, file.substr(0, file.find('/'))) == 0)
+      loader.Load(absl::StrCat(folder, "/", file), &*plugin);
   }
-  return refusals;
+  return loader.refusals();
 }
 
 std::map<std::string, const registry::Plugin*> ServedForms() {

@@ -8,6 +8,7 @@
 
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "core/registry/registry.h"
@@ -17,8 +18,14 @@ namespace cardless::aten {
 // Each file either serves all its overloads and their in-place and `out=`
 // variants, or changes nothing. Returns a message for each file that was
 // refused.
-std::vector<std::string> LoadPlugins(const std::vector<std::string>& files,
-                                     registry::Origin origin);
+std::vector<std::string> LoadPlugins(const std::vector<std::string>& files);
+
+// Does the same for the built-in plugins, from the text of their index in
+// `folder`. It leaves out those in the subfolders `skipped`. No file is opened
+// before one of its operators is called.
+std::vector<std::string> DeclareBuiltInPlugins(
+    const std::string& folder, std::string_view index,
+    const std::vector<std::string>& skipped);
 
 // Gives the plugin behind each overload and variant.
 std::map<std::string, const registry::Plugin*> ServedForms();

@@ -237,9 +237,11 @@ bool Define(const c10::FunctionSchema& schema, bool is_random) {
   const std::string space = NamespaceOf(schema.name());
   const std::vector<at::Tag> tags(is_random ? 1 : 0,
                                   at::Tag::nondeterministic_seeded);
+  c10::FunctionSchema defined = schema;
+  defined.setAliasAnalysis(c10::AliasAnalysisKind::FROM_SCHEMA);
   (new torch::Library(torch::Library::FRAGMENT, space, std::nullopt, __FILE__,
                       __LINE__))
-      ->def(c10::toString(schema).c_str(), tags);
+      ->def(std::move(defined), tags);
   const std::string name = c10::toString(schema.operator_name());
   // PyTorch's default would only warn, and lose the gradient.
   NewLibrary(space, c10::DispatchKey::Autograd)

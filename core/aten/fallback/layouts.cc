@@ -10,6 +10,7 @@
 #include "core/aten/device/arguments.h"
 #include "core/aten/device/library.h"
 #include "core/aten/fallback/fallback.h"
+#include "core/runtime/before_start.h"
 
 namespace cardless::aten {
 namespace {
@@ -68,23 +69,28 @@ void FallBackTo(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
 
 template <DispatchKey kOnCpu>
 void Register(DispatchKey key, const std::vector<c10::OperatorHandle>& ops) {
-  torch::Library& aten = NewLibrary("aten", key);
+  using c10::KernelFunction;
   for (const c10::OperatorHandle& op : ops) {
     if (!op.hasKernelForDispatchKey(kOnCpu)) continue;
-    const c10::OperatorName& name = op.operator_name();
     if (IsStructural(op.schema())) {
-      aten.impl(c10::toString(name).c_str(),
-                torch::CppFunction::makeFromBoxedFunction<Borrow<kOnCpu>>());
+      RegisterKernel(op.operator_name(), key,
+                     KernelFunction::makeFromBoxedFunction<Borrow<kOnCpu>>());
     } else if (op.hasComputedKernelForDispatchKey(key)) {
       // The computed kernel is the composite for dense tensors, which the
       // dispatcher would prefer to a fallback.
-      aten.impl(
-          c10::toString(name).c_str(),
-          torch::CppFunction::makeFromBoxedFunction<FallBackTo<kOnCpu>>());
+      RegisterKernel(
+          op.operator_name(), key,
+          KernelFunction::makeFromBoxedFunction<FallBackTo<kOnCpu>>());
     }
   }
-  NewLibrary("_", key).fallback(
-      torch::CppFunction::makeFromBoxedFunction<FallBackTo<kOnCpu>>());
+  // The dispatcher visits every operator for a fallback. This one can wait,
+  // since no tensor of the layout exists before the device has started.
+  runtime::BeforeStart([key] {
+    if (c10::Dispatcher::singleton().hasBackendFallbackForDispatchKey(key))
+      return;
+    NewLibrary("_", key).fallback(
+        torch::CppFunction::makeFromBoxedFunction<FallBackTo<kOnCpu>>());
+  });
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "absl/base/no_destructor.h"
 #include "core/aten/device/arguments.h"
 #include "core/aten/device/device.h"
+#include "core/aten/device/errors.h"
 #include "core/aten/fallback/complex.h"
 #include "core/aten/fallback/fallback.h"
 #include "core/aten/plugin_host/host_services.h"
@@ -29,6 +30,11 @@ bool Fits(const c10::IValue& result, const c10::Type& type) {
     default:
       return result.isScalar();
   }
+}
+
+const CardlessOp& CodeOf(const registry::Operator& served) {
+  const CardlessOp* op = served.op;
+  return *(op != nullptr ? op : Check(Plugins().Open(served)));
 }
 
 }  // namespace
@@ -113,7 +119,7 @@ void PluginKernel::Plan(const c10::FunctionSchema& schema,
         call.Box(arguments[destination->argument]).tag == kCardlessNone)
       refuse_none(destination->argument);
   }
-  const CardlessOp& op = *served().op;
+  const CardlessOp& op = CodeOf(served());
   absl::InlinedVector<CardlessValue, 12> boxed;
   for (const size_t i : form.traits.argument_order) {
     const size_t place = boxed.size();

@@ -6,6 +6,7 @@ other writing operator gets a twin of that kind, and tracing calls the twin.
 
 import functools
 import re
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,8 @@ from cardless._tracing import operators
 
 _library = torch.library.Library("cardless_traced", "DEF")
 _twins: dict[str, str] = {}  # This maps an operator's name to its twin's.
+_lacking_fakes: dict[str, Callable[..., Any]] = {}  # This maps a twin's name to its kernel.
+_lock = threading.Lock()  # It lets only one thread register those.
 
 
 def _overload(name: str) -> OpOverload:
@@ -44,19 +47,28 @@ def _define_twin(name: str, form: _C.Form) -> str:
         )
 
     _library.impl(twin, call, "CompositeExplicitAutograd")
-    _library._register_fake(twin, call)
+    with _lock:
+        _lacking_fakes[twin] = call
     return twin
 
 
 def define_twins() -> None:
     """Defines all twins in advance, since an exported program may name them when it is loaded."""
-    for name in _C.served_forms():
+    for name in _C.writing_forms():
         form = _C.find_form(name)
         if name in _twins or form is None:
             continue
-        # PyTorch knows how to functionalize its own in-place and `out=` variants.
-        if form.hidden_writes or (operators.is_defined_by_plugin(name) and any(form.destinations)):
+        if form.hidden_writes or operators.is_defined_by_plugin(name):
             _twins[name] = _define_twin(name, form)
+
+
+def register_fakes() -> None:
+    """Readies the twins for fake tensors, which is too slow to do at `import torch`."""
+    if _lacking_fakes:
+        with _lock:
+            for twin, call in _lacking_fakes.items():
+                _library._register_fake(twin, call)
+            _lacking_fakes.clear()
 
 
 def _with_twins(dispatch: Callable[..., Any]) -> Callable[..., Any]:
