@@ -57,6 +57,7 @@ installation(
     plugins = "//ops",
     sdk = "//core/plugin:installed",
     sources = [
+        "_cardless_metadata.py",
         "_cardless_site.py",
         "cardless.pth",
     ] + glob(

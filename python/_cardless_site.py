@@ -6,6 +6,11 @@ cardless.pth imports this module at every start of Python, so it must import not
 import os
 import sys
 
+TYPE_CHECKING = False  # Importing `typing` is slow.
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from importlib.machinery import ModuleSpec
+
 DEFAULT_VENDOR = "ascend"
 # The vendors are installed inside the package, because `pip uninstall` would leave behind a
 # top-level folder that holds only other folders.
@@ -26,6 +31,14 @@ PACKAGES = {
     for name in _entries(_VENDORS)
     for entry in _entries(os.path.join(_VENDORS, name))
     if entry.endswith(".dist-info")
+}
+
+# The libraries that read distributions' metadata, each with the class and the method that do so.
+METADATA_READERS = {
+    "importlib.metadata": ("PathDistribution", "read_text"),
+    "importlib_metadata": ("PathDistribution", "read_text"),
+    "pkg_resources": ("NullProvider", "get_metadata"),
+    "pip._vendor.pkg_resources": ("NullProvider", "get_metadata"),
 }
 
 _loaded: str | None = None
@@ -61,6 +74,11 @@ def show_vendor() -> None:
     if vendor() in PACKAGES and not _is_shown():
         sys.path.append(os.path.join(_VENDORS, vendor()))
         sys.meta_path.insert(0, _Yielder)
+        sys.meta_path.insert(0, _ReaderFinder)
+        for name in METADATA_READERS.keys() & sys.modules.keys():  # Another .pth file was first.
+            import _cardless_metadata
+
+            _cardless_metadata.patch(sys.modules[name])
 
 
 def _is_shown() -> bool:
@@ -91,6 +109,20 @@ class _Yielder:
     def find_spec(name: str, *context: object) -> None:
         if name in PACKAGES.values():
             _choose_again()
+
+
+class _ReaderFinder:
+    """An import hook that has `_cardless_metadata` patch each of METADATA_READERS."""
+
+    @staticmethod
+    def find_spec(
+        name: str, path: "Sequence[str] | None" = None, target: object = None
+    ) -> "ModuleSpec | None":
+        if name not in METADATA_READERS:
+            return None
+        import _cardless_metadata
+
+        return _cardless_metadata.find_reader(name, path)
 
 
 def autoload() -> None:

@@ -35,6 +35,11 @@ pytest_folder(
 )
 
 pytest_folder(
+    name = "tools",
+    data = ["//tools:ascend_kernels.py"],
+)
+
+pytest_folder(
     name = "models",
     data = ["//examples"],
 )

@@ -55,7 +55,6 @@ def test_options_are_checked():
         with pytest.raises(error, match=r"option|ACL_AICORE_NUM"):
             torch.npu.set_option(bad)
     assert not hasattr(torch.npu.config, "allow_internal_format")
-    assert torch.version.cann == torch_npu.utils.get_cann_version() == "9.0.0"
     assert torch.npu.utils._is_gte_cann_version("8.1.RC1")
 
 

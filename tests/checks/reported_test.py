@@ -113,6 +113,8 @@ def padding_rows_in_a_batch():
 
 
 def fused_encoder_layer():
+    if "aten::_transformer_encoder_layer_fwd" in torch_npu._rules.KERNELS.overloads:
+        pytest.skip("the imitated release has gained this kernel")
     layer = torch.nn.TransformerEncoderLayer(8, 2, batch_first=True).npu().eval()
     with torch.no_grad():
         layer(randn(1, 4, 8))

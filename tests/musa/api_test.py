@@ -1,6 +1,7 @@
 """`torch.musa`, and what the vendor adds to PyTorch."""
 
 import copy
+import importlib.metadata
 
 import pytest
 import torch
@@ -16,6 +17,11 @@ SHOWN = """
     for find in (u.find_spec, lambda name: list(m.distributions(name=name))):
         print(*filter(find, ["torch_npu", "torch_musa"]))
 """
+
+
+def test_the_version_is_that_of_the_release_that_is_followed():
+    assert torch_musa.__version__ == torch_musa.version.__version__ == "2.7.1"
+    assert importlib.metadata.version("torch_musa") == torch_musa.__version__
 
 
 @pytest.mark.parametrize(("vendor", "package"), [(" MUSA ", "torch_musa"), ("", "torch_npu")])

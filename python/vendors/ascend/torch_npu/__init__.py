@@ -9,7 +9,6 @@ import torch  # noqa: F401  It has to come first, because it imports this packag
 from cardless import _backend
 from cardless._api import devices as _devices
 from cardless._C import AutocastPolicy as _AutocastPolicy
-from cardless._torch import version as _version
 from torch_npu import (
     _C,
     _composites,
@@ -23,6 +22,7 @@ from torch_npu import (
     multiprocessing,
     npu,
     utils,
+    version,
 )
 from torch_npu._dtype_codes import CODES as _DTYPE_CODES
 from torch_npu._formats import (
@@ -39,7 +39,7 @@ from torch_npu._storages import (
     npu_change_data_ptr,
 )
 
-__version__ = _version.running()  # The vendor numbers its releases after PyTorch's.
+__version__ = version.__version__
 __all__ = [
     "Format",
     "atb",

@@ -15,7 +15,6 @@ from cardless._api.amp import amp_definitely_not_available
 from cardless._api.devices import device, device_of, init, is_initialized
 from cardless._api.streams import get_sync_debug_mode, set_sync_debug_mode
 from cardless._torch import patches as _patches
-from cardless._torch import version as _version
 from torch_musa import _autocast, _data_parallel, _functions, _op_debug, _rules, core, distributed
 from torch_musa.core import amp, mccl, memory, mudnn, random
 from torch_musa.core.amp.common import get_amp_supported_dtype
@@ -24,8 +23,8 @@ from torch_musa.core.memory import *
 from torch_musa.core.random import *
 from torch_musa.core.stream import *
 from torch_musa.musa_graph import *
+from torch_musa.version import __version__ as __version__
 
-__version__ = _version.running()  # The vendor numbers its releases after PyTorch's.
 OutOfMemoryError = torch.OutOfMemoryError
 
 # The release of the vendor's toolkit whose behaviour is simulated.

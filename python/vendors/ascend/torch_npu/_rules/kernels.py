@@ -1,5 +1,7 @@
 """Which ops the card has a kernel for."""
 
+from _cardless_ascend import releases
+
 from cardless import _C
 from cardless._checks import tables
 from cardless._checks.call_facts import CallFacts
@@ -7,7 +9,7 @@ from cardless._checks.kernels import Kernels, joined
 from cardless._checks.rules import Breach, Rule
 from torch_npu._rules.dtypes import cast_of
 
-KERNELS = Kernels(tables.lines(__file__, "operators.txt"))
+KERNELS = Kernels(tables.lines_for(__file__, "operators.txt", releases.imitated().version))
 # These ops leave an infinity as it is, and have overloads with no plugin to declare `kOnlyMoves`.
 _MOVERS = {
     *("_copy_from", "_copy_from_and_resize", "_local_scalar_dense", "_to_copy", "clone", "copy_"),
@@ -47,7 +49,7 @@ RULES = [
         is_on_host=True,
         cause="The card has no kernel, so each call waits for the stream and copies both ways.",
         fix=_COMPOSE,
-        source="Ascend/pytorch: VariableFallbackKernel.cpp; operators.txt",
+        source="Ascend/pytorch: VariableFallbackKernel.cpp; the table in each release's wheel",
     ),
     Rule(
         name="cpu-fallback-disabled",

@@ -5,6 +5,7 @@ import re
 import warnings
 
 import torch
+from _cardless_ascend import releases
 
 from cardless import _C
 from cardless._api.devices import (
@@ -48,14 +49,12 @@ __all__ = [
     "synchronize",
 ]
 
-# The release of the vendor's toolkit whose behaviour is simulated.
-_CANN_VERSION = "9.0.0"
 _CANN_MODULES = ("CANN", "RUNTIME", "COMPILER", "HCCL", "TOOLKIT", "OPP", "OPP_KERNEL", "DRIVER")
 
 
 def get_cann_version(module: str = "CANN") -> str:
     """Returns the toolkit's version, or "" for a module that the toolkit lacks."""
-    return _CANN_VERSION if module in _CANN_MODULES else ""
+    return releases.imitated().cann if module in _CANN_MODULES else ""
 
 
 def _is_gte_cann_version(version: str, module: str = "CANN") -> bool:
