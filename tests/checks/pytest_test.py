@@ -1,5 +1,6 @@
 """`pytest --cardless`, and the markers."""
 
+import json
 import re
 
 import pytest
@@ -96,6 +97,38 @@ def test_it_counts_what_ran_on_the_card_in_every_worker(run, tmp_path):
     counted = "ran 2 kernel launches and 2 copies to or from the host, in 2 processes."
     assert counted in run("--cardless", "-n", "2", "--dist", "each").stdout
     assert "cardless: nothing ran on the card" in run("--cardless", "-k", "cpu").stdout
+
+
+@pytest.mark.parametrize(
+    ("words", "rules", "is_whole"),
+    [
+        (["-k", "fixture or unwritten"], ["float64-cast", "unwritten-value"], True),
+        (["-k", "child", "-n", "2"], ["float64-cast"], True),
+        (["-k", "clean"], [], True),
+        (["-x"], ["unwritten-value"], False),
+        (["-k", "nothing"], [], False),
+    ],
+)
+def test_the_sarif_has_the_findings_of_all_tests(run, tmp_path, words, rules, is_whole):
+    run("--cardless", "--cardless-sarif=out/a.sarif", *words)
+    [report] = json.loads((tmp_path / "out/a.sarif").read_text())["runs"]
+    assert sorted(result["ruleId"] for result in report["results"]) == rules
+    assert [rule["id"] for rule in report["tool"]["driver"]["rules"]] == rules
+    assert report["invocations"] == [{"executionSuccessful": is_whole}]
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "message"),
+    [
+        (["--cardless-sarif=a"], 4, "--cardless-sarif needs --cardless"),
+        (["--cardless", "--cardless-sarif", "a_test.py"], 4, "which names a Python program"),
+        (["--cardless", "--cardless-sarif=/dev/full", "-k", "clean"], 2, "cannot write /dev/full"),
+    ],
+)
+def test_a_sarif_that_cannot_be_written_fails_the_run(run, words, status, message):
+    result = run(*words)
+    assert result.returncode == status
+    assert message in result.stdout + result.stderr
 
 
 def test_a_run_that_fails_keeps_the_baseline(run, tmp_path):

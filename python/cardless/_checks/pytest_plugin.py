@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import json
 from collections.abc import Generator, Iterator
 from typing import Any
 
@@ -15,7 +16,7 @@ from cardless._checks import accepted, options, pytest_late_errors, recording, r
 from cardless._checks.findings import Finding, merge
 from cardless._checks.recording import Journal
 from cardless._loading import require_backend
-from cardless._outputs import OutputError
+from cardless._outputs import Output, OutputError
 
 _JOURNAL = pytest.StashKey[Journal]()
 _MODES = ("jit", "precompiled")
@@ -26,6 +27,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("cardless")
     group.addoption("--cardless", action="store_true", help="fail each test that has findings")
     options.declare(group.addoption, prefix="--cardless-")
+    group.addoption("--cardless-sarif", metavar="FILE", help="write the findings as SARIF 2.1.0")
 
 
 def _chosen(namespace: object) -> options.Options:
@@ -159,7 +161,10 @@ class _Collector:
         self._journal = config.stash[_JOURNAL]
         self._tallies = tallies.Tallies(self._journal.folder)
         self._accepted = self._chosen.accepted()
-        self._new_baseline = self._chosen.claim_outputs("--cardless-")
+        file = config.option.cardless_sarif
+        self._sarif = Output("--cardless-sarif", file, reports.SARIF) if file else None
+        outputs = [self._sarif] if self._sarif else []
+        self._new_baseline = self._chosen.claim_outputs("--cardless-", outputs)
         self._of_tests: list[Finding] = []
         self._of_none: list[Finding] = []
         # This maps each worker's journal to its latest usage.
@@ -214,16 +219,25 @@ class _Collector:
             output["cardless_failed_writes"] = self._failed_writes
             return
         if session.exitstatus == pytest.ExitCode.OK and not self._failed_writes:
-            self._save_baseline()
+            if self._new_baseline:
+                self._write(self._new_baseline, accepted.baseline(self._findings()))
             if any(map(self._chosen.fails, self._of_none)):
                 session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        if self._sarif:
+            # Findings fail their tests, so failed tests do not mean that the check broke off.
+            has_run = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
+            is_whole = has_run and not session.shouldfail and not self._failed_writes
+            report = reports.as_sarif(self._findings(), succeeded=is_whole)
+            self._write(self._sarif, json.dumps(report, indent=2) + "\n")
         if self._failed_writes:
             session.exitstatus = _CANNOT_WRITE
 
-    def _save_baseline(self) -> None:
+    def _findings(self) -> list[Finding]:
+        return merge([*self._of_tests, *self._of_none])
+
+    def _write(self, output: Output, content: str) -> None:
         try:
-            if self._new_baseline:
-                self._new_baseline.write(accepted.baseline([*self._of_tests, *self._of_none]))
+            output.write(content)
         except OutputError as error:
             self._failed_writes.append(str(error))
 
@@ -231,7 +245,7 @@ class _Collector:
         if self._of_none:
             terminalreporter.section("cardless findings outside any test")
             terminalreporter.line(reports.paragraphs(self._of_none))
-        findings = merge([*self._of_tests, *self._of_none])
+        findings = self._findings()
         if findings or not self._failed_writes:
             terminalreporter.line(
                 reports.total(findings, usage=tallies.total(self._usages.values()))

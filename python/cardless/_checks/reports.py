@@ -3,18 +3,29 @@
 import collections
 import dataclasses
 import os
+import re
+import textwrap
 import urllib.parse
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import cardless
 from cardless import _outputs
 from cardless._checks.findings import Finding, Severity
 from cardless._checks.tallies import Usage
+from cardless._loading import require_backend
+
+if TYPE_CHECKING:
+    from cardless._checks.kinds import Kind
+    from cardless._checks.rules import Rule
 
 FORMAT_VERSION = 1
 _MOST_SHOWN = 20
+_SARIF_SCHEMA = (
+    "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+)
+_LONGEST_DESCRIPTION = 1024  # GitHub's code scanning takes no more characters.
 
 
 def _json_kind(name: str, start: bytes) -> _outputs.Kind:
@@ -25,7 +36,9 @@ def _json_kind(name: str, start: bytes) -> _outputs.Kind:
 JSON = _json_kind("a JSON report of cardless", rb'{ "format_version": \d+, "cardless_version":')
 SARIF = _json_kind(
     "a SARIF report of cardless",
-    rb'{ "version": "[\d.]+", "runs": \[ { "tool": { "driver": { "name": "cardless"',
+    # The reports of release 0.1.0 have no "$schema".
+    rb'{ (?:"\$schema": "[^"]*", )?"version": "[\d.]+", '
+    rb'"runs": \[ { "tool": { "driver": { "name": "cardless"',
 )
 
 
@@ -117,12 +130,48 @@ def _result(finding: Finding) -> dict[str, Any]:
     return result
 
 
+def _catalogue() -> "list[Rule | Kind]":
+    """Returns the vendor's rules, or none if cardless is off in this process."""
+    try:
+        require_backend()
+    except (ImportError, cardless.PluginError):
+        return []
+    from cardless._checks import rules
+
+    return rules.catalogue()
+
+
+def _descriptor(name: str, findings: Sequence[Finding], catalogue: "list[Rule | Kind]") -> object:
+    """Describes the rule `name` by those of its wordings that the findings have."""
+    messages = [finding.message for finding in findings if finding.rule == name]
+    used = [
+        rule
+        for rule in catalogue
+        if rule.name == name and any(rule.cause in each and rule.fix in each for each in messages)
+    ]
+    # A child process may have had another vendor, whose rules are known only by their messages.
+    quoted = "\n".join(messages)
+    causes = [rule.cause for rule in used] or re.findall(rf"\[{re.escape(name)}\]: (.+)", quoted)
+    fixes = [rule.fix for rule in used] or re.findall(r"\n  Fix: (.+)", quoted)
+    cause = " ".join(dict.fromkeys(causes)) or messages[0]
+    advice = [*dict.fromkeys(fixes), "`cardless rules` lists each rule's limits and source."]
+    title = f"{name}: {cause.split('. ')[0].removesuffix('.')}."
+    return {
+        "id": name,
+        "shortDescription": {"text": textwrap.shorten(title, _LONGEST_DESCRIPTION)},
+        "fullDescription": {"text": textwrap.shorten(cause, _LONGEST_DESCRIPTION)},
+        "help": dict.fromkeys(["text", "markdown"], "\n\n".join(advice)),
+    }
+
+
 def as_sarif(findings: Sequence[Finding], succeeded: bool) -> object:
-    rules = [{"id": rule} for rule in sorted({finding.rule for finding in findings})]
+    catalogue = _catalogue() if findings else []
+    names = sorted({finding.rule for finding in findings})
+    rules = [_descriptor(name, findings, catalogue) for name in names]
     driver = {"name": "cardless", "version": cardless.__version__, "rules": rules}
     run = {
         "tool": {"driver": driver},
         "invocations": [{"executionSuccessful": succeeded}],
         "results": [_result(finding) for finding in findings],
     }
-    return {"version": "2.1.0", "runs": [run]}
+    return {"$schema": _SARIF_SCHEMA, "version": "2.1.0", "runs": [run]}
