@@ -28,8 +28,9 @@ vendor's was found, or that may be stricter than the card's, as the source then 
 "qy1" for the MTT S80, and "qy2" for the S4000. The operators `collective` and `reduction` stand for
 each tensor and each reduction of a `torch.distributed` call.
 
-Which operators the Ascend card lacks depends on the [imitated release](reference.md#the-imitated-release)
-of torch_npu. The other rules are the same under every release of PyTorch."""
+Which operators the Ascend card lacks depends on the
+[imitated release](reference.md#the-imitated-release) of torch_npu. The other rules are the same
+under every release of PyTorch."""
 
 FORMAT = """
 ## Adding a rule

@@ -47,7 +47,7 @@ def test_every_rule_has_descriptions_that_github_takes():
 
 def test_a_rule_of_the_vendor_that_the_program_chose_is_described_too(tmp_path):
     source = "import os; os.environ['CARDLESS_VENDOR'] = 'musa'\n"
-    source += "import torch; torch.ones(2).musa().digamma()"
+    source += "import torch; torch.ones(2).musa().logcumsumexp(0)"
     run_cardless("run", "--sarif", tmp_path / "a", "-c", source)
     [rule] = descriptors(json.loads((tmp_path / "a").read_text()))
     assert "torch_musa does not fall back" in rule["fullDescription"]["text"]
