@@ -36,7 +36,11 @@ pytest_folder(
 
 pytest_folder(
     name = "tools",
-    data = ["//tools:ascend_kernels.py"],
+    data = [
+        "//:manual",
+        "//tools:action_files",
+        "//tools:ascend_kernels.py",
+    ],
 )
 
 pytest_folder(

@@ -3,3 +3,9 @@ exports_files([
     "operator_table.py",
     "rule_table.py",
 ])
+
+filegroup(
+    name = "action_files",
+    srcs = glob(["action/*"]),
+    visibility = ["//tests:__pkg__"],
+)

@@ -10,3 +10,4 @@ dependencies:
   - ruff=0.16
   - mypy=1.20
   - shellcheck=0.11
+  - actionlint=1.7
