@@ -1,7 +1,6 @@
 """Chooses the release of torch_npu that goes with the installed PyTorch, without importing it."""
 
 import functools
-import re
 from typing import NamedTuple
 
 from cardless._checks import tables
@@ -19,16 +18,11 @@ class Release(NamedTuple):
 RELEASES = [Release(*line.split()) for line in tables.lines(__file__, "releases.txt")]
 
 
-def _numbers(text: str) -> list[int]:
-    """Returns the release of PyTorch with which a version of either package starts."""
-    return [int(number) for number in re.findall(r"\d+", text)[:3]]
-
-
 @functools.cache
 def imitated() -> Release:
     """Returns the release for the installed PyTorch, or the last one before it."""
-    running = _numbers(version.running())
-    earlier = [release for release in RELEASES if _numbers(release.version) <= running]
+    # The vendor's version is PyTorch's, followed by the number of its own revision.
+    earlier = [each for each in RELEASES if version.since(each.version.partition(".post")[0])]
     return earlier[-1] if earlier else RELEASES[0]
 
 
@@ -38,6 +32,6 @@ def reported_version() -> str:
     Programs check that the two packages have the same minor version. So where the vendor has no
     release for PyTorch's, this is the number that its first one would have.
     """
-    major, minor = _numbers(version.running())[:2]
+    major, minor = version.running().split(".")[:2]
     real = imitated().version
-    return real if _numbers(real)[:2] == [major, minor] else f"{major}.{minor}.0"
+    return real if real.startswith(f"{major}.{minor}.") else f"{major}.{minor}.0"
