@@ -3,6 +3,8 @@
 set -euo pipefail
 python=$(readlink -f "$1")
 export PYTHONUSERBASE=$PWD/$2 HOME=$TEST_TMPDIR CXX=${3%gcc}g++
+# conda-forge's older builds of PyTorch find their headers through an activated environment.
+export CONDA_PREFIX=${python%/bin/*}
 shift 3
 # Native output is not captured, since a crash would lose it.
 exec "$python" -X faulthandler -m pytest --capture=sys --basetemp="$TEST_TMPDIR/pytest" \

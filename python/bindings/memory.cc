@@ -207,6 +207,13 @@ void BindMemory(py::module_& module) {
   BindOptions(module);
   BindStats(module);
   module.def("empty_cache", [] { aten::DeviceAllocator().emptyCache({}); });
+  module.def("swap_memory", [](const at::Storage& a, const at::Storage& b) {
+    TORCH_CHECK(a.nbytes() == b.nbytes(), "The storages differ in size.");
+    a.set_data_ptr_noswap(b.set_data_ptr(a.set_data_ptr({})));
+    // Resizing either would now replace memory that is not its own.
+    for (const at::Storage* each : {&a, &b})
+      each->unsafeGetStorageImpl()->set_resizable(false);
+  });
   module.def("note_raw_pointer", [](const at::Storage& storage) {
     aten::NoteRawPointer(*storage.unsafeGetStorageImpl());
   });

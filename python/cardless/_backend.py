@@ -17,7 +17,7 @@ from cardless._api import autocast_lists, devices, exiting, graphs, late_errors,
 from cardless._checks import hazards, rules, sites
 from cardless._checks.rules import Judge
 from cardless._summary import gathering
-from cardless._torch import internals, patches
+from cardless._torch import backports, internals, patches
 from cardless._warnings import never_raising
 
 _EXPORT_TRACE = patches.declare(
@@ -125,4 +125,5 @@ def register(
     autocast_lists.register(autocast)
     _name_profiler_activity(name)
     sharing.install()
+    backports.install()
     atexit.register(exiting.await_autograd)

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import build_c, plugin_source, run_cardless, run_python
+from support import needs_torch, build_c, plugin_source, run_cardless, run_python
 
 import cardless
 from cardless._cli import COMMANDS, info, main
@@ -63,6 +63,7 @@ def test_info_says_what_is_wrong(variables, line):
 
 
 @pytest.mark.parametrize("topic", ["operator", "rule"])
+@needs_torch("2.13", "Some operators in the tables")
 def test_the_manuals_table_is_current(topic):
     root = Path(__file__).parents[2]
     table = run_python(root / "tools" / f"{topic}_table.py", CARDLESS_PLUGIN_PATH="").stdout

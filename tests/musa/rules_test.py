@@ -6,7 +6,7 @@ import multiprocessing
 import pytest
 import torch
 import torch.nn.functional as F
-from support import run_cardless, run_python, run_script
+from support import has_torch, needs_torch, run_cardless, run_python, run_script
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import cardless
@@ -37,10 +37,11 @@ def double_convolution():
     return F.conv1d(ones(1, 1, 3, dtype=torch.float64), ones(1, 1, 2, dtype=torch.float64))
 
 
+HAS_SCALED_MM = needs_torch("2.8", "The CPU's _scaled_mm")
 BREACHES = [
     ("missing-operator", lambda: ones(3).logcumsumexp(0), "Could not run 'aten::_logcumsumexp'"),
     ("fused-adam", fused_step, "try torch_musa.optim.FusedAdamW instead"),
-    ("fp8-matmul", scaled_mm, "compute capability >= 3.1"),
+    pytest.param("fp8-matmul", scaled_mm, "compute capability >= 3.1", marks=HAS_SCALED_MM),
     ("fft-out", lambda: torch.fft.rfft(ones(4), out=ones(3, dtype=torch.cfloat)), "complex"),
     ("dtype", double_convolution, "Convolution only support Float32 .* it is Double"),
     ("dtype", lambda: F.rms_norm(ones(2, dtype=torch.float64), [2]), "RMSNorm only supports"),
@@ -106,6 +107,13 @@ def test_the_s80_lacks_more(statement, rule):
     assert f"cardless error [{rule}]" in error
 
 
+@pytest.mark.skipif(has_torch("2.8"), reason="Only an older PyTorch lacks it")
+def test_fp8_matmul_names_the_release_that_it_needs():
+    with pytest.raises(NotImplementedError, match=r"_scaled_mm .* needs PyTorch 2\.8 or later"):
+        scaled_mm()
+
+
+@HAS_SCALED_MM
 def test_the_s5000_multiplies_fp8():
     source = """
         import torch

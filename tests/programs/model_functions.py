@@ -55,7 +55,7 @@ def recording_masks(masks):
     """The device's functions, which also append `(kept, p)` to `masks` for each random draw."""
 
     def record(draw, p):
-        with torch.random.fork_rng([torch.npu.current_device()]):
+        with torch.random.fork_rng([torch.npu.current_device()], device_type="npu"):
             masks.append((draw().cpu() != 0, p))
 
     def drop(op, x, p):

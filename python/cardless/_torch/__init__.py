@@ -8,6 +8,7 @@
 | `compiler_patches` | The patches that the first use of `torch.compile` applies |
 | `version` | The installed release, and the core that was built for it |
 | `features` | What cardless can do only since some release |
+| `backports` | What later releases do for an out-of-tree device, and old ones do not |
 | `raw_pointers` | What stands in for a hook that the sanitizer lacks on old releases |
 
 When a release of PyTorch moves or changes a private name, adapt to it in this package. No Python

@@ -23,3 +23,4 @@ class Feature:
 
 TRACED_STREAMS = Feature("Using a stream, an event or a device context in a compiled graph", "2.12")
 POINTER_HOOK = Feature("Seeing that C++ code has asked for a tensor's address", "2.13")
+SCALED_MM = Feature("torch._scaled_mm on the simulated card", "2.8")

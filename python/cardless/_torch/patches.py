@@ -33,7 +33,10 @@ class Patch:
 
     def exists(self) -> bool:
         """Returns whether this release of PyTorch has the target."""
-        return hasattr(*self._place())
+        try:
+            return hasattr(*self._place())
+        except AttributeError:  # Its module is missing too.
+            return False
 
     def get(self) -> Any:
         """Returns the target, for a change that is made inside it, such as an entry in a table."""

@@ -26,7 +26,7 @@ def move_into(tensor: torch.Tensor, place: torch.Tensor) -> None:
     if 0 < tensor.nbytes == old.nbytes() and old.data_ptr() != place.data_ptr():
         # The card redirects the storage itself, so the tensor's existing views move with it.
         part = place.untyped_storage()[start : start + place.nbytes]
-        old._swap_data_ptr_(part)  # type: ignore[attr-defined]
+        _C.swap_memory(old, part)
     tensor.data = place.view(tensor.shape)
     setattr(tensor, _OWN_SIZE, (tensor.data_ptr(), place.numel()))
 

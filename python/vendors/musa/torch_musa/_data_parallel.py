@@ -7,7 +7,7 @@ import torch
 from torch.nn.parallel import comm
 
 from cardless._api import streams
-from cardless._torch import patches
+from cardless._torch import backports, patches
 
 Tensors = Sequence[torch.Tensor]
 Streams = Sequence[torch.Stream | None] | None
@@ -73,5 +73,6 @@ def install() -> None:
     patches.add(torch._C, "_scatter_out", _scatter_out, why)
     patches.add(torch._C, "_gather", _gather, why)
     patches.add(torch._C, "_gather_out", _gather_out, why)
+    backports.run_replicas_on_device()
     why = "nn.DataParallel would warn that NCCL is absent."
     patches.patch(comm, "nccl", types.SimpleNamespace(is_available=lambda tensors: False), why)

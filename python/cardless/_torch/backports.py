@@ -1,0 +1,67 @@
+"""Gives old releases of PyTorch what later ones do for an out-of-tree device.
+
+The vendors patch the same gaps, so programs that run on a card rely on them being closed.
+"""
+
+import functools
+import sys
+import types
+from typing import Any, NoReturn
+
+import torch
+
+from cardless._torch import features, internals, patches, version
+
+# The modules of FSDP that define operators, each with their names.
+_FSDP_MODULES = {
+    "_fsdp_collectives": ["all_gather_copy_in", "split_with_sizes_copy", "chunk_cat"],
+    "_fsdp_param": ["copy_"],
+}
+_library = torch.library.Library("aten", "IMPL")
+
+
+def _serve_fsdp_operators(names: list[str], library: patches.Patch) -> None:
+    for name in names:
+        # The CPU's kernel is Python that works on any device.
+        kernel = functools.partial(getattr(torch.ops.fsdp, name).default._op_dk, internals.DispatchKey.CPU)
+        library.get().impl(name, kernel, "PrivateUse1")
+
+
+def _refuse_scaled_mm(*arguments: Any, **options: Any) -> NoReturn:
+    raise NotImplementedError(features.SCALED_MM.refusal())
+
+
+def install() -> None:
+    if not version.since("2.8"):
+        for module, names in _FSDP_MODULES.items():
+            patches.on_import(
+                f"torch.distributed.fsdp._fully_shard.{module}",
+                "lib",
+                functools.partial(_serve_fsdp_operators, names),
+                "This release has kernels of FSDP's operators only for PyTorch's own devices.",
+            )
+    if not features.SCALED_MM.is_present():
+        for overload in ("_scaled_mm", "_scaled_mm.out"):
+            _library.impl(overload, _refuse_scaled_mm, "PrivateUse1")
+
+
+class _TorchOnDevice:
+    """Stands for the module `torch` in code that takes CUDA for the only device."""
+
+    def __getattr__(self, name: str) -> Any:
+        device = internals.backend_name()
+        if name == "cuda":
+            return getattr(torch, device)
+        if name == "is_autocast_enabled":
+            return functools.partial(torch.is_autocast_enabled, device)
+        if name == "amp":
+            return types.SimpleNamespace(autocast=lambda _, **kw: torch.autocast(device, **kw))
+        return getattr(torch, name)
+
+
+def run_replicas_on_device() -> None:
+    """Has the threads of `nn.DataParallel` use the device's streams and autocast."""
+    if not version.since("2.10"):
+        why = "This release runs the replicas of nn.DataParallel only on CUDA."
+        module = sys.modules["torch.nn.parallel.parallel_apply"]
+        patches.patch(module, "torch", _TorchOnDevice(), why)
