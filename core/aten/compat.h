@@ -13,6 +13,7 @@
 #define CARDLESS_TORCH_SINCE(minor) \
   (TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= (minor))
 
+#include <ATen/Context.h>
 #include <ATen/TensorIterator.h>
 // Include this header nowhere else: that of 2.7 has no include guard.
 #include <ATen/core/CachingHostAllocator.h>
@@ -199,6 +200,13 @@ NodePointer<Node> MakeNode(auto&&... arguments) {
   return {new Node(arguments...), torch::autograd::deleteNode};
 }
 #endif
+
+// Whether sdpa_kernel() has left on the attention kernel of out-of-tree
+// devices. Before it could name that one, it left it on whatever was chosen.
+inline bool IsOverrideableAttentionChosen() {
+  return CARDLESS_TORCH_SINCE(9) &&
+         at::globalContext().userEnabledOverrideableSDP();
+}
 
 // Collectives.
 

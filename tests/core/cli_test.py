@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import needs_torch, build_c, plugin_source, run_cardless, run_python
+from support import build_c, needs_torch, plugin_source, run_cardless, run_python
 
 import cardless
 from cardless._cli import COMMANDS, info, main

@@ -92,7 +92,7 @@ import atexit, multiprocessing, os, signal, sys, threading, time, pytest
 def fail(index, device=0):
     import torch
     indices, table = torch.tensor([index]).to(device), torch.ones(4, device=device)
-    with torch.accelerator.device_index(device), torch.Stream():
+    with torch.get_device_module().device(device), torch.Stream():
         cardless._C.sleep(2 * 10**8)
         table.index_select(0, indices)
 atexit.register(lambda: "late" in sys.argv and fail(88))

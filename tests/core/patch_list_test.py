@@ -87,7 +87,9 @@ def print_unlisted_changes(modules, statement):
     listed = watch_registration_api()
     changed = changed_names(load)
     places = (patch.target.rpartition(".") for patch in patches.recorded())
-    listed |= {(id(pkgutil.resolve_name(owner)), name) for owner, _, name in places}
+    for owner, _, name in places:
+        with contextlib.suppress(AttributeError):  # Some are for modules of later releases.
+            listed.add((id(pkgutil.resolve_name(owner)), name))
     assert len(changed) > 10
     print(
         json.dumps(

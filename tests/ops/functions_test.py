@@ -12,6 +12,7 @@ from support import (
     INTEGERS,
     assert_ran,
     check,
+    has_torch,
     loose,
     sample,
     to_npu,
@@ -169,7 +170,10 @@ def test_activations_and_their_gradients(op, function, mode):
     for dtype in FLOATS:
         how = {"op": f"aten::{op}_backward", "path": mode, "exact": dtype}
         how |= loose(torch.float32 if op == "hardsigmoid" and dtype.itemsize == 8 else dtype)
-        check(with_gradients(function), 3 * sample(10, 7, dtype=dtype).T, **how)
+        x = 3 * sample(10, 7, dtype=dtype).T
+        if op == "hardswish" and not has_torch("2.8"):
+            x[x.abs() == 3] = 2  # Older CPU kernels take the other side's slope at the corners.
+        check(with_gradients(function), x, **how)
 
 
 @pytest.mark.parametrize("left", [False, True])

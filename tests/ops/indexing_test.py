@@ -2,7 +2,7 @@ import math
 
 import pytest
 import torch
-from support import DTYPES, FLOATS, check, loose, sample, to_npu, with_gradients
+from support import DTYPES, FLOATS, check, has_torch, loose, sample, to_npu, with_gradients
 
 import cardless
 
@@ -55,8 +55,9 @@ def test_subscripts(dtype, mode):
 def test_gathers_and_scatters(dim, dtype, mode):
     x, source = strided(5, 6, 7, dtype=dtype), sample(5, 6, 7, dtype=dtype)
     index = torch.rand(4, 5, 5).argsort(dim)
+    narrow = index.int() if has_torch("2.8") else index  # Older CPU kernels take only int64.
     slices = torch.tensor([4, 9, 0, 9, 2])[::2]
-    check_plain(lambda x, i: x.gather(dim, i), x, index.int(), op="gather")
+    check_plain(lambda x, i: x.gather(dim, i), x, narrow, op="gather")
     check_plain(lambda x, i, s: x.scatter(dim, i, s), x, index, source, op="scatter")
     check_plain(lambda x, i: x.index_select(dim, i), x, slices, op="index_select")
     part = source.narrow(dim, 1, 3)

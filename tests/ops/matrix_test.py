@@ -4,7 +4,7 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
-from support import FLOATS, INTEGERS, assert_ran, check, loose, sample, with_gradients
+from support import FLOATS, INTEGERS, assert_ran, check, loose, needs_torch, sample, with_gradients
 
 SHAPES = [(1, 1, 1), (1, 300, 70), (70, 300, 1), (13, 7, 29), (131, 1001, 203), (1300, 9, 700)]
 
@@ -68,6 +68,7 @@ def test_integer_products_are_exact(mode):
     "shapes",
     [[(32, 16), (3, 16, 8)], [(3, 8, 16), (16, 32)], [(8, 32), (32, 16)], [(3, 8, 16), (3, 16, 8)]],
 )
+@needs_torch("2.9", "The CPU's _grouped_mm")
 def test_grouped_mm(shapes, dtype, mode):
     a, b = (sample(*shape, dtype=dtype) for shape in shapes)
     offsets = [torch.tensor([8, 8, 32], dtype=torch.int32)] if min(a.dim(), b.dim()) == 2 else []

@@ -3,7 +3,7 @@ import functools
 import pytest
 import torch
 import torch.nn.functional as F
-from support import FLOATS, assert_ran, check, loose, sample, with_gradients
+from support import FLOATS, assert_ran, check, has_torch, loose, sample, with_gradients
 
 import torch_npu
 
@@ -27,6 +27,8 @@ NORMS = [
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize(("op", "function", "shapes"), NORMS)
 def test_norms_and_their_gradients(op, function, shapes, dtype, mode):
+    if function is torch._weight_norm and dtype == torch.float16 and not has_torch("2.8"):
+        pytest.skip("PyTorch composes it from other operators")
     parameters = [sample(*shape, dtype=dtype) for shape in shapes]
     how = {"op": f"{op}_backward", "path": mode, "exact": dtype, **loose(dtype)}
     for x in (sample(5, 6, 37, dtype=dtype), sample(5, 37, 6, dtype=dtype).mT):

@@ -3,7 +3,7 @@ import math
 
 import pytest
 import torch
-from support import FLOATS, assert_ran, held_stream, sample, to_cpu
+from support import FLOATS, assert_ran, has_torch, held_stream, sample, to_cpu
 from torch import optim
 
 import cardless
@@ -72,7 +72,11 @@ def test_a_scaler_skips_a_step_without_waiting(kind, options):
             scaler.update()
         return to_cpu((param, param.grad, optimizer.state[param])), scaler.get_scale()
 
-    torch.testing.assert_close(run("npu", held_stream), run("cpu", contextlib.nullcontext))
+    # Before 2.12 the scaler itself waits, to decide on a step of Adagrad.
+    waiting = (
+        held_stream if kind is not optim.Adagrad or has_torch("2.12") else contextlib.nullcontext
+    )
+    torch.testing.assert_close(run("npu", waiting), run("cpu", contextlib.nullcontext))
 
 
 def test_a_refusal_changes_nothing():

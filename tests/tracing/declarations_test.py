@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from support import build_op, plugin_source, sample
+from support import build_op, has_torch, plugin_source, sample
 from torch._dynamo.utils import counters
 
 import cardless
@@ -74,7 +74,8 @@ def compiled(function):
     return torch.compile(function, fullgraph=True, dynamic=True)
 
 
-@pytest.mark.parametrize(("name", "graphs"), [("head", 3), ("ruled_head", 1)])
+# Before 2.8, torch.sym_min specialises on which argument is the smaller.
+@pytest.mark.parametrize(("name", "graphs"), [("head", 3), ("ruled_head", 2 - has_torch("2.8"))])
 def test_sizes_are_right_with_a_rule_and_without(mine, name, graphs):
     function = compiled(lambda x: (head := getattr(mine, name)(x)).sum() / head.numel())
     assert [function(torch.ones(n).npu()).item() for n in (4, 9, 300)] == [1, 1, 1]

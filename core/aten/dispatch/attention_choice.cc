@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "core/aten/compat.h"
 #include "core/aten/device/library.h"
 #include "core/aten/device/operand.h"
 
@@ -55,9 +56,10 @@ bool FusesAttention(const at::Tensor& query, const at::Tensor& key,
   // The plugin stands for each of the fused kernels that sdpa_kernel() can
   // name.
   const at::Context& context = at::globalContext();
-  const bool may_fuse =
-      context.userEnabledOverrideableSDP() || context.userEnabledFlashSDP() ||
-      context.userEnabledMemEfficientSDP() || context.userEnabledCuDNNSDP();
+  const bool may_fuse = compat::IsOverrideableAttentionChosen() ||
+                        context.userEnabledFlashSDP() ||
+                        context.userEnabledMemEfficientSDP() ||
+                        context.userEnabledCuDNNSDP();
   const at::ScalarType dtype = query.scalar_type();
   const bool mask_fits =
       !mask || !mask->defined() ||

@@ -23,7 +23,9 @@ _library = torch.library.Library("aten", "IMPL")
 def _serve_fsdp_operators(names: list[str], library: patches.Patch) -> None:
     for name in names:
         # The CPU's kernel is Python that works on any device.
-        kernel = functools.partial(getattr(torch.ops.fsdp, name).default._op_dk, internals.DispatchKey.CPU)
+        kernel = functools.partial(
+            getattr(torch.ops.fsdp, name).default._op_dk, internals.DispatchKey.CPU
+        )
         library.get().impl(name, kernel, "PrivateUse1")
 
 
@@ -40,6 +42,13 @@ def install() -> None:
                 functools.partial(_serve_fsdp_operators, names),
                 "This release has kernels of FSDP's operators only for PyTorch's own devices.",
             )
+    if not version.since("2.10"):
+        patches.on_import(
+            "torch.utils.checkpoint",
+            "DefaultDeviceType._default_device_type",
+            lambda default: default.wrap(lambda _: internals.backend_name()),
+            "A checkpoint with no tensor on a device has to save the card's random state.",
+        )
     if not features.SCALED_MM.is_present():
         for overload in ("_scaled_mm", "_scaled_mm.out"):
             _library.impl(overload, _refuse_scaled_mm, "PrivateUse1")

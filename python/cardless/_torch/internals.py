@@ -4,6 +4,7 @@ Only modules that `import torch` loads anyway belong here. See `compiler_interna
 """
 
 import functools
+import importlib
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -99,6 +100,14 @@ def is_in_backward() -> bool:
 def is_fake_mode_active() -> bool:
     """Returns whether this thread's operators run on fake tensors, which have no values."""
     return bool(torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE))
+
+
+def prepare_dispatch_mode() -> None:
+    """Imports Dynamo, which a dispatch mode's first call would otherwise do.
+
+    Old releases cannot import it while `__torch_function__` is disabled.
+    """
+    importlib.import_module("torch._dynamo")
 
 
 def hide_from_dynamo(function: Callable[..., Any]) -> None:

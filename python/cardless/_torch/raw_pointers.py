@@ -13,10 +13,10 @@ from cardless import _C
 from cardless._torch import features, internals, patches
 
 _WHY = "The sanitizer takes memory for written once the program has its address."
-_WHEN = "when the device starts with the sanitizer, before PyTorch 2.13"
 _METHODS = [
-    patches.declare(name, _WHY, _WHEN)
+    patches.declare(name, _WHY, "when the device starts with the sanitizer")
     for name in ("torch.Tensor.data_ptr", "torch.UntypedStorage.data_ptr")
+    if not features.POINTER_HOOK.is_present()
 ]
 
 
@@ -34,6 +34,6 @@ def _reporting(data_ptr: Callable[[Any], int]) -> Callable[[Any], int]:
 
 def watch() -> None:
     """Does nothing unless the sanitizer is on and PyTorch lacks the hook."""
-    if _C.settings().sanitizes and not features.POINTER_HOOK.is_present():
+    if _C.settings().sanitizes:
         for method in _METHODS:
             method.wrap(_reporting)

@@ -24,6 +24,10 @@ Names = Iterable[str] | None
 class PlainTensorMode(TorchDispatchMode):
     """Lets a tensor subclass such as DTensor run first, and sees its calls on plain tensors."""
 
+    def __enter__(self) -> Any:
+        internals.prepare_dispatch_mode()
+        return super().__enter__()  # type: ignore[no-untyped-call]
+
     def __torch_dispatch__(
         self, func: OpOverload, types: Sequence[type], args: Any = (), kwargs: Any = None
     ) -> Any:
