@@ -11,7 +11,7 @@ from support import assert_ran, cast_floats, to_cpu, to_npu
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 import cardless
-from cardless._checks import rules
+from cardless._checks import judge, rules
 from cardless._checks.call_facts import CallFacts, TensorFacts
 
 HALVES = [torch.float16, torch.bfloat16]
@@ -88,7 +88,7 @@ def _refusals_of(op, args, kwargs):
     return [
         f"{call.op}: {breach.detail}"
         for rule, breach in breaches
-        if rule.name == rules.OPERATOR_LIMIT.name
+        if rule.name == judge.OPERATOR_LIMIT.name
     ]
 
 

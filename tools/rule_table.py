@@ -10,9 +10,9 @@ import _cardless_site
 import torch  # noqa: F401  Importing it installs the vendor's rules.
 
 from cardless._checks import rules
+from cardless._checks.judge import Rule
 from cardless._checks.kinds import KINDS
 from cardless._checks.rule_files import RuleFiles
-from cardless._checks.rules import Rule
 
 INTRODUCTION = """\
 # Rules

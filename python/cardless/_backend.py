@@ -6,7 +6,7 @@ import os
 import warnings
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import _cardless_site
 import torch
@@ -15,10 +15,12 @@ from torch.utils import backend_registration
 from cardless import _C, _compile, _dry_run, _files, _plugins, _tracing
 from cardless._api import autocast_lists, devices, exiting, graphs, late_errors, memory, sharing
 from cardless._checks import hazards, rules, sites
-from cardless._checks.rules import Judge
 from cardless._summary import gathering
 from cardless._torch import backports, internals, patches
 from cardless._warnings import never_raising
+
+if TYPE_CHECKING:
+    from cardless._checks.judge import Judge
 
 _EXPORT_TRACE = patches.declare(
     "torch.profiler.profile.export_chrome_trace",
@@ -89,11 +91,15 @@ def has_usable_gpu() -> bool:
 
 @never_raising()
 def register(
-    name: str, module: ModuleType, autocast: dict[_C.AutocastPolicy, str], judge: Judge
+    name: str,
+    module: ModuleType,
+    autocast: dict[_C.AutocastPolicy, str],
+    judge: Callable[[], "Judge"],
 ) -> None:
     """Makes `torch.device(name)` the simulated card, and `torch.<name>` the module `module`.
 
-    `autocast` lists the overloads that only this vendor casts.
+    `autocast` lists the overloads that only this vendor casts. `judge` is called when a rule is
+    first needed.
     """
     if (owner := internals.backend_name()) != "privateuseone":
         raise ImportError(f"PyTorch has room for one out-of-tree device, and {owner!r} has it.")
@@ -106,7 +112,7 @@ def register(
     _dry_run.protect_files()
     devices.start_checks.append(_dry_run.check_start)
     backend_registration.rename_privateuse1_backend(name)
-    judge.install()
+    rules.install(judge)
     _exempt_printing_from_rules()
     hazards.watch()
     late_errors.install()

@@ -10,6 +10,7 @@ import cardless
 import torch_npu
 from cardless._checks import rules
 from cardless._checks.call_facts import CallFacts, TensorFacts
+from cardless._checks.judge import Judge, is_named
 from cardless._checks.rule_entries import RuleFileError
 from cardless._checks.rule_files import Dialect, RuleFiles
 
@@ -29,7 +30,7 @@ def files_with(folder, text):
 def judged(folder, entry, chip="A2", name="npu::npu_rotary_mul", **arguments):
     """Returns what the entry says about a call, and whether that verdict depends on sizes."""
     call = CallFacts(name, "", arguments, None, False, chip)
-    judge = rules.Judge([], files=files_with(folder, HEAD + entry))
+    judge = Judge([], files=files_with(folder, HEAD + entry))
     return " ".join(breach.detail for _, breach in judge.breaches(call)), call.is_sized
 
 
@@ -41,7 +42,7 @@ def schemas_of(name):
         for namespace in INSTALLED.namespaces
         for variant in (op, op + "_")
         for schema in torch._C._jit_get_schemas_for_operator(f"{namespace}::{variant}")
-        if rules.is_named(variant, schema.overload_name, [name])
+        if is_named(variant, schema.overload_name, [name])
     ]
 
 
@@ -197,7 +198,7 @@ def test_a_malformed_file_is_named_with_its_fault(tmp_path, text, message):
 def test_a_verdict_is_remembered_for_all_sizes_only_if_no_rule_read_one():
     source = """
         import torch, torch_npu
-        from cardless._checks import rules
+        from cardless._checks import judge, rules
 
         asked = []
 
@@ -206,14 +207,14 @@ def test_a_verdict_is_remembered_for_all_sizes_only_if_no_rule_read_one():
                 asked.append(op)
                 read(call)
             words = dict.fromkeys(["name", "cause", "fix", "source"], op)
-            return rules.Rule(severity="error", ops=op, when=when, **words)
+            return judge.Rule(severity="error", ops=op, when=when, **words)
 
-        rules.Judge([
+        rules.install(lambda: judge.Judge([
             rule("exp", lambda call: (call["self"].dtype, call["self"].ndim)),
             rule("sin", lambda call: call["self"].shape),
             rule("leaky_relu", lambda call: call["negative_slope"]),
             rule("flip", lambda call: call["dims"]),
-        ]).install()
+        ]))
         same = torch.ones(2, 2, 2).npu()
         for n in (0, 1, 2, 2):
             x = torch.ones(n + 2).npu()
@@ -236,7 +237,7 @@ def test_a_limit_still_fires_after_a_sound_call_of_another_size():
 def test_the_files_are_read_only_when_a_vendor_operator_is_called():
     source = """
         import sys, torch, torch_npu
-        files = torch_npu._rules.JUDGE.files
+        files = torch_npu._rules.load_judge().files
         x = torch.ones(1, 1, 2, 64).half().npu().exp()
         print("yaml" in sys.modules, "texts" in vars(files))
         torch_npu.npu_interleave_rope(x, x, x)

@@ -117,8 +117,10 @@ def compile_table(name: str, ours: dict[str, Samples], inductor: float | None) -
             row(measure, time, "", "")
 
 
-def autoload(shares: Samples) -> None:
-    print(f"\n## Autoload\n\nIt adds {spread(shares, '.1%', '')} to the time of `import torch`.")
+def autoload(shares: dict[str, Samples]) -> None:
+    table("Autoload", "What it adds to the time of `import torch`.", "Vendor", "Share", "Target")
+    for vendor, samples in shares.items():
+        row(vendor, spread(samples, ".1%", ""), "5% at most")
 
 
 def graphs_table(times: dict[str, tuple[Samples, Samples]]) -> None:

@@ -6,6 +6,8 @@ import subprocess
 import sys
 import tempfile
 
+import _cardless_site
+
 import cardless
 import cases
 import child
@@ -50,15 +52,31 @@ def inductor_seconds(case: Case) -> float:
         return child.call(inductor_here, case.name, TORCHINDUCTOR_CACHE_DIR=cold, TMPDIR=cold)
 
 
-def autoload_shares(rounds: int) -> Samples:
-    """What loading the backend adds to `import torch`, both timed in each new process."""
-    source = (
-        "from time import perf_counter as now; start = now(); import torch; between = now(); "
-        "torch._import_device_backends(); assert torch.npu; "
-        "print((now() - between) / (between - start))"
-    )
-    variables = os.environ | {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
-    return [
-        float(subprocess.check_output([sys.executable, "-c", source], env=variables))
-        for _ in range(rounds)
-    ]
+# PyTorch searches the entry points with or without a backend, so that counts as its own time.
+_AUTOLOAD = """
+from time import perf_counter as now
+start = now()
+import torch
+from importlib.metadata import entry_points
+backends = entry_points(group="torch.backends")
+between = now()
+for backend in backends:
+    backend.load()()
+end = now()
+assert torch.get_device_module().__name__.startswith({package!r})
+print((end - between) / (between - start))
+"""
+
+
+def _autoload_share(vendor: str) -> float:
+    source = _AUTOLOAD.format(package=_cardless_site.PACKAGES[vendor])
+    variables = os.environ | {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0", "CARDLESS_VENDOR": vendor}
+    return float(subprocess.check_output([sys.executable, "-c", source], env=variables))
+
+
+def autoload_shares(rounds: int) -> dict[str, Samples]:
+    """What loading each vendor adds to `import torch`, both timed in each new process."""
+    return {
+        vendor: [_autoload_share(vendor) for _ in range(rounds)]
+        for vendor in _cardless_site.PACKAGES
+    }

@@ -1,11 +1,9 @@
 """The device's backend for torch.distributed. Gloo is its transport."""
 
-import atexit
 import dataclasses
 import functools
 import os
 import socket
-import sys
 import time
 from collections.abc import Sequence
 from datetime import timedelta
@@ -16,12 +14,11 @@ import torch.distributed as dist
 
 from cardless import _C
 from cardless._api.devices import device_type
+from cardless._api.process_groups import open_groups
 from cardless._torch import internals
 from cardless._torch.internals import PrefixStore, Store, TCPStore
 
 _POLL_SECONDS = 0.02
-# This list keeps the Python objects alive, since PyTorch holds only their C++ bases.
-_open_groups: list["Backend"] = []
 
 
 @functools.cache
@@ -59,7 +56,7 @@ def _call_roll(
     deadline = time.monotonic() + timeout.total_seconds()
     absent = list(range(len(names)))
     while absent := [peer for peer in absent if not store.check([f"present/{peer}"])]:
-        for other in _open_groups:
+        for other in open_groups:
             for peer in absent:
                 if fate := other._core.fate(names[peer]):
                     raise RuntimeError(f"The group {group} cannot form: {fate}")
@@ -91,7 +88,7 @@ class Backend(internals.ProcessGroupBackend):
         self._options, timeout = options, options._timeout
         names = options.global_ranks_in_group or range(size)
         group = str(list(names)) if options.global_ranks_in_group else "of all ranks"
-        _open_groups[:] = [other for other in _open_groups if not other._core.has_left()]
+        open_groups[:] = [other for other in open_groups if not other._core.has_left()]
         # This group only carries backends to the core and back. See bindings/distributed.cc.
         carrier: Any = dist.ProcessGroup(store, rank, len(names))
         if len(names) > 1:
@@ -104,10 +101,10 @@ class Backend(internals.ProcessGroupBackend):
             _call_roll(store, group, rank, names, timeout)
             gloo = transport(store, rank, len(names), settings)
             carrier._register_backend(torch.device("cpu"), carrier.BackendType.GLOO, gloo)
-        self._core = _C.Backend(carrier.boxed(), kind, group, rank, names, timeout)
+        self._core: _C.Backend = _C.Backend(carrier.boxed(), kind, group, rank, names, timeout)
         device = torch.device(device_type())
         _C.construct_as(self, internals.ProcessGroupBackend, lambda: carrier._get_backend(device))
-        _open_groups.append(self)
+        open_groups.append(self)
 
     @property
     def options(self) -> Any:
@@ -129,41 +126,3 @@ class Backend(internals.ProcessGroupBackend):
         state: Any = (op if type(op) is dist.ReduceOp else dist.ReduceOp(op)).__getstate__()
         work = self._core.reduce_scatter_uneven(output, input, splits, int(state[0]), state[1])
         return dist.Work.unbox(work)
-
-
-def _close_groups() -> None:
-    """Finishes each group's queued collectives at exit, since other ranks may wait for them."""
-    if _C.in_forked_child():
-        return
-    failed = False
-    for group in _open_groups:
-        if crash := getattr(sys, "last_value", None):
-            group._core.leave(f"has died of {type(crash).__name__}: {crash}")
-            continue
-        try:
-            group.shutdown()
-        except RuntimeError as error:
-            print(
-                f"cardless: the program ended without collecting this error.\n{error}",
-                file=sys.stderr,
-            )
-            failed = True
-    if failed and _C.settings().has_watchdog:
-        sys.stdout.flush()
-        os._exit(1)
-
-
-def register_backend(name: str, cls: Any) -> None:
-    """Makes `name` the device's default backend. `cls` is a Backend with its own `Options`."""
-
-    def create(group: Any, options: Any) -> Any:
-        options = dataclasses.replace(
-            options if isinstance(options, cls.Options) else cls.Options(),
-            global_ranks_in_group=group.global_ranks_in_group,
-            group_id=group.group_id,
-            _timeout=group.timeout,
-        )
-        return cls(group.store, group.group_rank, group.group_size, options)
-
-    dist.Backend.register_backend(name, create, extended_api=True, devices=[device_type()])
-    atexit.register(_close_groups)

@@ -17,8 +17,8 @@ from cardless._checks.tallies import Usage
 from cardless._loading import require_backend
 
 if TYPE_CHECKING:
+    from cardless._checks.judge import Rule
     from cardless._checks.kinds import Kind
-    from cardless._checks.rules import Rule
 
 FORMAT_VERSION = 1
 _MOST_SHOWN = 20

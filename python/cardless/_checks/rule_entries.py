@@ -12,10 +12,10 @@ import yaml
 from cardless._checks import rule_constraints
 from cardless._checks.call_facts import CallFacts, listed
 from cardless._checks.findings import Severity
+from cardless._checks.judge import OPERATOR_LIMIT, Breach, Rule
 from cardless._checks.rule_constraints import Constraint, Context, pairs, words
 from cardless._checks.rule_expressions import Definitions, Expression, Sentence, UndecidedError
 from cardless._checks.rule_files import Dialect
-from cardless._checks.rules import OPERATOR_LIMIT, Breach, Rule
 
 _WORDING = ("severity", "cause", "fix", "code")
 _KEYS = ("ops", "source", "chips", "let", "when", "rule", *_WORDING, "phrase", "fatal")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from cardless._checks.rules import Rule
+from cardless._checks.judge import Rule
 
 
 class Dialect(NamedTuple):

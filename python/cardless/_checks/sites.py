@@ -5,7 +5,6 @@ import itertools
 import os
 import re
 import sys
-import sysconfig
 from collections.abc import Callable
 from types import FrameType
 from typing import Any
@@ -18,8 +17,8 @@ from cardless._torch import internals
 
 _OURS = (torch.__path__[0] + os.sep, cardless.__path__[0] + os.sep, "<frozen ", "<eval_with_key>")
 # These libraries only forward their caller's request, so the caller's line is reported.
-_RELAYS = re.compile(r"-packages/(numpy/|typing_extensions\.py)")
-_STANDARD = sysconfig.get_path("stdlib") + os.sep
+_RELAYS = r"-packages/(numpy/|typing_extensions\.py)"
+_STANDARD = os.path.dirname(functools.__file__) + os.sep
 
 _counter = itertools.count()
 _numbers: dict[tuple[str, int], int] = {}
@@ -33,7 +32,7 @@ def _is_users(file: str) -> bool:
     A library such as transformers counts as the user's code, because the fix has to be made there.
     """
     is_standard = file.startswith(_STANDARD) and "-packages" not in file
-    return not (is_standard or file.startswith(_OURS) or _RELAYS.search(file))
+    return not (is_standard or file.startswith(_OURS) or re.search(_RELAYS, file))
 
 
 def _runs_backward(frame: FrameType) -> bool:

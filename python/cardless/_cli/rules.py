@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from cardless._cli.errors import load_backend
 
 if TYPE_CHECKING:
-    from cardless._checks.rules import Rule
+    from cardless._checks.judge import Rule
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     load_backend()
-    from cardless._checks import rules
+    from cardless._checks import judge, rules
 
     by_name = collections.defaultdict(list)
     for rule in rules.catalogue():
@@ -25,7 +25,7 @@ def run(options: argparse.Namespace) -> None:
     for name, variants in by_name.items():
         print(f"{name} ({variants[0].severity})")
         paragraphs = [*(rule.cause for rule in variants), *(f"Fix: {r.fix}" for r in variants)]
-        paragraphs += [_scope(rule) for rule in variants if isinstance(rule, rules.Rule)]
+        paragraphs += [_scope(rule) for rule in variants if isinstance(rule, judge.Rule)]
         for text in dict.fromkeys(paragraphs):
             lines = textwrap.fill(text, 96, break_long_words=False, break_on_hyphens=False)
             print(textwrap.indent(lines, "    "))

@@ -1,12 +1,11 @@
 """What cardless can do only since some release of PyTorch. docs/installing.md lists each."""
 
-import dataclasses
+from typing import NamedTuple
 
 from cardless._torch import version
 
 
-@dataclasses.dataclass(frozen=True)
-class Feature:
+class Feature(NamedTuple):
     """A feature that rests on a hook which old releases lack."""
 
     subject: str

@@ -117,6 +117,15 @@ def hide_from_dynamo(function: Callable[..., Any]) -> None:
     frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
 
 
+def define_new(library: torch.library.Library, schema: str) -> None:
+    """Defines an operator that nothing has looked up yet.
+
+    `Library.define` first looks it up, and that failure takes several times as long as the rest.
+    """
+    inner: Any = library.m
+    inner.define(schema, "", ())
+
+
 def name_process_group(group_id: str, name: str) -> None:
     """Lets functional collectives find the process group `group_id` under `name` too."""
     c10d: Any = torch._C._distributed_c10d

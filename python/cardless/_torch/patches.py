@@ -6,12 +6,11 @@ Write the patched name as a string literal, so that a search for it finds the pa
 """
 
 import contextlib
-import dataclasses
-import pkgutil
+import importlib.util
 import sys
 from collections.abc import Callable, Iterator
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from cardless._torch import import_hook
 
@@ -19,8 +18,17 @@ from cardless._torch import import_hook
 Wrapper = Callable[[Any], Any]
 
 
-@dataclasses.dataclass(frozen=True)
-class Patch:
+def _resolve(dotted: str) -> object:
+    """Does what `pkgutil.resolve_name` does, whose first call compiles a slow pattern."""
+    parent, _, name = dotted.rpartition(".")
+    if parent and dotted not in sys.modules:
+        owner = _resolve(parent)
+        if not (hasattr(owner, "__path__") and importlib.util.find_spec(dotted)):
+            return getattr(owner, name)
+    return importlib.import_module(dotted)
+
+
+class Patch(NamedTuple):
     """One change to PyTorch. The methods apply a change that was declared in advance."""
 
     target: str  # A dotted name, such as "torch.nn.modules.module.Module.to".
@@ -29,7 +37,7 @@ class Patch:
 
     def _place(self) -> tuple[object, str]:
         owner, _, name = self.target.rpartition(".")
-        return pkgutil.resolve_name(owner), name
+        return _resolve(owner), name
 
     def exists(self) -> bool:
         """Returns whether this release of PyTorch has the target."""

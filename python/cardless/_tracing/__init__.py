@@ -7,11 +7,10 @@ from cardless._tracing import fake, writes
 def install() -> None:
     fake.install()
     writes.install()
-    refresh()
 
 
 def refresh() -> None:
     """Takes account of the plugins that were loaded since the last call."""
-    writes.define_twins()
+    writes.note_new_plugins()
     # A plugin that replaces another may give its results other strides.
     FakeTensorMode.cache_clear()

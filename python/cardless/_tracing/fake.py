@@ -24,7 +24,7 @@ from cardless._torch.internals import (
     tree_leaves,
     tree_map,
 )
-from cardless._tracing import operators, size_rules, writes
+from cardless._tracing import operators, size_rules
 from cardless._tracing.size_rules import Drawn, Fixed
 
 _SYMBOLIC = torch.SymInt | torch.SymFloat | torch.SymBool
@@ -197,7 +197,6 @@ def _following_plugins(dispatch: Callable[..., Any]) -> Callable[..., Any]:
         usual = functools.partial(dispatch, mode, op, types, args, kwargs)
         if not isinstance(op, OpOverload):
             return usual()
-        writes.register_fakes()
         is_followed = _C.find_form(op.name()) is not None and not operators.is_own(op)
         # A draft export runs the real operator too, and compares the two results itself.
         if is_followed and _device_of(args, kwargs) and not mode.propagate_real_tensors:

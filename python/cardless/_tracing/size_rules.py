@@ -4,7 +4,6 @@ A plan takes only numbers, so it cannot say how a result's size depends on a sym
 is Python, which computes with symbolic sizes as with numbers. docs/plugins.md has its syntax.
 """
 
-import dataclasses
 import functools
 import math
 from collections.abc import Iterable, Iterator
@@ -16,14 +15,14 @@ import torch
 from cardless._torch.internals import FakeTensorMode, tree_leaves
 
 
-@dataclasses.dataclass(frozen=True)
 class Fixed:
     """Stands for a size, a shape or a number whose value is taken from the plan.
 
     That value holds only while the sizes in `causes` stay the same, so those are specialised.
     """
 
-    causes: tuple[Any, ...]
+    def __init__(self, causes: tuple[Any, ...]) -> None:
+        self.causes = causes
 
     def specialise(self) -> None:
         for size in _sizes_in(self.causes):

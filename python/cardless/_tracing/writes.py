@@ -5,6 +5,7 @@ other writing operator gets a twin of that kind, and tracing calls the twin.
 """
 
 import functools
+import os
 import re
 import threading
 from collections.abc import Callable
@@ -19,8 +20,11 @@ from cardless._tracing import operators
 
 _library = torch.library.Library("cardless_traced", "DEF")
 _twins: dict[str, str] = {}  # This maps an operator's name to its twin's.
-_lacking_fakes: dict[str, Callable[..., Any]] = {}  # This maps a twin's name to its kernel.
-_lock = threading.Lock()  # It lets only one thread register those.
+_may_lack_twins = True
+_lock = threading.RLock()  # It guards changes to the two above.
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
 
 
 def _overload(name: str) -> OpOverload:
@@ -47,33 +51,53 @@ def _define_twin(name: str, form: _C.Form) -> str:
         )
 
     _library.impl(twin, call, "CompositeExplicitAutograd")
-    with _lock:
-        _lacking_fakes[twin] = call
+    _library._register_fake(twin, call)
     return twin
 
 
-def define_twins() -> None:
-    """Defines all twins in advance, since an exported program may name them when it is loaded."""
-    for name in _C.writing_forms():
-        form = _C.find_form(name)
-        if name in _twins or form is None:
-            continue
-        if form.hidden_writes or operators.is_defined_by_plugin(name):
-            _twins[name] = _define_twin(name, form)
+def _define_twins() -> None:
+    """Defines the twins that are lacking. That is too slow to do at `import torch`."""
+    global _may_lack_twins
+    with _lock:
+        if not _may_lack_twins:
+            return
+        _may_lack_twins = False  # Defining an operator looks it up, which leads here again.
+        try:
+            for name in _C.writing_forms():
+                form = _C.find_form(name)
+                if name in _twins or form is None:
+                    continue
+                if form.hidden_writes or operators.is_defined_by_plugin(name):
+                    _twins[name] = _define_twin(name, form)
+        except BaseException:
+            _may_lack_twins = True
+            raise
 
 
-def register_fakes() -> None:
-    """Readies the twins for fake tensors, which is too slow to do at `import torch`."""
-    if _lacking_fakes:
-        with _lock:
-            for twin, call in _lacking_fakes.items():
-                _library._register_fake(twin, call)
-            _lacking_fakes.clear()
+def note_new_plugins() -> None:
+    global _may_lack_twins
+    with _lock:
+        _may_lack_twins = True
+
+
+def _defining_twins_first(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def define_and_call(*args: Any, **kwargs: Any) -> Any:
+        _define_twins()
+        return function(*args, **kwargs)
+
+    return define_and_call
+
+
+class _Namespace(internals.OpNamespace):
+    __module__ = "torch._ops"  # Its operators inherit this, and FX graphs refer to them by it.
+    __getattr__ = _defining_twins_first(internals.OpNamespace.__getattr__)
 
 
 def _with_twins(dispatch: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(dispatch)
     def functionalize(mode: Any, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        _define_twins()
         twin = _twins.get(op.name()) if isinstance(op, OpOverload) else None
         if twin is None:
             return dispatch(mode, op, types, args, kwargs)
@@ -90,3 +114,7 @@ def _with_twins(dispatch: Callable[..., Any]) -> Callable[..., Any]:
 def install() -> None:
     why = "Functionalization loses the writes that an operator's schema does not show."
     patches.wrap(FunctionalTensorMode, "__torch_dispatch__", _with_twins, why)
+    why = "A saved program may name the twins, which are defined when they are first needed."
+    patches.patch(torch.ops.cardless_traced, "__class__", _Namespace, why)
+    patches.wrap(torch._C, "import_ir_module", _defining_twins_first, why)
+    patches.wrap(torch._C, "import_ir_module_from_buffer", _defining_twins_first, why)

@@ -8,9 +8,10 @@ import torch  # noqa: F401  It has to come first, because it imports this packag
 
 from cardless import _backend
 from cardless._api import devices as _devices
+from cardless._api import process_groups as _process_groups
 from cardless._C import AutocastPolicy as _AutocastPolicy
 from torch_npu import (
-    _C,
+    _C,  # noqa: F401  Programs reach it as an attribute.
     _composites,
     _modules,
     _oom_snapshot,
@@ -70,6 +71,12 @@ def __getattr__(name: str) -> _Any:
     return _operators.find(__name__, name, "npu", "atb")
 
 
+def _hccl_class() -> type:
+    from torch_npu._C._distributed_c10d import ProcessGroupHCCL
+
+    return ProcessGroupHCCL
+
+
 def _transfer_if_asked() -> None:
     asked = _os.environ.get("TORCH_TRANSFER_TO_NPU", "0")
     if asked.strip() not in ("0", "1"):
@@ -78,13 +85,13 @@ def _transfer_if_asked() -> None:
         __import__("torch_npu.contrib.transfer_to_npu")
 
 
-_backend.register("npu", npu, autocast=_AUTOCAST, judge=_rules.JUDGE)
+_backend.register("npu", npu, autocast=_AUTOCAST, judge=_rules.load_judge)
 _composites.register()
 _rules.KERNELS.rule_composites()
 _modules.recast_when_moved()
 _patches.install()
 _operators.explain_absences()
-_C._distributed_c10d.register()
+_process_groups.register_backend("hccl", _hccl_class)
 _devices.start_observers.append(_oom_snapshot.start_if_asked)
 utils.affinity._bind_if_asked()
 if _os.environ.keys() & {"NPU_ASD_CONFIG", "NPU_ASD_ENABLE"}:

@@ -6,12 +6,11 @@ through `record_function`.
 """
 
 import contextlib
-import dataclasses
 import itertools
 import string
-import threading
 import time
 import urllib.parse
+from typing import NamedTuple
 
 import torch
 
@@ -22,13 +21,12 @@ from cardless._torch import internals
 _SAFE = " " + string.punctuation.replace('"', "").replace("\\", "")
 
 
-@dataclasses.dataclass
-class Range:
+class Range(NamedTuple):
     message: str
     domain: str
     stream: tuple[int, int] | None  # This is the stream's device index and id.
-    thread: int = dataclasses.field(default_factory=threading.get_native_id)
-    start_ns: int = dataclasses.field(default_factory=time.time_ns)
+    thread: int
+    start_ns: int
     end_ns: int | None = None  # A mark has no end.
 
 
@@ -68,7 +66,7 @@ def end(number: int, domain: str) -> bool:
         return False
     begun, scope = _open.pop(number)
     scope.close()
-    _keep(dataclasses.replace(begun, end_ns=time.time_ns()))
+    _keep(begun._replace(end_ns=time.time_ns()))
     return True
 
 
@@ -85,8 +83,8 @@ class Recording:
         global _recorded
         _recorded = None
         now = time.time_ns()
-        unfinished = [dataclasses.replace(begun, end_ns=now) for begun, _ in list(_open.values())]
+        unfinished = [begun._replace(end_ns=now) for begun, _ in list(_open.values())]
         return [
-            dataclasses.replace(each, start_ns=max(each.start_ns, self._start_ns))
+            each._replace(start_ns=max(each.start_ns, self._start_ns))
             for each in self._ranges + unfinished
         ]

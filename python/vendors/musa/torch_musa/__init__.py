@@ -56,7 +56,9 @@ def _add_names() -> None:
         _patches.alias_module(f"torch.musa.{name}", module, why)
 
 
-_backend.register("musa", _sys.modules[__name__], autocast=_autocast.OVERLOADS, judge=_rules.JUDGE)
+_backend.register(
+    "musa", _sys.modules[__name__], autocast=_autocast.OVERLOADS, judge=_rules.load_judge
+)
 _rules.KERNELS.rule_composites()
 _autocast.mean_musa_by_default()
 _functions.install()

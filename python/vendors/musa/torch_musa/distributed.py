@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import torch
 
-from cardless._api import distributed, network_interfaces
+from cardless._api import distributed, network_interfaces, process_groups
 from cardless._checks import rules
 from cardless._torch import patches
 from cardless._torch.internals import Store
@@ -31,7 +31,7 @@ def is_mccl_available() -> bool:
 
 
 def _register() -> None:
-    distributed.register_backend("mccl", ProcessGroupMCCL)
+    process_groups.register_backend("mccl", lambda: ProcessGroupMCCL)
     for module in (torch.distributed, torch.distributed.distributed_c10d):
         patches.add(module, "ProcessGroupMCCL", ProcessGroupMCCL, VENDOR_ADDS)
         patches.add(module, "is_mccl_available", is_mccl_available, VENDOR_ADDS)

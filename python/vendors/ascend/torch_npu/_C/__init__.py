@@ -1,13 +1,20 @@
 """The names in the vendor's native module that libraries and scripts use."""
 
+import importlib
+from typing import Any
+
 import torch
 
 from cardless._torch import internals
 from torch_npu import _formats
-from torch_npu._C import _distributed_c10d
 from torch_npu.npu import get_soc_version, npu_config
 
-__all__ = ["_distributed_c10d"]
+
+def __getattr__(name: str) -> Any:
+    # It loads on first use, since it would slow down every `import torch`.
+    if name == "_distributed_c10d":
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def _npu_getOption(name: str) -> bytes | None:  # noqa: N802

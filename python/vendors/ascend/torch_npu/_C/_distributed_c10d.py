@@ -10,6 +10,9 @@ from typing import Any
 from cardless._api import distributed, network_interfaces
 from cardless._torch import internals
 from cardless._torch.internals import Store
+from torch_npu.distributed import _is_support_hccl_comm_name
+
+__all__ = ["ProcessGroupHCCL", "_is_support_hccl_comm_name"]
 
 _TEXT_KEYS = (
     "group_name",
@@ -80,11 +83,3 @@ class ProcessGroupHCCL(distributed.Backend):
             raise RuntimeError(f"Invalid rank {rankid}")
         internals.name_process_group(self._options.group_id, self._comm_name)
         return self._comm_name
-
-
-def _is_support_hccl_comm_name() -> bool:
-    return True
-
-
-def register() -> None:
-    distributed.register_backend("hccl", ProcessGroupHCCL)

@@ -4,24 +4,20 @@ The modules here hold the rules about PyTorch's operators. Those about the vendo
 are data, in the YAML file beside each plugin under ops/ascend.
 """
 
-from cardless._checks.rules import Judge
-from torch_npu._rules import (
-    arguments,
-    collectives,
-    dtypes,
-    kernels,
-    process,
-    tensors,
-    vendor_operators,
-    wording,
-)
+from typing import TYPE_CHECKING
 
-# The first error ends a call, so a missing operator is reported before its dtypes are checked.
-_PARTS = (kernels, tensors, arguments, dtypes, collectives, process)
-KERNELS = kernels.KERNELS
-JUDGE = Judge(
-    [rule for part in _PARTS for rule in part.RULES],
-    wording.suffix,
-    kernels.computes,
-    vendor_operators.FILES,
-)
+from _cardless_ascend import releases
+
+from cardless._checks import tables
+from cardless._checks.kernels import Kernels
+
+if TYPE_CHECKING:
+    from cardless._checks.judge import Judge
+
+KERNELS = Kernels(tables.lines_for(__file__, "operators.txt", releases.imitated().version))
+
+
+def load_judge() -> "Judge":
+    from torch_npu._rules.table import JUDGE
+
+    return JUDGE

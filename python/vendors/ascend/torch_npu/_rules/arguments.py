@@ -5,7 +5,7 @@ import dataclasses
 import torch
 
 from cardless._checks.call_facts import CallFacts, listed, plain
-from cardless._checks.rules import Breach, Rule
+from cardless._checks.judge import Breach, Rule
 from torch_npu._rules import wording
 from torch_npu._rules.wording import acl
 

@@ -5,7 +5,7 @@ The process group presents each tensor of a collective as a call of the pseudo-o
 """
 
 from cardless._checks.call_facts import CallFacts, parse_dtypes, plain
-from cardless._checks.rules import Breach, Rule
+from cardless._checks.judge import Breach, Rule
 
 _SOURCE = "Ascend/pytorch: ProcessGroupHCCL.cpp"
 _SCALAR_TYPES = {"float64": "Double", "uint8": "Byte", "bool": "Bool", "complex64": "ComplexFloat"}

@@ -8,7 +8,7 @@ import torch
 
 from cardless._checks import tables
 from cardless._checks.call_facts import CallFacts, parse_dtypes, plain
-from cardless._checks.rules import Breach, Rule, is_named
+from cardless._checks.judge import Breach, Rule, is_named
 from torch_npu._rules import wording
 from torch_npu._rules.wording import BEFORE_A2
 

@@ -1,15 +1,12 @@
 """Which ops the card has a kernel for."""
 
-from _cardless_ascend import releases
-
 from cardless import _C
-from cardless._checks import tables
 from cardless._checks.call_facts import CallFacts
-from cardless._checks.kernels import Kernels, joined
-from cardless._checks.rules import Breach, Rule
+from cardless._checks.judge import Breach, Rule
+from cardless._checks.kernels import joined
+from torch_npu._rules import KERNELS
 from torch_npu._rules.dtypes import cast_of
 
-KERNELS = Kernels(tables.lines_for(__file__, "operators.txt", releases.imitated().version))
 # These ops leave an infinity as it is, and have overloads with no plugin to declare `kOnlyMoves`.
 _MOVERS = {
     *("_copy_from", "_copy_from_and_resize", "_local_scalar_dense", "_to_copy", "clone", "copy_"),

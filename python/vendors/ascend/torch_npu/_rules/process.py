@@ -1,6 +1,6 @@
 """Rules that no operator call breaks. The code that detects each one calls `rules.report`."""
 
-from cardless._checks.rules import Rule, fork_rule
+from cardless._checks.judge import Rule, fork_rule
 
 RULES = [
     fork_rule("Ascend/pytorch: npu/__init__.py"),

@@ -3,7 +3,7 @@
 import torch
 
 from cardless._checks.call_facts import CallFacts
-from cardless._checks.rules import Breach, Rule
+from cardless._checks.judge import Breach, Rule
 from torch_npu._rules import wording
 from torch_npu._rules.dtypes import runs_a_kernel
 

@@ -1,8 +1,8 @@
 """The rule files of the vendor's own operators, and the wording that their entries share."""
 
 from cardless import _plugins
+from cardless._checks.judge import Rule
 from cardless._checks.rule_files import Dialect, RuleFiles
-from cardless._checks.rules import Rule
 from torch_npu._rules import wording
 from torch_npu._rules.arguments import IGNORED_ARGUMENT
 

@@ -9,7 +9,7 @@ import torch
 
 from cardless import _C
 from cardless._checks.call_facts import plain
-from cardless._checks.rules import Breach
+from cardless._checks.judge import Breach
 
 BEFORE_A2 = ("910A", "310P")
 BEFORE_950 = (*BEFORE_A2, "A2")

@@ -7,7 +7,6 @@ import torch
 import torch.distributed as dist
 
 from cardless._api.missing import missing
-from torch_npu._C._distributed_c10d import _is_support_hccl_comm_name
 
 __all__ = [
     "_is_support_hccl_comm_name",
@@ -28,6 +27,10 @@ def is_available() -> bool:
 
 
 def is_hccl_available() -> bool:
+    return True
+
+
+def _is_support_hccl_comm_name() -> bool:
     return True
 
 

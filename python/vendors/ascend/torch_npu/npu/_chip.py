@@ -1,37 +1,23 @@
 """Describes the simulated chip as the vendor does."""
 
-import dataclasses
 import os
 import re
 import uuid
 import warnings
+from typing import TYPE_CHECKING
 
 from cardless import _C
 from cardless._api.devices import DeviceLike, existing_index, init
 
-
-@dataclasses.dataclass(frozen=True)
-class _NPUDeviceProperties:
-    name: str
-    total_memory: int
-    cube_core_num: int
-    vector_core_num: int
-    L2_cache_size: int
-    uuid: uuid.UUID
-    # The remaining fields are for code that was written for CUDA.
-    multi_processor_count: int
-    major: int | None = None
-    minor: int | None = None
-    is_multi_gpu_board: int | None = None
-    is_integrated: int | None = None
-    max_threads_per_multi_processor: int | None = None
-    warp_size: int | None = None
-    regs_per_multiprocessor: int | None = None
-    gcnArchName: str | None = None  # noqa: N815
+if TYPE_CHECKING:
+    from torch_npu.npu._properties import _NPUDeviceProperties
 
 
-def get_device_properties(device_name: DeviceLike = None) -> _NPUDeviceProperties:
+def get_device_properties(device_name: DeviceLike = None) -> "_NPUDeviceProperties":
     """Returns the properties of the simulated chip."""
+    # Making so large a dataclass would slow down every `import torch`.
+    from torch_npu.npu._properties import _NPUDeviceProperties
+
     index = existing_index(device_name)
     init()
     settings = _C.settings()

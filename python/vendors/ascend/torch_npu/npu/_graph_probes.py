@@ -11,6 +11,7 @@ import torch
 
 from cardless import _C, _files, _outputs
 from cardless._api import devices, host_calls, streams
+from cardless._torch import internals
 
 _SAVED = _outputs.Kind("from torch.save", _outputs.starting_with(rb"PK.{0,1024}data\.pkl"))
 _library = torch.library.Library("npu", "FRAGMENT")
@@ -85,9 +86,11 @@ def register() -> None:
     }
     for schema, kernel in kernels.items():
         overload = schema.partition("(")[0]
-        _library.define(schema)
+        internals.define_new(_library, schema)
         _library.impl(overload, kernel, "CompositeExplicitAutograd")
         _library.impl(overload, lambda *arguments, **options: None, "Meta")
-        name, _, variant = overload.partition(".")
+    # A lookup fixes an operator's overloads, so it follows all the definitions.
+    for schema in kernels:
+        name, _, variant = schema.partition("(")[0].partition(".")
         # Otherwise tracing would drop the operator, which has no result.
         torch.fx.node.has_side_effect(getattr(getattr(torch.ops.npu, name), variant or "default"))

@@ -1,9 +1,8 @@
 """Updates the attention operators in a captured graph, whose sequence lengths are host values."""
 
-import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -49,8 +48,7 @@ def _update_stream(device: int) -> torch.Stream:
     return streams.Stream(device)
 
 
-@dataclasses.dataclass
-class _Task:
+class _Task(NamedTuple):
     op: Any
     arguments: dict[str, Any]
     results: Any
@@ -61,7 +59,7 @@ class _Task:
         # As on the card, unknown keys are skipped, since they may be for another operator of the
         # graph.
         names = {argument.name for argument in self.op._schema.arguments}
-        self.arguments |= {name: value for name, value in changes.items() if name in names}
+        self.arguments.update({name: value for name, value in changes.items() if name in names})
         graph_task_update_begin(stream, self.group)
         try:
             results = tree_leaves(self.op(**self.arguments))

@@ -3,6 +3,7 @@
 import collections
 import functools
 import threading
+import time
 import warnings
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
@@ -40,9 +41,8 @@ def _is_valid(function: str, stream: object = None, **texts: object) -> bool:
 
 
 def _range(message: str, stream: Stream | None, domain: str) -> _marks.Range:
-    return _marks.Range(
-        message, domain, (stream.device_index, stream.stream_id) if stream else None
-    )
+    place = (stream.device_index, stream.stream_id) if stream else None
+    return _marks.Range(message, domain, place, threading.get_native_id(), time.time_ns())
 
 
 class annotate:  # noqa: N801

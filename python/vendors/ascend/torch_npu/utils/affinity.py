@@ -1,7 +1,6 @@
 """Binds the process, by CPU_AFFINITY_CONF, or single threads to CPU cores."""
 
 import contextlib
-import dataclasses
 import functools
 import os
 import re
@@ -12,7 +11,7 @@ from cardless._api import devices
 from cardless._torch import patches
 from torch_npu import npu
 
-_OPTION = re.compile(
+_OPTION = (
     r"(mode:)?(?P<mode>[012])|force:(?P<force>[01])|(npu_affine|lazy_bind|bind_irq):[01]"
     r"|npu(?P<device>\d{1,2}):(?P<first>\d{1,4})(-(?P<last>\d{1,4}))?"
 )
@@ -22,18 +21,18 @@ _allowed = os.sched_getaffinity(0)
 _bound: set[int] | None = None
 
 
-@dataclasses.dataclass
 class _Config:
-    binds: bool = False
-    forces: bool = False
-    cores: dict[int, set[int]] = dataclasses.field(default_factory=dict)
+    def __init__(self) -> None:
+        self.binds = False
+        self.forces = False
+        self.cores: dict[int, set[int]] = {}
 
 
 @functools.cache
 def _config() -> _Config:
     config = _Config()
     for item in filter(str.strip, os.environ["CPU_AFFINITY_CONF"].lower().split(",")):
-        option = _OPTION.fullmatch(item.strip())
+        option = re.fullmatch(_OPTION, item.strip())
         if not option or (option["last"] and int(option["last"]) < int(option["first"])):
             warnings.warn(
                 f"{item!r} in CPU_AFFINITY_CONF is ignored. It takes a mode from 0 to 2, and "

@@ -1,10 +1,17 @@
 """The rules that say where a Moore Threads card does less than the plugins can."""
 
-from cardless._checks.rules import Judge, fork_rule
-from torch_musa._rules import attention, collectives, kernels, mudnn
+from typing import TYPE_CHECKING
 
-# The first error ends a call, so a missing operator is reported before its dtypes are checked.
-_PARTS = (kernels, mudnn, attention, collectives)
-KERNELS = kernels.KERNELS
-_FORK = fork_rule("MooreThreads/torch_musa: _lazy_init.py")
-JUDGE = Judge([*(rule for part in _PARTS for rule in part.RULES), _FORK])
+from cardless._checks import tables
+from cardless._checks.kernels import Kernels
+
+if TYPE_CHECKING:
+    from cardless._checks.judge import Judge
+
+KERNELS = Kernels(tables.lines(__file__, "operators.txt"))
+
+
+def load_judge() -> "Judge":
+    from torch_musa._rules.table import JUDGE
+
+    return JUDGE

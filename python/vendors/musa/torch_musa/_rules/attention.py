@@ -3,7 +3,7 @@
 import torch
 
 from cardless._checks.call_facts import CallFacts
-from cardless._checks.rules import Rule
+from cardless._checks.judge import Rule
 
 _WIDEST_HEAD = 128
 _WIDE_HEADS = ((160, 160), (192, 128))

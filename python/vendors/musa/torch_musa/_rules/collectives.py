@@ -7,7 +7,7 @@ The process group presents each tensor of a collective as a call of the pseudo-o
 import torch
 
 from cardless._checks.call_facts import CallFacts, plain
-from cardless._checks.rules import Breach, Rule
+from cardless._checks.judge import Breach, Rule
 
 _SOURCE = "MooreThreads/torch_musa: ProcessGroupMCCL.cpp"
 _UNKNOWN_DTYPES = (torch.int16, torch.uint16, torch.uint32, torch.uint64)

@@ -1,11 +1,8 @@
 """Which ops the card has a kernel for."""
 
-from cardless._checks import tables
 from cardless._checks.call_facts import CallFacts
-from cardless._checks.kernels import Kernels
-from cardless._checks.rules import Breach, Rule
-
-KERNELS = Kernels(tables.lines(__file__, "operators.txt"))
+from cardless._checks.judge import Breach, Rule
+from torch_musa._rules import KERNELS
 
 
 def _is_missing(call: CallFacts) -> Breach | None:

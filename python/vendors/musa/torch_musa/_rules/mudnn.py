@@ -8,7 +8,7 @@ import torch
 
 from cardless._checks import tables
 from cardless._checks.call_facts import CallFacts, plain
-from cardless._checks.rules import Breach, Rule
+from cardless._checks.judge import Breach, Rule
 
 _MOST_DIMENSIONS = 8
 # The vendor passes these operators straight to muDNN. Its other kernels are ported from CUDA.

@@ -1,0 +1,22 @@
+"""Gathers the rules, in the order in which they are checked."""
+
+from cardless._checks.judge import Judge
+from torch_npu._rules import (
+    arguments,
+    collectives,
+    dtypes,
+    kernels,
+    process,
+    tensors,
+    vendor_operators,
+    wording,
+)
+
+# The first error ends a call, so a missing operator is reported before its dtypes are checked.
+_PARTS = (kernels, tensors, arguments, dtypes, collectives, process)
+JUDGE = Judge(
+    [rule for part in _PARTS for rule in part.RULES],
+    wording.suffix,
+    kernels.computes,
+    vendor_operators.FILES,
+)
