@@ -13,12 +13,9 @@ def main(base: str, torch_version_py: str, *pairs: str) -> None:
     site = sysconfig.get_path("purelib", "posix_user", {"userbase": base})
     torch_release = runpy.run_path(torch_version_py)["__version__"].partition("+")[0]
     for file, place in zip(pairs[::2], pairs[1::2], strict=True):
-        target = Path(site, place.removesuffix(".in").format(release=torch_release))
+        target = Path(site, place.format(release=torch_release))
         target.parent.mkdir(parents=True, exist_ok=True)
-        if place.endswith(".in"):
-            target.write_text(Path(file).read_text().replace("@TORCH_VERSION@", torch_release))
-        else:
-            shutil.copyfile(file, target)
+        shutil.copyfile(file, target)
 
     Path(base, "bin").mkdir()
     vendor_commands = runpy.run_path(str(Path(site, "_cardless_site.py")))["commands"]()

@@ -73,9 +73,9 @@ def restore_writes(graph: Graph) -> None:
             call.update_kwarg("_only_clone_these_bases", cloned)
         elif call.target in _IN_PLACE:
             base, *others = call.all_input_nodes
-            is_read_too = base in tree_leaves(call.args[1:]) or any(
-                _storage(other) == _storage(base) for other in others
-            )
+            # A set compares hashes first. A storage's own `==` raises if it is given None.
+            shares_memory = _storage(base) in set(map(_storage, others))
+            is_read_too = shares_memory or base in tree_leaves(call.args[1:])
             has_same_layout = str(base.meta["val"].stride()) == str(call.meta["val"].stride())
             if has_same_layout and not is_read_too and memory.may_overwrite(call, base, call):
                 call.target = _IN_PLACE[call.target]

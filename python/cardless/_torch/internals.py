@@ -27,6 +27,8 @@ from torch.utils._python_dispatch import _pop_mode as pop_mode
 from torch.utils._python_dispatch import _push_mode as push_mode
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_map_only, tree_unflatten
 
+from cardless._torch import version
+
 __all__ = [
     "DisableTorchFunction",
     "DispatchKey",
@@ -100,6 +102,14 @@ def is_in_backward() -> bool:
 def is_fake_mode_active() -> bool:
     """Returns whether this thread's operators run on fake tensors, which have no values."""
     return bool(torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE))
+
+
+def typical_value(node: Any, unknown: int) -> Any:
+    """Evaluates a symbolic number's node, with `unknown` for each symbol that depends on data."""
+    if version.since("2.12"):
+        return node.shape_env.optimization_hint(node.expr, fallback=unknown)
+    known = node.expr.xreplace(node.shape_env.var_to_val)
+    return node.pytype(known.subs(dict.fromkeys(known.free_symbols, unknown)))
 
 
 def prepare_dispatch_mode() -> None:

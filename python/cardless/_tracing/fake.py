@@ -23,6 +23,7 @@ from cardless._torch.internals import (
     fake_impls,
     tree_leaves,
     tree_map,
+    typical_value,
 )
 from cardless._tracing import operators, size_rules
 from cardless._tracing.size_rules import Drawn, Fixed
@@ -40,7 +41,7 @@ def _traced(value: Any) -> Any:
     if value.node.hint is None:
         # The number depends on data. A typical value will do, since it has no bearing on the
         # layout.
-        return value.node.shape_env.optimization_hint(value.node.expr, fallback=128)
+        return typical_value(value.node, unknown=128)
     return value.node.pytype(value.node.hint)
 
 
