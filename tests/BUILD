@@ -154,3 +154,20 @@ pytest(
     "models": "models/models_test.py",
     "training": "distributed/training_test.py",
 }.items()]
+
+# CI runs these under the oldest PyTorch too. They use most of what differs between releases.
+test_suite(
+    name = "short",
+    tests = [
+        ":checks_sanitizer",
+        ":core_accelerator",
+        ":core_graphs",
+        ":core_memory",
+        ":core_patch_list",
+        ":core_profiler",
+        ":distributed_collectives",
+        ":models_examples",
+        ":ops_native",
+        ":tracing_compile",
+    ],
+)

@@ -4,7 +4,7 @@ import copy
 
 import pytest
 import torch
-from support import assert_ran, loose, run_script, sample, to_cpu, to_npu, with_gradients
+from support import assert_ran, has_torch, loose, run_script, sample, to_cpu, to_npu, with_gradients
 from torch import nn
 from torch._dynamo.utils import counters
 from torch.nn import functional
@@ -24,6 +24,11 @@ def _fresh_compiler():
 
 def compiled(function, **options):
     return torch.compile(function, fullgraph=True, **options)
+
+
+def compiled_with_streams(function):
+    """Before 2.12, a stream, an event or a device context ends the graph."""
+    return torch.compile(function, fullgraph=has_torch("2.12"))
 
 
 def assert_same(actual, expected, dtype=torch.float32):
@@ -288,11 +293,47 @@ def test_autocast_and_calls_of_the_device():
         return y
 
     x = sample(4, 4).to("npu:1")
-    result = compiled(product)(x)
+    result = compiled_with_streams(product)(x)
     assert result.dtype == torch.bfloat16
     assert_same(result, product(x), torch.bfloat16)
     with torch.autocast("npu"):
         assert compiled(lambda x: x @ x)(x).dtype == torch.half
+
+
+def test_the_vendors_autocast_stays_in_the_graph():
+    def product(x):
+        with torch.npu.amp.autocast(dtype=torch.bfloat16):
+            return x @ x + torch.npu.device_count()
+
+    x = sample(4, 4).npu()
+    torch.testing.assert_close(compiled(product)(x), product(x))
+
+
+def add_on_device(x, side):
+    with torch.npu.device(0):
+        return x + 1
+
+
+def add_on_stream(x, side):
+    with torch.npu.stream(side):
+        return x + 1
+
+
+@pytest.mark.skipif(has_torch("2.12"), reason="Only an older PyTorch cannot trace these")
+@pytest.mark.parametrize(
+    "function",
+    [
+        add_on_device,
+        add_on_stream,
+        lambda x, side: (x + 1, torch.npu.Stream()),
+        lambda x, side: (x + 1, torch.npu.Event()),
+        lambda x, side: (x + 1, side.synchronize()),
+        lambda x, side: (x + 1, torch.npu.current_stream()),
+    ],
+)
+def test_a_whole_graph_with_streams_names_the_release_that_it_needs(function):
+    with pytest.raises(torch._dynamo.exc.Unsupported, match=r"needs PyTorch 2\.12 or later"):
+        compiled(function)(sample(4).npu(), torch.npu.Stream())
 
 
 def test_work_is_in_order_with_the_stream_that_the_code_chose():
@@ -304,7 +345,7 @@ def test_work_is_in_order_with_the_stream_that_the_code_chose():
         torch.npu.current_stream().wait_event(done)
         return y.cos()
 
-    function, side, x = compiled(aside), torch.npu.Stream(), sample(4)
+    function, side, x = compiled_with_streams(aside), torch.npu.Stream(), sample(4)
     on_device = x.npu()
     assert_same(function(on_device, side), x.sin().cos())
     with torch.npu.stream(side):
@@ -327,7 +368,7 @@ def test_a_backward_pass_through_streams_after_another_compiled_call():
         torch.npu.current_stream().wait_stream(side)
         return y.cos()
 
-    x, first, second = sample(4), compiled(aside), compiled(lambda x: x * 2)
+    x, first, second = sample(4), compiled_with_streams(aside), compiled(lambda x: x * 2)
     expected = with_gradients(lambda x: x.sin().cos() * 2)(x)
     assert_same(with_gradients(lambda x: second(first(x)))(x.npu()), expected)
 
