@@ -42,10 +42,12 @@ def test_ctrl_c_in_a_backward_pass_is_raised_once_unless_the_program_handles_it(
     source = """
         import os, pytest, signal, threading, torch, cardless
         w = torch.ones((), device="npu").requires_grad_()
-        w.register_hook(lambda gradient: print(gradient.item()))
+        def wait_for(gradient):
+            threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+            print(gradient.item())
+        w.register_hook(wait_for)
         def backward(seconds):
             hold = cardless._C.Hold()
-            threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
             release = threading.Timer(seconds, hold.release)
             release.start()
             try:
@@ -74,6 +76,7 @@ def test_ctrl_c_ends_the_process_within_one_long_kernel(wait):
     source = f"""if True:
         import os, signal, threading, torch
         x, w = torch.zeros(3000, 3000, device="npu"), torch.ones((), device="npu").requires_grad_()
+        (w * 1).backward()  # The first pass is slow to start.
         w.register_hook(lambda gradient: print(gradient))
         torch.npu.synchronize()
         threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()

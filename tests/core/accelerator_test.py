@@ -214,7 +214,7 @@ def passes(*steps):
 
 def failures():
     names = sorted(public_names())
-    if vendors().device_count() > 0:
+    if accelerator.device_count() > 0:
         for name in names:
             if not passes(CHECKS[name]):
                 yield f"{name} before the start"

@@ -8,7 +8,7 @@ import pytest
 import torch
 import torchvision  # noqa: F401
 import tracer_checks as checks
-from support import run_python
+from support import has_torch, run_python
 
 import cardless
 
@@ -26,6 +26,11 @@ UNTRACEABLE = (
     "aten::linspace.out",  # Tracing reshapes an `out=` that eager mode fills as it is.
     "aten::range.out",  # Its meta function takes no symbolic sizes.
 )
+if not has_torch("2.8"):
+    UNTRACEABLE += (
+        "aten::_amp_foreach_non_finite",  # Its fake function mistakes the lists that it returns.
+        "aten::convolution_backward",  # Its gradient takes no symbolic sizes.
+    )
 
 
 @pytest.fixture(scope="session")

@@ -62,7 +62,7 @@ def test_an_exported_program_gives_the_eager_results(function, decomposes):
 
 
 def test_a_dynamic_program_with_a_hidden_write_loads_in_another_process(tmp_path):
-    length = {1: torch.export.Dim("length", min=2)}
+    length = {1: torch.export.Dim("length", min=2, max=2**20)}
     arguments = to_npu(PROGRAMS[rotate]())
     program = torch.export.export(Function(rotate), arguments, dynamic_shapes=[(length, length)])
     torch.export.save(program.run_decompositions({}), tmp_path / "rotate.pt2")

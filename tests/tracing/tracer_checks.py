@@ -76,7 +76,7 @@ def check_other_sizes(op, sample):
         return
     shape_env = ShapeEnv()
     arguments, results = _faked(op, sample, shape_env)
-    hints = dict(shape_env.backed_var_to_val)
+    hints = dict(getattr(shape_env, "backed_var_to_val", None) or shape_env.var_to_val)
     for symbol, hint in hints.items():
         for other in (hint, 2, hint + 1, 2 * hint, 37 * hint):
             values = hints | {symbol: other}

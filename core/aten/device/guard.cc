@@ -22,6 +22,7 @@ namespace {
 // signal, so that an earlier wait keeps its meaning.
 struct Event {
   std::shared_ptr<sim::Signal> signal;
+  bool is_timed = false;
 };
 
 const std::shared_ptr<sim::Signal>& SignalOf(void* event) {
@@ -87,7 +88,7 @@ struct Guard final : compat::DeviceGuardImpl {
   }
 
   void record(void** event, const c10::Stream& stream, c10::DeviceIndex device,
-              c10::EventFlag) const override {
+              c10::EventFlag flag) const override {
     TORCH_CHECK(device == -1 || device == stream.device_index(),
                 "Event device index ", +device,
                 " does not match recording stream's device index ",
@@ -95,6 +96,8 @@ struct Guard final : compat::DeviceGuardImpl {
     auto signal = Record(SimStream(stream));
     if (*event == nullptr) *event = new Event;
     static_cast<Event*>(*event)->signal = std::move(signal);
+    static_cast<Event*>(*event)->is_timed =
+        flag == c10::EventFlag::BACKEND_DEFAULT;
   }
   void destroyEvent(void* event, c10::DeviceIndex) const noexcept override {
     delete static_cast<Event*>(event);
@@ -113,6 +116,10 @@ struct Guard final : compat::DeviceGuardImpl {
     TORCH_CHECK(
         start != nullptr && end != nullptr,
         "Both events must be recorded before calculating elapsed time.");
+    TORCH_CHECK_VALUE(
+        static_cast<Event*>(start)->is_timed &&
+            static_cast<Event*>(end)->is_timed,
+        "Both events must be created with argument 'enable_timing=True'.");
     SynchronizeSignal(*SignalOf(start));
     SynchronizeSignal(*SignalOf(end));
     return std::chrono::duration<double, std::milli>(SignalOf(end)->time() -

@@ -7,9 +7,9 @@ from torch import Tensor
 
 from cardless import _C
 from cardless._api.devices import device_type
-from cardless._torch import compiler_patches
+from cardless._torch import backports, compiler_patches
 from cardless._torch.compiler_internals import FunctionalTensor
-from cardless._torch.internals import DispatchKey
+from cardless._torch.internals import DispatchKey, FakeTensor
 
 _COMPOSITE = torch.ops.aten.scaled_dot_product_attention.default
 _FUSED = torch.ops.aten._scaled_dot_product_fused_attention_overrideable.default
@@ -17,7 +17,7 @@ _FUSED = torch.ops.aten._scaled_dot_product_fused_attention_overrideable.default
 
 def _fits(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, gqa: bool) -> bool:
     """An eager call makes the same choice in C++, but never for a tensor that is being traced."""
-    is_traced = all(type(x) is FunctionalTensor for x in (query, key, value))
+    is_traced = all(type(x) in (FakeTensor, FunctionalTensor) for x in (query, key, value))
     is_ours = query.device.type == device_type()
     return is_traced and is_ours and _C.fuses_attention(query, key, value, mask, gqa)
 
@@ -43,5 +43,6 @@ def _attend(
 
 
 def keep_fused() -> None:
+    backports.describe_attention_gradients()
     # Only tracing uses Python's dispatcher, so eager calls are as they were.
     compiler_patches.ATTENTION.get().py_impl(DispatchKey.AutogradPrivateUse1)(_attend)

@@ -11,6 +11,7 @@ from cardless._api.devices import DeviceLike
 from cardless._torch import compiler_patches, features, internals
 from cardless._torch.compiler_internals import (
     AttrSource,
+    SkipFunctionVariable,
     Unsupported,
     UserFunctionVariable,
     identity_guard,
@@ -30,7 +31,12 @@ def _place(device: DeviceLike) -> torch.device:
     return torch.device(devices.device_type(), _index(device))
 
 
-def _autocast(
+def _autocast(*args: Any, **kwargs: Any) -> Any:
+    # Old releases would look for a stand-in's defaults on the class that it stands in for.
+    return _generic_autocast(*args, **kwargs)
+
+
+def _generic_autocast(
     enabled: bool = True, dtype: torch.dtype = torch.float16, cache_enabled: bool = True
 ) -> Any:
     return torch.autocast(devices.device_type(), dtype, enabled, cache_enabled)
@@ -69,11 +75,16 @@ def _substitute(original: object, stand_in: Any) -> None:
 
 def _run_eagerly(callables: list[Any], classes: list[type]) -> None:
     """Has Dynamo end the graph where it meets one of `callables` or an instance of `classes`."""
+    reason = features.TRACED_STREAMS.refusal()
+
+    def skip(builder: Any, value: object) -> SkipFunctionVariable:
+        builder.install_guards(identity_guard(value))
+        return SkipFunctionVariable(value, reason=reason, source=builder.source)
 
     def refuse(builder: Any, value: object) -> NoReturn:
-        raise Unsupported(features.TRACED_STREAMS.refusal())
+        raise Unsupported(reason)
 
-    compiler_patches.SUBSTITUTES.get()().update(dict.fromkeys(map(id, callables), refuse))
+    compiler_patches.SUBSTITUTES.get()().update(dict.fromkeys(map(id, callables), skip))
     compiler_patches.TYPE_HANDLERS.get()().update(dict.fromkeys(classes, refuse))
     for each in callables:
         for function in _functions_of(each):
@@ -90,6 +101,8 @@ def make_traceable() -> None:
     module = vars(getattr(torch, devices.device_type()))
     for name in module.keys() & _CONSTANTS.split():
         torch.compiler.assume_constant_result(module[name])
+        # After a graph break, Dynamo would try to compile such a call on its own, and warn.
+        internals.hide_from_dynamo(module[name])
     _substitute(amp.autocast, _autocast)
     stand_ins: dict[Any, Any] = {
         devices.current_device: _current_device,

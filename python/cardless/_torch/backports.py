@@ -33,8 +33,15 @@ def _refuse_scaled_mm(*arguments: Any, **options: Any) -> NoReturn:
     raise NotImplementedError(features.SCALED_MM.refusal())
 
 
+def _count_accelerators() -> int:
+    kind = torch.accelerator.current_accelerator()
+    return 0 if kind is None else int(torch.get_device_module(kind).device_count())
+
+
 def install() -> None:
     if not version.since("2.8"):
+        why = "This release starts the device to count, which fails if there is none."
+        patches.patch(torch._C, "_accelerator_deviceCount", _count_accelerators, why)
         for module, names in _FSDP_MODULES.items():
             patches.on_import(
                 f"torch.distributed.fsdp._fully_shard.{module}",
@@ -52,6 +59,27 @@ def install() -> None:
     if not features.SCALED_MM.is_present():
         for overload in ("_scaled_mm", "_scaled_mm.out"):
             _library.impl(overload, _refuse_scaled_mm, "PrivateUse1")
+
+
+def _attention_gradients(
+    grad_out: Any,
+    query: Any,
+    key: Any,
+    value: Any,
+    bias: Any,
+    wanted: list[bool],
+    *others: Any,
+    **options: Any,
+) -> tuple[Any, ...]:
+    of_bias = bias.new_empty(bias.shape) if bias is not None and wanted[3] else None
+    return *map(torch.empty_like, (query, key, value)), of_bias
+
+
+def describe_attention_gradients() -> None:
+    """Gives the shapes of fused attention's gradients, or each new length would be compiled again."""
+    name = "aten::_scaled_dot_product_fused_attention_overrideable_backward"
+    if not internals.has_kernel(name, "Meta"):
+        _library.impl(name, _attention_gradients, "Meta")
 
 
 class _TorchOnDevice:

@@ -9,7 +9,7 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.exc import Unsupported
 from torch._dynamo.guards import GuardBuilder
 from torch._dynamo.source import AttrSource
-from torch._dynamo.variables import UserFunctionVariable
+from torch._dynamo.variables import SkipFunctionVariable, UserFunctionVariable
 from torch._functorch.partitioners import _is_tangent as is_tangent
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._higher_order_ops.auto_functionalize import auto_functionalized_v2
@@ -21,6 +21,7 @@ from cardless._torch import version
 __all__ = [
     "AttrSource",
     "FunctionalTensor",
+    "SkipFunctionVariable",
     "Unsupported",
     "UserFunctionVariable",
     "aot_autograd",
