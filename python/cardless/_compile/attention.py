@@ -1,5 +1,7 @@
 """Keeps `scaled_dot_product_attention` on its plugin, where tracing would compose it."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -9,7 +11,7 @@ from cardless import _C
 from cardless._api.devices import device_type
 from cardless._torch import backports, compiler_patches
 from cardless._torch.compiler_internals import FunctionalTensor
-from cardless._torch.internals import DispatchKey, FakeTensor
+from cardless._torch.internals import FakeTensor
 
 _COMPOSITE = torch.ops.aten.scaled_dot_product_attention.default
 _FUSED = torch.ops.aten._scaled_dot_product_fused_attention_overrideable.default
@@ -23,6 +25,7 @@ def _fits(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, gqa: b
 
 
 def _attend(
+    compose: Callable[..., Any],
     query: Tensor,
     key: Tensor,
     value: Tensor,
@@ -35,7 +38,7 @@ def _attend(
 ) -> Any:
     if not _fits(query, key, value, attn_mask, enable_gqa):
         arguments = query, key, value, attn_mask, dropout_p, is_causal
-        return _COMPOSITE.decompose(*arguments, scale=scale, enable_gqa=enable_gqa)
+        return compose(*arguments, scale=scale, enable_gqa=enable_gqa)
     if attn_mask is not None and attn_mask.dtype == torch.bool:
         hidden = attn_mask.logical_not()
         attn_mask = torch.zeros_like(hidden, dtype=query.dtype).masked_fill(hidden, -torch.inf)
@@ -45,4 +48,5 @@ def _attend(
 def keep_fused() -> None:
     backports.describe_attention_gradients()
     # Only tracing uses Python's dispatcher, so eager calls are as they were.
-    compiler_patches.ATTENTION.get().py_impl(DispatchKey.AutogradPrivateUse1)(_attend)
+    for key, compose in backports.keys_for_tracing(_COMPOSITE).items():
+        compiler_patches.ATTENTION.get().py_impl(key)(functools.partial(_attend, compose))

@@ -6,6 +6,7 @@ The vendors patch the same gaps, so programs that run on a card rely on them bei
 import functools
 import sys
 import types
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import torch
@@ -80,6 +81,15 @@ def describe_attention_gradients() -> None:
     name = "aten::_scaled_dot_product_fused_attention_overrideable_backward"
     if not internals.has_kernel(name, "Meta"):
         _library.impl(name, _attention_gradients, "Meta")
+
+
+def keys_for_tracing(op: internals.OpOverload) -> dict[internals.DispatchKey, Callable[..., Any]]:
+    """Returns the keys at which a tracer meets a composite operator, each with how to compose it."""
+    keys: dict[Any, Callable[..., Any]] = {internals.DispatchKey.AutogradPrivateUse1: op.decompose}
+    if not version.since("2.8"):  # Inference mode stays on while tracing, and skips autograd.
+        composite = internals.DispatchKey.CompositeImplicitAutograd
+        keys[composite] = functools.partial(op._op_dk, composite)
+    return keys
 
 
 class _TorchOnDevice:
