@@ -95,7 +95,9 @@ py::object BoxedWork(absl::FunctionRef<Backend::Work()> queue) {
 
 void BindDistributed(py::module_& module) {
   using Splits = const std::vector<int64_t>&;
-  py::class_<Backend, c10::intrusive_ptr<Backend>>(module, "Backend")
+  // The class is local, or a PyTorch with the same ABI would convert to it.
+  py::class_<Backend, c10::intrusive_ptr<Backend>>(module, "Backend",
+                                                   py::module_local())
       .def(py::init(&MakeBackend))
       .def("all_gather_uneven",
            [](Backend& self, const at::Tensor& output, const at::Tensor& input,
