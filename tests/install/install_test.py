@@ -1,4 +1,4 @@
-"""Installs the product from source as users do, and uses it outside the checkout. See tools/install-matrix."""
+"""Installs from source as users do, and tries the result. See tools/install-matrix."""
 
 import dataclasses
 import shutil

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from torch.fx import CodeGen, GraphModule, Node
+from torch.fx import GraphModule, Node
+from torch.fx.graph import CodeGen
 
 from cardless._api import devices, streams
 from cardless._checks import rules

@@ -77,14 +77,14 @@ def _attention_gradients(
 
 
 def describe_attention_gradients() -> None:
-    """Gives the shapes of fused attention's gradients, or each new length would be compiled again."""
+    """Gives the shapes of fused attention's gradients, so that a new length needs no compile."""
     name = "aten::_scaled_dot_product_fused_attention_overrideable_backward"
     if not internals.has_kernel(name, "Meta"):
         _library.impl(name, _attention_gradients, "Meta")
 
 
 def keys_for_tracing(op: internals.OpOverload) -> dict[internals.DispatchKey, Callable[..., Any]]:
-    """Returns the keys at which a tracer meets a composite operator, each with how to compose it."""
+    """Returns the keys at which a tracer meets a composite operator, each with its kernel."""
     keys: dict[Any, Callable[..., Any]] = {internals.DispatchKey.AutogradPrivateUse1: op.decompose}
     if not version.since("2.8"):  # Inference mode stays on while tracing, and skips autograd.
         composite = internals.DispatchKey.CompositeImplicitAutograd

@@ -10,7 +10,7 @@ from torch._dynamo.exc import Unsupported
 from torch._dynamo.guards import GuardBuilder
 from torch._dynamo.source import AttrSource
 from torch._dynamo.variables import SkipFunctionVariable, UserFunctionVariable
-from torch._functorch.partitioners import _is_tangent as is_tangent
+from torch._functorch.partitioners import _is_tangent as is_tangent  # type: ignore[attr-defined]
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._higher_order_ops.auto_functionalize import auto_functionalized_v2
 from torch._inductor import list_mode_options

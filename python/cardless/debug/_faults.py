@@ -50,7 +50,7 @@ class InjectFault(PlainTensorMode):
 
     def __enter__(self) -> Any:
         self._calls = 0
-        return super().__enter__()  # type: ignore[no-untyped-call]
+        return super().__enter__()
 
     def __exit__(self, kind: Any, *exception: Any) -> None:
         super().__exit__(kind, *exception)  # type: ignore[no-untyped-call]

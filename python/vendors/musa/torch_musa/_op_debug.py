@@ -10,5 +10,5 @@ def start_if_asked() -> None:
     from torch_musa._op_log import OpLog
 
     mode = OpLog()
-    mode.__enter__()  # type: ignore[no-untyped-call]
+    mode.__enter__()
     atexit.register(mode.stop)

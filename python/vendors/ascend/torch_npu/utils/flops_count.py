@@ -83,7 +83,7 @@ class FlopsCounter:
     def start(self) -> None:
         """Starts to count this thread's calls and its backward passes."""
         if FlopsCounter._counting is None:
-            FlopsCounter._counting = _Counting().__enter__()  # type: ignore[no-untyped-call]
+            FlopsCounter._counting = _Counting().__enter__()
 
     def stop(self) -> None:
         """Stops counting, and resets the counts."""
