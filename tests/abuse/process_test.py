@@ -8,14 +8,16 @@ from support import build_c, run_python, run_script
 
 import cardless
 
-# Hours of it.
-QUEUE_WORK = """
-import os, signal, sys, threading, time, torch, cardless
-cardless.set_compile_mode(jit_compile={jit})
-x = torch.empty(6000, 6000, device="npu")
-for _ in range(3000):
-    x @ x
-"""
+
+def queue_work(jit, size=6000):
+    """Returns a script that queues products, hours of them at the default size."""
+    return textwrap.dedent(f"""
+        import os, signal, sys, threading, time, torch, cardless
+        cardless.set_compile_mode(jit_compile={jit})
+        x = torch.empty({size}, {size}, device="npu")
+        for _ in range(3000):
+            x @ x
+    """)
 
 
 def test_ctrl_c_ends_each_kind_of_wait():
@@ -99,7 +101,7 @@ def test_ctrl_c_ends_the_process_within_one_long_kernel(wait):
 )
 @pytest.mark.parametrize("jit", [False, True])
 def test_a_process_exits_with_its_own_status_while_work_is_queued(ending, status, jit):
-    result = run_python("-c", QUEUE_WORK.format(jit=jit) + ending)
+    result = run_python("-c", queue_work(jit) + ending)
     assert result.returncode == status, result.stderr
 
 
@@ -107,7 +109,7 @@ def test_a_daemon_thread_that_waits_for_the_device_does_not_abort_the_exit():
     # It runs last and keeps the GIL, so a thread that wants that is still waiting as Python ends.
     last = "import atexit; atexit.register(sum, range(3 * 10**7))"
     ending = "threading.Thread(target=x.cpu, daemon=True).start(); time.sleep(0.5); sys.exit(4)"
-    result = run_python("-c", last + QUEUE_WORK.format(jit=False) + ending)
+    result = run_python("-c", last + queue_work(jit=False) + ending)
     assert result.returncode == 4, result.stderr
 
 
@@ -145,7 +147,8 @@ def test_forking_while_the_workers_are_busy(jit):
         done.set()
         thread.join()
     """
-    output = run_script(QUEUE_WORK.format(jit=jit) + textwrap.dedent(source))
+    # Each wait for the other device lasts until the running product ends, so these are smaller.
+    output = run_script(queue_work(jit, size=2000) + textwrap.dedent(source))
     assert output == str(3 * sum(range(99)))
 
 

@@ -62,7 +62,15 @@ def check_wherever_the_cpu_can(name, *arguments, path):
 @pytest.mark.parametrize("name", UNARY.split())
 def test_unary(name, mode):
     for dtype in DTYPES:
-        check_wherever_the_cpu_can(name, values(dtype), path=mode)
+        x = values(dtype)
+        # The docs list these two as cases in which the CPU has changed, and the plugins have not.
+        if has_torch("2.16") and (name, dtype) == ("hardtanh", torch.uint8):
+            with pytest.raises(RuntimeError, match="negative limits"):
+                aten.hardtanh(x.npu())
+            continue
+        if has_torch("2.16") and name == "angle" and dtype in FLOATS:
+            x = x.masked_fill(x == 0, 0)
+        check_wherever_the_cpu_can(name, x, path=mode)
 
 
 @pytest.mark.parametrize("name", BINARY.split())

@@ -26,11 +26,14 @@ UNTRACEABLE = (
     "aten::linspace.out",  # Tracing reshapes an `out=` that eager mode fills as it is.
     "aten::range.out",  # Its meta function takes no symbolic sizes.
 )
-if not has_torch("2.8"):
+# Older releases cannot trace these on the CPU either.
+if not has_torch("2.13"):
     UNTRACEABLE += (
-        "aten::_amp_foreach_non_finite",  # Its fake function mistakes the lists that it returns.
         "aten::convolution_backward",  # Its gradient takes no symbolic sizes.
+        "aten::cumsum.out",  # Tracing sums in the input's dtype, and not in that of `out`.
     )
+if not has_torch("2.8"):
+    UNTRACEABLE += ("aten::_amp_foreach_non_finite",)  # Its fake function mistakes its lists.
 
 
 @pytest.fixture(scope="session")
@@ -60,7 +63,7 @@ def test_each_operator_that_a_plugin_defines_has_a_size_rule():
     assert [n for n in own if not cardless._C.find_form(n).sizes] == ["atb::npu_paged_cache_load"]
 
 
-def failures(samples, check, names, count=None):
+def check_each(samples, check, names, count=None):
     """One test goes over all the operators, since which have samples is known only at run time."""
     found = {}
     for name in names:
@@ -70,26 +73,26 @@ def failures(samples, check, names, count=None):
             except Exception as error:
                 found[name] = f"{type(error).__name__}: {error}"[:400]
                 break
-    return found
+    assert not found, "\n".join(f"{name}: {error}" for name, error in found.items())
 
 
 def test_writes_and_draws_are_declared(samples):
     # PyTorch's tracers know of this one's writes, and call `_native_batch_norm_legit` for it.
     names = samples.keys() - {"aten::native_batch_norm"}
-    assert failures(samples, checks.check_declarations, names) == {}
+    check_each(samples, checks.check_declarations, names)
 
 
 def test_fake_results_are_laid_out_as_the_real_ones(samples):
     names = [name for name in samples if not name.startswith(UNTRACEABLE)]
-    assert failures(samples, checks.check_layouts, names) == {}
+    check_each(samples, checks.check_layouts, names)
 
 
 def test_size_rules_hold_at_other_sizes(samples):
     names = [name for name in samples if name.startswith(("npu::", "atb::"))]
-    assert failures(samples, checks.check_other_sizes, names) == {}
+    check_each(samples, checks.check_other_sizes, names)
 
 
 @pytest.mark.parametrize("check", [checks.check_opcheck, checks.check_compiled])
 def test_tracing_agrees_with_eager_mode(samples, check):
     names = [name for name in samples if not name.startswith(UNTRACEABLE)]
-    assert failures(samples, check, names, count=1) == {}
+    check_each(samples, check, names, count=1)

@@ -4,6 +4,7 @@ import contextlib
 import functools
 from unittest import mock
 
+import sympy
 import torch
 from recorder import restored
 from support import to_cpu
@@ -79,7 +80,7 @@ def check_other_sizes(op, sample):
     hints = dict(getattr(shape_env, "backed_var_to_val", None) or shape_env.var_to_val)
     for symbol, hint in hints.items():
         for other in (hint, 2, hint + 1, 2 * hint, 37 * hint):
-            values = hints | {symbol: other}
+            values = hints | {symbol: sympy.Integer(other)}
             if not all(guard.expr.xreplace(values) for guard in shape_env.guards):
                 continue
 

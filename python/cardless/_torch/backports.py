@@ -39,6 +39,16 @@ def _count_accelerators() -> int:
     return 0 if kind is None else int(torch.get_device_module(kind).device_count())
 
 
+def _with_own_buffers(list_ops: Callable[[Any], list[Any]]) -> Callable[[Any], list[Any]]:
+    def list_ops_apart(stage: Any) -> list[Any]:
+        ops = list_ops(stage)
+        for op in ops:
+            op.tensor = op.tensor.clone()
+        return ops
+
+    return list_ops_apart
+
+
 def install() -> None:
     if not version.since("2.8"):
         why = "This release starts the device to count, which fails if there is none."
@@ -56,6 +66,13 @@ def install() -> None:
             "DefaultDeviceType._default_device_type",
             lambda default: default.wrap(lambda _: internals.backend_name()),
             "A checkpoint with no tensor on a device has to save the card's random state.",
+        )
+    if version.since("2.9"):
+        patches.on_import(
+            "torch.distributed.pipelining.stage",
+            "_PipelineStageBase._get_init_p2p_neighbors_ops",
+            lambda warm_up: warm_up.wrap(_with_own_buffers) if warm_up.exists() else None,
+            "A pipeline's warm-up receives twice into one unread tensor, which is a race.",
         )
     if not features.SCALED_MM.is_present():
         for overload in ("_scaled_mm", "_scaled_mm.out"):
