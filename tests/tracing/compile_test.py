@@ -329,11 +329,43 @@ def add_on_stream(x, side):
         lambda x, side: (x + 1, torch.npu.Event()),
         lambda x, side: (x + 1, side.synchronize()),
         lambda x, side: (x + 1, torch.npu.current_stream()),
+        lambda x, side: (x + 1, torch.npu.synchronize()),
+        lambda x, side: (x + 1, torch.Event(device="npu")),
+        lambda x, side: (x + 1, torch.accelerator.current_stream()),
+        lambda x, side: (x + 1, torch.accelerator.synchronize()),
     ],
 )
 def test_a_whole_graph_with_streams_names_the_release_that_it_needs(function):
     with pytest.raises(torch._dynamo.exc.Unsupported, match=r"needs PyTorch 2\.12 or later"):
         compiled(function)(sample(4).npu(), torch.npu.Stream())
+
+
+def wait_for_event(event):
+    event.record()
+    event.synchronize()
+
+
+WAITS = {
+    "device": lambda event, stream: torch.npu.synchronize(),
+    "accelerator": lambda event, stream: torch.accelerator.synchronize(),
+    "new event": lambda event, stream: wait_for_event(torch.Event(device="npu")),
+    "given event": lambda event, stream: wait_for_event(event),
+    "current stream": lambda event, stream: torch.accelerator.current_stream().synchronize(),
+    "given stream": lambda event, stream: stream.synchronize(),
+}
+
+
+@pytest.mark.parametrize("wait", WAITS.values(), ids=WAITS)
+def test_a_wait_for_a_copy_to_the_host_is_kept(wait):
+    @torch.compile
+    def doubled(x, event, stream):
+        y = (x * 2).to("cpu", non_blocking=True)
+        wait(event, stream)
+        return y
+
+    event, stream = torch.Event(device="npu"), torch.accelerator.current_stream()
+    for i in range(1, 9):
+        assert doubled(torch.full((4,), i, device="npu"), event, stream).tolist() == [2 * i] * 4
 
 
 def test_work_is_in_order_with_the_stream_that_the_code_chose():

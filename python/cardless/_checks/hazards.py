@@ -43,7 +43,8 @@ def _detail(hazard: _C.Hazard) -> str:
 def _caveat(hazard: _C.Hazard) -> str:
     if hazard.kind not in ("value", "choice") or features.POINTER_HOOK.is_present():
         return ""
-    return f" An extension may have written it unseen. {features.POINTER_HOOK.refusal()}"
+    needs = features.POINTER_HOOK.refusal()
+    return f" If one of your C++ extensions writes it, this finding is false. {needs}"
 
 
 @sites.untraced

@@ -21,7 +21,7 @@ KINDS = {
     "race": Kind(
         "stream-race",
         "error",
-        "Nothing orders the two, so the result depends on timing.",
+        "Nothing orders the work of the two streams, so the result depends on timing.",
         "Call `later_stream.wait_stream(earlier_stream)` between the two lines, or wait for an "
         "event. After a collective with `async_op=True`, call `work.wait()`.",
     ),

@@ -20,6 +20,8 @@ from cardless._torch.compiler_internals import (
 # These functions return constants once the device has started.
 _CONSTANTS = """device_count get_amp_supported_dtype get_device_capability get_device_name
     get_soc_version is_available is_bf16_supported"""
+# These functions of `torch.accelerator` return no tensor, so old releases drop them from a graph.
+_GENERIC_CALLS = "current_stream device_index set_device_index set_stream synchronize"
 
 
 def _index(device: DeviceLike) -> int:
@@ -113,7 +115,10 @@ def make_traceable() -> None:
     }
     classes = list(streams.vendor_classes.values())
     if not features.TRACED_STREAMS.is_present():
-        _run_eagerly([*stand_ins, *classes], classes)
+        classes += [torch.Stream, torch.Event]
+        generic = vars(torch.accelerator)
+        calls = [generic[name] for name in generic.keys() & _GENERIC_CALLS.split()]
+        _run_eagerly([*stand_ins, *calls, *classes], classes)
         return
     compiler_patches.IN_GRAPH_CLASSES.get()().update(classes)
     for original, stand_in in stand_ins.items():
