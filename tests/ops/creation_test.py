@@ -20,7 +20,7 @@ def check_factory(name, *arguments, path="precompiled", dtype, **tolerances):
 def test_progressions(name, dtype):
     for arguments in [(0, 7), (3, 3), (90, 1, -4)]:
         check_factory(name, *arguments, dtype=dtype)
-    if (name, dtype) == ("arange", torch.int64) and has_torch("2.16"):
+    if (name, dtype) == ("arange", torch.int64) and has_torch("2.14"):
         # The plugin truncates the step first, as the CPU did before.
         assert torch.arange(0, 9, 1.5, dtype=dtype, device="npu").tolist() == list(range(9))
     else:
