@@ -64,7 +64,7 @@ def test_unary(name, mode):
     for dtype in DTYPES:
         x = values(dtype)
         # The docs list these two as cases in which the CPU has changed, and the plugins have not.
-        if has_torch("2.16") and (name, dtype) == ("hardtanh", torch.uint8):
+        if has_torch("2.15") and (name, dtype) == ("hardtanh", torch.uint8):
             with pytest.raises(RuntimeError, match="negative limits"):
                 aten.hardtanh(x.npu())
             continue
