@@ -27,7 +27,7 @@ def compiled(function, **options):
 
 
 def compiled_with_streams(function):
-    """Before 2.12, a stream, an event or a device context ends the graph."""
+    """Before 2.12, a stream, an event or a wait ends the graph."""
     return torch.compile(function, fullgraph=has_torch("2.12"))
 
 
@@ -293,7 +293,7 @@ def test_autocast_and_calls_of_the_device():
         return y
 
     x = sample(4, 4).to("npu:1")
-    result = compiled_with_streams(product)(x)
+    result = torch.compile(product, fullgraph=has_torch("2.13"))(x)
     assert result.dtype == torch.bfloat16
     assert_same(result, product(x), torch.bfloat16)
     with torch.autocast("npu"):
@@ -309,9 +309,14 @@ def test_the_vendors_autocast_stays_in_the_graph():
     torch.testing.assert_close(compiled(product)(x), product(x))
 
 
-def add_on_device(x, side):
-    with torch.npu.device(0):
-        return x + 1
+@pytest.mark.skipif(has_torch("2.13"), reason="Only an older PyTorch cannot trace it")
+def test_a_whole_graph_with_a_device_context_names_the_release_that_it_needs():
+    def add_on_device(x):
+        with torch.npu.device(0):
+            return x + 1
+
+    with pytest.raises(torch._dynamo.exc.Unsupported, match=r"needs PyTorch 2\.13 or later"):
+        compiled(add_on_device)(sample(4).npu())
 
 
 def add_on_stream(x, side):
@@ -323,7 +328,6 @@ def add_on_stream(x, side):
 @pytest.mark.parametrize(
     "function",
     [
-        add_on_device,
         add_on_stream,
         lambda x, side: (x + 1, torch.npu.Stream()),
         lambda x, side: (x + 1, torch.npu.Event()),

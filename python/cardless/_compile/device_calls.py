@@ -20,8 +20,6 @@ from cardless._torch.compiler_internals import (
 # These functions return constants once the device has started.
 _CONSTANTS = """device_count get_amp_supported_dtype get_device_capability get_device_name
     get_soc_version is_available is_bf16_supported"""
-# These functions of `torch.accelerator` return no tensor, so old releases drop them from a graph.
-_GENERIC_CALLS = "current_stream device_index set_device_index set_stream synchronize"
 
 
 def _index(device: DeviceLike) -> int:
@@ -75,9 +73,14 @@ def _substitute(original: object, stand_in: Any) -> None:
     compiler_patches.SUBSTITUTES.get()()[id(original)] = build
 
 
-def _run_eagerly(callables: list[Any], classes: list[type]) -> None:
+def _generic(names: str) -> list[Any]:
+    """Returns those of these functions of `torch.accelerator` that this release has."""
+    return [value for name, value in vars(torch.accelerator).items() if name in names.split()]
+
+
+def _run_eagerly(missing: features.Feature, callables: list[Any], classes: list[type]) -> None:
     """Has Dynamo end the graph where it meets one of `callables` or an instance of `classes`."""
-    reason = features.TRACED_STREAMS.refusal()
+    reason = missing.refusal()
 
     def skip(builder: Any, value: object) -> SkipFunctionVariable:
         builder.install_guards(identity_guard(value))
@@ -106,9 +109,13 @@ def make_traceable() -> None:
         # After a graph break, Dynamo would try to compile such a call on its own, and warn.
         internals.hide_from_dynamo(module[name])
     _substitute(amp.autocast, _autocast)
+    if features.TRACED_DEVICE_CONTEXT.is_present():
+        _substitute(devices.device, _on_device)
+    else:
+        contexts = [devices.device, *_generic("device_index")]
+        _run_eagerly(features.TRACED_DEVICE_CONTEXT, contexts, [])
     stand_ins: dict[Any, Any] = {
         devices.current_device: _current_device,
-        devices.device: _on_device,
         devices.synchronize: _synchronize,
         streams.current_stream: _current_stream,
         streams.stream: _on_stream,
@@ -116,9 +123,9 @@ def make_traceable() -> None:
     classes = list(streams.vendor_classes.values())
     if not features.TRACED_STREAMS.is_present():
         classes += [torch.Stream, torch.Event]
-        generic = vars(torch.accelerator)
-        calls = [generic[name] for name in generic.keys() & _GENERIC_CALLS.split()]
-        _run_eagerly([*stand_ins, *calls, *classes], classes)
+        # These return no tensor, so such a release would drop them from a graph.
+        calls = _generic("current_stream set_device_index set_stream synchronize")
+        _run_eagerly(features.TRACED_STREAMS, [*stand_ins, *calls, *classes], classes)
         return
     compiler_patches.IN_GRAPH_CLASSES.get()().update(classes)
     for original, stand_in in stand_ins.items():

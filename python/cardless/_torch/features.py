@@ -20,6 +20,7 @@ class Feature(NamedTuple):
         )
 
 
-TRACED_STREAMS = Feature("Using a stream, an event or a device context in a compiled graph", "2.12")
+TRACED_STREAMS = Feature("Using a stream, an event or a wait in a compiled graph", "2.12")
+TRACED_DEVICE_CONTEXT = Feature("Entering a device context in a compiled graph", "2.13")
 POINTER_HOOK = Feature("Seeing that C++ code has asked for a tensor's address", "2.13")
 SCALED_MM = Feature("torch._scaled_mm on the simulated card", "2.8")
