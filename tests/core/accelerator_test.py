@@ -22,10 +22,10 @@ from torch import accelerator
 MIB = 1 << 20
 
 
-def public_names():
+def public_functions():
     found = pkgutil.iter_modules(accelerator.__path__, "torch.accelerator.")
     modules = [importlib.import_module(m.name) for m in found if "._" not in m.name]
-    return {name for module in (accelerator, *modules) for name in module.__all__}
+    return {name: getattr(each, name) for each in (accelerator, *modules) for name in each.__all__}
 
 
 def vendors():
@@ -146,6 +146,18 @@ def reset(call, key):
     assert statistic(key)() == 0
 
 
+def initial_seed():
+    torch.manual_seed(7)
+    assert accelerator.random.initial_seed() == accelerator.random.initial_seed(1) == 7
+
+
+def random_state(read):
+    state = read()
+    drawn = torch.rand(4, device=1).tolist()
+    vendors().set_rng_state(state, 1)
+    assert torch.rand(4, device=1).tolist() == drawn
+
+
 def expect(actual, expected):
     assert actual == expected
 
@@ -164,6 +176,9 @@ CHECKS = {
     "empty_host_cache": empty_host_cache,
     "get_device_capability": get_device_capability,
     "get_memory_info": get_memory_info,
+    "get_rng_state": lambda: random_state(lambda: accelerator.random.get_rng_state(1)),
+    "get_rng_state_all": lambda: random_state(lambda: accelerator.random.get_rng_state_all()[1]),
+    "initial_seed": initial_seed,
     "is_available": lambda: expect(accelerator.is_available(), True),
     "max_memory_allocated": lambda: measure(accelerator.max_memory_allocated, 26),
     "max_memory_reserved": lambda: measure(accelerator.max_memory_reserved, 26),
@@ -185,7 +200,7 @@ CHECKS = {
 
 def call_with_no_usable_device(name):
     """It has to return, or raise an error that names the cause."""
-    function, kind = getattr(accelerator, name), torch._C._get_privateuse1_backend_name()
+    function, kind = public_functions()[name], torch._C._get_privateuse1_backend_name()
     try:
         if name == "set_stream":
             function(torch.Stream(kind))
@@ -213,7 +228,7 @@ def passes(*steps):
 
 
 def failures():
-    names = sorted(public_names())
+    names = sorted(public_functions())
     if accelerator.device_count() > 0:
         for name in names:
             if not passes(CHECKS[name]):
@@ -227,7 +242,7 @@ def failures():
 
 
 def test_every_public_name_has_a_check():
-    assert public_names() <= set(CHECKS)
+    assert public_functions().keys() <= CHECKS.keys()
 
 
 @pytest.mark.parametrize("devices", ["2", "0"])

@@ -109,8 +109,9 @@ def _redirect_distributed() -> None:
 
 
 def _redirect_compilers() -> None:
-    patch(torch.jit, "script", lambda obj, *_, **__: obj, REASON)
-    patch(torch.jit, "script_method", lambda fn: fn, REASON)
+    # Not every release of PyTorch has TorchScript.
+    add(torch.jit, "script", lambda obj, *_, **__: obj, REASON)
+    add(torch.jit, "script_method", lambda fn: fn, REASON)
     patch(torch.utils._triton, "has_triton", lambda: False, REASON)
     add(torch._dynamo.utils, "has_triton", lambda: False, REASON)
     patch(torch._inductor.utils, "get_gpu_type", lambda: "npu", REASON)
