@@ -7,7 +7,7 @@ import torch
 import torch.distributed as dist
 import torch.distributed.nn.functional
 from distributed.ranks import on_ranks
-from support import run_script
+from support import has_torch, run_script
 from torch import nn
 from torch.distributed._shard import sharded_tensor
 from torch.nn.attention.flex_attention import flex_attention
@@ -27,10 +27,14 @@ def test_a_cpu_program_starts_nothing_and_imports_nothing_slow():
         print(torch.equal(model[0].weight, before))
         for batch in torch.utils.data.DataLoader(torch.ones(1, 1, 1, 1, 2), num_workers=1):
             model(batch).sum().backward()
+            print(torch.npu.is_initialized())
             torch.optim.Adam(model.parameters()).step()
         print(torch.npu.is_initialized())
     """
-    assert run_script(source, CARDLESS_SOC="Ascend910A").split() == ["[]", "True", "False"]
+    *before_step, after_step = run_script(source, CARDLESS_SOC="Ascend910A").split()
+    assert before_step == ["[]", "True", "False"]
+    # The optimizers of later releases ask any accelerator whether it is capturing a graph.
+    assert after_step == "False" or has_torch("2.14")
 
 
 @pytest.mark.usefixtures("mode")

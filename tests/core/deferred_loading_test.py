@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
 from support import build_op, plugin_source, run_python, run_script
 
 import cardless
@@ -111,6 +112,7 @@ def test_a_child_that_is_forked_before_the_first_use_loads_for_itself():
     assert run_script(source) == "1.0 ['exp.so']\n0 []"
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="This PyTorch has no TorchScript")
 def test_saved_programs_that_name_a_twin_load_in_a_new_process(tmp_path):
     inputs = """
         import torch, torch_npu
@@ -142,6 +144,7 @@ def test_saved_programs_that_name_a_twin_load_in_a_new_process(tmp_path):
 
 def test_a_built_in_file_that_has_changed_since_the_import_raises_at_its_call(tmp_path):
     shutil.copytree(PACKAGE, tmp_path / "cardless", copy_function=shutil.copyfile)
+    (tmp_path / "cardless.libs").symlink_to(PACKAGE.with_name("cardless.libs"))  # Of a wheel.
     for folder in (tmp_path / "cardless/plugins").glob("**"):
         folder.chmod(0o755)
     source = """if True:
