@@ -7,7 +7,7 @@ import torch
 
 from cardless import _C
 from cardless._checks import rules, sites
-from cardless._torch.internals import aten_kernel, tree_leaves, tree_map_only
+from cardless._torch.internals import aten_kernel, define_new, tree_leaves, tree_map_only
 from torch_npu.npu import utils
 
 Composite = Callable[..., Any]
@@ -55,9 +55,8 @@ def _wrap(overload: str, wrapper: Callable[..., Any], key: str, original_key: st
 
 
 def register() -> None:
-    name = _vendor_library.define(
-        "dropout_with_byte_mask(Tensor self, float p, bool train) -> Tensor"
-    )
+    name = "dropout_with_byte_mask"
+    define_new(_vendor_library, f"{name}(Tensor self, float p, bool train) -> Tensor")
     _vendor_library.impl(name, _dropout_with_byte_mask, "CompositeImplicitAutograd")
     wrappers = {"one_hot": _one_hot} | dict.fromkeys(
         ["lstm.input", "lstm.data", "lstm_cell"], _lstm
