@@ -95,7 +95,8 @@ py::object BoxedWork(absl::FunctionRef<Backend::Work()> queue) {
 
 void BindDistributed(py::module_& module) {
   using Splits = const std::vector<int64_t>&;
-  // The class is local, or a PyTorch with the same ABI would convert to it.
+  // Without module_local, a PyTorch with the same pybind11 ABI would wrap the
+  // backend in this class instead of its own, and then fail to adopt it.
   py::class_<Backend, c10::intrusive_ptr<Backend>>(module, "Backend",
                                                    py::module_local())
       .def(py::init(&MakeBackend))

@@ -144,7 +144,8 @@ def test_saved_programs_that_name_a_twin_load_in_a_new_process(tmp_path):
 
 def test_a_built_in_file_that_has_changed_since_the_import_raises_at_its_call(tmp_path):
     shutil.copytree(PACKAGE, tmp_path / "cardless", copy_function=shutil.copyfile)
-    (tmp_path / "cardless.libs").symlink_to(PACKAGE.with_name("cardless.libs"))  # Of a wheel.
+    # A wheel keeps its bundled libraries beside the package.
+    (tmp_path / "cardless.libs").symlink_to(PACKAGE.with_name("cardless.libs"))
     for folder in (tmp_path / "cardless/plugins").glob("**"):
         folder.chmod(0o755)
     source = """if True:

@@ -21,7 +21,7 @@ def test_progressions(name, dtype):
     for arguments in [(0, 7), (3, 3), (90, 1, -4)]:
         check_factory(name, *arguments, dtype=dtype)
     if (name, dtype) == ("arange", torch.int64) and has_torch("2.14"):
-        # The plugin truncates the step first, as the CPU did before.
+        # The plugin truncates the step first, as the CPU did before PyTorch 2.14.
         assert torch.arange(0, 9, 1.5, dtype=dtype, device="npu").tolist() == list(range(9))
     else:
         check_factory(name, 0, 9, 1.5, dtype=dtype)

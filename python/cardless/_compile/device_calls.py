@@ -73,9 +73,9 @@ def _substitute(original: object, stand_in: Any) -> None:
     compiler_patches.SUBSTITUTES.get()()[id(original)] = build
 
 
-def _generic(names: str) -> list[Any]:
-    """Returns those of these functions of `torch.accelerator` that this release has."""
-    return [value for name, value in vars(torch.accelerator).items() if name in names.split()]
+def _accelerator_calls(*names: str) -> list[Any]:
+    """Returns the named functions of `torch.accelerator`, leaving out any that it lacks."""
+    return [value for name, value in vars(torch.accelerator).items() if name in names]
 
 
 def _run_eagerly(missing: features.Feature, callables: list[Any], classes: list[type]) -> None:
@@ -112,7 +112,7 @@ def make_traceable() -> None:
     if features.TRACED_DEVICE_CONTEXT.is_present():
         _substitute(devices.device, _on_device)
     else:
-        contexts = [devices.device, *_generic("device_index")]
+        contexts = [devices.device, *_accelerator_calls("device_index")]
         _run_eagerly(features.TRACED_DEVICE_CONTEXT, contexts, [])
     stand_ins: dict[Any, Any] = {
         devices.current_device: _current_device,
@@ -123,8 +123,10 @@ def make_traceable() -> None:
     classes = list(streams.vendor_classes.values())
     if not features.TRACED_STREAMS.is_present():
         classes += [torch.Stream, torch.Event]
-        # These return no tensor, so such a release would drop them from a graph.
-        calls = _generic("current_stream set_device_index set_stream synchronize")
+        # An old PyTorch would drop these calls from a graph, because they return no tensor.
+        calls = _accelerator_calls(
+            "current_stream", "set_device_index", "set_stream", "synchronize"
+        )
         _run_eagerly(features.TRACED_STREAMS, [*stand_ins, *calls, *classes], classes)
         return
     compiler_patches.IN_GRAPH_CLASSES.get()().update(classes)

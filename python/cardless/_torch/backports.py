@@ -40,6 +40,8 @@ def _count_accelerators() -> int:
 
 
 def _with_own_buffers(list_ops: Callable[[Any], list[Any]]) -> Callable[[Any], list[Any]]:
+    """Gives each send and receive of a pipeline stage's warm-up a tensor of its own."""
+
     def list_ops_apart(stage: Any) -> list[Any]:
         ops = list_ops(stage)
         for op in ops:
@@ -67,13 +69,12 @@ def install() -> None:
             lambda default: default.wrap(lambda _: internals.backend_name()),
             "A checkpoint with no tensor on a device has to save the card's random state.",
         )
-    if version.since("2.9"):
-        patches.on_import(
-            "torch.distributed.pipelining.stage",
-            "_PipelineStageBase._get_init_p2p_neighbors_ops",
-            lambda warm_up: warm_up.wrap(_with_own_buffers) if warm_up.exists() else None,
-            "A pipeline's warm-up receives twice into one unread tensor, which is a race.",
-        )
+    patches.on_import(
+        "torch.distributed.pipelining.stage",
+        "_PipelineStageBase._get_init_p2p_neighbors_ops",
+        lambda warm_up: warm_up.wrap(_with_own_buffers) if warm_up.exists() else None,
+        "A pipeline's warm-up receives twice into one unread tensor, which is a race.",
+    )
     if not features.SCALED_MM.is_present():
         for overload in ("_scaled_mm", "_scaled_mm.out"):
             _library.impl(overload, _refuse_scaled_mm, "PrivateUse1")
