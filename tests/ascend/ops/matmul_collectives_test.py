@@ -41,7 +41,8 @@ def test_the_rules_report_what_the_plugins_compute(tmp_path):
     def run(rank):
         store = str(tmp_path / "store")
         output = run_script(SOURCE, RANK=rank, STORE=store, CARDLESS_RULES="report")
-        return output.splitlines()[-1]  # Some releases of Gloo print a line as they connect.
+        # Some releases of Gloo print a line as they connect.
+        return "\n".join(line for line in output.splitlines() if not line.startswith("[Gloo]"))
 
     with concurrent.futures.ThreadPoolExecutor() as pool:
         assert list(pool.map(run, "01")) == ["{'operator-limit'}"] * 2
