@@ -7,6 +7,7 @@ package_group(
         "//core/launch/...",
         "//core/runtime",
         "//core/tools/...",
+        "//core/triton",
         "//python",
     ],
 )

@@ -32,6 +32,7 @@ torch_library(
         "//core/aten/graphs",
         "//core/aten/plugin_host",
         "//core/aten/rules",
+        "//core/aten/triton",
         "//core/c10d",
         "//core/runtime",
         "//core/tools",

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "absl/container/btree_set.h"
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "sim/allocator_options.h"
@@ -121,6 +122,11 @@ class Allocator {
   void ResetPeaks();
   void ResetTotals();
   std::vector<SegmentReport> Segments() const;
+  // Visits the bytes that work which is queued now may use. Those are the
+  // tensors, and all blocks of graphs' pools, since a replay uses freed ones
+  // too.
+  void ForEachUsable(
+      absl::FunctionRef<void(const Block&, int64_t bytes)> visit) const;
   // Keeps the last `length` events from now on. A length of 0 stops the history
   // and clears it.
   void KeepHistory(size_t length);

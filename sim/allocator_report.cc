@@ -65,6 +65,22 @@ std::vector<SegmentReport> Allocator::Segments() const {
   return reports;
 }
 
+void Allocator::ForEachUsable(
+    absl::FunctionRef<void(const Block&, int64_t bytes)> visit) const {
+  const std::scoped_lock lock(mutex_);
+  for (const Segment& segment : segments_) {
+    for (const Block* block = segment.first; block != nullptr;
+         block = block->after_) {
+      if (block->state_ == BlockState::kUnmapped) continue;
+      if (segment.pool != 0) {
+        visit(*block, block->size_);
+      } else if (!block->is_free()) {
+        visit(*block, block->requested_);
+      }
+    }
+  }
+}
+
 void Allocator::KeepHistory(size_t length) {
   const std::scoped_lock lock(mutex_);
   history_length_ = length;

@@ -19,14 +19,9 @@ constexpr size_t kLongMessage = 1000;
 // An error that nobody takes must not make memory grow for ever.
 constexpr size_t kMostSpoiled = 1 << 16;
 
-bool Writes(const Operand& operand) {
-  return operand.access == Access::kWrite ||
-         operand.access == Access::kReadWrite;
-}
-
 void SpoilOutputs(const Launch& launch, LateError& error) {
   for (const Operand& operand : launch.operands) {
-    if (!Writes(operand) || error.owner == kNoOwner) continue;
+    if (!IsWritten(operand) || error.owner == kNoOwner) continue;
     if (operand.allocation != kHostMemory) {
       if (error.spoiled.size() < kMostSpoiled)
         error.spoiled.insert(operand.allocation);

@@ -10,6 +10,7 @@
 #include <memory>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
@@ -42,6 +43,7 @@ enum class Access : uint8_t {
   kWrite,      // Every element of the view is written, and none is read.
   kReadWrite,  // Also for a view that is written only in part.
   kCaptured,   // No memory: one value, copied into the record at the call.
+  kScatter,    // Some elements of the view are written, and none is read.
 };
 
 // A strided view that a launch touches, exact to the element.
@@ -67,7 +69,28 @@ struct Operand {
   Dims strides;  // In elements.
 };
 
+inline bool IsWritten(const Operand& operand) {
+  return operand.access != Access::kRead && operand.access != Access::kCaptured;
+}
+
 using Operands = absl::InlinedVector<Operand, 4>;
+
+struct AddressRange {
+  bool Contains(uintptr_t address) const {
+    return address >= begin && address < end;
+  }
+
+  uintptr_t begin = 0;
+  uintptr_t end = 0;
+};
+
+// The memory that one run of a kernel has touched. Each list is sorted.
+struct AccessLog {
+  std::vector<AddressRange> reads;
+  std::vector<AddressRange> writes;
+  // It is false until the kernel has run, and if there were too many ranges.
+  bool is_complete = false;
+};
 
 // Immutable code, shared by every launch that runs it.
 class Kernel {
@@ -111,6 +134,15 @@ struct Launch {
   // Whether it is a copy that the simulator needs and the card would not, as
   // for a fallback.
   bool is_staging = false;
+  // Whether a tool repeats it only to see what its results depend on.
+  bool is_trial = false;
+  // Whether the kernel computes its addresses as it runs. Its operands are then
+  // only bounds, and it fills in `log` if a tool has set that.
+  bool computes_addresses = false;
+  // Whether it may also act beyond its operands, as by following a table of
+  // addresses. Such a launch is never repeated or reordered.
+  bool has_hidden_effects = false;
+  std::shared_ptr<AccessLog> log;
   OpKind kind = OpKind::kOther;
   Owner owner = kAnyOwner;
   double matrix_flops = 0;   // Only for estimates.

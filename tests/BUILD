@@ -139,6 +139,45 @@ pytest(
     env = RULES_OFF,
 )
 
+# The tests of Triton kernels, with their variables. Without the rules, the vendor's compiler does
+# not run, and so does not limit the language.
+KERNEL_TESTS = {
+    "language": RULES_OFF,
+    "launch": {},
+    "memory": RULES_OFF,
+    "random": RULES_OFF,
+}
+
+[pytest(
+    name = "kernels_%s_%s" % (topic, stack),
+    srcs = ["kernels/%s_test.py" % topic],
+    data = helpers("kernels") + ["//examples"],
+    env = env | stack_env | {"STACK": "STACK_" + stack.replace("-", "_")},
+    tags = [stack],
+) for stack, stack_env, topics in [
+    (
+        "triton",
+        {},
+        KERNEL_TESTS | {"ascend": {}},
+    ),
+    (
+        "triton-upstream",
+        {
+            "CARDLESS_ISA": "avx2",
+            "CARDLESS_VENDOR": "musa",
+        },
+        KERNEL_TESTS,
+    ),
+] for topic, env in topics.items()]
+
+[test_suite(
+    name = stack,
+    tags = [stack],
+) for stack in [
+    "triton",
+    "triton-upstream",
+]]
+
 # These programs are correct, so the rules and the sanitizer must find no error in them.
 [pytest(
     name = "sanitized_" + name,

@@ -51,3 +51,27 @@ add_requirements() {
   "$prefix/bin/python" -I -m pip install --quiet --root-user-action=ignore -r "$file" </dev/null &&
     cp "$file" "$prefix/.requirements"
 }
+
+# A stack is a library that would change how PyTorch behaves in every other test. Its packages
+# therefore go into a folder of their own, for PYTHONPATH.
+# shellcheck disable=SC2034  # The scripts that source this file use it.
+stacks=(triton triton-upstream)
+
+stack_folder() {
+  echo "$cache/stack-$1-$(sha256sum <"$root/tools/environments/$1.txt" | cut -c1-8)"
+}
+
+# Prints the folder of the stack $1, after installing it if need be.
+stack() {
+  local folder product
+  folder=$(stack_folder "$1") && product=$(environment product) || return
+  (
+    flock 9 || exit
+    [[ -e $folder/.complete ]] && exit
+    echo "cardless: installing $1 into $folder (first use only)"
+    rm -rf "$folder"
+    "$product/bin/python" -I -m pip install --quiet --root-user-action=ignore --no-deps \
+      --target "$folder" -r "$root/tools/environments/$1.txt" </dev/null && touch "$folder/.complete"
+  ) 9>"$folder.lock" >&2 || return
+  echo "$folder"
+}

@@ -16,10 +16,7 @@ inline bool IsCaptured(const sim::Operand& operand) {
   return operand.access == sim::Access::kCaptured;
 }
 
-inline bool IsWritten(const sim::Operand& operand) {
-  return operand.access == sim::Access::kWrite ||
-         operand.access == sim::Access::kReadWrite;
-}
+using sim::IsWritten;
 
 // Whether the two have the same bytes in the same order.
 inline bool IsSameView(const sim::Operand& a, const sim::Operand& b) {

@@ -101,6 +101,22 @@ void ForEachRun(const sim::Operand& view,
   if (Footprint(view).bytes() > 0) Walk(AxesOf({&view}), 0, visit);
 }
 
+void ForEachOverlap(
+    std::span<const sim::AddressRange> ranges, const sim::Operand& view,
+    absl::FunctionRef<void(int64_t offset, int64_t bytes)> visit) {
+  const Footprint whole(view);
+  for (auto range =
+           std::ranges::upper_bound(ranges, static_cast<uintptr_t>(whole.begin),
+                                    {}, &sim::AddressRange::end);
+       range != ranges.end(); ++range) {
+    const intptr_t begin =
+        std::max(static_cast<intptr_t>(range->begin), whole.begin);
+    const intptr_t end = std::min(static_cast<intptr_t>(range->end), whole.end);
+    if (begin >= end) return;
+    visit(begin - whole.begin, end - begin);
+  }
+}
+
 bool IsSolid(const sim::Operand& view) { return AxesOf({&view}).size() == 1; }
 
 }  // namespace cardless::launch

@@ -4,6 +4,7 @@
 #define CARDLESS_CORE_LAUNCH_VIEWS_H_
 
 #include <cstdint>
+#include <span>
 
 #include "absl/functional/function_ref.h"
 #include "sim/launch.h"
@@ -21,6 +22,12 @@ bool Covers(const sim::Operand& outer, const sim::Operand& inner);
 // first byte.
 void ForEachRun(const sim::Operand& view,
                 absl::FunctionRef<void(int64_t offset, int64_t bytes)> visit);
+
+// Visits the parts of the sorted `ranges` that lie between the view's first
+// byte and its last. Offsets are from the first.
+void ForEachOverlap(
+    std::span<const sim::AddressRange> ranges, const sim::Operand& view,
+    absl::FunctionRef<void(int64_t offset, int64_t bytes)> visit);
 
 // Whether the view is one contiguous run of bytes.
 bool IsSolid(const sim::Operand& view);

@@ -12,6 +12,7 @@ cc_library(
         "//:libtorch_users",
         "//core/runtime:__pkg__",
         "//core/tools:__subpackages__",
+        "//core/triton:__pkg__",
     ],
     deps = [
         "//sim",

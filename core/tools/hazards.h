@@ -5,6 +5,7 @@
 #define CARDLESS_CORE_TOOLS_HAZARDS_H_
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -36,12 +37,14 @@ struct Hazard {
     kUnwrittenValue,  // `earlier` is the allocation.
     // Like kUnwrittenValue, where the value decides whether an op fails.
     kUnwrittenChoice,
+    kProgramRace,  // The two uses are lines of one Triton kernel.
     // The kinds from here on have only `later`.
     kSaturation,
     // A dry run has given zero for a value that it did not compute.
     kPlaceholder,
     kUpperBound,   // It has taken that for a size.
     kTagMismatch,  // A send and its receive have different tags.
+    kStrayRead,    // A Triton kernel reads out of bounds, and drops the value.
   };
 
   bool operator==(const Hazard&) const = default;
@@ -49,6 +52,7 @@ struct Hazard {
   Kind kind;
   Use earlier;
   Use later;
+  std::string detail;  // A sentence, for what the uses cannot say.
 };
 
 struct Hooks {

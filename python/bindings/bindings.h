@@ -14,6 +14,7 @@ void BindLateErrors(pybind11::module_& module);
 void BindMemory(pybind11::module_& module);
 void BindPlugins(pybind11::module_& module);
 void BindTracing(pybind11::module_& module);
+void BindTriton(pybind11::module_& module);
 void BindProbes(pybind11::module_& module);
 void BindQueue(pybind11::module_& module);
 void BindSettings(pybind11::module_& module);

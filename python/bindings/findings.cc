@@ -152,9 +152,10 @@ void Deliver() {
   deliver();
 }
 
-// A dry run's notes fail no run, so losing one must not fail it either.
+// Notes fail no run, so losing one must not fail it either.
 void CountUnrecorded(const Hazard& hazard, int change) {
-  if (hazard.kind != Hazard::kPlaceholder && hazard.kind != Hazard::kUpperBound)
+  if (hazard.kind != Hazard::kPlaceholder &&
+      hazard.kind != Hazard::kUpperBound && hazard.kind != Hazard::kStrayRead)
     tools::trace::CurrentTally().unrecorded_hazards += change;
 }
 
@@ -200,13 +201,15 @@ void BindFindings(py::module_& module) {
       .def_property_readonly("kind",
                              [](const Hazard& hazard) {
                                constexpr const char* kNames[] = {
-                                   "race",        "reuse",  "host",
-                                   "value",       "choice", "saturation",
-                                   "placeholder", "bound",  "tag"};
+                                   "race",       "reuse",       "host",
+                                   "value",      "choice",      "programs",
+                                   "saturation", "placeholder", "bound",
+                                   "tag",        "stray"};
                                return kNames[hazard.kind];
                              })
       .def_readonly("earlier", &Hazard::earlier)
-      .def_readonly("later", &Hazard::later);
+      .def_readonly("later", &Hazard::later)
+      .def_readonly("detail", &Hazard::detail);
   module.def("watch_hazards", [](py::function site, py::function on_news) {
     locate = site.release();
     deliver = on_news.release();

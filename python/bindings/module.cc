@@ -29,6 +29,7 @@ PYBIND11_MODULE(_C, module) {
   BindMemory(module);
   BindPlugins(module);
   BindTracing(module);
+  BindTriton(module);
   BindProbes(module);
   BindQueue(module);
   BindSummary(module);

@@ -57,8 +57,8 @@ void BindQueue(py::module_& module) {
       .def_property_readonly("sizes", ListOf(&sim::Operand::sizes))
       .def_property_readonly("strides", ListOf(&sim::Operand::strides))
       .def_property_readonly("access", [](const sim::Operand& operand) {
-        constexpr const char* kNames[] = {"read", "write", "update",
-                                          "captured"};
+        constexpr const char* kNames[] = {"read", "write", "update", "captured",
+                                          "scatter"};
         return kNames[static_cast<int>(operand.access)];
       });
 

@@ -162,10 +162,26 @@ class Use:
     writes: bool
 
 class Hazard:
-    kind: Literal["race", "reuse", "host", "value", "choice", "saturation", "placeholder", "bound"]
+    kind: str  # A key of `cardless._checks.kinds.KINDS`.
     earlier: Use
     later: Use
+    detail: str
 
+class TritonKernel:
+    def __init__(
+        self,
+        text: bytes,
+        name: str,
+        parameters: list[str],
+        number_site: Callable[[str, int], int],
+        /,
+    ) -> None: ...
+    def launch(
+        self, x: int, y: int, z: int, stream: int, arguments: Sequence[object], /
+    ) -> str | None: ...
+
+def current_stream_handle(device: int, /) -> int: ...
+def peeking_at_addresses(function: Callable[[], Any], arguments: object, /) -> Any: ...
 def set_judge(decide: Callable[..., object], operand: Callable[..., object], /) -> None: ...
 def rule_composites(overloads: list[str], /) -> None: ...
 def exchange_rules_lifted(lifted: bool, /) -> bool: ...

@@ -16,7 +16,7 @@ from cardless import _C, _compile, _dry_run, _files, _plugins, _tracing
 from cardless._api import autocast_lists, devices, exiting, graphs, late_errors, memory, sharing
 from cardless._checks import hazards, rules, sites
 from cardless._summary import gathering
-from cardless._torch import backports, internals, patches
+from cardless._torch import backports, import_hook, internals, patches
 from cardless._warnings import never_raising
 
 if TYPE_CHECKING:
@@ -89,21 +89,38 @@ def has_usable_gpu() -> bool:
         del os.environ[switch]
 
 
+def _install_plain_triton() -> None:
+    from cardless._triton import backend
+
+    backend.install()
+
+
+def _offer_triton(install: Callable[[], None]) -> None:
+    import_hook.after_import("triton", lambda _: install())
+
+    def counting_the_card(has_triton: Callable[[], bool]) -> Callable[[], bool]:
+        return functools.cache(lambda: has_triton() or internals.has_triton_package())
+
+    why = "Dynamo traces Triton kernels only if one of the devices that it knows can run them."
+    patches.wrap_on_import("torch.utils._triton", "has_triton", counting_the_card, why)
+
+
 @never_raising()
 def register(
     name: str,
     module: ModuleType,
     autocast: dict[_C.AutocastPolicy, str],
     judge: Callable[[], "Judge"],
+    triton: Callable[[], None] = _install_plain_triton,
 ) -> None:
     """Makes `torch.device(name)` the simulated card, and `torch.<name>` the module `module`.
 
     `autocast` lists the overloads that only this vendor casts. `judge` is called when a rule is
-    first needed.
+    first needed, and `triton` once the program has imported Triton.
     """
     if (owner := internals.backend_name()) != "privateuseone":
         raise ImportError(f"PyTorch has room for one out-of-tree device, and {owner!r} has it.")
-    if has_usable_gpu():
+    if has_gpu := has_usable_gpu():
         warnings.warn(
             f"This machine has a GPU, but cardless takes over torch.accelerator for its simulated "
             f"{name}. Set CARDLESS_VENDOR=none to switch cardless off.",
@@ -125,6 +142,9 @@ def register(
     _plugins.load_at_import()
     _tracing.install()
     _compile.install()
+    # Triton takes only one driver, so a machine's GPU keeps it.
+    if _C.device_count() > 0 and not has_gpu:
+        _offer_triton(triton)
     internals.register_device_module(name, module)
     backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
     lazy_methods().append(getattr(torch.Tensor, name))

@@ -1,6 +1,7 @@
 """Measures cardless beside PyTorch's CPU backend and other peers, with the same threads."""
 
 import argparse
+import importlib.util
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,7 +22,10 @@ import timing
 from cases import Case
 from contenders import CheckError
 
-PARTS = ("speed", "memory", "scaling", "compile", "autoload", "collectives", "graphs", "checks")
+PARTS = (
+    *("speed", "memory", "scaling", "compile", "autoload", "collectives", "graphs", "checks"),
+    "triton",
+)
 # Each round of these parts is long, and their targets are coarse.
 FEW_ROUNDS = 3
 
@@ -58,6 +62,7 @@ class Run:
             "collectives": True,
             "graphs": True,
             "checks": self.checked,
+            "triton": importlib.util.find_spec("triton"),
         }
         asked = options.parts or (["speed"] if options.only else PARTS)
         self.parts = [part for part in PARTS if part in asked and has_work[part]]
@@ -124,6 +129,17 @@ class Run:
             with self.attempt(case):
                 report.checks_row(case, checks.measure(case, min(self.options.rounds, FEW_ROUNDS)))
 
+    def triton(self) -> None:
+        import triton_cases  # It needs Triton.
+
+        report.triton_header()
+        comparisons = []
+        for case in triton_cases.CASES:
+            with self.attempt(case):
+                comparisons += timing.compare(case, self.options.rounds, slow_peers=False)
+                report.triton_row(comparisons[-1], triton_cases.interpreter_seconds(case))
+        report.triton_summary(comparisons, triton_cases.launch_seconds(self.options.rounds))
+
 
 def main() -> None:
     parser = make_parser()
@@ -132,7 +148,7 @@ def main() -> None:
     if min(options.rounds, options.threads) < 1:
         parser.error("--rounds and --threads have to be positive")
     if not run.parts:
-        parser.error("--only matches no case of these parts; see --list")
+        parser.error("these parts have no such case (see --list), or need `tools/stack triton`")
     if options.chart and not ("speed" in run.parts and options.chart.parent.is_dir()):
         parser.error("--chart needs the part speed, and a folder that exists")
     if options.list:

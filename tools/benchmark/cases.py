@@ -21,6 +21,11 @@ MEMORY_TARGET = 1.25
 COMPILE_TARGET = 100
 SANITIZER_TARGET = 3
 SCALE = 10
+# For Triton kernels: the least mean ratio against the CPU's operators, the least ratio against
+# Triton's interpreter, and the most eager operators that a launch may cost.
+TRITON_TARGET = 0.33
+INTERPRETER_TARGET = 50
+LAUNCH_TARGET = 10
 # A dtype, and the tolerance of a result in it.
 KINDS = {
     "fp32": (torch.float32, 1e-4),

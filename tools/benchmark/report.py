@@ -1,10 +1,20 @@
 """Markdown tables. Each row is printed as soon as it is known."""
 
-from statistics import median
+from statistics import geometric_mean, median
 
 import collectives
 import graphs
-from cases import COMPILE_TARGET, MEMORY_TARGET, MODES, SANITIZER_TARGET, SCALE, Case
+from cases import (
+    COMPILE_TARGET,
+    INTERPRETER_TARGET,
+    LAUNCH_TARGET,
+    MEMORY_TARGET,
+    MODES,
+    SANITIZER_TARGET,
+    SCALE,
+    TRITON_TARGET,
+    Case,
+)
 from memory import Peaks
 from timing import Comparison, Samples, quotients
 
@@ -143,3 +153,29 @@ def all_reduce_table(times: collectives.Times) -> None:
         met = median(ratios) >= collectives.TARGET
         target = verdict(collectives.TARGET, met) if values == collectives.LARGE else ""
         row(str(values), *(f"{median(x) * 1e3:.2f}" for x in (gloo, ours)), spread(ratios), target)
+
+
+def triton_header() -> None:
+    caption = "The time of PyTorch's own operator on the CPU, or of the interpreter, over ours."
+    table("Triton", caption, "Kernel", *OURS, "Interpreter over precompiled", "Target")
+
+
+def triton_row(comparison: Comparison, interpreter_seconds: float) -> None:
+    factor = interpreter_seconds / median(comparison.seconds["precompiled"])
+    ratios = (spread(comparison.ratios(mode)) for mode in MODES)
+    target = verdict(INTERPRETER_TARGET, factor >= INTERPRETER_TARGET)
+    row(comparison.case, *ratios, f"{factor:.0f}x", target)
+
+
+def triton_summary(comparisons: list[Comparison], launches: dict[str, Samples]) -> None:
+    for mode in MODES if comparisons else ():
+        mean = geometric_mean(median(comparison.ratios(mode)) for comparison in comparisons)
+        target = verdict(TRITON_TARGET, mean >= TRITON_TARGET)
+        print(f"\nThe geometric mean ({mode}) is {mean:.2f}. The target is {target}.")
+    eager, python, whole = (median(samples) * 1e6 for samples in launches.values())
+    factor = (whole - python) / eager
+    print(
+        f"\nA tiny kernel takes {whole:.1f} µs, of which Triton's own Python takes {python:.1f}. "
+        f"The rest is {factor:.1f} times a tiny eager operator ({eager:.1f} µs). "
+        f"The target is {verdict(LAUNCH_TARGET, factor <= LAUNCH_TARGET)}."
+    )

@@ -21,6 +21,7 @@ torch_library(
         "//core/aten/graphs:__pkg__",
         "//core/aten/plugin_host:__pkg__",
         "//core/aten/rules:__pkg__",
+        "//core/aten/triton:__pkg__",
         "//core/c10d:__pkg__",
         "//python:__pkg__",
     ],

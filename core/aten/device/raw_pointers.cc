@@ -14,14 +14,12 @@ namespace {
 
 thread_local int own_request_depth = 0;
 
-void OnPointerRequest(c10::StorageImpl* storage) {
-  if (own_request_depth == 0) NoteRawPointer(*storage);
-}
+void OnPointerRequest(c10::StorageImpl* storage) { NoteRawPointer(*storage); }
 
 }  // namespace
 
 void NoteRawPointer(const c10::StorageImpl& storage) {
-  if (BlockOf(storage.data_ptr()) == nullptr) return;
+  if (own_request_depth > 0 || BlockOf(storage.data_ptr()) == nullptr) return;
   if (auto* sanitizer = Runtime().sanitizer())
     sanitizer->OnShare(storage.data_ptr().get());
 }

@@ -9,7 +9,8 @@
 
 namespace cardless::aten {
 
-// Tells the sanitizer that the program has the address of `storage`.
+// Tells the sanitizer that the program has the address of `storage`, unless
+// the request is the core's own.
 void NoteRawPointer(const c10::StorageImpl& storage);
 
 // Tells the sanitizer of the next request for a mutable pointer into `storage`.

@@ -27,6 +27,7 @@ torch_library(
     ],
     visibility = [
         "//core/aten/dispatch:__pkg__",
+        "//core/aten/triton:__pkg__",
         "//python:__pkg__",
     ],
     deps = [

@@ -12,7 +12,8 @@ namespace cardless::launch {
 bool Window::Reaches(size_t index) {
   for (; seen_ <= index && seen_ < length_; ++seen_) {
     const sim::Launch& launch = (*this)[seen_];
-    if (launch.awaits != nullptr || launch.fires != nullptr) {
+    if (launch.awaits != nullptr || launch.fires != nullptr ||
+        launch.has_hidden_effects) {
       length_ = seen_;
       break;
     }

@@ -14,9 +14,9 @@
 namespace cardless::launch {
 
 // The queued launches that may be fused with the first of them. The window ends
-// before the next event or wait. Other streams synchronise with this one only
-// through those, so within a window only the order of conflicting launches
-// matters.
+// before the next event, wait, or launch with hidden effects. Other streams
+// synchronise with this one only through events, so within a window only the
+// order of conflicting launches matters.
 class Window {
  public:
   // `length` limits the window, and so the time that is spent searching it.

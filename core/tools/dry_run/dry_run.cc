@@ -80,7 +80,8 @@ bool DryRun::Screen(sim::Launch& launch) {
   const sim::MutexLock lock(mutex_);
   const bool had_placeholder =
       dynamic_cast<const Placeholder*>(launch.kernel.get()) != nullptr;
-  bool can_run = launch.kernel != nullptr && !had_placeholder;
+  bool can_run = launch.kernel != nullptr && !had_placeholder &&
+                 !launch.has_hidden_effects;
   int known = 0;
   int unknown = 0;
   for (const sim::Operand& operand : launch.operands) {

@@ -15,6 +15,7 @@ namespace {
 // Whether two touches whose views intersect have a byte in common, whatever any
 // indices choose.
 bool AlwaysMeet(const Touch& a, const Touch& b) {
+  if (a.is_logged || b.is_logged) return false;
   if (a.indexed != nullptr)
     return b.indexed == nullptr && launch::Covers(b.view, a.view);
   return b.indexed == nullptr || launch::Covers(a.view, b.view);
@@ -24,17 +25,19 @@ bool AlwaysMeet(const Touch& a, const Touch& b) {
 
 void History::Add(const Touch& touch) {
   constexpr ptrdiff_t kRecent = 8;
+  constexpr size_t kMostLogged = 64;
   const auto own = std::ranges::find(
       streams_, touch.moment.stream,
       [](const auto& touches) { return touches[0].moment.stream; });
   if (own == streams_.end()) return streams_.push_back({touch});
   // Whatever races with a touch also races with a later one of the same kind,
   // so only the later is kept. That is done for indexed touches too, to bound
-  // the history.
+  // the history, but for logged ones only once there are many.
   const auto repeated = std::find_if(
       own->end() - std::min(kRecent, std::ssize(*own)), own->end(),
       [&](const Touch& old) {
-        return old.use.writes == touch.use.writes &&
+        return (!old.is_logged || own->size() > kMostLogged) &&
+               old.use.writes == touch.use.writes &&
                (old.indexed == nullptr) == (touch.indexed == nullptr) &&
                launch::IsSameView(old.view, touch.view);
       });

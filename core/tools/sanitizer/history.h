@@ -23,6 +23,8 @@ struct Touch {
   // This is set if values choose the elements, so that the launch may touch
   // only a part of the view.
   std::shared_ptr<IndexedLaunch> indexed;
+  // Whether the launch logs the elements that it touches, which may be none.
+  bool is_logged = false;
 };
 
 // The touches of some memory that a later one may still race with.

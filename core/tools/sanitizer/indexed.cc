@@ -49,6 +49,7 @@ bool HasIntegers(const sim::Operand& operand) {
 }
 
 void KeepIntegers(IndexedLaunch& indexed) {
+  if (indexed.launch.log != nullptr) return;
   int64_t all = 0;
   int64_t kept = 0;
   for (const sim::Operand& operand : indexed.launch.operands) {
@@ -80,6 +81,22 @@ std::optional<std::vector<Bytes>> Repeat(const Touch& touch, const Bytes& table,
   return memory;
 }
 
+void ForEachLogged(const Touch& touch, bool writes, auto visit) {
+  const sim::AccessLog& log = *touch.indexed->launch.log;
+  launch::ForEachOverlap(writes ? log.writes : log.reads, touch.view, visit);
+}
+
+// Gives the use, with what the log says of writing in place of what the kernel
+// might have done.
+Use TrueUse(const Touch& touch) {
+  if (!touch.is_logged) return touch.use;
+  Use use = touch.use;
+  use.writes = false;
+  ForEachLogged(touch, /*writes=*/true,
+                [&](int64_t, int64_t) { use.writes = true; });
+  return use;
+}
+
 // A flag for each byte of the footprint of `frame`: whether `writer` writes it.
 std::vector<bool> WrittenBy(const Touch& writer, const sim::Operand& frame,
                             sim::ThreadPool& pool) {
@@ -93,6 +110,10 @@ std::vector<bool> WrittenBy(const Touch& writer, const sim::Operand& frame,
   };
   if (writer.indexed == nullptr) {
     launch::ForEachRun(writer.view, mark);
+    return flags;
+  }
+  if (writer.is_logged) {
+    ForEachLogged(writer, /*writes=*/true, mark);
     return flags;
   }
   const Bytes before(Footprint(writer.view).bytes(), kTableFill);
@@ -109,12 +130,17 @@ std::vector<bool> WrittenBy(const Touch& writer, const sim::Operand& frame,
 // Whether `other` touches a byte that `writer` writes.
 bool Meet(const Touch& writer, const Touch& other, sim::ThreadPool& pool) {
   const std::vector<bool> written = WrittenBy(writer, other.view, pool);
+  bool meet = false;
+  const auto check = [&](int64_t offset, int64_t bytes) {
+    const auto run = written.begin() + offset;
+    meet |= std::find(run, run + bytes, true) != run + bytes;
+  };
   if (other.indexed == nullptr) {
-    bool meet = false;
-    launch::ForEachRun(other.view, [&](int64_t offset, int64_t bytes) {
-      const auto run = written.begin() + offset;
-      meet |= std::find(run, run + bytes, true) != run + bytes;
-    });
+    launch::ForEachRun(other.view, check);
+    return meet;
+  }
+  if (other.is_logged) {
+    for (const bool writes : {false, true}) ForEachLogged(other, writes, check);
     return meet;
   }
   if (other.use.writes) {
@@ -137,24 +163,31 @@ bool Meet(const Touch& writer, const Touch& other, sim::ThreadPool& pool) {
 }
 
 void Settle(const PossibleRace& race, sim::ThreadPool& pool) {
-  const auto& [earlier, later] = race;
+  const auto& [earlier, later, kind] = race;
   for (const Touch* touch : {&earlier, &later}) {
     if (Footprint(touch->view).bytes() > kLargestRepeated) return;
     if (touch->indexed == nullptr) continue;
+    if (touch->indexed->is_reported) return;
+    if (touch->is_logged) continue;
     // Integers that are only read may themselves be indices, which the kernel
     // may trust, so no pattern can take their place.
-    if (touch->indexed->is_reported || touch->indexed->integers.empty() ||
+    if (touch->indexed->integers.empty() ||
         (HasIntegers(touch->view) && !touch->use.writes)) {
       return;
     }
   }
-  if (!(earlier.use.writes ? Meet(earlier, later, pool)
-                           : Meet(later, earlier, pool))) {
+  const Use first = TrueUse(earlier);
+  const Use second = TrueUse(later);
+  // An earlier launch that logs may write one part and read another.
+  const bool tries_later =
+      second.writes && (!first.writes || earlier.is_logged);
+  if (!(first.writes && Meet(earlier, later, pool)) &&
+      !(tries_later && Meet(later, earlier, pool))) {
     return;
   }
   // A missing wait is reported once.
   if (earlier.indexed != nullptr) earlier.indexed->is_reported = true;
-  Report({Hazard::kRace, earlier.use, later.use});
+  Report({kind, first, second});
 }
 
 class Settler final : public sim::Kernel {
@@ -168,8 +201,11 @@ class Settler final : public sim::Kernel {
 
   absl::Status Run(const sim::Launch& launch,
                    sim::ThreadPool& pool) const override {
+    if (indexed_ != nullptr) KeepIntegers(*indexed_);
+    sim::Launch inner = launch;
+    inner.kernel = kernel_;
+    absl::Status status = kernel_->Run(inner, pool);
     if (indexed_ != nullptr) {
-      KeepIntegers(*indexed_);
       indexed_->has_run = true;
       for (const PossibleRace& race : std::exchange(indexed_->waiting, {}))
         Settle(race, pool);
@@ -179,9 +215,7 @@ class Settler final : public sim::Kernel {
       earlier != nullptr && !earlier->has_run ? earlier->waiting.push_back(race)
                                               : Settle(race, pool);
     }
-    sim::Launch inner = launch;
-    inner.kernel = kernel_;
-    return kernel_->Run(inner, pool);
+    return status;
   }
 
  private:
@@ -193,6 +227,7 @@ class Settler final : public sim::Kernel {
 }  // namespace
 
 bool IsIndexed(const sim::Launch& launch, const sim::Operand& operand) {
+  if (launch.log != nullptr) return true;
   return launch.kernel != nullptr && launch.kernel->follows_indices() &&
          operand.access != sim::Access::kWrite &&
          std::ranges::any_of(launch.operands, [&](const sim::Operand& other) {

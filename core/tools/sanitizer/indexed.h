@@ -3,7 +3,7 @@
 // The record of a gather or a scatter names the whole table, so two of them may
 // or may not meet. Each keeps its indices when it runs. Once both have run,
 // their kernels are repeated on scratch memory, which shows the elements that
-// they touch.
+// they touch. A Triton kernel is not repeated, since it logs those elements.
 
 #ifndef CARDLESS_CORE_TOOLS_SANITIZER_INDEXED_H_
 #define CARDLESS_CORE_TOOLS_SANITIZER_INDEXED_H_
@@ -28,6 +28,7 @@ std::shared_ptr<IndexedLaunch> NewIndexedLaunch(const sim::Launch& launch);
 struct PossibleRace {
   Touch earlier;
   Touch later;
+  Hazard::Kind kind = Hazard::kRace;
 };
 
 // Gives `launch` a kernel that also keeps its indices in `indexed`, unless that

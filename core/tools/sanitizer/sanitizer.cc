@@ -77,6 +77,21 @@ bool Sanitizer::Region::Owns(const sim::Operand& operand) const {
          operand.data + Footprint(operand).bytes() <= data + size;
 }
 
+sim::Operands Sanitizer::HiddenOperands(const sim::Launch& launch) const {
+  sim::Operands operands;
+  if (!launch.has_hidden_effects || launch.log == nullptr) return operands;
+  for (const auto& [address, region] : regions_) {
+    if (!region.is_shared || region.is_pinned) continue;
+    operands.push_back({.access = sim::Access::kReadWrite,
+                        .element_bytes = 1,
+                        .allocation = region.allocation,
+                        .data = const_cast<std::byte*>(region.data),
+                        .sizes = {region.size},
+                        .strides = {1}});
+  }
+  return operands;
+}
+
 void Sanitizer::OnLaunch(sim::Launch& launch) { launch.site = CurrentSite(); }
 
 void Sanitizer::OnQueue(const sim::Stream& stream, sim::Launch& launch) {
@@ -94,10 +109,15 @@ void Sanitizer::OnQueue(const sim::Stream& stream, sim::Launch& launch) {
   absl::InlinedVector<Touch, 1> pinned;
   std::shared_ptr<IndexedLaunch> indexed;
   std::vector<PossibleRace> possible_races;
-  for (const sim::Operand& operand : launch.operands) {
+  if (launch.computes_addresses)
+    launch.log = std::make_shared<sim::AccessLog>();
+  const auto add = [&](const sim::Operand& operand) {
     Region*& region = owners.emplace_back(nullptr);
-    Touch touch = {moment, Use::By(launch, IsWritten(operand)), operand,
-                   owners.size() - 1};
+    Touch touch = {.moment = moment,
+                   .use = Use::By(launch, IsWritten(operand)),
+                   .view = operand,
+                   .operand = owners.size() - 1,
+                   .is_logged = launch.log != nullptr};
     if (IsIndexed(launch, operand)) {
       if (indexed == nullptr) indexed = NewIndexedLaunch(launch);
       touch.indexed = indexed;
@@ -122,13 +142,20 @@ void Sanitizer::OnQueue(const sim::Stream& stream, sim::Launch& launch) {
         touched->shadow = nullptr;
       }
     }
-    if (region == nullptr) continue;
+    if (region == nullptr) return;
     if (touch.use.writes) {
-      if (const auto use = orphans_.TakeConflict(touch, clock))
+      const auto on_doubt = [&](const Touch& earlier) {
+        if (earlier.is_logged || touch.is_logged)
+          possible_races.push_back({earlier, touch, Hazard::kReuse});
+      };
+      if (const auto use = orphans_.TakeConflict(touch, clock, on_doubt))
         report({Hazard::kReuse, *use, touch.use});
     }
     if (region->is_pinned) pinned.push_back(touch);
-  }
+  };
+  std::ranges::for_each(launch.operands, add);
+  std::ranges::for_each(HiddenOperands(launch), add);
+  owners.resize(launch.operands.size());
   const bool is_copy = !pinned.empty() && IsCopy(launch);
   Follow(launch, owners);
   if (indexed != nullptr || !possible_races.empty())
@@ -196,8 +223,9 @@ void Sanitizer::OnFree(const sim::Block& block) {
   for (const sim::Stream* user : users) history.Forget(order_.Of(*user));
   if (!is_cached) return;
   history.ForEach([&](Touch touch) {
-    // Whichever elements it touches, the block was freed too early.
-    touch.indexed = nullptr;
+    // Whichever elements it touches, the block was freed too early. A launch
+    // that logs may touch none.
+    if (!touch.is_logged) touch.indexed = nullptr;
     orphans_.Add(touch);
   });
 }

@@ -69,6 +69,9 @@ class Sanitizer : public Observer {
 
   Region* RegionAt(const void* address);
   Regions RegionsIn(launch::Footprint range);
+  // Gives a view of each block that the launch may reach through a table of
+  // addresses, which are those whose address the program has asked for.
+  sim::Operands HiddenOperands(const sim::Launch& launch) const;
   static void Follow(sim::Launch& launch, std::span<Region* const> regions);
 
   // It guards all the other members. It is taken after the scheduler's lock,

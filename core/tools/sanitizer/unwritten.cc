@@ -91,8 +91,13 @@ class Inquiry {
   }
 
   void Follow(bool is_download) {
-    if (suspects_.empty() || launch_.is_staging || !kernel_.is_repeatable())
+    const auto is_unread = [](const Followed& suspect) {
+      return suspect.view.access == sim::Access::kScatter;
+    };
+    if (std::ranges::all_of(suspects_, is_unread) || launch_.is_staging ||
+        launch_.has_hidden_effects || !kernel_.is_repeatable()) {
       return SetOutputsKnown();
+    }
     if (is_download) return Close(Hazard::kUnwrittenValue);
 
     const auto trusted = std::ranges::find_if(
@@ -113,11 +118,24 @@ class Inquiry {
     origin_->is_closed |= (origin_->bytes_tried += bytes) > kMostBytesTried;
   }
 
-  // Call this if the launch itself has failed.
-  void BlameUntriedIndices() const {
-    if (!is_untried_) return;
-    Blame(Hazard::kUnwrittenChoice);
-    origin_->is_closed = true;
+  // Call this once the launch itself has run.
+  void Finish(bool has_failed) const {
+    if (has_failed && is_untried_) {
+      Blame(Hazard::kUnwrittenChoice);
+      origin_->is_closed = true;
+    }
+    if (!awaits_log_) return;
+    for (const Followed& output : outputs_) {
+      if (has_failed || !launch_.log->is_complete ||
+          output.bytes() > kLargestTrial) {
+        SetKnown(output);
+        continue;
+      }
+      launch::ForEachOverlap(
+          launch_.log->writes, output.view, [&](int64_t offset, int64_t bytes) {
+            output.shadow.SetKnown(output.view.data + offset, bytes, true);
+          });
+    }
   }
 
  private:
@@ -202,7 +220,11 @@ class Inquiry {
     });
   }
 
-  void SetOutputsKnown() { std::ranges::for_each(outputs_, SetKnown); }
+  // A kernel that logs may write only a part of its outputs.
+  void SetOutputsKnown() {
+    awaits_log_ = launch_.log != nullptr;
+    if (!awaits_log_) std::ranges::for_each(outputs_, SetKnown);
+  }
 
   void SetOutputsUnknown() {
     for (const Followed& output : outputs_) SetUnknown(output);
@@ -231,7 +253,10 @@ class Inquiry {
       });
     }
     std::optional<std::vector<std::vector<std::byte>>> results;
-    if (kernel_.Run(launch_, pool_).ok()) {
+    sim::Launch trial = launch_;
+    trial.is_trial = true;
+    trial.log = nullptr;
+    if (kernel_.Run(trial, pool_).ok()) {
       results.emplace();
       for (const Followed& output : outputs_)
         results->push_back(BytesOf(output.view));
@@ -310,6 +335,7 @@ class Inquiry {
   std::vector<Followed> outputs_;
   std::shared_ptr<Origin> origin_;
   bool is_untried_ = false;
+  bool awaits_log_ = false;
 };
 
 class Follower final : public sim::Kernel {
@@ -325,13 +351,13 @@ class Follower final : public sim::Kernel {
     // Kernels may reach their own data through the record.
     sim::Launch original = launch;
     original.kernel = kernel_;
-    Inquiry inquiry(*kernel_, original, pool, shadows_);
-    inquiry.Follow(is_download_);
     // Dropping the references tells the host that no launch is about to change
     // the shadows.
-    shadows_.clear();
+    const Shadows shadows = std::exchange(shadows_, {});
+    Inquiry inquiry(*kernel_, original, pool, shadows);
+    inquiry.Follow(is_download_);
     absl::Status status = kernel_->Run(original, pool);
-    if (!status.ok()) inquiry.BlameUntriedIndices();
+    inquiry.Finish(/*has_failed=*/!status.ok());
     return status;
   }
 

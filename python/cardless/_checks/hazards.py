@@ -23,6 +23,8 @@ def _does(use: _C.Use) -> str:
 def _detail(hazard: _C.Hazard) -> str:
     earlier, later = hazard.earlier, hazard.later
     match hazard.kind:
+        case "programs" | "stray":
+            return hazard.detail
         case "value":
             return "Values that were never written reach the host."
         case "choice":

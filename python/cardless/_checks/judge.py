@@ -81,6 +81,21 @@ def fork_rule(source: str) -> Rule:
     )
 
 
+def host_tensor_rule(source: str) -> Rule:
+    """Returns the rule against giving a Triton kernel a tensor that is not on the card."""
+    return Rule(
+        name="triton-host-tensor",
+        severity="error",
+        is_fatal=True,
+        error=ValueError,
+        ops="",
+        phrase="Pointer argument cannot be accessed from Triton (cpu tensor?)",
+        cause="A Triton kernel can reach only the card's memory and pinned memory.",
+        fix="Move the tensor to the device first.",
+        source=source,
+    )
+
+
 def is_named(op: str, overload: str, names: Sequence[str]) -> bool:
     """The name `add` matches all overloads of `add` and `add_`, and `add.Tensor` only that one."""
     return any(n in names for n in (op, op.removesuffix("_"), f"{op}.{overload or 'default'}"))

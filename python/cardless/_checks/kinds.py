@@ -50,6 +50,18 @@ KINDS = {
         "Memory from `empty` holds whatever was there before, which may be out of range.",
         _WRITE_FIRST,
     ),
+    "programs": Kind(
+        "program-race",
+        "error",
+        "The programs of a Triton kernel run in any order, so the result depends on timing.",
+        "Give each program its own elements, use an atomic, or split the kernel into two launches.",
+    ),
+    "stray": Kind(
+        "stray-load",
+        "note",
+        "That is out of bounds, but nothing that the program stores depends on the value.",
+        "Mask the load. On the card it faults if the tensor lies at the end of mapped memory.",
+    ),
     "placeholder": Kind(
         "dry-run-value",
         "note",

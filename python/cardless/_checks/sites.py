@@ -15,7 +15,7 @@ import cardless
 from cardless._checks.findings import UNKNOWN, Site
 from cardless._torch import internals
 
-_OURS = (torch.__path__[0] + os.sep, cardless.__path__[0] + os.sep, "<frozen ", "<eval_with_key>")
+_ours = [torch.__path__[0] + os.sep, cardless.__path__[0] + os.sep, "<frozen ", "<eval_with_key>"]
 # These libraries only forward their caller's request, so the caller's line is reported.
 _RELAYS = r"-packages/(numpy/|typing_extensions\.py)"
 _STANDARD = os.path.dirname(functools.__file__) + os.sep
@@ -32,7 +32,13 @@ def _is_users(file: str) -> bool:
     A library such as transformers counts as the user's code, because the fix has to be made there.
     """
     is_standard = file.startswith(_STANDARD) and "-packages" not in file
-    return not (is_standard or file.startswith(_OURS) or re.search(_RELAYS, file))
+    return not (is_standard or file.startswith(tuple(_ours)) or re.search(_RELAYS, file))
+
+
+def pass_over(folder: str) -> None:
+    """Has findings point at the caller of a package that only forwards to the device."""
+    _ours.append(folder + os.sep)
+    _is_users.cache_clear()
 
 
 def _runs_backward(frame: FrameType) -> bool:
@@ -55,9 +61,11 @@ def _users_frame(frame: FrameType | None) -> FrameType | None:
 def current_number() -> int:
     """Returns a number for the user's current line, or -1. Launch records store this number."""
     frame = _users_frame(sys._getframe()) or _users_frame(_in_backward())
-    if frame is None:
-        return -1
-    place = frame.f_code.co_filename, frame.f_lineno
+    return -1 if frame is None else number_of(frame.f_code.co_filename, frame.f_lineno)
+
+
+def number_of(file: str, line: int) -> int:
+    place = file, line
     if (number := _numbers.get(place)) is None:
         number = _numbers[place] = next(_counter)
         _sites[number] = Site(*place)

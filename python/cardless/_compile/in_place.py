@@ -5,12 +5,18 @@ Without this, a compiled step that stores one token would need room for a second
 
 import operator
 from collections import defaultdict
+from typing import Any
 
 import torch
 from torch.fx import Graph, Node
 from torch.multiprocessing.reductions import StorageWeakRef
 
-from cardless._torch.compiler_internals import auto_functionalized_v2
+from cardless._torch.compiler_internals import (
+    auto_functionalized_v2,
+    clone_preserve_strides,
+    triton_kernel_wrapper_functional,
+    triton_kernel_wrapper_mutation,
+)
 from cardless._torch.internals import tree_leaves
 
 aten = torch.ops.aten
@@ -53,9 +59,18 @@ class _Memory:
         return is_copied_back and all(user.op != "output" for user in self._users(result))
 
 
-def _item(call: Node, index: int) -> Node | None:
+def _item(call: Node, index: int | str) -> Node | None:
     items = (user for user in call.users if user.target is operator.getitem)
     return next((item for item in items if item.args[1] == index), None)
+
+
+def _launch_triton(
+    *, kwargs: dict[str, Any], tensors_to_clone: list[str], **launch: Any
+) -> dict[str, Any]:
+    """Works as PyTorch's functional form does, but also returns the tensors that it did not clone."""
+    arguments = kwargs | {name: clone_preserve_strides(kwargs[name]) for name in tensors_to_clone}
+    triton_kernel_wrapper_mutation(kwargs=arguments, **launch)
+    return arguments
 
 
 def restore_writes(graph: Graph) -> None:
@@ -71,6 +86,14 @@ def restore_writes(graph: Graph) -> None:
                 if not memory.may_overwrite(call, base, _item(call, first + i))
             )
             call.update_kwarg("_only_clone_these_bases", cloned)
+        elif call.target is triton_kernel_wrapper_functional:
+            names = [
+                name
+                for name in call.kwargs["tensors_to_clone"]
+                if not memory.may_overwrite(call, call.kwargs["kwargs"][name], _item(call, name))
+            ]
+            call.update_kwarg("tensors_to_clone", names)
+            call.target = _launch_triton
         elif call.target in _IN_PLACE:
             base, *others = call.all_input_nodes
             # A set compares hashes first. A storage's own `==` raises if it is given None.

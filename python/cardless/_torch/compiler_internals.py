@@ -13,7 +13,12 @@ from torch._dynamo.variables import SkipFunctionVariable, UserFunctionVariable
 from torch._functorch.partitioners import _is_tangent as is_tangent  # type: ignore[attr-defined]
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._higher_order_ops.auto_functionalize import auto_functionalized_v2
+from torch._higher_order_ops.triton_kernel_wrap import (
+    triton_kernel_wrapper_functional,
+    triton_kernel_wrapper_mutation,
+)
 from torch._inductor import list_mode_options
+from torch._prims_common import clone_preserve_strides
 from torch._subclasses.functional_tensor import FunctionalTensor
 
 from cardless._torch import version
@@ -26,9 +31,12 @@ __all__ = [
     "UserFunctionVariable",
     "aot_autograd",
     "auto_functionalized_v2",
+    "clone_preserve_strides",
     "is_tangent",
     "list_mode_options",
     "min_cut_rematerialization_partition",
+    "triton_kernel_wrapper_functional",
+    "triton_kernel_wrapper_mutation",
 ]
 
 

@@ -142,3 +142,7 @@ def name_process_group(group_id: str, name: str) -> None:
     group = c10d._resolve_process_group(group_id)
     c10d._unregister_process_group(name)
     c10d._register_process_group(name, group)
+
+
+def has_triton_package() -> bool:
+    return bool(importlib.import_module("torch.utils._triton").has_triton_package())

@@ -77,6 +77,12 @@ def _hccl_class() -> type:
     return ProcessGroupHCCL
 
 
+def _adapt_triton() -> None:
+    from torch_npu import _triton
+
+    _triton.install()
+
+
 def _transfer_if_asked() -> None:
     asked = _os.environ.get("TORCH_TRANSFER_TO_NPU", "0")
     if asked.strip() not in ("0", "1"):
@@ -85,7 +91,7 @@ def _transfer_if_asked() -> None:
         __import__("torch_npu.contrib.transfer_to_npu")
 
 
-_backend.register("npu", npu, autocast=_AUTOCAST, judge=_rules.load_judge)
+_backend.register("npu", npu, autocast=_AUTOCAST, judge=_rules.load_judge, triton=_adapt_triton)
 _composites.register()
 _rules.KERNELS.rule_composites()
 _modules.recast_when_moved()

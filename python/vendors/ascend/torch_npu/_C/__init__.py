@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from cardless import _C
 from cardless._torch import internals
 from torch_npu import _formats
 from torch_npu.npu import get_soc_version, npu_config
@@ -24,6 +25,8 @@ def _npu_getOption(name: str) -> bytes | None:  # noqa: N802
 
 
 _npu_get_soc_version = get_soc_version
+_npu_getCurrentRawStream = _C.current_stream_handle  # noqa: N816
+_npu_getCurrentRawStreamNoWait = _C.current_stream_handle  # noqa: N816
 
 
 def _weak_ref_tensor(tensor: torch.Tensor) -> torch.Tensor:

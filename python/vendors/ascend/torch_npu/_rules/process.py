@@ -1,6 +1,6 @@
 """Rules that no operator call breaks. The code that detects each one calls `rules.report`."""
 
-from cardless._checks.judge import Rule, fork_rule
+from cardless._checks.judge import Rule, fork_rule, host_tensor_rule
 
 RULES = [
     fork_rule("Ascend/pytorch: npu/__init__.py"),
@@ -13,5 +13,23 @@ RULES = [
         cause="Internal formats are switched off.",
         fix="Set `torch.npu.config.allow_internal_format = True` first.",
         source="Ascend/pytorch: TensorFactories.cpp",
+    ),
+    host_tensor_rule("triton-lang/triton: driver.py"),
+    Rule(
+        name="triton-compiler",
+        severity="error",
+        ops="",
+        cause="The card's compiler refuses this Triton kernel.",
+        fix="For `ub overflow` and other overflows, make the blocks smaller or loop over parts of "
+        "them. For other errors, rewrite the operation that the compiler names.",
+        source="triton-lang/triton-ascend: its own compiler, bishengir-compile",
+    ),
+    Rule(
+        name="triton-grid",
+        severity="error",
+        ops="",
+        cause="The card cannot launch this grid.",
+        fix="Launch fewer programs, and let each loop over several blocks.",
+        source="triton-lang/triton-ascend: launcher_args.h; hicann/runtime: api_error.cc",
     ),
 ]

@@ -1,0 +1,15 @@
+"""Connects Triton to the card: the vendor's own, triton-ascend, or else the upstream one."""
+
+import triton
+
+from cardless._triton import backend
+
+
+def install() -> None:
+    if "ascend" not in triton.backends.backends:
+        return backend.install()
+    from torch_npu._triton import compiler, driver
+
+    compiler.stand_in_for_toolkit()
+    driver.stand_in_for_runtime()
+    backend.register("ascend", compiler.Compiler, driver.Driver, compiler.MLIRCompilationError)
