@@ -50,10 +50,18 @@ class PrecompiledLoop : public Loop {
             !std::ranges::all_of(spec.operands(), [&](const auto& operand) {
               return IsDirect(operand) ||
                      operand.pattern == Pattern::kBroadcast;
-            })) {}
+            })),
+        is_plain_(!converts_ && std::ranges::all_of(spec.operands(), [&](const auto& operand) {
+          return operand.dtype() == spec.type && operand.through() == spec.type &&
+                 !IsState(operand.pattern);
+        })) {}
 
   void Apply(const Cursor* cursors, int64_t rows,
              int64_t columns) const override {
+    if (is_plain_ && rows == 1 && (columns & (group_ - 1)) == 0) {
+      return element_bytes_ == 4 ? ApplyToVectors<uint32_t>(cursors, columns)
+                                 : ApplyToVectors<uint64_t>(cursors, columns);
+    }
     if (!cycles_) return ApplyToRange(cursors, rows, 0, columns);
     const int64_t whole = columns & -int64_t{kCardlessRowLanes};
     ApplyToRange(cursors, rows, 0, whole);
@@ -75,6 +83,21 @@ class PrecompiledLoop : public Loop {
     return operand.dtype() == spec_.type && operand.through() == spec_.type &&
            (operand.pattern == Pattern::kContiguous ||
             IsState(operand.pattern));
+  }
+
+  // The fast path for one row of whole vectors that needs no cast.
+  template <typename T>
+  void ApplyToVectors(const Cursor* cursors, int64_t columns) const {
+    constexpr int kGroup = kCardlessVectorBytes / sizeof(T);
+    alignas(kCardlessVectorBytes) T repeated[kCardlessMaxOperands][kGroup];
+    CardlessLanes operands[kCardlessMaxOperands];
+    for (int i = 0; i < spec_.count; ++i) {
+      operands[i] = {reinterpret_cast<char*>(cursors[i].data), 0, -1};
+      if (spec_.slots[i].pattern != Pattern::kBroadcast) continue;
+      std::fill_n(repeated[i], kGroup, *reinterpret_cast<const T*>(cursors[i].data));
+      operands[i] = {reinterpret_cast<char*>(repeated[i]), 0, 0};
+    }
+    lanes_(operands, 1, columns * sizeof(T));
   }
 
   // Returns whether an element may safely be computed twice, which is so if no
@@ -233,6 +256,7 @@ class PrecompiledLoop : public Loop {
   const int64_t group_;
   const bool cycles_;
   const bool converts_;
+  const bool is_plain_;
 };
 
 }  // namespace

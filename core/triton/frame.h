@@ -17,6 +17,7 @@
 #include "absl/status/status.h"
 #include "core/triton/call.h"
 #include "core/triton/description.h"
+#include "core/triton/functions.h"
 #include "core/triton/recorder.h"
 #include "sim/thread_pool.h"
 
@@ -90,19 +91,24 @@ struct Frame {
             size_t bytes) const {
     if (recorder != nullptr)
       recorder->Read({address, address + bytes}, {reader, index});
-    std::memcpy(to, ToPointer(address), bytes);
+    Copy(functions.load, to, ToPointer(address), bytes);
   }
   void Write(Instruction writer, uintptr_t address, const std::byte* from,
              size_t bytes) const {
     if (trial != nullptr) return trial->Hash(address, from, bytes);
     if (recorder != nullptr)
       recorder->Write({address, address + bytes}, {writer, index}, from);
-    std::memcpy(ToPointer(address), from, bytes);
+    Copy(functions.store, ToPointer(address), from, bytes);
+  }
+  // The size of one element is a constant, and so its copy is inlined.
+  static void Copy(Functions::Copy* copy_row, std::byte* to, const std::byte* from, size_t bytes) {
+    __builtin_constant_p(bytes) ? void(std::memcpy(to, from, bytes)) : copy_row(to, from, bytes);
   }
 
   // What all programs of a launch share.
   const Call& call;
   const Description& description;
+  const Functions& functions;
   sim::ThreadPool& pool;
   const int dot_threads;
   const std::atomic<int64_t>* const ended_programs;  // Null if unordered.

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <numbers>
 #include <type_traits>
 
@@ -279,6 +280,20 @@ constexpr Function kFunctions[] = {
                         }),
 };
 
+// The C library copies rows of a few KiB with `rep movsb`, which is slower when
+// the tensor is not in the cache. The next program or iteration is likely to load
+// what follows this row, so a load prefetches that.
+template <bool kLoads>
+void CopyRow(std::byte* to, const std::byte* from, size_t bytes) {
+  constexpr size_t kLine = kCardlessVectorBytes;
+  if (bytes < kLine) return void(std::memcpy(to, from, bytes));
+  for (size_t at = 0; at + kLine < bytes; at += kLine) {
+    std::memcpy(to + at, from + at, kLine);
+    if (kLoads) __builtin_prefetch(from + bytes + at, 0, 2);
+  }
+  std::memcpy(to + bytes - kLine, from + bytes - kLine, kLine);
+}
+
 template <typename T>
 void FindSteps(int64_t* steps, const std::byte* input, int64_t rows,
                int64_t columns) {
@@ -305,7 +320,7 @@ void FindSteps(int64_t* steps, const std::byte* input, int64_t rows,
 template <>
 const Functions& FunctionsBuiltFor<CARDLESS_REGISTER_BYTES>(
     const CardlessHost& host) {
-  static constexpr Functions kAll = {kFunctions, FindSteps<int32_t>,
+  static constexpr Functions kAll = {kFunctions, CopyRow<true>, CopyRow<false>, FindSteps<int32_t>,
                                      FindSteps<int64_t>};
   if (cardless::host == nullptr) cardless::host = &host;
   return kAll;

@@ -55,7 +55,12 @@ struct Functions {
   using FindSteps = void(int64_t* steps, const std::byte* input, int64_t rows,
                          int64_t columns);
 
+  using Copy = void(std::byte* to, const std::byte* from, size_t bytes);
+
   std::span<const Function> all;
+  // These copy a row from and to a tensor.
+  Copy* load;
+  Copy* store;
   FindSteps* find_i32_steps;
   FindSteps* find_i64_steps;
 };

@@ -289,8 +289,13 @@ Tile Load(Graph& graph, const Target& target, const Tile& other,
       RowWalk<sizeof(T)> walk(layout, frame.call);
       nest.ForEachElement(frame.memory, [&](auto at) {
         std::byte* row = at(kResult);
-        if (!walk.IsFull(at))
-          std::memcpy(row, at(kValues), layout.columns * sizeof(T));
+        const auto fill = [&](int64_t begin, int64_t end) {
+          if (begin < end)
+            std::memcpy(row + begin * sizeof(T), at(kValues) + begin * sizeof(T), (end - begin) * sizeof(T));
+        };
+        const Span solid = walk.SolidPart(at);
+        fill(0, solid.begin);
+        fill(solid.end, layout.columns);
         walk.Visit(
             at,
             [&](int64_t column, uintptr_t address, size_t bytes) {

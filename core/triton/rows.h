@@ -62,11 +62,11 @@ class RowWalk {
   RowWalk(const RowLayout& layout, const Call& call)
       : layout_(layout), call_(call) {}
 
-  // `at(i)` is the address of the row's entry in input i.
-  bool IsFull(auto at) const {
+  // Returns a range of the row's columns that are all accessed. `at(i)` is the
+  // address of the row's entry in input i.
+  static Span SolidPart(auto at) {
     const auto& span = *reinterpret_cast<const Span*>(at(kSpan));
-    return *at(kIsOn) != std::byte{0} && span.is_solid != 0 &&
-           span.end - span.begin == layout_.columns;
+    return *at(kIsOn) != std::byte{0} && span.is_solid != 0 ? span : Span();
   }
 
   // Calls `inside(column, address, bytes)` for contiguous pieces of the row

@@ -116,6 +116,7 @@ class Scheduler {
  public:
   Scheduler(const Graph& graph, launch::Compiler& compiler, std::string_view op)
       : nodes_(graph.nodes()), compiler_(compiler), op_(op) {
+    schedule_.functions = &graph.functions();
     const std::vector<bool> is_needed = FindNeeded(nodes_);
     Grouper grouper(nodes_, compiler.generates());
     for (const bool is_body : {false, true}) {
@@ -213,17 +214,21 @@ class Scheduler {
   // Returns an input whose memory the node can overwrite, or -1.
   int ReusableInput(int id, int at) const {
     const Node& node = nodes_[id];
-    for (size_t i = 0; i < std::min<size_t>(node.inputs.size(), 32); ++i) {
-      const Tile& input = node.inputs[i];
-      const auto is_other_view = [&](const Tile& other) {
-        return other.node == input.node && other != input;
-      };
-      if ((node.reusable_inputs >> i & 1) != 0 &&
-          lifetimes_[input.node].last == at && input.offset == 0 &&
+    const auto may_overwrite = [&](const Tile& input) {
+      for (size_t i = 0; i < node.inputs.size(); ++i) {
+        const Tile& other = node.inputs[i];
+        if (other.node == input.node &&
+            (other != input || i >= 32 || (node.reusable_inputs >> i & 1) == 0)) {
+          return false;
+        }
+      }
+      return true;
+    };
+    for (const Tile& input : node.inputs) {
+      if (lifetimes_[input.node].last == at && input.offset == 0 &&
           input.is_dense() && input.elements() == Product(node.sizes) &&
           input.element_bytes() == SizeOf(node.dtype) &&
-          BytesOf(input.node) == BytesOf(id) &&
-          std::ranges::none_of(node.inputs, is_other_view)) {
+          BytesOf(input.node) == BytesOf(id) && may_overwrite(input)) {
         return input.node;
       }
     }

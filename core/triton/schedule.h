@@ -19,6 +19,7 @@ struct Schedule {
   // A thread runs the prologue once, and then the body for each program.
   std::vector<Step> prologue;
   std::vector<Step> body;
+  const Functions* functions = nullptr;
   int64_t memory_bytes = 0;
   // About how many elements one program computes.
   int64_t cost = 0;

@@ -1,5 +1,6 @@
 """What only triton-ascend has: the verdict of the vendor's compiler, and its launcher's limits."""
 
+import importlib
 import subprocess
 import textwrap
 from pathlib import Path
@@ -110,3 +111,12 @@ def test_the_example(chip):
     assert result.returncode == 0, result.stderr
     for text in ("the right sum", "ub overflow", "to element 99999 of `out`"):
         assert text in result.stdout
+
+
+@pytest.mark.parametrize("package", ["tbe", "asc_op_compile_base"])
+def test_libraries_can_ask_cann_for_the_size_that_the_compiler_has(package):
+    platform = importlib.import_module(f"{package}.common.platform")
+    platform.set_current_compile_soc_info(torch.npu.get_device_name())
+    assert platform.get_soc_spec("UB_SIZE") * 8 == 1572864
+    with pytest.raises(NotImplementedError, match="'L9_SIZE'"):
+        platform.get_soc_spec("L9_SIZE")

@@ -272,6 +272,11 @@ def test_dot(dtype, batch):
     exact(f"tl.dot(a, tl.permute(b, {order}), c, out_dtype=c.dtype)", expected, a, b, c)
 
 
+def test_a_factor_of_dot_may_also_be_its_addend():
+    a = torch.randint(-9, 9, (64, 64)).float()
+    exact("tl.dot(a, a, a)", a @ a + a, a)
+
+
 def philox(seed, counter):
     """The first word of Philox 4x32-10, as its authors define it."""
     words, keys = [counter, 0, 0, 0], [seed % 2**32, seed >> 32]

@@ -1,4 +1,7 @@
-"""Common kernels in Triton. Their blocks are small enough for the vendor's compiler."""
+"""Common kernels in Triton. Their blocks are small enough for the vendor's compiler.
+
+The bounds of loops are constants, because the interpreter fails on others under NumPy 2.5.
+"""
 
 # mypy: allow-untyped-decorators
 # ruff: noqa: N803
@@ -45,7 +48,7 @@ def matmul(
     out: tl.tensor,
     m: int,
     n: int,
-    k: int,
+    k: tl.constexpr,
     BLOCK: tl.constexpr,
     BLOCK_K: tl.constexpr,
 ) -> None:
@@ -70,7 +73,7 @@ def attention(
     k: tl.tensor,
     v: tl.tensor,
     out: tl.tensor,
-    length: int,
+    length: tl.constexpr,
     scale: float,
     WIDTH: tl.constexpr,
     BLOCK: tl.constexpr,

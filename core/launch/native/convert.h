@@ -29,8 +29,13 @@ T* RowOf(const Grid& grid, int64_t row) {
 template <typename To, typename From>
 void ConvertContiguous(To* __restrict to, const From* __restrict from,
                        int64_t count) {
-  int64_t i = Primitives::ConvertPrefix(to, from, count);
-  for (; i < count; ++i) to[i] = CastElement<To>(from[i]);
+  if constexpr (std::is_same_v<From, bool>) {
+    // GCC does not vectorise loads of bools.
+    ConvertContiguous(to, reinterpret_cast<const uint8_t*>(from), count);
+  } else {
+    int64_t i = Primitives::ConvertPrefix(to, from, count);
+    for (; i < count; ++i) to[i] = CastElement<To>(from[i]);
+  }
 }
 
 template <typename To, typename From>

@@ -1,0 +1,1 @@
+"""A stand-in from cardless. It has only `platform`."""
