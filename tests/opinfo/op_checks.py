@@ -24,6 +24,13 @@ TOLERANCES = {
 }
 # These may give the index of any of several equal values.
 UNORDERED_TIES = {"kthvalue", "median", "mode", "nanmedian", "sort", "topk"}
+# Like the card, these keep the statistics of a half-precision input in float32. The CPU rounds them.
+WIDE_STATISTICS = {
+    "native_layer_norm",
+    "native_batch_norm",
+    "_native_batch_norm_legit",
+    "_batch_norm_with_update",
+}
 SAMPLES_FOR_FORMS = 4
 SAMPLES_FOR_GRADIENTS = 8
 
@@ -119,6 +126,9 @@ def compare(op, function, sample):
     if op.name in UNORDERED_TIES and len(actual) == 2 and not sample.kwargs.get("stable"):
         assert points_at(sample.input, *actual), "the indices do not point at the values"
         del actual[1], expected[1]
+    if op.name in WIDE_STATISTICS and expected[1].element_size() == 2:
+        assert actual[1].dtype == actual[2].dtype == torch.float32, "the statistics were rounded"
+        actual[1:3] = [statistic.to(expected[1].dtype) for statistic in actual[1:3]]
     for index, (ours, theirs) in enumerate(zip(actual, expected, strict=True)):
         if is_random and isinstance(theirs, torch.Tensor):
             assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype), "the type differs"

@@ -35,6 +35,22 @@ def test_norms_and_their_gradients(op, function, shapes, dtype, mode):
         check(with_gradients(function), x, *parameters, **how)
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_norms_save_their_statistics_in_float32_as_the_card_does(dtype, mode):
+    x = (sample(9, 40) + 3).to(dtype)
+    gain = torch.ones(40, dtype=dtype).npu()
+    for axis, (_, mean, rstd) in [
+        (1, torch.native_layer_norm(x.npu(), (40,), gain, None, 1e-5)),
+        (0, torch.native_batch_norm(x.npu(), gain, None, None, None, True, 0.1, 1e-5)),
+    ]:
+        variance, expected = torch.var_mean(x.double(), axis, correction=0)
+        torch.testing.assert_close(mean.cpu().flatten(), expected.float())
+        torch.testing.assert_close(rstd.cpu().flatten(), (variance + 1e-5).rsqrt().float())
+    outputs = tuple(gain.new_empty(0) for _ in range(3))
+    torch.native_batch_norm(x.npu(), gain, None, None, None, True, 0.1, 1e-5, out=outputs)
+    torch.testing.assert_close(outputs[1].cpu(), x.double().mean(0).to(dtype))
+
+
 def test_a_large_mean_does_not_cancel_the_variance(mode):
     x = sample(3, 500) + 1000
     how = {"path": mode, "exact": torch.float32, "rtol": 1e-3, "atol": 1e-3}

@@ -35,8 +35,11 @@ struct BatchNorm : OnFloats<4> {
     const Channels channels(call, input);
     const Value gain = Value(channels.Read(weight)).Or(1);
     const Value shift = Value(channels.Read(bias)).Or(0);
+    ParameterDtype(call, input, weight, bias, running_mean, running_var);
+    // Unlike the CPU, the card keeps the statistics in fp32, unless the caller
+    // gives tensors for them.
     const Dtype saved =
-        ParameterDtype(call, input, weight, bias, running_mean, running_var);
+        call.Destination(1) ? call.Destination(1).dtype() : channels.type();
     const Shape sizes = {training ? input.size(1) : 0};
     const auto allocate = [&] {
       return call.ResultLike(0, input.dtype(), input);

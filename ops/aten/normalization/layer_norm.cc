@@ -11,14 +11,16 @@ struct LayerNorm {
   static std::array<Tensor, 3> Plan(Call call, Tensor input, const Shape& sizes,
                                     Tensor weight, Tensor bias, double eps) {
     const Trailing trailing(call, input, sizes);
-    const Dtype saved = ParameterDtype(call, input, weight, bias);
+    ParameterDtype(call, input, weight, bias);
     const Tensor output = call.Result(0, input.dtype(), input.sizes());
     const auto [mean, rstd] =
         Standardize(call, output, input, trailing.Broadcast("weight", weight),
                     trailing.Broadcast("bias", bias), trailing.RowSizes(), eps);
     // The CPU gives an empty row a mean of 0, and not NaN.
     if (sizes.Product() == 0) Fill<kFloats>(call, mean, 0);
-    return {output, call.Cast(mean, saved), call.Cast(rstd, saved)};
+    // The card keeps the statistics in fp32. The CPU rounds them to the
+    // parameters' dtype, which costs the gradients much of their precision.
+    return {output, mean, rstd};
   }
 };
 

@@ -20,8 +20,7 @@ struct OverDeviation : OnFloats<2> {
 };
 
 // Checks the parameters and returns their dtype, which is the input's, or fp32
-// for an fp16 or bf16 input. As on the CPU, the saved statistics get this
-// dtype.
+// for an fp16 or bf16 input.
 inline Dtype ParameterDtype(Call call, Tensor input, auto... parameters) {
   call.CheckDtype(kFloats, input.dtype());
   Dtype dtype = input.dtype();
