@@ -90,9 +90,9 @@ def has_usable_gpu() -> bool:
 
 
 def _install_plain_triton() -> None:
-    from cardless._triton import backend
+    from cardless import _triton
 
-    backend.install()
+    _triton.install()
 
 
 def _offer_triton(install: Callable[[], None]) -> None:

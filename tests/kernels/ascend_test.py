@@ -10,6 +10,7 @@ import torch
 import triton
 import triton.language as tl
 from support import run_cardless, run_python
+from triton.backends.ascend.testing import do_bench_npu
 from triton.compiler.errors import CompilationError, MLIRCompilationError
 from triton_support import compiled, evaluate
 
@@ -120,3 +121,12 @@ def test_libraries_can_ask_cann_for_the_size_that_the_compiler_has(package):
     assert platform.get_soc_spec("UB_SIZE") * 8 == 1572864
     with pytest.raises(NotImplementedError, match="'L9_SIZE'"):
         platform.get_soc_spec("L9_SIZE")
+
+
+def test_the_vendors_benchmark_gives_times():
+    x, calls = torch.ones(100, device="npu"), []
+    times = do_bench_npu([lambda: calls.append(x + 1), x.sum], warmup=1, active=3)
+    assert [0 < time < float("inf") for time in times] == [True, True]
+    assert len(calls) == 5
+    with pytest.raises(NotImplementedError, match="target_kernel_name"):
+        do_bench_npu(x.sum, target_kernel_name="sum")

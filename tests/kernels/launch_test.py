@@ -205,3 +205,10 @@ def test_a_dry_run_computes_only_small_launches(tmp_path):
     (tmp_path / "script.py").write_text(textwrap.dedent(script))
     result = run_python(tmp_path / "script.py", CARDLESS_DRY_RUN="1")
     assert result.stdout.split() == ["1024.0", "True"], result.stderr
+
+
+def test_an_old_triton_still_imports_and_gets_a_warning():
+    script = "import triton; triton.__version__ = '3.2.0'; import torch; print('imported')"
+    result = run_python("-c", script)
+    assert result.stdout == "imported\n"
+    assert "or later, and this is 3.2.0" in result.stderr

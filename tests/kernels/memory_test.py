@@ -223,7 +223,7 @@ def test_a_stray_load_is_an_error_only_if_its_value_is_used(mode):
     x, out = torch.arange(100.0, device=DEVICE), torch.zeros(128, device=DEVICE)
     shifted_copy[(2,)](x, out, 0, 0, 100)
     assert_same(out[:100], x.cpu())
-    (note,) = (it for it in cardless.findings() if it.rule == "stray-load")
+    (note,) = (it for it in cardless.findings() if "`x`" in it.message and it.rule == "stray-load")
     assert (note.severity, note.line) == ("note", LOAD_LINE)
     assert "program (1, 0, 0) reads element 100 of `x`" in note.message
 

@@ -14,6 +14,7 @@ from typing import Any
 
 import torch
 import triton
+from triton._C import libtriton
 from triton.backends.compiler import BaseBackend, GPUTarget
 from triton.backends.driver import DriverBase
 
@@ -21,7 +22,7 @@ from cardless import _C
 from cardless._api import devices
 from cardless._checks import sites
 from cardless._torch import patches
-from cardless._triton import ir, tuning
+from cardless._triton import ir, release, tuning
 from cardless._triton.launcher import Launcher
 
 # Triton caches what a compiler gives under its hash. Change this with the text that it gives.
@@ -38,6 +39,10 @@ class _Options:
     num_ctas: int = 1
     num_stages: int = 3
     maxnreg: int | None = None
+    num_buffers_warp_spec: int = 0
+    num_consumer_groups: int = 0
+    reg_dec_producer: int = 0
+    reg_inc_consumer: int = 0
     warp_size: int = 32
     cluster_dims: tuple[int, int, int] = (1, 1, 1)
     debug: bool = False
@@ -74,6 +79,11 @@ class _Compiler(BaseBackend):  # type: ignore[misc]
     def supports_target(target: GPUTarget) -> bool:
         return bool(target.backend == devices.device_type())
 
+    @staticmethod
+    def use_alignment_specialization(options: object) -> bool:
+        """The front end of triton-ascend asks this, also when it serves another vendor's card."""
+        return True
+
     def hash(self) -> str:
         return COMPILER_HASH
 
@@ -87,7 +97,10 @@ class _Compiler(BaseBackend):  # type: ignore[misc]
         stages[self.binary_ext] = finish
 
     def load_dialects(self, context: object) -> None:
-        pass
+        # An operation of triton-ascend's own would otherwise abort the process.
+        if hasattr(libtriton, "ascend"):
+            for dialects in (libtriton.buffer_ir, libtriton.ascend.ir, libtriton.ascend):
+                dialects.load_dialects(context)
 
     def get_codegen_implementation(self, options: object) -> dict[str, Any]:
         return {"min_dot_size": lambda *types: (1, 1, 1)}
@@ -101,9 +114,10 @@ class _Compiler(BaseBackend):  # type: ignore[misc]
         return None
 
 
-def load_binary(name: str, text: bytes, *settings: object) -> tuple[object, bytes, int, int, int]:
+def load_binary(name: str, text: bytes, *settings: object) -> tuple[object, ...]:
     """Returns the module, the function, its registers and spills, and the limit on threads."""
-    return name, text, 0, 0, sys.maxsize
+    handles = name, text, 0, 0
+    return (*handles, sys.maxsize) if release() >= (3, 4) else handles
 
 
 class _Utilities:

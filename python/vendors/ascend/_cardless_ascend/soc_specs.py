@@ -1,6 +1,5 @@
 """CANN's facts about a chip's buffers, by which Triton libraries choose their blocks."""
 
-
 # The short name and the bytes of the unified buffer and of L1, by the start of a chip's name. They
 # are from the platform files of hicann/runtime.
 _SPECS = {
@@ -17,7 +16,12 @@ _chosen: str | None = None
 def _specs_of(chip: str) -> dict[str, str | int]:
     for prefix, (short_name, unified, l1) in _SPECS.items():
         if chip.startswith(prefix):
-            return {"SOC_VERSION": chip, "SHORT_SOC_VERSION": short_name, "UB_SIZE": unified, "L1_SIZE": l1}
+            return {
+                "SOC_VERSION": chip,
+                "SHORT_SOC_VERSION": short_name,
+                "UB_SIZE": unified,
+                "L1_SIZE": l1,
+            }
     raise ValueError(f"cardless does not know the chip {chip!r}.")
 
 

@@ -1,11 +1,16 @@
 """The driver for triton-ascend. The vendor's own needs CANN and a C++ compiler."""
 
 import importlib
+import time
+from collections.abc import Callable
 from typing import Any
 
+from triton.backends import ascend
+from triton.backends.ascend import testing
 from triton.backends.ascend.driver import NPUUtils
 
 from cardless import _C
+from cardless._api import devices
 from cardless._checks import rules
 from cardless._torch import patches
 from cardless._triton import backend, launcher
@@ -47,7 +52,41 @@ class Driver(backend.Driver):
         importlib.import_module("triton.backends.ascend.runtime")
 
 
+def _do_bench_npu(
+    funcs: Callable[[], object] | list[Callable[[], object]],
+    warmup: int = 5,
+    active: int = 30,
+    clear_l2_cache: bool = False,  # The card's cache is not simulated.
+    prof_dir: str | None = None,
+    keep_res: bool = False,
+    target_kernel_name: str | None = None,
+) -> float | list[float]:
+    """Returns the mean time of a call on this host, in milliseconds, for each function."""
+    if prof_dir is not None or keep_res or target_kernel_name is not None:
+        raise NotImplementedError(
+            "cardless has no CANN profiler, so do_bench_npu cannot take prof_dir, keep_res or "
+            "target_kernel_name."
+        )
+
+    def seconds(function: Callable[[], object], calls: int) -> float:
+        devices.synchronize()
+        start = time.perf_counter()
+        for _ in range(calls):
+            function()
+        devices.synchronize()
+        return time.perf_counter() - start
+
+    means = []
+    for function in funcs if isinstance(funcs, list) else [funcs]:
+        seconds(function, warmup + 1)  # The first call compiles.
+        means.append(seconds(function, active) * 1000 / active)
+    return means[0] if len(means) == 1 else means
+
+
 def stand_in_for_runtime() -> None:
+    why = "triton-ascend would read its timings from the tables of CANN's profiler."
+    for module in (ascend, testing):
+        patches.patch(module, "do_bench_npu", _do_bench_npu, why)
     why = "triton-ascend would build a C++ extension against CANN to ask the card."
     patches.patch(NPUUtils, "_build_or_get_cached_so", lambda self: None, why)
     patches.patch(NPUUtils, "get_arch", lambda self: _C.settings().chip.name, why)
