@@ -46,15 +46,18 @@ class PrecompiledLoop : public Loop {
         element_bytes_(SizeOf(spec.type)),
         group_(kCardlessVectorBytes / element_bytes_),
         cycles_(spec.slots[0].pattern == Pattern::kCycled),
-        converts_(
-            !std::ranges::all_of(spec.operands(), [&](const auto& operand) {
-              return IsDirect(operand) ||
-                     operand.pattern == Pattern::kBroadcast;
-            })),
-        is_plain_(!converts_ && std::ranges::all_of(spec.operands(), [&](const auto& operand) {
-          return operand.dtype() == spec.type && operand.through() == spec.type &&
-                 !IsState(operand.pattern);
-        })) {}
+        converts_(!std::ranges::all_of(spec.operands(),
+                                       [&](const auto& operand) {
+                                         return IsDirect(operand) ||
+                                                operand.pattern ==
+                                                    Pattern::kBroadcast;
+                                       })),
+        is_plain_(!converts_ && std::ranges::all_of(
+                                    spec.operands(), [&](const auto& operand) {
+                                      return operand.dtype() == spec.type &&
+                                             operand.through() == spec.type &&
+                                             !IsState(operand.pattern);
+                                    })) {}
 
   void Apply(const Cursor* cursors, int64_t rows,
              int64_t columns) const override {
@@ -94,7 +97,8 @@ class PrecompiledLoop : public Loop {
     for (int i = 0; i < spec_.count; ++i) {
       operands[i] = {reinterpret_cast<char*>(cursors[i].data), 0, -1};
       if (spec_.slots[i].pattern != Pattern::kBroadcast) continue;
-      std::fill_n(repeated[i], kGroup, *reinterpret_cast<const T*>(cursors[i].data));
+      std::fill_n(repeated[i], kGroup,
+                  *reinterpret_cast<const T*>(cursors[i].data));
       operands[i] = {reinterpret_cast<char*>(repeated[i]), 0, 0};
     }
     lanes_(operands, 1, columns * sizeof(T));

@@ -101,8 +101,10 @@ struct Frame {
     Copy(functions.store, ToPointer(address), from, bytes);
   }
   // The size of one element is a constant, and so its copy is inlined.
-  static void Copy(Functions::Copy* copy_row, std::byte* to, const std::byte* from, size_t bytes) {
-    __builtin_constant_p(bytes) ? void(std::memcpy(to, from, bytes)) : copy_row(to, from, bytes);
+  static void Copy(Functions::Copy* copy_row, std::byte* to,
+                   const std::byte* from, size_t bytes) {
+    __builtin_constant_p(bytes) ? void(std::memcpy(to, from, bytes))
+                                : copy_row(to, from, bytes);
   }
 
   // What all programs of a launch share.

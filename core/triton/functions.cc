@@ -281,8 +281,8 @@ constexpr Function kFunctions[] = {
 };
 
 // The C library copies rows of a few KiB with `rep movsb`, which is slower when
-// the tensor is not in the cache. The next program or iteration is likely to load
-// what follows this row, so a load prefetches that.
+// the tensor is not in the cache. The next program or iteration is likely to
+// load what follows this row, so a load prefetches that.
 template <bool kLoads>
 void CopyRow(std::byte* to, const std::byte* from, size_t bytes) {
   constexpr size_t kLine = kCardlessVectorBytes;
@@ -320,8 +320,8 @@ void FindSteps(int64_t* steps, const std::byte* input, int64_t rows,
 template <>
 const Functions& FunctionsBuiltFor<CARDLESS_REGISTER_BYTES>(
     const CardlessHost& host) {
-  static constexpr Functions kAll = {kFunctions, CopyRow<true>, CopyRow<false>, FindSteps<int32_t>,
-                                     FindSteps<int64_t>};
+  static constexpr Functions kAll = {kFunctions, CopyRow<true>, CopyRow<false>,
+                                     FindSteps<int32_t>, FindSteps<int64_t>};
   if (cardless::host == nullptr) cardless::host = &host;
   return kAll;
 }

@@ -105,7 +105,7 @@ class GridRun {
     const launch::Scratch scratch;
     Frame frame = {.call = call_,
                    .description = description_,
-.functions = *schedule_.functions,
+                   .functions = *schedule_.functions,
                    .pool = pool_,
                    .dot_threads = threads_ == 1 ? launch_.threads : 1,
                    .ended_programs = ended,
@@ -154,7 +154,7 @@ class GridRun {
     Frame repeat = {
         .call = call_,
         .description = description_,
-.functions = *schedule_.functions,
+        .functions = *schedule_.functions,
         .pool = pool_,
         .dot_threads = 1,
         .memory = launch::Scratch::Take(schedule_.memory_bytes),

@@ -291,7 +291,9 @@ Tile Load(Graph& graph, const Target& target, const Tile& other,
         std::byte* row = at(kResult);
         const auto fill = [&](int64_t begin, int64_t end) {
           if (begin < end)
-            std::memcpy(row + begin * sizeof(T), at(kValues) + begin * sizeof(T), (end - begin) * sizeof(T));
+            std::memcpy(row + begin * sizeof(T),
+                        at(kValues) + begin * sizeof(T),
+                        (end - begin) * sizeof(T));
         };
         const Span solid = walk.SolidPart(at);
         fill(0, solid.begin);

@@ -218,7 +218,8 @@ class Scheduler {
       for (size_t i = 0; i < node.inputs.size(); ++i) {
         const Tile& other = node.inputs[i];
         if (other.node == input.node &&
-            (other != input || i >= 32 || (node.reusable_inputs >> i & 1) == 0)) {
+            (other != input || i >= 32 ||
+             (node.reusable_inputs >> i & 1) == 0)) {
           return false;
         }
       }
