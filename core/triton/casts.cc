@@ -53,7 +53,7 @@ Tile ResizeInteger(Graph& graph, const Tile& tile, Dtype dtype, Sign sign) {
     return Convert(graph, MapWith(graph, "and", tile, 1), dtype);
   if (tile.dtype == kCardlessI8 && sign == Sign::kUnsigned)
     return Convert(graph, tile.As(kCardlessU8), dtype);
-  const Tile result = Convert(graph, tile, dtype);
+  Tile result = Convert(graph, tile, dtype);
   if (tile.dtype == kCardlessBool)
     return sign == Sign::kSigned ? Map(graph, "neg", {result}) : result;
   if (sign == Sign::kSigned || WidthOf(dtype) < WidthOf(tile.dtype))
@@ -120,8 +120,8 @@ Tile FloatToFloat(Graph& graph, const Tile& tile, Dtype dtype, bool truncates) {
   if (tile.dtype == dtype) return tile;
   if (Contains(kFloat8s, tile.dtype))
     return FloatToFloat(graph, FromFloat8(graph, tile), dtype, truncates);
-  const Tile nearest = Contains(kFloat8s, dtype) ? ToFloat8(graph, tile, dtype)
-                                                 : Convert(graph, tile, dtype);
+  Tile nearest = Contains(kFloat8s, dtype) ? ToFloat8(graph, tile, dtype)
+                                           : Convert(graph, tile, dtype);
   if (!truncates) return nearest;
   // Where the nearest value is further from zero, the one before it is taken.
   const Dtype lanes = LaneType(tile.dtype);

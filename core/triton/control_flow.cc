@@ -93,10 +93,10 @@ class Lowering::Branches {
 
   // The dominator of a block is the nearest one that all its predecessors
   // share.
-  void AddPredecessor(size_t block, size_t predecessor) {
-    if (states_[block].place <= states_[predecessor].place)
+  void AddPredecessor(size_t successor, size_t predecessor) {
+    if (states_[successor].place <= states_[predecessor].place)
       Unsupported("a loop that is made of branches");
-    size_t& dominator = states_[block].dominator;
+    size_t& dominator = states_[successor].dominator;
     if (dominator == kNone) dominator = predecessor;
     while (dominator != predecessor) {
       size_t& later = states_[dominator].place > states_[predecessor].place

@@ -32,10 +32,10 @@ Tile Constant(Graph& graph, Dtype dtype, Number value) {
   return Literal(graph, dtype, {}, std::move(bytes));
 }
 
-// Applies a function to tiles of one shape, any of which may be a scalar
+// Applies a named function to tiles of one shape, any of which may be a scalar
 // instead. It computes in the lane type of the last input's dtype, and rounds
 // to that dtype. Elements that broadcasting repeats are computed only once.
-Tile Map(Graph& graph, std::string_view function, Tiles inputs);
+Tile Map(Graph& graph, std::string_view name, Tiles inputs);
 
 // Like Map(), with a number as the last input. The number takes the dtype of
 // `tile`.

@@ -13,6 +13,26 @@
 #include "absl/hash/hash.h"
 
 namespace cardless::triton {
+namespace {
+
+// Repeated, these bytes give a modest, a high and a low finite number in each
+// signed dtype.
+std::byte PatternOf(Poison poison) {
+  constexpr uint8_t kPatterns[] = {0x38, 0x70, 0xF0};
+  return std::byte{kPatterns[static_cast<int>(poison)]};
+}
+
+}  // namespace
+
+void Trial::Disturb(int location, uintptr_t address, std::byte* values,
+                    size_t bytes) {
+  const uintptr_t begin = std::max(address, raced.begin);
+  const uintptr_t end = std::min(address + bytes, raced.end);
+  if (location != raced_location || begin >= end) return;
+  has_read_raced = true;
+  std::fill(values + (begin - address), values + (end - address),
+            poison == Poison::kOne ? std::byte{0} : PatternOf(poison));
+}
 
 void Trial::Hash(uintptr_t address, const std::byte* values, size_t bytes) {
   digest = absl::HashOf(
@@ -53,12 +73,12 @@ void Frame::ReadStray(int location, Dtype dtype, std::byte* element,
     if (std::ranges::count(strays, step, &Stray::step) == 0)
       strays.push_back({step, location, describe()});
   } else if (trial->poisoned_step == step) {
-    const bool has_one = VisitDtype(dtype, [&]<typename T>() {
+    std::fill_n(element, SizeOf(dtype), PatternOf(trial->poison));
+    if (trial->poison != Poison::kOne && dtype != kCardlessBool) return;
+    VisitDtype(dtype, [&]<typename T>() {
       const T one = CastElement<T>(1);
       std::memcpy(element, &one, sizeof one);
     });
-    // This is 1 or 0.5 in the float8 dtypes.
-    if (!has_one) *element = std::byte{0x38};
   }
 }
 

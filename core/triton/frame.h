@@ -41,13 +41,29 @@ struct Stray {
   std::string description;
 };
 
+// The values that a trial puts in place of those that a program should not
+// have read. A maximum or a comparison may notice only an extreme one. None is
+// infinite or NaN, since kernels also discard a value by multiplying it by 0.
+enum class Poison : uint8_t { kOne, kHigh, kLow };
+inline constexpr std::array kPoisons = {Poison::kOne, Poison::kHigh,
+                                        Poison::kLow};
+
 // A repeat of a program that changes no memory, and only hashes what it would
 // have written.
 struct Trial {
   void Hash(uintptr_t address, const std::byte* values, size_t bytes);
+  // Replaces what a load has read from `raced`. It does not know the dtype, so
+  // it gives zeros for Poison::kOne.
+  void Disturb(int location, uintptr_t address, std::byte* values,
+               size_t bytes);
 
-  // The step whose stray reads give ones. All other stray reads give zeros.
+  Poison poison = Poison::kOne;
+  // The step whose stray reads give the poison. All others give zeros.
   int poisoned_step = -1;
+  // The load at this location reads the poison from the range `raced`.
+  int raced_location = -1;
+  AddressRange raced = {};
+  bool has_read_raced = false;
   uint64_t digest = 0;
 };
 
@@ -92,6 +108,7 @@ struct Frame {
     if (recorder != nullptr)
       recorder->Read({address, address + bytes}, {reader, index});
     Copy(functions.load, to, ToPointer(address), bytes);
+    if (trial != nullptr) trial->Disturb(reader.location, address, to, bytes);
   }
   void Write(Instruction writer, uintptr_t address, const std::byte* from,
              size_t bytes) const {

@@ -306,7 +306,7 @@ void FindSteps(int64_t* steps, const std::byte* input, int64_t rows,
     for (int64_t k = 1; k < columns; ++k)
       differences |= (row[k] - row[k - 1]) ^ step;
     // The last test finds 32-bit offsets that overflow within the row.
-    const int64_t wide = static_cast<T>(step);
+    const auto wide = int64_t{static_cast<T>(step)};
     const bool is_regular =
         differences == 0 && wide > -kLongestStep && wide < kLongestStep &&
         (sizeof(T) == 8 || static_cast<T>(row[0]) + wide * (columns - 1) ==

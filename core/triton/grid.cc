@@ -146,27 +146,55 @@ class GridRun {
                                         status.message()));
   }
 
+  // Returns a frame that repeats a program without changing any memory.
+  Frame TrialFrame(int64_t index, Trial& trial) const {
+    return {.call = call_,
+            .description = description_,
+            .functions = *schedule_.functions,
+            .pool = pool_,
+            .dot_threads = 1,
+            .memory = launch::Scratch::Take(schedule_.memory_bytes),
+            .index = index,
+            .ids = IdsOf(index),
+            .trial = &trial};
+  }
+
   // Repeats the program from its first stray read, and returns a hash of what
   // it would write.
-  uint64_t Try(const Frame& frame, int first_step, int poisoned_step) const {
+  uint64_t Try(const Frame& frame, int first_step, Trial trial) const {
     const launch::Scratch scratch;
-    Trial trial = {.poisoned_step = poisoned_step};
-    Frame repeat = {
-        .call = call_,
-        .description = description_,
-        .functions = *schedule_.functions,
-        .pool = pool_,
-        .dot_threads = 1,
-        .memory = launch::Scratch::Take(schedule_.memory_bytes),
-        .next = first_step,
-        .index = frame.index,
-        .ids = frame.ids,
-        // A trial does not see its own writes, so a loop may not end.
-        .most_iterations = 2 * frame.iterations + 16,
-        .trial = &trial};
+    Frame repeat = TrialFrame(frame.index, trial);
+    repeat.next = first_step;
+    // A trial does not see its own writes, so a loop may not end.
+    repeat.most_iterations = 2 * frame.iterations + 16;
     std::ranges::copy(frame.memory_at_stray, repeat.memory);
     repeat.Run(schedule_.body);
     return trial.digest + (repeat.fault.status.ok() ? 0 : 1);
+  }
+
+  // Kernels read whole blocks and then discard the part that is another
+  // program's. So the reader is repeated with other values in that part, and
+  // the race is harmless only if all those runs store the same.
+  bool Matters(const Recorder::Race& race) const {
+    const Accessor& reader = race.earlier_writes ? race.later : race.earlier;
+    if ((race.earlier_writes && race.later_writes) || reader.is_atomic)
+      return true;
+    std::optional<uint64_t> first;
+    return std::ranges::any_of(kPoisons, [&](Poison poison) {
+      const launch::Scratch scratch;
+      Trial trial = {.poison = poison,
+                     .raced_location = reader.location,
+                     .raced = race.range};
+      Frame repeat = TrialFrame(reader.program, trial);
+      repeat.most_iterations = kMostTrialIterations;
+      repeat.Run(schedule_.prologue);
+      repeat.next = 0;
+      repeat.Run(schedule_.body);
+      if (!first) first = trial.digest;
+      return trial.digest != *first || !trial.has_read_raced ||
+             !repeat.fault.status.ok() ||
+             repeat.iterations >= repeat.most_iterations;
+    });
   }
 
   // Real kernels often read past the end and then discard the values, which the
@@ -175,9 +203,12 @@ class GridRun {
     const std::vector<Stray> strays = std::exchange(frame.strays, {});
     if (!frame.fault.status.ok() || launch_.is_trial) return;
     frame.AwaitTurn();
-    const uint64_t with_zeros = Try(frame, strays[0].step, -1);
+    const uint64_t with_zeros = Try(frame, strays[0].step, {});
     for (const auto& [step, location, place] : strays) {
-      if (Try(frame, strays[0].step, step) != with_zeros) {
+      const auto changes_result = [&, poisoned = step](Poison poison) {
+        return Try(frame, strays[0].step, {poison, poisoned}) != with_zeros;
+      };
+      if (std::ranges::any_of(kPoisons, changes_result)) {
         return frame.Fail(location,
                           absl::OutOfRangeError(absl::StrCat(
                               "it reads out of bounds, from ", place,
@@ -201,16 +232,22 @@ class GridRun {
     for (size_t i = call_.arguments.size(); i-- > 0;) {
       const auto& [pointer, storage] = call_.arguments[i];
       const Parameter& parameter = description_.parameters[i];
-      if (!parameter.is_written || !storage.Contains(race.address)) continue;
+      if (!parameter.is_written || !storage.Contains(race.range.begin))
+        continue;
       place = absl::StrFormat("element %d of `%s`",
-                              static_cast<int64_t>(race.address - pointer) /
+                              static_cast<int64_t>(race.range.begin - pointer) /
                                   parameter.pointee_bytes,
                               parameter.name);
     }
-    return absl::StrFormat(
-        "In %s, %s %s and %s %s %s.", launch_.op, NameOf(race.earlier.program),
-        race.earlier_writes ? "writes" : "reads", NameOf(race.later.program),
-        race.later_writes ? "writes" : "reads", place);
+    const auto does = [&](const Accessor& accessor, bool writes) {
+      return absl::StrCat(NameOf(accessor.program), accessor.is_atomic
+                                                        ? " atomically updates"
+                                                    : writes ? " writes"
+                                                             : " reads");
+    };
+    return absl::StrFormat("In %s, %s and %s %s.", launch_.op,
+                           does(race.earlier, race.earlier_writes),
+                           does(race.later, race.later_writes), place);
   }
 
   absl::Status Conclude() {
@@ -225,10 +262,12 @@ class GridRun {
     }
     if (!recorder_) return status_;
     *launch_.log = recorder_->Log();
-    if (const auto& race = recorder_->race();
-        race && !description_.synchronizes) {
-      tools::Report({tools::Hazard::kProgramRace, UseAt(race->earlier.location),
-                     UseAt(race->later.location), DescribeRace(*race)});
+    if (description_.synchronizes) return status_;
+    for (const Recorder::Race& race : recorder_->races()) {
+      if (!Matters(race)) continue;
+      tools::Report({tools::Hazard::kProgramRace, UseAt(race.earlier.location),
+                     UseAt(race.later.location), DescribeRace(race)});
+      break;
     }
     return status_;
   }

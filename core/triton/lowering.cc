@@ -194,6 +194,8 @@ Tiles Lowering::LowerLifted(const Block& block, const Tiles& arguments) {
 }
 
 // A program runs as one thread, so barriers and hints have nothing to do.
+// The table of operations holds member functions.
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static)
 void Lowering::LowerIgnored(const Operation& op) {
   if (!op.Attribute("saturate_src_unsigned").empty())
     Unsupported("a saturating cast of unsigned integers");
@@ -289,7 +291,8 @@ void Lowering::LowerSlice(const Operation& op) {
   const Tile tile = TileOf(op.operand(0));
   if (op.name == "tensor.insert_slice") {
     const Tile whole = TileOf(op.operand(1));
-    return Set(op.result(), {{Insert(graph_, whole, WindowOf(op, 2), tile)}});
+    const Tile& part = tile;
+    return Set(op.result(), {{Insert(graph_, whole, WindowOf(op, 2), part)}});
   }
   Set(op.result(), {{graph_.Reshape(Extract(graph_, tile, WindowOf(op, 1)),
                                     TypeOf(op.result()).shape)}});

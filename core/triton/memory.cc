@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <numeric>
-#include <optional>
 #include <string>
 #include <tuple>
 #include <type_traits>
@@ -95,7 +95,7 @@ Dims RowOrder(const Graph& graph, const Parts& addresses) {
     });
     return std::tuple(sizes[dim] > 1, has_ramp && !is_mixed, dim);
   };
-  const auto best = std::ranges::max_element(order, {}, merit);
+  auto* const best = std::ranges::max_element(order, {}, merit);
   std::rotate(best, best + 1, order.end());
   return order;
 }
@@ -189,7 +189,7 @@ class Access {
   void AddMask(Parts parts) {
     const Parts varying = TakeVarying(parts);
     const Tile on = Constant(graph_, kCardlessBool, 1);
-    AddInput(parts.empty() ? on : Whole(graph_, std::move(parts)));
+    AddInput(parts.empty() ? on : Whole(graph_, parts));
     if (varying.empty()) {
       const Span all = {0, static_cast<int32_t>(layout_.columns), 1};
       AddInput(on);
@@ -225,10 +225,13 @@ auto FailingOutside(Frame& frame, const RowLayout& layout, Instruction writer) {
 template <typename T>
 T Update(AtomicOp op, T old, T value, T expected) {
   if (op == AtomicOp::kExchange) return value;
-  if (op == AtomicOp::kCompareAndSwap)
-    return std::memcmp(&old, &expected, sizeof old) == 0 ? value : old;
-  const LaneOf<T> a = old;
-  const LaneOf<T> b = value;
+  if (op == AtomicOp::kCompareAndSwap) {
+    using Bits = std::array<std::byte, sizeof(T)>;
+    return std::bit_cast<Bits>(old) == std::bit_cast<Bits>(expected) ? value
+                                                                     : old;
+  }
+  const auto a = CastElement<LaneOf<T>>(old);
+  const auto b = CastElement<LaneOf<T>>(value);
   if (op == AtomicOp::kMax) return a < b || b != b ? value : old;
   if (op == AtomicOp::kMin) return b < a || b != b ? value : old;
   if constexpr (std::is_integral_v<T>) {
@@ -263,19 +266,19 @@ Tile Whole(Graph& graph, Parts parts) {
   });
   const bool is_mask =
       parts[0].tile.dtype == kCardlessBool && parts[0].scale == 1;
-  std::optional<Tile> whole;
-  for (auto [tile, scale] : parts) {
+  Tile whole = parts[0].tile;
+  for (bool is_first = true; auto [tile, scale] : parts) {
     if (!is_mask) tile = Convert(graph, tile, kCardlessI64);
     const Tile factor = Constant(graph, kCardlessI64, scale);
-    if (!whole) {
+    if (std::exchange(is_first, false)) {
       whole = scale == 1 ? tile : Map(graph, "mul", {tile, factor});
     } else if (scale == 1) {
-      whole = Map(graph, is_mask ? "and" : "add", {*whole, tile});
+      whole = Map(graph, is_mask ? "and" : "add", {whole, tile});
     } else {
-      whole = Map(graph, "fma", {tile, factor, *whole});
+      whole = Map(graph, "fma", {tile, factor, whole});
     }
   }
-  return *whole;
+  return whole;
 }
 
 Tile Load(Graph& graph, const Target& target, const Tile& other,

@@ -66,11 +66,21 @@ std::vector<AddressRange> RangeMap::Ranges() const {
   return ranges;
 }
 
+void Recorder::NoteRace(const Race& race) {
+  const auto is_alike = [&](const Race& known) {
+    return known.earlier.location == race.earlier.location &&
+           known.later.location == race.later.location &&
+           known.earlier_writes == race.earlier_writes &&
+           known.later_writes == race.later_writes;
+  };
+  if (std::ranges::none_of(races_, is_alike)) races_.push_back(race);
+}
+
 void Recorder::Read(AddressRange range, const Accessor& reader) {
   if (is_full()) return;
   changed_.ForEachIn(range, [&](AddressRange part, const Accessor& writer) {
-    if (!race_ && writer.program != reader.program)
-      race_ = {part.begin, writer, reader, true, false};
+    if (writer.program != reader.program)
+      NoteRace({part, writer, reader, true, false});
   });
   read_.Add(range, reader);
 }
@@ -87,12 +97,13 @@ void Recorder::Write(AddressRange range, const Accessor& writer,
   };
   const auto check = [&](const RangeMap& map, bool earlier_writes) {
     map.ForEachIn(range, [&](AddressRange part, const Accessor& earlier) {
-      if (race_ || earlier.program == writer.program ||
+      if (earlier.program == writer.program ||
           (earlier.is_atomic && writer.is_atomic)) {
         return;
       }
-      if (const uintptr_t address = first_change(part); address < part.end)
-        race_ = {address, earlier, writer, earlier_writes, true};
+      part.begin = first_change(part);
+      if (part.begin < part.end)
+        NoteRace({part, earlier, writer, earlier_writes, true});
     });
   };
   check(written_, /*earlier_writes=*/true);

@@ -10,7 +10,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 #include "absl/container/btree_map.h"
@@ -63,7 +62,7 @@ class RangeMap {
 class Recorder {
  public:
   struct Race {
-    uintptr_t address;
+    AddressRange range;
     Accessor earlier;
     Accessor later;
     bool earlier_writes;
@@ -75,8 +74,9 @@ class Recorder {
   void Write(AddressRange range, const Accessor& writer,
              const std::byte* values);
 
-  // The first race that was found.
-  const std::optional<Race>& race() const { return race_; }
+  // The first race between each two instructions, in the order of discovery.
+  // One with a load is harmless if the program discards what it has read.
+  const std::vector<Race>& races() const { return races_; }
   sim::AccessLog Log() const;
 
  private:
@@ -84,6 +84,7 @@ class Recorder {
   bool is_full() const {
     return read_.size() + written_.size() + changed_.size() > 1 << 22;
   }
+  void NoteRace(const Race& race);
   void NoteChanges(AddressRange range, const Accessor& writer,
                    const std::byte* values);
 
@@ -91,7 +92,7 @@ class Recorder {
   RangeMap written_;
   // The elements that a plain store has given a new value.
   RangeMap changed_;
-  std::optional<Race> race_;
+  std::vector<Race> races_;
 };
 
 }  // namespace cardless::triton

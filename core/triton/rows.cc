@@ -45,7 +45,8 @@ std::string DescribeStray(const Frame& frame, const Origins& origins,
     constexpr uintptr_t kNear = 1 << 20;
     const AddressRange before = RangeBefore(call.reachable, address);
     if (before.begin == 0 || Distance(before, address) > kNear)
-      return absl::StrFormat("the address %#x, which is in no tensor", address);
+      return absl::StrFormat(
+          "the address %#x, which is in no tensor on the device", address);
     return absl::StrFormat(
         "byte %d of a tensor of %d bytes, through a computed address",
         address - before.begin, before.end - before.begin);

@@ -46,7 +46,7 @@ aten::TritonArgument ToTritonArgument(const triton::Parameter& parameter,
   if (IsFloat(parameter.dtype))
     return static_cast<double>(
         py::float_(py::reinterpret_borrow<py::object>(value)));
-  py::object number = py::reinterpret_borrow<py::object>(value);
+  auto number = py::reinterpret_borrow<py::object>(value);
   if (parameter.pointee_bytes > 0) {
     if (THPVariable_Check(value.ptr())) return THPVariable_Unpack(value.ptr());
     if (value.is_none()) return uint64_t{0};

@@ -382,8 +382,13 @@ def test_a_rule_finds_its_program_and_spares_the_twin(observed, number):
 
 def test_no_rule_lacks_a_test():
     below = {"fork", "cpu-fallback-disabled"}
+    in_kernels_folder = {
+        "triton-compiler",
+        "triton-grid",
+        "triton-host-tensor",
+    }  # They need Triton.
     kinds = {kind.name for kind in KINDS.values()}
-    assert {case.rule for case in CASES} | below | kinds == set(RULES)
+    assert {case.rule for case in CASES} | below | in_kernels_folder | kinds == set(RULES)
 
 
 def test_a_forked_child_is_told_to_spawn():

@@ -75,13 +75,13 @@ def test_a_compiler_that_the_host_kills_is_no_verdict(monkeypatch):
 
 
 def test_the_front_end_refuses_what_the_chip_lacks():
-    with pytest.raises(CompilationError, match="fp64|float64"):
+    with pytest.raises(CompilationError, match=r"fp64|float64"):
         evaluate("tl.exp(a.to(tl.float64))", torch.ones(8), torch.ones(8))
 
 
 @triton.jit
-def count(total, IS_ATOMIC: tl.constexpr):
-    if IS_ATOMIC:
+def count(total, is_atomic: tl.constexpr):
+    if is_atomic:
         tl.atomic_add(total + tl.program_id(0) % 2, 1)
     else:
         tl.store(total + tl.program_id(0), 1)

@@ -385,7 +385,7 @@ def test_a_construct_that_cardless_lacks_is_named_with_its_line():
         @triton.jit
         def kernel(x):
             value = tl.load(x + tl.arange(0, 4))
-            value = tl.inline_asm_elementwise("mov.b32 $0, $1;", "=r,r", [value], tl.float32, True, 1)
+            value = tl.inline_asm_elementwise("mov $0, $1;", "=r,r", [value], tl.float32, True, 1)
             tl.store(x + tl.arange(0, 4), value)
     """)
     message = r"triton::kernel at .*\.py:5: cardless does not implement .*inline_asm"

@@ -17,8 +17,8 @@ card = getattr(torch, DEVICE)
 
 
 @triton.jit
-def scale_kernel(x, out, factor, size, BLOCK: tl.constexpr):
-    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+def scale_kernel(x, out, factor, size, block: tl.constexpr):
+    i = tl.program_id(0) * block + tl.arange(0, block)
     tl.store(out + i, tl.load(x + i, mask=i < size) * factor, mask=i < size)
 
 
@@ -52,7 +52,7 @@ def test_an_empty_grid_runs_nothing():
 def test_a_tensor_on_the_cpu_is_refused_unless_it_is_pinned():
     out = torch.empty(8, device=DEVICE)
     with pytest.raises(
-        ValueError, match=r"(?s)cpu tensor.*`x` is not on the device.*launch_test.py"
+        ValueError, match=r"(?s)cpu tensor.*`x` is not on the current.*launch_test.py"
     ):
         scale(torch.ones(8), 2.0, out)
     assert scale(torch.ones(8).pin_memory(), 2.0, out).tolist() == [2] * 8
@@ -120,26 +120,51 @@ def test_the_profiler_shows_it():
     assert [kernel.name for kernel in call.kernels] == ["kernel scale_kernel"]
 
 
-@triton.autotune([triton.Config({"BLOCK": size}) for size in (8, 64, 32)], key=["size"])
-@triton.heuristics({"IS_EVEN": lambda arguments: arguments["size"] % arguments["BLOCK"] == 0})
+@triton.autotune([triton.Config({"block": size}) for size in (8, 64, 32)], key=["size"])
+@triton.heuristics({"is_even": lambda arguments: arguments["size"] % arguments["block"] == 0})
 @triton.jit
-def add_one(x, size, BLOCK: tl.constexpr, IS_EVEN: tl.constexpr):
-    tl.static_assert(BLOCK >= 16)
-    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    mask = None if IS_EVEN else i < size
+def add_one(x, size, block: tl.constexpr, is_even: tl.constexpr):
+    tl.static_assert(block >= 16)
+    i = tl.program_id(0) * block + tl.arange(0, block)
+    mask = None if is_even else i < size
     tl.store(x + i, tl.load(x + i, mask=mask) + 1, mask=mask)
 
 
 def launch_add_one(x):
-    add_one[lambda meta: (triton.cdiv(x.numel(), meta["BLOCK"]),)](x, x.numel())
+    add_one[lambda meta: (triton.cdiv(x.numel(), meta["block"]),)](x, x.numel())
 
 
 @pytest.mark.parametrize("size", [100, 128])
 def test_autotuning_takes_the_first_configuration_that_compiles_and_runs_it_once(size):
     x = torch.zeros(size, device=DEVICE)
     launch_add_one(x)
-    assert add_one.best_config.kwargs == {"BLOCK": 64}
+    assert add_one.best_config.kwargs == {"block": 64}
     assert x.tolist() == [1] * size
+
+
+@triton.jit
+def count_programs(out, block: tl.constexpr):
+    tl.atomic_add(out, 1.0)
+
+
+def test_the_call_that_tunes_resets_what_it_is_told_to():
+    configs = [triton.Config({"block": block}) for block in (16, 32)]
+    tuned = triton.autotune(configs, key=[], reset_to_zero=["out"])(count_programs)
+    out = torch.full([1], 1000.0, device=DEVICE)
+    tuned[(3,)](out)
+    tuned[(4,)](out)
+    assert out.item() == 7
+
+
+def test_a_fractional_grid_and_another_devices_tensor_are_refused():
+    with pytest.raises(TypeError, match=r"The grid \(1\.5, 1, 1\) has to be of integers"):
+        count_programs[(3 / 2,)](torch.zeros(1, device=DEVICE), 16)
+    other = torch.zeros(1, device=1)
+    with pytest.raises(ValueError, match="`out` is not on the current device, 0"):
+        count_programs[(2,)](other, 16)
+    with card.device(1):
+        count_programs[(2,)](other, 16)
+    assert other.item() == 2
 
 
 def test_do_bench_gives_times():

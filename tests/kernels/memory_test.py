@@ -103,9 +103,9 @@ def test_pointers_that_loops_and_branches_change(mode):
 
 
 @triton.jit
-def update(target, places, values, old, OPERATION: tl.constexpr):
+def update(target, places, values, old, operation: tl.constexpr):
     i = tl.program_id(0) * 16 + tl.arange(0, 16)
-    tl.store(old + i, OPERATION(target + tl.load(places + i), tl.load(values + i)))
+    tl.store(old + i, operation(target + tl.load(places + i), tl.load(values + i)))
 
 
 ATOMICS = {
@@ -234,6 +234,21 @@ def test_a_stray_load_is_an_error_only_if_its_value_is_used(mode):
 
 
 @triton.jit
+def extreme(x, out, is_max: tl.constexpr):
+    values = tl.load(x + tl.arange(0, 128))
+    tl.store(out, tl.max(values) if is_max else tl.min(values))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.int32])
+@pytest.mark.parametrize("is_max", [True, False])
+def test_a_stray_load_that_could_win_a_reduction_is_an_error(dtype, is_max):
+    x = torch.arange(-50, 50).to(DEVICE, dtype)
+    extreme[(1,)](x, torch.zeros(1, device=DEVICE), is_max)
+    with pytest.raises(IndexError, match="reads out of bounds, from element 100"):
+        torch.accelerator.synchronize()
+
+
+@triton.jit
 def copy_through_table(table, count):
     source = tl.load(table + 2 * tl.program_id(0)).to(tl.pointer_type(tl.float32))
     target = tl.load(table + 2 * tl.program_id(0) + 1).to(tl.pointer_type(tl.float32))
@@ -299,11 +314,17 @@ SANITIZED = """
         torch.accelerator.synchronize()
         return tensors
 
+    @triton.jit
+    def double_rows(x):
+        row = x + tl.program_id(0) * 10 + tl.arange(0, 16)
+        tl.store(row, 2 * tl.load(row), mask=tl.arange(0, 16) < 10)
+
     def sound_programs():
         x, out = fresh()
         copy[(4,)](x, out, 16, 16, 0)
         copy[(4,)](x, out, 0, 0, 0)  # They all store the same values.
         add_up[(64,)](x, out)
+        double_rows[(4,)](x)  # Each reads a part of the next row too, and discards it.
 
     def programs_store_to_one_place():
         copy[(2,)](*fresh(), 16, 8, 0)
@@ -391,7 +412,7 @@ def sanitizer_findings(tmp_path_factory):
     for name in {list(FINDINGS)}:
         globals()[name]()
         torch.accelerator.synchronize()
-        found[name] = [(it.rule, it.message) for it in cardless.findings() if it.message not in seen]
+        found[name] = [(f.rule, f.message) for f in cardless.findings() if f.message not in seen]
         seen.update(message for _, message in found[name])
     print(json.dumps(found))
     """

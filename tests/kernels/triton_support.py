@@ -1,4 +1,4 @@
-"""What the tests of Triton kernels share. They run with the vendor's Triton and the upstream one."""
+"""What the tests of Triton kernels share. They run with the vendor's Triton and upstream's."""
 
 import importlib.util
 import itertools

@@ -24,7 +24,7 @@ TOLERANCES = {
 }
 # These may give the index of any of several equal values.
 UNORDERED_TIES = {"kthvalue", "median", "mode", "nanmedian", "sort", "topk"}
-# Like the card, these keep the statistics of a half-precision input in float32. The CPU rounds them.
+# Like the card, these keep the statistics of a 16-bit input in float32. The CPU rounds them.
 WIDE_STATISTICS = {
     "native_layer_norm",
     "native_batch_norm",

@@ -85,8 +85,8 @@ uint64_t BitsOf(double number, Dtype dtype) {
 // Builds the record and the arguments of one launch.
 class Binder {
  public:
-  Binder(sim::Launch& launch, triton::Call& call)
-      : launch_(launch), call_(call) {}
+  Binder(int device, sim::Launch& launch, triton::Call& call)
+      : device_(device), launch_(launch), call_(call) {}
 
   // Returns false if the card cannot reach the argument.
   bool Add(const Parameter& parameter, const TritonArgument& argument) {
@@ -125,7 +125,7 @@ class Binder {
         RangeOf(storage.data_ptr().get(), storage.nbytes());
     bound.bits = range.begin + tensor.storage_offset() * tensor.element_size();
     if (parameter.escapes) NoteRawPointer(*storage.unsafeGetStorageImpl());
-    if (IsOurs(storage.device())) {
+    if (IsOurs(storage.device()) && storage.device().index() == device_) {
       const sim::Block* block = BlockOf(storage.data_ptr());
       bound.storage = range;
       AddOperand(
@@ -162,6 +162,7 @@ class Binder {
     launch_.operands.push_back(std::move(operand));
   }
 
+  const int device_;
   sim::Launch& launch_;
   triton::Call& call_;
 };
@@ -189,7 +190,7 @@ const Parameter* TritonLauncher::Launch(
       .computes_addresses = true,
       .has_hidden_effects = uses_tables || description.prints};
   triton::Call call = {grid};
-  Binder binder(launch, call);
+  Binder binder(stream.device(), launch, call);
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (!binder.Add(parameters()[i], arguments[i])) return &parameters()[i];
   }

@@ -90,8 +90,8 @@ def host_tensor_rule(source: str) -> Rule:
         error=ValueError,
         ops="",
         phrase="Pointer argument cannot be accessed from Triton (cpu tensor?)",
-        cause="A Triton kernel can reach only the card's memory and pinned memory.",
-        fix="Move the tensor to the device first.",
+        cause="A Triton kernel can reach only the current device's memory and pinned memory.",
+        fix="Move the tensor to the device first, or make its device the current one.",
         source=source,
     )
 

@@ -67,7 +67,7 @@ def _item(call: Node, index: int | str) -> Node | None:
 def _launch_triton(
     *, kwargs: dict[str, Any], tensors_to_clone: list[str], **launch: Any
 ) -> dict[str, Any]:
-    """Works as PyTorch's functional form does, but also returns the tensors that it did not clone."""
+    """Works as PyTorch's functional form does, but also returns the tensors it did not clone."""
     arguments = kwargs | {name: clone_preserve_strides(kwargs[name]) for name in tensors_to_clone}
     triton_kernel_wrapper_mutation(kwargs=arguments, **launch)
     return arguments

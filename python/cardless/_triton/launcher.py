@@ -57,6 +57,8 @@ class Launcher:
         return self._kernel
 
     def check_grid(self, x: int, y: int, z: int) -> None:
+        if not all(hasattr(size, "__index__") for size in (x, y, z)):
+            raise TypeError(f"The grid {x, y, z} has to be of integers. `triton.cdiv` rounds up.")
         if max(abs(x), abs(y), abs(z)) >= 2**31:
             raise OverflowError("launch grid dimension exceeds int32")
 
@@ -82,7 +84,7 @@ class Launcher:
         if enter_hook is not None:
             enter_hook(launch_metadata)
         if refused := kernel.launch(x, y, z, stream, values):
-            detail = f"`{refused}` is not on the device."
+            detail = f"`{refused}` is not on the current device, {_C.current_device()}."
             rules.report("triton-host-tensor", f"triton::{self.metadata.name}", detail)
         if exit_hook is not None:
             exit_hook(launch_metadata)

@@ -15,7 +15,7 @@ from triton.runtime.errors import OutOfResources
 
 from cardless._torch import patches
 
-_WHY = "Autotuning on the host would be slow, and would make results depend on timing."
+WHY = "Autotuning on the host would be slow, and would make results depend on timing."
 
 # While this is set, a compiler's refusal only rules out a configuration, and is no finding.
 is_probing = contextvars.ContextVar("is_probing", default=False)
@@ -42,10 +42,11 @@ def install(*refusals: type[Exception]) -> None:
         def prune_to_one(tuner: Any, options: dict[str, Any]) -> list[Any]:
             configs = prune(tuner, options)
             usable = (config for config in configs if compiles(tuner, config, options))
-            # If none compiles, the launch of the first reports why.
-            return configs if len(configs) < 2 else [next(usable, configs[0])]
+            # If none compiles, the launch of the first reports why. The choice is listed twice,
+            # since a tuner that has only one configuration left skips `reset_to_zero`.
+            return configs if len(configs) < 2 else [next(usable, configs[0])] * 2
 
         return prune_to_one
 
-    patches.wrap(Autotuner, "prune_configs", choosing, _WHY)
-    patches.patch(Autotuner, "_bench", lambda *arguments, **options: [0.0, 0.0, 0.0], _WHY)
+    patches.wrap(Autotuner, "prune_configs", choosing, WHY)
+    patches.patch(Autotuner, "_bench", lambda *arguments, **options: [0.0, 0.0, 0.0], WHY)

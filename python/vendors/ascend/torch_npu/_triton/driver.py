@@ -13,7 +13,7 @@ from cardless import _C
 from cardless._api import devices
 from cardless._checks import rules
 from cardless._torch import patches
-from cardless._triton import backend, launcher
+from cardless._triton import backend, launcher, tuning
 
 # CANN takes the number of blocks of a launch in 16 bits.
 _MOST_BLOCKS = 65535
@@ -91,3 +91,9 @@ def stand_in_for_runtime() -> None:
     patches.patch(NPUUtils, "_build_or_get_cached_so", lambda self: None, why)
     patches.patch(NPUUtils, "get_arch", lambda self: _C.settings().chip.name, why)
     patches.patch(NPUUtils, "load_binary", staticmethod(backend.load_binary), why)
+    patches.wrap_on_import(
+        "triton.backends.ascend.runtime.autotuner",
+        "AutoTilingTuner._batch_bench",
+        lambda _: lambda *arguments, configs, **options: dict.fromkeys(configs, 0.0),
+        tuning.WHY,
+    )
