@@ -6,7 +6,7 @@ import json
 import pytest
 import torch
 import torch.nn.functional as F
-from support import assert_ran, run_script
+from support import assert_ran, held_stream, run_script
 from torch import nn
 
 import cardless
@@ -215,6 +215,29 @@ def test_an_update_gives_attention_new_lengths(replays_first, mode):
         keys = k[:, :, :length].float()
         expected = F.scaled_dot_product_attention(q.float(), keys, keys)
         torch.testing.assert_close(result.cpu(), expected, rtol=5e-3, atol=5e-3)
+
+
+def test_each_replay_keeps_its_own_update_when_the_host_runs_ahead(mode):
+    x, event, side = torch.ones(2, device="npu"), torch.npu.ExternalEvent(), torch.npu.Stream()
+    graph, y, results = torch.npu.NPUGraph(), torch.empty_like(x), []
+    with torch.npu.graph(graph):
+        stream = torch.npu.current_stream()
+        event.wait(stream)
+        event.reset(stream)
+        torch.npu.graph_task_group_begin(stream)
+        torch.mul(x, 0, out=y)
+        group = torch.npu.graph_task_group_end(stream)
+    with held_stream():
+        for factor in (1, 2, 3):
+            side.wait_stream(torch.npu.current_stream())
+            graph.replay()
+            with torch.npu.stream(side):
+                torch.npu.graph_task_update_begin(side, group)
+                torch.mul(x, factor, out=y)
+                torch.npu.graph_task_update_end(side)
+                event.record(side)
+            results.append(y.clone())
+    assert [result.tolist() for result in results] == [[1, 1], [2, 2], [3, 3]]
 
 
 def test_a_dump_lists_the_launches(tmp_path):

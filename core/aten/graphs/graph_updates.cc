@@ -69,7 +69,9 @@ class TaskGroup::LateKernel final : public sim::Kernel {
 
   absl::Status Run(const sim::Launch& whole,
                    sim::ThreadPool& pool) const override {
-    const std::shared_ptr<const Recording> recording = group_->Get();
+    std::unique_lock lock(mutex);
+    const std::shared_ptr<const Recording> recording = group_->installed_;
+    lock.unlock();
     for (const Recording::Step& step : recording->steps) {
       sim::Launch launch = step.launch;
       launch.device = whole.device;
@@ -83,6 +85,24 @@ class TaskGroup::LateKernel final : public sim::Kernel {
   const std::shared_ptr<TaskGroup> group_;
 };
 
+class TaskGroup::Installer final : public sim::Kernel {
+ public:
+  explicit Installer(std::shared_ptr<TaskGroup> group)
+      : group_(std::move(group)), recording_(group_->Get()) {}
+
+  absl::Status Run(const sim::Launch&, sim::ThreadPool&) const override {
+    const std::scoped_lock lock(mutex);
+    group_->installed_.swap(recording_);
+    return absl::OkStatus();
+  }
+  bool is_repeatable() const override { return false; }
+
+ private:
+  const std::shared_ptr<TaskGroup> group_;
+  // After the run this holds the old recording, which is freed with the launch.
+  mutable std::shared_ptr<const Recording> recording_;
+};
+
 void TaskGroup::Begin(const sim::Stream& stream) {
   CaptureOf(stream).BeginGroup();
 }
@@ -92,6 +112,7 @@ std::shared_ptr<TaskGroup> TaskGroup::End(const sim::Stream& stream) {
   auto group = std::make_shared<TaskGroup>();
   group->pool_ = capture.pool();
   group->Set(capture.TakeGroup());
+  group->installed_ = group->Get();
   capture.Add(stream, {.action = [group](Replaying& replaying) {
                 group->Replay(replaying);
               }});
@@ -101,15 +122,20 @@ std::shared_ptr<TaskGroup> TaskGroup::End(const sim::Stream& stream) {
 void TaskGroup::BeginUpdate(sim::Stream& stream) {
   TORCH_CHECK(!update_, "An update of this task group has begun already.");
   update_.emplace(stream, pool_, CaptureMode::kRelaxed);
+  update_stream_ = &stream;
 }
 
 void TaskGroup::EndUpdate() {
   TORCH_CHECK(update_.has_value(), "No update of this task group has begun.");
-  const absl::Cleanup end = [&] { update_.reset(); };
+  absl::Cleanup end = [&] { update_.reset(); };
   Recording recording = update_->Finish();
+  std::move(end).Invoke();  // The capture must not take the launch below.
   // Queued launches may still use the memory of the group's old recording.
   Runtime().scheduler().KeepUntilDrained(Get());
   Set(std::move(recording));
+  Submit(*update_stream_,
+         {.op = "task_update",
+          .kernel = std::make_shared<Installer>(shared_from_this())});
 }
 
 void TaskGroup::Set(Recording recording) {

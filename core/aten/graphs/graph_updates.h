@@ -28,13 +28,18 @@ class TaskGroup : public std::enable_shared_from_this<TaskGroup> {
 
  private:
   class LateKernel;
+  class Installer;
 
   void Set(Recording recording);
   std::shared_ptr<const Recording> Get() const;
   void Replay(Replaying& replaying);
 
   int64_t pool_ = 0;
+  // An update takes effect in the order of its own stream, which may be far
+  // behind the host. These are the host's latest, and the one in effect.
   std::shared_ptr<const Recording> recording_;
+  std::shared_ptr<const Recording> installed_;
+  sim::Stream* update_stream_ = nullptr;
   std::optional<GraphCapture> update_;
 };
 
