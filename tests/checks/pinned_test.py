@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import build_c, held_stream
+from support import build_c, held_stream, run_script
 
 import cardless
 
@@ -198,3 +198,20 @@ def test_a_graph_copies_to_and_from_pinned_memory():
         graph.replay()
         torch.npu.synchronize()
         assert target.tolist() == [2 * step] * 4
+
+
+@pytest.mark.parametrize(
+    ("step", "expected"), [("dist.all_reduce(x)", []), ("x += 1", ["pinned-race"])]
+)
+def test_a_peer_may_tell_that_a_copy_before_a_collective_is_done(step, expected):
+    source = f"""
+        import time, torch, torch.distributed as dist, cardless
+        dist.init_process_group("hccl", rank=0, world_size=1, store=dist.HashStore())
+        staged = torch.ones(4).pin_memory()
+        x = staged.to("npu", non_blocking=True)
+        {step}
+        time.sleep(1)  # This stands for a message from a rank that has the collective's result.
+        staged[0] = 2
+        print([finding.rule for finding in cardless.findings()])
+    """
+    assert run_script(source, CARDLESS_SANITIZE="1") == str(expected)

@@ -147,7 +147,7 @@ void PinnedWatch::OnLaunch(sim::Launch& launch, const Touch& touch,
 
 void PinnedWatch::HostSaw(const sim::VectorClock& clock) {
   const std::scoped_lock lock(mutex_);
-  host_ = clock;
+  Join(host_, clock);
   for (auto next = guarded_.begin(); next != guarded_.end();) {
     Block& block = **next++;
     const bool has_changed = block.copies.Forget(host_);
@@ -157,6 +157,19 @@ void PinnedWatch::HostSaw(const sim::VectorClock& clock) {
       block.sound_accesses = 0;
       GuardAfresh(block);
     }
+  }
+}
+
+void PinnedWatch::OnCollective(std::shared_ptr<const sim::Signal> start) {
+  const std::scoped_lock lock(mutex_);
+  TrustPeers();
+  collectives_.push_back(std::move(start));
+}
+
+void PinnedWatch::TrustPeers() {
+  for (; !collectives_.empty() && collectives_.front()->fired();
+       collectives_.pop_front()) {
+    Join(host_, collectives_.front()->causes);
   }
 }
 
@@ -189,6 +202,8 @@ bool PinnedWatch::BeforeHostAccess(const Access& access) {
   if (block == nullptr) return false;
   const int64_t bytes =
       std::min(access.bytes, std::ssize(block->pages.memory()));
+  TrustPeers();
+  const bool has_forgotten = block->copies.Forget(host_);
   const std::optional<Use> copy =
       block->copies.TakeConflict({.use = {.writes = access.writes},
                                   .view = {.element_bytes = 1,
@@ -199,7 +214,7 @@ bool PinnedWatch::BeforeHostAccess(const Access& access) {
   const bool gives_up = !copy && !block->copies.empty() &&
                         ++block->sound_accesses > kMostSoundAccesses;
   if (gives_up) block->copies = {};
-  if (copy || gives_up) GuardAfresh(*block);
+  if (copy || gives_up || has_forgotten) GuardAfresh(*block);
   block->pages.BeginVisit(access);
   lock.unlock();
   if (copy) {

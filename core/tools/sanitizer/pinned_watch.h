@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <list>
 #include <map>
@@ -36,6 +37,9 @@ class PinnedWatch {
   // promises that the launch writes every element of a written operand.
   void OnLaunch(sim::Launch& launch, const Touch& touch, bool is_copy);
   void HostSaw(const sim::VectorClock& clock);
+  // `start` fires when a collective can begin. From then on another rank may
+  // tell the host, by means that no tool sees, that the work before it is done.
+  void OnCollective(std::shared_ptr<const sim::Signal> start);
 
  private:
   class Visitor;
@@ -51,6 +55,7 @@ class PinnedWatch {
 
   static AccessHandlers Handlers();
   Block* BlockAt(const std::byte* address);
+  void TrustPeers();
   bool BeforeHostAccess(const Access& access);
   void EndVisit(const Access& access);
   void AddGuard(Block& block, const Touch& touch);
@@ -66,7 +71,8 @@ class PinnedWatch {
   std::list<Block*> guarded_;  // The block with the latest copy is last.
   int64_t guard_count_ = 0;
   int64_t padding_ = 0;
-  sim::VectorClock host_;
+  sim::VectorClock host_;  // What the host knows, or may know, to be done.
+  std::deque<std::shared_ptr<const sim::Signal>> collectives_;
   bool in_forked_child_ = false;
 };
 

@@ -98,6 +98,8 @@ void Sanitizer::OnQueue(const sim::Stream& stream, sim::Launch& launch) {
   const std::scoped_lock lock(mutex_);
   const Moment moment = order_.Append(stream, launch);
   const sim::VectorClock& clock = order_.Of(stream);
+  if (launch.awaits != nullptr && launch.op.starts_with("c10d::"))
+    pinned_.OnCollective(launch.awaits);
   // Two launches that conflict in several ways are one bug.
   absl::InlinedVector<sim::Site, 2> blamed;
   const auto report = [&](const Hazard& hazard) {
