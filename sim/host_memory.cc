@@ -1,8 +1,5 @@
 #include "sim/host_memory.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 #include <cstddef>
@@ -19,6 +16,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "sim/bytes.h"
+#include "sim/pages.h"
 
 namespace cardless::sim {
 namespace {
@@ -75,17 +73,6 @@ int64_t LeftInGroups(const std::string& root) {
   return left;
 }
 
-// Gives how much of a range has no page yet, or 0 if it is not mapped any more.
-int64_t UnbackedBytes(std::byte* data, int64_t bytes) {
-  const int64_t page = getpagesize();
-  std::vector<unsigned char> pages(CeilDiv(bytes, page));
-  if (mincore(data - reinterpret_cast<uintptr_t>(data) % page,
-              pages.size() * page, pages.data()) != 0) {
-    return 0;
-  }
-  return page * std::ranges::count(pages, 0);
-}
-
 int64_t WrittenBytes(const Operand& operand) {
   if (operand.access != Access::kWrite) return 0;
   int64_t elements = 1;
@@ -110,11 +97,13 @@ int64_t HostBytesLeft(const std::string& root) {
 absl::Status HostOutOfMemory(std::string_view detail) {
   return absl::ResourceExhaustedError(absl::StrCat(
       "The host is out of memory, though the simulated card is not: ", detail,
-      ". A dry run (CARDLESS_DRY_RUN=1) tells whether a program fits the card, "
-      "and writes no large tensor."));
+      ". If the program sizes itself to the card, choose a smaller card with "
+      "CARDLESS_MEMORY. A dry run (CARDLESS_DRY_RUN=1) tells whether a program "
+      "fits the card, and writes no large tensor."));
 }
 
 absl::Status HostBudget::Admit(const Stream& stream, const Launch& launch) {
+  if (launch.takes_no_pages) return absl::OkStatus();
   for (const Operand& operand : launch.operands) {
     const int64_t bytes = WrittenBytes(operand);
     if (bytes == 0) continue;

@@ -142,6 +142,8 @@ struct Launch {
   // Whether it may also act beyond its operands, as by following a table of
   // addresses. Such a launch is never repeated or reordered.
   bool has_hidden_effects = false;
+  // Whether its writes need no page that the host has not given yet.
+  bool takes_no_pages = false;
   std::shared_ptr<AccessLog> log;
   OpKind kind = OpKind::kOther;
   Owner owner = kAnyOwner;

@@ -112,12 +112,15 @@ absl::Status MakeFile(Mapping& mapping) {
   return absl::OkStatus();
 }
 
+bool IsZero(const std::byte* data, int64_t bytes) {
+  return data[0] == std::byte{0} && std::memcmp(data, data + 1, bytes - 1) == 0;
+}
+
 // The range is of whole pages that are not in the file yet.
 absl::Status MoveToFile(const Mapping& mapping, int64_t offset, int64_t bytes) {
   std::byte* data = mapping.memory.data() + offset;
   // Zeros stay a hole, so memory that was never touched takes no room.
-  const bool is_zero =
-      data[0] == std::byte{0} && std::memcmp(data, data + 1, bytes - 1) == 0;
+  const bool is_zero = IsZero(data, bytes);
   for (int64_t done = 0; !is_zero && done < bytes;) {
     const ssize_t written =
         pwrite(mapping.file, data + done, bytes - done, offset + done);
@@ -183,6 +186,30 @@ void DiscardPages(std::byte* data, int64_t bytes) {
   if (const Mapping& mapping = *MappingAt(data); mapping.file >= 0) {
     fallocate(mapping.file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
               data - mapping.memory.data(), bytes);
+  }
+}
+
+int64_t UnbackedBytes(std::byte* data, int64_t bytes) {
+  const int64_t page = getpagesize();
+  std::vector<unsigned char> pages(CeilDiv(bytes, page));
+  if (mincore(data - reinterpret_cast<uintptr_t>(data) % page,
+              pages.size() * page, pages.data()) != 0) {
+    return 0;
+  }
+  return page * std::ranges::count(pages, 0);
+}
+
+void ZeroPages(std::byte* data, int64_t bytes) {
+  for (std::byte* const end = data + bytes; data < end;) {
+    const int64_t skew = reinterpret_cast<intptr_t>(data) % kHugePage;
+    const int64_t size = std::min<int64_t>(end - data, kHugePage - skew);
+    if (size == kHugePage && UnbackedBytes(data, size) == size) {
+      // A page that was swapped out looks unbacked too, but has values.
+      DiscardPages(data, size);
+    } else if (!IsZero(data, size)) {
+      std::memset(data, 0, size);
+    }
+    data += size;
   }
 }
 

@@ -22,6 +22,13 @@ std::shared_ptr<std::byte> MapPages(int64_t size);
 // Gives whole pages from MapPages() back to the host. Their values are lost.
 void DiscardPages(std::byte* data, int64_t bytes);
 
+// Gives how much of a range has no page yet, or 0 if it is not mapped any more.
+int64_t UnbackedBytes(std::byte* data, int64_t bytes);
+
+// Zeroes bytes from MapPages(). A huge page of them that was never written
+// stays unbacked, and so takes none of the host's memory.
+void ZeroPages(std::byte* data, int64_t bytes);
+
 // Gives the owner that keeps an address from MapPages() or Borrow() mapped, or
 // null for any other address.
 std::shared_ptr<const void> PagesAt(const std::byte* address);

@@ -118,7 +118,7 @@ def test_running_out_again_and_again_loses_no_live_tensor(options):
 def test_what_the_host_cannot_hold_is_refused_with_a_pointer_to_dry_runs():
     source = """
         import os, resource, pytest, torch
-        refused = lambda: pytest.raises(torch.OutOfMemoryError, match="host is out.*DRY_RUN=1")
+        refused = lambda: pytest.raises(torch.OutOfMemoryError, match="host.*_MEMORY.*DRY_RUN=1")
         x = torch.ones(3, device="npu")
         too_much = 64 * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         with refused():

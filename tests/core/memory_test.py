@@ -150,3 +150,26 @@ def test_emptying_the_cache_waits_for_the_device_as_on_the_card():
     torch.npu.empty_cache()
     assert torch.npu.current_stream().query()
     assert host.tolist() == [1] * 4
+
+
+def test_zeros_take_no_host_memory_until_they_are_written():
+    source = """
+        import resource, torch
+        peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+        torch.ones(1, device="npu").item()
+        before = peak()
+        cache = torch.zeros(56 << 30, dtype=torch.int8, device="npu")
+        cache[1 << 35 :][:3] = 7
+        print(cache[(1 << 35) - 1 :][:5].tolist(), peak() - before < 256)
+    """
+    assert run_script(source) == "[0, 7, 7, 7, 0] True"
+
+
+@pytest.mark.parametrize("value", [0.0, -0.0, 2.0])
+def test_a_large_fill_overwrites_exactly_its_own_elements(value, mode):
+    whole = torch.empty(12 * MIB, device="npu")
+    whole[: 5 * MIB] = whole[-MIB:] = 1
+    whole[3:-5].fill_(value)
+    expected = torch.ones(12 * MIB)
+    expected[3:-5] = value
+    assert torch.equal(whole.cpu().view(torch.int32), expected.view(torch.int32))

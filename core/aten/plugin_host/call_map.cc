@@ -20,6 +20,7 @@
 #include "core/aten/device/operand.h"
 #include "core/aten/device/raw_pointers.h"
 #include "core/aten/plugin_host/call.h"
+#include "core/aten/plugin_host/large_zeros.h"
 #include "core/launch/kernels.h"
 #include "core/registry/growth.h"
 
@@ -116,8 +117,10 @@ void CardlessCall::Map(const CardlessMap* given) {
   if (device_.is_meta() ||
       std::ranges::count(launch.operands.back().sizes, 0) > 0)
     return;
-  aten::Check(cardless::launch::PlanPointwise(*compiler_, *map.formula, common,
-                                              launch));
+  if (map.operand_count != 0 || !aten::PlanLargeZeros(launch)) {
+    aten::Check(cardless::launch::PlanPointwise(*compiler_, *map.formula,
+                                                common, launch));
+  }
   Submit(std::move(launch));
 }
 
