@@ -91,7 +91,6 @@ struct GatingTopK : Pointwise<2, Promote::kCommon, kWideFloats> {
     AcceptRange(call, "group_select_mode", in.group_select_mode, 0,
                 group_size > 1 ? 1 : 0);
     AcceptValues(call, "renorm", in.renorm, {0, 1});
-    NotImplementedIf(call, in.renorm == 1, "`renorm` 1");
     AcceptValues(call, "norm_type", in.norm_type, {kSoftmaxGate, kSigmoidGate});
 
     const Tensor logits = call.Cast(in.x, LaneType(in.x.dtype()));
@@ -117,7 +116,8 @@ struct GatingTopK : Pointwise<2, Promote::kCommon, kWideFloats> {
       experts = Invoke<2>(call, "aten::topk", biased, in.k)[1];
     }
     const Tensor chosen = Invoke(call, "aten::gather", scores, 1, experts);
-    const Value total = in.norm_type == kSigmoidGate
+    // A sigmoid's weights are divided by their sum whatever `renorm` says.
+    const Value total = in.norm_type == kSigmoidGate || in.renorm == 1
                             ? Value(TotalOf(call, chosen, in.eps))
                             : Value(1);
     return {Map<GatingTopK>(call, {chosen, total, in.routed_scaling_factor},

@@ -6,7 +6,6 @@
 - ops: npu_moe_gating_top_k
   source: "op-plugin: docs/zh/custom_APIs/torch_npu/torch_npu-npu_moe_gating_top_k.md"
   same_dtype: {bias: x}
-  values: {renorm: [0]}
   require:
     "x.shape[-1] <= 2048":
       "`x` may have at most 2048 experts."

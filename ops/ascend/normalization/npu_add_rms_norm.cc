@@ -80,9 +80,25 @@ struct AddRmsNormCast {
   }
 };
 
+// vllm-ascend's own operator, which each of its decoder layers calls.
+struct AddRmsNormBias {
+  static constexpr auto kOp = "_C_ascend::npu_add_rms_norm_bias";
+  static constexpr auto kSignature =
+      "(Tensor x1, Tensor x2, Tensor gamma, Tensor? beta=None, "
+      "float epsilon=1e-06) -> (Tensor y, Tensor rstd, Tensor x)";
+  static constexpr auto kSizes = AddRmsNorm::kSizes;
+
+  static std::array<Tensor, 3> Plan(Call call, Tensor x1, Tensor x2,
+                                    Tensor gamma, Tensor beta, double eps) {
+    AcceptLike(call, "beta", beta, "gamma", gamma);
+    const auto [y, rstd, sum] = AddRmsNorm::Plan(call, x1, x2, gamma, eps);
+    return {beta ? Map<Residual>(call, {y, beta}, y) : y, rstd, sum};
+  }
+};
+
 }  // namespace
 
 CARDLESS_EXPORT(AddRmsNorm, AddRmsNormInPlace, AddRmsNormFunctional,
-                AddRmsNormCast);
+                AddRmsNormCast, AddRmsNormBias);
 
 }  // namespace cardless

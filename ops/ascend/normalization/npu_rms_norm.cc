@@ -38,6 +38,15 @@ struct GemmaRmsNorm : RmsNormWith<TimesOnePlusGain> {
   static constexpr auto kOp = "npu::npu_gemma_rms_norm";
 };
 
+// vllm-ascend's own operator differs only in the names in its schema.
+struct LibraryGemmaRmsNorm : GemmaRmsNorm {
+  static constexpr auto kOp = "_C_ascend::npu_gemma_rms_norm";
+  static constexpr auto kSignature =
+      "(Tensor x, Tensor gamma, float epsilon=1e-06) -> (Tensor y, Tensor "
+      "rstd)";
+  static constexpr auto kSizes = "x, reduced(x, range(-gamma.dim(), 0), True)";
+};
+
 struct SumOfProducts : Summation<kFloats> {
   static auto Lift(auto a, auto b, auto c) { return a * b * c; }
 };
@@ -73,6 +82,6 @@ struct RmsNormBackward : OnFloats<6> {
 
 }  // namespace
 
-CARDLESS_EXPORT(RmsNorm, GemmaRmsNorm, RmsNormBackward);
+CARDLESS_EXPORT(RmsNorm, GemmaRmsNorm, LibraryGemmaRmsNorm, RmsNormBackward);
 
 }  // namespace cardless

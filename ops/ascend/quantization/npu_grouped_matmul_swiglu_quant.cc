@@ -44,7 +44,8 @@ Linear AcceptExperts(Call call, Tensor x, Tensor weight, Tensor weight_scale,
 std::array<Tensor, 2> ApplyExperts(Call call, const Linear& experts, Tensor x,
                                    Tensor x_scale, Tensor group_list,
                                    GroupList type, Tensor smooth_scale,
-                                   const ElementType& element) {
+                                   const ElementType& element,
+                                   const SwigluOptions& options = {}) {
   const int64_t rows = x.size(0);
   AcceptDtypes(call, "x_scale", x_scale, kFloats);
   AcceptDtypes(call, "smooth_scale", smooth_scale, kFloats);
@@ -56,12 +57,23 @@ std::array<Tensor, 2> ApplyExperts(Call call, const Linear& experts, Tensor x,
           call, call.Temporary(kCardlessF32, {rows, experts.columns()}), x,
           AsFloat32(call, AcceptPerRow(call, "x_scale", x_scale, {rows})),
           groups),
-      /*gate_is_first=*/true);
+      /*gate_is_first=*/true, options);
   Smooth(call, y, groups, "smooth_scale", smooth_scale);
   const Tensor scales = call.Result(1, kCardlessF32, {rows});
   return {QuantizeRows(call, QuantizedResult(call, 0, element, y.sizes()),
                        scales, y, element),
           scales};
+}
+
+std::array<Tensor, 3> ApplyToInt8(Call call, Tensor x, Tensor weight,
+                                  Tensor group_list, Tensor weight_scale,
+                                  Tensor x_scale, Tensor bias, Tensor offset,
+                                  const SwigluOptions& options) {
+  NotImplementedIf(call, static_cast<bool>(offset), "`offset`");
+  const auto [y, scales] = ApplyExperts(
+      call, AcceptExperts(call, x, weight, weight_scale, "bias", bias), x,
+      x_scale, group_list, GroupList::kTotals, {}, elements::kInt8, options);
+  return {y, scales, ZerosResult(call, 2, kCardlessF32, {})};
 }
 
 struct GroupedSwigluQuant {
@@ -76,11 +88,30 @@ struct GroupedSwigluQuant {
                                     Tensor group_list, Tensor weight_scale,
                                     Tensor x_scale, Tensor bias,
                                     Tensor offset) {
-    NotImplementedIf(call, static_cast<bool>(offset), "`offset`");
-    const auto [y, scales] = ApplyExperts(
-        call, AcceptExperts(call, x, weight, weight_scale, "bias", bias), x,
-        x_scale, group_list, GroupList::kTotals, {}, elements::kInt8);
-    return {y, scales, ZerosResult(call, 2, kCardlessF32, {})};
+    return ApplyToInt8(call, x, weight, group_list, weight_scale, x_scale, bias,
+                       offset, {});
+  }
+};
+
+// vllm-ascend's own operator, for its W8A8 experts.
+struct GroupedSwigluQuantWithLimit {
+  static constexpr auto kOp =
+      "_C_ascend::grouped_matmul_swiglu_quant_weight_nz";
+  static constexpr auto kSignature =
+      "(Tensor x, Tensor weight, Tensor weight_scale, Tensor x_scale, "
+      "Tensor group_list, *, Tensor? bias=None, Tensor? offset=None, "
+      "float swiglu_limit=0.0) "
+      "-> (Tensor output, Tensor output_scale, Tensor output_offset)";
+  static constexpr auto kSizes = GroupedSwigluQuant::kSizes;
+
+  static std::array<Tensor, 3> Plan(Call call, Tensor x, Tensor weight,
+                                    Tensor weight_scale, Tensor x_scale,
+                                    Tensor group_list, Tensor bias,
+                                    Tensor offset, double limit) {
+    // Only a positive limit clamps.
+    return ApplyToInt8(
+        call, x, weight, group_list, weight_scale, x_scale, bias, offset,
+        limit > 0 ? SwigluOptions{.limit = limit} : SwigluOptions{});
   }
 };
 
@@ -160,6 +191,7 @@ struct GroupedSwigluQuantV2 {
 
 }  // namespace
 
-CARDLESS_EXPORT(GroupedSwigluQuant, GroupedSwigluQuantV2);
+CARDLESS_EXPORT(GroupedSwigluQuant, GroupedSwigluQuantWithLimit,
+                GroupedSwigluQuantV2);
 
 }  // namespace cardless

@@ -2,9 +2,11 @@
 // first dequantizes the int32 result of a matmul.
 
 #include <array>
+#include <cfloat>
 #include <cstdint>
 #include <optional>
 
+#include "core/plugin/invoke.h"
 #include "ops/ascend/quantization/dynamic.h"
 #include "ops/ascend/quantization/swiglu.h"
 
@@ -186,8 +188,38 @@ struct DequantSwigluQuant {
   }
 };
 
+// vllm-ascend's own variant. Its clamped form takes the two halves of a row,
+// which is the vendor's `swiglu_mode` 2, and a limit of 0 does not clamp.
+struct DequantSwigluQuantOfHalves {
+  static constexpr auto kOp = "_C_ascend::npu_dequant_swiglu_quant";
+  static constexpr auto kSignature =
+      "(Tensor x, *, Tensor? weight_scale=None, Tensor? activation_scale=None, "
+      "Tensor? bias=None, Tensor? quant_scale=None, Tensor? quant_offset=None, "
+      "Tensor? group_index=None, bool activate_left=True, int quant_mode=0, "
+      "int swiglu_mode=0, float clamp_limit=0.0, float glu_alpha=1.0, "
+      "float glu_bias=0.0) -> (Tensor y, Tensor scale)";
+  static constexpr auto kSizes =
+      "resized(x, -1, fixed(x.size(-1))), x.shape[:-1]";
+
+  static std::array<Tensor, 2> Plan(Call call, Tensor x, Tensor weight_scale,
+                                    Tensor activation_scale, Tensor bias,
+                                    Tensor quant_scale, Tensor quant_offset,
+                                    Tensor group_index, bool activate_left,
+                                    int64_t quant_mode, int64_t swiglu_mode,
+                                    double limit, double glu_alpha,
+                                    double glu_bias) {
+    AcceptValues(call, "swiglu_mode", swiglu_mode, {0, 1});
+    const Tensor none;
+    return Invoke<2>(call, DequantSwigluQuant::kOp, x, weight_scale,
+                     activation_scale, bias, quant_scale, quant_offset,
+                     group_index, activate_left, quant_mode, none, none, none,
+                     2 * swiglu_mode, limit == 0 ? FLT_MAX : limit, glu_alpha,
+                     glu_bias);
+  }
+};
+
 }  // namespace
 
-CARDLESS_EXPORT(SwigluQuant, DequantSwigluQuant);
+CARDLESS_EXPORT(SwigluQuant, DequantSwigluQuant, DequantSwigluQuantOfHalves);
 
 }  // namespace cardless

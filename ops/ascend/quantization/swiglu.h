@@ -36,9 +36,10 @@ inline Tensor Swiglu(Call call, Tensor gate, Tensor value,
       call.Temporary(kCardlessF32, gate.sizes()));
 }
 
-inline Tensor Swiglu(Call call, Tensor x, bool gate_is_first) {
+inline Tensor Swiglu(Call call, Tensor x, bool gate_is_first,
+                     const SwigluOptions& options = {}) {
   const GatedParts parts(call, x, -1, gate_is_first);
-  return Swiglu(call, parts.gate, parts.value, {});
+  return Swiglu(call, parts.gate, parts.value, options);
 }
 
 // Multiplies each row of `y` in place by its group's smoothing scales. It does

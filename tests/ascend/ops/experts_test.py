@@ -310,6 +310,17 @@ def test_gating_top_k_and_its_gradient(dtype, norm_type, select, mode):
         assert_refused("`norm_type` 0", pair[0], x)
 
 
+@pytest.mark.parametrize("norm_type", [0, 1])
+def test_gating_top_k_renormalizes(norm_type, mode):
+    def formula(x):
+        scores = x.sigmoid() if norm_type else x.softmax(1)
+        chosen, experts = scores.topk(K)
+        return chosen / chosen.sum(1, True), experts, scores
+
+    options = {"k": K, "renorm": 1, "norm_type": norm_type, "out_flag": True}
+    check("npu_moe_gating_top_k", formula, sample(TOKENS, 16), path=mode, **options)
+
+
 def test_a_gate_by_table():
     x, ids, table = sample(4, EXPERTS), torch.tensor([6, 0, 2, 2]), choices()
     weights, experts, _ = run("npu_moe_gating_top_k", x, K, input_ids=ids, tid2eid=table)
@@ -398,7 +409,7 @@ def test_bad_indices_fail_the_stream(message, name, arguments):
         ("`k` is 5", "gating_top_k_softmax", (X, None, 5), {}),
         ("`finished` has the dtype", "gating_top_k_softmax", (X, SLOTS), {}),
         ("`renorm` is 2", "gating_top_k_softmax_v2", (X,), {"renorm": 2}),
-        ("`renorm` 1", "gating_top_k", (X, 1), {"renorm": 1}),
+        ("`renorm` is 2", "gating_top_k", (X, 1), {"renorm": 2}),
         ("has to divide", "gating_top_k", (X, 1), {"group_count": 3}),
         ("`k` is 3", "gating_top_k", (X, 3), {"group_count": 2}),
         ("`tid2eid` is None", "gating_top_k", (X, 1), {"input_ids": SLOTS}),
