@@ -139,7 +139,12 @@ class Accepted:
         rules, lines = (finding.rule, "*"), (finding.line, None)
         keys = itertools.product(rules, lines, (_squeezed(finding.code), None))
         file = finding.file.lower()
-        return any(self._paths[key].covers(file) for key in keys if key in self._paths)
+        if any(self._paths[key].covers(file) for key in keys if key in self._paths):
+            return True
+        # The library that is at fault may have only the finding's earlier line.
+        whole = (self._paths.get((rule, None, None)) for rule in rules)
+        library = (finding.library or "").lower()
+        return bool(library) and any(paths.covers(library) for paths in whole if paths)
 
 
 def _pattern_for(path: str) -> str:

@@ -13,6 +13,8 @@ Severity = Literal["error", "warning", "note"]
 class Site(NamedTuple):
     file: str
     line: int
+    library: str | None = None  # The installed package that has the file.
+    caller: "Site | None" = None  # The user's own line that led into that package.
 
     @property
     def code(self) -> str:
@@ -23,6 +25,10 @@ class Site(NamedTuple):
 
 
 UNKNOWN = Site("<unknown>", 0)
+_ADVICE = (
+    "  The fault is in {library}. If none of your settings or inputs avoids it, accept it with "
+    "the suppression `{rule} {library}`."
+)
 
 
 def portable_path(file: str) -> str:
@@ -55,6 +61,11 @@ class Finding:
     earlier_file: str | None = None
     earlier_line: int | None = None
     ranks: list[int] = dataclasses.field(default_factory=list)
+    # A finding that arises wholly in an installed package has its name here, and the user's line
+    # that led there.
+    library: str | None = None
+    caller_file: str | None = None
+    caller_line: int | None = None
 
     def __str__(self) -> str:
         return self.message
@@ -69,14 +80,24 @@ def describe(
     fix: str,
     phrase: str = "",
     earlier: Site | None = None,
+    blames_earlier: bool = False,
 ) -> Finding:
-    """Builds a finding. Its message starts with the vendor's `phrase`, which users search for."""
+    """Builds a finding. Its message starts with the vendor's `phrase`, which users search for.
+
+    With `blames_earlier` the fault is the earlier line's alone, and `site` only revealed it.
+    """
+    library = site.library if earlier is None or earlier.library else None
+    if earlier and blames_earlier:
+        library = earlier.library
+    caller = site.caller
     lines = [
         phrase,
         f"cardless {severity} [{rule}]: {cause}",
         f"  at {site}",
+        f"  called at {caller}" if caller else "",
         f"  and earlier at {earlier}" if earlier else "",
         f"  Fix: {fix}",
+        _ADVICE.format(rule=rule, library=library) if library else "",
     ]
     rank = current_rank()
     return Finding(
@@ -89,6 +110,9 @@ def describe(
         earlier_file=earlier.file if earlier else None,
         earlier_line=earlier.line if earlier else None,
         ranks=[] if rank is None else [rank],
+        library=library,
+        caller_file=caller.file if caller else None,
+        caller_line=caller.line if caller else None,
     )
 
 

@@ -69,6 +69,7 @@ def _record_waiting() -> None:
             earlier=sites.numbered(hazard.earlier.site) if kind.severity == "error" else None,
             cause=f"{_detail(hazard)} {kind.cause}{_caveat(hazard)}",
             fix=kind.fix,
+            blames_earlier=hazard.kind == "reuse",  # Any op may be the next to get the block.
         )
         finding.count = count
         recording.announce(finding)

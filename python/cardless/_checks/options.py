@@ -23,7 +23,7 @@ _DECLARATIONS: dict[str, dict[str, Any]] = {
     "no-sanitize": {"action": "store_true", "help": "leave the sanitizer off"},
     "fail-on": {
         "choices": ["error", "warning"],
-        "help": "the least severity that fails; by default, warning",
+        "help": "the least severity that fails; by default, warning, but error in a library",
     },
     "suppressions": {"metavar": "FILE", "action": "append", "help": "findings to accept"},
     "baseline": {"metavar": "FILE", "help": "findings to accept, from an earlier run"},
@@ -70,7 +70,8 @@ class Options:
         return accepted.Accepted(files, _rule_names() if files else [])
 
     def fails(self, finding: Finding) -> bool:
-        failing = ("error", self.fail_on or "warning")
+        # Users cannot edit an installed library, so by default its warnings do not fail their run.
+        failing = ("error", self.fail_on or ("error" if finding.library else "warning"))
         return not self.write_baseline and finding.severity in failing
 
     def claim_outputs(

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from cardless._checks.kinds import Kind
 
 FORMAT_VERSION = 1
+IN_LIBRARIES = "In installed libraries"
 _MOST_SHOWN = 20
 _SARIF_SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
@@ -62,7 +63,16 @@ def gravest_first(findings: Sequence[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: get_args(Severity).index(finding.severity))
 
 
+def own_and_libraries(findings: Sequence[Finding]) -> tuple[list[Finding], list[Finding]]:
+    return [f for f in findings if not f.library], [f for f in findings if f.library]
+
+
 def paragraphs(findings: Sequence[Finding]) -> str:
+    own, theirs = map(_paragraphs, own_and_libraries(findings))
+    return "\n\n".join(filter(None, [own, theirs and f"{IN_LIBRARIES}:\n\n{theirs}"]))
+
+
+def _paragraphs(findings: Sequence[Finding]) -> str:
     ordered = gravest_first(findings)
     texts = [_paragraph(finding) for finding in ordered[:_MOST_SHOWN]]
     if rest := ordered[_MOST_SHOWN:]:
@@ -70,9 +80,16 @@ def paragraphs(findings: Sequence[Finding]) -> str:
     return "\n\n".join(texts)
 
 
-def counts(findings: Sequence[Finding]) -> str:
+def _counts(findings: Sequence[Finding]) -> str:
     severities = sorted(collections.Counter(finding.severity for finding in findings).items())
     return ", ".join(_counted(count, name) for name, count in severities) or "no findings"
+
+
+def counts(findings: Sequence[Finding]) -> str:
+    own, theirs = map(_counts, own_and_libraries(findings))
+    if not any(finding.library for finding in findings):
+        return own
+    return f"{own} in your code, and {theirs} in installed libraries"
 
 
 def use_of_card(usage: Usage) -> str:
@@ -125,8 +142,13 @@ def _result(finding: Finding) -> dict[str, Any]:
         "locations": [_location(finding.file, finding.line)],
         "occurrenceCount": finding.count,
     }
-    if finding.earlier_file:
-        result["relatedLocations"] = [_location(finding.earlier_file, finding.earlier_line)]
+    others = (
+        (finding.earlier_file, finding.earlier_line),
+        (finding.caller_file, finding.caller_line),
+    )
+    # SARIF forbids two equal locations.
+    if related := [_location(file, line) for file, line in dict.fromkeys(others) if file]:
+        result["relatedLocations"] = related
     return result
 
 

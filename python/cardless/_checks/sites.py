@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 import cardless
+from cardless._checks import libraries
 from cardless._checks.findings import UNKNOWN, Site
 from cardless._torch import internals
 
@@ -21,7 +22,7 @@ _RELAYS = r"-packages/(numpy/|typing_extensions\.py)"
 _STANDARD = os.path.dirname(functools.__file__) + os.sep
 
 _counter = itertools.count()
-_numbers: dict[tuple[str, int], int] = {}
+_numbers: dict[tuple[str, int, Site | None], int] = {}
 _sites: dict[int, Site] = {}
 
 
@@ -29,7 +30,7 @@ _sites: dict[int, Site] = {}
 def _is_users(file: str) -> bool:
     """Returns whether a finding may point at `file`.
 
-    A library such as transformers counts as the user's code, because the fix has to be made there.
+    A library such as transformers counts, because that is where the card is misused.
     """
     is_standard = file.startswith(_STANDARD) and "-packages" not in file
     return not (is_standard or file.startswith(tuple(_ours)) or re.search(_RELAYS, file))
@@ -39,6 +40,7 @@ def pass_over(folder: str) -> None:
     """Has findings point at the caller of a package that only forwards to the device."""
     _ours.append(folder + os.sep)
     _is_users.cache_clear()
+    _is_own.cache_clear()
 
 
 def _runs_backward(frame: FrameType) -> bool:
@@ -61,14 +63,34 @@ def _users_frame(frame: FrameType | None) -> FrameType | None:
 def current_number() -> int:
     """Returns a number for the user's current line, or -1. Launch records store this number."""
     frame = _users_frame(sys._getframe()) or _users_frame(_in_backward())
-    return -1 if frame is None else number_of(frame.f_code.co_filename, frame.f_lineno)
+    if frame is None:
+        return -1
+    file = frame.f_code.co_filename
+    caller = _own_line(frame) if libraries.package_of(file) else None
+    return number_of(file, frame.f_lineno, caller)
 
 
-def number_of(file: str, line: int) -> int:
-    place = file, line
+def _own_line(frame: FrameType | None) -> Site | None:
+    """Returns the innermost line that is in no library. A library's own process has none."""
+    while frame is not None:
+        file = frame.f_code.co_filename
+        if _is_own(file):
+            return Site(file, frame.f_lineno)
+        frame = frame.f_back
+    return None
+
+
+@functools.cache
+def _is_own(file: str) -> bool:
+    # Code that a library generates has a name in angle brackets, and no file.
+    return _is_users(file) and not file.startswith("<") and not libraries.package_of(file)
+
+
+def number_of(file: str, line: int, caller: Site | None = None) -> int:
+    place = file, line, caller
     if (number := _numbers.get(place)) is None:
         number = _numbers[place] = next(_counter)
-        _sites[number] = Site(*place)
+        _sites[number] = Site(file, line, libraries.package_of(file), caller)
     return number
 
 

@@ -52,7 +52,7 @@ def _paragraph(line: str) -> Markup:
 
 def _finding(finding: Finding) -> Markup:
     message = finding.message.replace(f"cardless {finding.severity} [{finding.rule}]: ", "", 1)
-    for file in filter(None, [finding.file, finding.earlier_file]):
+    for file in filter(None, [finding.file, finding.earlier_file, finding.caller_file]):
         message = message.replace(f" at {file}:", f" at {portable_path(file)}:")
     notes = tag("span.quiet", reports.occurrences(finding))
     title = tag("h3", tag("span.severity", finding.severity), " ", finding.rule, " ", notes)
@@ -61,9 +61,13 @@ def _finding(finding: Finding) -> Markup:
 
 def _findings(new: Sequence[Finding], accepted: Sequence[Finding]) -> Iterator[Markup]:
     yield tag("h2", "Findings")
-    yield from map(_finding, reports.gravest_first(new))
-    if not new:
-        yield tag("p.quiet", "There are none.")
+    own, theirs = reports.own_and_libraries(reports.gravest_first(new))
+    yield from map(_finding, own)
+    if not own:
+        yield tag("p.quiet", "There are none in your code." if theirs else "There are none.")
+    if theirs:
+        yield tag("h2", reports.IN_LIBRARIES)
+        yield from map(_finding, theirs)
     if accepted:
         yield tag("details", tag("summary", f"{len(accepted)} accepted"), *map(_finding, accepted))
 

@@ -116,7 +116,11 @@ RULES = [
         fix="Take the maximum over `unfold`'s patches.",
         source="hicann/ops-nn: pooling/max_pool3d_with_argmax_v2",
     ),
-    _ignored("_fused_adamw_", "grad_scale found_inf", "FusedAdamWKernelNpuOpApi.cpp"),
+    dataclasses.replace(
+        _ignored("_fused_adamw_", "grad_scale found_inf", "FusedAdamWKernelNpuOpApi.cpp"),
+        fix="With a `GradScaler`, make AdamW with `fused=False`. For transformers' `Trainer` that "
+        'is `optim="adamw_torch"`.',
+    ),
     _ignored("_linalg_svd", "driver", "op_plugin_functions.yaml"),
     _ignored("_scaled_mm _scaled_grouped_mm", "use_fast_accum", "ScaledMmKernelNpuOpApi.cpp"),
 ]
