@@ -32,7 +32,9 @@ def _routing(inductor: Any) -> Any:
         from cardless._compile import backend
 
         if backend.uses_device(graph):
-            return backend.compile_graph(graph, inputs)
+            return backend.compile_graph(
+                graph, inputs, captures=bool(self.config.get("triton.cudagraphs"))
+            )
         return inductor(self, graph, inputs, **options)
 
     return route

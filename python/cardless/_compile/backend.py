@@ -2,8 +2,9 @@
 
 import contextlib
 import functools
+import warnings
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch.fx import GraphModule, Node
@@ -11,7 +12,7 @@ from torch.fx.graph import CodeGen
 
 from cardless._api import devices, streams
 from cardless._checks import rules
-from cardless._compile import in_place, stream_passes
+from cardless._compile import capturing, in_place, stream_passes
 from cardless._torch.compiler_internals import (
     aot_autograd,
     list_mode_options,
@@ -19,6 +20,8 @@ from cardless._torch.compiler_internals import (
     traced_stream,
 )
 from cardless._torch.internals import OpOverload, tree_leaves
+
+Role = Literal["inference", "forward", "backward"]
 
 # A card's compiler calls the card's own kernels for these operators, so the rules apply to them. It
 # generates code for the other ATen operators.
@@ -82,41 +85,59 @@ class _ListCodeGen(CodeGen):
         return f"def forward(self, boxed_inputs){maybe_return_annotation}:\n    {unpacking}"
 
 
-def _runnable(
-    root: GraphModule, inputs: list[Any], *, is_forward: bool
-) -> Callable[[list[Any]], Any]:
+def runnable(
+    root: GraphModule, role: Role, capture: capturing.Settings | None = None
+) -> capturing.Run:
+    """Returns a function that runs one of AOTAutograd's graphs, and empties its list of inputs."""
+    replaying = capture and capturing.Replaying(root, capture)
     root.graph.set_codegen(_ListCodeGen())
     in_place.restore_writes(root.graph)
     for module in _graphs(root):
         for node in module.graph.nodes:
             if isinstance(node.target, OpOverload):
-                node.target = _caller(node, node.target, is_forward)
+                node.target = _caller(node, node.target, role != "backward")
         module.recompile()
 
     def run(arguments: list[Any]) -> Any:
-        return root.forward(arguments)
+        return replaying.call(root.forward, arguments) if replaying else root.forward(arguments)
 
     vars(run)["_boxed_call"] = True
     return run
 
 
-def compile_graph(
+def trace(
+    graph: GraphModule,
+    inputs: list[Any],
+    finish: Callable[[Role, GraphModule, list[Any]], capturing.Run],
+    decompositions: dict[Any, Any] | None = None,
+) -> Callable[..., Any]:
+    """Runs AOTAutograd on Dynamo's graph, and has `finish` compile each graph that comes of it."""
+    compiler = aot_autograd(
+        inference_compiler=functools.partial(finish, "inference"),
+        fw_compiler=functools.partial(finish, "forward"),
+        bw_compiler=functools.partial(finish, "backward"),
+        partition_fn=min_cut_rematerialization_partition,
+        decompositions=decompositions,
+        keep_inference_input_mutations=True,
+    )
+    with stream_passes.patched():
+        return compiler(graph, inputs)
+
+
+def compile_graph(graph: GraphModule, inputs: list[Any], *, captures: bool) -> Callable[..., Any]:
+    capture = capturing.Settings() if captures else None
+    return trace(graph, inputs, lambda role, root, _: runnable(root, role, capture))
+
+
+def compile_and_capture(
     graph: GraphModule,
     inputs: list[Any],
     *,
     mode: str | None = None,
     options: dict[str, Any] | None = None,
 ) -> Callable[..., Any]:
-    """Serves the vendors' compile backends.
-
-    `mode` and `options` are accepted, but have no effect.
-    """
+    """Serves the backends `npugraphs` and `musagraphs`, which have no modes and no options."""
     list_mode_options(mode)  # This raises for an unknown mode.
-    compiler = aot_autograd(
-        fw_compiler=functools.partial(_runnable, is_forward=True),
-        bw_compiler=functools.partial(_runnable, is_forward=False),
-        partition_fn=min_cut_rematerialization_partition,
-        keep_inference_input_mutations=True,
-    )
-    with stream_passes.patched():
-        return compiler(graph, inputs)
+    if options:
+        warnings.warn(f"This backend ignores its options: {', '.join(options)}.", stacklevel=1)
+    return compile_graph(graph, inputs, captures=True)

@@ -17,7 +17,7 @@ from torch._higher_order_ops.triton_kernel_wrap import (
     triton_kernel_wrapper_functional,
     triton_kernel_wrapper_mutation,
 )
-from torch._inductor import list_mode_options
+from torch._inductor import list_mode_options, pattern_matcher
 from torch._prims_common import clone_preserve_strides
 from torch._subclasses.functional_tensor import FunctionalTensor
 
@@ -35,6 +35,7 @@ __all__ = [
     "is_tangent",
     "list_mode_options",
     "min_cut_rematerialization_partition",
+    "pattern_matcher",
     "triton_kernel_wrapper_functional",
     "triton_kernel_wrapper_mutation",
 ]

@@ -1,4 +1,4 @@
-"""Calls a function when the program imports a module. `callbackes.on_import` builds on this."""
+"""Calls a function when the program imports a module. `patches.on_import` builds on this."""
 
 import importlib.abc
 import sys

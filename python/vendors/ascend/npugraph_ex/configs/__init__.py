@@ -1,0 +1,1 @@
+"""The configuration of `npugraph_ex`."""
