@@ -103,7 +103,9 @@ def main(site: Path, python: str, backport: Path, output: Path) -> None:
         copy_libraries(cores[0], backport, libraries)
         provider = lief.ELF.parse(str(backport))
         backported = {CONDITION_WAIT, *(symbol.name for symbol in provider.exported_symbols)}
-        for file in [*stage.rglob("*.so"), *libraries.iterdir()]:
+        # The stand-ins for the vendor's libraries are linker scripts.
+        binaries = [file for file in stage.rglob("*.so") if lief.is_elf(str(file))]
+        for file in [*binaries, *libraries.iterdir()]:
             lower_symbols(file, backported)
             # The compiler has written its own folder there.
             subprocess.run(["patchelf", "--remove-rpath", file], check=True)

@@ -69,9 +69,12 @@ def _call_roll(
         time.sleep(_POLL_SECONDS)
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(slots=True)
 class Options:
-    """The process group options that all vendors have. The stream priority has no effect."""
+    """The process group options that all vendors have. The stream priority has no effect.
+
+    The vendors' are C++ classes with no `__dict__`, in which libraries would find private fields.
+    """
 
     is_high_priority_stream: bool = False
     global_ranks_in_group: list[int] = dataclasses.field(default_factory=list)

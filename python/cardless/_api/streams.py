@@ -59,7 +59,7 @@ class Stream(torch.Stream):
 
     def wait_event(self, event: torch.Event) -> None:
         """Makes later work on this stream wait for the latest record of `event`."""
-        if not isinstance(event, torch.Event):
+        if not hasattr(event, "wait"):  # The vendors take any such object, and tests pass mocks.
             raise TypeError(f"Expected an event, but got {type(event).__name__}.")
         event.wait(self)
 

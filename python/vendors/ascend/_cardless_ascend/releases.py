@@ -1,6 +1,7 @@
 """Chooses the release of torch_npu that goes with the installed PyTorch, without importing it."""
 
 import functools
+import os
 from typing import NamedTuple
 
 from cardless._checks import tables
@@ -35,3 +36,8 @@ def reported_version() -> str:
     major, minor = version.running().split(".")[:2]
     real = imitated().version
     return real if real.startswith(f"{major}.{minor}.") else f"{major}.{minor}.0"
+
+
+def toolkit() -> str:
+    """Returns the folder that stands in for CANN's: it has the version, and libraries to link."""
+    return os.path.join(os.path.dirname(__file__), "toolkit", imitated().cann)

@@ -4,7 +4,8 @@ import importlib as _importlib
 import os as _os
 from typing import Any as _Any
 
-import torch  # noqa: F401  It has to come first, because it imports this package in turn.
+import torch  # It has to come first, because it imports this package in turn.
+from _cardless_ascend import releases as _releases
 
 from cardless import _backend
 from cardless._api import devices as _devices
@@ -13,6 +14,8 @@ from cardless._C import AutocastPolicy as _AutocastPolicy
 from torch_npu import (
     _C,  # noqa: F401  Programs reach it as an attribute.
     _composites,
+    _format_operators,
+    _library_code,
     _modules,
     _oom_snapshot,
     _operators,
@@ -57,12 +60,13 @@ __all__ = [
     "npu_format_cast_",
     "utils",
 ]
+unsupported_dtype = [torch.quint8, torch.quint4x2, torch.quint2x4, torch.qint32, torch.qint8]
 _AUTOCAST = {_AutocastPolicy.LOWER: "cudnn_convolution cudnn_convolution_transpose"}
 
 
 def __getattr__(name: str) -> _Any:
     # These modules load on first use, since they would slow down every `import torch`.
-    if name in ("asd", "contrib", "optim", "profiler"):
+    if name in ("asd", "contrib", "dynamo", "op_plugin", "optim", "profiler"):
         return _importlib.import_module(f"{__name__}.{name}")
     if name == "matmul_checksum":
         return __getattr__("asd").checksum.matmul_checksum
@@ -92,7 +96,11 @@ def _transfer_if_asked() -> None:
 
 
 _backend.register("npu", npu, autocast=_AUTOCAST, judge=_rules.load_judge, triton=_adapt_triton)
+# A machine with a card has sourced the toolkit's set_env.sh, and libraries rely on that.
+_os.environ.setdefault("ASCEND_HOME_PATH", _releases.toolkit())
 _composites.register()
+_format_operators.register()
+_library_code.install()
 _rules.KERNELS.rule_composites()
 _modules.recast_when_moved()
 _patches.install()

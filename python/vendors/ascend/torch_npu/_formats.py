@@ -76,11 +76,26 @@ def get_npu_format(self: torch.Tensor) -> Format:
     return getattr(self.untyped_storage(), _TAG, plain)
 
 
-def npu_format_cast(self: torch.Tensor, acl_format: int | torch.Tensor) -> torch.Tensor:
+def _refuse_other_dtypes(tensor: torch.Tensor, **dtypes: object) -> None:
+    for name, dtype in dtypes.items():
+        if dtype not in (None, tensor.dtype):
+            raise NotImplementedError(
+                f"cardless tiles a tensor only by its own dtype, {tensor.dtype}, but `{name}` is "
+                f"{dtype}."
+            )
+
+
+def npu_format_cast(
+    self: torch.Tensor,
+    acl_format: int | torch.Tensor,
+    customize_dtype: torch.dtype | int | None = None,
+    input_dtype: torch.dtype | int | None = None,
+) -> torch.Tensor:
     """Returns `self` in the given format, or in that of another tensor.
 
     Between plain formats it only changes the tag of `self`, and otherwise it copies.
     """
+    _refuse_other_dtypes(self, customize_dtype=customize_dtype, input_dtype=input_dtype)
     if isinstance(acl_format, torch.Tensor):
         acl_format = get_npu_format(acl_format)
     current, wanted = get_npu_format(self), _granted(acl_format, self.dim())
@@ -88,8 +103,14 @@ def npu_format_cast(self: torch.Tensor, acl_format: int | torch.Tensor) -> torch
     return tagged(self if relabels else self.clone(), wanted)
 
 
-def npu_format_cast_(self: torch.Tensor, acl_format: int | torch.Tensor) -> torch.Tensor:
+def npu_format_cast_(
+    self: torch.Tensor,
+    acl_format: int | torch.Tensor,
+    customize_dtype: torch.dtype | int | None = None,
+    input_dtype: torch.dtype | int | None = None,
+) -> torch.Tensor:
     """Changes the format in place. Given a tensor, it copies that into `self`'s format."""
+    _refuse_other_dtypes(self, customize_dtype=customize_dtype, input_dtype=input_dtype)
     get_npu_format(self)
     if isinstance(acl_format, torch.Tensor):
         return self.copy_(acl_format)

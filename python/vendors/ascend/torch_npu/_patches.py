@@ -18,6 +18,7 @@ from torch_npu import distributed, utils
 
 _CHIPS_WITHOUT_FOREACH = ("910A", "310P")
 _AUTOCAST_KEY = internals.parse_dispatch_key("AutocastPrivateUse1")
+_INDUCTOR_BACKENDS = ("default", "ascendc", "dvm", "mlir", "triton_experimental")
 _VENDOR_ADDS = "torch_npu adds this name to PyTorch."
 
 
@@ -162,6 +163,24 @@ def _allow_flex_attention() -> None:
     )
 
 
+def _add_sharding_rules(handlers: patches.Patch) -> None:
+    from torch_npu.distributed import _sharding
+
+    handlers.get().update(_sharding.handlers())
+
+
+def _taking_vendors_options(apply_options: Any) -> Any:
+    def apply(self: Any, options: dict[str, Any] | None) -> None:
+        options = dict(options or {})
+        if (chosen := options.pop("npu_backend", "default")) not in _INDUCTOR_BACKENDS:
+            raise ValueError(
+                f"npu_backend is {chosen!r}, but may be {', '.join(_INDUCTOR_BACKENDS)}."
+            )
+        apply_options(self, options)
+
+    return apply
+
+
 def install() -> None:
     sharded_scaler.install(starts_with_device=True)
     _choose_default_optimizer_loop()
@@ -188,6 +207,18 @@ def install() -> None:
         "__dlpack_device__",
         _dlpack_device,
         "from_dlpack asks for the device first, and PyTorch names only the devices that it knows.",
+    )
+    patches.wrap(
+        torch._TorchCompileInductorWrapper,
+        "apply_options",
+        _taking_vendors_options,
+        "The vendor's option npu_backend chooses among its compilers, which give the same results.",
+    )
+    patches.on_import(
+        "torch.distributed.tensor",
+        "DTensor._op_dispatcher._custom_op_handlers",
+        _add_sharding_rules,
+        "The vendor's fused operators take DTensors.",
     )
     _allow_flex_attention()
     _add_names()

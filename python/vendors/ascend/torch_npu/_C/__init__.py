@@ -24,6 +24,8 @@ def _npu_getOption(name: str) -> bytes | None:  # noqa: N802
     return None if value is None else value.encode()
 
 
+_NPUTaskGroupHandle = _C.TaskGroup
+_construct_storage_from_data_pointer = internals.storage_from_pointer
 _npu_get_soc_version = get_soc_version
 _npu_getCurrentRawStream = _C.current_stream_handle  # noqa: N816
 _npu_getCurrentRawStreamNoWait = _C.current_stream_handle  # noqa: N816

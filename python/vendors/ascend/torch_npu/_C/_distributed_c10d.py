@@ -60,7 +60,7 @@ def _place() -> dict[str, str]:
 
 
 class ProcessGroupHCCL(distributed.Backend):
-    @dataclasses.dataclass
+    @dataclasses.dataclass(slots=True)
     class Options(distributed.Options):
         op_timeout: timedelta = timedelta(minutes=30)
         hccl_config: dict[str, Any] = dataclasses.field(default_factory=dict)

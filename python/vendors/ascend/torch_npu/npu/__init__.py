@@ -1,5 +1,6 @@
 """`torch.npu`."""
 
+import importlib as _importlib
 import types as _types
 from typing import Any as _Any
 
@@ -21,8 +22,20 @@ from cardless._api.devices import (
     is_initialized,
     utilization,
 )
-from torch_npu.npu import _start, aclnn, amp, backends, graphs, memory, random, streams, utils
+from torch_npu.npu import (
+    _backends,
+    _start,
+    aclnn,
+    amp,
+    backends,
+    graphs,
+    memory,
+    random,
+    streams,
+    utils,
+)
 from torch_npu.npu._chip import get_device_capability, get_device_properties
+from torch_npu.npu._host_functions import _launch_host_func, _subscribe_report, _unsubscribe_report
 from torch_npu.npu._runtime import npurt
 from torch_npu.npu._unavailable import UNAVAILABLE as _UNAVAILABLE
 from torch_npu.npu.backends import *
@@ -51,4 +64,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> _Any:
+    if name == "npugraph_ex":  # It imports Dynamo, which takes seconds.
+        return _importlib.import_module(name)
     return _private_names.late_name(__name__, name)

@@ -1,0 +1,1 @@
+"""The loader of the vendor's transformer library, ATB."""
