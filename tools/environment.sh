@@ -56,6 +56,9 @@ add_requirements() {
 # therefore go into a folder of their own, for PYTHONPATH.
 # shellcheck disable=SC2034  # The scripts that source this file use it.
 stacks=(triton triton-upstream)
+# These are too large for the usual tests. Each has its own in tests/stacks.
+# shellcheck disable=SC2034
+large_stacks=(llamafactory training vllm)
 
 stack_folder() {
   echo "$cache/stack-$1-$(sha256sum <"$root/tools/environments/$1.txt" | cut -c1-8)"
@@ -71,7 +74,11 @@ stack() {
     echo "cardless: installing $1 into $folder (first use only)"
     rm -rf "$folder"
     "$product/bin/python" -I -m pip install --quiet --root-user-action=ignore --no-deps \
-      --target "$folder" -r "$root/tools/environments/$1.txt" </dev/null && touch "$folder/.complete"
+      --target "$folder" -r "$root/tools/environments/$1.txt" </dev/null || exit
+    # The binaries in these wheels need CUDA. Without them vLLM is the "empty" build that
+    # vllm-ascend asks for.
+    find "$folder" \( -path "$folder/vllm/*.so" -o -path "$folder/torchaudio/*.so" \) -delete
+    touch "$folder/.complete"
   ) 9>"$folder.lock" >&2 || return
   echo "$folder"
 }
