@@ -70,7 +70,8 @@ def compare(rank, size):
     x = distribute_tensor(torch.ones(2, 16).npu(), mesh, [Shard(0)])
     with pytest.raises(RuntimeError, match="Make `gamma` a DTensor"):
         torch_npu.npu_rms_norm(x, torch.ones(16).npu())
-    assert torch_npu.npu_add_rms_norm(x, x, x[0])[2].full_tensor().tolist() == [[2] * 16] * 2
+    gamma = distribute_tensor(torch.ones(16).npu(), mesh, [Replicate()])
+    assert torch_npu.npu_add_rms_norm(x, x, gamma)[2].full_tensor().tolist() == [[2] * 16] * 2
 
 
 def test_results_and_gradients_along_each_dimension():

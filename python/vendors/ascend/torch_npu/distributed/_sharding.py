@@ -150,7 +150,7 @@ def _run(lead: str, rule: Rule, op: Any, args: Any, kwargs: Any) -> Any:
 
     def local(name: str) -> torch.Tensor:
         wanted = [Shard(s.dims[name]) if name in s.dims else Replicate() for s in splits]
-        part: torch.Tensor = given[name].redistribute(mesh, wanted).to_local()
+        part: torch.Tensor = given[name].detach().redistribute(mesh, wanted).to_local()
         return part
 
     def whole(index: int, result: Any) -> Any:
