@@ -116,7 +116,9 @@ def test_the_wheel_is_manylinux_and_holds_no_libtorch(installed):
     assert tags.count("Tag:") == 1
     assert "manylinux_2_28_x86_64" in tags
     files = installed.pip("show", "--files", "cardless")
-    assert "libtorch" not in files
+    # The only such name is that of the linker script that stands in for the vendor's library.
+    named = [line.strip() for line in files.splitlines() if "libtorch" in line]
+    assert named == ["cardless/_vendors/ascend/torch_npu/lib/libtorch_npu.so"]
     assert "libc10" not in files
 
 
