@@ -9,8 +9,9 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/btree_map.h"
+#include "absl/container/btree_set.h"
 #include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
@@ -350,8 +351,10 @@ class Reader {
 
   Scanner in_;
   Module module_;
-  absl::flat_hash_map<std::string, ValueId> values_;
-  absl::flat_hash_set<std::string> undefined_;
+  // These two are trees, since ASan falsely reports a slot that the prebuilt
+  // Abseil's hash tables reuse after a removal.
+  absl::btree_map<std::string, ValueId> values_;
+  absl::btree_set<std::string> undefined_;
   // Aliases may be defined after their use, so locations are resolved last.
   absl::flat_hash_map<std::string_view, std::string_view> aliases_;
   absl::flat_hash_map<std::string_view, Location> located_;
