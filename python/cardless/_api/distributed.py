@@ -73,7 +73,8 @@ def _call_roll(
 class Options:
     """The process group options that all vendors have. The stream priority has no effect.
 
-    The vendors' are C++ classes with no `__dict__`, in which libraries would find private fields.
+    It has slots because the vendors' classes have no `__dict__`, and vllm-ascend warns of each
+    field that it finds there and does not know.
     """
 
     is_high_priority_stream: bool = False

@@ -20,18 +20,19 @@ def hold_stream_for(function: Callable[[], object], *, daemon: bool) -> None:
     threading.Thread(target=run, daemon=daemon).start()
 
 
+def after_queued_work(function: Callable[[], object]) -> None:
+    """Calls `function` when the current stream's queued work is done, and before its later work."""
+    reached = streams.current_stream().record_event()
+
+    def call() -> None:
+        reached.synchronize()
+        function()
+
+    # The calling thread must not wait, since the stream may be blocked until that thread updates a
+    # graph.
+    hold_stream_for(call, daemon=False)
+
+
 def queue(function: Callable[[], object]) -> None:
-    """Has the current stream call `function` in its turn, and again at each replay of a capture."""
-
-    def start() -> None:
-        reached = streams.current_stream().record_event()
-
-        def call() -> None:
-            reached.synchronize()
-            function()
-
-        # The calling thread must not wait, since the stream may be blocked until that thread
-        # updates a graph.
-        hold_stream_for(call, daemon=False)
-
-    _C.call_in_stream_order(start)
+    """Works as `after_queued_work`, but a capture keeps the call for each of its replays."""
+    _C.call_in_stream_order(lambda: after_queued_work(function))

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 from cardless import _C, _files, _outputs
-from cardless._api import devices, host_calls, streams
+from cardless._api import devices, host_calls
 from cardless._torch import internals
 
 _SAVED = _outputs.Kind("from torch.save", _outputs.starting_with(rb"PK.{0,1024}data\.pkl"))
@@ -24,15 +24,7 @@ def _probe(tensors: Sequence[torch.Tensor], use: Callable[[list[torch.Tensor]], 
 
     def fetch() -> None:
         copies = [tensor.to("cpu", non_blocking=True) for tensor in kept]
-        copied = streams.current_stream().record_event()
-
-        def deliver() -> None:
-            copied.synchronize()
-            use(copies)
-
-        # The calling thread must not wait, since the stream may be blocked until that thread
-        # updates the graph.
-        host_calls.hold_stream_for(deliver, daemon=False)
+        host_calls.after_queued_work(lambda: use(copies))
 
     if kept[0].is_cpu:
         return use(kept)
