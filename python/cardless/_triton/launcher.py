@@ -1,6 +1,7 @@
 """The object that Triton calls to launch one compiled kernel."""
 
 from collections.abc import Callable, Iterator, Sequence
+from operator import index
 from typing import Any
 
 from cardless import _C
@@ -57,9 +58,12 @@ class Launcher:
         return self._kernel
 
     def check_grid(self, x: int, y: int, z: int) -> None:
-        if not all(hasattr(size, "__index__") for size in (x, y, z)):
-            raise TypeError(f"The grid {x, y, z} has to be of integers. `triton.cdiv` rounds up.")
-        if max(abs(x), abs(y), abs(z)) >= 2**31:
+        try:
+            largest = max(abs(index(x)), abs(index(y)), abs(index(z)))
+        except TypeError:
+            message = f"The grid {x, y, z} has to be of integers. `triton.cdiv` rounds up."
+            raise TypeError(message) from None
+        if largest >= 2**31:
             raise OverflowError("launch grid dimension exceeds int32")
 
     def __call__(
