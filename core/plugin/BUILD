@@ -45,7 +45,16 @@ cc_library(
 
 cc_library(
     name = "sdk",
-    hdrs = glob(["**/*.h"]),
+    hdrs = glob(
+        ["**/*.h"],
+        exclude = ["**/*memory.h"],
+    ),
+)
+
+cc_library(
+    name = "simd_memory",
+    hdrs = glob(["**/*memory.h"]),
+    deps = [":sdk"],
 )
 
 cc_library(
