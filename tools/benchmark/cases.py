@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 import fused
+import models
 import peers
 import workloads
 from peers import Peer
@@ -17,6 +18,12 @@ from workloads import Work
 Targets = dict[str, float]
 MODES = ("JIT", "precompiled")
 
+# Against eager PyTorch on the CPU: the least ratio of any one operator or model, and the least
+# geometric means. A few cases have higher targets of their own.
+FLOOR = 0.9
+FLOORS = dict.fromkeys(MODES, FLOOR)
+OPERATORS_TARGETS = {"JIT": 2.0, "precompiled": 1.7}
+MODELS_TARGETS = {"JIT": 1.8, "precompiled": 1.6}
 MEMORY_TARGET = 1.25
 COMPILE_TARGET = 100
 SANITIZER_TARGET = 3
@@ -34,6 +41,8 @@ KINDS = {
     # Sums of random int8 products stay below 2^24, so a peer in fp32 is exact too.
     "int8": (torch.int8, 0.0),
 }
+# A model's errors add up over its layers.
+MODEL_TOLERANCES = {"fp32": 1e-4, "bf16": 4e-2}
 
 
 @dataclass(frozen=True)
@@ -79,7 +88,7 @@ def against_eager(
 
 def matmul(kind: str, m: int, k: int, n: int) -> Case:
     dtype, tolerance = KINDS[kind]
-    goals = {} if dtype == torch.int8 else targets(0.95, 0.85)
+    goals = {} if dtype == torch.int8 else targets(0.97, 0.95)
     return Case(
         f"matmul {kind} {m}x{k}x{n}",
         partial(workloads.matmul, dtype, m, k, n),
@@ -115,14 +124,13 @@ def vendor(
     name = f"npu_{workload.__name__} {kind} {'x'.join(map(str, shape))}"
     dtype, tolerance = KINDS[kind]
     # The eager formula rounds after each of its ops.
-    return against_eager(
-        name, partial(workload, dtype, shape), {"JIT": target}, tolerance=2 * tolerance
-    )
+    make = partial(workload, dtype, shape)
+    return against_eager(name, make, targets(target, FLOOR), tolerance=2 * tolerance)
 
 
 def small_ops(count: int, values: int) -> Case:
     make = partial(workloads.small_ops, count, values)
-    return against_eager(f"small ops {count} of {values} values", make, targets(0.8, 0.8))
+    return against_eager(f"small ops {count} of {values} values", make, FLOORS)
 
 
 def dependent_ops(count: int) -> Case:
@@ -141,14 +149,22 @@ def resnet(depth: int, batch: int, height: int, width: int) -> Case:
         return float(counter.get_total_flops())
 
     name = f"ResNet-{depth} {batch}x{height}x{width}"
-    onnx_runtime = Rival(partial(peers.onnx_runtime, depth, batch, height, width), {"JIT": 1.0})
+    onnx_runtime = Rival(
+        partial(peers.onnx_runtime, depth, batch, height, width), targets(1.0, 0.9)
+    )
     return against_eager(name, make, targets(1.5, 1.0), onnx_runtime, flops=flops, is_model=True)
 
 
-def prefill(model: str, tokens: int) -> Case:
-    name = f"prefill bf16 {model} {tokens} tokens"
-    make = partial(workloads.prefill, model, tokens)
-    return against_eager(name, make, targets(1.25, 1.0), tolerance=4e-2, is_model=True)
+def model_case(
+    name: str, make: Callable[[str], Work], kind: str, goals: Targets, **traits: Any
+) -> Case:
+    traits.setdefault("tolerance", MODEL_TOLERANCES[kind])
+    return against_eager(name, make, goals, is_model=True, **traits)
+
+
+def prefill(model: str, kind: str, tokens: int, goals: Targets = FLOORS) -> Case:
+    make = partial(workloads.prefill, model, KINDS[kind][0], tokens)
+    return model_case(f"prefill {kind} {model} {tokens} tokens", make, kind, goals)
 
 
 def decoding(model: str, context: int, steps: int) -> Case:
@@ -158,16 +174,37 @@ def decoding(model: str, context: int, steps: int) -> Case:
     return against_eager(name, make, goals, tolerance=1e-2, is_model=True, is_greedy=True)
 
 
-def training(model: str, batch: int, tokens: int) -> Case:
-    name = f"training fp32 {model} {batch}x{tokens} tokens"
-    make = partial(workloads.training, model, batch, tokens)
-    return against_eager(name, make, targets(1.4, 1.0), is_model=True, trains=True)
+def generation(model: str, context: int, steps: int) -> Case:
+    name = f"generate fp32 {model} {context}+{steps} tokens"
+    make = partial(workloads.generation, model, context, steps)
+    return model_case(name, make, "fp32", FLOORS, is_greedy=True)
+
+
+def training(model: str, kind: str, batch: int, tokens: int, goals: Targets = FLOORS) -> Case:
+    name = f"training {kind} {model} {batch}x{tokens} tokens"
+    make = partial(workloads.training, model, KINDS[kind][0], batch, tokens)
+    return model_case(name, make, kind, goals, trains=True)
+
+
+def run_and_trained(model: str, kind: str = "fp32") -> list[Case]:
+    """The two cases of one of models.BUILDERS."""
+    run, train = (
+        partial(work, model, KINDS[kind][0]) for work in (models.inference, models.training)
+    )
+    # The second step is checked too, and the first one's errors have grown by then.
+    tolerance = max(MODEL_TOLERANCES[kind], 1e-3)
+    return [
+        model_case(f"inference {kind} {model}", run, kind, FLOORS),
+        model_case(
+            f"training {kind} {model}", train, kind, FLOORS, tolerance=tolerance, trains=True
+        ),
+    ]
 
 
 SMALL_OPS = small_ops(2000, 16)
 RESNET_50 = resnet(50, 1, 224, 224)
 
-CASES = [
+KERNELS = [
     *(
         matmul(kind, *shape)
         for kind in ("fp32", "bf16", "fp16", "int8")
@@ -195,15 +232,32 @@ CASES = [
     vendor(fused.fusion_attention, "fp32", 1, 6, 1091, 80, target=1.2),
     SMALL_OPS,
     small_ops(3005, 13),
+]
+
+# Memory and the checks take several processes for each model, so by default they take only these.
+MAIN_MODELS = [
     RESNET_50,
     resnet(50, 1, 193, 261),
     resnet(18, 4, 224, 224),
-    prefill("Llama", 128),
-    prefill("odd Llama", 101),
+    prefill("Llama", "bf16", 128, targets(1.25, 1.0)),
+    prefill("odd Llama", "bf16", 101, targets(1.25, 1.0)),
     decoding("Llama", 64, 16),
     decoding("odd Llama", 37, 13),
-    training("Llama", 2, 128),
-    training("GPT-2", 3, 67),
+    training("Llama", "fp32", 2, 128, targets(1.4, 1.0)),
+    training("GPT-2", "fp32", 3, 67, targets(1.4, 1.0)),
+]
+
+CASES = [
+    *KERNELS,
+    *MAIN_MODELS,
+    prefill("GPT-2", "fp32", 150),
+    training("Llama", "bf16", 2, 128),
+    prefill("Mixtral", "fp32", 200),
+    training("Mixtral", "fp32", 2, 100),
+    generation("tiny Llama", 7, 10),
+    training("tiny Llama", "fp32", 2, 7),
+    *(case for model in models.BUILDERS for case in run_and_trained(model)),
+    *run_and_trained("BERT", "bf16"),
 ]
 
 # Pairs whose second is SCALE times the work of the first.

@@ -1,21 +1,26 @@
-"""Markdown tables. Each row is printed as soon as it is known."""
+"""Markdown tables. Each row is printed as soon as it is known, unless its table is sorted."""
 
+import itertools
 from statistics import geometric_mean, median
 
 import collectives
 import graphs
 from cases import (
     COMPILE_TARGET,
+    FLOOR,
     INTERPRETER_TARGET,
     LAUNCH_TARGET,
     MEMORY_TARGET,
+    MODELS_TARGETS,
     MODES,
+    OPERATORS_TARGETS,
     SANITIZER_TARGET,
     SCALE,
     TRITON_TARGET,
     Case,
 )
 from memory import Peaks
+from sweep import Row
 from timing import Comparison, Samples, quotients
 
 OURS = [mode[0].upper() + mode[1:] for mode in MODES]
@@ -36,20 +41,21 @@ def spread(samples: Samples, form: str = ".2f", unit: str = "x") -> str:
 
 
 def milliseconds(samples: Samples) -> str:
-    return f"{median(samples) * 1e3:.1f}"
+    figure = median(samples) * 1e3
+    return f"{figure:.1f}" if figure >= 1 else f"{figure:.3f}"
 
 
 def verdict(target: float, met: bool) -> str:
     return f"{target:g}" if met else f"{target:g} **missed**"
 
 
-def speed_header(rounds: int) -> None:
+def speed_header(title: str, rounds: int) -> None:
     caption = (
         "The peer's time over ours, so above 1 cardless is the faster: the median of "
         f"the rounds ({rounds}), with the least and the greatest."
     )
     ours = (column for name in OURS for column in (name, "Target"))
-    table("Speed", caption, "Work", "Peer", *ours, f"ms: peer, {', '.join(MODES)}")
+    table(title, caption, "Work", "Peer", *ours, f"ms: peer, {', '.join(MODES)}")
 
 
 def speed_row(comparison: Comparison) -> None:
@@ -59,6 +65,48 @@ def speed_row(comparison: Comparison) -> None:
         cells += [spread(ratios), verdict(target, median(ratios) >= target) if target else ""]
     times = map(milliseconds, (comparison.peer_seconds, *comparison.seconds.values()))
     row(comparison.case, comparison.peer, *cells, ", ".join(times))
+
+
+def models_table(comparisons: list[Comparison], rounds: int) -> None:
+    speed_header("Models", rounds)
+    for comparison in sorted(comparisons, key=lambda c: min(map(median, map(c.ratios, MODES)))):
+        speed_row(comparison)
+    eager = [comparison for comparison in comparisons if comparison.peer == "eager"]
+    for mode, target in MODELS_TARGETS.items() if eager else ():
+        mean = geometric_mean(median(comparison.ratios(mode)) for comparison in eager)
+        print(
+            f"\nThe geometric mean against eager ({mode}) is {mean:.2f}. "
+            f"The target is {verdict(target, mean >= target)}."
+        )
+
+
+def operators_tables(rows: list[Row], seed: str, listed: int | None) -> None:
+    """`listed` is how many of the slowest variants to list, or None for all."""
+    times = dict(rows)
+    ratios = {name: [each["CPU"] / each[mode] for mode in MODES] for name, each in rows}
+
+    caption = f"The geometric means of the CPU's time over ours, with `--seed {seed}`."
+    table("Operators", caption, "Variants", "Count", *OURS)
+    kinds = itertools.product(("small", "large"), ("fp32", "bf16"), ("forward", "backward"))
+    for size, dtype, direction in kinds:
+        if alike := [
+            ratios[name] for name in ratios if name.endswith(f"{dtype}; {size}; {direction}")
+        ]:
+            means = (f"{geometric_mean(column):.2f}x" for column in zip(*alike, strict=True))
+            row(f"{size}, {dtype}, {direction}", str(len(alike)), *means)
+    columns = dict(zip(MODES, zip(*ratios.values(), strict=True), strict=True))
+    overall = {mode: geometric_mean(column) for mode, column in columns.items()}
+    row("All", str(len(rows)), *(f"{mean:.2f}x" for mean in overall.values()))
+    goals = OPERATORS_TARGETS
+    row("Target", "", *(verdict(goals[mode], overall[mode] >= goals[mode]) for mode in MODES))
+    slow = (sum(ratio < FLOOR for ratio in column) for column in columns.values())
+    row(f"Share below {FLOOR}", "", *(f"{count / len(rows):.1%}" for count in slow))
+
+    caption = "The CPU's time over ours, with the slowest first."
+    table("Operators by ratio", caption, "Variant", *OURS, f"µs: CPU, {', '.join(MODES)}")
+    for name in sorted(ratios, key=lambda name: min(ratios[name]))[:listed]:
+        microseconds = (f"{times[name][contender] * 1e6:.1f}" for contender in ("CPU", *MODES))
+        row(name, *(f"{ratio:.2f}x" for ratio in ratios[name]), ", ".join(microseconds))
 
 
 def peak_table(comparisons: list[Comparison]) -> None:

@@ -128,6 +128,26 @@ DECODERS: dict[str, dict[str, Any]] = {
         "embd_pdrop": 0.0,
         "resid_pdrop": 0.0,
     },
+    "Mixtral": {
+        "model_type": "mixtral",
+        "hidden_size": 256,
+        "intermediate_size": 448,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+        "num_key_value_heads": 2,
+        "num_local_experts": 8,
+        "vocab_size": 3001,
+    },
+    # The size that libraries' own tests use.
+    "tiny Llama": {
+        "model_type": "llama",
+        "hidden_size": 32,
+        "intermediate_size": 37,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+        "num_key_value_heads": 2,
+        "vocab_size": 99,
+    },
 }
 
 
@@ -142,8 +162,8 @@ def decoder_and_tokens(
     return model.to(device).eval(), torch.randint(config.vocab_size, (batch, tokens)).to(device)
 
 
-def prefill(name: str, tokens: int, device: str) -> Work:
-    model, prompt = decoder_and_tokens(name, torch.bfloat16, 1, tokens, device)
+def prefill(name: str, dtype: torch.dtype, tokens: int, device: str) -> Work:
+    model, prompt = decoder_and_tokens(name, dtype, 1, tokens, device)
     return torch.no_grad()(lambda: [model(prompt).logits])
 
 
@@ -166,8 +186,16 @@ def decoding(name: str, context: int, steps: int, device: str) -> Work:
     return work
 
 
-def training(name: str, batch: int, tokens: int, device: str) -> Work:
-    model, text = decoder_and_tokens(name, torch.float32, batch, tokens, device)
+def generation(name: str, context: int, steps: int, device: str) -> Work:
+    """Gives each step's logits, from the library's own loop."""
+    model, prompt = decoder_and_tokens(name, torch.float32, 1, context, device)
+    options = {"max_new_tokens": steps, "eos_token_id": None, "do_sample": False}
+    options |= {"output_logits": True, "return_dict_in_generate": True}
+    return lambda: list(model.generate(prompt, **options).logits)
+
+
+def training(name: str, dtype: torch.dtype, batch: int, tokens: int, device: str) -> Work:
+    model, text = decoder_and_tokens(name, dtype, batch, tokens, device)
     model.loss_type = "ForCausalLM"  # GPT-2 would warn, and then take this.
     # At a higher rate it would learn the batch by heart, and its gradients turn subnormal.
     optimizer = torch.optim.AdamW(model.train().parameters(), lr=1e-5)
