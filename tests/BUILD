@@ -41,6 +41,14 @@ pytest_folder(
         "//tools:action_files",
         "//tools:ascend_kernels.py",
     ],
+    exclude = ["tools/benchmark_test.py"],
+)
+
+pytest(
+    name = "tools_benchmark",
+    srcs = ["tools/benchmark_test.py"],
+    data = ["//tools:benchmark_files"],
+    env = RULES_OFF,
 )
 
 pytest_folder(

@@ -5,6 +5,12 @@ exports_files([
 ])
 
 filegroup(
+    name = "benchmark_files",
+    srcs = glob(["benchmark/**/*.py"]),
+    visibility = ["//tests:__pkg__"],
+)
+
+filegroup(
     name = "action_files",
     srcs = glob(["action/*"]),
     visibility = ["//tests:__pkg__"],

@@ -20,7 +20,7 @@ from cases import (
     Case,
 )
 from memory import Peaks
-from sweep import Row
+from sweep import DTYPES, SIZES, Row
 from timing import Comparison, Samples, quotients
 
 OURS = [mode[0].upper() + mode[1:] for mode in MODES]
@@ -87,7 +87,7 @@ def operators_tables(rows: list[Row], seed: str, listed: int | None) -> None:
 
     caption = f"The geometric means of the CPU's time over ours, with `--seed {seed}`."
     table("Operators", caption, "Variants", "Count", *OURS)
-    kinds = itertools.product(("small", "large"), ("fp32", "bf16"), ("forward", "backward"))
+    kinds = itertools.product(SIZES, DTYPES, ("forward", "backward"))
     for size, dtype, direction in kinds:
         if alike := [
             ratios[name] for name in ratios if name.endswith(f"{dtype}; {size}; {direction}")

@@ -22,6 +22,7 @@ from contenders import CheckError
 
 # Each dtype, with the greatest norm of an error as a share of the result's norm.
 DTYPES = {"fp32": (torch.float32, 2e-3), "bf16": (torch.bfloat16, 0.1)}
+SIZES = ("small", "large")
 # A tiny call is too short for the clock, so this many are timed together, with one wait. Their
 # gradients are likewise one backward pass.
 TINY_CALLS = 40
@@ -38,9 +39,10 @@ Row = tuple[str, dict[str, float]]
 class Variant:
     """An operator on arguments of one dtype and size, ready to run on the CPU and the device."""
 
-    def __init__(self, operator: Operator, dtype: str, is_large: bool, seed: str) -> None:
+    def __init__(self, operator: Operator, dtype: str, size: str, seed: str) -> None:
+        is_large = size == "large"
         self.operator = operator
-        self.name = f"{operator.name}; {dtype}; {'large' if is_large else 'small'}"
+        self.name = f"{operator.name}; {dtype}; {size}"
         self.tolerance = DTYPES[dtype][1]
         self.repeats = 1 if is_large else TINY_CALLS
         self.arguments = operator.arguments(Draw(seed + operator.name, DTYPES[dtype][0], is_large))
@@ -88,8 +90,11 @@ class Variant:
                 raise CheckError(f"the shape is {ours.shape}, and not {theirs.shape}")
             if self.operator.has_ties and not theirs.is_floating_point():
                 continue
-            if distance := (ours.cpu().float() - theirs.float()).norm():
-                errors.append(float((distance / theirs.float().norm()).nan_to_num(math.inf)))
+            wide, exact = ours.cpu().double(), theirs.double()
+            # Infinities that agree are no error, and must not hide those of the other values.
+            if distance := (wide - exact).masked_fill(wide == exact, 0).norm():
+                size = exact.nan_to_num(posinf=0, neginf=0).norm()
+                errors.append(float((distance / size).nan_to_num(math.inf)))
         return max(errors)
 
     def check(self, direction: str, actual: Any, expected: Any) -> None:
@@ -105,12 +110,14 @@ def tensors_in(tree: Any) -> list[Tensor]:
     return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
 
 
-def variants(operators: Sequence[Operator], seed: str) -> Iterator[Variant]:
-    for operator, is_large, dtype in itertools.product(operators, (False, True), DTYPES):
-        variant = Variant(operator, dtype, is_large, seed)
+def variants(
+    operators: Sequence[Operator], seed: str, sizes: Sequence[str] = SIZES
+) -> Iterator[Variant]:
+    for operator, size, dtype in itertools.product(operators, sizes, DTYPES):
+        variant = Variant(operator, dtype, size, seed)
         # Arguments that ignore the dtype would only repeat the first variant.
         dtypes = {x.dtype for x in tensors_in(variant.arguments)}
-        if dtype == "fp32" or DTYPES[dtype][0] in dtypes:
+        if operator.takes_fp32 if dtype == "fp32" else DTYPES[dtype][0] in dtypes:
             yield variant
 
 

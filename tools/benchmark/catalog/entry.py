@@ -64,6 +64,9 @@ class Draw:
         """Values of int64 from 0 up to `end`, which is left out."""
         return (self._take(torch.rand, shape) * end).long().clamp_(max=end - 1)
 
+    def permutation(self, count: int) -> Tensor:
+        return self.integers(1 << 20, count).argsort()
+
     def mask(self, *shape: int) -> Tensor:
         return self._take(torch.rand, shape) < 0.5
 
@@ -92,6 +95,8 @@ class Operator:
     has_ties: bool = False
     # True for common work that is timed even if no plugin serves it.
     may_fall_back: bool = False
+    # False for an operator that takes only fp16 and bf16.
+    takes_fp32: bool = True
     # The name of an ATen operator that older releases of PyTorch lack. They skip this entry.
     needs: str | None = None
 

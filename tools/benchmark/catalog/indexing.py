@@ -17,10 +17,6 @@ def by_row(d: Draw) -> list[Any]:
     return [d.normal(), 0, d.integers(d.rows, d.rows)]
 
 
-def shuffled(d: Draw, count: int) -> Tensor:
-    return d.integers(1 << 20, count).argsort()
-
-
 def lookups(d: Draw) -> list[Tensor]:
     words = d.size(50, 8000)
     return [d.integers(words, d.size(3, 200), 20), d.normal(words, d.size(16, 256))]
@@ -49,7 +45,7 @@ OPERATORS = [
     Operator(
         "scatter",
         torch.scatter,
-        lambda d: [d.normal(), 1, shuffled(d, d.columns).repeat(d.rows, 1), d.normal()],
+        lambda d: [d.normal(), 1, d.permutation(d.columns).repeat(d.rows, 1), d.normal()],
     ),
     Operator("scatter_add", torch.scatter_add, lambda d: [*by_element(d), d.normal()]),
     Operator(
@@ -70,7 +66,7 @@ OPERATORS = [
     Operator("index_reduce", torch.index_reduce, lambda d: [*by_row(d), d.normal(), "amax"]),
     Operator("index_fill", torch.index_fill, lambda d: [*by_row(d), 1.5]),
     Operator(
-        "index_copy", torch.index_copy, lambda d: [d.normal(), 0, shuffled(d, d.rows), d.normal()]
+        "index_copy", torch.index_copy, lambda d: [d.normal(), 0, d.permutation(d.rows), d.normal()]
     ),
     Operator("index", lambda x, i: x[i], lambda d: [d.normal(), d.integers(d.rows, d.rows)]),
     Operator(
@@ -79,7 +75,7 @@ OPERATORS = [
         lambda d: [d.normal(), d.integers(d.rows), d.integers(d.columns)],
     ),
     Operator(
-        "index_put", torch.index_put, lambda d: [d.normal(), [shuffled(d, d.rows)], d.normal()]
+        "index_put", torch.index_put, lambda d: [d.normal(), [d.permutation(d.rows)], d.normal()]
     ),
     Operator("take", torch.take, lambda d: [d.normal(), d.integers(d.rows * d.columns)]),
     Operator(
