@@ -28,12 +28,14 @@ cc_library(
         "native/convert.h",
         "native/gemm.h",
         "native/primitives.h",
+        "native/transpose.h",
     ],
     deps = [
         ":native_table",
         ":portable",
         "//core/launch/x86:primitives",
         "//core/plugin:sdk",
+        "//core/plugin:simd_memory",
     ],
 )
 

@@ -1,8 +1,10 @@
 #include "core/launch/copy.h"
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "core/launch/compiler.h"
@@ -10,6 +12,24 @@
 #include "core/launch/kernels.h"
 
 namespace cardless::launch {
+namespace {
+
+// Makes the source's contiguous dimension the rows of a block, so that the
+// block can be transposed. A cast keeps its order, since it may be fused.
+void PairContiguousDimensions(sim::Operand& to, sim::Operand& from) {
+  constexpr int64_t kLeastSide = 8;
+  if (to.dtype != from.dtype || to.sizes.size() < 3 || to.strides[0] != 1 ||
+      from.strides[0] <= 1 || to.sizes[0] < kLeastSide)
+    return;
+  for (size_t dim = 2; dim < to.sizes.size(); ++dim) {
+    if (from.strides[dim] != 1 || to.sizes[dim] < kLeastSide) continue;
+    for (sim::Dims* dims : {&to.sizes, &to.strides, &from.sizes, &from.strides})
+      std::swap((*dims)[1], (*dims)[dim]);
+    return;
+  }
+}
+
+}  // namespace
 
 // Copies from a grid whose columns are contiguous, in squares that are small
 // enough to stay in the cache.
@@ -44,7 +64,7 @@ absl::Status CopyKernel::Run(const sim::Launch& launch,
         const Grid to = grid(0);
         const Grid from = grid(1);
         if (to.stride == 1 && from.row_stride == 1 && from.stride > 1 &&
-            Contains(kWideFloats, to.dtype) && IsFloat(from.dtype)) {
+            CanTranspose(to.dtype, from.dtype)) {
           return Transpose(to, from, rows, columns);
         }
         native_.convert(to, from, rows, columns);
@@ -54,6 +74,7 @@ absl::Status CopyKernel::Run(const sim::Launch& launch,
 
 void PlanCopy(const Compiler& compiler, sim::Launch& launch) {
   Coalesce(launch.operands);
+  PairContiguousDimensions(launch.operands[0], launch.operands[1]);
   launch.kernel = std::make_shared<CopyKernel>(compiler.native());
 }
 

@@ -14,6 +14,9 @@
 
 namespace cardless::launch {
 
+// The dtypes that are computed as float32.
+inline constexpr DtypeSet kNarrowFloats = kFloats & ~(1 << kCardlessF64);
+
 // A two-dimensional strided view. Strides and offsets count elements.
 struct Grid {
   std::byte* data;
@@ -39,11 +42,18 @@ struct GemmConfig {
   int rows;     // The height of a full tile (MR).
   int columns;  // The width of a full tile, and of a packed panel of B (NR).
   int k_group;  // How many adjacent values of K one step multiplies (KR).
-  // Packs a panel of B from `steps * k_group` dense rows, by storing each
-  // column's `k_group` values side by side. It is null if `k_group` is 1.
-  void (*interleave)(std::byte* to, const std::byte* from, int64_t steps,
+  // Fills row i of `to` with words, each of which holds one column of the
+  // `k_group` rows of `from` that start at i * k_group. `from` has the dtype
+  // `b`, and counts as zero beyond `rows`. It is null if `k_group` is 1.
+  void (*interleave)(const Grid& to, const Grid& from, int64_t rows,
                      int64_t columns);
 };
+
+// Returns whether NativeKernels::transpose takes these dtypes.
+constexpr bool CanTranspose(CardlessDtype to, CardlessDtype from) {
+  if (to == from) return SizeOf(to) >= 2 && SizeOf(to) <= 8;
+  return Contains(kNarrowFloats, to) && Contains(kNarrowFloats, from);
+}
 
 struct NativeKernels {
   int register_bytes;
@@ -54,10 +64,16 @@ struct NativeKernels {
   // Sets to[i][j] = from[i][j], for any two dtypes.
   void (*convert)(const Grid& to, const Grid& from, int64_t rows,
                   int64_t columns);
-  // Sets to[j][i] = from[i][j], from any floating-point dtype to F32 or F64.
-  // Both grids have stride 1.
+  // Sets to[j][i] = from[i][j]. Both grids have stride 1.
   void (*transpose)(const Grid& to, const Grid& from, int64_t rows,
                     int64_t columns);
+  // Does the same for 32-bit words, whatever the dtypes. `columns` counts
+  // words.
+  void (*transpose_words)(const Grid& to, const Grid& from, int64_t rows,
+                          int64_t columns);
+  // Sets to[i] += from[i], for F32 or F64.
+  void (*add)(CardlessDtype dtype, std::byte* to, const std::byte* from,
+              int64_t count);
 
   // These look up a microkernel. A GemmTile has to fit one of `gemm_configs`.
   jit::GemmFunction* (*gemm)(const jit::GemmTile& tile);

@@ -54,6 +54,8 @@ struct GemmTile {
 struct Prefetch {
   static constexpr int kSteps = 8;
   static constexpr int kLines = 3;
+  // A packed panel of B is prefetched from L2 too, this many rows ahead.
+  static constexpr int kRowsOfB = 8;
 
   const std::byte* next;
   int64_t stride;

@@ -44,9 +44,6 @@ struct Rows {
 constexpr Rows kA = {x86::r8, x86::r9, x86::r10};
 constexpr Rows kC = {x86::r11, x86::rbx, x86::r12};
 
-// The panel of B is prefetched from L2 this many rows ahead.
-constexpr int kPrefetchRows = 8;
-
 CardlessFeatures RequiredFeatures(Dtype a) {
   if (a == kCardlessBF16) return kCardlessFeatureAvx512Bf16;
   return a == kCardlessU8 ? CardlessFeatures{kCardlessFeatureAvx512Vnni} : 0;
@@ -167,7 +164,8 @@ class GemmEmitter {
       return x_.add(kB, kBStride);
     }
     for (int at = 0; at < vectors_ * vector_bytes_; at += kCacheLine) {
-      x_.prefetcht0(ptr[kB + ((step + kPrefetchRows) * panel_bytes_ + at)]);
+      x_.prefetcht0(
+          ptr[kB + ((step + Prefetch::kRowsOfB) * panel_bytes_ + at)]);
     }
     for (int vector = 0; vector < vectors_; ++vector) {
       x_.vmovaps(B(vector),

@@ -4,12 +4,13 @@
 // its layout allows, as a convolution's weights do. Packing B also gathers a
 // convolution's patches. The shape of a tile comes from a GemmConfig.
 //
-// Only the slicing of K affects rounding, and it does not depend on the number
-// of threads.
+// Only the slices and parts of K affect rounding, and they do not depend on the
+// number of threads.
 
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -21,6 +22,7 @@
 #include "absl/status/status.h"
 #include "absl/status/status_macros.h"
 #include "core/launch/index_space.h"
+#include "core/launch/matrix/choice.h"
 #include "core/launch/matrix/contraction.h"
 #include "core/launch/matrix/microkernels.h"
 #include "core/launch/matrix/packing.h"
@@ -44,6 +46,7 @@ constexpr int64_t kMaxBlockColumns = 1024;
 constexpr int64_t kMaxBlockTiles = 192;
 constexpr int64_t kMaxPackedBytes = 16 * sim::kMiB;
 constexpr int64_t kTilesPackedAtOnce = 8;
+constexpr int64_t kTilesFinishedAtOnce = 8;
 // Fewer multiplications than this are not worth another thread.
 constexpr double kGrain = 1 << 18;
 // A task with this many multiplications is worth splitting, in case a thread
@@ -63,67 +66,24 @@ int64_t PackedBBytes() {
   return kBytes;
 }
 
-// Returns the fastest config for these dtypes that the CPU can run.
-const GemmConfig& FindConfig(const Compiler& compiler, Dtype a, Dtype b,
-                             Dtype accumulator_type) {
-  return *std::ranges::find_if(
-      compiler.native().gemm_configs, [&](const GemmConfig& config) {
-        return (compiler.features() & config.required) == config.required &&
-               LaneType(config.a) == accumulator_type &&
-               Contains(config.inputs, a) && Contains(config.inputs, b);
-      });
-}
-
-// The microkernels that one GEMM uses.
-struct KernelChoice {
-  const GemmConfig& config;
-  jit::GemmTile full_tile;
-};
-
-KernelChoice ChooseMicrokernels(const Compiler& compiler,
-                                const Contraction& gemm,
-                                const sim::Operands& operands) {
-  const auto choice = [](const GemmConfig& config, Dtype b, bool b_in_place) {
-    return KernelChoice{
-        config,
-        {config.a, b, config.rows, config.columns, config.columns, b_in_place}};
-  };
-  const Dtype a = DtypeOf(operands[gemm.a.operand]);
-  const Dtype b = DtypeOf(operands[gemm.b.operand]);
-  if (gemm.accumulator_type == kCardlessF32 && b != kCardlessF64 &&
-      gemm.b.rows.is_one_run() && gemm.b.columns.is_contiguous()) {
-    const GemmConfig& config =
-        FindConfig(compiler, kCardlessF32, kCardlessF32, kCardlessF32);
-    // With one tile of rows, B is read only once and is not worth packing.
-    if (gemm.rows() <= config.rows)
-      return choice(config, b, /*b_in_place=*/true);
-  }
-  const GemmConfig& config = FindConfig(compiler, a, b, gemm.accumulator_type);
-  return choice(config, config.b, /*b_in_place=*/false);
-}
-
 class BlockKernel : public ContractionKernel {
  public:
-  BlockKernel(Compiler& compiler, Contraction contraction,
-              const KernelChoice& choice, const sim::Operands& operands)
-      : ContractionKernel(compiler, std::move(contraction)),
+  BlockKernel(Compiler& compiler, Arrangement arrangement,
+              const KernelChoice& choice)
+      : ContractionKernel(compiler, std::move(arrangement)),
         full_tile_(choice.full_tile),
         packer_(native_, choice.config),
         tiles_(gemm_.rows(), full_tile_.rows),
-        panels_(CeilDiv(gemm_.columns(), packer_.panel_columns())) {
-    const auto is_dense = [&](const Batch& batch, Dtype dtype) {
-      return DtypeOf(operands[batch.operand]) == dtype &&
-             batch.rows.is_one_run() && batch.columns.is_contiguous();
-    };
-    a_in_place_ = is_dense(gemm_.a, full_tile_.a) &&
-                  gemm_.k_size() % choice.config.k_group == 0;
-    c_in_place_ = is_dense(gemm_.c, gemm_.accumulator_type);
+        panels_(CeilDiv(gemm_.columns(), packer_.panel_columns())),
+        a_in_place_(choice.a_in_place),
+        c_in_place_(choice.c_in_place) {
     const bool streams =
         full_tile_.b_in_place &&
         gemm_.b.rows.stride() * SizeOf(full_tile_.b) > 8 * kCacheLine;
     slices_ =
         CeilDiv(gemm_.k_size(),
                 streams ? kStreamedRows : kSliceBytes / SizeOf(full_tile_.a));
+    k_parts_ = CountKParts();
   }
 
   absl::Status Compile(std::string_view op) {
@@ -145,7 +105,32 @@ class BlockKernel : public ContractionKernel {
     int64_t batch;
     Range tiles;
     Range columns;
+    Range slices;
+    // If K is cut into parts, this holds all the sums of the task's part.
+    std::optional<Panels> partial;
   };
+
+  // If C is small and K is long, threads that split C would each pack all of
+  // one operand. So K is cut into parts, whose sums are added at the end.
+  int64_t CountKParts() const {
+    constexpr int64_t kMostParts = 16;
+    constexpr int64_t kLeastDepth = 1024;
+    constexpr int64_t kMostPartialSums = int64_t{1} << 18;
+    constexpr double kLeastMultiplications = 1 << 20;
+    if (!IsFloat(gemm_.accumulator_type) || gemm_.c.batch.size() > 1 ||
+        gemm_.multiplications() < kLeastMultiplications ||
+        gemm_.k_size() < 2 * std::max(gemm_.rows(), gemm_.columns()))
+      return 1;
+    const int64_t most =
+        std::min({kMostParts, slices_, gemm_.k_size() / kLeastDepth,
+                  kMostPartialSums / (gemm_.rows() * PaddedColumns())});
+    return static_cast<int64_t>(
+        std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(most, 1))));
+  }
+
+  int64_t PaddedColumns() const {
+    return sim::RoundUp(gemm_.columns(), kCacheLine / packer_.word_bytes());
+  }
 
   // Returns a slice of K. Its bounds are multiples of a cache line of A.
   Range Slice(int64_t index) const {
@@ -169,8 +154,8 @@ class BlockKernel : public ContractionKernel {
     Packed packed;
 
     const Scratch scratch;
-    if (threads > 1 && gemm_.rows() >= kManyRows && gemm_.b.is_one_matrix() &&
-        b_bytes <= kMaxPackedBytes &&
+    if (threads > k_parts_ && gemm_.rows() >= kManyRows &&
+        gemm_.b.is_one_matrix() && b_bytes <= kMaxPackedBytes &&
         gemm_.multiplications() > kTasksPerThread * kLongTask) {
       std::byte* whole = Scratch::Take(b_bytes);
       PackWholeB(job, threads, whole);
@@ -186,16 +171,46 @@ class BlockKernel : public ContractionKernel {
       packed.a = whole;
     }
 
+    const int64_t part_bytes =
+        gemm_.rows() * PaddedColumns() * packer_.word_bytes();
+    std::byte* const partials =
+        k_parts_ > 1 ? Scratch::Take(k_parts_ * part_bytes) : nullptr;
+    const auto partial = [&](int64_t part) {
+      return Panels::Dense(partials + part * part_bytes, gemm_.accumulator_type,
+                           PaddedColumns());
+    };
     const int64_t blocks = row_parts * column_parts;
     job.pool.ParallelFor(
-        threads, gemm_.c.batch.size() * blocks,
+        threads, gemm_.c.batch.size() * k_parts_ * blocks,
         [&, row_parts = row_parts, column_parts = column_parts](int64_t i) {
           const int64_t block = i % blocks;
-          RunTask({job, packed, i / blocks,
+          const int64_t part = i / blocks % k_parts_;
+          RunTask({job, packed, i / blocks / k_parts_,
                    Part(tiles_.count(), 1, row_parts, block % row_parts),
                    Part(gemm_.columns(), packer_.panel_columns(), column_parts,
-                        block / row_parts)});
+                        block / row_parts),
+                   // If K is 0 there is no slice, but C has to be written.
+                   Part(std::max<int64_t>(slices_, 1), 1, k_parts_, part),
+                   k_parts_ > 1 ? std::optional(partial(part)) : std::nullopt});
         });
+    if (k_parts_ > 1) FinishParts(job, threads, partial);
+  }
+
+  void FinishParts(const Job& job, int threads, auto partial) const {
+    const int64_t bands = CeilDiv(tiles_.count(), kTilesFinishedAtOnce);
+    job.pool.ParallelFor(threads, bands, [&](int64_t band) {
+      const Range rows = Part(gemm_.rows(), kCacheLine / 4, bands, band);
+      if (rows.count == 0) return;
+      const Panels sums = partial(0).FromRow(rows.begin);
+      for (int64_t row = 0; row < rows.count; ++row) {
+        for (int64_t part = 1; part < k_parts_; ++part) {
+          native_.add(sums.dtype, sums.FromRow(row).data,
+                      partial(part).FromRow(rows.begin + row).data,
+                      gemm_.columns());
+        }
+      }
+      job.epilogue.Finish(0, rows, {0, gemm_.columns()}, sums);
+    });
   }
 
   // Returns into how many parts the rows and the columns are split. They are
@@ -209,7 +224,7 @@ class BlockKernel : public ContractionKernel {
     int64_t column_parts = CeilDiv(panels_, most_panels);
     int64_t row_parts = CeilDiv(tiles_.count(), kMaxBlockTiles);
     const auto tasks = [&] {
-      return gemm_.c.batch.size() * row_parts * column_parts;
+      return gemm_.c.batch.size() * k_parts_ * row_parts * column_parts;
     };
     const auto is_many = [&] {
       return threads == 1 || tasks() >= kTasksPerThread * threads;
@@ -279,40 +294,50 @@ class BlockKernel : public ContractionKernel {
   void RunTask(const Task& task) const {
     const Scratch scratch;
     const Range rows = tiles_.Rows(task.tiles);
-    const int64_t width =
-        sim::RoundUp(task.columns.count, packer_.panel_columns());
-    const bool in_place = c_in_place_ && task.job.writes_c;
-    // With one slice, each tile of sums is finished before the next begins.
-    const bool keeps_all = in_place || slices_ > 1;
     const Matrix c = gemm_.c.Get(task.job.launch, task.batch);
-    const Panels sums =
-        in_place
-            ? Panels::Dense(c.At(rows.begin, task.columns.begin),
-                            gemm_.accumulator_type, c.rows.stride())
-            : Panels::Dense(
-                  Scratch::Take((keeps_all ? rows.count : full_tile_.rows) *
-                                width * packer_.word_bytes()),
-                  gemm_.accumulator_type, width);
+    const bool in_place = task.partial || (c_in_place_ && task.job.writes_c);
+    // A C that is transposed as it is stored needs whole squares.
+    const int64_t band_tiles =
+        c.rows.stride() < c.columns.stride() ? kTilesFinishedAtOnce : 1;
+    // With one slice, each band of sums is finished before the next begins.
+    const bool keeps_all = in_place || slices_ > 1;
+    Panels sums = task.partial.value_or(
+        Panels::Dense(c.data, gemm_.accumulator_type, c.rows.stride()));
+    if (in_place) {
+      sums.data = sums.FromRow(rows.begin).data +
+                  task.columns.begin * packer_.word_bytes();
+    } else {
+      sums.row_stride =
+          sim::RoundUp(task.columns.count, kCacheLine / packer_.word_bytes());
+      sums.data = Scratch::Take(
+          (keeps_all ? rows.count : band_tiles * full_tile_.rows) *
+          sums.row_bytes());
+    }
 
-    // If K is 0 there is no slice, but C still has to be written.
-    for (int64_t i = 0; i < std::max<int64_t>(slices_, 1); ++i) {
+    for (int64_t i = task.slices.begin; i < task.slices.end(); ++i) {
       const Scratch slice_scratch;
       const bool initialises = i == 0 && (gemm_.addend || slices_ == 0);
+      const bool finishes = !in_place && i + 1 == task.slices.end();
       std::optional<Sweep> sweep;
       if (slices_ > 0)
         sweep.emplace(*this, task, Slice(i),
-                      /*accumulate=*/i > 0 || initialises,
-                      /*finishes=*/!in_place && i + 1 == slices_);
-      for (int64_t tile = task.tiles.begin; tile < task.tiles.end(); ++tile) {
-        const Range tile_rows = tiles_[tile];
-        const Panels tile_sums =
-            keeps_all ? sums.FromRow(tile_rows.begin - rows.begin) : sums;
+                      /*accumulate=*/i > task.slices.begin || initialises,
+                      finishes);
+      for (int64_t first = task.tiles.begin; first < task.tiles.end();
+           first += band_tiles) {
+        const Range band = {first,
+                            std::min(band_tiles, task.tiles.end() - first)};
+        const Range band_rows = tiles_.Rows(band);
+        const Panels band_sums =
+            keeps_all ? sums.FromRow(band_rows.begin - rows.begin) : sums;
         if (initialises)
-          Initialise(task.job, task.batch, tile_rows, task.columns, tile_sums);
-        if (sweep) sweep->Add(tile, tile_sums);
-        if (!in_place && i + 1 >= slices_)
-          task.job.epilogue.Finish(task.batch, tile_rows, task.columns,
-                                   tile_sums);
+          Initialise(task.job, task.batch, band_rows, task.columns, band_sums);
+        for (int64_t tile = first; sweep && tile < band.end(); ++tile)
+          sweep->Add(tile,
+                     band_sums.FromRow(tiles_[tile].begin - band_rows.begin));
+        if (finishes)
+          task.job.epilogue.Finish(task.batch, band_rows, task.columns,
+                                   band_sums);
       }
     }
   }
@@ -471,9 +496,10 @@ class BlockKernel : public ContractionKernel {
   const Packer packer_;
   const RowTiles tiles_;
   const int64_t panels_;
-  bool a_in_place_;
-  bool c_in_place_;
+  const bool a_in_place_;
+  const bool c_in_place_;
   int64_t slices_;
+  int64_t k_parts_;
   Microkernels microkernels_;
 };
 
@@ -481,10 +507,14 @@ class BlockKernel : public ContractionKernel {
 
 KernelOrError PlanBlocks(Compiler& compiler, Contraction contraction,
                          const sim::Launch& launch) {
+  Arrangement arrangement =
+      ChooseArrangement(compiler, std::move(contraction), launch);
+  const Contraction& gemm = arrangement.gemm;
   const KernelChoice choice =
-      ChooseMicrokernels(compiler, contraction, launch.operands);
-  auto kernel = std::make_shared<BlockKernel>(compiler, std::move(contraction),
-                                              choice, launch.operands);
+      ChooseMicrokernels(compiler, gemm.a.Get(launch, 0), gemm.b.Get(launch, 0),
+                         gemm.c.Get(launch, 0));
+  auto kernel =
+      std::make_shared<BlockKernel>(compiler, std::move(arrangement), choice);
   ABSL_RETURN_IF_ERROR(kernel->Compile(launch.op));
   return kernel;
 }

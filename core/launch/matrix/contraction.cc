@@ -15,6 +15,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "core/launch/index_space.h"
+#include "core/launch/scratch.h"
 #include "sim/bytes.h"
 
 namespace cardless::launch {
@@ -102,35 +103,77 @@ class StoringEpilogue final : public Epilogue {
   const sim::Launch& launch_;
 };
 
-// Returns whether padding the columns to whole vectors wastes over a fifth of
-// the lanes, as the 49 pixels of a small image do in 64 lanes. With a long K,
-// the transposed GEMM then gains more from full vectors than it loses by
-// strided stores.
-bool WastesLanes(const Contraction& gemm, const NativeKernels& native) {
-  constexpr int64_t kLong = 256;
-  const int64_t lanes =
-      std::max(native.register_bytes, 32) / SizeOf(gemm.accumulator_type);
-  return gemm.c.batch.size() == 1 &&
-         std::min(gemm.rows(), gemm.k_size()) >= kLong &&
-         gemm.columns() > 2 * lanes &&
-         4 * sim::RoundUp(gemm.columns(), lanes) > 5 * gemm.columns();
-}
+// Passes the blocks of a rearranged contraction to an epilogue that expects
+// those of the original.
+class RestoringEpilogue final : public Epilogue {
+ public:
+  RestoringEpilogue(const NativeKernels& native, const Arrangement& arrangement,
+                    const Contraction& original, const Epilogue& next)
+      : native_(native),
+        arrangement_(arrangement),
+        original_(original),
+        next_(next) {}
+
+  void Finish(int64_t batch, Range rows, Range columns,
+              const Panels& sums) const override {
+    if (!arrangement_.is_transposed) return Unfold(batch, rows, columns, sums);
+    // A few columns are transposed at a time, so that they stay in L1.
+    constexpr int64_t kColumnsAtOnce = 64;
+    const Scratch scratch;
+    const int64_t bytes = SizeOf(sums.dtype);
+    const int64_t pitch = sim::RoundUp(rows.count, kCacheLine / bytes);
+    const Panels turned = Panels::Dense(
+        Scratch::Take(kColumnsAtOnce * pitch * bytes), sums.dtype, pitch);
+    for (int64_t at = 0; at < columns.count; at += kColumnsAtOnce) {
+      const Range part = {columns.begin + at,
+                          std::min(kColumnsAtOnce, columns.count - at)};
+      native_.transpose(
+          {turned.data, sums.dtype, 1, pitch},
+          {sums.data + at * bytes, sums.dtype, 1, sums.row_stride}, rows.count,
+          part.count);
+      Unfold(batch, part, /*columns=*/rows, turned);
+    }
+  }
+
+  Streams StreamsAt(int64_t, int64_t, int64_t) const override { return {}; }
+
+ private:
+  void Unfold(int64_t batch, Range rows, Range columns, Panels sums) const {
+    const bool in_rows = arrangement_.folds_into_rows;
+    if (!in_rows && !arrangement_.folds_into_columns)
+      return next_.Finish(batch, rows, columns, sums);
+    const int64_t size = in_rows ? original_.rows() : original_.columns();
+    const Range whole = in_rows ? rows : columns;
+    for (int64_t at = whole.begin; at < whole.end();) {
+      const Range part = {at % size,
+                          std::min(size - at % size, whole.end() - at)};
+      next_.Finish(at / size, in_rows ? part : rows, in_rows ? columns : part,
+                   sums);
+      sums.data +=
+          part.count * (in_rows ? sums.row_bytes() : SizeOf(sums.dtype));
+      at += part.count;
+    }
+  }
+
+  const NativeKernels& native_;
+  const Arrangement& arrangement_;
+  const Contraction& original_;
+  const Epilogue& next_;
+};
 
 KernelOrError ChooseKernel(Compiler& compiler, ContractionRanks ranks,
                            sim::Launch& launch) {
   if (ranks.depth > 1) SortKDimensions(ranks, launch.operands);
   Contraction contraction(ranks, launch.operands);
-  // Vectors run along the rows of C, so those should be contiguous. An integer
-  // GEMM is never transposed, because A may be unsigned while B is signed.
+  // Epilogues run along the rows of C, so those should be contiguous. An
+  // integer GEMM is never transposed, because A may be unsigned while B is
+  // signed.
   const Batch& c = contraction.c;
   if (IsFloat(contraction.accumulator_type) && c.rows.size() > 1 &&
       c.rows.stride() == 1 &&
       (c.columns.stride() != 1 || c.columns.size() == 1)) {
     contraction.Transpose();
   }
-  if (IsFloat(contraction.accumulator_type) &&
-      WastesLanes(contraction, compiler.native()))
-    contraction.Transpose();
   ABSL_ASSIGN_OR_RETURN(auto kernel,
                         PlanDotProducts(compiler, contraction, launch));
   if (kernel != nullptr) return kernel;
@@ -163,6 +206,36 @@ void Contraction::Transpose() {
   a = std::exchange(b, a.Transposed()).Transposed();
   c = c.Transposed();
   if (addend) addend = addend->Transposed();
+}
+
+void Contraction::FoldBatch(bool into_columns) {
+  const auto fold = [&](Batch& operand) {
+    Axis& axis = into_columns ? operand.columns : operand.rows;
+    axis = axis.Inside(std::exchange(operand.batch, Axis()));
+  };
+  fold(into_columns ? b : a);
+  (into_columns ? a : b).batch = Axis();
+  fold(c);
+  if (addend) fold(*addend);
+}
+
+Arrangement::Arrangement(Contraction given, bool folds, bool transposes)
+    : gemm(std::move(given)), is_transposed(transposes) {
+  if (folds || transposes) original = gemm;
+  if (folds) {
+    folds_into_rows = gemm.b.is_one_matrix();
+    folds_into_columns = !folds_into_rows;
+    gemm.FoldBatch(folds_into_columns);
+  }
+  if (transposes) gemm.Transpose();
+}
+
+void ContractionKernel::Run(const sim::Launch& launch, sim::ThreadPool& pool,
+                            const Epilogue& epilogue) const {
+  const RestoringEpilogue restoring(native_, arrangement_, contraction(),
+                                    epilogue);
+  Compute({launch, pool, arrangement_.original ? restoring : epilogue,
+           /*writes_c=*/false});
 }
 
 absl::Status ContractionKernel::Run(const sim::Launch& launch,

@@ -46,12 +46,29 @@ struct Contraction {
   double multiplications() const;
   // Swaps rows and columns, so that the same result is computed as b' a'.
   void Transpose();
+  // Makes the batch part of the columns if `into_columns` is set, which needs
+  // an A that is one matrix. Otherwise it becomes part of the rows, which needs
+  // such a B.
+  void FoldBatch(bool into_columns);
 
   Dtype accumulator_type;
   Batch a;
   Batch b;
   Batch c;
   std::optional<Batch> addend;
+};
+
+// A contraction, and the equivalent one that an algorithm runs. Epilogues see
+// only the first.
+struct Arrangement {
+  // Rearranges `given`, by folding its batch first and then transposing it.
+  Arrangement(Contraction given, bool folds, bool transposes);
+
+  Contraction gemm;
+  std::optional<Contraction> original;  // It is absent if it would be `gemm`.
+  bool folds_into_rows = false;
+  bool folds_into_columns = false;
+  bool is_transposed;
 };
 
 // Receives each finished block of accumulators while it is still in the cache.
@@ -72,16 +89,16 @@ class Epilogue {
 
 class ContractionKernel : public sim::Kernel {
  public:
-  const Contraction& contraction() const { return gemm_; }
+  const Contraction& contraction() const {
+    return arrangement_.original ? *arrangement_.original : gemm_;
+  }
   bool generated() const final { return compiler_.generates(); }
 
   absl::Status Run(const sim::Launch& launch,
                    sim::ThreadPool& pool) const final;
   // Hands the results to `epilogue` instead of writing C.
   void Run(const sim::Launch& launch, sim::ThreadPool& pool,
-           const Epilogue& epilogue) const {
-    Compute({launch, pool, epilogue, /*writes_c=*/false});
-  }
+           const Epilogue& epilogue) const;
 
  protected:
   struct Job {
@@ -93,10 +110,10 @@ class ContractionKernel : public sim::Kernel {
     bool writes_c;
   };
 
-  ContractionKernel(Compiler& compiler, Contraction contraction)
+  ContractionKernel(Compiler& compiler, Arrangement arrangement)
       : compiler_(compiler),
         native_(compiler.native()),
-        gemm_(std::move(contraction)) {}
+        arrangement_(std::move(arrangement)) {}
 
   virtual void Compute(const Job& job) const = 0;
 
@@ -109,7 +126,8 @@ class ContractionKernel : public sim::Kernel {
 
   Compiler& compiler_;
   const NativeKernels& native_;
-  const Contraction gemm_;
+  const Arrangement arrangement_;
+  const Contraction& gemm_ = arrangement_.gemm;
 };
 
 using KernelOrError = absl::StatusOr<std::shared_ptr<const ContractionKernel>>;

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <memory>
 #include <string_view>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "absl/status/status_macros.h"
@@ -34,8 +35,8 @@ constexpr int64_t kFloatBytes = sizeof(float);
 
 class DotProductKernel : public ContractionKernel {
  public:
-  DotProductKernel(Compiler& compiler, const Contraction& contraction)
-      : ContractionKernel(compiler, contraction),
+  DotProductKernel(Compiler& compiler, Arrangement arrangement)
+      : ContractionKernel(compiler, std::move(arrangement)),
         lanes_(native_.register_bytes / kFloatBytes),
         padded_k_(sim::RoundUp(gemm_.k_size(), lanes_)) {}
 
@@ -142,20 +143,29 @@ class DotProductKernel : public ContractionKernel {
   Kernels on_copy_;
 };
 
+bool Suits(const Matrix& a, const Matrix& b) {
+  return b.dtype != kCardlessF64 && a.rows.size() <= kMostRows &&
+         b.rows.size() >= kLeastK && b.rows.is_contiguous() &&
+         b.columns.is_one_run();
+}
+
 }  // namespace
 
 KernelOrError PlanDotProducts(Compiler& compiler,
                               const Contraction& contraction,
                               const sim::Launch& launch) {
-  const Dtype b = DtypeOf(launch.operands[contraction.b.operand]);
-  if (contraction.accumulator_type != kCardlessF32 || b == kCardlessF64 ||
-      contraction.rows() > kMostRows || contraction.k_size() < kLeastK ||
-      !contraction.b.rows.is_contiguous() ||
-      !contraction.b.columns.is_one_run()) {
+  // Only this long a K makes up for writing C across its rows.
+  constexpr int64_t kLeastTransposedK = 256;
+  if (contraction.accumulator_type != kCardlessF32) return nullptr;
+  const Matrix a = contraction.a.Get(launch, 0);
+  const Matrix b = contraction.b.Get(launch, 0);
+  const bool transposes = !Suits(a, b);
+  if (transposes && (contraction.k_size() < kLeastTransposedK ||
+                     !Suits(b.Transposed(), a.Transposed())))
     return nullptr;
-  }
-  auto kernel = std::make_shared<DotProductKernel>(compiler, contraction);
-  ABSL_RETURN_IF_ERROR(kernel->Compile(b, launch.op));
+  auto kernel = std::make_shared<DotProductKernel>(
+      compiler, Arrangement(contraction, /*folds=*/false, transposes));
+  ABSL_RETURN_IF_ERROR(kernel->Compile((transposes ? a : b).dtype, launch.op));
   return kernel;
 }
 

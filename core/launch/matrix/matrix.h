@@ -21,6 +21,9 @@ class Axis {
   // The dimensions are given outermost first, as a tensor has them.
   Axis(std::span<const int64_t> sizes, std::span<const int64_t> strides);
 
+  // Returns the axis that repeats this one at each index of `outer`.
+  Axis Inside(const Axis& outer) const;
+
   int64_t size() const { return size_; }
   // A run is a stretch of indices that are evenly spaced in memory.
   int64_t run_length() const { return sizes_[0]; }
@@ -36,6 +39,9 @@ class Axis {
   void Offsets(int64_t begin, int64_t count, int64_t* offsets) const;
 
  private:
+  // Adds a dimension outside the others.
+  void Extend(int64_t size, int64_t stride);
+
   int64_t size_ = 1;
   sim::Dims sizes_;  // It is never empty.
   sim::Dims strides_;
@@ -80,6 +86,15 @@ struct Matrix {
               const Panels& to) const;
   void Scatter(const NativeKernels& native, Range row_range, Range column_range,
                const Panels& from) const;
+  // Gathers to panels of words, each of which holds `config.k_group` rows.
+  void GatherWords(const GemmConfig& config, Range row_range,
+                   Range column_range, const Panels& to) const;
+
+  // Returns whether a move to or from a dense block is faster by transposing
+  // squares than by copying rows.
+  bool IsMovedTransposed(const NativeKernels& native, Dtype dense) const;
+  // Estimates the cycles that such a move takes for each element.
+  double MoveCost(const NativeKernels& native, Dtype dense) const;
 
   std::byte* data;
   Dtype dtype;

@@ -31,40 +31,67 @@ void Packer::PackA(std::byte* to, const Matrix& a, Range rows,
 
 void Packer::PackB(std::byte* to, const Matrix& b, Range slice,
                    Range columns) const {
-  if (columns.count % panel_columns() != 0) {
-    // The unused lanes are cleared, because a stray denormal there would be
-    // slow.
-    std::memset(to + columns.count / panel_columns() * PanelBytes(slice), 0,
-                PanelBytes(slice));
-  }
+  ClearUnusedLanes(to + columns.count / panel_columns() * PanelBytes(slice),
+                   slice, columns.count % panel_columns());
   if (config_.k_group == 1)
     return b.Gather(native_, slice, columns,
                     {to, config_.b, panel_columns(), panel_columns()});
+  const bool has_words = b.IsMovedTransposed(native_, kCardlessF32) ||
+                         (b.rows.stride() == 1 && b.columns.stride() != 1);
+  if (!has_words && b.dtype == config_.b)
+    return b.GatherWords(config_, slice, columns, PanelsOfWords(to));
   for (int64_t at = columns.begin; at < columns.end();
        at += panel_columns(), to += PanelBytes(slice)) {
-    PackPanelOfWords(to, b, slice,
-                     {at, std::min(panel_columns(), columns.end() - at)});
+    const Range part = {at, std::min(panel_columns(), columns.end() - at)};
+    has_words ? TransposeWords(to, b, slice, part)
+              : CastAndInterleave(to, b, slice, part);
   }
 }
 
-void Packer::PackPanelOfWords(std::byte* to, const Matrix& b, Range slice,
-                              Range columns) const {
+// The rest of the last vector of each row is cleared, because a stray denormal
+// there would be slow.
+void Packer::ClearUnusedLanes(std::byte* panel, Range slice,
+                              int64_t columns) const {
+  const int64_t lanes = native_.register_bytes / word_bytes_;
+  if (columns % lanes == 0) return;
+  std::byte zeros[kCardlessVectorBytes] = {};
+  const Dtype word = LaneType(config_.a);
+  native_.convert({panel + columns / lanes * native_.register_bytes, word, 1,
+                   panel_columns()},
+                  {zeros, word}, Steps(slice), lanes);
+}
+
+// Packs a B that is contiguous along K. Its words are already formed, unless
+// they straddle two runs or need a cast.
+void Packer::TransposeWords(std::byte* panel, const Matrix& b, Range slice,
+                            Range columns) const {
+  const Scratch scratch;
+  Grid to = {panel, kCardlessI32, 1, panel_columns()};
+  if (b.dtype == config_.b && b.rows.is_one_run() && b.columns.is_one_run()) {
+    const int64_t words = slice.count / config_.k_group;
+    native_.transpose_words(
+        to, {b.At(slice.begin, columns.begin), b.dtype, 1, b.columns.stride()},
+        columns.count, words);
+    slice = {slice.begin + words * config_.k_group,
+             slice.count % config_.k_group};
+    if (slice.count == 0) return;
+    to.data += words * word_bytes_ * panel_columns();
+  }
+  std::byte* staged = Scratch::Take(PanelBytes(slice));
+  GatherWords(staged, config_.b, b.Transposed(), columns, slice);
+  native_.transpose_words(to, {staged, kCardlessI32, 1, Steps(slice)},
+                          columns.count, Steps(slice));
+}
+
+void Packer::CastAndInterleave(std::byte* panel, const Matrix& b, Range slice,
+                               Range columns) const {
   const Scratch scratch;
   std::byte* staged = Scratch::Take(PanelBytes(slice));
-  const int64_t steps = Steps(slice);
-  if (b.rows.stride() == 1 && b.columns.stride() != 1) {
-    // B is contiguous along K, so its words are already formed, and can be
-    // transposed as if they were floats.
-    GatherWords(staged, config_.b, b.Transposed(), columns, slice);
-    return native_.transpose({to, kCardlessF32, 1, panel_columns()},
-                             {staged, kCardlessF32, 1, steps}, columns.count,
-                             steps);
-  }
-  if (columns.count < panel_columns() || slice.count % config_.k_group != 0)
-    std::memset(staged, 0, PanelBytes(slice));
   b.Gather(native_, slice, columns,
            Panels::Dense(staged, config_.b, panel_columns()));
-  config_.interleave(to, staged, steps, panel_columns());
+  config_.interleave({panel, kCardlessI32, 1, panel_columns()},
+                     {staged, config_.b, 1, panel_columns()}, slice.count,
+                     columns.count);
 }
 
 }  // namespace cardless::launch

@@ -43,8 +43,14 @@ class Packer {
  private:
   void GatherWords(std::byte* to, Dtype dtype, const Matrix& from, Range rows,
                    Range slice) const;
-  void PackPanelOfWords(std::byte* to, const Matrix& b, Range slice,
-                        Range columns) const;
+  void ClearUnusedLanes(std::byte* panel, Range slice, int64_t columns) const;
+  void TransposeWords(std::byte* panel, const Matrix& b, Range slice,
+                      Range columns) const;
+  void CastAndInterleave(std::byte* panel, const Matrix& b, Range slice,
+                         Range columns) const;
+  Panels PanelsOfWords(std::byte* data) const {
+    return {data, kCardlessI32, panel_columns(), panel_columns()};
+  }
 
   const NativeKernels& native_;
   const GemmConfig config_;

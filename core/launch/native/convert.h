@@ -1,5 +1,4 @@
-// The precompiled kernels that copy, cast, interleave and transpose blocks of
-// elements.
+// The precompiled kernels that copy, cast and interleave blocks of elements.
 
 #ifndef CARDLESS_CORE_LAUNCH_NATIVE_CONVERT_H_
 #define CARDLESS_CORE_LAUNCH_NATIVE_CONVERT_H_
@@ -12,48 +11,107 @@
 #include <utility>
 
 #include "core/launch/native.h"
-#include "core/launch/native/primitives.h"
 #include "core/plugin/dtype.h"
+#include "core/plugin/simd/memory.h"
 #include "core/plugin/target.h"
 
 namespace cardless::launch {
 inline namespace CARDLESS_ISA {
 
+inline int64_t OffsetOf(const Grid& grid, int64_t row) {
+  return grid.row_offsets != nullptr ? grid.row_offsets[row]
+                                     : row * grid.row_stride;
+}
+
 template <typename T>
 T* RowOf(const Grid& grid, int64_t row) {
-  return reinterpret_cast<T*>(grid.data) + (grid.row_offsets != nullptr
-                                                ? grid.row_offsets[row]
-                                                : row * grid.row_stride);
+  return reinterpret_cast<T*>(grid.data) + OffsetOf(grid, row);
 }
 
-template <typename To, typename From>
-void ConvertContiguous(To* __restrict to, const From* __restrict from,
-                       int64_t count) {
+// Whether a few instructions move elements of the type to and from float lanes.
+template <typename T>
+inline constexpr bool kFillsFloatLanes =
+    Contains(kNarrowFloats & (NativeMemory::kCheapDtypes | 1 << kCardlessF32),
+             kDtypeOf<T>);
+
+// Calls `visit(first, count)` for vectors that cover `total` elements. The last
+// overlaps the one before, so a vector is partial only if it is the only one.
+template <int kLanes>
+[[gnu::always_inline]] inline void ForEachVector(int64_t total, auto visit) {
+  if (total < kLanes) return visit(0, static_cast<int>(total));
+  for (int64_t i = 0; i < total - kLanes; i += kLanes) visit(i, kLanes);
+  visit(total - kLanes, kLanes);
+}
+
+// Loads `count` elements. A whole vector needs no mask, if `count` is constant.
+template <typename T>
+[[gnu::always_inline]] inline RegisterFor<T> LoadSome(const T* from,
+                                                      int count) {
+  return __builtin_constant_p(count) && count == kLanesFor<T>
+             ? LoadLanes(from)
+             : LoadLanes(from, count);
+}
+
+template <typename T>
+[[gnu::always_inline]] inline void StoreSome(T* to, RegisterFor<T> lanes,
+                                             int count) {
+  __builtin_constant_p(count) && count == kLanesFor<T>
+      ? StoreLanes(to, lanes)
+      : StoreLanes(to, lanes, count);
+}
+
+// Loads `count` elements that are `kStride` apart, as the patches of a strided
+// convolution are. It reads nothing past the last one.
+template <int kStride, typename T>
+[[gnu::always_inline]] inline RegisterFor<T> LoadStrided(const T* from,
+                                                         int count) {
+  constexpr int kLanes = kLanesFor<T>;
+  if constexpr (kStride == 1) {
+    return LoadSome(from, count);
+  } else {
+    static_assert(kStride == 2);
+    // The second load starts at the last element of the first.
+    const auto low = LoadSome(from, std::min(2 * count - 1, kLanes));
+    const auto high = 2 * count > kLanes
+                          ? LoadSome(from + kLanes - 1, 2 * count - kLanes)
+                          : low;
+    return [&]<size_t... kLane>(std::index_sequence<kLane...>) {
+      return ShuffleLanes<(2 * kLane + (2 * kLane < kLanes ? 0 : 1))...>(low,
+                                                                         high);
+    }(std::make_index_sequence<kLanes>());
+  }
+}
+
+// Converts a row whose target is contiguous.
+template <int kStride, typename To, typename From>
+[[gnu::flatten]] inline void ConvertRow(To* __restrict to,
+                                        const From* __restrict from,
+                                        int64_t count) {
   if constexpr (std::is_same_v<From, bool>) {
     // GCC does not vectorise loads of bools.
-    ConvertContiguous(to, reinterpret_cast<const uint8_t*>(from), count);
+    ConvertRow<kStride>(to, reinterpret_cast<const uint8_t*>(from), count);
+  } else if constexpr (kFillsFloatLanes<To> && kFillsFloatLanes<From> &&
+                       (!std::is_same_v<To, From> || sizeof(To) == 4)) {
+    ForEachVector<kLanesFor<float>>(count, [&](int64_t i, int lanes) {
+      StoreSome(to + i, LoadStrided<kStride>(from + kStride * i, lanes), lanes);
+    });
   } else {
-    int64_t i = Primitives::ConvertPrefix(to, from, count);
-    for (; i < count; ++i) to[i] = CastElement<To>(from[i]);
+    for (int64_t i = 0; i < count; ++i)
+      to[i] = CastElement<To>(from[kStride * i]);
   }
 }
 
+// Rounds a contiguous row with vectors, and then spreads it out.
 template <typename To, typename From>
-void ConvertEveryOther(To* __restrict to, const From* __restrict from,
-                       int64_t count) {
-  int64_t i = 0;
-  if constexpr (std::is_same_v<To, float> && std::is_same_v<From, float>) {
-    using Quad [[gnu::vector_size(16), gnu::aligned(4), gnu::may_alias]] =
-        float;
-    // The loads overlap by one, so as to read nothing past the last element.
-    for (; count >= 4 && i < count; i += 4) {
-      const int64_t at = std::min(i, count - 4);
-      *reinterpret_cast<Quad*>(to + at) = __builtin_shufflevector(
-          *reinterpret_cast<const Quad*>(from + 2 * at),
-          *reinterpret_cast<const Quad*>(from + 2 * at + 3), 0, 2, 5, 7);
-    }
+void ConvertAndSpread(To* to, int64_t stride, const From* from, int64_t count) {
+  constexpr int64_t kPiece = 64;
+  To piece[kPiece];
+  for (int64_t first = 0; first < count; first += kPiece) {
+    const int64_t length = std::min(kPiece, count - first);
+    ConvertRow<1>(piece, from + first, length);
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < length; ++i) to[(first + i) * stride] = piece[i];
   }
-  for (; i < count; ++i) to[i] = CastElement<To>(from[2 * i]);
 }
 
 // Prefetches a later part of a row. Rows are often too far apart for the
@@ -110,14 +168,15 @@ void ConvertAs(Grid to, Grid from, int64_t rows, int64_t columns) {
     const From* source = RowOf<From>(from, row);
     if (contiguous) {
       if (rows > 1) FetchNextPart(source, columns * sizeof(From));
-      ConvertContiguous(target, source, columns);
+      ConvertRow<1>(target, source, columns);
     } else if (to.stride == 1 && from.stride == 0) {
       std::fill_n(target, columns, CastElement<To>(*source));
-    } else if (std::is_same_v<To, float> && to.stride == 1 &&
-               from.stride == 2) {
-      // This case is separate so that the patches of a convolution with stride
-      // 2 are gathered with vectors.
-      ConvertEveryOther(target, source, columns);
+    } else if (kFillsFloatLanes<To> && kFillsFloatLanes<From> &&
+               to.stride == 1 && from.stride == 2) {
+      ConvertRow<2>(target, source, columns);
+    } else if (std::is_same_v<From, float> && sizeof(To) == 2 &&
+               from.stride == 1) {
+      ConvertAndSpread(target, to.stride, source, columns);
     } else {
       for (int64_t i = 0; i < columns; ++i) {
         target[i * to.stride] = CastElement<To>(source[i * from.stride]);
@@ -135,101 +194,67 @@ inline void Convert(const Grid& to, const Grid& from, int64_t rows,
   });
 }
 
-// Fills each 32-bit word of `to` with one column of 2 or 4 adjacent rows.
+// Joins the 16-bit elements that LoadLanes() has read as bf16 into words, with
+// their bits unchanged.
+inline Register<float> JoinPairs(Register<float> low, Register<float> high) {
+  using Words = Register<uint32_t>;
+  return reinterpret_cast<Register<float>>(reinterpret_cast<Words>(low) >> 16 |
+                                           reinterpret_cast<Words>(high));
+}
+
+// Interleaves the rows from `first` on, for any stride and any number of rows.
 template <typename T>
-void InterleaveAs(uint32_t* __restrict to, const T* __restrict from,
-                  int64_t steps, int64_t columns) {
-  constexpr int kRows = sizeof(uint32_t) / sizeof(T);
-  for (int64_t step = 0; step < steps;
-       ++step, to += columns, from += kRows * columns) {
+void InterleaveElements(const Grid& to, const Grid& from, int64_t first,
+                        int64_t rows, int64_t columns) {
+  constexpr int kGroup = sizeof(uint32_t) / sizeof(T);
+  for (int64_t row = first; row < rows; row += kGroup) {
+    auto* words = RowOf<uint32_t>(to, row / kGroup);
+    std::fill_n(words, columns, 0);
+    for (int64_t k = 0; k < std::min<int64_t>(kGroup, rows - row); ++k) {
+      const T* source = RowOf<T>(from, row + k);
+      for (int64_t i = 0; i < columns; ++i)
+        words[i] |= uint32_t{source[i * from.stride]} << (8 * sizeof(T) * k);
+    }
+  }
+}
+
+template <int kStride>
+[[gnu::flatten]] void InterleaveVectors(Grid to, Grid from, int64_t pairs,
+                                        int64_t columns) {
+  for (int64_t pair = 0; pair < pairs; ++pair) {
+    auto* words = RowOf<float>(to, pair);
+    const auto* low = RowOf<BFloat16>(from, 2 * pair);
+    const auto* high = RowOf<BFloat16>(from, 2 * pair + 1);
+    ForEachVector<kLanesFor<float>>(columns, [&](int64_t i, int count) {
+      StoreSome(words + i,
+                JoinPairs(LoadStrided<kStride>(low + kStride * i, count),
+                          LoadStrided<kStride>(high + kStride * i, count)),
+                count);
+    });
+  }
+}
+
+inline void InterleavePairs(const Grid& to, const Grid& from, int64_t rows,
+                            int64_t columns) {
+  const int64_t pairs = from.stride == 1 || from.stride == 2 ? rows / 2 : 0;
+  from.stride == 1 ? InterleaveVectors<1>(to, from, pairs, columns)
+                   : InterleaveVectors<2>(to, from, pairs, columns);
+  InterleaveElements<uint16_t>(to, from, 2 * pairs, rows, columns);
+}
+
+inline void InterleaveQuads(const Grid& to, const Grid& from, int64_t rows,
+                            int64_t columns) {
+  const int64_t quads = from.stride == 1 ? rows / 4 : 0;
+  for (int64_t quad = 0; quad < quads; ++quad) {
+    uint32_t* __restrict words = RowOf<uint32_t>(to, quad);
+    const uint8_t* sources[4];
+    for (int k = 0; k < 4; ++k) sources[k] = RowOf<uint8_t>(from, 4 * quad + k);
     for (int64_t i = 0; i < columns; ++i) {
-      uint32_t word = 0;
-#pragma GCC unroll 4
-      for (int row = 0; row < kRows; ++row)
-        word |= uint32_t{from[row * columns + i]} << (8 * sizeof(T) * row);
-      to[i] = word;
+      words[i] = sources[0][i] | sources[1][i] << 8U | sources[2][i] << 16U |
+                 uint32_t{sources[3][i]} << 24U;
     }
   }
-}
-
-template <typename T>
-void Interleave(std::byte* to, const std::byte* from, int64_t steps,
-                int64_t columns) {
-  InterleaveAs(reinterpret_cast<uint32_t*>(to),
-               reinterpret_cast<const T*>(from), steps, columns);
-}
-
-// A square matrix in vector registers. It is transposed by swapping ever
-// smaller blocks.
-template <typename T>
-struct Square {
-  static constexpr size_t kBytes = std::min(CARDLESS_REGISTER_BYTES, 32);
-  static constexpr size_t kSide = kBytes / sizeof(T);
-  using Row [[gnu::vector_size(kBytes)]] = T;
-
-  template <size_t kBlock, size_t... kLane>
-  void SwapBlocks(std::index_sequence<kLane...> lanes) {
-#pragma GCC unroll 8
-    for (size_t i = 0; i < kSide; ++i) {
-      if ((i & kBlock) != 0) continue;
-      const Row a = rows[i];
-      const Row b = rows[i + kBlock];
-      rows[i] = __builtin_shufflevector(
-          a, b, ((kLane & kBlock) != 0 ? kSide + kLane - kBlock : kLane)...);
-      rows[i + kBlock] = __builtin_shufflevector(
-          a, b, ((kLane & kBlock) != 0 ? kSide + kLane : kLane + kBlock)...);
-    }
-    if constexpr (kBlock > 1) SwapBlocks<kBlock / 2>(lanes);
-  }
-
-  void Transpose() { SwapBlocks<kSide / 2>(std::make_index_sequence<kSide>()); }
-
-  Row rows[kSide];
-};
-
-template <typename To, typename From>
-[[gnu::flatten]] void TransposeAs(Grid to, Grid from, int64_t rows,
-                                  int64_t columns) {
-  constexpr int64_t kSide = Square<To>::kSide;
-  if (rows < kSide || columns < kSide) {
-    for (int64_t i = 0; i < rows; ++i) {
-      for (int64_t j = 0; j < columns; ++j) {
-        RowOf<To>(to, j)[i] = CastElement<To>(RowOf<From>(from, i)[j]);
-      }
-    }
-    return;
-  }
-  // The last square along each side overlaps the one before.
-  for (int64_t row = 0; row < rows; row += kSide) {
-    const int64_t i = std::min(row, rows - kSide);
-    const From* sources[kSide];
-    for (int k = 0; k < kSide; ++k) sources[k] = RowOf<From>(from, i + k);
-    for (int64_t column = 0; column < columns; column += kSide) {
-      const int64_t j = std::min(column, columns - kSide);
-      Square<To> square;
-#pragma GCC unroll 8
-      for (int k = 0; k < kSide; ++k) {
-        square.rows[k] =
-            Primitives::LoadAs<To, From, Square<To>::kBytes>(sources[k] + j);
-      }
-      square.Transpose();
-#pragma GCC unroll 8
-      for (int k = 0; k < kSide; ++k) {
-        std::memcpy(
-            reinterpret_cast<To*>(to.data) + (j + k) * to.row_stride + i,
-            &square.rows[k], Square<To>::kBytes);
-      }
-    }
-  }
-}
-
-inline void Transpose(const Grid& to, const Grid& from, int64_t rows,
-                      int64_t columns) {
-  VisitDtype<kFloats>(from.dtype, [&]<typename From>() {
-    to.dtype == kCardlessF32
-        ? TransposeAs<float, From>(to, from, rows, columns)
-        : TransposeAs<double, From>(to, from, rows, columns);
-  });
+  InterleaveElements<uint8_t>(to, from, 4 * quads, rows, columns);
 }
 
 }  // namespace CARDLESS_ISA

@@ -10,7 +10,9 @@
 #include <cstring>
 #include <type_traits>
 
+#include "core/launch/native.h"
 #include "core/launch/native/primitives.h"
+#include "core/plugin/simd/memory.h"
 #include "core/plugin/simd/simd.h"
 #include "core/plugin/target.h"
 #include "jit/ir/microkernel.h"
@@ -37,10 +39,14 @@ template <typename A, typename InPlace, int kRows, int kVectors>
 #pragma GCC unroll 4
     for (int i = 0; i < kVectors; ++i) {
       if constexpr (std::is_void_v<InPlace>) {
-        b[i] = Simd::Load<T>(in.b + step * kPanelBytes + i * kRegisterBytes);
+        const std::byte* from = in.b + step * kPanelBytes + i * kRegisterBytes;
+        if (i * kRegisterBytes % kCardlessVectorBytes == 0)
+          __builtin_prefetch(from + Prefetch::kRowsOfB * kPanelBytes);
+        b[i] = Simd::Load<T>(from);
       } else {
-        b[i] = Primitives::LoadAs<float, InPlace>(
-            in.b + step * in.b_stride + i * (kLanes * sizeof(InPlace)));
+        b[i] = LoadLanes(
+            reinterpret_cast<const InPlace*>(in.b + step * in.b_stride) +
+            i * kLanes);
       }
     }
 #pragma GCC unroll 8
@@ -57,7 +63,9 @@ template <typename A, typename InPlace, int kRows, int kVectors>
 
 #pragma GCC unroll 8
   for (int row = 0; row < kRows; ++row) {
-    __builtin_prefetch(in.c + row * in.c_stride);
+#pragma GCC unroll 4
+    for (int at = 0; at < kVectors * kRegisterBytes; at += kCardlessVectorBytes)
+      __builtin_prefetch(in.c + row * in.c_stride + at);
     __builtin_prefetch(in.c + row * in.c_stride + in.columns * sizeof(T) - 1);
   }
   const std::byte* next = in.prefetch.next;
@@ -77,32 +85,27 @@ template <typename A, typename InPlace, int kRows, int kVectors>
   // a store to C could change them.
   std::byte* c = in.c;
   const int64_t c_stride = in.c_stride;
-  const int columns = in.columns;
-  const bool accumulate = in.accumulate;
+  const int last_lanes = in.columns - (kVectors - 1) * kLanes;
+  const auto write = [&](bool accumulate, bool is_whole) {
 #pragma GCC unroll 8
-  for (int row = 0; row < kRows; ++row, c += c_stride) {
+    for (int row = 0; row < kRows; ++row, c += c_stride) {
 #pragma GCC unroll 4
-    for (int i = 0; i < kVectors; ++i) {
-      std::byte* target = c + i * kRegisterBytes;
-      const auto total = [&](Vector before) {
-        return accumulate ? Simd::Apply<kCardlessAdd, T>(sums[row][i], before)
-                          : sums[row][i];
-      };
-      if (i < kVectors - 1 || columns == kVectors * kLanes) {
-        Simd::Store(target, total(Simd::Load<T>(target)));
-        continue;
-      }
-      T tail[kLanes] = {};
-      const int count = columns - i * kLanes;
-      for (int j = 0; j < kLanes; ++j) {
-        if (j < count) tail[j] = reinterpret_cast<T*>(target)[j];
-      }
-      Simd::Store(tail, total(Simd::Load<T>(tail)));
-      for (int j = 0; j < kLanes; ++j) {
-        if (j < count) reinterpret_cast<T*>(target)[j] = tail[j];
+      for (int i = 0; i < kVectors; ++i) {
+        T* target = reinterpret_cast<T*>(c) + i * kLanes;
+        const bool is_partial = i == kVectors - 1 && !is_whole;
+        Vector total = sums[row][i];
+        if (accumulate) {
+          total = Simd::Apply<kCardlessAdd, T>(
+              total,
+              is_partial ? LoadLanes(target, last_lanes) : LoadLanes(target));
+        }
+        is_partial ? StoreLanes(target, total, last_lanes)
+                   : StoreLanes(target, total);
       }
     }
-  }
+  };
+  if (last_lanes != kLanes) return write(in.accumulate, false);
+  in.accumulate ? write(true, true) : write(false, true);
 }
 
 template <typename A, typename InPlace = void,
@@ -122,8 +125,6 @@ jit::GemmFunction* SmallestGemmKernel(const jit::GemmTile& tile) {
   }
   return GemmKernel<A, InPlace, kRows, kVectors>;
 }
-
-inline constexpr DtypeSet kNarrowFloats = kFloats & ~(1 << kCardlessF64);
 
 inline jit::GemmFunction* Gemm(const jit::GemmTile& tile) {
   constexpr DtypeSet kWords =
@@ -177,7 +178,7 @@ template <typename B, int kRows>
 #pragma GCC unroll 4
     for (int column = 0; column < kDotColumns; ++column) {
       const auto weights =
-          Primitives::LoadAs<float, B>(b + column * b_stride + k * sizeof(B));
+          LoadLanes(reinterpret_cast<const B*>(b + column * b_stride) + k);
 #pragma GCC unroll 4
       for (int row = 0; row < kRows; ++row) {
         sums[row][column] = Simd::Fma<float>(
@@ -203,6 +204,15 @@ inline jit::DotFunction* Dot(const jit::DotTile& tile) {
                           DotKernel<B, 3>}[tile.rows - 1];
   });
   return function;
+}
+
+inline void Add(Dtype dtype, std::byte* to, const std::byte* from,
+                int64_t count) {
+  VisitDtype<kWideFloats>(dtype, [&]<typename T>() {
+    T* __restrict sums = reinterpret_cast<T*>(to);
+    for (int64_t i = 0, end = count; i < end; ++i)
+      sums[i] += reinterpret_cast<const T*>(from)[i];
+  });
 }
 
 inline int64_t MultiplyInRegisters(int64_t rounds) {

@@ -8,6 +8,7 @@
 #include "core/launch/native/convert.h"
 #include "core/launch/native/gemm.h"
 #include "core/launch/native/primitives.h"
+#include "core/launch/native/transpose.h"
 
 namespace cardless::launch {
 namespace {
@@ -22,8 +23,8 @@ constexpr GemmConfig MakeConfig(DtypeSet inputs, Dtype a, Dtype b,
                        .rows = Primitives::kTileRows,
                        .columns = kPanelBytes / word_bytes,
                        .k_group = word_bytes / SizeOf(a)};
-  if (SizeOf(b) == 1) config.interleave = Interleave<uint8_t>;
-  if (SizeOf(b) == 2) config.interleave = Interleave<uint16_t>;
+  if (SizeOf(b) == 1) config.interleave = InterleaveQuads;
+  if (SizeOf(b) == 2) config.interleave = InterleavePairs;
   return config;
 }
 
@@ -58,6 +59,8 @@ const NativeKernels& NativeKernelsBuiltFor<Primitives::kFeatures>() {
       .gemm_configs = kGemmConfigs,
       .convert = Convert,
       .transpose = Transpose,
+      .transpose_words = TransposeAs<float, float>,
+      .add = Add,
       .gemm = Gemm,
       .dot = Dot,
       .multiply_in_registers = MultiplyInRegisters};

@@ -15,13 +15,6 @@
 namespace cardless::launch {
 inline namespace CARDLESS_ISA {
 
-// The `kBytes` bytes of a vector in memory, at any alignment.
-template <int kBytes>
-struct Unaligned {
-  using Type [[gnu::vector_size(kBytes), gnu::aligned(1), gnu::may_alias]] =
-      char;
-};
-
 // An architecture derives from this struct, and hides the members that it can
 // do better. native/primitives.h chooses the struct that the kernels use.
 struct PortablePrimitives {
@@ -37,30 +30,6 @@ struct PortablePrimitives {
   // name the feature that it then needs. Otherwise they are 0.
   static constexpr CardlessFeatures kBFloat16Pairs = 0;
   static constexpr CardlessFeatures kInt8Quads = 0;
-
-  // Loads a vector of `kBytes` bytes of To, from as many values of From.
-  template <typename To, typename From, int kBytes = CARDLESS_REGISTER_BYTES>
-  static auto LoadAs(const void* from) {
-    using Vector [[gnu::vector_size(kBytes)]] = To;
-    constexpr int kLanes = kBytes / sizeof(To);
-    Vector lanes;
-    if constexpr (std::is_same_v<To, From>) {
-      lanes = reinterpret_cast<Vector>(
-          *static_cast<const typename Unaligned<kBytes>::Type*>(from));
-    } else {
-      for (int i = 0; i < kLanes; ++i)
-        lanes[i] = CastElement<To>(static_cast<const From*>(from)[i]);
-    }
-    return lanes;
-  }
-
-  // Converts the first elements of an array, and returns how many. The caller's
-  // plain loop converts the others, so an architecture needs this only for the
-  // conversions that compilers do not vectorise.
-  template <typename To, typename From>
-  static int64_t ConvertPrefix(To*, const From*, int64_t) {
-    return 0;
-  }
 
   // Multiplies the values of A in each word of `a` by those in the same word of
   // `b`, and adds the products to that lane of `sums`. jit/ir/microkernel.h

@@ -21,6 +21,7 @@
 
 #include "core/launch/native/convert.h"
 #include "core/launch/native/gemm.h"
+#include "core/launch/native/transpose.h"
 
 namespace cardless::launch {
 namespace {

@@ -27,52 +27,6 @@ struct X86Primitives : PortablePrimitives {
   static constexpr CardlessFeatures kFeatures = kAvx2Build;
 #endif
 
-  // Compilers do not vectorise the conversions from fp16 and bf16.
-  template <typename To, typename From, int kBytes = CARDLESS_REGISTER_BYTES>
-  static auto LoadAs(const void* from) {
-    if constexpr (kWidens<To, From> && kBytes > 16) {
-      using Vector [[gnu::vector_size(kBytes)]] = To;
-      using Stored = typename Unaligned<kBytes / 2>::Type;
-      // NOLINTNEXTLINE(modernize-use-auto): that would lose the attributes.
-      const Stored* stored = static_cast<const Stored*>(from);
-      Vector lanes;
-      if constexpr (std::is_same_v<From, Half>) {
-        asm("vcvtph2ps %1, %0" : "=v"(lanes) : "m"(*stored));
-      } else {
-        asm("vpmovzxwd %1, %0\n vpslld $16, %0, %0"
-            : "=v"(lanes)
-            : "m"(*stored));
-      }
-      return lanes;
-    } else {
-      return PortablePrimitives::LoadAs<To, From, kBytes>(from);
-    }
-  }
-
-#ifdef __F16C__
-  template <typename To, typename From>
-  static int64_t ConvertPrefix(To* __restrict to, const From* __restrict from,
-                               int64_t count) {
-    using Floats [[gnu::vector_size(32), gnu::aligned(4), gnu::may_alias]] =
-        float;
-    using Fp16s [[gnu::vector_size(16), gnu::aligned(2), gnu::may_alias]] =
-        int16_t;
-    int64_t i = 0;
-    if constexpr (kWidens<To, From>) {
-      for (; i + 8 <= count; i += 8)
-        *reinterpret_cast<Floats*>(to + i) =
-            LoadAs<To, From, sizeof(Floats)>(from + i);
-    } else if constexpr (std::is_same_v<From, float> &&
-                         std::is_same_v<To, Half>) {
-      for (; i + 8 <= count; i += 8) {
-        *reinterpret_cast<Fp16s*>(to + i) = __builtin_ia32_vcvtps2ph256(
-            *reinterpret_cast<const Floats*>(from + i), 0);
-      }
-    }
-    return i;
-  }
-#endif
-
   template <typename A, typename Vector>
   static Vector MultiplyWords(Vector a, Vector b, Vector sums) {
     if constexpr (std::is_floating_point_v<A>) {
@@ -94,12 +48,6 @@ struct X86Primitives : PortablePrimitives {
 
   // Unlike the portable version, this leaves the vector in its register.
   static void KeepComputed(auto& vector) { asm volatile("" : "+v"(vector)); }
-
- private:
-  template <typename To, typename From>
-  static constexpr bool kWidens =
-      std::is_same_v<To, float> &&
-      (std::is_same_v<From, Half> || std::is_same_v<From, BFloat16>);
 };
 // NOLINTEND(bugprone-branch-clone)
 

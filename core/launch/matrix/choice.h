@@ -1,0 +1,33 @@
+// Chooses how the blocked algorithm runs a contraction: with which
+// microkernels, which operands it packs, and in which arrangement.
+
+#ifndef CARDLESS_CORE_LAUNCH_MATRIX_CHOICE_H_
+#define CARDLESS_CORE_LAUNCH_MATRIX_CHOICE_H_
+
+#include "core/launch/compiler.h"
+#include "core/launch/matrix/contraction.h"
+#include "core/launch/matrix/matrix.h"
+#include "core/launch/native.h"
+#include "jit/ir/microkernel.h"
+#include "sim/launch.h"
+
+namespace cardless::launch {
+
+// The microkernels that one GEMM uses.
+struct KernelChoice {
+  const GemmConfig& config;
+  jit::GemmTile full_tile;
+  bool a_in_place;
+  bool c_in_place;
+};
+
+KernelChoice ChooseMicrokernels(const Compiler& compiler, const Matrix& a,
+                                const Matrix& b, const Matrix& c);
+
+// Returns the arrangement with the least estimated time.
+Arrangement ChooseArrangement(const Compiler& compiler, Contraction contraction,
+                              const sim::Launch& launch);
+
+}  // namespace cardless::launch
+
+#endif  // CARDLESS_CORE_LAUNCH_MATRIX_CHOICE_H_
