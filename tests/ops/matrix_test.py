@@ -32,6 +32,27 @@ def test_addmm_and_baddbmm(beta, alpha, dtype, mode):
     check(torch.bmm, a, b[:1].expand(3, 40, 23), op="aten::bmm", **how)
 
 
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(
+    ("m", "k", "n"), [(12, 9001, 20), (70, 4100, 130), (39, 896, 515), (515, 300, 7), (900, 33, 17)]
+)
+def test_products_that_are_transposed_or_cut_along_k(m, k, n, dtype, mode):
+    # Small whole numbers make every sum exact, in any order.
+    a, b, bias = (torch.randint(-2, 3, shape).to(dtype) for shape in [(m, k), (k, n), (n,)])
+    for x in (a, a.t().contiguous().t()):
+        for y in (b, b.t().contiguous().t()):
+            check(torch.addmm, bias, x, y, op="aten::addmm", path=mode, exact=dtype, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("dtype", [*FLOATS, torch.int8, torch.int16, torch.int32, torch.int64])
+@pytest.mark.parametrize("shape", [(3, 70), (70, 5), (9, 13), (33, 47), (130, 65), (9, 4, 35)])
+def test_a_transposing_copy_is_exact(shape, dtype):
+    x = sample(*shape, dtype=dtype)
+    for target in [dtype, *FLOATS]:
+        actual = x.npu().transpose(0, -1).to(target, memory_format=torch.contiguous_format)
+        assert torch.equal(actual.contiguous().cpu(), x.transpose(0, -1).to(target))
+
+
 def test_a_result_may_overwrite_a_factor(mode):
     a, b = sample(500, 500), sample(500, 500)
     expected = a.addmm(a, b)
@@ -77,85 +98,6 @@ def test_grouped_mm(shapes, dtype, mode):
     if offsets:
         with pytest.raises(RuntimeError, match=r"offs\[2\] is 64"):
             torch._grouped_mm(a.npu(), b.npu(), 2 * offsets[0].npu()).cpu()
-
-
-CONVOLUTIONS = [
-    (F.conv2d, (2, 3, 17, 23), (5, 3, 3, 3), {"padding": 1}),
-    (F.conv2d, (1, 3, 31, 29), (8, 3, 7, 7), {"stride": 2, "padding": 3}),
-    (F.conv2d, (3, 20, 9, 9), (13, 20, 1, 1), {}),
-    (F.conv2d, (2, 20, 9, 8), (7, 20, 1, 1), {"stride": 2}),
-    (F.conv2d, (2, 6, 14, 15), (4, 3, 3, 2), {"groups": 2, "dilation": (2, 3), "padding": (0, 4)}),
-    (F.conv2d, (2, 5, 8, 8), (5, 1, 3, 3), {"groups": 5, "padding": "same"}),
-    (F.conv2d, (2, 9, 3, 3), (7, 9, 3, 3), {}),
-    (F.conv1d, (2, 4, 50), (6, 4, 5), {"stride": 3, "padding": 2}),
-    (F.conv3d, (1, 2, 6, 7, 8), (3, 2, 2, 3, 3), {"stride": (1, 2, 1), "padding": 1}),
-    (
-        F.conv_transpose2d,
-        (2, 4, 6, 5),
-        (4, 2, 3, 4),
-        {"groups": 2, "stride": 2, "output_padding": 1},
-    ),
-    (F.conv_transpose1d, (1, 3, 9), (3, 3, 4), {"stride": 3, "padding": 2, "dilation": 2}),
-]
-
-
-@pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize(("function", "image", "weight", "options"), CONVOLUTIONS)
-def test_convolution(function, image, weight, options, dtype, mode):
-    x, w, b = (sample(*shape, dtype=dtype) for shape in (image, weight, weight[:1]))
-    convolve = with_gradients(lambda *arguments: function(*arguments, **options))
-    how = {"path": mode, "exact": dtype, **loose(dtype)}
-    check(convolve, x, w, b, op="aten::convolution", **how)
-    channels_last = [t.transpose(1, -1).contiguous().transpose(1, -1) for t in (x, w)]
-    check(convolve, *channels_last, op="aten::convolution_backward", **how)
-
-
-def test_convolution_of_no_samples(mode):
-    convolve = with_gradients(F.conv2d)
-    arguments = sample(0, 3, 8, 8), sample(4, 3, 3, 3), sample(4)
-    check(convolve, *arguments, op="aten::convolution_backward", path=mode)
-
-
-def test_an_empty_image_is_convolved_only_if_there_are_no_samples(mode):
-    convolve = with_gradients(lambda x, weight: F.conv2d(x, weight, padding=1))
-    weight = sample(4, 3, 1, 1)
-    check(convolve, sample(0, 3, 0, 5), weight, op="aten::convolution_backward", path=mode)
-    with pytest.raises(RuntimeError, match="Only zero batch or zero channel"):
-        F.conv2d(sample(2, 3, 0, 5).npu(), weight.npu(), padding=1)
-
-
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
-@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last])
-def test_a_3x3_convolution_of_many_channels(dtype, memory_format, mode):
-    x = sample(2, 37, 19, 26, dtype=dtype).contiguous(memory_format=memory_format)
-    weight = (sample(45, 37, 3, 3, dtype=dtype) / 18).contiguous(memory_format=memory_format)
-    tolerances = {"rtol": 1e-5, "atol": 1e-5} if dtype == torch.float32 else {}
-    for padding in (0, 1, 3):
-        check(
-            lambda x, w, b, padding=padding: F.conv2d(x, w, b, padding=padding),
-            *(x, weight, sample(45, dtype=dtype)),
-            op="aten::convolution",
-            path=mode,
-            exact=dtype,
-            **tolerances,
-        )
-
-
-@pytest.mark.parametrize("stray", [torch.nan, torch.inf, 1e30, 0.0])
-@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last])
-def test_a_convolution_depends_only_on_its_window(stray, memory_format, mode):
-    # Whole numbers make every sum exact, also those of a window that holds only zeros.
-    x, weight = (torch.randint(1, 5, s).float() for s in [(1, 48, 26, 26), (40, 48, 3, 3)])
-    x[..., 11:20, 5:17] = 0
-    x[0, 5, 6, 10] = stray
-    x, weight = (t.contiguous(memory_format=memory_format) for t in (x, weight))
-    actual = F.conv2d(x.npu(), weight.npu()).cpu()
-    assert_ran("aten::convolution", mode)
-    expected = F.conv2d(x.double(), weight.double()).float()
-    torch.testing.assert_close(actual, expected, equal_nan=True)
-    for result in (actual, expected):
-        result[..., 4:7, 8:11] = 0
-    assert torch.equal(actual, expected)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 #include <cstdint>
 
+#include "ops/aten/convolution/convolver.h"
 #include "ops/aten/convolution/geometry.h"
 
 namespace cardless {
@@ -30,10 +31,13 @@ struct Convolution {
     }
     const Tensor output =
         geometry.Result(0, in.input.dtype(), geometry.output_sizes());
-    return in.transposed
-               ? geometry.ConvolveTransposed(output, in.input, in.weight,
-                                             in.bias)
-               : geometry.Convolve(output, in.input, in.weight, in.bias);
+    const Convolver convolver(call, geometry);
+    const Tensor to = geometry.As3D(output);
+    const Tensor from = geometry.As3D(in.input);
+    const Tensor weight = geometry.As3D(in.weight);
+    in.transposed ? convolver.ConvolveTransposed(to, from, weight, in.bias)
+                  : convolver.Convolve(to, from, weight, in.bias);
+    return output;
   }
 };
 

@@ -1,7 +1,8 @@
 #include <array>
 #include <cstdint>
+#include <utility>
 
-#include "core/plugin/reduction.h"
+#include "ops/aten/convolution/convolver.h"
 #include "ops/aten/convolution/geometry.h"
 #include "ops/lib/common/list_length.h"
 
@@ -35,25 +36,29 @@ struct ConvolutionBackward {
     call.CheckSameDtype(in.input, in.grad_output);
     const Dtype dtype = in.input.dtype();
 
+    const Convolver convolver(call, geometry);
+    const Tensor grad = geometry.As3D(in.grad_output);
     std::array<Tensor, 3> results;
     if (in.output_mask[0] != 0) {
       results[0] = geometry.Result(0, dtype, in.input.sizes());
-      in.transposed
-          ? geometry.Convolve(results[0], in.grad_output, in.weight, {})
-          : geometry.ConvolveTransposed(results[0], in.grad_output, in.weight,
-                                        {});
+      const Tensor to = geometry.As3D(results[0]);
+      const Tensor weight = geometry.As3D(in.weight);
+      in.transposed ? convolver.Convolve(to, grad, weight, {})
+                    : convolver.ConvolveTransposed(to, grad, weight, {});
     }
+    // The bias's gradient is computed with the weight's where it can be.
+    Tensor sums;
+    if (in.output_mask[2] != 0)
+      sums = results[2] = call.Result(2, dtype, {grad.size(1)});
     if (in.output_mask[1] != 0) {
       results[1] = geometry.Result(1, dtype, in.weight.sizes());
+      const Tensor to = geometry.As3D(results[1]);
+      const Tensor input = geometry.As3D(in.input);
       in.transposed
-          ? geometry.WeightGradient(results[1], in.grad_output, in.input)
-          : geometry.WeightGradient(results[1], in.input, in.grad_output);
+          ? convolver.WeightGradient(to, grad, input, {})
+          : convolver.WeightGradient(to, input, grad, std::exchange(sums, {}));
     }
-    if (in.output_mask[2] != 0) {
-      results[2] = call.Result(2, dtype, {in.grad_output.size(1)});
-      Reduce<Summation<kFloats>>(call, geometry.AlongChannels(results[2]),
-                                 dtype, {in.grad_output});
-    }
+    if (sums) convolver.SumChannels(sums, grad);
     return results;
   }
 };
