@@ -1,3 +1,6 @@
 load("//ops:family.bzl", "op_headers")
 
-op_headers(name = "headers")
+op_headers(
+    name = "headers",
+    deps = ["//core/plugin:simd_memory"],
+)
