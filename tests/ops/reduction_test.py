@@ -98,3 +98,23 @@ def test_all_and_any(name, dtype, mode):
         return function(x), function(x, 1), function(x[:0]), function((x / x).isfinite(), 0, True)
 
     check(reduce, x, op=f"aten::{name}", path=mode)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("shape", [(3, 40_001), (1301, 37), (2, 9, 1100)])
+def test_the_first_extreme_of_long_rows_and_columns(shape, dtype):
+    ties = (sample(*shape) * 2).round().to(dtype)
+    spoiled = ties.clone()
+    if dtype.is_floating_point:
+        for value in (math.inf, -math.inf, math.nan, -math.nan):
+            spoiled.view(-1)[torch.randint(ties.numel(), (9,))] = value
+    least = torch.full(shape, -math.inf if dtype.is_floating_point else 0, dtype=dtype)
+    zeros = ties * 0 if dtype.is_floating_point else least  # They have both signs.
+    for x in (ties, spoiled, least, zeros, spoiled[..., ::3], spoiled.mT):
+        for name in ("max", "min"):
+            exactly = {"path": "precompiled", "rtol": 0, "atol": 0}
+            find = getattr(torch, name)
+            for dim in range(x.dim()):
+                check(lambda *a, f=find: tuple(f(*a)), x, dim, op=f"aten::{name}", **exactly)
+            if dtype != torch.bool:
+                check(getattr(torch, f"arg{name}"), x, op=f"aten::arg{name}", **exactly)

@@ -117,3 +117,28 @@ def test_counting(mode):
 def test_errors(function, message):
     with pytest.raises(RuntimeError, match=message):
         function(to_npu(torch.tensor([1, -5]))).cpu()
+
+
+@pytest.mark.parametrize("dtype", NUMBERS)
+@pytest.mark.parametrize(("length", "k"), [(64, 4), (1001, 1), (1001, 17), (20_011, 512)])
+@pytest.mark.parametrize("largest", [True, False])
+def test_topk_of_long_rows_is_the_start_of_a_stable_sort(length, k, largest, dtype):
+    x = awkward(5, length, dtype=dtype)
+    x[1] = 7
+    x[2] = x[2].sort().values
+    x[3] = x[3].sort(descending=True).values
+    values, indices = x.npu().topk(k, largest=largest)
+    expected = [part[:, :k] for part in x.sort(stable=True, descending=largest)]
+    actual = [values.cpu(), indices.cpu()]
+    torch.testing.assert_close(actual, expected, rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("dtype", [*INTEGERS, torch.bool])
+@pytest.mark.parametrize("inverse", [True, False])
+@pytest.mark.parametrize("counts", [True, False])
+def test_unique_integers_of_a_narrow_range(inverse, counts, dtype):
+    x = sample(7, 143, dtype=dtype)
+    x[x == 5] = 0
+    options = {"return_inverse": inverse, "return_counts": counts}
+    check_plain(lambda x: x.unique(**options), x, op="_unique2")
+    check_plain(lambda x: x.unique_consecutive(**options), x, op="unique_consecutive")

@@ -1,3 +1,9 @@
 load("//ops:family.bzl", "op_family")
 
-op_family(name = "reduction")
+op_family(
+    name = "reduction",
+    deps = [
+        "//ops/lib/indexing:headers",
+        "//ops/lib/sorting:headers",
+    ],
+)

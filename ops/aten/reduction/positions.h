@@ -9,31 +9,22 @@
 
 #include "core/plugin/dims.h"
 #include "core/plugin/kernel.h"
+#include "ops/aten/reduction/leaders.h"
 
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
 // Writes the maximum or minimum of each row and the index of its first
-// occurrence. A NaN beats every number. `values` may be absent.
+// occurrence. A NaN beats every number. The results are contiguous, and
+// `values` may be absent.
 template <bool kGreatest>
 void FindExtremes(Call call, Tensor rows, Tensor values, Tensor indices) {
   call.Dispatch<kAnyDtype>(rows.dtype(), [&]<typename T>() {
     const auto kernel = [](Run run, View<const T> rows, View<T> values,
                            View<int64_t> indices) {
-      const int64_t length = rows.size(-1);
-      run.ForEach(rows.rows(), length, [&](int64_t index) {
-        const Row<const T> row = rows.row(index);
-        int64_t position = 0;
-        auto best = CastElement<LaneOf<T>>(row[0]);
-        for (int64_t i = 1; i < length && best == best; ++i) {
-          const auto value = CastElement<LaneOf<T>>(row[i]);
-          if (kGreatest ? value <= best : value >= best) continue;
-          best = value;
-          position = i;
-        }
-        *indices.Slice(index, indices.rank()) = position;
-        if (values) *values.Slice(index, values.rank()) = row[position];
-      });
+      if (rows.numel() == 0) return;
+      LeaderSearch<kGreatest, T>(rows).Find(
+          run, values ? values.data() : nullptr, indices.data());
     };
     Launch(call, kernel, Reads(rows), Writes(values), Writes(indices));
   });

@@ -9,30 +9,36 @@ namespace {
 
 template <typename T>
 void CountBins(Run run, View<const T> values, View<int64_t> bins) {
-  const Row<const T> row = values.row(0);
-  int64_t greatest = -1;
-  for (int64_t i = 0; i < values.size(0); ++i) {
-    const auto value = CastElement<int64_t>(row[i]);
-    if (value < 0 || value == INT64_MAX) {
-      return run.Fail(kCardlessRuntimeError,
-                      "bincount only supports 1-d non-negative integral inputs "
-                      "that have not overflowed, but got ",
-                      value);
-    }
-    greatest = value > greatest ? value : greatest;
+  const T* const data = values.data();
+  const int64_t count = values.size(0);
+  T least = 0;
+  T greatest = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    least = data[i] < least ? data[i] : least;
+    greatest = data[i] > greatest ? data[i] : greatest;
   }
-  *bins.data() = greatest + 1;
+  const auto worst = CastElement<int64_t>(least < 0 ? least : greatest);
+  if (worst < 0 || worst == INT64_MAX) {
+    return run.Fail(kCardlessRuntimeError,
+                    "bincount only supports 1-d non-negative integral inputs "
+                    "that have not overflowed, but got ",
+                    worst);
+  }
+  *bins.data() = worst + 1;
 }
 
 template <typename T, typename Term>
 void Tally(View<const T> values, View<const Term> terms, View<Term> bins) {
-  const Row<const T> value = values.row(0);
+  const T* const value = values.data();
   const Row<const Term> term = terms.row(0);
-  for (int64_t i = 0; i < values.size(0); ++i) {
+  Term* const totals = bins.data();
+  const int64_t count = values.size(0);
+  const uint64_t size = bins.size(0);
+  for (int64_t i = 0; i < count; ++i) {
     // The bounds are checked, because another stream could have changed the
     // values since the bins were counted.
     const auto bin = CastElement<int64_t>(value[i]);
-    if (bin >= 0 && bin < bins.size(0)) bins.data()[bin] += term[i];
+    if (static_cast<uint64_t>(bin) < size) totals[bin] += term[i];
   }
 }
 
@@ -48,6 +54,7 @@ struct Bincount {
     call.Check(!weights || weights.sizes() == self.sizes(),
                "weights should be 1-d and have the same length as input");
 
+    self = call.Flatten(self);
     const Tensor needed = call.Temporary(kCardlessI64, {});
     call.Dispatch<kIntegers>(self.dtype(), [&]<typename T>() {
       Launch(

@@ -14,21 +14,30 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
+struct LoadWholeRow {
+  int64_t operator()(const Entries& entries, Layout rows, int64_t row,
+                     bool descending) const {
+    return entries.Load(rows, row, descending);
+  }
+};
+
 // Fills each row of `values` and `indices` from the same row of `rows`.
 // `choose(entries, nans)` has to move the wanted entries next to each other,
-// and return the place of the first.
-template <typename Choose>
+// and return the place of the first. `load` may leave out entries that cannot
+// be wanted.
+template <typename Choose, typename Load = LoadWholeRow>
 void PickFromRows(Call call, Tensor rows, Tensor values, Tensor indices,
-                  bool descending, Choose choose) {
+                  bool descending, Choose choose, Load load = {}) {
   if (values.numel() == 0) return;
   const auto kernel = [=](Run run, View<const void> rows, View<void> values,
                           View<int64_t> indices) {
     const int64_t count = indices.size(-1);
     const int64_t cost = 4 * rows.size(-1);
     run.ForRanges(rows.rows(), cost, [&](int64_t begin, int64_t end) {
-      const Entries entries(run, rows.size(-1));
+      const Entries room(run, rows.size(-1));
       for (int64_t row = begin; row < end; ++row) {
-        const int64_t nans = entries.Load(rows, row, descending);
+        Entries entries = room;
+        const int64_t nans = load(entries, rows, row, descending);
         const Entry* chosen = &entries[choose(entries, nans)];
         const Row<int64_t> positions = indices.row(row);
         VisitWord(rows.dtype(), [&]<typename Word>() {

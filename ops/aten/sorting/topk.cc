@@ -3,6 +3,7 @@
 
 #include "core/plugin/export.h"
 #include "ops/aten/sorting/ranking.h"
+#include "ops/aten/sorting/shortlist.h"
 #include "ops/lib/sorting/entries.h"
 
 namespace cardless {
@@ -25,11 +26,13 @@ struct Topk {
     if (self.rank() > 0) sizes[axis] = k;
     const Tensor values = call.Result(0, self.dtype(), sizes);
     const Tensor indices = call.Result(1, kCardlessI64, sizes);
-    PickFromRows(call, rows, values.MoveLast(axis), indices.MoveLast(axis),
-                 largest, [k](const Entries& entries, int64_t /*nans*/) {
-                   entries.KeepFirst(k);
-                   return 0;
-                 });
+    PickFromRows(
+        call, rows, values.MoveLast(axis), indices.MoveLast(axis), largest,
+        [k](const Entries& entries, int64_t /*nans*/) {
+          entries.KeepFirst(k);
+          return 0;
+        },
+        Shortlist(k));
     return {values, indices};
   }
 };

@@ -4,12 +4,11 @@
 #ifndef CARDLESS_OPS_LIB_SORTING_ENTRIES_H_
 #define CARDLESS_OPS_LIB_SORTING_ENTRIES_H_
 
-#include <bit>
 #include <cstdint>
-#include <type_traits>
 
 #include "core/plugin/kernel.h"
 #include "ops/lib/sorting/bisect.h"
+#include "ops/lib/sorting/keys.h"  // IWYU pragma: export
 
 namespace cardless {
 inline namespace CARDLESS_ISA {
@@ -18,27 +17,6 @@ struct Entry {
   int64_t key;
   int64_t index;
 };
-
-// Returns the sort key of `value`. Both zeros have the same key. All NaNs share
-// one key, which is greater than that of infinity.
-template <typename T>
-int64_t KeyOf(T value) {
-  if constexpr (IsFloat(kDtypeOf<T>)) {
-    using Bits = std::conditional_t<
-        sizeof(T) == 2, int16_t,
-        std::conditional_t<sizeof(T) == 4, int32_t, int64_t>>;
-    constexpr int64_t kInfinity = kDtypeOf<T> == kCardlessF16    ? 0x7c00
-                                  : kDtypeOf<T> == kCardlessBF16 ? 0x7f80
-                                  : sizeof(T) == 4               ? 0x7f800000
-                                                   : 0x7ff0000000000000;
-    const auto bits = int64_t{std::bit_cast<Bits>(value)};
-    const int64_t magnitude = bits & INT64_MAX >> (64 - 8 * sizeof(T));
-    const int64_t sign = bits >> 63;
-    return magnitude > kInfinity ? kInfinity + 1 : (magnitude ^ sign) - sign;
-  } else {
-    return value;
-  }
-}
 
 // An array of entries in scratch memory, with a second buffer for sorting them.
 class Entries {
@@ -50,6 +28,7 @@ class Entries {
         spare_(run.Scratch<Entry>(size)) {}
 
   int64_t size() const { return size_; }
+  void Truncate(int64_t size) { size_ = size; }
   Entry& operator[](int64_t i) const { return data_[i]; }
 
   // Loads the keys and positions of one row of `rows`, and returns the number
