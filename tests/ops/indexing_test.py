@@ -217,3 +217,42 @@ def test_cat_keeps_channels_last():
     for tensors in ([last, last[:, :2]], [last, plain], [last[:, :1]], [last, sample(0)]):
         assert torch.cat(to_npu(tensors), 1).stride() == torch.cat(tensors, 1).stride()
     assert cardless.stats()["fallback"] == {}
+
+
+@pytest.mark.parametrize("dtype", [*FLOATS, torch.int16])
+@pytest.mark.parametrize("shape", [(300, 131), (9, 9001), (3, 40, 257)])
+def test_long_rows_are_summed_in_groups_and_rounded_once(shape, dtype):
+    x, source = sample(*shape, dtype=dtype), sample(*shape, dtype=dtype)
+    dim = len(shape) - 2
+    index = torch.randint(shape[dim] - 2, (shape[dim],))
+    if dtype.is_floating_point:
+        source[..., 1, -1] = math.nan
+    exact = {"exact": dtype} if dtype in (torch.float16, torch.bfloat16) else {"rtol": 0, "atol": 0}
+    check_plain(torch.index_add, x, dim, index, source, op="index_add", **exact)
+    expanded = (index[:, None].expand(shape), source[..., :1].expand(shape))
+    check_plain(torch.scatter_add, x, dim, *expanded, op="scatter_add", **exact)
+    check_plain(torch.scatter, x, dim, *expanded, op="scatter")
+    check_plain(torch.index_fill, x, dim, index, 3, op="index_fill_")
+    check_plain(torch.index_select, source, dim, index, op="index_select")
+    check_plain(torch.index_reduce, x, dim, index, source, "amin", op="index_reduce")
+    index[-1] = shape[dim]
+    with pytest.raises(RuntimeError, match="out of bounds"):
+        torch.index_add(*to_npu((x, dim, index, source))).cpu()
+
+
+def test_many_pairs_of_indices():
+    x = sample(7, 11)
+    rows, columns = torch.randint(-7, 7, (40_003,)), torch.randint(-11, 11, (40_003,))
+    check_plain(lambda x, i, j: x[i, j], x, rows, columns, op="index")
+    for bad in (11, -12, -(2**63)):
+        columns[30_001] = bad
+        with pytest.raises(IndexError, match=f"index {bad} is out of bounds for dimension 1"):
+            x.npu()[rows.npu(), columns.npu()].cpu()
+
+
+def test_masked_scatter_may_use_up_its_source():
+    x, mask = sample(9), torch.arange(9) % 4 == 1
+    check_plain(torch.masked_scatter, x, mask, sample(2), op="masked_scatter_")
+    check_plain(torch.masked_scatter, x, mask & False, sample(0), op="masked_scatter_")
+    with pytest.raises(RuntimeError, match="Number of elements of source"):
+        torch.masked_scatter(*to_npu((x, mask, sample(1)))).cpu()

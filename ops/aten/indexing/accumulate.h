@@ -15,27 +15,32 @@ struct AddTo {
     total = CastElement<T>(CastElement<LaneOf<T>>(total) +
                            CastElement<LaneOf<T>>(term));
   }
+  static void Apply(Register<float>& totals, Register<float> terms) {
+    totals += terms;
+  }
 };
 
-// `Scatter<Accumulate>` adds the source to the table. An fp16 or bf16 table is
-// summed in an fp32 copy, unless it is not contiguous or copying would cost far
-// more than the scatter. In those cases each addition is rounded.
+// `Scatter<Accumulate>` adds the source to the table. Long rows of fp16 or bf16
+// are summed in fp32. Otherwise such a table is summed in an fp32 copy, unless
+// it is not contiguous or copying would cost far more than the scatter. In
+// those cases each addition is rounded.
 struct Accumulate {
   static void Queue(Call call, const Selection& selection, Tensor table,
                     Tensor source) {
     Tensor totals = table;
     if (IsFloat(table.dtype()) && SizeOf(table.dtype()) == 2 &&
-        table.is_contiguous() && table.numel() / 4 < source.numel()) {
+        table.is_contiguous() && table.numel() / 4 < source.numel() &&
+        !SelectionWalk(selection, source, {}).has_groups()) {
       // The copy has exactly the table's strides, because the selection was
       // built from them.
       totals = call.Copy(
           call.Temporary(kCardlessF32, table.sizes(), table.strides()), table);
       source = call.Cast(source, kCardlessF32);
     }
-    LineKernel kernel = nullptr;
-    VisitDtype(totals.dtype(),
-               [&]<typename T>() { kernel = PairUp<AddTo, T>; });
-    LaunchLines<Direction::kToTable>(call, selection, totals, source, kernel);
+    VisitDtype(totals.dtype(), [&]<typename T>() {
+      LaunchLines<Direction::kToTable>(call, selection, totals, source,
+                                       PairKernels::Of<AddTo, T>());
+    });
     if (totals.dtype() != table.dtype()) call.Copy(table, totals);
   }
 };

@@ -22,8 +22,10 @@ struct MultiplyBy {
 template <bool kGreatest>
 struct KeepExtreme {
   static void Apply(auto& best, auto value) {
-    const bool wins = kGreatest ? value > best : value < best;
-    best = wins || value != value ? value : best;
+    // The first choice is one instruction, and the second is predictable.
+    const auto old = best;
+    const auto better = (kGreatest ? value > old : value < old) ? value : old;
+    best = value != value ? value : better;
   }
 };
 
@@ -63,12 +65,11 @@ class ReductionAt {
  private:
   template <typename Op>
   void Combine(Tensor totals, Tensor source) const {
-    const Dtype dtype = totals.dtype();
-    LaunchLines<Direction::kToTable>(
-        call_, selection_, totals, source.Expand(selection_.sizes),
-        dtype == kCardlessF32   ? PairUp<Op, float>
-        : dtype == kCardlessF64 ? PairUp<Op, double>
-                                : PairUp<Op, int64_t>);
+    call_.Dispatch<kWideNumbers>(totals.dtype(), [&]<typename T>() {
+      LaunchLines<Direction::kToTable>(call_, selection_, totals,
+                                       source.Expand(selection_.sizes),
+                                       PairKernels::Of<Op, T>());
+    });
   }
 
   // amax and amin need no identity, because they can start from any of the

@@ -3,6 +3,7 @@
 #ifndef CARDLESS_OPS_ATEN_INDEXING_SUBSCRIPT_H_
 #define CARDLESS_OPS_ATEN_INDEXING_SUBSCRIPT_H_
 
+#include <algorithm>
 #include <cstdint>
 
 #include "core/plugin/invoke.h"
@@ -119,6 +120,33 @@ class Subscript {
       Add(dim + d, found.Narrow(1, d, 1).Arrange({0}));
   }
 
+  static constexpr int64_t kBlock = 512;
+
+  // Combines `count` columns of `rows`. The loop has no branch, so that it is
+  // vectorized. If an index is bad, all their offsets become -1.
+  static void CombineBlock(Run run, const Axis* axes, View<int64_t> rows,
+                           int64_t first, int64_t count) {
+    uint64_t offsets[kBlock];
+    std::fill_n(offsets, count, 0);
+    for (int64_t k = 0; k < rows.size(0); ++k) {
+      const int64_t* indices = rows.Slice(k, 1) + first;
+      const uint64_t size = axes[k].size;
+      const uint64_t stride = axes[k].stride;
+      uint64_t bad = 0;
+      for (int64_t i = 0; i < count; ++i) {
+        const uint64_t index = indices[i] + (indices[i] < 0 ? size : 0);
+        bad |= index >= size;
+        offsets[i] += index * stride;
+      }
+      for (int64_t i = 0; i < count && bad != 0; ++i) {
+        if (int64_t index = indices[i]; axes[k].Resolve(run, index)) continue;
+        std::fill_n(rows.data() + first, count, -1);
+        return;
+      }
+    }
+    std::copy_n(offsets, count, rows.data() + first);
+  }
+
   // Combines the indices, one in each row of `rows`, into element offsets that
   // overwrite the first row. Returns the Axis that those offsets index.
   Axis CombineIntoOffsets(Tensor rows) const {
@@ -129,21 +157,11 @@ class Subscript {
       extent += (axes[k].size - 1) * axes[k].stride;
     }
     const auto kernel = [axes](Run run, View<int64_t> rows) {
-      const int64_t terms = rows.size(0);
-      const int64_t count = rows.size(1);
-      int64_t* indices = rows.data();
-      run.ForRanges(count, terms, [&](int64_t begin, int64_t end) {
-        bool is_valid = true;
-        for (int64_t i = begin; i < end; ++i) {
-          int64_t offset = 0;
-          for (int64_t k = 0; k < terms && is_valid; ++k) {
-            int64_t index = indices[k * count + i];
-            is_valid = axes[k].Resolve(run, index);
-            if (is_valid) offset += index * axes[k].stride;
-          }
-          indices[i] = is_valid ? offset : -1;
-        }
-      });
+      run.ForRanges(
+          rows.size(1), rows.size(0), [&](int64_t begin, int64_t end) {
+            for (int64_t i = begin; i < end; i += kBlock)
+              CombineBlock(run, axes, rows, i, std::min(kBlock, end - i));
+          });
     };
     Launch(call_, kernel, Updates(rows));
     return {.dim = 0, .size = extent, .stride = 1};

@@ -5,13 +5,15 @@
 #ifndef CARDLESS_OPS_LIB_INDEXING_SELECTION_H_
 #define CARDLESS_OPS_LIB_INDEXING_SELECTION_H_
 
+#include <algorithm>
 #include <cstdint>
-#include <type_traits>
 
 #include "core/plugin/kernel.h"
 #include "ops/lib/common/words.h"
 #include "ops/lib/indexing/axis.h"
 #include "ops/lib/indexing/nest.h"
+#include "ops/lib/indexing/pairs.h"
+#include "ops/lib/sorting/entries.h"
 
 namespace cardless {
 inline namespace CARDLESS_ISA {
@@ -26,62 +28,27 @@ struct Selection {
   Axis axis;
 };
 
-// One run of the innermost loop. The index has not been applied to `table` yet.
-struct Line {
-  void* table;
-  void* dense;
-  Row<const int64_t> index;
-  int64_t table_stride;
-  int64_t dense_stride;
-  int64_t length;
-  // The number of contiguous elements that each index selects.
-  int64_t width;
-};
-
-// Processes one Line, and returns false if an index is out of bounds.
-using LineKernel = bool (*)(Run, const Axis&, const Line&);
-
-// A LineKernel that calls `Op::Apply(table_element, dense_element)` for each
-// pair.
-template <typename Op, typename T>
-bool PairUp(Run run, const Axis& shared_axis, const Line& line) {
-  // These are local copies, so the compiler knows that no store changes them.
-  const Axis axis = shared_axis;
-  const Row<const int64_t> index = line.index;
-  const int64_t length = line.length;
-  const Row<T> table = {static_cast<T*>(line.table), line.table_stride};
-  const Row<T> dense = {static_cast<T*>(line.dense), line.dense_stride};
-  const auto pair_up = [&](auto width) {
-    for (int64_t i = 0; i < length; ++i) {
-      int64_t at = index[i];
-      if (!axis.Resolve(run, at)) return false;
-      T* chosen = &table[i] + at * axis.stride;
-      for (int64_t j = 0; j < width; ++j) Op::Apply(chosen[j], (&dense[i])[j]);
-    }
-    return true;
-  };
-  return line.width == 1 ? pair_up(std::integral_constant<int64_t, 1>())
-                         : pair_up(line.width);
-}
-
 // Iterates over a Selection inside a kernel, and divides it among the threads.
 class SelectionWalk {
  public:
-  SelectionWalk(const Selection& selection, Layout dense, LineKernel kernel)
+  // The selection must not be empty.
+  SelectionWalk(const Selection& selection, Layout dense, PairKernels kernels)
       : nest_(selection.sizes,
               {selection.strides, dense.strides(),
                selection.index.Expand(selection.sizes).strides()}),
         axis_(selection.axis),
-        count_(selection.sizes.Product()),
         element_size_(SizeOf(dense.dtype())),
-        kernel_(kernel) {
-    // A short row is processed as a unit, because it is worth neither splitting
-    // among threads nor a call of its own.
-    if (nest_.loop(0).strides == kRow && nest_.loop(0).size < kShortestLine) {
-      width_ = nest_.PeelInnermost();
-      count_ /= width_;
-    }
+        kernels_(kernels) {
+    // A contiguous row whose elements share one index is processed as a unit.
+    const Nest<3>::Offsets strides = nest_.loop(0).strides;
+    if (strides[kTable] == 1 && strides[kIndex] == 0 && strides[kDense] <= 1)
+      row_ = {nest_.PeelInnermost(), strides[kDense] == 0};
+    count_ = selection.sizes.Product() / row_.width;
   }
+
+  // Whether a scatter hands all the terms of an element to one call of
+  // PairGroup().
+  bool has_groups() const { return row_.width >= kShortestLine; }
 
   struct Operands {
     char* table;
@@ -90,22 +57,25 @@ class SelectionWalk {
   };
 
   void InAnyOrder(Run run, Operands operands) const {
-    run.ForRanges(count_, width_, [&](int64_t begin, int64_t end) {
-      Walk(run, operands, nest_, begin, end);
-    });
+    ForStrips(run, operands,
+              [&](Operands shifted, Strip strip, int64_t begin, int64_t end) {
+                Walk(run, shifted, nest_, strip, begin, end);
+              });
   }
 
   // Visits all pairs that share a table element in order and on one thread,
   // which makes scatters deterministic. To that end the threads split a loop
-  // that advances through the table regardless of the index.
+  // that advances through the table regardless of the index, unless the rows
+  // are long enough to be worth sorting.
   void InOrder(Run run, Operands operands) const {
+    if (has_groups()) return InGroups(run, operands);
     int level = 0;
     int64_t parts = 1;
     for (int candidate = 0; candidate < nest_.depth(); ++candidate) {
       const auto& loop = nest_.loop(candidate);
       const int64_t most =
           loop.size /
-          (candidate == 0 ? (kShortestLine + width_ - 1) / width_ : 1);
+          (candidate == 0 ? (kShortestLine + row_.width - 1) / row_.width : 1);
       if (loop.strides[kTable] == 0 || most <= parts) continue;
       level = candidate;
       parts = most;
@@ -113,56 +83,107 @@ class SelectionWalk {
     const int64_t size = nest_.loop(level).size;
     const int64_t width = size / parts;
     run.ForRanges(
-        parts, count_ / parts * width_, [&](int64_t begin, int64_t end) {
+        parts, count_ / parts * row_.width, [&](int64_t begin, int64_t end) {
           const int64_t length =
               (end == parts ? size : end * width) - begin * width;
-          Walk(run, operands, nest_.Narrow(level, begin * width, length), 0,
-               count_ / size * length);
+          Walk(run, operands, nest_.Narrow(level, begin * width, length), row_,
+               0, count_ / size * length);
         });
   }
 
  private:
   enum Role : uint8_t { kTable, kDense, kIndex };
   static constexpr int64_t kShortestLine = 128;
-  // The strides of a contiguous row whose elements all share one index.
-  static constexpr Nest<3>::Offsets kRow = {1, 1, 0};
 
-  void Walk(Run run, Operands operands, const Nest<3>& nest, int64_t begin,
-            int64_t end) const {
-    const Nest<3>::Offsets strides = nest.loop(0).strides;
-    const bool is_row = width_ == 1 && strides == kRow;
-    nest.ForEachLine(begin, end, [&](const auto& offsets, int64_t length) {
-      return kernel_(run, axis_,
-                     {operands.table + offsets[kTable] * element_size_,
-                      operands.dense + offsets[kDense] * element_size_,
-                      {operands.index + offsets[kIndex], strides[kIndex]},
-                      strides[kTable],
-                      strides[kDense],
-                      is_row ? 1 : length,
-                      is_row ? length : width_});
+  // Calls `visit(operands, strip, begin, end)` on several threads, for one
+  // strip of each of the rows [begin, end). The operands point at that strip.
+  void ForStrips(Run run, Operands operands, auto visit) const {
+    const int64_t strips = (row_.width + Strip::kWidest - 1) / Strip::kWidest;
+    const int64_t width = (row_.width + strips - 1) / strips;
+    run.ForRanges(strips * count_, width, [&](int64_t begin, int64_t end) {
+      for (int64_t strip = begin / count_; strip * count_ < end; ++strip) {
+        const int64_t first = row_.width * strip / strips;
+        const int64_t last = row_.width * (strip + 1) / strips;
+        const int64_t bytes = first * element_size_;
+        visit(
+            {operands.table + bytes,
+             operands.dense + (row_.repeats_dense ? 0 : bytes), operands.index},
+            {last - first, row_.repeats_dense},
+            std::max<int64_t>(begin - strip * count_, 0),
+            std::min(end - strip * count_, count_));
+      }
     });
+  }
+
+  void Walk(Run run, Operands operands, const Nest<3>& nest, Strip strip,
+            int64_t begin, int64_t end) const {
+    const Nest<3>::Offsets strides = nest.loop(0).strides;
+    nest.ForEachLine(begin, end, [&](const auto& offsets, int64_t length) {
+      return kernels_.line(run, axis_,
+                           {operands.table + offsets[kTable] * element_size_,
+                            operands.dense + offsets[kDense] * element_size_,
+                            {operands.index + offsets[kIndex], strides[kIndex]},
+                            strides[kTable],
+                            strides[kDense],
+                            length,
+                            strip});
+    });
+  }
+
+  // Sorts the rows by their place in the table, so that each thread writes
+  // whole rows of its own. The sort is stable.
+  void InGroups(Run run, Operands operands) const {
+    const Entries rows(run, count_);
+    const Nest<3>::Offsets strides = nest_.loop(0).strides;
+    int64_t listed = 0;
+    nest_.ForEachLine(0, count_, [&](const auto& offsets, int64_t length) {
+      for (int64_t i = 0; i < length; ++i) {
+        int64_t at = operands.index[offsets[kIndex] + i * strides[kIndex]];
+        if (!axis_.Resolve(run, at)) return false;
+        rows[listed++] = {
+            offsets[kTable] + i * strides[kTable] + at * axis_.stride,
+            offsets[kDense] + i * strides[kDense]};
+      }
+      return true;
+    });
+    if (listed < count_) return;
+    rows.Sort();
+    ForStrips(run, operands,
+              [&](Operands shifted, Strip strip, int64_t begin, int64_t end) {
+                // A group belongs to the range in which it starts.
+                int64_t first =
+                    begin == 0 ? 0 : rows.LowerBound(rows[begin - 1].key + 1);
+                for (int64_t last = first; first < end; first = last) {
+                  const int64_t place = rows[first].key;
+                  while (last < count_ && rows[last].key == place) ++last;
+                  kernels_.group(
+                      shifted.table + place * element_size_, shifted.dense,
+                      {&rows[first], &rows[first] + (last - first)}, strip);
+                }
+              });
   }
 
   Nest<3> nest_;
   Axis axis_;
+  Strip row_ = {1, false};
+  // The number of rows.
   int64_t count_;
-  int64_t width_ = 1;
   int element_size_;
-  LineKernel kernel_;
+  PairKernels kernels_;
 };
 
 enum class Direction : uint8_t { kFromTable, kToTable };
 
-// Queues a launch that calls `kernel` for each Line. `dense` has the sizes of
-// the selection.
+// Queues a launch that pairs all the elements. `dense` has the sizes of the
+// selection.
 template <Direction kDirection>
 void LaunchLines(Call call, const Selection& selection, Tensor table,
-                 Tensor dense, LineKernel kernel) {
+                 Tensor dense, PairKernels kernels) {
   if (dense.numel() == 0) return;
   constexpr bool kGathers = kDirection == Direction::kFromTable;
   Launch(
       call,
-      [walk = SelectionWalk(selection, dense, kernel)](
+      [walk = SelectionWalk(selection, dense, kernels)](
           Run run, View<char> table, View<char> dense,
           View<const int64_t> index) {
         if constexpr (kGathers) {
@@ -181,12 +202,19 @@ struct Move {
     kDirection == Direction::kFromTable ? dense = table : table = dense;
   }
 
+  template <typename Word>
+  static void ApplyToAll(Word* table, Word* dense, int64_t count) {
+    constexpr bool kGathers = kDirection == Direction::kFromTable;
+    __builtin_memcpy(kGathers ? dense : table, kGathers ? table : dense,
+                     count * sizeof(Word));
+  }
+
   static void Queue(Call call, const Selection& selection, Tensor table,
                     Tensor dense) {
-    LineKernel kernel = nullptr;
-    VisitWord(table.dtype(),
-              [&]<typename Word>() { kernel = PairUp<Move, Word>; });
-    LaunchLines<kDirection>(call, selection, table, dense, kernel);
+    VisitWord(table.dtype(), [&]<typename Word>() {
+      LaunchLines<kDirection>(call, selection, table, dense,
+                              PairKernels::Of<Move, Word>());
+    });
   }
 };
 
