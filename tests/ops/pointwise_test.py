@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from support import DTYPES, FLOATS, INTEGERS, check, loose, sample, to_npu, with_gradients
 
 import cardless
+from cardless._checks import rules
 
 UNARY = ["abs", "neg", "exp", "log", "sqrt", "rsqrt", "reciprocal", "ceil", "floor"]
 UNARY += ["relu", "sigmoid", "tanh", "silu"]
@@ -155,3 +156,66 @@ def test_new_numbers_and_sizes_compile_nothing(mode):
 def test_halves_see_a_scalar_on_the_device_unrounded(mode):
     x, scale = torch.tensor([6e4, 3.0]).half(), torch.tensor(65536.0)
     check(torch.div, x, scale, op="aten::div", path=mode)
+
+
+def test_the_special_cases_of_pow(mode):
+    magnitudes = [0, 1e-45, 1e-40, 0.01, 0.5, 1, 1.5, 2, 3, 2**23 + 1, 2**24, 3e38, math.inf]
+    numbers = torch.tensor([*magnitudes, math.nan])
+    numbers = torch.cat([numbers, -numbers])
+    bases, exponents = torch.cartesian_prod(numbers, numbers).T
+    actual = torch.pow(bases.npu(), exponents.npu()).cpu()
+    expected = torch.pow(bases.double(), exponents.double()).float()
+    torch.testing.assert_close(actual, expected, rtol=1.2e-7, atol=0, equal_nan=True)
+    assert torch.equal(actual.nan_to_num().signbit(), expected.nan_to_num().signbit())
+
+
+def test_pow_is_rounded_almost_perfectly(mode):
+    bases = torch.cat([(torch.rand(50_001) * 170 - 85).exp(), 1 + sample(50_000) / 99])
+    exponents = ((torch.rand(100_001) * 170 - 85) / bases.log()).nan_to_num()
+    exact = torch.pow(bases.double(), exponents.double())
+    actual = torch.pow(bases.npu(), exponents.npu()).cpu()
+    assert (actual / exact - 1).abs().max() < 1.1 * 2**-24
+    whole = torch.arange(1.0, 28), torch.arange(6.0)[:, None]
+    check(torch.pow, *whole, op="aten::pow", path=mode, exact=torch.float32, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("dtype", [torch.complex64, torch.complex128])
+@rules.lifted()
+def test_complex_products(dtype):
+    def check_product(function, *arguments):
+        actual = function(*to_npu(arguments))
+        assert cardless.stats()["fallback"] == {}
+        expected = function(*arguments)
+        assert actual.stride() == expected.stride()
+        parts = map(torch.view_as_real, (actual.cpu(), expected))
+        torch.testing.assert_close(*parts, equal_nan=True)
+
+    x, y = torch.randn(2, 3, 301, 37, dtype=dtype)
+    x[0, 0, 3], x[0, 0, 36] = complex(math.nan, 1), complex(2, math.nan)
+    real = sample(301, 37, dtype=dtype.to_real())
+    others = [y, y[0], y[..., :1], y.mT.contiguous().mT, 2.5, 3, torch.tensor(2.0)]
+    cardless.reset_stats()
+    for other in [*others, real, real[:, :1], real.T.contiguous().T, real.half(), real > 0]:
+        check_product(torch.mul, x, other)
+        check_product(lambda a, b: b * a, x, other)
+        check_product(lambda a, b: a.clone().mul_(b), x, other)
+    check_product(torch.mul, x[..., ::2], y[..., ::2])
+    check_product(torch.mul, x[:, :1], y[:1])
+    check_product(lambda a, b: a * b.conj(), x, y)
+    check_product(torch.mul, x[:0], y[0])
+    check_product(lambda a, b: torch.mul(a, b, out=torch.empty_like(a)), x, y)
+    check_product(lambda a, b: torch.mul(a, b, out=a.new_empty(0)), x, y)
+    check_product(lambda a: (square := a.clone()).mul_(square), x)
+
+
+@rules.lifted()
+def test_rare_complex_products_fall_back():
+    x = torch.randn(5, dtype=torch.complex64)
+    for other in (2j, x[0], x.cdouble(), sample(5).double()):
+        torch.testing.assert_close(torch.mul(*to_npu((x, other))).cpu(), x * other)
+    with pytest.raises(RuntimeError, match="can't be cast"):
+        sample(5).npu().mul_(x.npu())
+    with pytest.raises(RuntimeError, match="shape"):
+        x.npu().mul_(x.npu().expand(2, 5))
+    with pytest.raises(RuntimeError, match="broadcast|must match"):
+        x.npu() * x[:3].npu()

@@ -1,6 +1,8 @@
 #include <cstdint>
+#include <type_traits>
 
 #include "core/plugin/pointwise.h"
+#include "ops/aten/arithmetic/float_power.h"
 
 namespace cardless {
 namespace {
@@ -23,7 +25,9 @@ struct Pow : Pointwise<2, Promote::kCommon, kNumbers> {
   static constexpr auto kOp = "aten::pow.Tensor_Tensor aten::pow.Scalar";
   template <typename V>
   static V Apply(V base, V exponent) {
-    if constexpr (V::kIsFloat) {
+    if constexpr (std::is_same_v<typename V::Scalar, float>) {
+      return FloatPower(base, exponent);
+    } else if constexpr (V::kIsFloat) {
       return Library<kCardlessPow>(base, exponent);
     } else {
       return EachLane<IntegerPower>(base, exponent);
