@@ -175,3 +175,23 @@ ERRORS = {
 def test_errors(message):
     with pytest.raises(RuntimeError, match=message):
         ERRORS[message](torch.full((1, 2, 4, 4), 7.0).npu())
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("channels", [5, 37])
+def test_small_planes_that_share_a_vector_stay_apart(channels, dtype):
+    x = sample(1, channels, 9, 7, dtype=dtype).round()
+    x[0, 1, 2:4, 3], x[0, -1], x[0, 3, 0] = math.nan, -math.inf, math.inf
+    exactly = {"path": "precompiled", "rtol": 0, "atol": 0}
+    for image in (x, x.contiguous(memory_format=torch.channels_last)):
+        for pool, arguments in [
+            (aten.max_pool2d_with_indices, (3, 2, 1)),
+            (aten.adaptive_max_pool2d, ([2, 3],)),
+        ]:
+            check(pool, image, *arguments, op=f"aten::{pool.__name__}", **exactly)
+
+
+def test_a_wide_sliding_mean():
+    x = sample(1, 2, 1, 3001)
+    x[0, 0, 0, 5] = math.nan
+    check_both_ways(lambda x: F.avg_pool2d(x, (1, 700), 1, (0, 99)), x, "avg_pool2d")

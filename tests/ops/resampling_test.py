@@ -3,7 +3,17 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
-from support import DTYPES, FLOATS, check, loose, sample, with_gradients
+from support import (
+    DTYPES,
+    FLOATS,
+    cast_floats,
+    check,
+    loose,
+    sample,
+    to_cpu,
+    to_npu,
+    with_gradients,
+)
 
 FORMATS = {3: torch.contiguous_format, 4: torch.channels_last, 5: torch.channels_last_3d}
 SMOOTH = {
@@ -151,3 +161,21 @@ ERRORS = {
 def test_errors(message):
     with pytest.raises(RuntimeError, match=message):
         ERRORS[message](torch.ones(1, 2, 4, 4).npu())
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("size", [(13, 1206), (5, 281), (3, 2)])
+@pytest.mark.parametrize("op", ["upsample_bilinear2d", "upsample_nearest2d"])
+def test_long_rows_keep_a_nan_to_its_neighbors(op, size, dtype):
+    def resize(x):
+        return F.interpolate(x, size, **MODES[op])
+
+    x = sample(1, 19, 7, 603, dtype=dtype)
+    x[0, 1, 2, 255] = math.nan
+    last = x.contiguous(memory_format=torch.channels_last)
+    # In fp32 the positions of distant pixels are rounded, so float64 is no reference.
+    wide = torch.promote_types(dtype, torch.float32)
+    for image in (x, last, last[:, :3]):
+        actual = to_cpu(with_gradients(resize)(to_npu(image)))
+        expected = cast_floats(with_gradients(resize)(image.to(wide)), dtype)
+        torch.testing.assert_close(actual, expected, equal_nan=True, **loose(dtype))

@@ -10,6 +10,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "ops/lib/common/tiles.h"
 #include "ops/lib/resampling/axes.h"
 #include "ops/lib/resampling/images.h"
 
@@ -25,6 +26,7 @@ struct WindowVector {
   using Position = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
   using Values [[gnu::vector_size(kCount * sizeof(T))]] = T;
   using Positions [[gnu::vector_size(kCount * sizeof(T))]] = Position;
+  using Indices [[gnu::vector_size(kCount * sizeof(int64_t))]] = int64_t;
 
   WindowVector(T least, int64_t first)
       : best(Values{} + least),
@@ -62,7 +64,8 @@ struct WindowVector {
     const Positions at =
         where + Positions{kLane...} * static_cast<Position>(shift);
     __builtin_memcpy(maxima, &best, sizeof best);
-    ((positions[kLane] = at[kLane]), ...);
+    const Indices indices = __builtin_convertvector(at, Indices);
+    __builtin_memcpy(positions, &indices, sizeof indices);
   }
 
   Values best;
@@ -82,25 +85,33 @@ class WindowRow {
         down_(Scaled(down, input.width)),
         least_(least) {}
 
+  static bool FillsVector(Interior interior) {
+    return interior.spacing > 0 && interior.end - interior.begin >= kVector;
+  }
+
   // Vectorizes over the channels if they are last, and otherwise over the
   // interior of the row.
   void Pool(const Span* across, Interior interior, int64_t width, T* maxima,
             int64_t* positions) const {
-    const bool along_row = lanes_ == 1 && interior.spacing > 0 &&
-                           interior.end - interior.begin >= kVector;
+    const bool along_row = lanes_ == 1 && FillsVector(interior);
     for (int64_t x = 0; x < width; ++x) {
       const int64_t at = x * lanes_;
+      const auto over_channels = [&](auto vector) {
+        ForVectors(0, lanes_, vector.size(), [&](int64_t lane) {
+          Scan(vector, across[x], lane, 1, 0, maxima + at + lane,
+               positions + at + lane);
+        });
+      };
       if (along_row && x == interior.begin) {
-        ForVectors(x, interior.end, [&](int64_t i) {
+        ForVectors(x, interior.end, kVector, [&](int64_t i) {
           Scan(EveryLane(), across[i], 0, interior.spacing, interior.spacing,
                maxima + i, positions + i);
         });
         x = interior.end - 1;
+      } else if (lanes_ >= kLanesFor<T>) {
+        over_channels(std::make_integer_sequence<int, kLanesFor<T>>());
       } else if (lanes_ >= kVector) {
-        ForVectors(0, lanes_, [&](int64_t lane) {
-          Scan(EveryLane(), across[x], lane, 1, 0, maxima + at + lane,
-               positions + at + lane);
-        });
+        over_channels(EveryLane());
       } else {
         for (int64_t lane = 0; lane < lanes_; ++lane) {
           Scan(EveryLane(), across[x], lane, 0, 0, maxima + at + lane,
@@ -111,8 +122,8 @@ class WindowRow {
   }
 
  private:
-  // Vectors are limited to 32 bytes, because wider ones would not fit in the
-  // rows of small images.
+  // Vectors along a row are limited to 32 bytes, because wider ones would not
+  // fit in the rows of small images.
   static constexpr int kVector =
       Lesser(CARDLESS_REGISTER_BYTES, 32) / sizeof(T);
   using EveryLane = std::make_integer_sequence<int, kVector>;
@@ -123,9 +134,8 @@ class WindowRow {
   }
 
   // The last vector overlaps the previous one, so no remainder loop is needed.
-  static void ForVectors(int64_t begin, int64_t end, auto body) {
-    for (int64_t i = begin; i < end; i += kVector)
-      body(Lesser(i, end - kVector));
+  static void ForVectors(int64_t begin, int64_t end, int size, auto body) {
+    for (int64_t i = begin; i < end; i += size) body(Lesser(i, end - size));
   }
 
   // Pools one vector of windows, which lie `step` elements and `shift` pixels
@@ -201,6 +211,45 @@ void PoolRows(Run run, Axes<Axis> axes, View<const double> samples, T least,
   }
 }
 
+// Returns whether PoolPlanes() is better than PoolRows(). It is if neither the
+// channels nor the windows of a row fill a vector, unless a bundle of planes
+// would be too large for the cache.
+template <typename T, typename Axis>
+bool PrefersPlanes(Run run, const Axis& across, Block<const T> input) {
+  constexpr int64_t kMostPixels = 1 << 16;
+  return input.lanes == 1 && input.planes >= 4 &&
+         input.pixels() <= kMostPixels &&
+         !WindowRow<T>::FillsVector({Tabulate(run, across), across.outputs});
+}
+
+// Transposes each of the bundles [begin, end) of planes, and pools it as one
+// image whose channels are last.
+template <typename T, typename Axis>
+void PoolPlanes(Run run, const Axes<Axis>& axes, T least, Block<const T> input,
+                Block<T> maxima, Block<int64_t> positions, int64_t begin,
+                int64_t end) {
+  constexpr int kLanes = kLanesFor<T>;
+  const int64_t inputs = input.pixels();
+  const int64_t outputs = maxima.pixels();
+  auto* image = run.Scratch<Register<T>>(inputs + kLanes);
+  auto* best = run.Scratch<Register<T>>(outputs + kLanes);
+  auto* where = run.Scratch<int64_t>(outputs * kLanes);
+  for (int64_t first = begin * kLanes; first < end * kLanes; first += kLanes) {
+    const int64_t count = Lesser(kLanes, input.planes - first);
+    RowBundle<const T>{input.Plane(first), inputs, count}.Load(image, inputs);
+    PoolRows(run, axes, nullptr, least,
+             input.OnePlane(reinterpret_cast<const T*>(image), kLanes),
+             maxima.OnePlane(reinterpret_cast<T*>(best), kLanes),
+             positions.OnePlane(where, kLanes), 0,
+             maxima.depth * maxima.height);
+    RowBundle<T>{maxima.Plane(first), outputs, count}.Store(best, outputs);
+    for (int64_t lane = 0; lane < count; ++lane) {
+      int64_t* plane = positions.Plane(first + lane);
+      for (int64_t i = 0; i < outputs; ++i) plane[i] = where[i * kLanes + lane];
+    }
+  }
+}
+
 // Queues max pooling along `axes`, and returns the maxima and their indices.
 template <DtypeSet kTypes = kWideFloats, typename Axis>
 std::array<Tensor, 2> PoolMaxima(Call call, const Images& images, Tensor input,
@@ -220,6 +269,17 @@ std::array<Tensor, 2> PoolMaxima(Call call, const Images& images, Tensor input,
                               Run run, View<const double> samples,
                               Block<const T> input, Block<T> maxima,
                               Block<int64_t> positions) {
+        if constexpr (!requires { &Axis::MoveTo; }) {
+          if (PrefersPlanes(run, axes[2], input)) {
+            constexpr int kLanes = kLanesFor<T>;
+            return run.ForRanges((input.planes + kLanes - 1) / kLanes,
+                                 kLanes * (input.pixels() + maxima.pixels()),
+                                 [&](int64_t begin, int64_t end) {
+                                   PoolPlanes(run, axes, least, input, maxima,
+                                              positions, begin, end);
+                                 });
+          }
+        }
         run.ForRanges(maxima.rows(), RowCost(input, maxima),
                       [&](int64_t begin, int64_t end) {
                         PoolRows(run, axes, samples, least, input, maxima,

@@ -5,7 +5,9 @@
 #define CARDLESS_OPS_ATEN_POOLING_SCATTER_H_
 
 #include <cstdint>
+#include <type_traits>
 
+#include "ops/lib/common/vectors.h"
 #include "ops/lib/resampling/images.h"
 
 namespace cardless {
@@ -21,12 +23,22 @@ const int64_t* ForEachTarget(Block<const T> values,
   const T* value = values.Plane(plane);
   const int64_t* index = indices.Plane(plane);
   const int64_t size = values.plane_size();
-  for (int64_t i = 0, lane = 0; i < size; ++i) {
-    if (index[i] < least || index[i] >= pixels) return index + i;
-    if (index[i] >= 0) body(index[i] * values.lanes + lane, value[i]);
-    if (++lane == values.lanes) lane = 0;
-  }
-  return nullptr;
+  const auto scatter = [&](auto lanes) -> const int64_t* {
+    for (int64_t i = 0; i < size; i += lanes) {
+      for (int64_t lane = 0; lane < lanes; ++lane) {
+        const int64_t at = index[i + lane];
+        if (static_cast<uint64_t>(at) < static_cast<uint64_t>(pixels))
+            [[likely]] {
+          body(at * lanes + lane, value[i + lane]);
+        } else if (at < least || at >= pixels) {
+          return index + i + lane;
+        }
+      }
+    }
+    return nullptr;
+  };
+  return values.lanes == 1 ? scatter(std::integral_constant<int64_t, 1>())
+                           : scatter(values.lanes);
 }
 
 // Allocates a result of the shape `sizes`, and queues `fill(run, values,
@@ -71,23 +83,21 @@ inline Tensor MaximaGradient(Call call, const Images& images, Tensor grad,
         using Sum = LaneOf<T>;
         constexpr bool kIs16Bit = sizeof(T) < sizeof(Sum);
         const int64_t size = result.plane_size();
-        // fp16 and bf16 are summed in a separate fp32 buffer. Only the elements
-        // that receive a gradient are converted back.
+        // fp16 and bf16 are summed in a separate fp32 buffer.
         Sum* aside = run.Scratch<Sum>(kIs16Bit ? size : 0);
         for (int64_t plane = begin; plane < end; ++plane) {
-          T* sums = result.Plane(plane);
+          T* const pixels = result.Plane(plane);
+          Sum* sums = aside;
+          if constexpr (!kIs16Bit) sums = pixels;
           Clear(sums, size);
-          if constexpr (kIs16Bit) Clear(aside, size);
           // An index of -1 marks a window that lay entirely in the padding.
           const int64_t* bad =
               ForEachTarget(grad, indices, plane, -1, result.pixels(),
-                            [&](int64_t at, T term) {
-                              if constexpr (kIs16Bit) {
-                                sums[at] = aside[at] += term;
-                              } else {
-                                sums[at] += term;
-                              }
-                            });
+                            [sums](int64_t at, T term) { sums[at] += term; });
+          ForEachVector<kLanesFor<T>>(
+              kIs16Bit ? size : 0, [=](int64_t i, auto... count) {
+                StoreLanes(pixels + i, LoadLanes(sums + i, count...), count...);
+              });
           if (bad != nullptr) {
             return run.Fail(kCardlessIndexError, "index ", *bad,
                             " is out of bounds for a plane of ",

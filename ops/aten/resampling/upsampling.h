@@ -49,18 +49,18 @@ class Upsampling {
     CheckInput(self, kFloats | (dims_ == 2 ? 1 << kCardlessU8 : 0));
     const bool bytes = self.dtype() == kCardlessU8;
     return Images(call_, dims_, self)
-        .Transform(
-            self, output_size_, bytes ? kCardlessF64 : WideType(self.dtype()),
-            [&](Tensor from, Tensor to) {
-              if (!bytes) return Blend(call_, As<Axis>(), from, to);
-              // uint8 images are rounded after each axis, starting with the
-              // width.
-              Shape sizes = from.sizes();
-              sizes[3] = to.size(3);
-              const Tensor between = call_.Temporary(from.dtype(), sizes);
-              BlendBytes<Axis>(2, from, between);
-              BlendBytes<Axis>(1, between, to);
-            });
+        .Transform(self, output_size_, bytes ? kCardlessF64 : self.dtype(),
+                   [&](Tensor from, Tensor to) {
+                     if (!bytes) return Blend(call_, As<Axis>(), from, to);
+                     // uint8 images are rounded after each axis, starting with
+                     // the width.
+                     Shape sizes = from.sizes();
+                     sizes[3] = to.size(3);
+                     const Tensor between =
+                         call_.Temporary(from.dtype(), sizes);
+                     BlendBytes<Axis>(2, from, between);
+                     BlendBytes<Axis>(1, between, to);
+                   });
   }
 
   template <typename Axis>

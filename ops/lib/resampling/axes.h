@@ -27,6 +27,7 @@ constexpr T Clamp(T value, T low, T high) {
 // A sequence of evenly spaced positions along an axis.
 struct Span {
   int64_t operator[](int64_t i) const { return first + i * step; }
+  int64_t end() const { return (*this)[count]; }
 
   int64_t first;
   int64_t count = 1;

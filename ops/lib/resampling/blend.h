@@ -1,225 +1,234 @@
 // Separable linear operators on images, such as interpolation and average
 // pooling. Blend() sums the inputs of each output. Spread() is its transpose,
-// and so computes the gradient.
-//
-// For a weighted sum, an Axis has two methods instead of At(). `Reach()`
-// returns the greatest number of inputs that an output has.
-// `Weigh(spans, weights)` fills in a span and Reach() weights for each output.
+// and so computes the gradient. taps.h says what they need of an Axis.
 
 #ifndef CARDLESS_OPS_LIB_RESAMPLING_BLEND_H_
 #define CARDLESS_OPS_LIB_RESAMPLING_BLEND_H_
 
+#include <algorithm>
 #include <cstdint>
+#include <type_traits>
 
+#include "ops/lib/common/tiles.h"
 #include "ops/lib/resampling/axes.h"
 #include "ops/lib/resampling/images.h"
+#include "ops/lib/resampling/taps.h"
 
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// A table of the inputs of each output along one axis, and of their weights.
-template <typename T, typename Axis>
-class Taps {
- public:
-  [[gnu::noinline]] Taps(Run run, const Axis& axis) {
-    if constexpr (kWeighted) {
-      reach_ = axis.Reach();
-      const int64_t count = axis.outputs * reach_;
-      auto* spans = run.Scratch<Span>(axis.outputs);
-      auto* exact = run.Scratch<double>(count);
-      Clear(exact, count);
-      axis.Weigh(spans, exact);
-      spans_ = spans;
-      weights_ = run.Scratch<T>(count);
-      for (int64_t i = 0; i < count; ++i)
-        weights_[i] = static_cast<T>(exact[i]);
-    } else {
-      spans_ = Tabulate(run, axis);
-    }
-  }
-
-  // Calls `body(input, weight)` for each input of `output`.
-  void ForEach(int64_t output, auto body) const {
-    const Span span = spans_[output];
-    for (int64_t i = 0; i < span.count; ++i) {
-      body(span[i], kWeighted ? weights_[output * reach_ + i] : T{1});
-    }
-  }
-
- private:
-  static constexpr bool kWeighted = requires(Axis axis) { axis.Reach(); };
-
-  const Span* spans_;
-  T* weights_ = nullptr;
-  int64_t reach_ = 0;
-};
-
+// The kernel of Blend() and Spread(). Along depth and height it combines whole
+// rows. Along the width it vectorizes over the lanes of a pixel if it has many,
+// and otherwise over a bundle of rows.
 template <typename T>
-[[gnu::noinline]] void AddScaled(T* __restrict sums, const T* __restrict terms,
-                                 T weight, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) sums[i] += weight * terms[i];
-}
-
-// The kernels of Blend() and Spread(). Along depth and height they combine
-// whole rows, which vectorizes well. Along the width they vectorize over the
-// lanes of a pixel if it has many, and otherwise process several rows for each
-// tap.
-template <typename T, typename Axis>
 class Blender {
  public:
-  Blender(Run run, const Axes<Axis>& axes)
-      : run_(run),
-        deep_(run, axes[0]),
-        down_(run, axes[1]),
-        across_(run, axes[2]) {}
+  using Lane = LaneOf<T>;
 
-  void Blend(Block<const T> input, Block<T> output) const {
-    const int64_t size = input.row_size();
-    run_.ForRanges(output.rows(), RowCost(input, output),
-                   [&](int64_t begin, int64_t end) {
-                     T* group = run_.Scratch<T>(kGroup * size);
-                     for (RowCursor at(output, begin); at.row < end;) {
-                       const int64_t rows = Lesser(kGroup, end - at.row);
-                       T* first = output.RowAt(at.row);
-                       Clear(group, rows * size);
-                       for (int64_t r = 0; r < rows; ++r, at.Advance()) {
-                         ForEachRow(input, at, [&](const T* row, T weight) {
-                           AddScaled(group + r * size, row, weight, size);
-                         });
-                       }
-                       BlendAcross(group, size, first, output, rows);
-                     }
-                   });
+  Blender(const Axes<Taps<Lane>>& taps, Block<const T> input, Block<T> output)
+      : deep_(taps[0]),
+        down_(taps[1]),
+        across_(taps[2]),
+        input_(input),
+        output_(output),
+        bundle_(output.lanes >= std::min(kLanes, 8) ? 1 : kLanes),
+        ahead_(output.width > kSegment ? 0
+                                       : bundle_ * input.rows() /
+                                             output.rows() * input.row_size()) {
   }
 
-  // Each plane is handled by one thread, so that the order of its sums is
-  // fixed.
-  void Spread(Block<const T> output, Block<T> input) const {
-    const int64_t size = input.row_size();
-    const int64_t plane_rows = output.depth * output.height;
-    if (plane_rows == 0) return Clear(input.data, input.rows() * size);
-    const int64_t cost = input.plane_size() + output.plane_size();
-    run_.ForRanges(input.planes, cost, [&](int64_t begin, int64_t end) {
-      T* group = run_.Scratch<T>(kGroup * size);
-      for (RowCursor at(output, begin * plane_rows); at.plane < end;) {
-        const int64_t rows = Lesser(kGroup, end * plane_rows - at.row);
-        Clear(group, rows * size);
-        SpreadAcross(group, size, output.RowAt(at.row), output, rows);
-        for (int64_t r = 0; r < rows; ++r, at.Advance()) {
-          if (at.z == 0 && at.y == 0)
-            Clear(input.Plane(at.plane), input.plane_size());
-          ForEachRow(input, at, [&](T* row, T weight) {
-            AddScaled(row, group + r * size, weight, size);
-          });
+  void Blend(Run run) const {
+    const int64_t bundles = (output_.rows() + bundle_ - 1) / bundle_;
+    const int64_t segments = (output_.width + kSegment - 1) / kSegment;
+    const int64_t cost = bundle_ * RowCost(input_, output_) / segments;
+    run.ForRanges(segments * bundles, cost, [&](int64_t begin, int64_t end) {
+      const Segment* cuts = Cut(run, segments);
+      int64_t longest = 0;
+      for (int64_t i = 0; i < segments; ++i)
+        longest = std::max(longest, cuts[i].length);
+      const Workspace space = {
+          run.Scratch<Term>(deep_.most() * down_.most()),
+          run.Scratch<Vector>((longest / kLanes + 1) * bundle_)};
+      RowCursor first(output_, begin / segments * bundle_);
+      for (int64_t i = begin, segment = begin % segments; i < end; ++i) {
+        RowCursor at = first;
+        if (bundle_ == 1) {
+          BlendPixels(space, cuts[segment], at);
+        } else if (output_.lanes == 1) {
+          BlendBundle(space, cuts[segment],
+                      std::integral_constant<int64_t, 1>(), at);
+        } else {
+          BlendBundle(space, cuts[segment], output_.lanes, at);
         }
+        if (++segment < segments) continue;
+        segment = 0;
+        first = at;
       }
     });
   }
 
  private:
-  static constexpr int kGroup = 4;
-  static constexpr int kManyLanes = 8;
+  using Vector = RegisterFor<T>;
+  static constexpr int kLanes = kLanesFor<T>;
+  // Long rows are cut into segments of this many pixels, which fit in the
+  // cache.
+  static constexpr int64_t kSegment = 256;
 
-  // Calls `body(row, weight)` for each input row that contributes to the output
-  // row `at`.
-  void ForEachRow(const auto& input, const RowCursor& at, auto body) const {
-    deep_.ForEach(at.z, [&](int64_t z, T outer) {
-      down_.ForEach(at.y, [&](int64_t y, T inner) {
-        body(input.RowAt(input.RowIndex(at.plane, z, y)), outer * inner);
-      });
+  // The output pixels [begin, end) of a row need `length` input elements, from
+  // the one at `offset` on.
+  struct Segment {
+    int64_t begin;
+    int64_t end;
+    int64_t offset;
+    int64_t length;
+  };
+
+  struct Term {
+    const T* row;
+    Lane weight;
+  };
+
+  struct Workspace {
+    Term* terms;
+    Vector* sums;
+  };
+
+  const Segment* Cut(Run run, int64_t count) const {
+    auto* segments = run.Scratch<Segment>(count);
+    for (int64_t i = 0; i < count; ++i) {
+      const int64_t end = Lesser((i + 1) * kSegment, output_.width);
+      int64_t low = input_.width;
+      int64_t high = 0;
+      for (int64_t x = i * kSegment; x < end; ++x) {
+        const Terms<Lane> terms = across_[x];
+        if (terms.count == 0) continue;
+        low = Lesser(low, terms.sources[0]);
+        high = std::max(high, terms.sources[terms.count - 1] + 1);
+      }
+      low = Lesser(low, high);
+      segments[i] = {i * kSegment, end, low * input_.lanes,
+                     (high - low) * input_.lanes};
+    }
+    return segments;
+  }
+
+  // Sums the input rows of the output row `at` into every `step`th vector of
+  // `sums`, and advances `at`.
+  [[gnu::always_inline]] void SumRows(Term* terms, const Segment& segment,
+                                      RowCursor& at, Vector* sums,
+                                      int64_t step) const {
+    const Terms<Lane> deep = deep_[at.z];
+    const Terms<Lane> down = down_[at.y];
+    const int64_t ahead = ahead_;
+    Term* end = terms;
+    for (int64_t z = 0; z < deep.count; ++z) {
+      const T* slice =
+          input_.RowAt(input_.RowIndex(at.plane, deep.sources[z], 0));
+      for (int64_t y = 0; y < down.count; ++y) {
+        *end++ = {slice + down.sources[y] * input_.row_size() + segment.offset,
+                  deep.weights[z] * down.weights[y]};
+      }
+    }
+    ForEachVector<kLanes>(segment.length, [&](int64_t i, auto... count) {
+      Vector sum = {};
+      for (const Term* term = terms; term != end; ++term) {
+        __builtin_prefetch(term->row + i + ahead);
+        sum += term->weight * LoadLanes(term->row + i, count...);
+      }
+      *sums = sum;
+      sums += step;
     });
+    at.Advance();
   }
 
-  // Calls `body(input, output, weight)` with the offsets of each pair of pixels
-  // that a tap connects. It covers `rows` rows of `size` input elements each.
-  void ForEachPixel(int64_t size, const auto& output, int64_t rows,
-                    auto body) const {
-    for (int64_t r = 0; r < rows; ++r) {
-      for (int64_t x = 0; x < output.width; ++x) {
-        across_.ForEach(x, [&](int64_t source, T weight) {
-          body(r * size + source * output.lanes,
-               r * output.row_size() + x * output.lanes, weight);
+  static Vector Sum(const Terms<Lane>& terms, auto load) {
+    Vector sum = {};
+    for (int64_t i = 0; i < terms.count; ++i)
+      sum += terms.weights[i] * load(terms.sources[i]);
+    return sum;
+  }
+
+  void BlendPixels(Workspace space, Segment segment, RowCursor& at) const {
+    const int64_t lanes = output_.lanes;
+    T* const row = output_.RowAt(at.row);
+    SumRows(space.terms, segment, at, space.sums, 1);
+    const auto* sums = reinterpret_cast<const Lane*>(space.sums);
+    for (int64_t x = segment.begin; x < segment.end; ++x) {
+      const Terms<Lane> terms = across_[x];
+      ForEachVector<kLanes>(lanes, [&](int64_t lane, auto... count) {
+        const Vector sum = Sum(terms, [&](int64_t source) {
+          return LoadLanes(sums + (source * lanes + lane - segment.offset),
+                           count...);
         });
-      }
+        StoreLanes(row + x * lanes + lane, sum, count...);
+      });
     }
   }
 
-  void BlendAcross(const T* __restrict group, int64_t size, T* __restrict first,
-                   Block<T> output, int64_t rows) const {
-    const int64_t lanes = output.lanes;
-    if (lanes >= kManyLanes || rows < kGroup) {
-      Clear(first, rows * output.row_size());
-      return ForEachPixel(size, output, rows,
-                          [&](int64_t from, int64_t to, T weight) {
-                            AddScaled(first + to, group + from, weight, lanes);
-                          });
+  void BlendBundle(Workspace space, Segment segment, auto lanes,
+                   RowCursor& at) const {
+    const RowBundle<T> bundle = {output_.RowAt(at.row) + segment.begin * lanes,
+                                 output_.row_size(),
+                                 Lesser(kLanes, output_.rows() - at.row)};
+    for (int64_t r = 0; r < bundle.rows; ++r)
+      SumRows(space.terms, segment, at, space.sums + r, kLanes);
+    for (int64_t i = 0; i < segment.length; i += kLanes) {
+      Vector* const tile = space.sums + i;
+      for (int64_t r = bundle.rows; r < kLanes; ++r) tile[r] = Vector{};
+      TransposeTile(tile, tile);
     }
-    for (int64_t lane = 0; lane < lanes; ++lane) {
-      for (int64_t x = 0; x < output.width; ++x) {
-        T sums[kGroup] = {};
-        across_.ForEach(x, [&](int64_t source, T weight) {
-          const T* column = group + source * lanes + lane;
-#pragma GCC unroll 4
-          for (int r = 0; r < kGroup; ++r) sums[r] += weight * column[r * size];
+
+    const Terms<Lane>* terms = &across_[segment.begin];
+    int64_t lane = 0;
+    const int64_t length = (segment.end - segment.begin) * lanes;
+    for (int64_t first = 0; first < length; first += kLanes) {
+      const int64_t count = Lesser(kLanes, length - first);
+      Vector columns[kLanes];
+      for (int64_t i = 0; i < count; ++i) {
+        columns[i] = Sum(*terms, [&](int64_t source) {
+          return space.sums[source * lanes + lane - segment.offset];
         });
-        T* column = first + x * lanes + lane;
-#pragma GCC unroll 4
-        for (int r = 0; r < kGroup; ++r)
-          column[r * output.row_size()] = sums[r];
+        if (lanes > 1 && ++lane < lanes) continue;
+        lane = 0;
+        ++terms;
       }
+      RowBundle<T>{bundle.data + first, bundle.stride, bundle.rows}.Store(
+          columns, count);
     }
   }
 
-  void SpreadAcross(T* __restrict group, int64_t size,
-                    const T* __restrict first, Block<const T> output,
-                    int64_t rows) const {
-    const int64_t lanes = output.lanes;
-    if (lanes >= kManyLanes || rows < kGroup) {
-      return ForEachPixel(size, output, rows,
-                          [&](int64_t to, int64_t from, T weight) {
-                            AddScaled(group + to, first + from, weight, lanes);
-                          });
-    }
-    for (int64_t lane = 0; lane < lanes; ++lane) {
-      for (int64_t x = 0; x < output.width; ++x) {
-        const T* terms = first + x * lanes + lane;
-        across_.ForEach(x, [&](int64_t source, T weight) {
-          T* column = group + source * lanes + lane;
-#pragma GCC unroll 4
-          for (int r = 0; r < kGroup; ++r)
-            column[r * size] += weight * terms[r * output.row_size()];
-        });
-      }
-    }
-  }
-
-  Run run_;
-  Taps<T, Axis> deep_;
-  Taps<T, Axis> down_;
-  Taps<T, Axis> across_;
+  const Taps<Lane>& deep_;
+  const Taps<Lane>& down_;
+  const Taps<Lane>& across_;
+  Block<const T> input_;
+  Block<T> output_;
+  // The number of rows that are computed together.
+  int64_t bundle_;
+  // The input is read in bursts, which the CPU's own prefetching does not keep
+  // up with. The next bundle's input lies about this many elements further on.
+  int64_t ahead_;
 };
 
-// Queues the operator from the block `input` to the block `output`, which must
-// not be empty. images.h defines blocks.
-template <DtypeSet kTypes = kWideFloats, typename Axis>
-void Blend(Call call, const Axes<Axis>& axes, Tensor input, Tensor output) {
-  call.Dispatch<kTypes>(input.dtype(), [&]<typename T>() {
-    const auto kernel = [axes](Run run, Block<const T> input, Block<T> output) {
-      Blender<T, Axis>(run, axes).Blend(input, output);
+// Queues the operator, or its transpose, from the block `from` to the block
+// `to`, which must not be empty. images.h defines blocks.
+template <DtypeSet kTypes = kFloats, typename Axis>
+void Blend(Call call, const Axes<Axis>& axes, Tensor from, Tensor to,
+           bool transposes = false) {
+  call.Dispatch<kTypes>(from.dtype(), [&]<typename T>() {
+    const auto kernel = [=](Run run, Block<const T> from, Block<T> to) {
+      using Table = Taps<LaneOf<T>>;
+      const Axes<Table> taps = {Table(run, axes[0], transposes),
+                                Table(run, axes[1], transposes),
+                                Table(run, axes[2], transposes)};
+      Blender<T>(taps, from, to).Blend(run);
     };
-    Launch(call, kernel, Reads(input), Writes(output));
+    Launch(call, kernel, Reads(from), Writes(to));
   });
 }
 
-// Queues the transpose of Blend().
-template <DtypeSet kTypes = kWideFloats, typename Axis>
+template <DtypeSet kTypes = kFloats, typename Axis>
 void Spread(Call call, const Axes<Axis>& axes, Tensor grad, Tensor result) {
-  call.Dispatch<kTypes>(grad.dtype(), [&]<typename T>() {
-    const auto kernel = [axes](Run run, Block<const T> grad, Block<T> result) {
-      Blender<T, Axis>(run, axes).Spread(grad, result);
-    };
-    Launch(call, kernel, Reads(grad), Writes(result));
-  });
+  Blend<kTypes>(call, axes, grad, result, /*transposes=*/true);
 }
 
 // Returns the gradient with respect to an input of the shape `sizes`.
@@ -228,7 +237,7 @@ Tensor SpreadGradient(Call call, const Images& images, const Axes<Axis>& axes,
                       Tensor grad, const Shape& sizes) {
   call.CheckDtype(kFloats, grad.dtype());
   return images.Transform(
-      grad, sizes, WideType(grad.dtype()),
+      grad, sizes, grad.dtype(),
       [&](Tensor from, Tensor to) { Spread(call, axes, from, to); });
 }
 

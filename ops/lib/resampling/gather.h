@@ -5,6 +5,7 @@
 #define CARDLESS_OPS_LIB_RESAMPLING_GATHER_H_
 
 #include <cstdint>
+#include <type_traits>
 
 #include "ops/lib/resampling/axes.h"
 #include "ops/lib/resampling/images.h"
@@ -12,26 +13,60 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-inline void GatherPixels(char* to, const char* from, const Span* sources,
-                         int64_t begin, int64_t end, int64_t pixel_bytes) {
-  const auto copy = [&](int64_t bytes) __attribute__((always_inline)) {
-    for (int64_t x = begin; x < end; ++x) {
-      __builtin_memcpy(to + x * bytes, from + sources[x].first * bytes, bytes);
-    }
-  };
-  // A constant size lets the compiler turn each memcpy into a single move.
-  switch (pixel_bytes) {
-    case 1:
-      return copy(1);
-    case 2:
-      return copy(2);
-    case 4:
-      return copy(4);
-    case 8:
-      return copy(8);
-    default:
-      return copy(pixel_bytes);
+// Copies the pixels of one row. A `Bytes` that is a constant lets the compiler
+// turn each memcpy into a single move, and vectorize the doubling.
+template <typename Bytes>
+class RowGather {
+ public:
+  RowGather(const Span* sources, int64_t width, Bytes bytes)
+      : sources_(sources), width_(width), bytes_(bytes), bulk_(sources, width) {
+    if (bulk_.spacing != 1) bulk_.begin = bulk_.end = 0;
+    for (int64_t x = 0; x < width; ++x) doubles_ &= sources[x].first == x / 2;
   }
+
+  void operator()(char* __restrict to, const char* __restrict from) const {
+    const Bytes bytes = bytes_;
+    const int64_t width = width_;
+    const auto copy = [=](int64_t x, int64_t source) {
+      __builtin_memcpy(to + x * bytes, from + source * bytes, bytes);
+    };
+    if (doubles_) {
+      for (int64_t x = 0; x < width / 2; ++x) {
+        copy(2 * x, x);
+        copy(2 * x + 1, x);
+      }
+      if (width % 2 != 0) copy(width - 1, width / 2);
+      return;
+    }
+    const Span* const sources = sources_;
+    const Interior bulk = bulk_;
+    for (int64_t x = 0; x < bulk.begin; ++x) copy(x, sources[x].first);
+    if (bulk.begin < bulk.end) {
+      __builtin_memcpy(to + bulk.begin * bytes,
+                       from + sources[bulk.begin].first * bytes,
+                       (bulk.end - bulk.begin) * bytes);
+    }
+#pragma GCC unroll 4
+    for (int64_t x = bulk.end; x < width; ++x) copy(x, sources[x].first);
+  }
+
+ private:
+  const Span* sources_;
+  int64_t width_;
+  Bytes bytes_;
+  // These pixels are copied as one block.
+  Interior bulk_;
+  // Whether each input pixel appears twice, as in the usual upsampling.
+  bool doubles_ = true;
+};
+
+// Calls `body(bytes)`, with a constant if `bytes` is the size of a word.
+void WithPixelSize(int64_t bytes, auto body) {
+  if (bytes == 1) return body(std::integral_constant<int64_t, 1>());
+  if (bytes == 2) return body(std::integral_constant<int64_t, 2>());
+  if (bytes == 4) return body(std::integral_constant<int64_t, 4>());
+  if (bytes == 8) return body(std::integral_constant<int64_t, 8>());
+  body(bytes);
 }
 
 // Gathers the pixels of `input` along `axes` into a result that has the input's
@@ -46,27 +81,24 @@ Tensor Gather(Call call, Tensor input, int dims, const Axes<Axis>& axes) {
     const Span* deep = Tabulate(run, axes[0]);
     const Span* down = Tabulate(run, axes[1]);
     const Span* across = Tabulate(run, axes[2]);
-    Interior bulk(across, to.width);
-    if (bulk.spacing != 1) bulk.begin = bulk.end = 0;
-    run.ForRanges(
-        to.rows(), to.row_size() / element, [&](int64_t begin, int64_t end) {
-          const char* previous = nullptr;
-          for (RowCursor at(to, begin); at.row < end; at.Advance()) {
-            const char* source = from.RowAt(
-                from.RowIndex(at.plane, deep[at.z].first, down[at.y].first));
-            char* row = to.RowAt(at.row);
-            if (source == previous) {
-              __builtin_memcpy(row, row - to.row_size(), to.row_size());
-              continue;
-            }
-            previous = source;
-            GatherPixels(row, source, across, 0, bulk.begin, to.lanes);
-            __builtin_memcpy(row + bulk.begin * to.lanes,
-                             source + across[bulk.begin].first * to.lanes,
-                             (bulk.end - bulk.begin) * to.lanes);
-            GatherPixels(row, source, across, bulk.end, to.width, to.lanes);
+    WithPixelSize(to.lanes, [&](auto bytes) {
+      const RowGather gather(across, to.width, bytes);
+      const int64_t size = to.row_size();
+      run.ForRanges(to.rows(), size / element, [=](int64_t begin, int64_t end) {
+        const char* previous = nullptr;
+        for (RowCursor at(to, begin); at.row < end; at.Advance()) {
+          const char* source = from.RowAt(
+              from.RowIndex(at.plane, deep[at.z].first, down[at.y].first));
+          char* row = to.RowAt(at.row);
+          if (source == previous) {
+            __builtin_memcpy(row, row - size, size);
+          } else {
+            gather(row, source);
           }
-        });
+          previous = source;
+        }
+      });
+    });
   };
   return Images(call, dims, input)
       .Transform(input, OutputSizes(input, dims, axes), input.dtype(),

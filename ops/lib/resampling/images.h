@@ -134,6 +134,16 @@ struct Block {
     return (plane * depth + z) * height + y;
   }
 
+  // Returns a block of one plane at `elements`, with as many pixels as this
+  // one.
+  Block OnePlane(T* elements, int64_t pixel_lanes) const {
+    Block block = *this;
+    block.data = elements;
+    block.planes = 1;
+    block.lanes = pixel_lanes;
+    return block;
+  }
+
   T* data;
   int64_t planes;
   int64_t depth;
