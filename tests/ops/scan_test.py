@@ -57,3 +57,16 @@ def test_logcumsumexp(dtype):
 def test_gradients(name):
     function = with_gradients(lambda x: getattr(torch, name)(x, 1))
     check(function, sample(4, 6, dtype=torch.float64), op=f"aten::{name}", path="precompiled")
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("shape", [(37, 301), (4, 5), (3, 19, 263)])
+@pytest.mark.parametrize("name", ["cumsum", "cumprod"])
+def test_lines_that_share_a_vector_stay_apart(name, shape, dtype):
+    x = (1 + sample(*shape) / 50).to(dtype)
+    x[..., 2, 3], x[..., -1, -2] = math.nan, math.inf
+    how = {"path": "precompiled", "exact": dtype}
+    for dim in (-1, -2):
+        check(getattr(torch, name), x, dim, op=f"aten::{name}", **how)
+        in_place = getattr(torch.Tensor, f"{name}_")
+        check(in_place, x.clone(), dim, op=f"aten::{name}_", **how)

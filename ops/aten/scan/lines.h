@@ -3,6 +3,7 @@
 #ifndef CARDLESS_OPS_ATEN_SCAN_LINES_H_
 #define CARDLESS_OPS_ATEN_SCAN_LINES_H_
 
+#include <algorithm>
 #include <cstdint>
 
 #include "core/plugin/kernel.h"
@@ -21,6 +22,24 @@ class Lines {
     inner_ = sizes.From(wrapped + 1).Product();
   }
 
+  int64_t count() const { return outer_ * inner_; }
+  int64_t length() const { return length_; }
+  // The distance between two elements of a line.
+  int64_t inner() const { return inner_; }
+
+  // Adjacent lines advance together, so that memory is read contiguously. This
+  // calls `visit(offset, width)` for each band of them.
+  static constexpr int64_t kBand = 256;
+  void ForEachBand(Run run, auto visit) const {
+    const int64_t bands = (inner_ + kBand - 1) / kBand;
+    run.ForEach(outer_ * bands, length_ * std::min(inner_, kBand),
+                [&](int64_t band) {
+                  const int64_t first = band % bands * kBand;
+                  visit(band / bands * length_ * inner_ + first,
+                        std::min(inner_ - first, kBand));
+                });
+  }
+
   // Calls `advance(state, offset, position)` for the elements of each line in
   // order. `offset` counts from the start of the tensor, and `position` from
   // the start of the line.
@@ -35,22 +54,13 @@ class Lines {
           advance(state, line * length + i, i);
       });
     }
-    // Adjacent lines advance together, so that memory is read contiguously.
-    constexpr int64_t kBand = 256;
-    const int64_t bands = (inner + kBand - 1) / kBand;
-    run.ForEach(outer_ * bands, length * (inner < kBand ? inner : kBand),
-                [=](int64_t band) {
-                  const int64_t first = band % bands * kBand;
-                  const int64_t width =
-                      inner - first < kBand ? inner - first : kBand;
-                  State states[kBand];
-                  for (int64_t j = 0; j < width; ++j) states[j] = initial;
-                  int64_t offset = band / bands * length * inner + first;
-                  for (int64_t i = 0; i < length; ++i, offset += inner) {
-                    for (int64_t j = 0; j < width; ++j)
-                      advance(states[j], offset + j, i);
-                  }
-                });
+    ForEachBand(run, [=](int64_t offset, int64_t width) {
+      State states[kBand];
+      for (int64_t j = 0; j < width; ++j) states[j] = initial;
+      for (int64_t i = 0; i < length; ++i, offset += inner) {
+        for (int64_t j = 0; j < width; ++j) advance(states[j], offset + j, i);
+      }
+    });
   }
 
  private:

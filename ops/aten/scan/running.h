@@ -9,13 +9,14 @@
 
 #include "core/plugin/dims.h"
 #include "core/plugin/kernel.h"
+#include "ops/aten/scan/float_scan.h"
 #include "ops/aten/scan/lines.h"
 
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// `Operation` has kIdentity and Combine(a, b). The elements are cast to `dtype`
-// before they are combined.
+// `Operation` has kIdentity and Combine(a, b), which may take vectors too. The
+// elements are cast to `dtype` before they are combined.
 template <typename Operation, DtypeSet kAccepted>
 Tensor InclusiveScan(Call call, Tensor self, int64_t dim, Dtype dtype) {
   const Lines lines(call, self, dim);
@@ -30,6 +31,14 @@ Tensor InclusiveScan(Call call, Tensor self, int64_t dim, Dtype dtype) {
     // For integers it is unsigned, so that overflow wraps around.
     using State = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
     const auto kernel = [lines](Run run, View<const T> self, View<T> result) {
+      if constexpr (std::is_same_v<LaneOf<T>, float> &&
+                    requires(Register<double> x) {
+                      Operation::Combine(x, x);
+                    }) {
+        // Too few lines would leave most lanes idle.
+        if ((lines.inner() > 1 ? lines.inner() : lines.count()) >= 4)
+          return ScanFloats<Operation>(run, lines, self.data(), result.data());
+      }
       lines.Scan(run, State{Operation::kIdentity},
                  [from = self.data(), to = result.data()](State& state,
                                                           int64_t at, int64_t) {
