@@ -3,7 +3,7 @@ import math
 
 import pytest
 import torch
-from support import FLOATS, assert_ran, has_torch, held_stream, sample, to_cpu
+from support import FLOATS, assert_ran, has_torch, held_stream, sample, to_cpu, to_npu
 from torch import optim
 
 import cardless
@@ -86,3 +86,19 @@ def test_a_refusal_changes_nothing():
     with pytest.raises(RuntimeError, match=r"grads of shape \[3\]"):
         torch._fused_sgd_(params, grads, [], weight_decay=0, momentum=0, lr=1, dampening=0, **flags)
     assert params[0].tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("fault", [0, math.inf, -math.inf, math.nan])
+def test_unscaling_finds_one_bad_gradient_in_any_layout(fault, dtype, mode):
+    def unscale(grads, found, scale):
+        torch._amp_foreach_non_finite_check_and_unscale_(grads, found, scale)
+        return grads, found
+
+    x = sample(131, 301, dtype=dtype)
+    x[-1, -1] = fault
+    for grad in (x, x.T, x[::2, ::3], x[:, :-1], x[-1, -1], x[:0]):
+        grads = [sample(3, dtype=dtype), grad, sample(40, dtype=dtype)]
+        actual = to_cpu(unscale(*to_npu((grads, torch.zeros(1), torch.tensor([0.25])))))
+        expected = [each * 0.25 for each in grads], 1 - grad.isfinite().all().float().view(1)
+        torch.testing.assert_close(actual, expected, equal_nan=True)
