@@ -69,3 +69,17 @@ def test_bags_on_threads():
 def test_a_bad_id_or_offset_is_named(function, error, bad):
     with pytest.raises(error, match=f"(index|from|to) {bad}"):
         function(sample(4, 3).npu(), torch.tensor([0, bad]).npu()).cpu()
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("mode_name", ["sum", "mean"])
+def test_bags_of_every_length(mode_name, dtype):
+    offsets = torch.arange(20).cumsum(0) - torch.arange(20)
+    ids, table = torch.randint(50, (190,)), sample(50, 37, dtype=dtype)
+    table[ids[100], 36] = math.nan
+
+    def look_up(table, ids, offsets):
+        return F.embedding_bag(ids, table, offsets, mode=mode_name)
+
+    how = {"path": "precompiled", "exact": dtype, **loose(dtype)}
+    check(with_gradients(look_up), table, ids, offsets, op="aten::_embedding_bag", **how)

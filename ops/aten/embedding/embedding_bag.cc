@@ -49,7 +49,7 @@ template <typename T>
 void SumBags(Run run, const Bags& bags, int64_t begin, int64_t end,
              bool averages, View<const T> table, View<const LaneOf<T>> weights,
              View<T> result) {
-  const RowSum<T> sum(run, table.size(1));
+  RowSum<T> sum(run, table.size(1));
   for (int64_t bag = begin; bag < end; ++bag) {
     const int64_t size =
         bags.ForEachId(run, bag, [&](int64_t i, int64_t id, int64_t) {

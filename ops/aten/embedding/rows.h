@@ -3,9 +3,12 @@
 #ifndef CARDLESS_OPS_ATEN_EMBEDDING_ROWS_H_
 #define CARDLESS_OPS_ATEN_EMBEDDING_ROWS_H_
 
+#include <algorithm>
 #include <cstdint>
+#include <utility>
 
 #include "core/plugin/kernel.h"
+#include "ops/lib/common/vectors.h"
 #include "ops/lib/indexing/axis.h"
 #include "ops/lib/indexing/operands.h"
 
@@ -37,26 +40,53 @@ class RowSum {
   using Lane = LaneOf<T>;
 
   RowSum(Run run, int64_t width)
-      : width_(width), sums_(run.Scratch<Lane>(width)) {
-    __builtin_memset(sums_, 0, width * sizeof(Lane));
+      : width_(width), sums_(run.Scratch<Vector>(width / kLanes + 1)) {
+    std::fill_n(sums_, width / kLanes + 1, Vector{});
   }
 
-  void Add(const T* row, Lane weight) const {
-    for (int64_t i = 0; i < width_; ++i) sums_[i] += weight * Lane{row[i]};
+  // Rows are added a few at a time, so that their cache misses overlap.
+  void Add(const T* row, Lane weight) {
+    if (waiting_ == kBatch) {
+      AddWaiting([](Vector& slot, Vector sum, auto...) { slot = sum; });
+    }
+    rows_[waiting_] = row;
+    weights_[waiting_++] = weight;
   }
 
   // Writes the sum divided by `divisor` to `row`, and resets the sum.
-  void Flush(T* row, int64_t divisor) const {
-    const auto lane = static_cast<Lane>(divisor);
-    for (int64_t i = 0; i < width_; ++i) {
-      row[i] = sums_[i] / lane;
-      sums_[i] = 0;
-    }
+  void Flush(T* row, int64_t divisor) {
+    AddWaiting([=](Vector& slot, Vector sum, int64_t i, auto... count) {
+      StoreLanes(row + i, divisor == 1 ? sum : sum / static_cast<Lane>(divisor),
+                 count...);
+      slot = Vector{};
+    });
   }
 
  private:
+  using Vector = RegisterFor<T>;
+  static constexpr int kLanes = kLanesFor<T>;
+  static constexpr int kBatch = 8;
+
+  // Calls `store(slot, sum, first, count...)` for each vector of the new sums.
+  void AddWaiting(auto store) {
+    Vector* slot = sums_;
+    const int waiting = std::exchange(waiting_, 0);
+    ForEachVector<kLanes>(width_, [&](int64_t i, auto... count) {
+      Vector sum = *slot;
+#pragma GCC unroll 8
+      for (int k = 0; k < kBatch; ++k) {
+        if (k == waiting) break;
+        sum += weights_[k] * LoadLanes(rows_[k] + i, count...);
+      }
+      store(*slot++, sum, i, count...);
+    });
+  }
+
   int64_t width_;
-  Lane* sums_;
+  Vector* sums_;
+  int waiting_ = 0;
+  const T* rows_[kBatch];
+  Lane weights_[kBatch];
 };
 
 }  // namespace CARDLESS_ISA

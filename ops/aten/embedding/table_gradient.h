@@ -41,7 +41,7 @@ void SumByRow(Run run, TableOptions options, const Entries& lookups,
   const Axis grad_rows = Axis::Of(grad, 0, {});
   const int64_t cost = width * (1 + lookups.size() / options.rows);
   run.ForRanges(options.rows, cost, [&](int64_t begin, int64_t end) {
-    const RowSum<T> sum(run, width);
+    RowSum<T> sum(run, width);
     __builtin_memset(static_cast<void*>(table.data() + begin * width), 0,
                      (end - begin) * width * sizeof(T));
     const int64_t last = lookups.LowerBound(end);
