@@ -57,6 +57,8 @@ constexpr bool CanTranspose(CardlessDtype to, CardlessDtype from) {
 
 struct NativeKernels {
   int register_bytes;
+  // Whether a partial vector is as fast to load as a whole one.
+  bool masks_are_free;
   // The fastest comes first. Every pair of dtypes that the matrix engine
   // accepts has a config that requires no feature.
   std::span<const GemmConfig> gemm_configs;
@@ -71,7 +73,7 @@ struct NativeKernels {
   // words.
   void (*transpose_words)(const Grid& to, const Grid& from, int64_t rows,
                           int64_t columns);
-  // Sets to[i] += from[i], for F32 or F64.
+  // Sets to[i] += from[i], for F32, F64 or I32.
   void (*add)(CardlessDtype dtype, std::byte* to, const std::byte* from,
               int64_t count);
 

@@ -43,8 +43,8 @@ struct GemmTile {
   // The width of a packed panel of B. A tile at the right edge of C has fewer
   // columns than this.
   int panel_columns;
-  // Whether B is read from its tensor, unpacked. Only a tile that is as wide as
-  // a panel can do that.
+  // Whether B is read from its tensor, unpacked. Then nothing past the tile's
+  // columns is read.
   bool b_in_place = false;
 };
 
@@ -68,8 +68,10 @@ struct GemmArguments {
   int64_t a_stride;
   // A packed panel has `panel_columns` contiguous words for each step.
   const std::byte* b;
-  int64_t b_stride;  // It is used only if B is read in place.
-  std::byte* c;      // Each row is contiguous.
+  // If B is read in place, this gives the start of each step's row, as a number
+  // of elements from `b`.
+  const int64_t* b_offsets;
+  std::byte* c;  // Each row is contiguous.
   int64_t c_stride;
   int64_t steps;
   Prefetch prefetch;

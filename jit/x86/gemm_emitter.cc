@@ -23,7 +23,8 @@ using Xbyak::Xmm;
 constexpr Reg64 kArguments = x86::rdi;
 constexpr Reg64 kStepsLeft = x86::rsi;
 constexpr Reg64 kB = x86::rdx;
-constexpr Reg64 kBStride = x86::rcx;
+constexpr Reg64 kBOffsets = x86::rcx;
+constexpr Reg64 kBOffset = x86::r15;
 constexpr Reg64 kPrefetch = x86::r13;
 constexpr Reg64 kPrefetchStride = x86::r14;
 
@@ -104,14 +105,24 @@ class GemmEmitter {
     x_.add(rows.fourth, rows.stride);
   }
 
+  int TailLanes() const { return tile_.columns % x_.lanes(); }
+  Extent ExtentOf(int vector) const {
+    return TailLanes() != 0 && vector == vectors_ - 1 ? Extent::kTail
+                                                      : Extent::kWhole;
+  }
+
   void Prepare() {
+    if (TailLanes() != 0) {
+      x_.mov(kStepsLeft, TailLanes());
+      x_.SetTail(kStepsLeft);
+    }
     x_.mov(kA.first, Field(offsetof(GemmArguments, a)));
     x_.mov(kA.stride, Field(offsetof(GemmArguments, a_stride)));
     x_.mov(kB, Field(offsetof(GemmArguments, b)));
     x_.mov(kC.first, Field(offsetof(GemmArguments, c)));
     x_.mov(kC.stride, Field(offsetof(GemmArguments, c_stride)));
     x_.mov(kStepsLeft, Field(offsetof(GemmArguments, steps)));
-    x_.mov(kBStride, Field(offsetof(GemmArguments, b_stride)));
+    x_.mov(kBOffsets, Field(offsetof(GemmArguments, b_offsets)));
     x_.mov(kPrefetch, Field(offsetof(GemmArguments, prefetch.next)));
     x_.mov(kPrefetchStride, Field(offsetof(GemmArguments, prefetch.stride)));
     SetFourthRow(kA);
@@ -141,7 +152,8 @@ class GemmEmitter {
     for (int step = 0; step < steps; ++step) OuterProduct(step);
     x_.add(kA.first, steps * element_bytes_);
     x_.add(kA.fourth, steps * element_bytes_);
-    if (!tile_.b_in_place) x_.add(kB, steps * panel_bytes_);
+    tile_.b_in_place ? x_.add(kBOffsets, steps * sizeof(int64_t))
+                     : x_.add(kB, steps * panel_bytes_);
     if (steps == Prefetch::kSteps) {
       static_assert(Prefetch::kLines == 3);
       x_.prefetcht1(ptr[kPrefetch]);
@@ -155,14 +167,38 @@ class GemmEmitter {
     x_.jge(top);
   }
 
-  void LoadB(int step) {
-    if (tile_.b_in_place) {
-      for (int vector = 0; vector < vectors_; ++vector) {
-        x_.LoadFloats(B(vector), tile_.b,
-                      kB + vector * x_.lanes() * SizeOf(tile_.b));
-      }
-      return x_.add(kB, kBStride);
+  // Loads the tail of a row of fp16 or bf16, as floats.
+  void LoadNarrowTail(const Xmm& to, const RegExp& from) {
+    const bool is_half = tile_.b == kCardlessF16;
+    if (x_.HasTailFor(kCardlessI16)) {
+      x_.Load(to, is_half ? kCardlessF16 : kCardlessI16, from, Extent::kTail);
+    } else {
+      const Xmm packed(to.getIdx());
+      x_.vpxor(packed, packed, packed);
+      for (int i = 0; i < TailLanes(); ++i)
+        x_.vpinsrw(packed, packed, ptr[from + i * SizeOf(tile_.b)], i);
+      is_half ? x_.vcvtph2ps(to, packed) : x_.vpmovzxwd(to, packed);
     }
+    if (!is_half) x_.vpslld(to, to, 16);
+  }
+
+  void LoadBInPlace(int step) {
+    const int bytes = SizeOf(tile_.b);
+    x_.mov(kBOffset, ptr[kBOffsets + step * sizeof(int64_t)]);
+    for (int vector = 0; vector < vectors_; ++vector) {
+      const RegExp from = kB + kBOffset * bytes + vector * x_.lanes() * bytes;
+      if (ExtentOf(vector) == Extent::kWhole) {
+        x_.LoadFloats(B(vector), tile_.b, from);
+      } else if (tile_.b == type_) {
+        x_.Load(B(vector), type_, from, Extent::kTail);
+      } else {
+        LoadNarrowTail(B(vector), from);
+      }
+    }
+  }
+
+  void LoadB(int step) {
+    if (tile_.b_in_place) return LoadBInPlace(step);
     for (int at = 0; at < vectors_ * vector_bytes_; at += kCacheLine) {
       x_.prefetcht0(
           ptr[kB + ((step + Prefetch::kRowsOfB) * panel_bytes_ + at)]);
@@ -195,28 +231,18 @@ class GemmEmitter {
   }
 
   void WriteTile() {
-    const int tail_lanes = tile_.columns % x_.lanes();
-    const auto extent = [&](int vector) {
-      return tail_lanes != 0 && vector == vectors_ - 1 ? Extent::kTail
-                                                       : Extent::kWhole;
-    };
-    if (tail_lanes != 0) {
-      x_.mov(kStepsLeft, tail_lanes);
-      x_.SetTail(kStepsLeft);
-    }
-
     Label store;
     x_.cmp(x86::byte[kArguments + offsetof(GemmArguments, accumulate)], 0);
     x_.je(store);
     ForEachSum([&](int row, int vector) {
       const Xmm sum = Sum(row, vector);
-      x_.Load(B(0), type_, kC[row] + vector * vector_bytes_, extent(vector));
+      x_.Load(B(0), type_, kC[row] + vector * vector_bytes_, ExtentOf(vector));
       x_.Compute({kCardlessAdd, type_}, type_, sum, sum, B(0));
     });
     x_.L(store);
     ForEachSum([&](int row, int vector) {
       x_.Store(kC[row] + vector * vector_bytes_, type_, Sum(row, vector),
-               extent(vector));
+               ExtentOf(vector));
     });
   }
 

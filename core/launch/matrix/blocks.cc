@@ -16,6 +16,7 @@
 #include <cstring>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <utility>
 
@@ -36,10 +37,6 @@ namespace {
 using jit::Prefetch;
 using sim::CeilDiv;
 
-constexpr int64_t kSliceBytes = 1536;
-// A wide B that is read in place is cut into slices of this many rows, which is
-// as many streams as the hardware prefetcher follows.
-constexpr int64_t kStreamedRows = 16;
 constexpr int64_t kMaxBlockColumns = 1024;
 // These two bound the scratch memory, for a block of accumulators and for a
 // whole packed matrix.
@@ -47,6 +44,8 @@ constexpr int64_t kMaxBlockTiles = 192;
 constexpr int64_t kMaxPackedBytes = 16 * sim::kMiB;
 constexpr int64_t kTilesPackedAtOnce = 8;
 constexpr int64_t kTilesFinishedAtOnce = 8;
+// The sums of tiles that have this many columns together stay in L1.
+constexpr int64_t kBandColumns = 512;
 // Fewer multiplications than this are not worth another thread.
 constexpr double kGrain = 1 << 18;
 // A task with this many multiplications is worth splitting, in case a thread
@@ -74,21 +73,17 @@ class BlockKernel : public ContractionKernel {
         full_tile_(choice.full_tile),
         packer_(native_, choice.config),
         tiles_(gemm_.rows(), full_tile_.rows),
-        panels_(CeilDiv(gemm_.columns(), packer_.panel_columns())),
+        column_panels_(gemm_.columns(), choice.column_run,
+                       packer_.panel_columns()),
+        panels_(column_panels_.count()),
         a_in_place_(choice.a_in_place),
-        c_in_place_(choice.c_in_place) {
-    const bool streams =
-        full_tile_.b_in_place &&
-        gemm_.b.rows.stride() * SizeOf(full_tile_.b) > 8 * kCacheLine;
-    slices_ =
-        CeilDiv(gemm_.k_size(),
-                streams ? kStreamedRows : kSliceBytes / SizeOf(full_tile_.a));
-    k_parts_ = CountKParts();
-  }
+        c_in_place_(choice.c_in_place),
+        slices_(CeilDiv(gemm_.k_size(), choice.slice_length)),
+        k_parts_(CountKParts()) {}
 
   absl::Status Compile(std::string_view op) {
     return microkernels_.Compile(compiler_, full_tile_, tiles_.heights(),
-                                 gemm_.columns(), op);
+                                 column_panels_.run_length(), op);
   }
 
  private:
@@ -187,8 +182,8 @@ class BlockKernel : public ContractionKernel {
           const int64_t part = i / blocks % k_parts_;
           RunTask({job, packed, i / blocks / k_parts_,
                    Part(tiles_.count(), 1, row_parts, block % row_parts),
-                   Part(gemm_.columns(), packer_.panel_columns(), column_parts,
-                        block / row_parts),
+                   column_panels_.Columns(
+                       Part(panels_, 1, column_parts, block / row_parts)),
                    // If K is 0 there is no slice, but C has to be written.
                    Part(std::max<int64_t>(slices_, 1), 1, k_parts_, part),
                    k_parts_ > 1 ? std::optional(partial(part)) : std::nullopt});
@@ -296,9 +291,13 @@ class BlockKernel : public ContractionKernel {
     const Range rows = tiles_.Rows(task.tiles);
     const Matrix c = gemm_.c.Get(task.job.launch, task.batch);
     const bool in_place = task.partial || (c_in_place_ && task.job.writes_c);
-    // A C that is transposed as it is stored needs whole squares.
+    // A C that is transposed as it is stored needs whole squares, and a narrow
+    // one is not worth a call for each tile.
     const int64_t band_tiles =
-        c.rows.stride() < c.columns.stride() ? kTilesFinishedAtOnce : 1;
+        c.rows.stride() < c.columns.stride()
+            ? kTilesFinishedAtOnce
+            : std::clamp<int64_t>(kBandColumns / task.columns.count, 1,
+                                  kTilesFinishedAtOnce);
     // With one slice, each band of sums is finished before the next begins.
     const bool keeps_all = in_place || slices_ > 1;
     Panels sums = task.partial.value_or(
@@ -353,6 +352,7 @@ class BlockKernel : public ContractionKernel {
           task_(task),
           slice_(slice),
           a_(kernel_.gemm_.a.Get(task.job.launch, task.batch)),
+          b_(kernel_.gemm_.b.Get(task.job.launch, task.batch)),
           arguments_{.a_stride = kernel_.a_in_place_
                                      ? a_.rows.stride() * SizeOf(a_.dtype)
                                      : packer_.RowBytes(slice),
@@ -373,39 +373,34 @@ class BlockKernel : public ContractionKernel {
     void Add(int64_t tile, const Panels& sums) {
       const Range rows = kernel_.tiles_[tile];
       Multiply(TileOfA(tile), rows, sums, arguments_);
-      for (int64_t row = 0; row < rows.count && excess_ != nullptr; ++row) {
-        auto* row_sums = reinterpret_cast<uint32_t*>(sums.FromRow(row).data);
-        for (int64_t i = 0; i < task_.columns.count; ++i)
-          row_sums[i] -= excess_[i];
+      for (int64_t row = 0; row < rows.count && correction_ != nullptr; ++row) {
+        kernel_.native_.add(kCardlessI32, sums.FromRow(row).data, correction_,
+                            task_.columns.count);
       }
     }
 
    private:
     void PrepareB() {
-      Range columns = task_.columns;
-      const Matrix b = kernel_.gemm_.b.Get(task_.job.launch, task_.batch);
+      const Range columns = task_.columns;
       if (kernel_.full_tile_.b_in_place) {
-        unpacked_b_ = b.At(slice_.begin, columns.begin);
-        arguments_.b_stride = b.rows.stride() * SizeOf(b.dtype);
-        unpacked_columns_ =
-            columns.count - columns.count % packer_.panel_columns();
-        columns = {columns.begin + unpacked_columns_,
-                   columns.count - unpacked_columns_};
-      }
-      if (task_.packed.b != nullptr) {
+        auto* offsets = reinterpret_cast<int64_t*>(
+            Scratch::Take(slice_.count * int64_t{sizeof(int64_t)}));
+        b_.rows.Offsets(slice_.begin, slice_.count, offsets);
+        arguments_.b_offsets = offsets;
+      } else if (task_.packed.b != nullptr) {
         packed_b_ =
             task_.packed.b + kernel_.PackedBOffset(slice_, columns.begin);
-      } else if (columns.count > 0) {
+      } else {
         std::byte* own =
             Scratch::Take(CeilDiv(columns.count, packer_.panel_columns()) *
                           packer_.PanelBytes(slice_));
-        packer_.PackB(own, b, slice_, columns);
+        packer_.PackB(own, b_, slice_, columns);
         packed_b_ = own;
       }
     }
 
     // Finds what the offset of 128 in a packed A adds to each column of C, by
-    // multiplying a packed row of zeros.
+    // multiplying a packed row of zeros. The correction is its negative.
     void MeasureOffset() {
       const Range rows = {0, kernel_.tiles_.heights().begin};
       const int64_t row_bytes = packer_.RowBytes(slice_);
@@ -415,7 +410,10 @@ class BlockKernel : public ContractionKernel {
           Scratch::Take(task_.columns.count * packer_.word_bytes());
       Multiply(zeros, rows, Panels::Dense(excess, kCardlessI32, 0),
                {.steps = arguments_.steps});
-      excess_ = reinterpret_cast<const uint32_t*>(excess);
+      for (uint32_t& sum :
+           std::span(reinterpret_cast<uint32_t*>(excess), task_.columns.count))
+        sum = -sum;
+      correction_ = excess;
     }
 
     const std::byte* TileOfA(int64_t tile) {
@@ -454,9 +452,11 @@ class BlockKernel : public ContractionKernel {
       const std::byte* panel = packed_b_;
       arguments.a = a;
       arguments.c_stride = sums.row_bytes();
+      const int64_t run_length = kernel_.column_panels_.run_length();
+      int64_t left_in_run = run_length - column_in_run_;
       for (int64_t column = 0, next_row = rows.count;
            column < task_.columns.count;
-           column += panel_columns, next_row += Prefetch::kLines) {
+           column += arguments.columns, next_row += Prefetch::kLines) {
         // The next tile of A is prefetched while this one is in use.
         arguments.prefetch =
             next_row < rows.count + kernel_.full_tile_.rows
@@ -464,12 +464,14 @@ class BlockKernel : public ContractionKernel {
                            arguments.a_stride,
                            Prefetch::kSteps * packer_.word_bytes()}
                 : Prefetch{a};
-        arguments.b = column < unpacked_columns_
-                          ? unpacked_b_ + column * SizeOf(kernel_.full_tile_.b)
+        arguments.b = panel == nullptr
+                          ? b_.At(0, task_.columns.begin + column)
                           : std::exchange(panel, panel + panel_bytes);
         arguments.c = sums.data + column * packer_.word_bytes();
-        arguments.columns = static_cast<int>(
-            std::min(panel_columns, task_.columns.count - column));
+        arguments.columns =
+            static_cast<int>(std::min(panel_columns, left_in_run));
+        left_in_run -= arguments.columns;
+        if (left_in_run == 0) left_in_run = run_length;
         FetchForEpilogue(rows, column);
         kernel_.microkernels_.Run(rows.count, arguments);
       }
@@ -479,27 +481,29 @@ class BlockKernel : public ContractionKernel {
     const Packer& packer_;
     const Task& task_;
     const Range slice_;
+    const int64_t column_in_run_ =
+        task_.columns.begin % kernel_.column_panels_.run_length();
     const Matrix a_;
+    const Matrix b_;
     jit::GemmArguments arguments_;
-    // The first columns of B may be read in place; the others are packed.
-    const std::byte* unpacked_b_ = nullptr;
-    int64_t unpacked_columns_ = 0;
+    // It is null if B is read in place.
     const std::byte* packed_b_ = nullptr;
     // These are used if the task packs A itself, a few tiles at a time.
     std::byte* own_a_ = nullptr;
     Range own_rows_ = {0, 0};
-    const uint32_t* excess_ = nullptr;
+    const std::byte* correction_ = nullptr;
     Epilogue::Streams streams_;
   };
 
   const jit::GemmTile full_tile_;
   const Packer packer_;
   const RowTiles tiles_;
+  const ColumnPanels column_panels_;
   const int64_t panels_;
   const bool a_in_place_;
   const bool c_in_place_;
-  int64_t slices_;
-  int64_t k_parts_;
+  const int64_t slices_;
+  const int64_t k_parts_;
   Microkernels microkernels_;
 };
 

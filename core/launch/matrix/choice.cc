@@ -4,12 +4,20 @@
 #include <cstdint>
 #include <utility>
 
+#include "core/launch/index_space.h"
 #include "sim/bytes.h"
 
 namespace cardless::launch {
 namespace {
 
 using sim::CeilDiv;
+
+constexpr int64_t kSliceBytes = 1536;
+// A wide B that is read in place is cut into slices of this many rows, which is
+// as many streams as the hardware prefetcher follows.
+constexpr int64_t kStreamedRows = 16;
+// With more tiles of rows than this, it always pays to pack B.
+constexpr int64_t kMostTilesOverUnpackedB = 4;
 
 // Returns the fastest config for these dtypes that the CPU can run.
 const GemmConfig& FindConfig(const Compiler& compiler, Dtype a, Dtype b,
@@ -30,47 +38,69 @@ double ElementsOf(const Matrix& matrix) {
   return static_cast<double>(matrix.rows.size() * matrix.columns.size());
 }
 
+KernelChoice MakeChoice(const GemmConfig& config, bool b_in_place,
+                        const Matrix& a, const Matrix& b, const Matrix& c) {
+  const bool streams = b_in_place && b.rows.is_one_run() &&
+                       b.rows.stride() * SizeOf(b.dtype) > 8 * kCacheLine;
+  return {
+      .config = config,
+      .full_tile = {config.a, b_in_place ? b.dtype : config.b, config.rows,
+                    config.columns, config.columns, b_in_place},
+      .a_in_place = a.dtype == config.a && HasDenseRows(a) &&
+                    a.columns.size() % config.k_group == 0,
+      .c_in_place = c.dtype == LaneType(c.dtype) && HasDenseRows(c),
+      .column_run = b_in_place ? b.columns.run_length() : b.columns.size(),
+      .slice_length = streams ? kStreamedRows : kSliceBytes / SizeOf(config.a)};
+}
+
 // Estimates the cycles that the microkernels take for one GEMM, on a core that
 // does two multiply-adds and two loads in each.
-double MultiplicationCost(const NativeKernels& native, const GemmConfig& config,
-                          const Matrix& c, int64_t k_size) {
+double MultiplicationCost(const NativeKernels& native,
+                          const KernelChoice& choice, const Matrix& c,
+                          int64_t k_size) {
   // Fewer accumulators than this wait for each other's latency.
   constexpr double kLeastSums = 8;
   constexpr double kPerCall = 40;
+  constexpr double kPerUnmaskedTail = 30;
+  const GemmConfig& config = choice.config;
+  const jit::GemmTile& tile = choice.full_tile;
   const int64_t lanes = native.register_bytes / SizeOf(LaneType(config.a));
   const auto tiles = static_cast<double>(CeilDiv(c.rows.size(), config.rows));
   const double height = static_cast<double>(c.rows.size()) / tiles;
   const auto steps = static_cast<double>(CeilDiv(k_size, config.k_group));
+  const auto calls = static_cast<double>(CeilDiv(k_size, choice.slice_length));
   const auto tile_cost = [&](int64_t columns) {
     const auto vectors = static_cast<double>(CeilDiv(columns, lanes));
-    const double step =
-        std::max({height * vectors, height + vectors, kLeastSums}) / 2;
-    return columns == 0 ? 0 : kPerCall + steps * step;
+    // A vector that is read in place usually straddles two cache lines.
+    const double loads = height + (tile.b_in_place ? 2 * vectors + 1 : vectors);
+    double step = std::max({height * vectors, loads, kLeastSums}) / 2;
+    if (tile.b_in_place && columns % lanes != 0 && !native.masks_are_free &&
+        tile.b != tile.a)
+      step += kPerUnmaskedTail;
+    return columns == 0 ? 0 : calls * kPerCall + steps * step;
   };
-  const int64_t whole_panels = c.columns.size() / config.columns;
-  return tiles *
+  const int64_t runs = c.columns.size() / choice.column_run;
+  const int64_t whole_panels = choice.column_run / config.columns;
+  return tiles * static_cast<double>(runs) *
          (static_cast<double>(whole_panels) * tile_cost(config.columns) +
-          tile_cost(c.columns.size() % config.columns));
+          tile_cost(choice.column_run % config.columns));
 }
 
-// Estimates the cycles of a batch of GEMMs. An A that all of them share is
-// packed only once.
-double Cost(const Compiler& compiler, int64_t batch, bool a_is_shared,
-            const Matrix& a, const Matrix& b, const Matrix& c) {
-  const NativeKernels& native = compiler.native();
-  const KernelChoice choice = ChooseMicrokernels(compiler, a, b, c);
+// Estimates the cycles of one GEMM, if `sharing` of them use one packed A.
+double Cost(const NativeKernels& native, const KernelChoice& choice,
+            int64_t sharing, const Matrix& a, const Matrix& b,
+            const Matrix& c) {
   const GemmConfig& config = choice.config;
-  double once = 0;
-  double each = MultiplicationCost(native, config, c, b.rows.size());
+  double cost = MultiplicationCost(native, choice, c, b.rows.size());
   if (!choice.a_in_place) {
-    (a_is_shared ? once : each) +=
-        ElementsOf(a) * a.MoveCost(native, config.a) / config.k_group;
+    cost += ElementsOf(a) * a.MoveCost(native, config.a) /
+            static_cast<double>(config.k_group * sharing);
   }
   if (!choice.full_tile.b_in_place)
-    each += ElementsOf(b) * b.MoveCost(native, config.b) / config.k_group;
+    cost += ElementsOf(b) * b.MoveCost(native, config.b) / config.k_group;
   if (!choice.c_in_place)
-    each += ElementsOf(c) * c.MoveCost(native, LaneType(c.dtype));
-  return once + static_cast<double>(batch) * each;
+    cost += ElementsOf(c) * c.MoveCost(native, LaneType(c.dtype));
+  return cost;
 }
 
 struct Orientation {
@@ -86,11 +116,16 @@ Orientation BestOrientation(const Compiler& compiler, const Contraction& gemm,
   const Matrix b = gemm.b.Get(launch, 0);
   const Matrix c = gemm.c.Get(launch, 0);
   const int64_t batch = gemm.c.batch.size();
-  const double direct = Cost(compiler, batch, gemm.a.is_one_matrix(), a, b, c);
+  const auto cost = [&](const Batch& left, const Matrix& a, const Matrix& b,
+                        const Matrix& c) {
+    return static_cast<double>(batch) *
+           Cost(compiler.native(), ChooseMicrokernels(compiler, a, b, c),
+                left.is_one_matrix() ? batch : 1, a, b, c);
+  };
+  const double direct = cost(gemm.a, a, b, c);
   if (!IsFloat(gemm.accumulator_type)) return {direct, false};
   const double transposed =
-      kHandicap * Cost(compiler, batch, gemm.b.is_one_matrix(), b.Transposed(),
-                       a.Transposed(), c.Transposed());
+      kHandicap * cost(gemm.b, b.Transposed(), a.Transposed(), c.Transposed());
   return {std::min(direct, transposed), transposed < direct};
 }
 
@@ -99,25 +134,24 @@ Orientation BestOrientation(const Compiler& compiler, const Contraction& gemm,
 KernelChoice ChooseMicrokernels(const Compiler& compiler, const Matrix& a,
                                 const Matrix& b, const Matrix& c) {
   const Dtype accumulator_type = LaneType(c.dtype);
-  const auto choice = [&](const GemmConfig& config, bool b_in_place) {
-    return KernelChoice{
-        .config = config,
-        .full_tile = {config.a, b_in_place ? b.dtype : config.b, config.rows,
-                      config.columns, config.columns, b_in_place},
-        .a_in_place = a.dtype == config.a && HasDenseRows(a) &&
-                      a.columns.size() % config.k_group == 0,
-        .c_in_place = c.dtype == accumulator_type && HasDenseRows(c)};
+  const KernelChoice packed =
+      MakeChoice(FindConfig(compiler, a.dtype, b.dtype, accumulator_type),
+                 /*b_in_place=*/false, a, b, c);
+  if (accumulator_type != kCardlessF32 || b.dtype == kCardlessF64 ||
+      b.columns.stride() != 1 ||
+      a.rows.size() > kMostTilesOverUnpackedB * packed.config.rows)
+    return packed;
+  const KernelChoice unpacked =
+      MakeChoice(FindConfig(compiler, kCardlessF32, kCardlessF32, kCardlessF32),
+                 /*b_in_place=*/true, a, b, c);
+  const auto cost = [&](const KernelChoice& choice) {
+    return Cost(compiler.native(), choice, 1, a, b, c);
   };
-  if (accumulator_type == kCardlessF32 && b.dtype != kCardlessF64 &&
-      HasDenseRows(b)) {
-    const GemmConfig& config =
-        FindConfig(compiler, kCardlessF32, kCardlessF32, kCardlessF32);
-    // With one tile of rows, B is read only once and is not worth packing.
-    if (a.rows.size() <= config.rows)
-      return choice(config, /*b_in_place=*/true);
-  }
-  return choice(FindConfig(compiler, a.dtype, b.dtype, accumulator_type),
-                /*b_in_place=*/false);
+  // With one tile of rows B is read only once, and memory sets the pace.
+  const bool is_read_once = a.rows.size() <= unpacked.config.rows &&
+                            HasDenseRows(b) &&
+                            b.columns.size() >= 4 * unpacked.config.columns;
+  return is_read_once || cost(unpacked) < cost(packed) ? unpacked : packed;
 }
 
 Arrangement ChooseArrangement(const Compiler& compiler, Contraction contraction,

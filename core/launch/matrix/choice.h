@@ -4,6 +4,8 @@
 #ifndef CARDLESS_CORE_LAUNCH_MATRIX_CHOICE_H_
 #define CARDLESS_CORE_LAUNCH_MATRIX_CHOICE_H_
 
+#include <cstdint>
+
 #include "core/launch/compiler.h"
 #include "core/launch/matrix/contraction.h"
 #include "core/launch/matrix/matrix.h"
@@ -19,6 +21,10 @@ struct KernelChoice {
   jit::GemmTile full_tile;
   bool a_in_place;
   bool c_in_place;
+  // No tile crosses a multiple of this many columns.
+  int64_t column_run;
+  // K is cut into slices that are at most about this long.
+  int64_t slice_length;
 };
 
 KernelChoice ChooseMicrokernels(const Compiler& compiler, const Matrix& a,

@@ -152,10 +152,24 @@ int64_t Axis::Offset(int64_t index) const {
 }
 
 void Axis::Offsets(int64_t begin, int64_t count, int64_t* offsets) const {
-  ForEachRun(*this, {begin, count}, count, [&](int64_t at, int64_t length) {
-    const int64_t first = Offset(begin + at);
-    for (int64_t i = 0; i < length; ++i) offsets[at + i] = first + i * stride();
-  });
+  // The two inner dimensions are counted off, because divisions are slow and a
+  // convolution's runs are short.
+  const int64_t length = run_length();
+  const int64_t step = stride();
+  const int64_t runs = is_one_run() ? 1 : sizes_[1];
+  const int64_t run_step = is_one_run() ? 0 : strides_[1];
+  int64_t in_run = begin < length ? begin : begin % length;
+  int64_t run = begin < length ? 0 : begin / length % runs;
+  int64_t first = Offset(begin - in_run);
+  for (int64_t at = 0; at < count; in_run = 0) {
+    const int64_t end = std::min(count, at + length - in_run);
+    for (int64_t offset = first + in_run * step; at < end; offset += step)
+      offsets[at++] = offset;
+    first += run_step;
+    if (++run < runs || at == count) continue;
+    run = 0;
+    first = Offset(begin + at);
+  }
 }
 
 bool Matrix::IsMovedTransposed(const NativeKernels& native, Dtype dense) const {

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <string_view>
-#include <utility>
 
 #include "absl/status/status.h"
 #include "absl/status/status_macros.h"
@@ -24,7 +23,6 @@ absl::Status Microkernels::Compile(Compiler& compiler, jit::GemmTile full,
     }
     if (rest != 0) {
       tile.columns = rest;
-      if (std::exchange(tile.b_in_place, false)) tile.b = tile.a;
       ABSL_ASSIGN_OR_RETURN(narrow, compiler.GetMicrokernel(tile, op));
     }
   }

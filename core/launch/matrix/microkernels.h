@@ -43,12 +43,38 @@ class RowTiles {
   int64_t taller_;
 };
 
+// Splits columns into panels. No panel crosses from one run of columns into the
+// next, so the last of each run may be narrow.
+class ColumnPanels {
+ public:
+  ColumnPanels(int64_t columns, int64_t run_length, int64_t width)
+      : run_length_(run_length),
+        width_(width),
+        per_run_(sim::CeilDiv(run_length, width)),
+        count_(columns / run_length * per_run_) {}
+
+  int64_t count() const { return count_; }
+  int64_t run_length() const { return run_length_; }
+  Range Columns(Range panels) const {
+    return {Begin(panels.begin), Begin(panels.end()) - Begin(panels.begin)};
+  }
+
+ private:
+  int64_t Begin(int64_t panel) const {
+    return panel / per_run_ * run_length_ + panel % per_run_ * width_;
+  }
+
+  int64_t run_length_;
+  int64_t width_;
+  int64_t per_run_;
+  int64_t count_;
+};
+
 // The microkernels for the tiles of one GEMM.
 class Microkernels {
  public:
-  // Gets the variants of the tile `full` that a GEMM with `columns` columns
-  // needs. `heights` comes from RowTiles. A last, narrow panel of B is always
-  // packed.
+  // Gets the variants of the tile `full` that runs of `columns` columns
+  // need. `heights` comes from RowTiles.
   absl::Status Compile(Compiler& compiler, jit::GemmTile full, Range heights,
                        int64_t columns, std::string_view op);
 

@@ -82,6 +82,33 @@ template <int kStride, typename T>
   }
 }
 
+// Joins the 16-bit elements that LoadLanes() has read as bf16 into words, with
+// their bits unchanged.
+inline Register<float> JoinPairs(Register<float> low, Register<float> high) {
+  using Words = Register<uint32_t>;
+  return reinterpret_cast<Register<float>>(reinterpret_cast<Words>(low) >> 16 |
+                                           reinterpret_cast<Words>(high));
+}
+
+// Stores the first `count` of the 16-bit elements that fill a register.
+[[gnu::always_inline]] inline void StorePairs(void* to, Register<float> words,
+                                              int count) {
+  if (NativeMemory::kMasksAreFree && count % 2 == 0)
+    return StoreSome(static_cast<float*>(to), words, count / 2);
+  CopyFewBytes(to, &words, count * sizeof(uint16_t));
+}
+
+// Stores elements that LoadLanes() has read as bf16, with their bits unchanged.
+[[gnu::always_inline]] inline void StoreBits(void* to, Register<float> lanes,
+                                             int count) {
+  [&]<size_t... kLane>(std::index_sequence<kLane...>) {
+    StorePairs(to,
+               JoinPairs(ShuffleLanes<2 * kLane...>(lanes, lanes),
+                         ShuffleLanes<2 * kLane + 1 ...>(lanes, lanes)),
+               count);
+  }(std::make_index_sequence<kLanesFor<float>>());
+}
+
 // Converts a row whose target is contiguous.
 template <int kStride, typename To, typename From>
 [[gnu::flatten]] inline void ConvertRow(To* __restrict to,
@@ -90,8 +117,14 @@ template <int kStride, typename To, typename From>
   if constexpr (std::is_same_v<From, bool>) {
     // GCC does not vectorise loads of bools.
     ConvertRow<kStride>(to, reinterpret_cast<const uint8_t*>(from), count);
-  } else if constexpr (kFillsFloatLanes<To> && kFillsFloatLanes<From> &&
-                       (!std::is_same_v<To, From> || sizeof(To) == 4)) {
+  } else if constexpr (kFillsFloatLanes<To> && std::is_same_v<To, From> &&
+                       sizeof(To) == 2) {
+    // A copy has to keep a NaN's bits, so these elements are not converted.
+    ForEachVector<kLanesFor<float>>(count, [&](int64_t i, int lanes) {
+      const auto* bits = reinterpret_cast<const BFloat16*>(from);
+      StoreBits(to + i, LoadStrided<kStride>(bits + kStride * i, lanes), lanes);
+    });
+  } else if constexpr (kFillsFloatLanes<To> && kFillsFloatLanes<From>) {
     ForEachVector<kLanesFor<float>>(count, [&](int64_t i, int lanes) {
       StoreSome(to + i, LoadStrided<kStride>(from + kStride * i, lanes), lanes);
     });
@@ -128,11 +161,12 @@ inline void FetchNextPart(const void* part, size_t bytes) {
 // of memcpy. Each is copied in whole chunks, of which the last may overlap the
 // one before it.
 template <typename T, size_t kChunk = CARDLESS_REGISTER_BYTES>
-void MoveRows(Grid to, Grid from, int64_t rows, size_t bytes) {
+[[gnu::noinline]] void MoveRows(Grid to, Grid from, int64_t rows,
+                                size_t bytes) {
   if constexpr (kChunk > sizeof(T)) {
     if (bytes < kChunk) return MoveRows<T, kChunk / 2>(to, from, rows, bytes);
   }
-  constexpr size_t kLongRow = 512;
+  constexpr size_t kLongRow = 2048;
   const size_t last = bytes - kChunk;
   const auto move = [](std::byte* target, const std::byte* source) {
     using Chunk [[gnu::vector_size(kChunk), gnu::aligned(1), gnu::may_alias]] =
@@ -158,30 +192,41 @@ void MoveRows(Grid to, Grid from, int64_t rows, size_t bytes) {
 }
 
 template <typename To, typename From>
-void ConvertAs(Grid to, Grid from, int64_t rows, int64_t columns) {
+[[gnu::noinline]] void ConvertAs(Grid to, Grid from, int64_t rows,
+                                 int64_t columns) {
   const bool contiguous = columns == 1 || (to.stride == 1 && from.stride == 1);
   if constexpr (std::is_same_v<To, From>) {
     if (contiguous) return MoveRows<To>(to, from, rows, columns * sizeof(To));
   }
-  for (int64_t row = 0; row < rows; ++row) {
-    To* target = RowOf<To>(to, row);
-    const From* source = RowOf<From>(from, row);
-    if (contiguous) {
+  // Each case has a loop of its own, because the rows are often short.
+  const auto for_each_row = [&](auto convert) {
+    for (int64_t row = 0; row < rows; ++row)
+      convert(RowOf<To>(to, row), RowOf<const From>(from, row));
+  };
+  if (contiguous) {
+    for_each_row([&](To* target, const From* source) {
       if (rows > 1) FetchNextPart(source, columns * sizeof(From));
       ConvertRow<1>(target, source, columns);
-    } else if (to.stride == 1 && from.stride == 0) {
+    });
+  } else if (to.stride == 1 && from.stride == 0) {
+    for_each_row([&](To* target, const From* source) {
       std::fill_n(target, columns, CastElement<To>(*source));
-    } else if (kFillsFloatLanes<To> && kFillsFloatLanes<From> &&
-               to.stride == 1 && from.stride == 2) {
+    });
+  } else if (kFillsFloatLanes<To> && kFillsFloatLanes<From> && to.stride == 1 &&
+             from.stride == 2) {
+    for_each_row([&](To* target, const From* source) {
       ConvertRow<2>(target, source, columns);
-    } else if (std::is_same_v<From, float> && sizeof(To) == 2 &&
-               from.stride == 1) {
+    });
+  } else if (std::is_same_v<From, float> && sizeof(To) == 2 &&
+             from.stride == 1) {
+    for_each_row([&](To* target, const From* source) {
       ConvertAndSpread(target, to.stride, source, columns);
-    } else {
-      for (int64_t i = 0; i < columns; ++i) {
+    });
+  } else {
+    for_each_row([&](To* target, const From* source) {
+      for (int64_t i = 0; i < columns; ++i)
         target[i * to.stride] = CastElement<To>(source[i * from.stride]);
-      }
-    }
+    });
   }
 }
 
@@ -192,14 +237,6 @@ inline void Convert(const Grid& to, const Grid& from, int64_t rows,
       ConvertAs<To, From>(to, from, rows, columns);
     });
   });
-}
-
-// Joins the 16-bit elements that LoadLanes() has read as bf16 into words, with
-// their bits unchanged.
-inline Register<float> JoinPairs(Register<float> low, Register<float> high) {
-  using Words = Register<uint32_t>;
-  return reinterpret_cast<Register<float>>(reinterpret_cast<Words>(low) >> 16 |
-                                           reinterpret_cast<Words>(high));
 }
 
 // Interleaves the rows from `first` on, for any stride and any number of rows.

@@ -24,14 +24,15 @@ inline constexpr int kRegisterBytes = CARDLESS_REGISTER_BYTES;
 inline constexpr int kPanelBytes = Primitives::kTileVectors * kRegisterBytes;
 
 // `InPlace` is the element type of a B that is read in place, or void if B is
-// packed.
-template <typename A, typename InPlace, int kRows, int kVectors>
+// packed. If `kMasksB` is set, the last vector of its rows may be partial.
+template <typename A, typename InPlace, bool kMasksB, int kRows, int kVectors>
 [[gnu::flatten]] void GemmKernel(const jit::GemmArguments* arguments) {
   using T = LaneOf<A>;
   using Vector = Simd::Value<T>;
   using jit::Prefetch;
   constexpr int kLanes = Simd::kLanes<T>;
   const jit::GemmArguments& in = *arguments;
+  const int last_lanes = in.columns - (kVectors - 1) * kLanes;
 
   Vector sums[kRows][kVectors] = {};
   const auto outer_product = [&](int64_t step) {
@@ -44,9 +45,10 @@ template <typename A, typename InPlace, int kRows, int kVectors>
           __builtin_prefetch(from + Prefetch::kRowsOfB * kPanelBytes);
         b[i] = Simd::Load<T>(from);
       } else {
-        b[i] = LoadLanes(
-            reinterpret_cast<const InPlace*>(in.b + step * in.b_stride) +
-            i * kLanes);
+        const InPlace* from = reinterpret_cast<const InPlace*>(in.b) +
+                              in.b_offsets[step] + i * kLanes;
+        b[i] = kMasksB && i == kVectors - 1 ? LoadLanes(from, last_lanes)
+                                            : LoadLanes(from);
       }
     }
 #pragma GCC unroll 8
@@ -85,7 +87,6 @@ template <typename A, typename InPlace, int kRows, int kVectors>
   // a store to C could change them.
   std::byte* c = in.c;
   const int64_t c_stride = in.c_stride;
-  const int last_lanes = in.columns - (kVectors - 1) * kLanes;
   const auto write = [&](bool accumulate, bool is_whole) {
 #pragma GCC unroll 8
     for (int row = 0; row < kRows; ++row, c += c_stride) {
@@ -108,22 +109,28 @@ template <typename A, typename InPlace, int kRows, int kVectors>
   in.accumulate ? write(true, true) : write(false, true);
 }
 
+// Returns the instantiation with the fewest rows and vectors that covers
+// `tile`.
 template <typename A, typename InPlace = void,
           int kRows = Primitives::kTileRows,
           int kVectors = Primitives::kTileVectors>
-// Returns the instantiation with the fewest rows and vectors that covers
-// `tile`.
 jit::GemmFunction* SmallestGemmKernel(const jit::GemmTile& tile) {
   if constexpr (kRows > 1) {
     if (tile.rows < kRows)
       return SmallestGemmKernel<A, InPlace, kRows - 1, kVectors>(tile);
   }
-  if constexpr (kVectors > 1 && std::is_void_v<InPlace>) {
+  if constexpr (kVectors > 1) {
     if (tile.columns <= (kVectors - 1) * Simd::kLanes<LaneOf<A>>) {
       return SmallestGemmKernel<A, InPlace, kRows, kVectors - 1>(tile);
     }
   }
-  return GemmKernel<A, InPlace, kRows, kVectors>;
+  if constexpr (!std::is_void_v<InPlace>) {
+    if (tile.columns % kLanesFor<A> != 0)
+      return GemmKernel<A, InPlace, true, kRows, kVectors>;
+  }
+  constexpr bool kMasksB =
+      !std::is_void_v<InPlace> && NativeMemory::kMasksAreFree;
+  return GemmKernel<A, InPlace, kMasksB, kRows, kVectors>;
 }
 
 inline jit::GemmFunction* Gemm(const jit::GemmTile& tile) {
@@ -208,7 +215,9 @@ inline jit::DotFunction* Dot(const jit::DotTile& tile) {
 
 inline void Add(Dtype dtype, std::byte* to, const std::byte* from,
                 int64_t count) {
-  VisitDtype<kWideFloats>(dtype, [&]<typename T>() {
+  VisitDtype<kWideFloats | 1 << kCardlessI32>(dtype, [&]<typename Lane>() {
+    // Integers are added as unsigned, so that overflow wraps around.
+    using T = std::conditional_t<std::is_integral_v<Lane>, uint32_t, Lane>;
     T* __restrict sums = reinterpret_cast<T*>(to);
     for (int64_t i = 0, end = count; i < end; ++i)
       sums[i] += reinterpret_cast<const T*>(from)[i];

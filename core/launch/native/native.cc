@@ -56,6 +56,7 @@ template <>
 const NativeKernels& NativeKernelsBuiltFor<Primitives::kFeatures>() {
   static constexpr NativeKernels kKernels = {
       .register_bytes = kRegisterBytes,
+      .masks_are_free = NativeMemory::kMasksAreFree,
       .gemm_configs = kGemmConfigs,
       .convert = Convert,
       .transpose = Transpose,

@@ -65,10 +65,12 @@ void CheckGemm() {
     }
   }
 
+  std::array<int64_t, kSteps> offsets;
+  for (int step = 0; step < kSteps; ++step) offsets[step] = step * kColumns;
   const jit::GemmArguments arguments = {.a = BytesOf(a),
                                         .a_stride = kSteps * kSumBytes,
                                         .b = BytesOf(b),
-                                        .b_stride = kColumns * sizeof(B),
+                                        .b_offsets = offsets.data(),
                                         .c = BytesOf(c),
                                         .c_stride = kPanelBytes,
                                         .steps = kSteps,

@@ -94,10 +94,8 @@ class Transposer {
                                            RegisterFor<From> lanes, int count) {
     if constexpr (kRowsPerLane == 1) {
       StoreSome(reinterpret_cast<To*>(to), lanes, count);
-    } else if (count % 2 == 0) {
-      StoreSome(reinterpret_cast<float*>(to), lanes, count / 2);
     } else {
-      std::memcpy(to, &lanes, count * sizeof(To));
+      StorePairs(to, lanes, count);
     }
   }
 

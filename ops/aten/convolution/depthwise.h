@@ -48,14 +48,15 @@ template <typename Position>
   for (; i < positions.size(); ++i) visit.template operator()<1>(&positions[i]);
 }
 
-// Sets each target of the tile to the bias plus its weighted sources.
+// Calls `store(position, sum)` for each target of the tile that has taps. The
+// sum is the bias plus the weighted sources.
 template <typename T>
 [[gnu::flatten, gnu::noinline]] void Correlate(const Tile<T>& tile,
                                                const RegisterFor<T>* weights,
-                                               RegisterFor<T> bias) {
+                                               RegisterFor<T> bias,
+                                               auto store) {
   using Vector = RegisterFor<T>;
   const Vector* const sources = tile.sources();
-  Vector* const targets = tile.targets();
   for (const auto phase : tile.phases()) {
     ForEachGroup(phase.positions, [&]<size_t kCount>(const auto* positions) {
       Vector sums[kCount];
@@ -74,10 +75,31 @@ template <typename T>
         }
       }
 #pragma GCC unroll 8
-      for (size_t i = 0; i < kCount; ++i)
-        targets[positions[i].target] = sums[i];
+      for (size_t i = 0; i < kCount; ++i) store(positions[i], sums[i]);
     });
   }
+}
+
+template <typename T>
+void WriteTile(const Tile<T>& tile, View<T> target, int64_t sample,
+               int64_t block, const RegisterFor<T>* weights,
+               RegisterFor<T> bias) {
+  using Vector = RegisterFor<T>;
+  if (tile.has_idle_targets()) {
+    std::fill_n(tile.targets(), tile.target_count(), bias);
+  } else if (target.stride(1) == 1) {
+    // A vector is contiguous in this tensor, so it goes straight there.
+    T* const first = target.Slice(sample, 1) + block * kLanesFor<T>;
+    const int channels = ChannelsIn<T>(block, target.size(1));
+    return Correlate(tile, weights, bias, [=](const auto& at, Vector sum) {
+      StoreLanes(first + at.element, sum, channels);
+    });
+  }
+  Correlate(tile, weights, bias,
+            [targets = tile.targets()](const auto& at, Vector sum) {
+              targets[at.target] = sum;
+            });
+  tile.WriteTargets(target, sample, block);
 }
 
 // Adds to each tap's sum the products of the tile's targets and the sources
@@ -118,13 +140,13 @@ template <typename T>
 // vector for each tap.
 template <typename T>
 void ForEachTile(Run run, const Tiling& tiling, View<const T> source,
-                 int64_t parts, auto visit) {
+                 Layout target, int64_t parts, auto visit) {
   const int64_t samples = source.size(0);
   const int64_t items = samples * tiling.count();
   const int64_t blocks = BlocksOf<T>(source.size(1));
   const int64_t cost = items / parts * tiling.most_targets() * kLanesFor<T>;
   run.ForRanges(parts * blocks, cost, [&](int64_t begin, int64_t end) {
-    Tile<T> tile(run, tiling);
+    Tile<T> tile(run, tiling, target);
     auto* scratch = run.Scratch<RegisterFor<T>>(tiling.taps());
     for (int64_t part = begin / blocks; part * blocks < end; ++part) {
       const Extent own =
@@ -152,7 +174,7 @@ inline void ConvolveDepthwise(Call call, const Slides& slides, Tensor target,
                                  View<const T> weight, View<const T> bias) {
       const int64_t channels = target.size(1);
       ForEachTile(
-          run, tiling, source, source.size(0) * tiling.count(),
+          run, tiling, source, target, source.size(0) * tiling.count(),
           [&](const Tile<T>& tile, int64_t sample, int64_t block, int64_t,
               Vector* weights) {
             BlockOfRows(weight.data(), channels, tiling.taps(), block)
@@ -161,10 +183,7 @@ inline void ConvolveDepthwise(Call call, const Slides& slides, Tensor target,
                 bias ? LoadLanes(bias.data() + block * kLanesFor<T>,
                                  ChannelsIn<T>(block, channels))
                      : Vector{};
-            if (!ReachEveryTarget(tiling.slides()))
-              std::fill_n(tile.targets(), tile.target_count(), start);
-            Correlate(tile, weights, start);
-            tile.WriteTargets(target, sample, block);
+            WriteTile(tile, target, sample, block, weights, start);
           });
     };
     Launch(call, kernel, Writes(target),
@@ -194,7 +213,7 @@ inline void DepthwiseWeightGradient(Call call, const Slides& slides,
       const int64_t part_size = blocks * (taps + 1);
       auto* const sums = run.Scratch<Vector>(parts * part_size);
       std::fill_n(sums, parts * part_size, Vector{});
-      ForEachTile(run, tiling, image, parts,
+      ForEachTile(run, tiling, image, features, parts,
                   [&](Tile<T>& tile, int64_t sample, int64_t block,
                       int64_t part, Vector* products) {
                     Vector* const own =

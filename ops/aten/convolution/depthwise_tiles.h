@@ -20,7 +20,7 @@ class Tiling {
  public:
   Tiling(const Slides& slides, const Box& targets)
       : slides_(slides), targets_(targets) {
-    constexpr int64_t kMostPositions = 2048;
+    constexpr int64_t kMostPositions = 1024;
     Box largest = targets;
     for (int dim = 0; dim < kSpatial; ++dim) {
       const Slide& slide = slides[dim];
@@ -81,10 +81,11 @@ class Tile {
   using Vector = RegisterFor<T>;
 
   // The target with the index `target` takes the source at `source` plus each
-  // tap's `offset`.
+  // tap's `offset`. It lies `element` elements into its channel of the tensor.
   struct Position {
     int64_t target;
     int64_t source;
+    int64_t element;
   };
   struct Tap {
     int64_t index;
@@ -95,8 +96,9 @@ class Tile {
     std::span<const Tap> taps;
   };
 
-  Tile(Run run, const Tiling& tiling)
+  Tile(Run run, const Tiling& tiling, Layout target)
       : tiling_(tiling),
+        strides_{target.stride(2), target.stride(3), target.stride(4)},
         sources_(run.Scratch<Vector>(tiling.most_sources())),
         targets_(run.Scratch<Vector>(tiling.most_targets())),
         positions_(run.Scratch<Position>(tiling.most_targets())),
@@ -106,6 +108,8 @@ class Tile {
   const Vector* sources() const { return sources_; }
   Vector* targets() const { return targets_; }
   int64_t target_count() const { return SizesOf(target_box_).Product(); }
+  // Returns whether some targets may have no taps.
+  bool has_idle_targets() const { return !ReachEveryTarget(tiling_.slides()); }
   std::span<const Sums> phases() const { return {phases_, phase_count_}; }
 
   // Becomes the tile with this index.
@@ -131,10 +135,14 @@ class Tile {
             Position next = {IndexIn(target_box_, d.targets[i], h.targets[j],
                                      w.targets.first),
                              IndexIn(source_box_, d.origin + i * d.stride,
-                                     h.origin + j * h.stride, w.origin)};
+                                     h.origin + j * h.stride, w.origin),
+                             d.targets[i] * strides_[0] +
+                                 h.targets[j] * strides_[1] +
+                                 w.targets.first * strides_[2]};
             for (int64_t k = 0; k < w.targets.count; ++k) {
               *position++ = next;
-              next = {next.target + w.targets.step, next.source + w.stride};
+              next = {next.target + w.targets.step, next.source + w.stride,
+                      next.element + w.targets.step * strides_[2]};
             }
           });
       ForEachTap(slides, phases,
@@ -223,6 +231,7 @@ class Tile {
   }
 
   const Tiling& tiling_;
+  const Spatial<int64_t> strides_;
   Vector* sources_;
   Vector* targets_;
   Position* positions_;
