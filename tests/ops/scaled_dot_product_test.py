@@ -30,6 +30,23 @@ def test_matches_the_formula_with_its_gradients(mask, dtype, mode):
     check(attend, *heads(dtype), *masks, **how)
 
 
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(
+    ("queries", "keys", "width"), [(1, 401, 117), (3, 17, 64), (7, 7, 1), (30, 33, 35), (63, 5, 16)]
+)
+@pytest.mark.parametrize("is_causal", [False, True])
+def test_small_and_thin_products(is_causal, queries, keys, width, dtype, mode):
+    def attend(*padded):
+        tensors = (x[:, :, 1:-1, 1:-1] for x in padded)
+        return F.scaled_dot_product_attention(*tensors, is_causal=is_causal)
+
+    # A read beyond the end of a row, or past the last row, would meet a NaN.
+    shapes = [(1, 2, rows, width) for rows in (queries, keys, keys)]
+    padded = [F.pad(sample(*shape, dtype=dtype), [1] * 4, value=torch.nan) for shape in shapes]
+    how = {"op": f"{FORWARD}_backward", "path": mode, "exact": dtype, **loose(dtype)}
+    check(with_gradients(attend), *padded, **how)
+
+
 def test_memory_does_not_grow_with_the_square_of_the_sequence():
     x = torch.randn(1, 1, 2048, 8, device="npu", requires_grad=True)
     torch.npu.reset_peak_memory_stats()

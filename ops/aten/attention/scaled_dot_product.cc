@@ -45,10 +45,8 @@ struct ScaledDotProductForward {
             : call.Result(0, in.query.dtype(), problem.OutputSizes());
     const Tensor logsumexp =
         call.Result(1, LaneType(in.query.dtype()), problem.RowSizes());
-    const Tensor maxima = logsumexp.Unsqueeze(3);
-    const Tensor totals = call.Temporary(maxima.dtype(), maxima.sizes());
-    Attend(call, problem.options, problem.inputs, output, {maxima, totals});
-    Map<LogSumExp>(call, {maxima, totals, 0}, maxima);
+    Attend(call, problem.options, problem.inputs, output,
+           {logsumexp.Unsqueeze(3)});
     return {output,
             logsumexp,
             Tensor(),

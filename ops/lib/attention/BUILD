@@ -2,5 +2,8 @@ load("//ops:family.bzl", "op_headers")
 
 op_headers(
     name = "headers",
-    deps = ["//ops/lib/common:headers"],
+    deps = [
+        "//core/plugin:simd_memory",
+        "//ops/lib/common:headers",
+    ],
 )

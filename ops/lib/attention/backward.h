@@ -24,8 +24,6 @@ template <typename T>
 struct AttentionGradients {
   // The output of the forward pass.
   T output;
-  // If the forward pass saved only each query's logsumexp, then `maxima` holds
-  // that logsumexp and `totals` is absent.
   SoftmaxStatistics<T> statistics;
   T of_output;
   T of_query;
@@ -50,6 +48,7 @@ class AttentionBackward {
                     const AttentionInputs<Layout>& inputs,
                     const AttentionGradients<Layout>& gradients)
       : run_(run),
+        gemms_(run),
         scores_(run, options, inputs),
         options_(options),
         in_(inputs),
@@ -60,7 +59,7 @@ class AttentionBackward {
                  FactorsOf(inputs.more_query, inputs.more_key,
                            gradients.of_more_query, gradients.of_more_key)},
         of_value_(Sums(inputs.key.size(2), inputs.value)),
-        row_(run.Scratch<Real>(inputs.value.size(3))) {}
+        rows_(run.Scratch<Real>(2 * inputs.value.size(3))) {}
 
   void Compute(int64_t batch, int64_t key_head) {
     const Sample sample = Samples(options_, in_)[batch];
@@ -84,6 +83,7 @@ class AttentionBackward {
 
  private:
   static constexpr int64_t kQueries = Scores<Real>::kQueries;
+  static constexpr int64_t kLanes = Scores<Real>::kLanes;
   static constexpr int64_t kKeys = Scores<Real>::kKeys;
 
   // The operands of one query-key GEMM that contributes to the scores, with
@@ -122,8 +122,8 @@ class AttentionBackward {
 
   static void Store(const CardlessMatrix& to, const CardlessMatrix& sums,
                     double factor) {
-    for (int64_t i = 0; i < to.rows; ++i)
-      StoreRow(to, i, &At(sums, i), static_cast<Real>(factor));
+    StoreScaled(to, &At(sums, 0),
+                [scale = static_cast<Real>(factor)](int64_t) { return scale; });
   }
 
   static Real& At(const CardlessMatrix& matrix, int64_t row) {
@@ -132,14 +132,16 @@ class AttentionBackward {
 
   // Returns the mean of the gradients of row i's attention weights, weighted by
   // those weights. It equals the dot product of the output and its gradient.
-  Real Expectation(int64_t i) const {
-    ForEachInRow(scores_.OfQueries(g_.output), i,
-                 [&](int64_t j, auto y) { row_[j] = CastElement<Real>(y); });
-    Real sum = 0;
-    ForEachInRow(scores_.OfQueries(g_.of_output), i, [&](int64_t j, auto grad) {
-      sum += row_[j] * CastElement<Real>(grad);
+  Real Expectation(const CardlessMatrix& output,
+                   const CardlessMatrix& of_output, int64_t i) const {
+    Real* const grads = rows_ + output.columns;
+    LoadRow(output, i, rows_);
+    LoadRow(of_output, i, grads);
+    Register<Real> sums = {};
+    ForEachVector<kLanes>(output.columns, [&](int64_t j, auto... count) {
+      sums += LoadLanes(rows_ + j, count...) * LoadLanes(grads + j, count...);
     });
-    return sum;
+    return FoldLanes(sums, [](auto a, auto b) { return a + b; });
   }
 
   // Sets `bases_` and `gains_` for the current queries, so that the attention
@@ -197,7 +199,9 @@ class AttentionBackward {
     const CardlessMatrix of_output = scores_.OfQueries(g_.of_output);
     for (const Factors& f : factors()) Clear(RowsOf(f.query_sums, 0, rows));
     Real expectations[kQueries];
-    for (int64_t i = 0; i < rows; ++i) expectations[i] = Expectation(i);
+    const CardlessMatrix output = scores_.OfQueries(g_.output);
+    for (int64_t i = 0; i < rows; ++i)
+      expectations[i] = Expectation(output, of_output, i);
     for (int64_t i = 0; g_.of_sink && i < rows; ++i) {
       const auto weight =
           gains_[i] *
@@ -208,32 +212,36 @@ class AttentionBackward {
     scores_.ForEachTile([&](int64_t key, const CardlessMatrix& weights) {
       const int64_t count = weights.columns;
       const CardlessMatrix of_scores = MatrixIn(of_scores_, rows, count, kKeys);
-      run_.Multiply(of_scores, of_output,
-                    Transposed(scores_.OfKeys(in_.value, key, count)),
-                    /*accumulate=*/false);
+      gemms_.DotRows(of_scores, of_output,
+                     scores_.OfKeys(in_.value, key, count),
+                     /*accumulate=*/false);
       for (int64_t i = 0; i < rows; ++i) {
         Real* gradient = of_scores_ + i * kKeys;
         Real* weight = scores_.row(i);
         scores_.Exponentiate(i, bases_[i]);
-        if (const Real gain = gains_[i]; gain != 1) {
-          for (int64_t j = 0; j < count; ++j) weight[j] *= gain;
-        }
         scores_.Drop(i, key, count, gradient);
-        for (int64_t j = 0; j < count; ++j)
-          gradient[j] = weight[j] * (gradient[j] - expectations[i]);
+        ForEachVector<kLanes>(
+            count, [=, gain = gains_[i], mean = expectations[i]](int64_t j,
+                                                                 auto... left) {
+              const auto share = LoadLanes(weight + j, left...) * gain;
+              // The rows of both tiles have room for a whole last vector.
+              StoreLanes(weight + j, share);
+              StoreLanes(gradient + j,
+                         share * (LoadLanes(gradient + j, left...) - mean));
+            });
         scores_.Drop(i, key, count, weight);
         if (!g_.of_bias) continue;
         ForEachInRow<1 << kDtypeOf<Real>>(
             scores_.OfScores(g_.of_bias, key, count), i,
             [&](int64_t j, Real& sum) { sum += gradient[j]; });
       }
-      run_.Multiply(RowsOf(of_value_, key, count), Transposed(weights),
-                    of_output, /*accumulate=*/true);
+      gemms_.Multiply(RowsOf(of_value_, key, count), Transposed(weights),
+                      of_output, /*accumulate=*/true);
       for (const Factors& f : factors()) {
-        run_.Multiply(RowsOf(f.key_sums, key, count), Transposed(of_scores),
-                      scores_.OfQueries(f.query), /*accumulate=*/true);
-        run_.Multiply(RowsOf(f.query_sums, 0, rows), of_scores,
-                      scores_.OfKeys(f.key, key, count), /*accumulate=*/true);
+        gemms_.Multiply(RowsOf(f.key_sums, key, count), Transposed(of_scores),
+                        scores_.OfQueries(f.query), /*accumulate=*/true);
+        gemms_.Multiply(RowsOf(f.query_sums, 0, rows), of_scores,
+                        scores_.OfKeys(f.key, key, count), /*accumulate=*/true);
       }
     });
     for (const Factors& f : factors())
@@ -241,6 +249,7 @@ class AttentionBackward {
   }
 
   Run run_;
+  Gemms<Real> gemms_;
   Scores<Real> scores_;
   AttentionOptions options_;
   AttentionInputs<Layout> in_;
@@ -248,7 +257,8 @@ class AttentionBackward {
   Real* of_scores_;
   Factors factors_[2];
   CardlessMatrix of_value_;
-  Real* row_;
+  // This has room for a row of the output, and one of its gradient.
+  Real* rows_;
   Real bases_[kQueries];
   Real gains_[kQueries];
 };
@@ -276,24 +286,23 @@ void AttendBackward(Call call, const AttentionOptions& options,
                            const AttentionInputs<Layout>& in, const Layout* t) {
       const Samples samples(options, in);
       const int64_t heads = in.key.size(1);
-      run.ForRanges(
-          in.key.size(0) * heads,
-          samples.Most(&Sample::queries) * samples.Most(&Sample::keys),
-          [&](int64_t begin, int64_t end) {
-            AttentionBackward<Real> backward(run, options, in,
-                                             {t[0],
-                                              {t[1], t[2]},
-                                              t[3],
-                                              t[4],
-                                              t[5],
-                                              t[6],
-                                              t[7],
-                                              t[8],
-                                              t[9],
-                                              t[10]});
-            for (int64_t i = begin; i < end; ++i)
-              backward.Compute(i / heads, i % heads);
-          });
+      run.ForRanges(in.key.size(0) * heads,
+                    samples.Cost(samples.Most(&Sample::queries)),
+                    [&](int64_t begin, int64_t end) {
+                      AttentionBackward<Real> backward(run, options, in,
+                                                       {t[0],
+                                                        {t[1], t[2]},
+                                                        t[3],
+                                                        t[4],
+                                                        t[5],
+                                                        t[6],
+                                                        t[7],
+                                                        t[8],
+                                                        t[9],
+                                                        t[10]});
+                      for (int64_t i = begin; i < end; ++i)
+                        backward.Compute(i / heads, i % heads);
+                    });
     };
     const auto writes = inputs.samples ? Updates : Writes;
     LaunchAttention(

@@ -23,7 +23,7 @@ class AttentionForward {
   AttentionForward(Run run, const AttentionOptions& options,
                    const AttentionInputs<Layout>& inputs, Layout output,
                    SoftmaxStatistics<Layout> statistics)
-      : run_(run),
+      : gemms_(run),
         scores_(run, options, inputs),
         value_(inputs.value),
         value_numbers_(inputs.value_numbers),
@@ -35,39 +35,38 @@ class AttentionForward {
   void Compute(int64_t batch, int64_t head, int64_t first) {
     const int64_t rows = scores_.Seek(batch, head, first);
     std::fill_n(sums_, rows * features_, 0);
-    std::fill_n(maxima_, kQueries, scores_.sink());
-    std::fill_n(totals_, rows, scores_.sink() == -kInfinity ? 0 : 1);
+    const int64_t padded = (rows + kLanes - 1) / kLanes * kLanes;
+    std::fill_n(maxima_, padded, scores_.sink());
+    std::fill_n(totals_, padded, scores_.sink() == -kInfinity ? 0 : 1);
+    bool is_first = true;
     scores_.ForEachTile([&](int64_t key, const CardlessMatrix& weights) {
       for (int64_t i = 0; i < rows; i += kLanes)
-        Weigh(i, std::min(i + kLanes, rows));
+        Weigh(i, std::min(i + kLanes, rows), is_first);
+      is_first = false;
       for (int64_t i = 0; i < rows; ++i)
         scores_.Drop(i, key, weights.columns, scores_.row(i));
       scores_.ForEachPiece(value_, value_numbers_, key, weights.columns,
                            [&](int64_t at, const CardlessMatrix& values) {
-                             run_.Multiply(
+                             gemms_.Multiply(
                                  MatrixIn(sums_, rows, features_, features_),
                                  ColumnsOf(weights, at, values.rows), values,
                                  /*accumulate=*/true);
                            });
     });
-    for (int64_t i = 0; i < rows; ++i) {
-      const bool is_blind = totals_[i] == 0;
-      StoreRow<Real>(scores_.OfQueries(output_), i, sums_ + i * features_,
-                     is_blind ? 0 : 1 / totals_[i]);
-      if (!statistics_.maxima) continue;
-      Repeat(statistics_.maxima, i, is_blind ? 0 : maxima_[i]);
-      Repeat(statistics_.totals, i, totals_[i]);
-    }
+    StoreScaled(scores_.OfQueries(output_), sums_, [&](int64_t i) {
+      return totals_[i] == 0 ? 0 : 1 / totals_[i];
+    });
+    if (statistics_.maxima) StoreStatistics(rows);
   }
 
  private:
+  using Vector = typename Scores<Real>::Vector;
   static constexpr Real kInfinity = Scores<Real>::kInfinity;
   static constexpr int64_t kLanes = Scores<Real>::kLanes;
 
   // Turns the scores of rows [first, end) into unnormalized weights, and
   // rescales the sums of earlier tiles to the new maxima.
-  void Weigh(int64_t first, int64_t end) {
-    using Vector = typename Scores<Real>::Vector;
+  void Weigh(int64_t first, int64_t end, bool is_first) {
     const Vector before = Scores<Real>::Load(maxima_ + first);
     for (int64_t i = first; i < end; ++i)
       maxima_[i] = std::max(maxima_[i], scores_.Greatest(i));
@@ -78,19 +77,36 @@ class AttentionForward {
       const Real decay = decays.value()[i - first];
       totals_[i] = totals_[i] * decay +
                    scores_.Exponentiate(i, bases.value()[i - first]);
-      if (decay == 1) continue;
+      // In the first tile the sums are still zero.
+      if (decay == 1 || is_first) continue;
       for (Real& sum : std::span(sums_ + i * features_, features_))
         sum *= decay;
     }
   }
 
-  void Repeat(Layout tensor, int64_t i, Real value) const {
-    ForEachInRow<1 << kDtypeOf<Real>>(
-        scores_.OfQueries(tensor), i,
-        [&](int64_t, Real& copy) { copy = value; });
+  void StoreStatistics(int64_t rows) {
+    for (int64_t i = 0; i < rows; i += kLanes) {
+      const Vector maxima = Scores<Real>::Load(maxima_ + i);
+      const Vector totals = Scores<Real>::Load(totals_ + i);
+      const Vector kept = statistics_.totals
+                              ? Select(totals == 0, 0, maxima)
+                              : LogSumExp::Apply(maxima, totals, Vector(0));
+      Simd::Store(maxima_ + i, kept.value());
+    }
+    Repeat(statistics_.maxima, maxima_);
+    if (statistics_.totals) Repeat(statistics_.totals, totals_);
   }
 
-  Run run_;
+  // Fills each query's row of `tensor` with that query's value.
+  void Repeat(Layout tensor, const Real* values) const {
+    const CardlessMatrix to = scores_.OfQueries(tensor);
+    for (int64_t i = 0; i < to.rows; ++i) {
+      for (int64_t j = 0; j < to.columns; ++j)
+        RowStart<Real>(to, i)[j * to.column_stride] = values[i];
+    }
+  }
+
+  Gemms<Real> gemms_;
   Scores<Real> scores_;
   Layout value_;
   Dequantization<Layout> value_numbers_;
@@ -118,8 +134,7 @@ void Attend(Call call, const AttentionOptions& options,
       const int64_t queries = samples.Most(&Sample::queries);
       const int64_t tiles =
           (queries + Forward::kQueries - 1) / Forward::kQueries;
-      const int64_t cost =
-          std::min(Forward::kQueries, queries) * samples.Most(&Sample::keys);
+      const int64_t cost = samples.Cost(std::min(Forward::kQueries, queries));
       run.ForRanges(in.query.size(0) * heads * tiles, cost,
                     [&](int64_t begin, int64_t end) {
                       Forward forward(run, options, in, out[0],

@@ -163,6 +163,12 @@ class Samples {
     return most;
   }
 
+  // Returns about how many elements one head touches for this many queries:
+  // their scores, and all the keys, which outweigh those while a model decodes.
+  int64_t Cost(int64_t queries) const {
+    return SaturatedProduct(Most(&Sample::keys), queries + in_.query.size(3));
+  }
+
   // Fails the run and returns false if a sample is out of bounds. Lengths and
   // block tables may be on the device, where the plan could not check them.
   bool Check(Run run) const {

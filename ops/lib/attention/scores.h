@@ -12,9 +12,12 @@
 #include "core/plugin/internal/matrix.h"
 #include "core/plugin/kernel.h"
 #include "core/plugin/math.h"
+#include "core/plugin/simd/memory.h"
 #include "core/plugin/simd/simd.h"
 #include "ops/lib/attention/problem.h"
+#include "ops/lib/attention/small_gemms.h"
 #include "ops/lib/common/dropout_bits.h"
+#include "ops/lib/common/vectors.h"
 
 namespace cardless {
 inline namespace CARDLESS_ISA {
@@ -35,7 +38,7 @@ class Scores {
 
   Scores(Run run, const AttentionOptions& options,
          const AttentionInputs<Layout>& inputs)
-      : run_(run),
+      : gemms_(run),
         options_(options),
         in_(inputs),
         scores_(run.Scratch<Real>(kQueries * kKeys)) {
@@ -131,7 +134,7 @@ class Scores {
     for (int64_t j = 0; j < lengths_[i]; j += kLanes)
       even = std::exchange(odd, Max(Load(row(i) + j), even));
     const auto greater = [](auto a, auto b) { return a > b ? a : b; };
-    return Fold(Max(even, odd).value(), greater) * late_scale_;
+    return FoldLanes(Max(even, odd).value(), greater) * late_scale_;
   }
 
   // Replaces each score of row i by exp(score - base), and returns their sum.
@@ -151,7 +154,7 @@ class Scores {
       Simd::Store(scores + j, weights.value());
       totals = totals + weights;
     }
-    return Fold(totals.value(), [](auto a, auto b) { return a + b; });
+    return FoldLanes(totals.value(), [](auto a, auto b) { return a + b; });
   }
 
   // Applies the dropout mask of row i, from `key` on, to `count` values.
@@ -179,18 +182,6 @@ class Scores {
   }
 
  private:
-  // Reduces the lanes of a register to one value by repeated halving.
-  static Real Fold(auto lanes, auto combine) {
-    if constexpr (sizeof lanes == 2 * sizeof(Real)) {
-      return combine(lanes[0], lanes[1]);
-    } else {
-      using Part [[gnu::vector_size(sizeof lanes / 2)]] = Real;
-      Part parts[2];
-      __builtin_memcpy(parts, &lanes, sizeof lanes);
-      return Fold(combine(parts[0], parts[1]), combine);
-    }
-  }
-
   static bool IsInStrips(Layout tensor) { return tensor.rank() == 5; }
   bool has_blocks() const { return in_.blocks || in_.selected; }
   bool is_paged() const { return static_cast<bool>(in_.pages); }
@@ -198,7 +189,9 @@ class Scores {
   // Returns the matrix of the head of `tensor` that serves the current query
   // head, from `row` on. `outer` is the batch element or the page.
   CardlessMatrix OfHead(Layout tensor, int64_t outer, int64_t row = 0) const {
-    const int64_t head = head_ / (in_.query.size(1) / tensor.size(1));
+    const int64_t heads = in_.query.size(1);
+    const int64_t head =
+        tensor.size(1) == heads ? head_ : head_ / (heads / tensor.size(1));
     return MatrixAt(tensor, outer * tensor.stride(0) + head * tensor.stride(1) +
                                 row * tensor.stride(2));
   }
@@ -251,9 +244,8 @@ class Scores {
                     bool accumulate) const {
     ForEachPiece(key, numbers, first, tile.columns,
                  [&](int64_t at, const CardlessMatrix& keys) {
-                   run_.Multiply(ColumnsOf(tile, at, keys.rows),
-                                 OfQueries(query), Transposed(keys),
-                                 accumulate);
+                   gemms_.DotRows(ColumnsOf(tile, at, keys.rows),
+                                  OfQueries(query), keys, accumulate);
                  });
   }
 
@@ -344,11 +336,16 @@ class Scores {
     std::fill_n(scores, std::clamp<int64_t>(StartOfBand(i) - key, 0, count),
                 -kInfinity);
     lengths_[i] = (count + kLanes - 1) / kLanes * kLanes;
-    std::fill(scores + count, scores + lengths_[i], -kInfinity);
-    std::fill(scores + std::min(lengths_[i], columns), scores + columns, 0);
+    if (const int used = static_cast<int>(count % kLanes); used != 0) {
+      Real* const last = scores + count - used;
+      const Vector lanes = Vector::Wrap(LaneIndices<Real>());
+      Simd::Store(last, Select(lanes < used, Load(last), -kInfinity).value());
+    }
+    for (int64_t j = lengths_[i]; j < columns; j += kLanes)
+      Simd::Store(scores + j, Register<Real>{});
   }
 
-  Run run_;
+  Gemms<Real> gemms_;
   AttentionOptions options_;
   AttentionInputs<Layout> in_;
   Real* scores_;
@@ -367,12 +364,41 @@ class Scores {
   int64_t shift_ = 0;
 };
 
-// Multiplies `sums` by `factor` and stores them in one row of `to`.
+// Copies row i of `from` to `to`.
 template <typename Real>
-void StoreRow(const CardlessMatrix& to, int64_t row, const Real* sums,
-              Real factor) {
-  ForEachInRow(to, row, [&]<typename T>(int64_t i, T& element) {
-    element = CastElement<T>(sums[i] * factor);
+void LoadRow(const CardlessMatrix& from, int64_t i, Real* to) {
+  if (!HasVectorRows<Real>(from)) {
+    return ForEachInRow(
+        from, i, [&](int64_t j, auto x) { to[j] = CastElement<Real>(x); });
+  }
+  VisitDtype<kLoadedAs<Real>>(from.dtype, [&]<typename T>() {
+    ForEachVector<kLanesFor<T>>(
+        from.columns,
+        [to, row = RowStart<const T>(from, i)](int64_t j, auto... count) {
+          StoreLanes(to + j, LoadLanes(row + j, count...), count...);
+        });
+  });
+}
+
+// Stores row i of the dense matrix `sums` in `to`, multiplied by `factor(i)`.
+template <typename Real>
+void StoreScaled(CardlessMatrix to, const Real* sums, auto factor) {
+  if (!HasVectorRows<Real>(to)) {
+    for (int64_t i = 0; i < to.rows; ++i, sums += to.columns) {
+      ForEachInRow(to, i, [&, scale = factor(i)]<typename T>(int64_t j, T& y) {
+        y = CastElement<T>(sums[j] * scale);
+      });
+    }
+    return;
+  }
+  VisitDtype<kLoadedAs<Real>>(to.dtype, [&]<typename T>() {
+    for (int64_t i = 0; i < to.rows; ++i, sums += to.columns) {
+      ForEachVector<kLanesFor<T>>(to.columns, [sums, row = RowStart<T>(to, i),
+                                               scale = factor(i)](
+                                                  int64_t j, auto... count) {
+        StoreLanes(row + j, LoadLanes(sums + j, count...) * scale, count...);
+      });
+    }
   });
 }
 

@@ -11,7 +11,8 @@ inline namespace CARDLESS_ISA {
 // Holds each query's greatest score and its sum of exp(score - greatest). Both
 // tensors are absent, or both are [batch, heads, queries, copies] in the
 // compute dtype, with the value repeated along the last dimension. For a query
-// that attends to no key, both statistics and the output are 0.
+// that attends to no key, both statistics and the output are 0. If only
+// `totals` is absent, then `maxima` holds each query's logsumexp instead.
 template <typename T>
 struct SoftmaxStatistics {
   T maxima;
