@@ -1,7 +1,10 @@
 #include <array>
 #include <cstdint>
 
+#include "core/plugin/contraction.h"
 #include "core/plugin/invoke.h"
+#include "ops/aten/attention/projection.h"
+#include "ops/lib/attention/forward.h"
 
 namespace cardless {
 namespace {
@@ -36,33 +39,40 @@ struct MultiHeadAttention {
     call.CheckShape("qkv_weight", in.qkv_weight,
                     {3 * in.embed_dim, in.embed_dim});
     call.CheckShape("qkv_bias", in.qkv_bias, {3 * in.embed_dim});
+    const auto by_head = [&](Tensor x) {
+      return x.Split(2, in.num_head).Arrange({0, 2, 1, 3});
+    };
     const auto project = [&](const char* name, Tensor input, int64_t index) {
       call.CheckShape(name, input, in.query.sizes());
       const auto part = [&](Tensor whole) {
         return whole.Narrow(0, index * in.embed_dim, in.embed_dim);
       };
-      return Invoke(call, "aten::linear", input, part(in.qkv_weight),
-                    part(in.qkv_bias))
-          .Split(2, in.num_head)
-          .Arrange({0, 2, 1, 3});
+      return by_head(
+          Project(call, input, part(in.qkv_weight), part(in.qkv_bias)));
     };
     const Tensor queries = project("query", in.query, 0);
-    const Tensor scaled =
-        Invoke(call, "aten::div.Tensor", queries,
-               __builtin_sqrt(static_cast<double>(queries.size(3))));
-    const Tensor scores =
-        Invoke(call, "aten::matmul", scaled,
-               project("key", in.key, 1).Arrange({0, 1, 3, 2}));
-    const Tensor weights =
-        in.mask ? Invoke(call, "aten::_masked_softmax", scores,
-                         call.Cast(in.mask, kCardlessBool), -1, in.mask_type)
-                : Invoke(call, "aten::_softmax", scores, -1, false);
+    const Tensor keys = project("key", in.key, 1);
+    const Tensor values = project("value", in.value, 2);
     const Tensor merged = call.Temporary(in.query.dtype(), in.query.sizes());
-    call.Copy(
-        merged.Split(2, in.num_head).Arrange({0, 2, 1, 3}),
-        Invoke(call, "aten::matmul", weights, project("value", in.value, 2)));
+    const double root = __builtin_sqrt(static_cast<double>(queries.size(3)));
+    Tensor weights;
+    // The engine keeps no weights, and treats a row that is all masked unlike
+    // _masked_softmax.
+    if (in.need_weights || in.mask) {
+      const Tensor scores = Invoke(
+          call, "aten::matmul", Invoke(call, "aten::div.Tensor", queries, root),
+          keys.Arrange({0, 1, 3, 2}));
+      weights =
+          in.mask ? Invoke(call, "aten::_masked_softmax", scores,
+                           call.Cast(in.mask, kCardlessBool), -1, in.mask_type)
+                  : Invoke(call, "aten::_softmax", scores, -1, false);
+      Contract(call, {.batch = 2}, by_head(merged), weights, values);
+    } else {
+      Attend(call, {.scale = 1 / root},
+             {.query = queries, .key = keys, .value = values}, by_head(merged));
+    }
     const Tensor output =
-        Invoke(call, "aten::linear", merged, in.proj_weight, in.proj_bias);
+        Project(call, merged, in.proj_weight, in.proj_bias, 0);
     if (!in.need_weights) return {output, {}};
     return {output, in.average_attn_weights
                         ? Invoke(call, "aten::mean.dim", weights, Shape{1})

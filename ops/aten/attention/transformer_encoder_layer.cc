@@ -1,6 +1,7 @@
 #include <cstdint>
 
 #include "core/plugin/invoke.h"
+#include "ops/aten/attention/projection.h"
 
 namespace cardless {
 namespace {
@@ -51,9 +52,9 @@ struct TransformerEncoderLayer {
     });
     add_block(in.norm_weight_2, in.norm_bias_2, [&](Tensor input) {
       const Tensor hidden =
-          Invoke(call, "aten::linear", input, in.ffn_weight_1, in.ffn_bias_1);
-      return Invoke(
-          call, "aten::linear",
+          Project(call, input, in.ffn_weight_1, in.ffn_bias_1);
+      return Project(
+          call,
           Invoke(call, in.use_gelu ? "aten::gelu_" : "aten::relu_", hidden),
           in.ffn_weight_2, in.ffn_bias_2);
     });
