@@ -44,6 +44,15 @@ struct Dequantization : InFloat32<4> {
   }
 };
 
+// These two spare a whole weight the division of Rescale().
+struct Shifting : InFloat32<2> {
+  static auto Apply(auto level, auto offset) { return level + offset; }
+};
+
+struct Scaling : InFloat32<2> {
+  static auto Apply(auto level, auto scale) { return level * scale; }
+};
+
 // The names that an operator gives to the tensors of a Linear, for its error
 // messages.
 struct LinearNames {
@@ -215,8 +224,7 @@ struct Linear {
   // Each of the two steps is rounded to `dtype`, as on the card.
   Tensor Dequantized(Call call, Dtype dtype, Tensor quantized,
                      Tensor scales) const {
-    const Tensor wide =
-        call.Copy(call.ResultLike(-1, dtype, quantized), quantized);
+    const Tensor wide = call.ResultLike(-1, dtype, quantized);
     const int dim = wide.rank() - 2;
     const int64_t k = wide.size(dim);
     const bool has_groups = HasGroupsAlongK(scales);
@@ -225,16 +233,21 @@ struct Linear {
                                           : k / scales.size(-2);
     const auto rescale = [&](int64_t first, int64_t count, int64_t rows) {
       if (count * rows == 0) return;
-      const Tensor part =
-          wide.Narrow(dim, first * size, count * rows).Split(dim, count);
+      const auto part_of = [&](Tensor matrix) {
+        return matrix.Narrow(dim, first * size, count * rows).Split(dim, count);
+      };
+      const Tensor part = part_of(wide);
+      Tensor source = part_of(quantized);
       const auto for_part = [&](Tensor tensor) {
         tensor = has_groups ? tensor.Narrow(dim, first, count)
                             : tensor.Unsqueeze(tensor.rank() - 1);
         return tensor.Unsqueeze(tensor.rank() - 1);
       };
       if (antiquant_offset)
-        Rescale(call, part, part, {.plus = for_part(antiquant_offset)});
-      Rescale(call, part, part, {.times = for_part(scales)});
+        source = Map<Shifting>(
+            call, {source, AsFloat32(call, for_part(antiquant_offset))}, part);
+      if (source.dtype() == kCardlessF64) source = AsFloat32(call, source);
+      Map<Scaling>(call, {source, AsFloat32(call, for_part(scales))}, part);
     };
     if (k == 0) return wide;
     rescale(0, k / size, size);

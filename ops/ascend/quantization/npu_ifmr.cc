@@ -6,24 +6,32 @@
 #include <array>
 #include <cstdint>
 #include <limits>
+#include <numeric>
 
 #include "core/plugin/kernel.h"
+#include "core/plugin/math.h"
+#include "core/plugin/simd/simd.h"
 #include "ops/ascend/quantization/arguments.h"
+#include "ops/lib/common/vectors.h"
 
 namespace cardless {
 namespace {
 
 struct Calibration {
   double LossOn(View<const float> data) const {
-    double loss = 0;
-    for (int64_t i = 0; i < data.size(0); ++i) {
-      const float x = data.data()[i];
-      const float quantized =
-          std::clamp(__builtin_rintf(x / scale) + offset, -128.F, 127.F);
-      const double error = (quantized - offset) * scale - x;
-      loss += error * error;
-    }
-    return loss;
+    using Vector = Lanes<Simd, float>;
+    // Each lane has its own sum, in double so that no square overflows.
+    std::array<double, kLanesFor<float>> losses = {};
+    ForEachVector<kLanesFor<float>>(data.size(0), [&](int64_t i,
+                                                      auto... count) {
+      const Vector x = Vector::Wrap(LoadLanes(data.data() + i, count...));
+      const Vector level = Round<kCardlessToEven>(x / scale) + offset;
+      const Vector quantized = Min(127, Max(-128, level));
+      const auto errors = ((quantized - offset) * scale - x).value();
+      for (int lane = 0; lane < std::min({kLanesFor<float>, count...}); ++lane)
+        losses[lane] += static_cast<double>(errors[lane]) * errors[lane];
+    });
+    return std::accumulate(losses.begin(), losses.end(), 0.0);
   }
 
   float scale;

@@ -1,5 +1,6 @@
 // Quantizes `updates` to int8, and writes them into a cache at given positions.
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 
@@ -17,6 +18,7 @@ namespace {
 void ScatterUpdates(Run run, View<int8_t> self, View<const int64_t> indices,
                     View<const int8_t> updates) {
   const int64_t length = updates.size(1);
+  const int64_t width = updates.size(-1);
   const int64_t rows =
       updates.numel() == 0
           ? 0
@@ -33,11 +35,15 @@ void ScatterUpdates(Run run, View<int8_t> self, View<const int64_t> indices,
                       self.size(1));
     }
     const int64_t first = (sample * self.size(1) + start) * rows;
-    for (int64_t row = 0; row < length * rows; ++row) {
+    run.ForEach(length * rows, width, [&](int64_t row) {
       const Row<int8_t> to = self.row(first + row);
       const Row<const int8_t> from = updates.row(i * length * rows + row);
-      for (int64_t j = 0; j < updates.size(-1); ++j) to[j] = from[j];
-    }
+      if (to.stride == 1 && from.stride == 1) {
+        std::copy_n(from.data, width, to.data);
+      } else {
+        for (int64_t j = 0; j < width; ++j) to[j] = from[j];
+      }
+    });
   }
 }
 

@@ -20,14 +20,17 @@ inline constexpr int kOffsetShift = 37;
 inline constexpr int64_t kOffsetMask = 511;
 inline constexpr int64_t kSignedFlag = int64_t{1} << 46;
 
-inline int64_t Pack(float scale, float offset, bool rounds) {
+inline int64_t PackScale(float scale, bool rounds) {
   auto bits = std::bit_cast<uint32_t>(scale);
   if (rounds && scale == scale) bits += 0xfff + (bits >> 13 & 1);
+  return (bits & kScaleMask) | kSignedFlag;
+}
+
+inline int64_t PackOffset(float offset) {
   const auto whole = static_cast<int64_t>(
       offset == offset ? __builtin_rintf(std::clamp(offset, -256.F, 255.F))
                        : 0);
-  return (bits & kScaleMask) | (whole & kOffsetMask) << kOffsetShift |
-         kSignedFlag;
+  return (whole & kOffsetMask) << kOffsetShift;
 }
 }  // namespace packed_scales
 
@@ -37,16 +40,19 @@ inline Tensor PackScales(Call call, Tensor packed, Tensor scale, Tensor offset,
                          bool rounds = false) {
   const auto flat = [&](Tensor tensor) {
     if (!tensor) return tensor;
-    return call.Copy(call.Temporary(kCardlessF32, packed.sizes()), tensor);
+    return call.Flatten(call.Cast(tensor, kCardlessF32).Expand(packed.sizes()));
   };
   Launch(
       call,
       [rounds](Run, View<int64_t> packed, View<const float> scale,
                View<const float> offset) {
-        for (int64_t i = 0, count = packed.numel(); i < count; ++i) {
-          packed.data()[i] = packed_scales::Pack(
-              scale.data()[i], offset ? offset.data()[i] : 0, rounds);
-        }
+        const int64_t count = packed.numel();
+        int64_t* const words = packed.data();
+        const float* const scales = scale.data();
+        for (int64_t i = 0; i < count; ++i)
+          words[i] = packed_scales::PackScale(scales[i], rounds);
+        for (int64_t i = 0; offset && i < count; ++i)
+          words[i] |= packed_scales::PackOffset(offset.data()[i]);
       },
       Writes(packed), Reads(flat(scale)), Reads(flat(offset)));
   return packed;

@@ -5,13 +5,16 @@
 #ifndef CARDLESS_OPS_ASCEND_QUANTIZATION_QUANTIZE_H_
 #define CARDLESS_OPS_ASCEND_QUANTIZATION_QUANTIZE_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 
 #include "core/plugin/invoke.h"
+#include "core/plugin/kernel.h"
 #include "core/plugin/pointwise.h"
 #include "ops/ascend/quantization/elements.h"  // IWYU pragma: export
 #include "ops/ascend/quantization/nibbles.h"
+#include "ops/lib/common/vectors.h"
 
 namespace cardless {
 inline namespace CARDLESS_ISA {
@@ -134,6 +137,34 @@ inline Tensor WithTrueDtype(Call call, Tensor y, const ElementType& element) {
   return Invoke(call, "aten::view.dtype", y, element.torch_code);
 }
 
+// Copies the contiguous `codes` to `y`, in whose dtype they are exact. A
+// general cast would be several times slower, since it has to saturate.
+inline Tensor StoreCodes(Call call, Tensor y, Tensor codes) {
+  constexpr DtypeSet kBytes = 1 << kCardlessI8 | 1 << kCardlessU8;
+  if (!Contains(kBytes, y.dtype()) || codes.dtype() != kCardlessF16 ||
+      !y.is_contiguous() || y.sizes() != codes.sizes())
+    return call.Copy(y, codes);
+  const auto kernel = [](Run run, View<uint8_t> y, View<const Half> codes) {
+    constexpr int kLanes = kLanesFor<Half>;
+    // GCC vectorises a conversion only if it halves the size.
+    using Shorts [[gnu::vector_size(2 * kLanes)]] = uint16_t;
+    using Bytes [[gnu::vector_size(kLanes)]] = uint8_t;
+    run.ForRanges(y.numel(), 1, [&](int64_t begin, int64_t end) {
+      ForEachVector<kLanes>(end - begin, [from = codes.data() + begin,
+                                          to = y.data() + begin](
+                                             int64_t i, auto... count) {
+        const auto words = __builtin_convertvector(
+            LoadLanes(from + i, count...), Register<int32_t>);
+        const auto bytes = __builtin_convertvector(
+            __builtin_convertvector(words, Shorts), Bytes);
+        __builtin_memcpy(to + i, &bytes, std::min({kLanesFor<Half>, count...}));
+      });
+    });
+  };
+  Launch(call, kernel, Writes(y), Reads(codes));
+  return y;
+}
+
 // Quantizes `x` into `y` and returns `y`, which must be contiguous for a 4-bit
 // type.
 inline Tensor Quantize(Call call, Tensor y, const ElementType& element,
@@ -154,8 +185,9 @@ inline Tensor Quantize(Call call, Tensor y, const ElementType& element,
     MapAffine<NearestInteger>(call, codes, x, affine, element.least,
                               element.greatest);
   }
-  if (packs) return PackNibbles(call, y, call.Cast(codes, kCardlessI8));
-  return WithTrueDtype(call, call.Copy(y, codes), element);
+  if (!packs) return WithTrueDtype(call, StoreCodes(call, y, codes), element);
+  return PackNibbles(
+      call, y, StoreCodes(call, call.Temporary(kCardlessI8, x.sizes()), codes));
 }
 
 // Quantizes `x` into a new result.
