@@ -2,5 +2,8 @@ load("//ops:family.bzl", "op_family")
 
 op_family(
     name = "detection",
-    deps = ["//ops/lib/detection:headers"],
+    deps = [
+        "//core/plugin:simd_memory",
+        "//ops/lib/detection:headers",
+    ],
 )

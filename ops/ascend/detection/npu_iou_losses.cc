@@ -2,11 +2,13 @@
 // column of a [4, n] tensor: (x1, y1, x2, y2), or with `trans` (centre x,
 // centre y, width, height).
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <numbers>
 
 #include "core/plugin/kernel.h"
+#include "core/plugin/simd/memory.h"
 #include "ops/ascend/detection/dual.h"
 #include "ops/lib/detection/boxes.h"
 
@@ -18,12 +20,27 @@ enum class Penalty : uint8_t { kHull, kDistance, kDistanceAndAspect };
 // Holds the four coordinates of a box, followed by those of its ground truth.
 using BoxPair = std::array<Dual, 8>;
 
-BoxPair PairOf(View<const double> boxes, int64_t i, View<const double> truths,
-               int64_t j) {
+constexpr int kBoxesAtOnce = kLanesFor<double>;
+
+// Calls `body(row, first, count)` for runs of up to kBoxesAtOnce columns.
+void ForEachRun(Run run, int64_t rows, int64_t columns, int64_t cost,
+                auto body) {
+  const int64_t runs = (columns + kBoxesAtOnce - 1) / kBoxesAtOnce;
+  run.ForEach(rows * runs, cost, [&](int64_t i) {
+    const int64_t first = i % runs * kBoxesAtOnce;
+    body(i / runs, first,
+         static_cast<int>(std::min<int64_t>(kBoxesAtOnce, columns - first)));
+  });
+}
+
+// Loads `count` boxes from `first` on, and the ground truths in the same
+// columns.
+BoxPair PairsOf(View<const double> boxes, View<const double> truths,
+                int64_t first, int count) {
   BoxPair pair;
   for (int k = 0; k < 4; ++k) {
-    pair[k] = boxes.row(k)[i];
-    pair[4 + k] = truths.row(k)[j];
+    pair[k].value = LoadLanes(&boxes.row(k)[first], count);
+    pair[4 + k].value = LoadLanes(&truths.row(k)[first], count);
   }
   return pair;
 }
@@ -68,7 +85,8 @@ struct Similarity {
     const Dual aspect =
         angle * angle * (4 / std::numbers::pi / std::numbers::pi);
     // The gradient treats this weight as a constant.
-    const double weight = aspect.value / (1 + kTiny - iou.value + aspect.value);
+    const Dual weight = {aspect.value / (1 + kTiny - iou.value + aspect.value),
+                         Dual::Vector()};
     return {diou - weight * aspect, angle};
   }
 
@@ -96,13 +114,16 @@ struct Similarity {
         call,
         [*this](Run run, View<double> scores, View<double> angles,
                 View<const double> boxes, View<const double> truths) {
-          const int64_t count = boxes.size(1);
-          run.ForEach(scores.numel(), 64, [&](int64_t i) {
-            const auto [score, angle] =
-                Of(PairOf(boxes, i % count, truths, is_cross ? i / count : i));
-            scores.data()[i] = score.value;
-            angles.data()[i] = angle.value;
-          });
+          ForEachRun(run, scores.size(0), scores.size(1), 128,
+                     [&](int64_t row, int64_t first, int count) {
+                       BoxPair pair = PairsOf(boxes, is_cross ? boxes : truths,
+                                              first, count);
+                       for (int k = 0; is_cross && k < 4; ++k)
+                         pair[4 + k] = truths.row(k)[row];
+                       const auto [score, angle] = Of(pair);
+                       StoreLanes(&scores.row(row)[first], score.value, count);
+                       StoreLanes(&angles.row(row)[first], angle.value, count);
+                     });
         },
         Writes(scores), Writes(angles), Reads(AsDoubles(call, boxes)),
         Reads(AsDoubles(call, truths)));
@@ -118,13 +139,15 @@ struct Similarity {
         call,
         [*this](Run run, View<double> both, View<const double> grad,
                 View<const double> boxes, View<const double> truths) {
-          run.ForEach(grad.numel(), 512, [&](int64_t i) {
-            for (int k = 0; k < 8; ++k) {
-              BoxPair pair = PairOf(boxes, i, truths, i);
-              pair[k].slope = grad.data()[i];
-              both.row(k)[i] = Of(pair)[0].slope;
-            }
-          });
+          ForEachRun(run, 1, grad.numel(), 1024,
+                     [&](int64_t, int64_t first, int count) {
+                       for (int k = 0; k < 8; ++k) {
+                         BoxPair pair = PairsOf(boxes, truths, first, count);
+                         pair[k].slope = LoadLanes(grad.data() + first, count);
+                         StoreLanes(&both.row(k)[first], Of(pair)[0].slope,
+                                    count);
+                       }
+                     });
         },
         Writes(both),
         Reads(AsDoubles(call, call.Reshape(grad, {boxes.size(1)}))),
