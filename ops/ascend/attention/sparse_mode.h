@@ -69,6 +69,15 @@ inline void AcceptTriangle(Call call, Tensor mask, int64_t mode) {
   const auto kernel = [mode](Run run, View<const uint8_t> mask) {
     for (const int64_t i : {int64_t{0}, kSide / 2, kSide - 1}) {
       const Row<const uint8_t> row = mask.row(i);
+      // The compiler can vectorise this test, unlike the search below.
+      if (row.stride == 1) {
+        uint8_t least = 1;
+        uint8_t greatest = 0;
+        for (int64_t j = 0; j <= i; ++j) greatest |= row.data[j];
+        for (int64_t j = i + 1; j < kSide; ++j)
+          least = std::min(least, row.data[j]);
+        if (greatest == 0 && least != 0) continue;
+      }
       for (int64_t j = 0; j < kSide; ++j) {
         if ((row[j] != 0) == (j > i)) continue;
         return run.Fail(kCardlessRuntimeError, "sparse_mode ", mode,

@@ -4,7 +4,9 @@
 #ifndef CARDLESS_OPS_ASCEND_RANDOM_DROPOUT_MASK_H_
 #define CARDLESS_OPS_ASCEND_RANDOM_DROPOUT_MASK_H_
 
+#include <algorithm>
 #include <cstdint>
+#include <cstring>
 
 #include "core/plugin/kernel.h"
 #include "ops/lib/common/dropout_bits.h"
@@ -22,6 +24,29 @@ inline void AcceptProbability(Call call, double p) {
 // mask.
 inline int64_t PaddedCount(int64_t count) { return (count + 127) / 128 * 128; }
 
+// Draws the bytes [begin, end) of a mask for `count` elements. It takes a byte
+// for each element first, since the compiler can vectorise that loop.
+template <int kPerByte>
+void DrawBytes(DropoutBits bits, int64_t count, uint8_t* mask, int64_t begin,
+               int64_t end) {
+  constexpr int64_t kElements = 1024;
+  uint8_t kept[kElements];
+  for (; begin < end; begin += kElements / kPerByte) {
+    const int64_t bytes = std::min(kElements / kPerByte, end - begin);
+    const int64_t first = begin * kPerByte;
+    const int64_t used =
+        std::clamp<int64_t>(count - first, 0, bytes * kPerByte);
+    for (int64_t i = 0; i < used; ++i) kept[i] = bits.Keeps(first + i);
+    std::fill(kept + used, kept + bytes * kPerByte, 0);
+    for (int64_t i = 0; i < bytes; ++i) {
+      uint64_t word = 0;
+      std::memcpy(&word, kept + i * kPerByte, kPerByte);
+      // The product has the lowest bit of each byte in its top byte.
+      mask[begin + i] = word * 0x0102040810204080 >> 56;
+    }
+  }
+}
+
 // Draws the contiguous `mask` for `count` elements, and returns it. Each byte
 // holds kPerByte elements, starting at its lowest bit. The padding is zero.
 template <int kPerByte>
@@ -31,15 +56,9 @@ Tensor DrawMask(Call call, Tensor mask, int64_t count, double p,
   Launch(
       call,
       [count, bits = DropoutBits(state, p)](Run run, View<uint8_t> mask) {
-        run.ForEach(mask.numel(), kPerByte,
-                    [&, bytes = mask.data()](int64_t i) {
-                      int byte = 0;
-                      for (int bit = 0; bit < kPerByte; ++bit) {
-                        const int64_t index = i * kPerByte + bit;
-                        byte |= (index < count && bits.Keeps(index)) << bit;
-                      }
-                      bytes[i] = static_cast<uint8_t>(byte);
-                    });
+        run.ForRanges(mask.numel(), kPerByte, [&](int64_t begin, int64_t end) {
+          DrawBytes<kPerByte>(bits, count, mask.data(), begin, end);
+        });
       },
       Writes(mask));
   return mask;

@@ -1,5 +1,6 @@
 // Dropout operators that return their mask, or take one as an argument.
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
@@ -9,6 +10,13 @@
 
 namespace cardless {
 namespace {
+
+// Moves bit i of `bits` to the lowest bit of byte i.
+uint64_t SpreadBits(uint64_t bits) {
+  bits = (bits | bits << 28) & 0x0000000f0000000f;
+  bits = (bits | bits << 14) & 0x0003000300030003;
+  return (bits | bits << 7) & 0x0101010101010101;
+}
 
 // Expands `mask` to one byte per element, in the shape of `like`.
 template <int kPerByte>
@@ -20,13 +28,14 @@ Tensor Kept(Call call, Tensor mask, Layout like) {
   Tensor bytes = call.Flatten(mask).Narrow(0, 0, needed);
   if constexpr (kPerByte == 8) {
     const Tensor packed = bytes;
-    bytes = call.Temporary(kCardlessU8, {needed * 8});
+    bytes = call.Temporary(kCardlessBool, {needed * 8});
     Launch(
         call,
-        [](Run run, View<uint8_t> bytes, View<const uint8_t> packed) {
-          run.ForEach(packed.numel(), 8, [&](int64_t i) {
-            for (int bit = 0; bit < 8; ++bit)
-              bytes.data()[i * 8 + bit] = packed.data()[i] >> bit & 1;
+        [](Run run, View<uint64_t> words, View<const uint8_t> packed) {
+          run.ForRanges(packed.numel(), 8, [&](int64_t begin, int64_t end) {
+            std::transform(packed.data() + begin, packed.data() + end,
+                           words.data() + begin,
+                           [](uint8_t bits) { return SpreadBits(bits); });
           });
         },
         Writes(bytes), Reads(packed));
