@@ -105,11 +105,12 @@ struct GatingTopK : Pointwise<2, Promote::kCommon, kWideFloats> {
           HashedExperts(call, in.input_ids, in.tid2eid, in.x.size(0), in.k);
     } else {
       // The bias affects which experts are chosen, but not their weights.
-      const Tensor biased =
-          in.bias
-              ? Invoke(call, "aten::add.Tensor", scores, in.bias)
-              : call.Copy(call.Temporary(scores.dtype(), in.x.sizes()), scores);
+      Tensor biased =
+          in.bias ? Invoke(call, "aten::add.Tensor", scores, in.bias) : scores;
       if (in.k_group < in.group_count) {
+        if (!in.bias)
+          biased =
+              call.Copy(call.Temporary(scores.dtype(), in.x.sizes()), scores);
         KeepBestGroups(call, biased, in.group_count, 1 + in.group_select_mode,
                        in.k_group, -__builtin_inf());
       }

@@ -72,33 +72,45 @@ struct MoveTokens {
     const int64_t block_size = pages.size(1);
     const int64_t capacity = pages.size(0) * block_size;
     const int64_t bytes = SizeOf(pages.dtype());
+    const int64_t width = pages.size(3);
+    const int64_t pieces = width == 0 ? 0 : pages.size(2);
     // This many elements are contiguous on both sides, and are copied at once.
     const int64_t stretch =
-        pages.stride(3) == 1 && tokens.stride(2) == 1 ? pages.size(3) : 1;
-    const int64_t pieces = pages.size(3) == 0 ? 0 : pages.size(2);
-    for (int64_t token = 0; token < slots.size(0); ++token) {
+        pages.stride(3) == 1 && tokens.stride(2) == 1 ? width : 1;
+    const bool is_one_run = stretch == width && pages.stride(2) == width &&
+                            tokens.stride(1) == width;
+    const auto move = [&](int64_t in_pages, int64_t in_tokens, int64_t count) {
+      char* paged = pages.data() + bytes * in_pages;
+      char* dense = tokens.data() + bytes * in_tokens;
+      __builtin_memmove(stores ? paged : dense, stores ? dense : paged,
+                        count * bytes);
+    };
+    const auto move_token = [&](int64_t token) {
       const int64_t slot = slots.row(0)[token];
-      if (slot < 0) continue;
-      if (slot >= capacity) {
-        run.Fail(kCardlessIndexError, "slot ", slot,
-                 " is out of bounds for a cache of ", capacity, " slots");
-        return;
-      }
+      if (slot < 0 || pieces == 0) return;
       const int64_t start = slot / block_size * pages.stride(0) +
                             slot % block_size * pages.stride(1);
+      const int64_t first = token * tokens.stride(0);
+      if (is_one_run) return move(start, first, pieces * width);
       for (int64_t piece = 0; piece < pieces; ++piece) {
-        for (int64_t i = 0; i < pages.size(3); i += stretch) {
-          char* paged =
-              pages.data() +
-              bytes * (start + piece * pages.stride(2) + i * pages.stride(3));
-          char* dense = tokens.data() + bytes * (token * tokens.stride(0) +
-                                                 piece * tokens.stride(1) +
-                                                 i * tokens.stride(2));
-          __builtin_memmove(stores ? paged : dense, stores ? dense : paged,
-                            stretch * bytes);
+        for (int64_t i = 0; i < width; i += stretch) {
+          move(start + piece * pages.stride(2) + i * pages.stride(3),
+               first + piece * tokens.stride(1) + i * tokens.stride(2),
+               stretch);
         }
       }
+    };
+
+    for (int64_t token = 0; token < slots.size(0); ++token) {
+      if (const int64_t slot = slots.row(0)[token]; slot >= capacity) {
+        return run.Fail(kCardlessIndexError, "slot ", slot,
+                        " is out of bounds for a cache of ", capacity,
+                        " slots");
+      }
+      // Stores stay in order, since two tokens may name the same slot.
+      if (stores) move_token(token);
     }
+    if (!stores) run.ForEach(slots.size(0), pieces * width, move_token);
   }
 
   bool stores;

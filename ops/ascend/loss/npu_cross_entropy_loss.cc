@@ -63,14 +63,14 @@ class CrossEntropy {
   }
 
   Tensor Loss(Tensor log_prob) const {
-    Tensor loss = Picked(log_prob, kNone)[0];
-    if (smoothing_ > 0) {
-      const Tensor spread =
-          weight_ ? Invoke(call_, "aten::mv", log_prob, weight_)
-                  : Invoke(call_, "aten::sum.dim_IntList", log_prob, Shape{1});
-      loss = Map<SmoothedLabel>(
-          call_, {loss, spread, 1, Counts(), smoothing_, log_prob.size(1)});
-    }
+    if (smoothing_ == 0)
+      return call_.Reshape(Picked(log_prob, reduction_)[0], LossSizes());
+    const Tensor spread =
+        weight_ ? Invoke(call_, "aten::mv", log_prob, weight_)
+                : Invoke(call_, "aten::sum.dim_IntList", log_prob, Shape{1});
+    const Tensor loss =
+        Map<SmoothedLabel>(call_, {Picked(log_prob, kNone)[0], spread, 1,
+                                   Counts(), smoothing_, log_prob.size(1)});
     if (reduction_ == kNone) return loss;
     return Averaged(
         Invoke(call_, "aten::sum.dim_IntList", loss, Shape{0}, true), log_prob);
@@ -78,11 +78,14 @@ class CrossEntropy {
 
   // Returns the gradient with respect to the log-probabilities.
   Tensor Gradient(Tensor grad, Tensor log_prob) const {
+    const Tensor total = Picked(log_prob, reduction_)[1];
+    const auto unpicked = [&](Tensor of_loss, int reduction) {
+      return Invoke(call_, "aten::nll_loss_backward", of_loss, log_prob,
+                    target_, weight_, reduction, ignored_, total);
+    };
+    if (smoothing_ == 0) return unpicked(grad, reduction_);
     const Tensor per_row = Averaged(grad, log_prob).Expand(target_.sizes());
-    const Tensor own =
-        Invoke(call_, "aten::nll_loss_backward", per_row, log_prob, target_,
-               weight_, kNone, ignored_, Picked(log_prob, kNone)[1]);
-    if (smoothing_ == 0) return own;
+    const Tensor own = unpicked(per_row, kNone);
     return Map<SmoothedLabel>(
         call_,
         {own, per_row.Unsqueeze(1), Value(weight_).Or(1), Counts().Unsqueeze(1),

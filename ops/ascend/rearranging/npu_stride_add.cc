@@ -31,6 +31,8 @@ struct StrideAdd {
       const int64_t blocks = (x.size(1) + kBlock - 1) / kBlock;
       AcceptRange(call, name, offset, 0, blocks - 1);
       AcceptRange(call, "c1_len", c1_len, 1, blocks - offset);
+      if ((offset + c1_len) * kBlock <= x.size(1))
+        return x.Narrow(1, offset * kBlock, c1_len * kBlock);
       // Negative padding removes channels.
       const Shape padding =
           Shape::Filled(2 * (x.rank() - 2), 0) +
