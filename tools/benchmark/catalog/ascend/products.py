@@ -29,17 +29,22 @@ EXPERTS = 4
 
 @functools.cache
 def lone_group() -> str:
-    """The name of a process group of one rank, for both devices."""
+    """The name of a process group of one rank, on the device."""
     os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
-    distributed.init_process_group("cpu:gloo,npu:hccl", store=HashStore(), rank=0, world_size=1)
+    distributed.init_process_group("hccl", store=HashStore(), rank=0, world_size=1)
     atexit.register(distributed.destroy_process_group)
     group: Any = distributed.group.WORLD
     return str(group._get_backend(torch.device("npu")).get_hccl_comm_name(0))
 
 
-def all_reduced_product(a: Tensor, b: Tensor) -> Tensor:
+@functools.cache
+def lone_gloo_group() -> Any:
     lone_group()
-    distributed.all_reduce(product := a @ b)
+    return distributed.new_group(backend="gloo")
+
+
+def all_reduced_product(a: Tensor, b: Tensor) -> Tensor:
+    distributed.all_reduce(product := a @ b, group=lone_gloo_group())
     return product
 
 
