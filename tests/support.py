@@ -93,6 +93,17 @@ def with_gradients(function):
     return run
 
 
+def philox(seed, words):
+    """Philox 4x32-10 of a counter's four words, as its authors define it."""
+    keys = [seed % 2**32, seed >> 32]
+    for _ in range(10):
+        low, high = 0xD2511F53 * words[0], 0xCD9E8D57 * words[2]
+        words = [high >> 32 ^ words[1] ^ keys[0], high, low >> 32 ^ words[3] ^ keys[1], low]
+        words = [word % 2**32 for word in words]
+        keys = [(keys[0] + 0x9E3779B9) % 2**32, (keys[1] + 0xBB67AE85) % 2**32]
+    return words
+
+
 @contextlib.contextmanager
 def held_stream():
     """Nothing on the current stream runs until the block ends."""

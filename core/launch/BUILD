@@ -27,6 +27,7 @@ cc_library(
     hdrs = [
         "native/convert.h",
         "native/gemm.h",
+        "native/philox.h",
         "native/primitives.h",
         "native/transpose.h",
     ],

@@ -103,7 +103,16 @@ void ParallelFor(CardlessRun* run, int64_t count, int64_t cost,
             });
 }
 
-const sim::Launch& LaunchOf(const CardlessRun* run) { return run->launch; }
+void DrawBits(CardlessRun* run, int64_t first, int64_t count, uint32_t* words) {
+  if (!run->launch.philox) {
+    FailRun(run, absl::FailedPreconditionError(
+                     "the kernel drew random numbers, but reserved none"));
+  }
+  const sim::Philox philox = run->launch.philox.value_or(sim::Philox());
+  // The offset counts words, of which each counter gives four.
+  run->compiler.native().philox(philox.seed, philox.offset / 4, first, count,
+                                words);
+}
 
 void* TakeScratch(CardlessRun* run, int64_t bytes) {
   try {

@@ -52,7 +52,7 @@ absl::Status TakeJitRefusal(Compiler& compiler);
 void ParallelFor(CardlessRun* run, int64_t count, int64_t cost,
                  void (*body)(void* context, int64_t begin, int64_t end),
                  void* context);
-const sim::Launch& LaunchOf(const CardlessRun* run);
+void DrawBits(CardlessRun* run, int64_t first, int64_t count, uint32_t* words);
 void* TakeScratch(CardlessRun* run, int64_t bytes);
 void Multiply(CardlessRun* run, const CardlessMatrix* c,
               const CardlessMatrix* a, const CardlessMatrix* b,

@@ -77,6 +77,11 @@ struct NativeKernels {
   void (*add)(CardlessDtype dtype, std::byte* to, const std::byte* from,
               int64_t count);
 
+  // Writes the words [first, first + count) of a random sequence, which takes
+  // four at `counter` from each of Philox's subsequences in turn.
+  void (*philox)(uint64_t seed, uint64_t counter, int64_t first, int64_t count,
+                 uint32_t* words);
+
   // These look up a microkernel. A GemmTile has to fit one of `gemm_configs`.
   jit::GemmFunction* (*gemm)(const jit::GemmTile& tile);
   jit::DotFunction* (*dot)(const jit::DotTile& tile);

@@ -2,7 +2,7 @@ import pytest
 import scipy.stats
 import torch
 import torch.utils.checkpoint
-from support import FLOATS, assert_ran
+from support import FLOATS, assert_ran, philox
 
 from cardless._checks import rules
 
@@ -38,6 +38,17 @@ def test_values_ignore_the_mode_and_the_threads():
         results.append(draw())
     torch.set_num_threads(before)
     assert torch.equal(*results)
+
+
+def test_the_bits_are_those_of_philox():
+    seed, counter = 2**40 + 17, 2**32 + 5
+    generator = torch.Generator("npu").manual_seed(seed)
+    generator.set_offset(4 * counter)
+    drawn = torch.empty(5002, dtype=torch.int64, device="npu")
+    drawn.random_(-(2**63), None, generator=generator)
+    words = [word for i in range(2501) for word in philox(seed, [5, 1, i, 0])]
+    pairs = zip(words[::2], words[1::2], strict=True)
+    assert drawn.tolist() == [(high << 32 | low) - 2**63 for low, high in pairs]
 
 
 def test_each_generator_is_its_own():

@@ -6,7 +6,7 @@ import pytest
 import torch
 import triton
 import triton.language as tl
-from support import assert_ran, sample
+from support import assert_ran, philox, sample
 from triton_support import DEVICE, IS_VENDORS, assert_same, compiled, evaluate
 
 import cardless
@@ -277,20 +277,9 @@ def test_a_factor_of_dot_may_also_be_its_addend():
     exact("tl.dot(a, a, a)", a @ a + a, a)
 
 
-def philox(seed, counter):
-    """The first word of Philox 4x32-10, as its authors define it."""
-    words, keys = [counter, 0, 0, 0], [seed % 2**32, seed >> 32]
-    for _ in range(10):
-        low, high = 0xD2511F53 * words[0], 0xCD9E8D57 * words[2]
-        words = [high >> 32 ^ words[1] ^ keys[0], high, low >> 32 ^ words[3] ^ keys[1], low]
-        words = [word % 2**32 for word in words]
-        keys = [(keys[0] + 0x9E3779B9) % 2**32, (keys[1] + 0xBB67AE85) % 2**32]
-    return words[0]
-
-
 def test_random_numbers():
     counters, seed = torch.arange(4096, dtype=torch.int32), 2**40 + 17
-    words = torch.tensor([philox(seed, i) for i in range(4096)]).int()
+    words = torch.tensor([philox(seed, [i, 0, 0, 0])[0] for i in range(4096)]).int()
     exact(f"tl.randint({seed}, a).to(tl.int32, bitcast=True)", words, counters)
     normal = evaluate("tl.randn(5, a)", counters.float(), counters)
     assert abs(normal.mean()) < 0.06

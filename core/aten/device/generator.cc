@@ -125,17 +125,8 @@ sim::Philox ReserveRandom(const at::Generator& generator,
   return reserved;
 }
 
-void RandomBits(sim::Philox philox, int64_t first, int64_t count,
-                uint32_t* words) {
-  const int64_t end = first + count;
-  for (int64_t at = first - first % kWordsPerCounter; at < end;) {
-    at::Philox4_32 engine(philox.seed, at / kWordsPerCounter,
-                          philox.offset / kWordsPerCounter);
-    for (int i = 0; i < kWordsPerCounter; ++i, ++at) {
-      const uint32_t word = engine();
-      if (at >= first && at < end) words[at - first] = word;
-    }
-  }
+uint32_t FirstRandomWord(sim::Philox philox) {
+  return at::Philox4_32(philox.seed, 0, philox.offset / kWordsPerCounter)();
 }
 
 }  // namespace cardless::aten

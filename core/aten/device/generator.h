@@ -20,9 +20,8 @@ at::Generator NewGenerator(c10::DeviceIndex device);
 sim::Philox ReserveRandom(const at::Generator& generator,
                           c10::DeviceIndex device);
 
-// Writes words [first, first + count) of the sequence that `philox` reserved.
-void RandomBits(sim::Philox philox, int64_t first, int64_t count,
-                uint32_t* words);
+// Returns the first word of the sequence that `philox` reserved.
+uint32_t FirstRandomWord(sim::Philox philox);
 
 }  // namespace cardless::aten
 

@@ -39,12 +39,9 @@ namespace {
 // Seeds a CPU generator from the device's, so that the device's seed decides
 // the values.
 at::Generator HostGenerator(const c10::IValue& generator, c10::Device device) {
-  uint32_t seed = 0;
-  RandomBits(ReserveRandom(
-                 generator.isNone() ? at::Generator() : generator.toGenerator(),
-                 device.index()),
-             0, 1, &seed);
-  return at::detail::createCPUGenerator(seed);
+  return at::detail::createCPUGenerator(FirstRandomWord(ReserveRandom(
+      generator.isNone() ? at::Generator() : generator.toGenerator(),
+      device.index())));
 }
 
 void WriteBack(const at::Tensor& tensor, const at::Tensor& result) {

@@ -11,7 +11,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "core/aten/device/errors.h"
-#include "core/aten/device/generator.h"
 #include "core/aten/device/operand.h"
 #include "core/aten/plugin_host/call.h"
 #include "core/aten/plugin_host/math_library.h"
@@ -91,16 +90,6 @@ struct Service<kMethod> {
   }
 };
 
-void DrawBits(CardlessRun* run, int64_t first, int64_t count, uint32_t* words) {
-  const auto& philox = launch::LaunchOf(run).philox;
-  if (!philox) {
-    launch::FailRun(run,
-                    absl::FailedPreconditionError(
-                        "the kernel drew random numbers, but reserved none"));
-  }
-  RandomBits(philox.value_or(sim::Philox()), first, count, words);
-}
-
 }  // namespace
 
 CardlessHost HostServices() {
@@ -125,7 +114,7 @@ CardlessHost HostServices() {
       .reserve_random = Service<&CardlessCall::ReserveRandom>::Call,
       .parallel_for = launch::ParallelFor,
       .scratch = launch::TakeScratch,
-      .random_bits = DrawBits,
+      .random_bits = launch::DrawBits,
       .fail_run =
           [](CardlessRun* run, CardlessError error, const CardlessValue* parts,
              int32_t count) {

@@ -7,6 +7,7 @@
 
 #include "core/launch/native/convert.h"
 #include "core/launch/native/gemm.h"
+#include "core/launch/native/philox.h"
 #include "core/launch/native/primitives.h"
 #include "core/launch/native/transpose.h"
 
@@ -62,6 +63,7 @@ const NativeKernels& NativeKernelsBuiltFor<Primitives::kFeatures>() {
       .transpose = Transpose,
       .transpose_words = TransposeAs<float, float>,
       .add = Add,
+      .philox = PhiloxWords,
       .gemm = Gemm,
       .dot = Dot,
       .multiply_in_registers = MultiplyInRegisters};
