@@ -256,3 +256,37 @@ def test_masked_scatter_may_use_up_its_source():
     check_plain(torch.masked_scatter, x, mask & False, sample(0), op="masked_scatter_")
     with pytest.raises(RuntimeError, match="Number of elements of source"):
         torch.masked_scatter(*to_npu((x, mask, sample(1)))).cpu()
+
+
+@pytest.mark.parametrize("shape", [(20_001, 3), (7, 301, 16), (300, 5, 2)])
+def test_short_lines_keep_the_order_of_duplicates(shape):
+    x = sample(*shape[:-1], shape[-1] + 2)
+    source, index = sample(*shape), torch.randint(2, shape)
+    exactly = {"rtol": 0, "atol": 0}
+    for dim in range(len(shape)):
+        check_plain(torch.gather, x, dim, index, op="gather")
+        check_plain(torch.scatter, x, dim, index, source, op="scatter")
+        check_plain(torch.scatter_add, x, dim, index, source, op="scatter_add", **exactly)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("width", [3, 37, 4096, 4097])
+def test_a_scatter_along_rows_rounds_once(width, dtype):
+    x, source = sample(9, width, dtype=dtype), sample(9, 1500, dtype=dtype)
+    source[4, 7] = math.nan
+    index = torch.randint(3, source.shape) * (width - 1) // 2
+    check_plain(torch.scatter_add, x, 1, index, source, op="scatter_add", exact=dtype)
+
+
+@pytest.mark.parametrize("dtype", WORDS)
+@pytest.mark.parametrize("dim", [0, 1, 2])
+def test_cat_of_many_pieces(dim, dtype):
+    def piece(size, make=sample, dtype=dtype):
+        shape = [23, 19, 37]
+        shape[dim] = size
+        return make(*shape, dtype=dtype)
+
+    pieces = [piece(size) for size in (33, 0, 40, 41, 32, 35, 64, 39, 50, 34, 47, 1, 36)]
+    pieces += [piece(33, strided), piece(70).narrow(dim, 3, 35), piece(33, dtype=torch.bool)]
+    pieces += [piece(34)[:1].expand_as(piece(34)), torch.empty(0, dtype=dtype), piece(38)]
+    check_plain(torch.cat, pieces, dim, op="cat", rtol=0, atol=0)

@@ -217,5 +217,5 @@ def test_rare_complex_products_fall_back():
         sample(5).npu().mul_(x.npu())
     with pytest.raises(RuntimeError, match="shape"):
         x.npu().mul_(x.npu().expand(2, 5))
-    with pytest.raises(RuntimeError, match="broadcast|must match"):
+    with pytest.raises(RuntimeError, match=r"broadcast|must match"):
         x.npu() * x[:3].npu()

@@ -10,6 +10,7 @@
 
 #include "core/plugin/kernel.h"
 #include "ops/lib/common/memory_format.h"
+#include "ops/lib/common/prefetch.h"
 #include "ops/lib/common/vectors.h"
 #include "ops/lib/indexing/nest.h"
 #include "ops/lib/indexing/operands.h"
@@ -29,7 +30,10 @@ struct ComplexFactor {
 
   // `first` and `count` are measured in parts.
   Register<T> Load(int64_t first, int count = kLanes) const {
-    if (is_complex && stride == 2) return LoadLanes(data + first, count);
+    if (is_complex && stride == 2) {
+      PrefetchAhead(data + first);
+      return LoadLanes(data + first, count);
+    }
     if (!is_complex && stride == 1) {
       const Register<T> reals = LoadLanes(data + first / 2, count / 2);
       return [&]<size_t... kLane>(std::index_sequence<kLane...>) {

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/plugin/kernel.h"
+#include "ops/lib/common/prefetch.h"
 #include "ops/lib/common/vectors.h"
 #include "ops/lib/indexing/axis.h"
 #include "ops/lib/indexing/operands.h"
@@ -49,6 +50,7 @@ class RowSum {
     if (waiting_ == kBatch) {
       AddWaiting([](Vector& slot, Vector sum, auto...) { slot = sum; });
     }
+    Prefetch(row, std::min<int64_t>(width_, 256));
     rows_[waiting_] = row;
     weights_[waiting_++] = weight;
   }
@@ -71,7 +73,7 @@ class RowSum {
   void AddWaiting(auto store) {
     Vector* slot = sums_;
     const int waiting = std::exchange(waiting_, 0);
-    ForEachVector<kLanes>(width_, [&](int64_t i, auto... count) {
+    CoverWithVectors<kLanes>(width_, [&](int64_t i, auto... count) {
       Vector sum = *slot;
 #pragma GCC unroll 8
       for (int k = 0; k < kBatch; ++k) {

@@ -20,17 +20,16 @@ struct AddTo {
   }
 };
 
-// `Scatter<Accumulate>` adds the source to the table. Long rows of fp16 or bf16
-// are summed in fp32. Otherwise such a table is summed in an fp32 copy, unless
-// it is not contiguous or copying would cost far more than the scatter. In
-// those cases each addition is rounded.
+// `Scatter<Accumulate>` adds the source to the table. If the loops would round
+// an fp16 or bf16 table after each addition, it is summed in an fp32 copy,
+// unless it is not contiguous or copying would cost far more than the scatter.
 struct Accumulate {
   static void Queue(Call call, const Selection& selection, Tensor table,
                     Tensor source) {
     Tensor totals = table;
     if (IsFloat(table.dtype()) && SizeOf(table.dtype()) == 2 &&
         table.is_contiguous() && table.numel() / 4 < source.numel() &&
-        !SelectionWalk(selection, source, {}).has_groups()) {
+        !SelectionWalk(selection, source, {}).RoundsOnce()) {
       // The copy has exactly the table's strides, because the selection was
       // built from them.
       totals = call.Copy(

@@ -1,6 +1,8 @@
+#include <array>
 #include <cstdint>
 
 #include "core/plugin/export.h"
+#include "ops/aten/rearranging/splice.h"
 #include "ops/lib/common/memory_format.h"
 #include "ops/lib/common/promotion.h"
 
@@ -10,6 +12,43 @@ namespace {
 // PyTorch lets an empty vector be concatenated with tensors of any shape.
 bool IsSkipped(Layout tensor) {
   return tensor.rank() == 1 && tensor.size(0) == 0;
+}
+
+// Neighboring tensors that have long dense rows share a launch. The others are
+// copied one by one.
+void Concatenate(Call call, Tensor result, int axis, List<Tensor> tensors) {
+  // A memcpy of fewer bytes is slower than a strided copy.
+  constexpr int64_t kShortestRow = 32;
+  std::array<Tensor, kMostSpliced> pieces;
+  int waiting = 0;
+  int64_t begin = 0;
+  int64_t end = 0;
+  const auto flush = [&] {
+    if (waiting > 0)
+      Splice(call, result.Narrow(axis, begin, end - begin), axis, pieces);
+    pieces = {};
+    waiting = 0;
+    begin = end;
+  };
+  const int64_t slice_bytes =
+      result.sizes().From(axis + 1).Product() * SizeOf(result.dtype());
+  const bool is_dense = HasDenseRows(result, axis);
+  for (int i = 0; i < tensors.size(); ++i) {
+    const Tensor piece = tensors[i];
+    if (piece.numel() == 0) continue;
+    const int64_t size = piece.size(axis);
+    if (is_dense && piece.dtype() == result.dtype() &&
+        size * slice_bytes >= kShortestRow && HasDenseRows(piece, axis)) {
+      pieces[waiting++] = piece;
+      end += size;
+      if (waiting == kMostSpliced) flush();
+    } else {
+      flush();
+      call.Copy(result.Narrow(axis, end, size), piece);
+      begin = end += size;
+    }
+  }
+  flush();
 }
 
 struct Cat {
@@ -61,12 +100,7 @@ struct Cat {
 
     const Tensor result = call.Result(
         0, dtype, sizes, channels_last ? ChannelsLastStrides(sizes) : Shape());
-    int64_t start = 0;
-    for (int i = 0; i < tensors.size(); ++i) {
-      if (IsSkipped(tensors[i])) continue;
-      call.Copy(result.Narrow(axis, start, tensors[i].size(axis)), tensors[i]);
-      start += tensors[i].size(axis);
-    }
+    if (result.numel() > 0) Concatenate(call, result, axis, tensors);
     return result;
   }
 };

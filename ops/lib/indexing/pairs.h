@@ -10,6 +10,7 @@
 #include <type_traits>
 
 #include "core/plugin/kernel.h"
+#include "ops/lib/common/prefetch.h"
 #include "ops/lib/common/vectors.h"
 #include "ops/lib/indexing/axis.h"
 #include "ops/lib/sorting/entries.h"
@@ -29,6 +30,14 @@ struct Strip {
 
 // One run of the innermost loop. The index has not been applied to `table` yet.
 struct Line {
+  // Returns whether the indices are adjacent, and fall densely into one
+  // contiguous row of the table that fits in the cache.
+  bool CoversRow(const Axis& axis) const {
+    return strip.width == 1 && index.stride == 1 && dense_stride == 1 &&
+           table_stride == 0 && axis.stride == 1 &&
+           axis.size <= Strip::kWidest && axis.size <= 4 * length;
+  }
+
   void* table;
   void* dense;
   Row<const int64_t> index;
@@ -37,6 +46,12 @@ struct Line {
   int64_t length;
   Strip strip;
 };
+
+// Words that are only moved have integer types, so these are numbers to compute
+// with.
+template <typename T>
+concept SixteenBitFloat =
+    std::is_same_v<T, Half> || std::is_same_v<T, BFloat16>;
 
 template <typename Op, typename T>
 void PairStrips(T* __restrict table, T* __restrict dense, Strip strip) {
@@ -50,20 +65,14 @@ void PairStrips(T* __restrict table, T* __restrict dense, Strip strip) {
   }
 }
 
-inline void Prefetch(const void* first, int64_t bytes) {
-  constexpr int64_t kCacheLine = 64;
-  for (int64_t i = 0; i < bytes; i += kCacheLine)
-    __builtin_prefetch(static_cast<const char*>(first) + i);
-}
-
-// Returns false if an index is out of bounds.
+// Returns false if an index is out of bounds. If the line covers a row of fp16
+// or bf16, that is rounded only once.
 template <typename Op, typename T>
 bool PairLine(Run run, const Axis& axis, const Line& line) {
   // The arguments are copies, so the compiler knows that no store changes them.
-  const auto pair_up = [&](auto index_stride, auto table_stride,
+  const auto pair_up = [&](auto* table, auto index_stride, auto table_stride,
                            auto dense_stride, auto axis_stride, auto apply) {
     const int64_t* index = line.index.data;
-    T* table = static_cast<T*>(line.table);
     T* dense = static_cast<T*>(line.dense);
     const auto size = static_cast<uint64_t>(axis.size);
     const int64_t length = line.length;
@@ -78,8 +87,9 @@ bool PairLine(Run run, const Axis& axis, const Line& line) {
     }
     return true;
   };
+  T* const row = static_cast<T*>(line.table);
   const auto with_any_strides = [&](auto apply) {
-    return pair_up(line.index.stride, line.table_stride, line.dense_stride,
+    return pair_up(row, line.index.stride, line.table_stride, line.dense_stride,
                    axis.stride, apply);
   };
   if (line.strip.width > 1) {
@@ -87,15 +97,26 @@ bool PairLine(Run run, const Axis& axis, const Line& line) {
       PairStrips<Op>(&table, &dense, strip);
     });
   }
-  const auto apply = [](T& table, T& dense) { Op::Apply(table, dense); };
-  if (line.index.stride != 1 || line.table_stride != 0 ||
-      line.dense_stride != 1 || axis.stride != 1)
-    return with_any_strides(apply);
-  // The CPU cannot foresee the jumps within the table's row.
-  if (axis.size <= 4 * line.length && axis.size <= Strip::kWidest)
-    Prefetch(line.table, axis.size * sizeof(T));
+  const auto apply = []<typename Total>(Total& table, T& dense) {
+    if constexpr (std::is_same_v<Total, T>) {
+      Op::Apply(table, dense);
+    } else {
+      Op::Apply(table, Total{dense});
+    }
+  };
+  if (!line.CoversRow(axis)) return with_any_strides(apply);
+  constexpr std::integral_constant<int64_t, 0> kZero;
   constexpr std::integral_constant<int64_t, 1> kOne;
-  return pair_up(kOne, std::integral_constant<int64_t, 0>(), kOne, kOne, apply);
+  if constexpr (SixteenBitFloat<T>) {
+    float totals[Strip::kWidest];
+    ConvertElements(totals, row, axis.size);
+    const bool is_valid = pair_up(totals, kOne, kZero, kOne, kOne, apply);
+    ConvertElements(row, totals, axis.size);
+    return is_valid;
+  } else {
+    Prefetch(row, axis.size);
+    return pair_up(row, kOne, kZero, kOne, kOne, apply);
+  }
 }
 
 // Pairs one strip of the table with the strip of `dense` at each entry's index,
@@ -105,7 +126,7 @@ void PairGroup(void* table, void* dense, std::span<const Entry> entries,
                Strip strip) {
   T* const to = static_cast<T*>(table);
   T* const from = static_cast<T*>(dense);
-  if constexpr (std::is_same_v<T, Half> || std::is_same_v<T, BFloat16>) {
+  if constexpr (SixteenBitFloat<T>) {
     constexpr int kLanes = kLanesFor<T>;
     Register<float> totals[Strip::kWidest / kLanes];
     for (const Entry& entry : entries) {

@@ -41,14 +41,25 @@ class SelectionWalk {
         kernels_(kernels) {
     // A contiguous row whose elements share one index is processed as a unit.
     const Nest<3>::Offsets strides = nest_.loop(0).strides;
-    if (strides[kTable] == 1 && strides[kIndex] == 0 && strides[kDense] <= 1)
+    if (strides[kTable] == 1 && strides[kIndex] == 0 && strides[kDense] <= 1) {
       row_ = {nest_.PeelInnermost(), strides[kDense] == 0};
-    count_ = selection.sizes.Product() / row_.width;
+    } else if (ShouldInterchange()) {
+      passes_ = {nest_.PeelInnermost(), strides};
+    }
+    count_ = selection.sizes.Product() / row_.width / passes_.size;
   }
 
-  // Whether a scatter hands all the terms of an element to one call of
-  // PairGroup().
-  bool has_groups() const { return row_.width >= kShortestLine; }
+  // Returns whether a scatter rounds each element of fp16 or bf16 only once. It
+  // does if all the element's terms meet in one group, or in one line that
+  // covers its row.
+  bool RoundsOnce() const {
+    if (has_groups()) return true;
+    for (int level = 1; level < nest_.depth(); ++level) {
+      if (nest_.loop(level).strides[kTable] == 0) return false;
+    }
+    return passes_.size == 1 &&
+           LineOf({}, nest_.loop(0).size, row_).CoversRow(axis_);
+  }
 
   struct Operands {
     char* table;
@@ -82,51 +93,84 @@ class SelectionWalk {
     }
     const int64_t size = nest_.loop(level).size;
     const int64_t width = size / parts;
-    run.ForRanges(
-        parts, count_ / parts * row_.width, [&](int64_t begin, int64_t end) {
-          const int64_t length =
-              (end == parts ? size : end * width) - begin * width;
-          Walk(run, operands, nest_.Narrow(level, begin * width, length), row_,
-               0, count_ / size * length);
-        });
+    run.ForRanges(parts, count_ / parts * row_.width * passes_.size,
+                  [&](int64_t begin, int64_t end) {
+                    const int64_t length =
+                        (end == parts ? size : end * width) - begin * width;
+                    Walk(run, operands,
+                         nest_.Narrow(level, begin * width, length), row_, 0,
+                         count_ / size * length);
+                  });
   }
 
  private:
   enum Role : uint8_t { kTable, kDense, kIndex };
   static constexpr int64_t kShortestLine = 128;
 
+  bool has_groups() const { return row_.width >= kShortestLine; }
+
+  Line LineOf(Operands first, int64_t length, Strip strip) const {
+    const Nest<3>::Offsets strides = nest_.loop(0).strides;
+    return {first.table,
+            first.dense,
+            {first.index, strides[kIndex]},
+            strides[kTable],
+            strides[kDense],
+            length,
+            strip};
+  }
+
+  // A short innermost loop is better run outside the next one. That keeps the
+  // order of an element's terms, unless both loops can reach that element.
+  bool ShouldInterchange() const {
+    constexpr int64_t kLongestPeeled = 16;
+    return nest_.depth() > 1 && nest_.loop(0).size <= kLongestPeeled &&
+           nest_.loop(1).size > nest_.loop(0).size &&
+           (nest_.loop(0).strides[kTable] != 0 ||
+            nest_.loop(1).strides[kTable] != 0);
+  }
+
   // Calls `visit(operands, strip, begin, end)` on several threads, for one
   // strip of each of the rows [begin, end). The operands point at that strip.
   void ForStrips(Run run, Operands operands, auto visit) const {
     const int64_t strips = (row_.width + Strip::kWidest - 1) / Strip::kWidest;
     const int64_t width = (row_.width + strips - 1) / strips;
-    run.ForRanges(strips * count_, width, [&](int64_t begin, int64_t end) {
-      for (int64_t strip = begin / count_; strip * count_ < end; ++strip) {
-        const int64_t first = row_.width * strip / strips;
-        const int64_t last = row_.width * (strip + 1) / strips;
-        const int64_t bytes = first * element_size_;
-        visit(
-            {operands.table + bytes,
-             operands.dense + (row_.repeats_dense ? 0 : bytes), operands.index},
-            {last - first, row_.repeats_dense},
-            std::max<int64_t>(begin - strip * count_, 0),
-            std::min(end - strip * count_, count_));
-      }
-    });
+    run.ForRanges(
+        strips * count_, width * passes_.size, [&](int64_t begin, int64_t end) {
+          for (int64_t strip = begin / count_; strip * count_ < end; ++strip) {
+            const int64_t first = row_.width * strip / strips;
+            const int64_t last = row_.width * (strip + 1) / strips;
+            const int64_t bytes = first * element_size_;
+            visit({operands.table + bytes,
+                   operands.dense + (row_.repeats_dense ? 0 : bytes),
+                   operands.index},
+                  {last - first, row_.repeats_dense},
+                  std::max<int64_t>(begin - strip * count_, 0),
+                  std::min(end - strip * count_, count_));
+          }
+        });
   }
 
   void Walk(Run run, Operands operands, const Nest<3>& nest, Strip strip,
             int64_t begin, int64_t end) const {
     const Nest<3>::Offsets strides = nest.loop(0).strides;
+    // A piece of a line stays in the cache from one pass to the next.
+    const int64_t piece = passes_.size > 1 ? 128 : end - begin;
     nest.ForEachLine(begin, end, [&](const auto& offsets, int64_t length) {
-      return kernels_.line(run, axis_,
-                           {operands.table + offsets[kTable] * element_size_,
-                            operands.dense + offsets[kDense] * element_size_,
-                            {operands.index + offsets[kIndex], strides[kIndex]},
-                            strides[kTable],
-                            strides[kDense],
-                            length,
-                            strip});
+      for (int64_t first = 0; first < length; first += piece) {
+        for (int64_t pass = 0; pass < passes_.size; ++pass) {
+          const auto at = [&](Role role) {
+            return offsets[role] + first * strides[role] +
+                   pass * passes_.strides[role];
+          };
+          const Line line = LineOf({operands.table + at(kTable) * element_size_,
+                                    operands.dense + at(kDense) * element_size_,
+                                    operands.index + at(kIndex)},
+                                   std::min(piece, length - first), strip);
+          if (!kernels_.line(run, axis_, line)) return false;
+        }
+      }
+      return true;
     });
   }
 
@@ -166,7 +210,9 @@ class SelectionWalk {
   Nest<3> nest_;
   Axis axis_;
   Strip row_ = {1, false};
-  // The number of rows.
+  // The loop that was interchanged, if any.
+  Nest<3>::Loop passes_ = {1, {}};
+  // The number of iterations of `nest_`.
   int64_t count_;
   int element_size_;
   PairKernels kernels_;
