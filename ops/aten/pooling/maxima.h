@@ -91,27 +91,27 @@ class WindowRow {
 
   // Vectorizes over the channels if they are last, and otherwise over the
   // interior of the row.
-  void Pool(const Span* across, Interior interior, int64_t width, T* maxima,
-            int64_t* positions) const {
+  [[gnu::flatten]] void Pool(const Span* across, Interior interior,
+                             int64_t width, T* maxima,
+                             int64_t* positions) const {
     const bool along_row = lanes_ == 1 && FillsVector(interior);
     for (int64_t x = 0; x < width; ++x) {
       const int64_t at = x * lanes_;
-      const auto over_channels = [&](auto vector) {
-        ForVectors(0, lanes_, vector.size(), [&](int64_t lane) {
-          Scan(vector, across[x], lane, 1, 0, maxima + at + lane,
-               positions + at + lane);
-        });
-      };
       if (along_row && x == interior.begin) {
-        ForVectors(x, interior.end, kVector, [&](int64_t i) {
-          Scan(EveryLane(), across[i], 0, interior.spacing, interior.spacing,
-               maxima + i, positions + i);
+        WithWidest(interior.end - x, [&](auto vector) {
+          ForVectors(x, interior.end, vector.size(), [&](int64_t i) {
+            Scan(vector, across[i], 0, interior.spacing, interior.spacing,
+                 maxima + i, positions + i);
+          });
         });
         x = interior.end - 1;
-      } else if (lanes_ >= kLanesFor<T>) {
-        over_channels(std::make_integer_sequence<int, kLanesFor<T>>());
       } else if (lanes_ >= kVector) {
-        over_channels(EveryLane());
+        WithWidest(lanes_, [&](auto vector) {
+          ForVectors(0, lanes_, vector.size(), [&](int64_t lane) {
+            Scan(vector, across[x], lane, 1, 0, maxima + at + lane,
+                 positions + at + lane);
+          });
+        });
       } else {
         for (int64_t lane = 0; lane < lanes_; ++lane) {
           Scan(EveryLane(), across[x], lane, 0, 0, maxima + at + lane,
@@ -122,11 +122,16 @@ class WindowRow {
   }
 
  private:
-  // Vectors along a row are limited to 32 bytes, because wider ones would not
-  // fit in the rows of small images.
+  // A vector of more than 32 bytes would not fit in the rows of small images.
   static constexpr int kVector =
       Lesser(CARDLESS_REGISTER_BYTES, 32) / sizeof(T);
   using EveryLane = std::make_integer_sequence<int, kVector>;
+
+  // Calls `body` with the lanes of the widest vector that `count` windows fill.
+  [[gnu::always_inline]] static void WithWidest(int64_t count, auto body) {
+    if (count < kLanesFor<T>) return body(EveryLane());
+    body(std::make_integer_sequence<int, kLanesFor<T>>());
+  }
 
   static Span Scaled(Span span, int64_t pixels) {
     return {span.first * pixels, span.count,

@@ -94,10 +94,7 @@ inline Tensor MaximaGradient(Call call, const Images& images, Tensor grad,
           const int64_t* bad =
               ForEachTarget(grad, indices, plane, -1, result.pixels(),
                             [sums](int64_t at, T term) { sums[at] += term; });
-          ForEachVector<kLanesFor<T>>(
-              kIs16Bit ? size : 0, [=](int64_t i, auto... count) {
-                StoreLanes(pixels + i, LoadLanes(sums + i, count...), count...);
-              });
+          if constexpr (kIs16Bit) ConvertElements(pixels, sums, size);
           if (bad != nullptr) {
             return run.Fail(kCardlessIndexError, "index ", *bad,
                             " is out of bounds for a plane of ",

@@ -4,6 +4,7 @@
 #ifndef CARDLESS_OPS_ATEN_RESAMPLING_STENCIL_H_
 #define CARDLESS_OPS_ATEN_RESAMPLING_STENCIL_H_
 
+#include <array>
 #include <cstdint>
 
 #include "core/plugin/kernel.h"
@@ -35,32 +36,21 @@ struct Stencil {
 
   // Computes the stencil of `point`, whose coordinates run from -1 to 1 across
   // `image` and start with the width.
-  void Place(const GridOptions& options, Layout image, const T* point) {
-    int size = 1;
-    taps[0] = {0, 1, {}};
-    bias = 0;
+  [[gnu::always_inline]] void Place(const GridOptions& options, Layout image,
+                                    const T* point) {
+    Projection along[kDims];
+    bool is_inner = options.interpolation == Interpolation::kLinear;
+#pragma GCC unroll 3
     for (int dim = 0; dim < kDims; ++dim) {
-      const Line line(options, image.size(kDims + 1 - dim), point[dim]);
-      const int64_t stride = image.stride(kDims + 1 - dim);
-      // The loop counts down, so that the existing taps are overwritten last.
-      for (int i = line.count - 1; i >= 0; --i) {
-        for (int j = 0; j < size; ++j) {
-          const Tap& old = taps[j];
-          Tap& tap = taps[i * size + j];
-          if constexpr (kSlopes) {
-            for (int d = 0; d < dim; ++d)
-              tap.slopes[d] = old.slopes[d] * line.weights[i];
-            tap.slopes[dim] = old.weight * line.slopes[i];
-          }
-          tap.offset = old.offset + line.pixels[i] * stride;
-          tap.weight = old.weight * line.weights[i];
-        }
-      }
-      size *= line.count;
-      if (kDims == 2 && !line.is_finite)
-        bias = static_cast<T>(__builtin_nan(""));
+      along[dim] = Project(options, image.size(kDims + 1 - dim), point[dim]);
+      is_inner &=
+          (along[dim].position > 0) & (along[dim].position < along[dim].last);
     }
-    count = size;
+    if (is_inner) {
+      Combine(image, [&](int dim) { return InnerLine(along[dim]); });
+    } else {
+      PlaceAnywhere(options, image, along);
+    }
   }
 
   [[gnu::always_inline]] void ForEach(auto body) const {
@@ -82,13 +72,84 @@ struct Stencil {
   Tap taps[kDims == 2 ? 4 * 4 : 2 * 2 * 2];
 
  private:
+  // A coordinate in pixels, its derivative, and the last pixel's coordinate.
+  struct Projection {
+    T position;
+    T slope;
+    T last;
+  };
+
+  static Projection Project(const GridOptions& options, int64_t size,
+                            T coordinate) {
+    const auto last = static_cast<T>(size - 1);
+    const T slope = (options.align_corners ? last : last + 1) / 2;
+    return {(coordinate + 1) * slope - (options.align_corners ? T{0} : T{0.5}),
+            slope, last};
+  }
+
+  // Sets the taps to the product of `line_of(dim)` over the dimensions.
+  [[gnu::always_inline]] void Combine(Layout image, auto line_of) {
+    int size = 1;
+    taps[0] = {0, 1, {}};
+    bias = 0;
+#pragma GCC unroll 3
+    for (int dim = 0; dim < kDims; ++dim) {
+      const auto line = line_of(dim);
+      const int64_t stride = image.stride(kDims + 1 - dim);
+      // The loop counts down, so that the existing taps are overwritten last.
+#pragma GCC unroll 2
+      for (int i = line.count - 1; i >= 0; --i) {
+#pragma GCC unroll 4
+        for (int j = 0; j < size; ++j) {
+          const Tap& old = taps[j];
+          Tap& tap = taps[i * size + j];
+          if constexpr (kSlopes) {
+            for (int d = 0; d < dim; ++d)
+              tap.slopes[d] = old.slopes[d] * line.weights[i];
+            tap.slopes[dim] = old.weight * line.slopes[i];
+          }
+          tap.offset = old.offset + line.pixels[i] * stride;
+          tap.weight = old.weight * line.weights[i];
+        }
+      }
+      size *= line.count;
+      if (kDims == 2 && !line.is_finite)
+        bias = static_cast<T>(__builtin_nan(""));
+    }
+    count = size;
+  }
+
+  [[gnu::noinline]] void PlaceAnywhere(const GridOptions& options, Layout image,
+                                       const Projection* along) {
+    Combine(image, [&](int dim) {
+      return Line(options, image.size(kDims + 1 - dim), along[dim]);
+    });
+  }
+
+  // What a Line comes to for linear interpolation between two pixels of the
+  // image. Its constant count lets the compiler unroll Combine().
+  struct InnerLine {
+    explicit InnerLine(Projection at) {
+      const auto base = static_cast<int64_t>(at.position);
+      const T fraction = at.position - static_cast<T>(base);
+      pixels = {base, base + 1};
+      weights = {1 - fraction, fraction};
+      slopes = {-at.slope, at.slope};
+    }
+
+    bool is_finite = true;
+    int count = 2;
+    std::array<int64_t, 2> pixels;
+    std::array<T, 2> weights;
+    std::array<T, 2> slopes;
+  };
+
   // The stencil along a single dimension. It omits pixels outside the image.
   struct Line {
-    Line(const GridOptions& options, int64_t size, T coordinate)
-        : options(options), size(size), last(static_cast<T>(size - 1)) {
-      T slope = (options.align_corners ? last : last + 1) / 2;
-      T position =
-          (coordinate + 1) * slope - (options.align_corners ? T{0} : T{0.5});
+    Line(const GridOptions& options, int64_t size, Projection at)
+        : options(options), size(size), last(at.last) {
+      T slope = at.slope;
+      T position = at.position;
       if (options.interpolation == Interpolation::kCubic) {
         is_finite = __builtin_isfinite(position);
         const T base = Floor(position);

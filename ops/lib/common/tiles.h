@@ -31,10 +31,10 @@ struct RowBundle {
   static constexpr int kLanes = kLanesIn<Vector>;
 
   // Sets `columns[i]` to element i of every row, for each i below `length`. The
-  // array's size has to be rounded up to a multiple of kLanes. Lanes that have
-  // no row repeat the last one.
+  // array has room for at least kLanes columns. Lanes that have no row repeat
+  // the last one.
   [[gnu::noinline]] void Load(Vector* columns, int64_t length) const {
-    ForEachVector<kLanes>(length, [&](int64_t first, auto... count) {
+    CoverWithVectors<kLanes>(length, [&](int64_t first, auto... count) {
       Vector tile[kLanes];
       const T* row = data + first;
 #pragma GCC unroll 16
@@ -48,10 +48,9 @@ struct RowBundle {
     });
   }
 
-  // This is the inverse of Load(). The columns from `length` on are read, but
-  // need not be initialized.
+  // This is the inverse of Load().
   [[gnu::noinline]] void Store(const Vector* columns, int64_t length) const {
-    ForEachVector<kLanes>(
+    CoverWithVectors<kLanes>(
         length, [*this, columns](int64_t first, auto... count) {
           Vector tile[kLanes];
 #pragma GCC unroll 16

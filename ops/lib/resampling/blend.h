@@ -48,7 +48,8 @@ class Blender {
         longest = std::max(longest, cuts[i].length);
       const Workspace space = {
           run.Scratch<Term>(deep_.most() * down_.most()),
-          run.Scratch<Vector>((longest / kLanes + 1) * bundle_)};
+          run.Scratch<Vector>((longest / kLanes + 1) * bundle_),
+          run.Scratch<Vector>(bundle_ == 1 ? 0 : kSegment * output_.lanes)};
       RowCursor first(output_, begin / segments * bundle_);
       for (int64_t i = begin, segment = begin % segments; i < end; ++i) {
         RowCursor at = first;
@@ -72,7 +73,7 @@ class Blender {
   static constexpr int kLanes = kLanesFor<T>;
   // Long rows are cut into segments of this many pixels, which fit in the
   // cache.
-  static constexpr int64_t kSegment = 256;
+  static constexpr int64_t kSegment = 128;
 
   // The output pixels [begin, end) of a row need `length` input elements, from
   // the one at `offset` on.
@@ -91,6 +92,8 @@ class Blender {
   struct Workspace {
     Term* terms;
     Vector* sums;
+    // The results of a bundle, before they are transposed.
+    Vector* columns;
   };
 
   const Segment* Cut(Run run, int64_t count) const {
@@ -155,7 +158,7 @@ class Blender {
     const auto* sums = reinterpret_cast<const Lane*>(space.sums);
     for (int64_t x = segment.begin; x < segment.end; ++x) {
       const Terms<Lane> terms = across_[x];
-      ForEachVector<kLanes>(lanes, [&](int64_t lane, auto... count) {
+      CoverWithVectors<kLanes>(lanes, [&](int64_t lane, auto... count) {
         const Vector sum = Sum(terms, [&](int64_t source) {
           return LoadLanes(sums + (source * lanes + lane - segment.offset),
                            count...);
@@ -178,23 +181,16 @@ class Blender {
       TransposeTile(tile, tile);
     }
 
-    const Terms<Lane>* terms = &across_[segment.begin];
-    int64_t lane = 0;
-    const int64_t length = (segment.end - segment.begin) * lanes;
-    for (int64_t first = 0; first < length; first += kLanes) {
-      const int64_t count = Lesser(kLanes, length - first);
-      Vector columns[kLanes];
-      for (int64_t i = 0; i < count; ++i) {
-        columns[i] = Sum(*terms, [&](int64_t source) {
+    Vector* column = space.columns;
+    for (int64_t x = segment.begin; x < segment.end; ++x) {
+      const Terms<Lane> terms = across_[x];
+      for (int64_t lane = 0; lane < lanes; ++lane) {
+        *column++ = Sum(terms, [&](int64_t source) {
           return space.sums[source * lanes + lane - segment.offset];
         });
-        if (lanes > 1 && ++lane < lanes) continue;
-        lane = 0;
-        ++terms;
       }
-      RowBundle<T>{bundle.data + first, bundle.stride, bundle.rows}.Store(
-          columns, count);
     }
+    bundle.Store(space.columns, column - space.columns);
   }
 
   const Taps<Lane>& deep_;
