@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "core/plugin/kernel.h"
+#include "ops/lib/common/vectors.h"
 
 namespace cardless {
 inline namespace CARDLESS_ISA {
@@ -18,18 +19,14 @@ enum class Norm : uint8_t { kZero, kOne, kTwo, kInfinity, kOther };
 template <typename T, Norm kNorm>
 struct Metric {
   T Distance(const T* a, const T* b) const {
-    T total = 0;
-    int64_t i = 0;
-    if (size >= kParts) {
-      // Independent partial results let the compiler vectorize the loop.
-      T parts[kParts] = {};
-      for (; i + kParts <= size; i += kParts) {
-        for (int j = 0; j < kParts; ++j)
-          parts[j] = Combine(parts[j], Term(a[i + j] - b[i + j]));
-      }
-      for (const T part : parts) total = Combine(total, part);
-    }
-    for (; i < size; ++i) total = Combine(total, Term(a[i] - b[i]));
+    // The lanes beyond a point's end have a gap of 0, which changes no norm.
+    Vector parts = {};
+    ForEachVector<kLanesFor<T>>(size, [&](int64_t i, auto... count) {
+      parts = Combine(parts, Terms(LoadLanes(a + i, count...) -
+                                   LoadLanes(b + i, count...)));
+    });
+    const T total =
+        FoldLanes(parts, [](Vector x, Vector y) { return Combine(x, y); });
     if constexpr (kNorm == Norm::kTwo)
       return static_cast<T>(__builtin_sqrt(total));
     return kNorm == Norm::kOther ? Power(total, 1 / p) : total;
@@ -47,7 +44,7 @@ struct Metric {
   int64_t size;
 
  private:
-  static constexpr int kParts = 32 / sizeof(T);
+  using Vector = Register<T>;
 
   static T Magnitude(T x) { return static_cast<T>(__builtin_fabs(x)); }
 
@@ -57,18 +54,24 @@ struct Metric {
     return static_cast<T>(__builtin_pow(base, exponent));
   }
 
-  static T Combine(T a, T b) {
-    return kNorm != Norm::kInfinity ? a + b : a > b || a != a ? a : b;
+  static Vector Combine(Vector a, Vector b) {
+    if constexpr (kNorm == Norm::kInfinity) return (a > b) | (a != a) ? a : b;
+    return a + b;
   }
 
-  T Term(T gap) const {
-    if constexpr (kNorm == Norm::kZero) return Magnitude(gap) > 0 ? 1 : gap;
-    if constexpr (kNorm == Norm::kTwo) return gap * gap;
-    return kNorm == Norm::kOther ? Power(Magnitude(gap), p) : Magnitude(gap);
+  Vector Terms(Vector gaps) const {
+    if constexpr (kNorm == Norm::kTwo) return gaps * gaps;
+    Vector terms = gaps < 0 ? -gaps : gaps;
+    if constexpr (kNorm == Norm::kZero) return terms > 0 ? Vector{} + 1 : terms;
+    for (int i = 0; i < kLanesFor<T> && kNorm == Norm::kOther; ++i) {
+      if (terms[i] != 0) terms[i] = Power(terms[i], p);
+    }
+    return terms;
   }
 
   T Slope(T gap, T distance) const {
-    if constexpr (kNorm == Norm::kTwo) return gap / distance;
+    // The reciprocal leaves the loop. That of a square root cannot overflow.
+    if constexpr (kNorm == Norm::kTwo) return gap * (1 / distance);
     const auto sign = static_cast<T>((gap > 0) - (gap < 0));
     if constexpr (kNorm == Norm::kOne) return sign;
     if constexpr (kNorm == Norm::kInfinity)

@@ -6,6 +6,7 @@
 #define CARDLESS_OPS_ATEN_LOSS_CTC_LATTICE_H_
 
 #include <cstdint>
+#include <utility>
 
 #include "core/plugin/kernel.h"
 
@@ -15,13 +16,15 @@ inline namespace CARDLESS_ISA {
 inline constexpr double kLogZero = -__builtin_inf();
 
 inline double LogSum(double a, double b, double c = kLogZero) {
-  const double larger = a > b ? a : b;
-  const double largest = larger > c ? larger : c;
+  if (b > a) std::swap(a, b);
+  if (c > a) std::swap(a, c);
   // Returning the sum, and not kLogZero, propagates a NaN.
-  if (largest == kLogZero) return a + b + c;
-  return largest +
-         __builtin_log(__builtin_exp(a - largest) + __builtin_exp(b - largest) +
-                       __builtin_exp(c - largest));
+  if (a == kLogZero) return a + b + c;
+  // Half the states cannot be reached from a third one.
+  const auto share = [a](double x) {
+    return x == kLogZero ? 0 : __builtin_exp(x - a);
+  };
+  return a + __builtin_log(1 + share(b) + share(c));
 }
 
 struct Lattice {

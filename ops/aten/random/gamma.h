@@ -24,8 +24,12 @@ inline double SampleGamma(ElementStream& stream, double shape) {
         radius * __builtin_cos(2 * std::numbers::pi * stream.Unit());
     const double root = 1 + c * normal;
     const double v = root * root * root;
-    if (v > 0 && __builtin_log(stream.Unit()) <
-                     normal * normal / 2 + d * (1 - v + __builtin_log(v))) {
+    if (v <= 0) continue;
+    const double unit = stream.Unit();
+    const double square = normal * normal;
+    // The first test implies the second, and mostly saves its logarithms.
+    if (unit < 1 - 0.0331 * square * square ||
+        __builtin_log(unit) < square / 2 + d * (1 - v + __builtin_log(v))) {
       return boost * d * v;
     }
   }
