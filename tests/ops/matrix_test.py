@@ -6,7 +6,15 @@ import torch
 import torch.nn.functional as F
 from support import FLOATS, INTEGERS, assert_ran, check, loose, needs_torch, sample, with_gradients
 
-SHAPES = [(1, 1, 1), (1, 300, 70), (70, 300, 1), (13, 7, 29), (131, 1001, 203), (1300, 9, 700)]
+SHAPES = [
+    (1, 1, 1),
+    (1, 300, 70),
+    (70, 300, 1),
+    (70, 1, 45),
+    (13, 7, 29),
+    (131, 1001, 203),
+    (1300, 9, 700),
+]
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

@@ -58,6 +58,10 @@ constexpr int64_t kManyRows = 512;
 // If a task had fewer panels, reading A again would cost more than the better
 // balance gains.
 constexpr int64_t kFewestPanels = 4;
+// A block of a B whose columns are long streams has at most one panel for this
+// many tiles of A.
+constexpr int64_t kLongStream = 128;
+constexpr int64_t kTilesPerPanel = 4;
 
 int64_t PackedBBytes() {
   static const int64_t kBytes = std::clamp<int64_t>(
@@ -212,10 +216,17 @@ class BlockKernel : public ContractionKernel {
   // the fewest that fit in the cache and keep all threads busy to the end.
   std::pair<int64_t, int64_t> Partition(int threads, bool a_is_shared,
                                         bool b_is_shared) const {
-    const int64_t most_panels = std::clamp<int64_t>(
+    int64_t most_panels = std::clamp<int64_t>(
         PackedBBytes() /
             std::max<int64_t>(packer_.PanelBytes(LongestSlice()), 1),
         1, kMaxBlockColumns / packer_.panel_columns());
+    // A few rows of A are cheap to read again, and a narrow block leaves the
+    // cache to B. Only a B that is contiguous along K streams well that way.
+    if (a_is_shared && gemm_.b.rows.is_contiguous() &&
+        gemm_.k_size() >= kLongStream) {
+      most_panels =
+          std::min(most_panels, CeilDiv(tiles_.count(), kTilesPerPanel));
+    }
     int64_t column_parts = CeilDiv(panels_, most_panels);
     int64_t row_parts = CeilDiv(tiles_.count(), kMaxBlockTiles);
     const auto tasks = [&] {

@@ -37,7 +37,7 @@ void Packer::PackB(std::byte* to, const Matrix& b, Range slice,
     return b.Gather(native_, slice, columns,
                     {to, config_.b, panel_columns(), panel_columns()});
   const bool has_words = b.IsMovedTransposed(native_, kCardlessF32) ||
-                         (b.rows.stride() == 1 && b.columns.stride() != 1);
+                         (b.rows.is_contiguous() && b.columns.stride() != 1);
   if (!has_words && b.dtype == config_.b)
     return b.GatherWords(config_, slice, columns, PanelsOfWords(to));
   for (int64_t at = columns.begin; at < columns.end();

@@ -57,19 +57,16 @@ class Transposer {
     for (int64_t row = 0; row < rows; row += kHeight) {
       const int64_t i = std::min(row, rows - height);
       const From* sources[kHeight];
-      for (int k = 0; k < kHeight; ++k) {
-        sources[k] =
-            reinterpret_cast<const From*>(Source(i + std::min(k, height - 1)));
-      }
+      FindSources(sources, i, height);
       for (int64_t column = 0; column < columns; column += kWidth) {
         const int64_t j = std::min(column, columns - width);
         RegisterFor<From> square[kWidth];
 #pragma GCC unroll 16
         for (int k = 0; k < kWidth; ++k) {
-          square[k] = LoadSome(sources[kRowsPerLane * k] + j, width);
+          square[k] = Load(sources[kRowsPerLane * k] + j, width);
           if constexpr (kRowsPerLane == 2) {
             square[k] =
-                JoinPairs(square[k], LoadSome(sources[2 * k + 1] + j, width));
+                JoinPairs(square[k], Load(sources[2 * k + 1] + j, width));
           }
         }
         TransposeSquare(square);
@@ -83,6 +80,30 @@ class Transposer {
   }
 
  private:
+  // Rows beyond `height` repeat the last. The two cases have loops of their
+  // own, or the compiler would make masked loads from a null table, which are
+  // slow.
+  [[gnu::always_inline]] void FindSources(const From** sources, int64_t first,
+                                          int height) const {
+    const auto fill = [&](auto offset_of) {
+      for (int k = 0; k < kHeight; ++k) {
+        sources[k] = reinterpret_cast<const From*>(
+            from_.data +
+            offset_of(first + std::min(k, height - 1)) * from_bytes_);
+      }
+    };
+    if (from_.row_offsets != nullptr)
+      return fill([&](int64_t row) { return from_.row_offsets[row]; });
+    fill([&](int64_t row) { return row * from_.row_stride; });
+  }
+
+  // A square reads more rows at once than the hardware prefetcher follows.
+  [[gnu::always_inline]] static RegisterFor<From> Load(const From* from,
+                                                       int count) {
+    __builtin_prefetch(from + 4 * kCardlessVectorBytes / sizeof(From), 0, 2);
+    return LoadSome(from, count);
+  }
+
   const std::byte* Source(int64_t row) const {
     return from_.data + OffsetOf(from_, row) * from_bytes_;
   }
