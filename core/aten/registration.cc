@@ -16,6 +16,7 @@
 #include "core/aten/device/transfer.h"
 #include "core/aten/dispatch/attention_choice.h"
 #include "core/aten/dispatch/foreach.h"
+#include "core/aten/dispatch/recurrent_layers.h"
 #include "core/aten/dispatch/tensor_ops.h"
 #include "core/aten/fallback/fallback.h"
 #include "core/aten/fallback/layouts.h"
@@ -95,6 +96,7 @@ void RegisterDevice() {
   const std::vector<c10::OperatorHandle> ops = AtenOperators();
   RegisterForeachForms(aten, ops);
   RegisterAttentionChoice();
+  RegisterRecurrentLayers();
   RegisterLayouts(ops);
   NewLibrary("_", c10::DispatchKey::AutocastPrivateUse1)
       .fallback(torch::CppFunction::makeFallthrough());

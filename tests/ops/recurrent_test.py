@@ -6,6 +6,9 @@ from support import FLOATS, assert_ran, cast_floats, loose, sample, to_cpu, to_n
 from torch import nn
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence
 from torch.utils._pytree import tree_leaves
+from torch.utils.flop_counter import FlopCounterMode
+
+import cardless
 
 pytestmark = pytest.mark.filterwarnings("ignore:LSTM with projections")
 
@@ -27,7 +30,12 @@ def compare(layer, x, path, **options):
     layer.to(dtype)
     actual = to_cpu(forward_and_backward(copy.deepcopy(layer).npu(), to_npu(x), **options))
     is_lstm = isinstance(layer, (nn.LSTM, nn.LSTMCell))
-    assert_ran(f"aten::_thnn_fused_{'lstm' if is_lstm else 'gru'}_cell", path)
+    is_layer = isinstance(layer, nn.RNNBase) and not layer.proj_size
+    if is_layer and dtype != torch.float64 and options.get("lengths") is None:
+        assert_ran("cardless::rnn_layer", path)
+        assert_ran("cardless::rnn_layer_backward", path)
+    else:
+        assert_ran(f"aten::_thnn_fused_{'lstm' if is_lstm else 'gru'}_cell", path)
     expected = cast_floats(forward_and_backward(layer.double(), x.double(), **options), dtype)
     torch.testing.assert_close(actual, expected, **loose(dtype))
 
@@ -59,12 +67,97 @@ def test_layers(kind, options, lengths, mode):
     compare(kind(5, 7, **options), sample(4, 3, 5), mode, lengths=lengths)
 
 
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+@pytest.mark.parametrize(("steps", "batch", "width"), [(1, 1, 1), (9, 3, 37), (13, 17, 70)])
+def test_a_layer_of_odd_sizes(kind, steps, batch, width, dtype, mode):
+    layer = kind(21, width, bidirectional=True, batch_first=True)
+    compare(layer, sample(batch, steps, 21, dtype=dtype) / 4, mode)
+
+
+@pytest.mark.parametrize(
+    ("kind", "used"), [(nn.LSTM, 0), (nn.LSTM, 1), (nn.LSTM, 2), (nn.GRU, 0), (nn.GRU, 1)]
+)
+def test_a_layer_with_one_gradient(kind, used, mode):
+    compare(kind(5, 19), sample(4, 3, 5), mode, used=slice(used, used + 1))
+
+
+def in_two_parts(layer, x, *states):
+    """The second call's states depend on the weights, which it uses again."""
+    first, state = layer(x[:2], states if isinstance(layer, nn.LSTM) else states[0])
+    second, state = layer(x[2:], state)
+    return sum((t * t).sum() for t in tree_leaves([first, second, state]))
+
+
+@pytest.mark.parametrize("order", [1, 2])
+@pytest.mark.parametrize("is_frozen", [False, True])
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+def test_gradients_of_the_states_and_of_gradients(kind, is_frozen, order):
+    def gradients(layer, *arguments):
+        arguments = [tensor.requires_grad_() for tensor in arguments]
+        leaves = arguments + ([] if is_frozen else list(layer.parameters()))
+        loss = in_two_parts(layer, *arguments)
+        if order == 2:
+            loss = sum((g * g).sum() for g in torch.autograd.grad(loss, leaves, create_graph=True))
+        return torch.autograd.grad(loss, leaves)
+
+    layer = kind(5, 7, num_layers=2, bidirectional=True).requires_grad_(not is_frozen)
+    arguments = [sample(5, 3, 5), *(sample(4, 3, 7) for _ in range(2 if kind is nn.LSTM else 1))]
+    actual = to_cpu(gradients(copy.deepcopy(layer).npu(), *to_npu(arguments)))
+    assert_ran("cardless::rnn_layer", "precompiled")
+    expected = gradients(layer.double(), *cast_floats(arguments, torch.float64))
+    torch.testing.assert_close(actual, cast_floats(expected, torch.float32), **loose(torch.float32))
+
+
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+def test_dropout_between_layers_draws_as_the_composite_does(kind):
+    layer, x = kind(5, 7, num_layers=3, dropout=0.5).npu(), sample(4, 3, 5).npu()
+    torch.manual_seed(1)
+    actual = layer(x)
+    assert_ran("cardless::rnn_layer", "precompiled")
+    torch.manual_seed(1)
+    with FlopCounterMode(display=False) as counter:
+        expected = layer(x)
+    assert counter.get_total_flops() > 0
+    torch.testing.assert_close(actual, expected)
+    assert not torch.allclose(actual[0], layer.eval()(x)[0])
+
+
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+def test_neither_threads_nor_inference_mode_change_a_bit(kind):
+    layer, x = kind(33, 150).npu(), sample(9, 40, 33).npu()
+    threads = torch.get_num_threads()
+    expected = layer(x)
+    torch.set_num_threads(1 if threads > 1 else 3)
+    try:
+        cardless.reset_stats()
+        with torch.inference_mode():
+            actual = layer(x)
+    finally:
+        torch.set_num_threads(threads)
+    assert_ran("cardless::rnn_layer", "precompiled")
+    torch.testing.assert_close(actual, expected, rtol=0, atol=0)
+
+
+def test_the_shapes_of_a_layer_are_checked():
+    x, state = torch.zeros(4, 2, 5, device="npu"), torch.zeros(1, 2, 3, device="npu")
+    weights = [torch.zeros(12, size, device="npu") for size in (5, 3)]
+    options = False, 1, 0.0, False, False, False
+    with pytest.raises(RuntimeError, match="does not fit a GRU"):
+        torch.gru(x, state, weights, *options)
+    with pytest.raises(RuntimeError, match=r"input weight of shape \[12, 4\]"):
+        torch.lstm(x[..., :4], [state, state], weights, *options)
+    with pytest.raises(RuntimeError, match=r"state of shape \[2, 3\]"):
+        torch.lstm(x, [state, state[..., :2]], weights, *options)
+
+
 @pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
 def test_autocast(kind):
     layer, x = kind(5, 7).npu(), sample(4, 3, 5).npu()
     expected = forward_and_backward(layer, x)
     with torch.autocast("npu", torch.bfloat16):
         actual = forward_and_backward(layer, x)
+    assert {output.dtype for output in actual[0]} == {torch.bfloat16}
     torch.testing.assert_close(actual, expected, check_dtype=False, **loose(torch.bfloat16))
 
 

@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/base/no_destructor.h"
@@ -20,17 +21,31 @@ using c10::DispatchKey;
 
 class RuledComposite final : public c10::OperatorKernel {
  public:
-  explicit RuledComposite(DispatchKey composite) : composite_(composite) {}
+  RuledComposite(c10::OperatorHandle server, DispatchKey composite,
+                 bool is_judged)
+      : server_(std::move(server)),
+        composite_(composite),
+        is_judged_(is_judged) {}
 
   void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet,
                   torch::jit::Stack* stack) {
-    UnderRules(op.schema(), *stack,
-               [&] { op.callBoxedForDispatchKey(composite_, *stack); });
+    const auto run = [&] {
+      server_.callBoxedForDispatchKey(composite_, *stack);
+    };
+    is_judged_ ? UnderRules(op.schema(), *stack, run) : run();
   }
 
  private:
+  const c10::OperatorHandle server_;
   const DispatchKey composite_;
+  const bool is_judged_;
 };
+
+auto& StandIns() {
+  static absl::NoDestructor<absl::node_hash_map<std::string, std::string>>
+      stand_ins;
+  return *stand_ins;
+}
 
 // The registrations of each overload. Destroying one undoes it.
 auto& Registrations() {
@@ -68,24 +83,39 @@ std::vector<DispatchKey> KeysOf(const c10::OperatorHandle& op,
   return {DispatchKey::AutogradPrivateUse1, DispatchKey::PrivateUse1};
 }
 
+void Register(const std::string& overload, bool is_judged) {
+  auto& dispatcher = c10::Dispatcher::singleton();
+  const auto op = dispatcher.findSchema(ParseName(overload));
+  if (!op) return;
+  const std::optional<DispatchKey> composite = CompositeKeyOf(*op);
+  if (!composite) return;
+  const auto stand_in = StandIns().find(overload);
+  const c10::OperatorHandle server =
+      stand_in == StandIns().end()
+          ? *op
+          : dispatcher.findSchemaOrThrow(stand_in->second.c_str(), "");
+  for (const DispatchKey key : KeysOf(*op, *composite)) {
+    Registrations()[overload]
+        .emplace_back(torch::Library::IMPL, NamespaceOf(overload), key,
+                      __FILE__, __LINE__)
+        .impl(overload.c_str(), torch::CppFunction::makeFromBoxedFunctor(
+                                    std::make_unique<RuledComposite>(
+                                        server, *composite, is_judged)));
+  }
+}
+
 }  // namespace
 
+void SetStandIn(const std::string& overload, const std::string& stand_in) {
+  StandIns()[overload] = stand_in;
+}
+
 void RuleComposites(const std::vector<std::string>& overloads) {
-  for (const std::string& overload : overloads) {
-    const auto op =
-        c10::Dispatcher::singleton().findSchema(ParseName(overload));
-    if (!op) continue;
-    const std::optional<DispatchKey> composite = CompositeKeyOf(*op);
-    if (!composite) continue;
-    for (const DispatchKey key : KeysOf(*op, *composite)) {
-      Registrations()[overload]
-          .emplace_back(torch::Library::IMPL, NamespaceOf(overload), key,
-                        __FILE__, __LINE__)
-          .impl(overload.c_str(),
-                torch::CppFunction::makeFromBoxedFunctor(
-                    std::make_unique<RuledComposite>(*composite)));
-    }
-  }
+  for (const std::string& overload : overloads)
+    Register(overload, /*is_judged=*/true);
+  // An overload that has a kernel by now keeps it.
+  for (const auto& [overload, stand_in] : StandIns())
+    Register(overload, /*is_judged=*/false);
 }
 
 bool IsRuledComposite(const std::string& overload) {

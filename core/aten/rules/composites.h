@@ -9,6 +9,12 @@
 
 namespace cardless::aten {
 
+// Has the composite kernel of the operator `stand_in` serve the device's calls
+// of `overload`, which has the same arguments. It takes effect in
+// RuleComposites(), whether or not the card has a kernel, unless the vendor has
+// registered one.
+void SetStandIn(const std::string& overload, const std::string& stand_in);
+
 // `overloads` are all that the card has kernels for. Those that are not
 // composites here are skipped.
 void RuleComposites(const std::vector<std::string>& overloads);

@@ -1,3 +1,9 @@
 load("//ops:family.bzl", "op_family")
 
-op_family(name = "recurrent")
+op_family(
+    name = "recurrent",
+    deps = [
+        "//core/plugin:simd_memory",
+        "//ops/lib/common:headers",
+    ],
+)

@@ -1,23 +1,14 @@
 #include <array>
 
 #include "core/plugin/pointwise.h"
+#include "ops/aten/recurrent/cells.h"
 #include "ops/aten/recurrent/gates.h"
 
 namespace cardless {
 namespace {
 
-struct GruCell : OnFloats<7> {
+struct GruCell {
   static constexpr auto kOp = "aten::_thnn_fused_gru_cell";
-
-  static auto Apply(auto reset, auto update, auto input, auto input_bias,
-                    auto hidden, auto hidden_bias, auto hx) {
-    reset = Sigmoid(reset);
-    update = Sigmoid(update);
-    hidden = hidden + hidden_bias;
-    const auto fresh = Tanh(input + input_bias + reset * hidden);
-    return std::array{
-        fresh + update * (hx - fresh), reset, update, fresh, hx, hidden};
-  }
 
   // The workspace saves the formula's last five results for the backward pass.
   static std::array<Tensor, 2> Plan(Call call, Tensor input_gates,
@@ -32,7 +23,7 @@ struct GruCell : OnFloats<7> {
     const Tensor workspace =
         call.Result(1, hx.dtype(), GatesShape(call, hx, 5));
     const Gates kept(workspace, hx);
-    Map<GruCell>(call,
+    Map<GruStep>(call,
                  {sums[0], sums[1], third(input_gates), third(input_bias),
                   third(hidden_gates), third(hidden_bias), hx},
                  hy, kept[0], kept[1], kept[2], kept[3], kept[4]);

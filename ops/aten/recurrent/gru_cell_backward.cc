@@ -1,22 +1,14 @@
 #include <array>
 
 #include "core/plugin/pointwise.h"
+#include "ops/aten/recurrent/cells.h"
 #include "ops/aten/recurrent/gates.h"
 
 namespace cardless {
 namespace {
 
-struct GruCellBackward : OnFloats<6> {
+struct GruCellBackward {
   static constexpr auto kOp = "aten::_thnn_fused_gru_cell_backward";
-
-  static auto Apply(auto grad, auto reset, auto update, auto fresh, auto hx,
-                    auto hidden) {
-    const auto grad_fresh = grad * (1 - update) * (1 - fresh * fresh);
-    const auto grad_reset = grad_fresh * hidden * reset * (1 - reset);
-    const auto grad_update = grad * (hx - fresh) * update * (1 - update);
-    return std::array{grad_reset,  grad_update,        grad_fresh,   grad_reset,
-                      grad_update, grad_fresh * reset, grad * update};
-  }
 
   static std::array<Tensor, 5> Plan(Call call, Tensor grad, Tensor workspace,
                                     bool has_bias) {
@@ -28,7 +20,7 @@ struct GruCellBackward : OnFloats<6> {
     const Gates kept(workspace, grad);
     const Gates input(grad_input, grad);
     const Gates hidden(grad_hidden, grad);
-    Map<GruCellBackward>(
+    Map<GruStepBackward>(
         call, {grad, kept[0], kept[1], kept[2], kept[3], kept[4]}, input[0],
         input[1], input[2], hidden[0], hidden[1], hidden[2], grad_hx);
     if (!has_bias) return {grad_input, grad_hidden, grad_hx};

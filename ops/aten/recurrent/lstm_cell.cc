@@ -1,22 +1,14 @@
 #include <array>
 
 #include "core/plugin/pointwise.h"
+#include "ops/aten/recurrent/cells.h"
 #include "ops/aten/recurrent/gates.h"
 
 namespace cardless {
 namespace {
 
-struct LstmCell : OnFloats<5> {
+struct LstmCell {
   static constexpr auto kOp = "aten::_thnn_fused_lstm_cell";
-
-  static auto Apply(auto i, auto f, auto g, auto o, auto cx) {
-    i = Sigmoid(i);
-    f = Sigmoid(f);
-    g = Tanh(g);
-    o = Sigmoid(o);
-    const auto cy = f * cx + i * g;
-    return std::array{o * Tanh(cy), cy, i, f, g, o};
-  }
 
   // The workspace saves the activated gates for the backward pass.
   static std::array<Tensor, 3> Plan(Call call, Tensor input_gates,
@@ -28,7 +20,7 @@ struct LstmCell : OnFloats<5> {
     const Tensor cy = call.Result(1, cx.dtype(), cx.sizes());
     const Tensor workspace = call.Result(2, cx.dtype(), input_gates.sizes());
     const Gates kept(workspace, cx);
-    Map<LstmCell>(call, {sums[0], sums[1], sums[2], sums[3], cx}, hy, cy,
+    Map<LstmStep>(call, {sums[0], sums[1], sums[2], sums[3], cx}, hy, cy,
                   kept[0], kept[1], kept[2], kept[3]);
     return {hy, cy, workspace};
   }

@@ -7,7 +7,7 @@ import torch
 
 from cardless import _C
 from cardless._checks import rules, sites
-from cardless._torch.internals import aten_kernel, define_new, tree_leaves, tree_map_only
+from cardless._torch.internals import aten_kernel, define_new, tree_map_only
 from torch_npu.npu import utils
 
 Composite = Callable[..., Any]
@@ -21,16 +21,27 @@ def _one_hot(composite: Composite, labels: torch.Tensor, *arguments: Any) -> Any
     return composite(labels, *arguments)
 
 
+def _float_dtypes(arguments: Any) -> set[torch.dtype]:
+    """Reads tensors and lists of them. It is much faster than flattening a tree."""
+    lists = (each if isinstance(each, (list, tuple)) else [each] for each in arguments)
+    dtypes = {x.dtype for each in lists for x in each if isinstance(x, torch.Tensor)}
+    return {dtype for dtype in dtypes if dtype.is_floating_point}
+
+
 def _lstm(composite: Composite, *arguments: Any) -> Any:
     """Lets fp16 inputs meet fp32 weights. The results have the dtype of the inputs."""
-    tensors = (leaf for leaf in tree_leaves(arguments) if isinstance(leaf, torch.Tensor))
-    dtypes = {tensor.dtype for tensor in tensors if tensor.is_floating_point()}
+    dtypes = _float_dtypes(arguments)
     if dtypes != {torch.float16, torch.float32} or torch.is_autocast_enabled("npu"):
         return composite(*arguments)
     widened = tree_map_only(
         torch.Tensor, lambda t: t.float() if t.dtype in dtypes else t, arguments
     )
     return tree_map_only(torch.Tensor, lambda t: t.to(arguments[0].dtype), composite(*widened))
+
+
+def _lstm_layers(_: Composite, *arguments: Any) -> Any:
+    """Calls the core's stand-in for PyTorch's composite, which runs whole layers."""
+    return _lstm(torch.ops.cardless.lstm.default, *arguments)
 
 
 def _unscale(kernel: Composite, gradients: Any, found: torch.Tensor, scale: torch.Tensor) -> None:
@@ -58,9 +69,8 @@ def register() -> None:
     name = "dropout_with_byte_mask"
     define_new(_vendor_library, f"{name}(Tensor self, float p, bool train) -> Tensor")
     _vendor_library.impl(name, _dropout_with_byte_mask, "CompositeImplicitAutograd")
-    wrappers = {"one_hot": _one_hot} | dict.fromkeys(
-        ["lstm.input", "lstm.data", "lstm_cell"], _lstm
-    )
+    wrappers = {"one_hot": _one_hot, "lstm.input": _lstm_layers}
+    wrappers |= dict.fromkeys(["lstm.data", "lstm_cell"], _lstm)
     for overload, wrapper in wrappers.items():
         # Inference mode skips the autograd key, so both are wrapped.
         for key in ("AutogradPrivateUse1", "PrivateUse1"):
