@@ -179,3 +179,18 @@ def test_long_rows_keep_a_nan_to_its_neighbors(op, size, dtype):
         actual = to_cpu(with_gradients(resize)(to_npu(image)))
         expected = cast_floats(with_gradients(resize)(image.to(wide)), dtype)
         torch.testing.assert_close(actual, expected, equal_nan=True, **loose(dtype))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("channels", [3, 7, 37])
+@pytest.mark.parametrize("sizes", [(9, 11), (2, 3), (3, 4, 5)])
+def test_sampled_channels_stay_apart(sizes, channels, dtype):
+    def sample_grid(x, grid):
+        return F.grid_sample(x, grid, align_corners=False)
+
+    x = sample(2, channels, *sizes, dtype=dtype)
+    x[1, -1].view(-1)[4] = math.nan
+    grid = sample(2, *(3, 5, 23)[-len(sizes) :], len(sizes), dtype=dtype) / 2
+    how = {"op": f"aten::grid_sampler_{len(sizes)}d_backward", "path": "precompiled"}
+    for image in (x, x.contiguous(memory_format=FORMATS[x.dim()])):
+        check(with_gradients(sample_grid), image, grid, **how, **loose(dtype))

@@ -2,5 +2,8 @@ load("//ops:family.bzl", "op_family")
 
 op_family(
     name = "resampling",
-    deps = ["//ops/lib/resampling:headers"],
+    deps = [
+        "//ops/lib/common:headers",
+        "//ops/lib/resampling:headers",
+    ],
 )

@@ -7,6 +7,7 @@
 #include <array>
 #include <cstdint>
 
+#include "ops/aten/resampling/channel_units.h"
 #include "ops/aten/resampling/stencil.h"
 #include "ops/lib/resampling/axes.h"
 #include "ops/lib/resampling/images.h"
@@ -18,6 +19,8 @@ inline namespace CARDLESS_ISA {
 template <typename T, int kDims, bool kSlopes = false>
 class Stencils {
  public:
+  static constexpr int kRun = 64;
+
   Stencils(GridOptions options, Layout image, View<const T> grid)
       : options_(options), image_(image), grid_(grid) {}
 
@@ -41,18 +44,140 @@ class Stencils {
   const auto& operator[](int64_t i) const { return stencils_[i]; }
 
  private:
-  static constexpr int kRun = 64;
-
   GridOptions options_;
   Layout image_;
   View<const T> grid_;
   Stencil<T, kDims, kSlopes> stencils_[kRun];
 };
 
-template <typename T>
-T* ChannelOf(View<T> tensor, int64_t sample, int64_t channel) {
-  return tensor.data() + sample * tensor.stride(0) + channel * tensor.stride(1);
-}
+// The kernels. `Unit` is OneChannel or ChannelBundle.
+template <typename T, int kDims, typename Unit>
+class GridKernels {
+ public:
+  GridKernels(Run run, GridOptions options, View<const T> grid)
+      : run_(run), options_(options), grid_(grid) {}
+
+  void Sample(View<const T> input, View<T> output) const {
+    const int64_t channels = input.size(1);
+    const Unit unit(run_, input);
+    run_.ForRanges(
+        grid_.rows(), kCost * channels, [&](int64_t begin, int64_t end) {
+          Stencils<T, kDims> stencils(options_, input, grid_);
+          Value buffer[kRun];
+          stencils.ForRuns(
+              begin, end, [&](int64_t n, int64_t first, int64_t count) {
+                for (int64_t c = 0; c < channels; c += Unit::kChannels) {
+                  const Value* pixels = unit.Pixels(n, c);
+                  Unit::Write(output, c, ChannelOf(output, n, c) + first, count,
+                              buffer, [&](Value* samples) {
+                                for (int64_t i = 0; i < count; ++i) {
+                                  Value sum = stencils[i].bias - Value{};
+                                  stencils[i].ForEach([&](const auto& tap) {
+                                    sum += tap.weight * pixels[tap.offset];
+                                  });
+                                  samples[i] = sum;
+                                }
+                              });
+                }
+              });
+        });
+  }
+
+  // Each unit of a sample belongs to one thread, which fixes the order of its
+  // sums.
+  void InputGradient(View<const T> grad, View<T> result) const {
+    // Single channels share their stencils in groups.
+    constexpr int64_t kGroup = Unit::kChannels == 1 ? 16 : Unit::kChannels;
+    const int64_t area = result.sizes().From(2).Product();
+    const int64_t groups = (result.size(1) - 1) / kGroup + 1;
+    const int64_t cost = kGroup * (kCost * grid_.size(1) + area);
+    run_.ForRanges(
+        result.size(0) * groups, cost, [&](int64_t begin, int64_t end) {
+          auto* buffer = run_.Scratch<Value>(
+              Unit::kChannels == 1 ? 0 : area + Unit::kChannels);
+          for (int64_t item = begin; item < end; ++item) {
+            const int64_t n = item / groups;
+            const int64_t low = item % groups * kGroup;
+            const int64_t high = Lesser(low + kGroup, result.size(1));
+            Unit::Write(
+                result, low, ChannelOf(result, n, low), area, buffer,
+                [&](Value* sums) { Spread(grad, result, n, low, high, sums); });
+          }
+        });
+  }
+
+  void GridGradient(View<const T> grad, View<const T> input,
+                    View<T> result) const {
+    const int64_t channels = input.size(1);
+    const Unit unit(run_, input);
+    run_.ForRanges(
+        grid_.rows(), kCost * channels + 1, [&](int64_t begin, int64_t end) {
+          Stencils<T, kDims, true> stencils(options_, input, grid_);
+          Value buffer[kRun];
+          Value sums[kRun * kDims];
+          stencils.ForRuns(
+              begin, end, [&](int64_t n, int64_t first, int64_t count) {
+                Clear(sums, count * kDims);
+                for (int64_t c = 0; c < channels; c += Unit::kChannels) {
+                  const Value* pixels = unit.Pixels(n, c);
+                  const Value* terms = Unit::Read(
+                      grad, c, ChannelOf(grad, n, c) + first, count, buffer);
+                  for (int64_t i = 0; i < count; ++i) {
+                    Value slopes[kDims] = {};
+                    stencils[i].ForEach([&](const auto& tap) {
+#pragma GCC unroll 3
+                      for (int d = 0; d < kDims; ++d)
+                        slopes[d] += tap.slopes[d] * pixels[tap.offset];
+                    });
+#pragma GCC unroll 3
+                    for (int d = 0; d < kDims; ++d)
+                      sums[i * kDims + d] +=
+                          Unit::Trimmed(grad, c, slopes[d] * terms[i]);
+                  }
+                }
+                T* totals = result.data() + (n * grid_.size(1) + first) * kDims;
+                for (int64_t i = 0; i < count * kDims; ++i)
+                  totals[i] = Unit::Total(sums[i]);
+              });
+        });
+  }
+
+ private:
+  using Value = typename Unit::Value;
+  static constexpr int kRun = Stencils<T, kDims>::kRun;
+  // An estimate of how many elements a point touches in each channel.
+  static constexpr int64_t kCost = 8;
+
+  // Sets `sums` to the gradient of the channels [low, high) of one sample, one
+  // unit after the other.
+  void Spread(View<const T> grad, Layout image, int64_t sample, int64_t low,
+              int64_t high, Value* sums) const {
+    const int64_t points = grid_.size(1);
+    const int64_t area = image.sizes().From(2).Product();
+    Clear(sums, ((high - low - 1) / Unit::kChannels + 1) * area);
+    Stencils<T, kDims> stencils(options_, image, grid_);
+    Value buffer[kRun];
+    stencils.ForRuns(
+        sample * points, (sample + 1) * points,
+        [&](int64_t n, int64_t first, int64_t count) {
+          Value* plane = sums;
+          for (int64_t c = low; c < high; c += Unit::kChannels, plane += area) {
+            const Value* terms = Unit::Read(
+                grad, c, ChannelOf(grad, n, c) + first, count, buffer);
+            for (int64_t i = 0; i < count; ++i) {
+              const Value term = terms[i];
+              stencils[i].ForEach([&](const auto& tap) {
+                plane[tap.offset] += tap.weight * term;
+              });
+            }
+          }
+        });
+  }
+
+  Run run_;
+  GridOptions options_;
+  View<const T> grid_;
+};
 
 // Checks the arguments that the forward and backward operators share, and
 // queues their kernels.
@@ -93,34 +218,12 @@ class GridSampler {
   }
 
   Tensor Sample() const {
-    const Tensor input = call_.Cast(input_, type_);
-    const Tensor grid = Dense(grid_, GridSizes());
-    return Compute(0, OutputSizes(), [&]<typename T>(Tensor output) {
-      const auto kernel = [options = options_](Run run, View<const T> input,
-                                               View<const T> grid,
-                                               View<T> output) {
-        const int64_t channels = input.size(1);
-        run.ForRanges(
-            grid.rows(), kCost * channels, [&](int64_t begin, int64_t end) {
-              Stencils<T, kDims> stencils(options, input, grid);
-              stencils.ForRuns(begin, end,
-                               [&](int64_t n, int64_t first, int64_t count) {
-                                 for (int64_t c = 0; c < channels; ++c) {
-                                   const T* pixels = ChannelOf(input, n, c);
-                                   T* samples = ChannelOf(output, n, c) + first;
-                                   for (int64_t i = 0; i < count; ++i) {
-                                     T sum = stencils[i].bias;
-                                     stencils[i].ForEach([&](const auto& tap) {
-                                       sum += tap.weight * pixels[tap.offset];
-                                     });
-                                     samples[i] = sum;
-                                   }
-                                 }
-                               });
-            });
-      };
-      Launch(call_, kernel, Reads(input), Reads(grid), Writes(output));
-    });
+    return Compute(
+        0, OutputSizes(),
+        [](const auto& kernels, auto input, auto output) {
+          kernels.Sample(input, output);
+        },
+        Dense(grid_, GridSizes()), Input());
   }
 
   std::array<Tensor, 2> Gradients(Tensor grad, bool of_input) const {
@@ -128,17 +231,20 @@ class GridSampler {
     call_.CheckSameDtype(input_, grad);
     const Tensor grid = Dense(grid_, GridSizes());
     grad = Dense(grad, grad.sizes());
-    return {of_input ? InputGradient(grad, grid) : Tensor(),
-            GridGradient(grad, grid)};
+    const auto input_gradient = [](const auto& kernels, auto grad,
+                                   auto result) {
+      kernels.InputGradient(grad, result);
+    };
+    const auto grid_gradient = [](const auto& kernels, auto grad, auto input,
+                                  auto result) {
+      kernels.GridGradient(grad, input, result);
+    };
+    return {of_input ? Compute(0, input_.sizes(), input_gradient, grid, grad)
+                     : Tensor(),
+            Compute(1, grid_.sizes(), grid_gradient, grid, grad, Input())};
   }
 
  private:
-  // An estimate of how many elements a point touches in each channel.
-  static constexpr int64_t kCost = 8;
-  // For the input's gradient, this many channels share a thread and its
-  // stencils.
-  static constexpr int64_t kChannelGroup = 16;
-
   Shape Points() const { return grid_.sizes().First(kDims + 1).From(1); }
   Shape GridSizes() const { return {grid_.size(0), Points().Product(), kDims}; }
   Shape OutputSizes() const { return Resized(input_.sizes(), Points()); }
@@ -147,89 +253,40 @@ class GridSampler {
     return call_.Reshape(call_.Cast(tensor, type_), sizes);
   }
 
+  // Transposing the images pays if they have many channels, and are not sampled
+  // sparsely.
+  bool UsesBundles() const {
+    return input_.size(1) >= 6 &&
+           Points().Product() >= input_.sizes().From(2).Product() / 8;
+  }
+
+  Tensor Input() const {
+    return UsesBundles() ? Dense(input_, input_.sizes())
+                         : call_.Cast(input_, type_);
+  }
+
   // Allocates and returns the contiguous result number `index`, which
-  // `queue<T>(tensor)` computes in fp32 or fp64.
-  Tensor Compute(int index, const Shape& sizes, auto queue) const {
-    return ComputeAs(call_, type_, call_.Result(index, input_.dtype(), sizes),
-                     [&](Tensor wide) {
-                       call_.Dispatch<kWideFloats>(type_, [&]<typename T>() {
-                         queue.template operator()<T>(wide);
-                       });
-                     });
-  }
-
-  Tensor InputGradient(Tensor grad, Tensor grid) const {
-    return Compute(0, input_.sizes(), [&]<typename T>(Tensor result) {
-      const auto kernel = [options = options_](Run run, View<const T> grad,
-                                               View<const T> grid,
-                                               View<T> result) {
-        const int64_t points = grid.size(1);
-        const int64_t area = result.sizes().From(2).Product();
-        const int64_t groups = (result.size(1) - 1) / kChannelGroup + 1;
-        run.ForEach(
-            result.size(0) * groups, kChannelGroup * (kCost * points + area),
-            [&](int64_t item) {
-              const int64_t sample = item / groups;
-              const int64_t low = item % groups * kChannelGroup;
-              const int64_t high = Lesser(low + kChannelGroup, result.size(1));
-              Clear(ChannelOf(result, sample, low), (high - low) * area);
-              Stencils<T, kDims> stencils(options, result, grid);
-              stencils.ForRuns(sample * points, (sample + 1) * points,
-                               [&](int64_t n, int64_t first, int64_t count) {
-                                 for (int64_t c = low; c < high; ++c) {
-                                   T* sums = ChannelOf(result, n, c);
-                                   const T* terms =
-                                       ChannelOf(grad, n, c) + first;
-                                   for (int64_t i = 0; i < count; ++i) {
-                                     const T term = terms[i];
-                                     stencils[i].ForEach([&](const auto& tap) {
-                                       sums[tap.offset] += tap.weight * term;
-                                     });
-                                   }
-                                 }
-                               });
-            });
+  // `body(kernels, inputs..., result)` computes in fp32 or fp64.
+  Tensor Compute(int index, const Shape& sizes, auto body, Tensor grid,
+                 auto... inputs) const {
+    const auto queue = [&]<typename T, typename Unit>(Tensor result) {
+      const auto kernel = [body, options = options_](
+                              Run run, View<const T> grid, View<T> result,
+                              auto... views) {
+        body(GridKernels<T, kDims, Unit>(run, options, grid),
+             View<const T>(views)..., result);
       };
-      Launch(call_, kernel, Reads(grad), Reads(grid), Writes(result));
-    });
-  }
-
-  Tensor GridGradient(Tensor grad, Tensor grid) const {
-    const Tensor input = call_.Cast(input_, type_);
-    return Compute(1, grid_.sizes(), [&]<typename T>(Tensor result) {
-      const auto kernel = [options = options_](
-                              Run run, View<const T> grad, View<const T> input,
-                              View<const T> grid, View<T> result) {
-        const int64_t channels = input.size(1);
-        run.ForRanges(
-            grid.rows(), kCost * channels + 1, [&](int64_t begin, int64_t end) {
-              Clear(result.data() + begin * kDims, (end - begin) * kDims);
-              Stencils<T, kDims, true> stencils(options, input, grid);
-              stencils.ForRuns(
-                  begin, end, [&](int64_t n, int64_t first, int64_t count) {
-                    T* sums =
-                        result.data() + (n * grid.size(1) + first) * kDims;
-                    for (int64_t c = 0; c < channels; ++c) {
-                      const T* pixels = ChannelOf(input, n, c);
-                      const T* terms = ChannelOf(grad, n, c) + first;
-                      for (int64_t i = 0; i < count; ++i) {
-                        T slopes[kDims] = {};
-                        stencils[i].ForEach([&](const auto& tap) {
-#pragma GCC unroll 3
-                          for (int d = 0; d < kDims; ++d)
-                            slopes[d] += tap.slopes[d] * pixels[tap.offset];
-                        });
-#pragma GCC unroll 3
-                        for (int d = 0; d < kDims; ++d)
-                          sums[i * kDims + d] += slopes[d] * terms[i];
-                      }
-                    }
-                  });
-            });
-      };
-      Launch(call_, kernel, Reads(grad), Reads(input), Reads(grid),
-             Writes(result));
-    });
+      Launch(call_, kernel, Reads(grid), Writes(result), Reads(inputs)...);
+    };
+    return ComputeAs(
+        call_, type_, call_.Result(index, input_.dtype(), sizes),
+        [&](Tensor wide) {
+          call_.Dispatch<kWideFloats>(type_, [&]<typename T>() {
+            if (UsesBundles())
+              return queue.template operator()<T, ChannelBundle<T>>(wide);
+            queue.template operator()<T, OneChannel<T>>(wide);
+          });
+        });
   }
 
   Call call_;
