@@ -27,8 +27,7 @@ const int64_t* ForEachTarget(Block<const T> values,
     for (int64_t i = 0; i < size; i += lanes) {
       for (int64_t lane = 0; lane < lanes; ++lane) {
         const int64_t at = index[i + lane];
-        if (static_cast<uint64_t>(at) < static_cast<uint64_t>(pixels))
-            [[likely]] {
+        if (at >= 0 && at < pixels) {
           body(at * lanes + lane, value[i + lane]);
         } else if (at < least || at >= pixels) {
           return index + i + lane;

@@ -37,8 +37,8 @@ void Tally(View<const T> values, View<const Term> terms, View<Term> bins) {
   for (int64_t i = 0; i < count; ++i) {
     // The bounds are checked, because another stream could have changed the
     // values since the bins were counted.
-    const auto bin = CastElement<int64_t>(value[i]);
-    if (static_cast<uint64_t>(bin) < size) totals[bin] += term[i];
+    const uint64_t bin = CastElement<int64_t>(value[i]);
+    if (bin < size) totals[bin] += term[i];
   }
 }
 

@@ -97,7 +97,7 @@ int64_t GroupByCounting(Run run, const T* values, int64_t count,
     return static_cast<uint64_t>(value) - static_cast<uint64_t>(least);
   };
   const uint64_t last = distance(most);
-  if (last >= static_cast<uint64_t>(count)) return 0;
+  if (std::cmp_greater_equal(last, count)) return 0;
   struct Bin {
     int64_t first;
     int64_t count;

@@ -79,8 +79,8 @@ bool PairLine(Run run, const Axis& axis, const Line& line) {
 #pragma GCC unroll 2
     for (int64_t i = 0; i < length; ++i) {
       int64_t at = index[i * index_stride];
-      if (static_cast<uint64_t>(at) >= size && !axis.Resolve(run, at))
-          [[unlikely]]
+      const uint64_t place = at;
+      if (place >= size && !axis.Resolve(run, at)) [[unlikely]]
         return false;
       apply(table[i * table_stride + at * axis_stride],
             dense[i * dense_stride]);
