@@ -53,7 +53,7 @@ struct GemmTile {
 // `stride` bytes apart, and then adds `advance` to `next`.
 struct Prefetch {
   static constexpr int kSteps = 8;
-  static constexpr int kLines = 3;
+  static constexpr int kLines = 6;
   // A packed panel of B is prefetched from L2 too, this many rows ahead.
   static constexpr int kRowsOfB = 8;
 

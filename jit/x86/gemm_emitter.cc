@@ -25,8 +25,6 @@ constexpr Reg64 kStepsLeft = x86::rsi;
 constexpr Reg64 kB = x86::rdx;
 constexpr Reg64 kBOffsets = x86::rcx;
 constexpr Reg64 kBOffset = x86::r15;
-constexpr Reg64 kPrefetch = x86::r13;
-constexpr Reg64 kPrefetchStride = x86::r14;
 
 // Addresses the rows of a matrix. With a scaled index, one base register
 // reaches three rows, so two reach six.
@@ -44,6 +42,7 @@ struct Rows {
 };
 constexpr Rows kA = {x86::r8, x86::r9, x86::r10};
 constexpr Rows kC = {x86::r11, x86::rbx, x86::r12};
+constexpr Rows kPrefetch = {x86::r13, x86::rax, x86::r14};
 
 CardlessFeatures RequiredFeatures(Dtype a) {
   if (a == kCardlessBF16) return kCardlessFeatureAvx512Bf16;
@@ -123,8 +122,8 @@ class GemmEmitter {
     x_.mov(kC.stride, Field(offsetof(GemmArguments, c_stride)));
     x_.mov(kStepsLeft, Field(offsetof(GemmArguments, steps)));
     x_.mov(kBOffsets, Field(offsetof(GemmArguments, b_offsets)));
-    x_.mov(kPrefetch, Field(offsetof(GemmArguments, prefetch.next)));
-    x_.mov(kPrefetchStride, Field(offsetof(GemmArguments, prefetch.stride)));
+    x_.mov(kPrefetch.first, Field(offsetof(GemmArguments, prefetch.next)));
+    x_.mov(kPrefetch.stride, Field(offsetof(GemmArguments, prefetch.stride)));
     SetFourthRow(kA);
     SetFourthRow(kC);
 
@@ -155,11 +154,11 @@ class GemmEmitter {
     tile_.b_in_place ? x_.add(kBOffsets, steps * sizeof(int64_t))
                      : x_.add(kB, steps * panel_bytes_);
     if (steps == Prefetch::kSteps) {
-      static_assert(Prefetch::kLines == 3);
-      x_.prefetcht1(ptr[kPrefetch]);
-      x_.prefetcht1(ptr[kPrefetch + kPrefetchStride]);
-      x_.prefetcht1(ptr[kPrefetch + kPrefetchStride * 2]);
-      x_.add(kPrefetch, Field(offsetof(GemmArguments, prefetch.advance)));
+      static_assert(Prefetch::kLines == Rows::kReach);
+      SetFourthRow(kPrefetch);
+      for (int line = 0; line < Prefetch::kLines; ++line)
+        x_.prefetcht1(ptr[kPrefetch[line]]);
+      x_.add(kPrefetch.first, Field(offsetof(GemmArguments, prefetch.advance)));
     }
     x_.sub(kStepsLeft, steps);
     x_.L(test);

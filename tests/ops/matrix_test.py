@@ -42,7 +42,7 @@ def test_addmm_and_baddbmm(beta, alpha, dtype, mode):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize(
-    ("m", "k", "n"), [(12, 9001, 20), (70, 4100, 130), (39, 896, 515), (515, 300, 7), (900, 33, 17)]
+    ("m", "k", "n"), [(12, 9001, 20), (70, 4100, 130), (39, 896, 515), (515, 300, 7), (900, 33, 17), (71, 800, 49), (530, 448, 324)]
 )
 def test_products_that_are_transposed_or_cut_along_k(m, k, n, dtype, mode):
     # Small whole numbers make every sum exact, in any order.

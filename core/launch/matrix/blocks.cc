@@ -27,6 +27,7 @@
 #include "core/launch/matrix/contraction.h"
 #include "core/launch/matrix/microkernels.h"
 #include "core/launch/matrix/packing.h"
+#include "core/launch/matrix/tail_columns.h"
 #include "core/launch/scratch.h"
 #include "sim/bytes.h"
 #include "sim/thread_pool.h"
@@ -77,7 +78,8 @@ class BlockKernel : public ContractionKernel {
         full_tile_(choice.full_tile),
         packer_(native_, choice.config),
         tiles_(gemm_.rows(), full_tile_.rows),
-        column_panels_(gemm_.columns(), choice.column_run,
+        tail_({gemm_.columns() - choice.tail_columns, choice.tail_columns}),
+        column_panels_(tail_.columns().begin, choice.column_run,
                        packer_.panel_columns()),
         panels_(column_panels_.count()),
         a_in_place_(choice.a_in_place),
@@ -86,6 +88,7 @@ class BlockKernel : public ContractionKernel {
         k_parts_(CountKParts()) {}
 
   absl::Status Compile(std::string_view op) {
+    ABSL_RETURN_IF_ERROR(tail_.Compile(compiler_, tiles_.heights(), op));
     return microkernels_.Compile(compiler_, full_tile_, tiles_.heights(),
                                  column_panels_.run_length(), op);
   }
@@ -125,6 +128,13 @@ class BlockKernel : public ContractionKernel {
                   kMostPartialSums / (gemm_.rows() * PaddedColumns())});
     return static_cast<int64_t>(
         std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(most, 1))));
+  }
+
+  // The last panel's task also takes the tail.
+  Range ColumnsOf(Range panels) const {
+    Range columns = column_panels_.Columns(panels);
+    if (panels.end() == panels_) columns.count += tail_.columns().count;
+    return columns;
   }
 
   int64_t PaddedColumns() const {
@@ -186,8 +196,7 @@ class BlockKernel : public ContractionKernel {
           const int64_t part = i / blocks % k_parts_;
           RunTask({job, packed, i / blocks / k_parts_,
                    Part(tiles_.count(), 1, row_parts, block % row_parts),
-                   column_panels_.Columns(
-                       Part(panels_, 1, column_parts, block / row_parts)),
+                   ColumnsOf(Part(panels_, 1, column_parts, block / row_parts)),
                    // If K is 0 there is no slice, but C has to be written.
                    Part(std::max<int64_t>(slices_, 1), 1, k_parts_, part),
                    k_parts_ > 1 ? std::optional(partial(part)) : std::nullopt});
@@ -290,7 +299,7 @@ class BlockKernel : public ContractionKernel {
     const int64_t parts = CeilDiv(panels_, kFewestPanels);
     job.pool.ParallelFor(threads, parts * slices_, [&](int64_t i) {
       const Range columns =
-          Part(gemm_.columns(), packer_.panel_columns(), parts, i % parts);
+          column_panels_.Columns(Part(panels_, 1, parts, i % parts));
       const Range slice = Slice(i / parts);
       packer_.PackB(to + PackedBOffset(slice, columns.begin),
                     gemm_.b.Get(job.launch, 0), slice, columns);
@@ -364,13 +373,15 @@ class BlockKernel : public ContractionKernel {
           slice_(slice),
           a_(kernel_.gemm_.a.Get(task.job.launch, task.batch)),
           b_(kernel_.gemm_.b.Get(task.job.launch, task.batch)),
-          arguments_{.a_stride = kernel_.a_in_place_
+          a_in_place_(kernel.a_in_place_ && packer_.RowBytes(slice) ==
+                                                slice.count * SizeOf(a_.dtype)),
+          arguments_{.a_stride = a_in_place_
                                      ? a_.rows.stride() * SizeOf(a_.dtype)
                                      : packer_.RowBytes(slice),
                      .steps = packer_.Steps(slice),
                      .accumulate = accumulate} {
       PrepareB();
-      if (!kernel_.a_in_place_ && task.packed.a == nullptr) {
+      if (!a_in_place_ && task.packed.a == nullptr) {
         own_a_ = Scratch::Take(kTilesPackedAtOnce * kernel_.full_tile_.rows *
                                arguments_.a_stride);
       }
@@ -392,7 +403,9 @@ class BlockKernel : public ContractionKernel {
 
    private:
     void PrepareB() {
-      const Range columns = task_.columns;
+      const Range columns = {task_.columns.begin, tiled_columns_};
+      if (columns.count < task_.columns.count)
+        packed_tail_ = kernel_.tail_.Pack(kernel_.native_, b_, slice_);
       if (kernel_.full_tile_.b_in_place) {
         auto* offsets = reinterpret_cast<int64_t*>(
             Scratch::Take(slice_.count * int64_t{sizeof(int64_t)}));
@@ -429,7 +442,7 @@ class BlockKernel : public ContractionKernel {
 
     const std::byte* TileOfA(int64_t tile) {
       const int64_t row = kernel_.tiles_[tile].begin;
-      if (kernel_.a_in_place_) return a_.At(row, slice_.begin);
+      if (a_in_place_) return a_.At(row, slice_.begin);
       if (own_a_ == nullptr)
         return task_.packed.a + kernel_.PackedAOffset(slice_, row);
       if (row >= own_rows_.end()) {
@@ -465,16 +478,12 @@ class BlockKernel : public ContractionKernel {
       arguments.c_stride = sums.row_bytes();
       const int64_t run_length = kernel_.column_panels_.run_length();
       int64_t left_in_run = run_length - column_in_run_;
-      for (int64_t column = 0, next_row = rows.count;
-           column < task_.columns.count;
-           column += arguments.columns, next_row += Prefetch::kLines) {
-        // The next tile of A is prefetched while this one is in use.
-        arguments.prefetch =
-            next_row < rows.count + kernel_.full_tile_.rows
-                ? Prefetch{a + next_row * arguments.a_stride,
-                           arguments.a_stride,
-                           Prefetch::kSteps * packer_.word_bytes()}
-                : Prefetch{a};
+      // The next tile of A is prefetched during the first call.
+      arguments.prefetch = {a + rows.count * arguments.a_stride,
+                            arguments.a_stride,
+                            Prefetch::kSteps * packer_.word_bytes()};
+      for (int64_t column = 0; column < tiled_columns_;
+           column += arguments.columns, arguments.prefetch = {a}) {
         arguments.b = panel == nullptr
                           ? b_.At(0, task_.columns.begin + column)
                           : std::exchange(panel, panel + panel_bytes);
@@ -486,6 +495,10 @@ class BlockKernel : public ContractionKernel {
         FetchForEpilogue(rows, column);
         kernel_.microkernels_.Run(rows.count, arguments);
       }
+      if (packed_tail_ == nullptr) return;
+      arguments.b = packed_tail_;
+      arguments.c = sums.data + tiled_columns_ * packer_.word_bytes();
+      kernel_.tail_.Run(rows.count, arguments);
     }
 
     const BlockKernel& kernel_;
@@ -494,11 +507,16 @@ class BlockKernel : public ContractionKernel {
     const Range slice_;
     const int64_t column_in_run_ =
         task_.columns.begin % kernel_.column_panels_.run_length();
+    const int64_t tiled_columns_ =
+        std::min(task_.columns.end(), kernel_.tail_.columns().begin) -
+        task_.columns.begin;
     const Matrix a_;
     const Matrix b_;
+    const bool a_in_place_;
     jit::GemmArguments arguments_;
     // It is null if B is read in place.
     const std::byte* packed_b_ = nullptr;
+    const std::byte* packed_tail_ = nullptr;
     // These are used if the task packs A itself, a few tiles at a time.
     std::byte* own_a_ = nullptr;
     Range own_rows_ = {0, 0};
@@ -509,6 +527,7 @@ class BlockKernel : public ContractionKernel {
   const jit::GemmTile full_tile_;
   const Packer packer_;
   const RowTiles tiles_;
+  TailColumns tail_;
   const ColumnPanels column_panels_;
   const int64_t panels_;
   const bool a_in_place_;

@@ -42,15 +42,17 @@ KernelChoice MakeChoice(const GemmConfig& config, bool b_in_place,
                         const Matrix& a, const Matrix& b, const Matrix& c) {
   const bool streams = b_in_place && b.rows.is_one_run() &&
                        b.rows.stride() * SizeOf(b.dtype) > 8 * kCacheLine;
-  return {
-      .config = config,
-      .full_tile = {config.a, b_in_place ? b.dtype : config.b, config.rows,
-                    config.columns, config.columns, b_in_place},
-      .a_in_place = a.dtype == config.a && HasDenseRows(a) &&
-                    a.columns.size() % config.k_group == 0,
-      .c_in_place = c.dtype == LaneType(c.dtype) && HasDenseRows(c),
-      .column_run = b_in_place ? b.columns.run_length() : b.columns.size(),
-      .slice_length = streams ? kStreamedRows : kSliceBytes / SizeOf(config.a)};
+  const int64_t slice_length =
+      streams ? kStreamedRows : kSliceBytes / SizeOf(config.a);
+  return {.config = config,
+          .full_tile = {config.a, b_in_place ? b.dtype : config.b, config.rows,
+                        config.columns, config.columns, b_in_place},
+          .a_in_place = a.dtype == config.a && HasDenseRows(a) &&
+                        (a.columns.size() % config.k_group == 0 ||
+                         a.columns.size() > slice_length),
+          .c_in_place = c.dtype == LaneType(c.dtype) && HasDenseRows(c),
+          .column_run = b_in_place ? b.columns.run_length() : b.columns.size(),
+          .slice_length = slice_length};
 }
 
 // Estimates the cycles that the microkernels take for one GEMM, on a core that
@@ -81,9 +83,16 @@ double MultiplicationCost(const NativeKernels& native,
   };
   const int64_t runs = c.columns.size() / choice.column_run;
   const int64_t whole_panels = choice.column_run / config.columns;
-  return tiles * static_cast<double>(runs) *
-         (static_cast<double>(whole_panels) * tile_cost(config.columns) +
-          tile_cost(choice.column_run % config.columns));
+  const double tail_cost =
+      choice.tail_columns == 0
+          ? 0
+          : 3 * calls * kPerCall + steps * height * jit::kDotColumns /
+                                       static_cast<double>(2 * lanes);
+  return tiles *
+         (tail_cost +
+          static_cast<double>(runs) *
+              (static_cast<double>(whole_panels) * tile_cost(config.columns) +
+               tile_cost(choice.column_run % config.columns)));
 }
 
 // Estimates the cycles of one GEMM, if `sharing` of them use one packed A.
@@ -101,6 +110,23 @@ double Cost(const NativeKernels& native, const KernelChoice& choice,
   if (!choice.c_in_place)
     cost += ElementsOf(c) * c.MoveCost(native, LaneType(c.dtype));
   return cost;
+}
+
+// Returns `packed`, perhaps with its last columns as dot products.
+KernelChoice WithTail(const NativeKernels& native, const KernelChoice& packed,
+                      const Matrix& c, int64_t k_size) {
+  const int64_t lanes = native.register_bytes / SizeOf(kCardlessF32);
+  const int64_t tail = c.columns.size() % lanes;
+  if (packed.config.a != kCardlessF32 || tail == 0 || tail > jit::kDotColumns ||
+      c.columns.size() < lanes || k_size % lanes != 0)
+    return packed;
+  KernelChoice split = packed;
+  split.column_run -= tail;
+  split.tail_columns = tail;
+  return MultiplicationCost(native, split, c, k_size) <
+                 MultiplicationCost(native, packed, c, k_size)
+             ? split
+             : packed;
 }
 
 struct Orientation {
@@ -134,9 +160,11 @@ Orientation BestOrientation(const Compiler& compiler, const Contraction& gemm,
 KernelChoice ChooseMicrokernels(const Compiler& compiler, const Matrix& a,
                                 const Matrix& b, const Matrix& c) {
   const Dtype accumulator_type = LaneType(c.dtype);
-  const KernelChoice packed =
+  const KernelChoice packed = WithTail(
+      compiler.native(),
       MakeChoice(FindConfig(compiler, a.dtype, b.dtype, accumulator_type),
-                 /*b_in_place=*/false, a, b, c);
+                 /*b_in_place=*/false, a, b, c),
+      c, b.rows.size());
   if (accumulator_type != kCardlessF32 || b.dtype == kCardlessF64 ||
       b.columns.stride() != 1 ||
       a.rows.size() > kMostTilesOverUnpackedB * packed.config.rows)

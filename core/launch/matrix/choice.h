@@ -19,12 +19,15 @@ namespace cardless::launch {
 struct KernelChoice {
   const GemmConfig& config;
   jit::GemmTile full_tile;
+  // A last slice of K that ends inside a word is packed even if this is set.
   bool a_in_place;
   bool c_in_place;
   // No tile crosses a multiple of this many columns.
   int64_t column_run;
   // K is cut into slices that are at most about this long.
   int64_t slice_length;
+  // This many columns at the end are left to TailColumns, and lie in no run.
+  int64_t tail_columns = 0;
 };
 
 KernelChoice ChooseMicrokernels(const Compiler& compiler, const Matrix& a,

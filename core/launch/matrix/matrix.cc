@@ -91,7 +91,7 @@ double CostByRows(const Matrix& matrix, double lanes) {
 }
 
 double CostBySquares(const Matrix& matrix, double lanes) {
-  constexpr double kPerVector = 5;
+  constexpr double kPerVector = 7;
   const auto waste = [&](int64_t size) {
     const double vectors = static_cast<double>(size) / lanes;
     return std::ceil(vectors) / vectors;

@@ -262,6 +262,8 @@ template <int kStride>
     auto* words = RowOf<float>(to, pair);
     const auto* low = RowOf<BFloat16>(from, 2 * pair);
     const auto* high = RowOf<BFloat16>(from, 2 * pair + 1);
+    for (const BFloat16* row : {low, high})
+      FetchNextPart(row, kStride * columns * sizeof *row);
     ForEachVector<kLanesFor<float>>(columns, [&](int64_t i, int count) {
       StoreSome(words + i,
                 JoinPairs(LoadStrided<kStride>(low + kStride * i, count),

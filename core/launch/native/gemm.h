@@ -75,7 +75,7 @@ template <typename A, typename InPlace, bool kMasksB, int kRows, int kVectors>
   for (; step + Prefetch::kSteps <= in.steps; step += Prefetch::kSteps) {
 #pragma GCC unroll 4
     for (int i = 0; i < Prefetch::kSteps; ++i) outer_product(step + i);
-#pragma GCC unroll 4
+#pragma GCC unroll 8
     for (int i = 0; i < Prefetch::kLines; ++i)
       __builtin_prefetch(next + i * in.prefetch.stride, 0, 2);
     next += in.prefetch.advance;
