@@ -77,6 +77,7 @@ DEPTHWISE = [
     layer((2, 18, 4501), (18, 1, 4), padding=3, groups=18),
     layer((1, 9, 13, 15, 17), (9, 1, 3, 2, 3), [1, 2, 1], 1, groups=9),
     layer((2, 21, 9, 40), (21, 1, 4, 3), [2, 3], 1, [1, 2], groups=21, output_padding=1),
+    layer((1, 20, 11, 29), (20, 1, 2, 7), padding=3, groups=20),
     layer((2, 17, 1, 1), (17, 1, 3, 3), padding=1, groups=17),
 ]
 DENSE = [
@@ -88,6 +89,10 @@ DENSE = [
     layer((2, 3, 17, 24), (33, 3, 4, 4), stride=4),
     layer((2, 17, 7, 9), (17, 10, 4, 4), stride=2, padding=1, output_padding=0),
     layer((2, 18, 7, 9), (18, 5, 2, 2), stride=[2, 3], groups=2, output_padding=1),
+    layer((2, 48, 9, 23), (55, 48, 3, 3), padding=1),
+    layer((2, 32, 11, 13), (32, 4, 3, 3), padding=1, groups=8),
+    layer((3, 40, 2, 2), (50, 40, 3, 3), padding=1),
+    layer((9, 40, 2, 2), (50, 40, 3, 3), padding=1),
     layer((2, 5, 6, 7, 9), (18, 5, 3, 3, 3), [2, 1, 2], 1),
 ]
 

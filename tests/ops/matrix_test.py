@@ -42,7 +42,16 @@ def test_addmm_and_baddbmm(beta, alpha, dtype, mode):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize(
-    ("m", "k", "n"), [(12, 9001, 20), (70, 4100, 130), (39, 896, 515), (515, 300, 7), (900, 33, 17), (71, 800, 49), (530, 448, 324)]
+    ("m", "k", "n"),
+    [
+        (12, 9001, 20),
+        (70, 4100, 130),
+        (39, 896, 515),
+        (515, 300, 7),
+        (900, 33, 17),
+        (71, 800, 49),
+        (530, 448, 324),
+    ],
 )
 def test_products_that_are_transposed_or_cut_along_k(m, k, n, dtype, mode):
     # Small whole numbers make every sum exact, in any order.
@@ -59,6 +68,16 @@ def test_a_transposing_copy_is_exact(shape, dtype):
     for target in [dtype, *FLOATS]:
         actual = x.npu().transpose(0, -1).to(target, memory_format=torch.contiguous_format)
         assert torch.equal(actual.contiguous().cpu(), x.transpose(0, -1).to(target))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(("batch", "rows"), [(3, 2), (9, 5), (4, 70)])
+def test_a_batch_that_shares_a_factor(batch, rows, dtype, mode):
+    x = torch.randint(-2, 3, (batch, rows + 1, 300)).to(dtype)[:, 1:]
+    shared = torch.randint(-2, 3, (45, 300)).to(dtype).expand(batch, -1, -1)
+    how = {"op": "aten::bmm", "path": mode, "exact": dtype, "rtol": 0, "atol": 0}
+    check(torch.bmm, x, shared.mT, **how)
+    check(torch.bmm, shared, x.mT, **how)
 
 
 def test_a_result_may_overwrite_a_factor(mode):

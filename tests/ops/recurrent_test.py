@@ -139,6 +139,26 @@ def test_neither_threads_nor_inference_mode_change_a_bit(kind):
     torch.testing.assert_close(actual, expected, rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+def test_the_operators_of_a_layer(kind, mode):
+    """Calls them directly, since under a tracer a layer would use PyTorch's composite."""
+    layer, x, grad = kind(5, 19), sample(4, 3, 5).requires_grad_(), sample(4, 3, 19)
+    output = layer(x)[0]
+    expected = torch.autograd.grad(output, [x, layer.weight_ih_l0, layer.weight_hh_l0], grad)
+
+    x, grad, *weights = to_npu([tensor.detach() for tensor in (x, grad, *layer.parameters())])
+    hx = torch.zeros(3, 19, device="npu")
+    cx = hx.clone() if kind is nn.LSTM else None
+    actual, *_, workspace = torch.ops.cardless.rnn_layer(x, hx, cx, *weights, False, True)
+    grads = torch.ops.cardless.rnn_layer_backward(
+        grad, None, None, x, *weights[:2], workspace, False, [True, True]
+    )
+    assert_ran("cardless::rnn_layer", mode)
+    assert_ran("cardless::rnn_layer_backward", mode)
+    torch.testing.assert_close(actual.cpu(), output)
+    torch.testing.assert_close(to_cpu((grads[0], *grads[3:5])), expected)
+
+
 def test_the_shapes_of_a_layer_are_checked():
     x, state = torch.zeros(4, 2, 5, device="npu"), torch.zeros(1, 2, 3, device="npu")
     weights = [torch.zeros(12, size, device="npu") for size in (5, 3)]

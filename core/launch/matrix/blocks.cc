@@ -77,14 +77,16 @@ class BlockKernel : public ContractionKernel {
       : ContractionKernel(compiler, std::move(arrangement)),
         full_tile_(choice.full_tile),
         packer_(native_, choice.config),
-        tiles_(gemm_.rows(), full_tile_.rows),
+        tiles_(gemm_.rows(), choice.row_run, full_tile_.rows),
         tail_({gemm_.columns() - choice.tail_columns, choice.tail_columns}),
         column_panels_(tail_.columns().begin, choice.column_run,
                        packer_.panel_columns()),
         panels_(column_panels_.count()),
         a_in_place_(choice.a_in_place),
         c_in_place_(choice.c_in_place),
-        slices_(CeilDiv(gemm_.k_size(), choice.slice_length)),
+        k_run_(choice.k_run),
+        slices_per_run_(CeilDiv(k_run_, choice.slice_length)),
+        slices_(k_run_ == 0 ? 0 : gemm_.k_size() / k_run_ * slices_per_run_),
         k_parts_(CountKParts()) {}
 
   absl::Status Compile(std::string_view op) {
@@ -141,10 +143,11 @@ class BlockKernel : public ContractionKernel {
     return sim::RoundUp(gemm_.columns(), kCacheLine / packer_.word_bytes());
   }
 
-  // Returns a slice of K. Its bounds are multiples of a cache line of A.
+  // Returns a slice of K. It starts a multiple of a cache line of A into a run.
   Range Slice(int64_t index) const {
-    return Part(gemm_.k_size(), kCacheLine / SizeOf(full_tile_.a), slices_,
-                index);
+    const Range part = Part(k_run_, kCacheLine / SizeOf(full_tile_.a),
+                            slices_per_run_, index % slices_per_run_);
+    return {index / slices_per_run_ * k_run_ + part.begin, part.count};
   }
   static Range Before(Range slice) { return {0, slice.begin}; }
   Range LongestSlice() const {
@@ -532,6 +535,8 @@ class BlockKernel : public ContractionKernel {
   const int64_t panels_;
   const bool a_in_place_;
   const bool c_in_place_;
+  const int64_t k_run_;
+  const int64_t slices_per_run_;
   const int64_t slices_;
   const int64_t k_parts_;
   Microkernels microkernels_;

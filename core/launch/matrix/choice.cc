@@ -51,7 +51,9 @@ KernelChoice MakeChoice(const GemmConfig& config, bool b_in_place,
                         (a.columns.size() % config.k_group == 0 ||
                          a.columns.size() > slice_length),
           .c_in_place = c.dtype == LaneType(c.dtype) && HasDenseRows(c),
+          .row_run = a.rows.size(),
           .column_run = b_in_place ? b.columns.run_length() : b.columns.size(),
+          .k_run = a.columns.size(),
           .slice_length = slice_length};
 }
 
@@ -67,10 +69,14 @@ double MultiplicationCost(const NativeKernels& native,
   const GemmConfig& config = choice.config;
   const jit::GemmTile& tile = choice.full_tile;
   const int64_t lanes = native.register_bytes / SizeOf(LaneType(config.a));
-  const auto tiles = static_cast<double>(CeilDiv(c.rows.size(), config.rows));
+  const auto pieces = [](int64_t size, int64_t run, int64_t piece) {
+    return static_cast<double>(size == 0 ? 0
+                                         : size / run * CeilDiv(run, piece));
+  };
+  const double tiles = pieces(c.rows.size(), choice.row_run, config.rows);
   const double height = static_cast<double>(c.rows.size()) / tiles;
   const auto steps = static_cast<double>(CeilDiv(k_size, config.k_group));
-  const auto calls = static_cast<double>(CeilDiv(k_size, choice.slice_length));
+  const double calls = pieces(k_size, choice.k_run, choice.slice_length);
   const auto tile_cost = [&](int64_t columns) {
     const auto vectors = static_cast<double>(CeilDiv(columns, lanes));
     // A vector that is read in place usually straddles two cache lines.
@@ -118,7 +124,7 @@ KernelChoice WithTail(const NativeKernels& native, const KernelChoice& packed,
   const int64_t lanes = native.register_bytes / SizeOf(kCardlessF32);
   const int64_t tail = c.columns.size() % lanes;
   if (packed.config.a != kCardlessF32 || tail == 0 || tail > jit::kDotColumns ||
-      c.columns.size() < lanes || k_size % lanes != 0)
+      c.columns.size() < lanes || packed.k_run % lanes != 0)
     return packed;
   KernelChoice split = packed;
   split.column_run -= tail;
@@ -126,6 +132,24 @@ KernelChoice WithTail(const NativeKernels& native, const KernelChoice& packed,
   return MultiplicationCost(native, split, c, k_size) <
                  MultiplicationCost(native, packed, c, k_size)
              ? split
+             : packed;
+}
+
+// Returns `packed`, perhaps with an A that is read in place although it has
+// several runs, as the patches of a channels-last image do.
+KernelChoice WithRunsOfA(const NativeKernels& native,
+                         const KernelChoice& packed, const Matrix& a,
+                         const Matrix& b, const Matrix& c) {
+  if (packed.a_in_place || a.dtype != packed.config.a ||
+      a.columns.stride() != 1 || a.columns.size() == 0 ||
+      a.columns.run_length() % packed.config.k_group != 0)
+    return packed;
+  KernelChoice by_runs = packed;
+  by_runs.a_in_place = true;
+  by_runs.row_run = a.rows.run_length();
+  by_runs.k_run = a.columns.run_length();
+  return Cost(native, by_runs, 1, a, b, c) < Cost(native, packed, 1, a, b, c)
+             ? by_runs
              : packed;
 }
 
@@ -160,11 +184,12 @@ Orientation BestOrientation(const Compiler& compiler, const Contraction& gemm,
 KernelChoice ChooseMicrokernels(const Compiler& compiler, const Matrix& a,
                                 const Matrix& b, const Matrix& c) {
   const Dtype accumulator_type = LaneType(c.dtype);
-  const KernelChoice packed = WithTail(
-      compiler.native(),
+  const NativeKernels& native = compiler.native();
+  const KernelChoice plain =
       MakeChoice(FindConfig(compiler, a.dtype, b.dtype, accumulator_type),
-                 /*b_in_place=*/false, a, b, c),
-      c, b.rows.size());
+                 /*b_in_place=*/false, a, b, c);
+  const KernelChoice packed =
+      WithTail(native, WithRunsOfA(native, plain, a, b, c), c, b.rows.size());
   if (accumulator_type != kCardlessF32 || b.dtype == kCardlessF64 ||
       b.columns.stride() != 1 ||
       a.rows.size() > kMostTilesOverUnpackedB * packed.config.rows)
@@ -173,7 +198,7 @@ KernelChoice ChooseMicrokernels(const Compiler& compiler, const Matrix& a,
       MakeChoice(FindConfig(compiler, kCardlessF32, kCardlessF32, kCardlessF32),
                  /*b_in_place=*/true, a, b, c);
   const auto cost = [&](const KernelChoice& choice) {
-    return Cost(compiler.native(), choice, 1, a, b, c);
+    return Cost(native, choice, 1, a, b, c);
   };
   // With one tile of rows B is read only once, and memory sets the pace.
   const bool is_read_once = a.rows.size() <= unpacked.config.rows &&

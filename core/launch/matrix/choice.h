@@ -22,8 +22,10 @@ struct KernelChoice {
   // A last slice of K that ends inside a word is packed even if this is set.
   bool a_in_place;
   bool c_in_place;
-  // No tile crosses a multiple of this many columns.
+  // No tile crosses a multiple of the first two, and no slice one of the last.
+  int64_t row_run;
   int64_t column_run;
+  int64_t k_run;
   // K is cut into slices that are at most about this long.
   int64_t slice_length;
   // This many columns at the end are left to TailColumns, and lie in no run.

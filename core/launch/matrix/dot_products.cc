@@ -163,8 +163,16 @@ KernelOrError PlanDotProducts(Compiler& compiler,
   if (transposes && (contraction.k_size() < kLeastTransposedK ||
                      !Suits(b.Transposed(), a.Transposed())))
     return nullptr;
+  // A B that a whole batch shares has to be read once, and not for each item.
+  const int64_t batch = contraction.c.batch.size();
+  const bool folds =
+      batch > 1 && (transposes ? contraction.a.is_one_matrix() &&
+                                     !contraction.b.is_one_matrix()
+                               : contraction.b.is_one_matrix());
+  if (folds && batch * (transposes ? b.columns : a.rows).size() > kMostRows)
+    return nullptr;
   auto kernel = std::make_shared<DotProductKernel>(
-      compiler, Arrangement(contraction, /*folds=*/false, transposes));
+      compiler, Arrangement(contraction, folds, transposes));
   ABSL_RETURN_IF_ERROR(kernel->Compile((transposes ? a : b).dtype, launch.op));
   return kernel;
 }

@@ -15,15 +15,17 @@
 
 namespace cardless::launch {
 
-// Splits rows into the fewest tiles, with heights that differ by at most one. A
-// last tile of one or two rows would have too few independent accumulators to
-// hide the latency of a multiply-add.
+// Splits each run of rows into the fewest tiles, with heights that differ by at
+// most one. A last tile of one or two rows would have too few independent
+// accumulators to hide the latency of a multiply-add.
 class RowTiles {
  public:
-  RowTiles(int64_t rows, int64_t max_height)
-      : count_(sim::CeilDiv(rows, max_height)),
-        height_(rows / count_),
-        taller_(rows % count_) {}
+  RowTiles(int64_t rows, int64_t run_length, int64_t max_height)
+      : run_length_(run_length),
+        per_run_(sim::CeilDiv(run_length, max_height)),
+        count_(rows / run_length * per_run_),
+        height_(run_length / per_run_),
+        taller_(run_length % per_run_) {}
 
   int64_t count() const { return count_; }
   Range Rows(Range tiles) const {
@@ -35,9 +37,13 @@ class RowTiles {
 
  private:
   int64_t Begin(int64_t tile) const {
-    return tile * height_ + std::min(tile, taller_);
+    const int64_t run = tile <= per_run_ ? 0 : tile / per_run_;
+    tile -= run * per_run_;
+    return run * run_length_ + tile * height_ + std::min(tile, taller_);
   }
 
+  int64_t run_length_;
+  int64_t per_run_;
   int64_t count_;
   int64_t height_;
   int64_t taller_;

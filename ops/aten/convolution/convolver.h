@@ -105,12 +105,19 @@ class Convolver {
     return grouped.Strided(sizes, strides, offset);
   }
 
+  // The engine gathers patches by runs. Those of a channels-last image end with
+  // each group, so narrow groups are padded as planes.
+  Tensor Pad(Tensor source, const Box& box) const {
+    const bool has_narrow_groups =
+        groups_ > 1 && source.size(1) / groups_ < source.size(4);
+    return Padded(call_, source, box, has_channels_last_ && !has_narrow_groups);
+  }
+
   Tensor Patches(Tensor image, Tensor features) const {
     const Box box = SourcesOf(forward_, BoxOf(features));
     Tensor patches;
     ForEachPhase(forward_, BoxOf(features), [&](const Phases& phases) {
-      patches =
-          Windows(Padded(call_, image, box, has_channels_last_), box, phases);
+      patches = Windows(Pad(image, box), box, phases);
     });
     return patches;
   }
@@ -163,7 +170,7 @@ class Convolver {
                       Tensor weight, Tensor bias) const {
     if (!ReachEveryTarget(transposed_)) FillWith(image, bias);
     const Tensor sorted = WeightsByPhase(call_, transposed_, weight, groups_);
-    const Tensor padded = Padded(call_, features, sources, has_channels_last_);
+    const Tensor padded = Pad(features, sources);
     int64_t offset = 0;
     ForEachPhase(transposed_, BoxOf(image), [&](const Phases& phases) {
       Shape filter_sizes = sorted.sizes().First(2);

@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <type_traits>
 
 #include "core/plugin/kernel.h"
 #include "core/plugin/simd/memory.h"
@@ -48,6 +49,40 @@ template <typename Position>
   for (; i < positions.size(); ++i) visit.template operator()<1>(&positions[i]);
 }
 
+// Adds kTaps adjacent taps to the sums of adjacent windows. They share most of
+// their sources, and each is loaded once.
+template <size_t kTaps, typename Vector, size_t kCount>
+void AddAdjacentTaps(Vector (&sums)[kCount], const Vector* window,
+                     const auto* taps, const Vector* weights) {
+  using Lane = std::remove_cvref_t<decltype(sums[0][0])>;
+  Vector factors[kTaps];
+#pragma GCC unroll 4
+  for (size_t j = 0; j < kTaps; ++j) factors[j] = weights[taps[j].index];
+  window += taps[0].offset;
+#pragma GCC unroll 16
+  for (size_t i = 0; i < kCount + kTaps - 1; ++i) {
+    const Vector source = window[i];
+#pragma GCC unroll 4
+    for (size_t j = 0; j < kTaps; ++j) {
+      if (i >= j && i - j < kCount)
+        sums[i - j] = Simd::Fma<Lane>(factors[j], source, sums[i - j]);
+    }
+  }
+}
+
+// Adds a phase's taps to the sums of adjacent windows, in their order.
+void AddTapsByRows(auto& sums, const auto* window, const auto& phase,
+                   const auto* weights) {
+  const auto* const end = phase.taps.data() + phase.taps.size();
+  for (const auto* tap = phase.taps.data(); tap != end;) {
+    int64_t left = phase.adjacent_taps;
+    for (; left == 3 || left > 4; left -= 3, tap += 3)
+      AddAdjacentTaps<3>(sums, window, tap, weights);
+    for (; left > 0; left -= 2, tap += 2)
+      AddAdjacentTaps<2>(sums, window, tap, weights);
+  }
+}
+
 // Calls `store(position, sum)` for each target of the tile that has taps. The
 // sum is the bias plus the weighted sources.
 template <typename T>
@@ -66,12 +101,17 @@ template <typename T>
         sums[i] = bias;
         windows[i] = sources + positions[i].source;
       }
-      for (const auto tap : phase.taps) {
-        const Vector weight = weights[tap.index];
+      if (kCount > 1 && phase.adjacent_taps > 1 &&
+          windows[kCount - 1] == windows[0] + (kCount - 1)) {
+        AddTapsByRows(sums, windows[0], phase, weights);
+      } else {
+        for (const auto tap : phase.taps) {
+          const Vector weight = weights[tap.index];
 #pragma GCC unroll 8
-        for (size_t i = 0; i < kCount; ++i) {
-          sums[i] =
-              Simd::Fma<LaneOf<T>>(weight, windows[i][tap.offset], sums[i]);
+          for (size_t i = 0; i < kCount; ++i) {
+            sums[i] =
+                Simd::Fma<LaneOf<T>>(weight, windows[i][tap.offset], sums[i]);
+          }
         }
       }
 #pragma GCC unroll 8

@@ -94,6 +94,8 @@ class Tile {
   struct Sums {
     std::span<const Position> positions;
     std::span<const Tap> taps;
+    // The taps come in rows of this many, whose sources are adjacent.
+    int64_t adjacent_taps;
   };
 
   Tile(Run run, const Tiling& tiling, Layout target)
@@ -150,7 +152,9 @@ class Tile {
                    *tap++ = {index, Offset(source_box_, i * d.dilation,
                                            j * h.dilation, k * w.dilation)};
                  });
-      phases_[phase_count_++] = {{first_position, position}, {first_tap, tap}};
+      phases_[phase_count_++] = {{first_position, position},
+                                 {first_tap, tap},
+                                 w.dilation == 1 ? w.taps.count : 1};
     });
   }
 
