@@ -15,27 +15,45 @@ namespace {
 // cache when their stride is a power of two.
 constexpr int64_t kRowsAtOnce = 64;
 
-// Calls `visit(at, count)` for each run within `range`, cut also at multiples
-// of `cut`. `at` counts from the start of the range.
+// Calls `visit(at, count, offset)` for each run within `range`, cut also at
+// multiples of `cut`. `at` counts from the start of the range. The indices are
+// counted off, because divisions are slow and a convolution's runs are short.
 void ForEachRun(const Axis& axis, Range range, int64_t cut, auto visit) {
-  int64_t left_in_run = axis.run_length() - range.begin % axis.run_length();
+  const std::span<const int64_t> sizes = axis.sizes();
+  const std::span<const int64_t> strides = axis.strides();
+  sim::Dims storage(sizes.size());
+  const std::span<int64_t> indices(storage);
+  int64_t offset = 0;
+  for (size_t dim = 0; int64_t& index : indices) {
+    const bool carries = range.begin >= sizes[dim];
+    index = carries ? range.begin % sizes[dim] : range.begin;
+    range.begin = carries ? range.begin / sizes[dim] : 0;
+    offset += index * strides[dim++];
+  }
   int64_t left_to_cut = cut;
   for (int64_t at = 0; at < range.count;) {
     const int64_t count =
-        std::min({left_in_run, left_to_cut, range.count - at});
-    visit(at, count);
+        std::min({sizes[0] - indices[0], left_to_cut, range.count - at});
+    visit(at, count, offset);
     at += count;
-    left_in_run =
-        count == left_in_run ? axis.run_length() : left_in_run - count;
     left_to_cut = count == left_to_cut ? cut : left_to_cut - count;
+    indices[0] += count;
+    offset += count * strides[0];
+    for (size_t dim = 1;
+         dim < sizes.size() && indices[dim - 1] == sizes[dim - 1]; ++dim) {
+      indices[dim - 1] = 0;
+      ++indices[dim];
+      offset += strides[dim] - sizes[dim - 1] * strides[dim - 1];
+    }
   }
 }
 
 Grid PanelGrid(const Panels& panels, int64_t rows, int64_t row,
                int64_t column) {
-  const int64_t panel = column / panels.panel_columns;
+  const int64_t width = panels.panel_columns;
+  const int64_t panel = column < width ? 0 : column / width;
   const int64_t offset =
-      (panel * rows + row) * panels.row_stride + column % panels.panel_columns;
+      (panel * rows + row) * panels.row_stride + column - panel * width;
   return {panels.data + offset * SizeOf(panels.dtype), panels.dtype, 1,
           panels.row_stride};
 }
@@ -51,10 +69,10 @@ void ForEachPiece(const Matrix& matrix, Range rows, Range columns,
     const int64_t panel_row = row / group;
     matrix.rows.Offsets(rows.begin + row, row_count, offsets);
     ForEachRun(matrix.columns, columns, panels.panel_columns,
-               [&](int64_t column, int64_t count) {
-                 const Grid strided = {matrix.At(0, columns.begin + column),
-                                       matrix.dtype, matrix.columns.stride(), 0,
-                                       offsets};
+               [&](int64_t column, int64_t count, int64_t offset) {
+                 const Grid strided = {
+                     matrix.data + offset * SizeOf(matrix.dtype), matrix.dtype,
+                     matrix.columns.stride(), 0, offsets};
                  move(PanelGrid(panels, panel_rows, panel_row, column), strided,
                       row_count, count);
                });
@@ -71,11 +89,13 @@ void ForEachTransposedPiece(const Matrix& matrix, Range rows, Range columns,
         std::min({kRowsAtOnce, columns.count - column,
                   panels.panel_columns - column % panels.panel_columns});
     matrix.columns.Offsets(columns.begin + column, column_count, offsets);
-    ForEachRun(matrix.rows, rows, rows.count, [&](int64_t row, int64_t count) {
-      move(PanelGrid(panels, rows.count, row, column),
-           Grid{matrix.At(rows.begin + row, 0), matrix.dtype, 1, 0, offsets},
-           count, column_count);
-    });
+    ForEachRun(matrix.rows, rows, rows.count,
+               [&](int64_t row, int64_t count, int64_t offset) {
+                 move(PanelGrid(panels, rows.count, row, column),
+                      Grid{matrix.data + offset * SizeOf(matrix.dtype),
+                           matrix.dtype, 1, 0, offsets},
+                      count, column_count);
+               });
     column += column_count;
   }
 }
@@ -152,24 +172,11 @@ int64_t Axis::Offset(int64_t index) const {
 }
 
 void Axis::Offsets(int64_t begin, int64_t count, int64_t* offsets) const {
-  // The two inner dimensions are counted off, because divisions are slow and a
-  // convolution's runs are short.
-  const int64_t length = run_length();
-  const int64_t step = stride();
-  const int64_t runs = is_one_run() ? 1 : sizes_[1];
-  const int64_t run_step = is_one_run() ? 0 : strides_[1];
-  int64_t in_run = begin < length ? begin : begin % length;
-  int64_t run = begin < length ? 0 : begin / length % runs;
-  int64_t first = Offset(begin - in_run);
-  for (int64_t at = 0; at < count; in_run = 0) {
-    const int64_t end = std::min(count, at + length - in_run);
-    for (int64_t offset = first + in_run * step; at < end; offset += step)
-      offsets[at++] = offset;
-    first += run_step;
-    if (++run < runs || at == count) continue;
-    run = 0;
-    first = Offset(begin + at);
-  }
+  ForEachRun(*this, {begin, count}, count,
+             [=, step = stride()](int64_t at, int64_t length, int64_t first) {
+               for (int64_t i = 0; i < length; ++i)
+                 offsets[at + i] = first + i * step;
+             });
 }
 
 bool Matrix::IsMovedTransposed(const NativeKernels& native, Dtype dense) const {

@@ -15,7 +15,8 @@ void Packer::GatherWords(std::byte* to, Dtype dtype, const Matrix& from,
   const Panels dense = Panels::Dense(to, dtype, Steps(slice) * config_.k_group);
   for (int64_t row = 1; slice.count % config_.k_group != 0 && row <= rows.count;
        ++row) {
-    std::memset(dense.FromRow(row).data - word_bytes_, 0, word_bytes_);
+    std::memset(dense.FromRow(row).data - sizeof(uint32_t), 0,
+                sizeof(uint32_t));
   }
   from.Gather(native_, rows, slice, dense);
 }

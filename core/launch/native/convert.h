@@ -218,7 +218,7 @@ template <typename To, typename From>
       ConvertRow<2>(target, source, columns);
     });
   } else if (std::is_same_v<From, float> && sizeof(To) == 2 &&
-             from.stride == 1) {
+             from.stride == 1 && columns >= kLanesFor<float>) {
     for_each_row([&](To* target, const From* source) {
       ConvertAndSpread(target, to.stride, source, columns);
     });

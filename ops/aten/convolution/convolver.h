@@ -34,8 +34,8 @@ class Convolver {
                 Tensor bias) const {
     if (IsDepthwise(image, weight))
       return ConvolveDepthwise(call_, forward_, features, image, weight, bias);
-    Multiply(features, weight.Split(0, groups_), Patches(image, features),
-             bias);
+    Multiply(features, weight.Split(0, groups_),
+             Patches(Readable(image), features), bias);
   }
 
   // Computes the transpose of Convolve().
@@ -76,8 +76,9 @@ class Convolver {
     ContractAny(
         call_, {.batch = 1, .rows = 1, .depth = 1 + kSpatial},
         weight.Split(0, groups_).Arrange(Shape{0, 1} + kernel),
-        features.Split(1, groups_).Arrange({1, 2, 0, 3, 4, 5}),
-        Patches(image, features).Arrange(Shape{1, 0, 6, 7, 8} + kernel));
+        Readable(features).Split(1, groups_).Arrange({1, 2, 0, 3, 4, 5}),
+        Patches(Readable(image), features)
+            .Arrange(Shape{1, 0, 6, 7, 8} + kernel));
     if (sums) SumChannels(sums, features);
   }
 
@@ -105,12 +106,23 @@ class Convolver {
     return grouped.Strided(sizes, strides, offset);
   }
 
-  // The engine gathers patches by runs. Those of a channels-last image end with
-  // each group, so narrow groups are padded as planes.
+  // In a channels-last tensor, the GEMM of a narrow group would touch only a
+  // part of each cache line. So such a tensor is transposed as a whole.
+  bool HasNarrowGroups(Tensor tensor) const {
+    constexpr int64_t kLeastChannels = 16;
+    return groups_ > 1 && tensor.size(1) / groups_ < kLeastChannels;
+  }
+  bool NeedsPlanes(Tensor tensor) const {
+    return HasNarrowGroups(tensor) && tensor.stride(1) == 1 &&
+           !tensor.is_contiguous();
+  }
+  Tensor Readable(Tensor tensor) const {
+    return NeedsPlanes(tensor) ? Contiguous(call_, tensor) : tensor;
+  }
+
   Tensor Pad(Tensor source, const Box& box) const {
-    const bool has_narrow_groups =
-        groups_ > 1 && source.size(1) / groups_ < source.size(4);
-    return Padded(call_, source, box, has_channels_last_ && !has_narrow_groups);
+    return Padded(call_, source, box,
+                  has_channels_last_ && !HasNarrowGroups(source));
   }
 
   Tensor Patches(Tensor image, Tensor features) const {
@@ -129,6 +141,12 @@ class Convolver {
   // `filters` is [groups, outputs per group, inputs per group, taps...].
   void Multiply(Tensor target, Tensor filters, Tensor patches,
                 Tensor bias) const {
+    if (NeedsPlanes(target)) {
+      const Tensor planes = call_.Temporary(target.dtype(), target.sizes());
+      Multiply(planes, filters, patches, bias);
+      call_.Copy(target, planes);
+      return;
+    }
     ContractAny(call_, {.batch = 2, .rows = 1, .depth = 1 + kSpatial},
                 target.Split(1, groups_), ForEachSample(filters, target),
                 patches, bias ? AlongChannels(bias).Split(1, groups_) : bias);
@@ -170,7 +188,7 @@ class Convolver {
                       Tensor weight, Tensor bias) const {
     if (!ReachEveryTarget(transposed_)) FillWith(image, bias);
     const Tensor sorted = WeightsByPhase(call_, transposed_, weight, groups_);
-    const Tensor padded = Pad(features, sources);
+    const Tensor padded = Pad(Readable(features), sources);
     int64_t offset = 0;
     ForEachPhase(transposed_, BoxOf(image), [&](const Phases& phases) {
       Shape filter_sizes = sorted.sizes().First(2);
