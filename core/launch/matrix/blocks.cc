@@ -72,7 +72,7 @@ int64_t PackedBBytes() {
 
 class BlockKernel : public ContractionKernel {
  public:
-  BlockKernel(Compiler& compiler, Arrangement arrangement,
+  BlockKernel(Compiler& compiler, Arrangement&& arrangement,
               const KernelChoice& choice)
       : ContractionKernel(compiler, std::move(arrangement)),
         full_tile_(choice.full_tile),
@@ -544,7 +544,7 @@ class BlockKernel : public ContractionKernel {
 
 }  // namespace
 
-KernelOrError PlanBlocks(Compiler& compiler, Contraction contraction,
+KernelOrError PlanBlocks(Compiler& compiler, Contraction&& contraction,
                          const sim::Launch& launch) {
   Arrangement arrangement =
       ChooseArrangement(compiler, std::move(contraction), launch);

@@ -18,6 +18,9 @@ constexpr int64_t kSliceBytes = 1536;
 constexpr int64_t kStreamedRows = 16;
 // With more tiles of rows than this, it always pays to pack B.
 constexpr int64_t kMostTilesOverUnpackedB = 4;
+// With fewer multiplications, the estimates would take longer than they save. A
+// plugin's kernel plans each of its GEMMs as it runs.
+constexpr double kLeastEstimated = 1 << 16;
 
 // Returns the fastest config for these dtypes that the CPU can run.
 const GemmConfig& FindConfig(const Compiler& compiler, Dtype a, Dtype b,
@@ -200,24 +203,29 @@ KernelChoice ChooseMicrokernels(const Compiler& compiler, const Matrix& a,
   const auto cost = [&](const KernelChoice& choice) {
     return Cost(native, choice, 1, a, b, c);
   };
-  // With one tile of rows B is read only once, and memory sets the pace.
-  const bool is_read_once = a.rows.size() <= unpacked.config.rows &&
-                            HasDenseRows(b) &&
-                            b.columns.size() >= 4 * unpacked.config.columns;
+  // With one tile of rows a wide B is read only once, and memory sets the pace.
+  constexpr int64_t kLeastPanels = 4;
+  const bool is_read_once =
+      a.rows.size() <= unpacked.config.rows && HasDenseRows(b) &&
+      b.columns.size() >= kLeastPanels * unpacked.config.columns;
   return is_read_once || cost(unpacked) < cost(packed) ? unpacked : packed;
 }
 
-Arrangement ChooseArrangement(const Compiler& compiler, Contraction contraction,
+Arrangement ChooseArrangement(const Compiler& compiler,
+                              Contraction&& contraction,
                               const sim::Launch& launch) {
-  // For a smaller contraction the estimates would take longer than they save.
-  constexpr double kLeastMultiplications = 1 << 12;
-  if (contraction.multiplications() < kLeastMultiplications)
+  // A batch gains from folding even if each of its GEMMs is small.
+  constexpr double kBatchWeight = 16;
+  if (contraction.multiplications() *
+          (contraction.c.batch.size() > 1 ? kBatchWeight : 1) <
+      kLeastEstimated)
     return {std::move(contraction), /*folds=*/false, /*transposes=*/false};
   Orientation best = BestOrientation(compiler, contraction, launch);
   bool folds = false;
   if (contraction.c.batch.size() > 1 &&
       (contraction.a.is_one_matrix() || contraction.b.is_one_matrix())) {
-    const Arrangement folded(contraction, /*folds=*/true, /*transposes=*/false);
+    const Arrangement folded(Contraction{contraction}, /*folds=*/true,
+                             /*transposes=*/false);
     const Orientation other = BestOrientation(compiler, folded.gemm, launch);
     folds = other.cost < best.cost;
     if (folds) best = other;

@@ -36,7 +36,8 @@ KernelChoice ChooseMicrokernels(const Compiler& compiler, const Matrix& a,
                                 const Matrix& b, const Matrix& c);
 
 // Returns the arrangement with the least estimated time.
-Arrangement ChooseArrangement(const Compiler& compiler, Contraction contraction,
+Arrangement ChooseArrangement(const Compiler& compiler,
+                              Contraction&& contraction,
                               const sim::Launch& launch);
 
 }  // namespace cardless::launch

@@ -131,7 +131,8 @@ class RestoringEpilogue final : public Epilogue {
           {turned.data, sums.dtype, 1, pitch},
           {sums.data + at * bytes, sums.dtype, 1, sums.row_stride}, rows.count,
           part.count);
-      Unfold(batch, part, /*columns=*/rows, turned);
+      // NOLINTNEXTLINE(readability-suspicious-call-argument): they are swapped.
+      Unfold(batch, part, rows, turned);
     }
   }
 
@@ -219,7 +220,7 @@ void Contraction::FoldBatch(bool into_columns) {
   if (addend) fold(*addend);
 }
 
-Arrangement::Arrangement(Contraction given, bool folds, bool transposes)
+Arrangement::Arrangement(Contraction&& given, bool folds, bool transposes)
     : gemm(std::move(given)), is_transposed(transposes) {
   if (folds || transposes) original = gemm;
   if (folds) {

@@ -62,7 +62,7 @@ struct Contraction {
 // only the first.
 struct Arrangement {
   // Rearranges `given`, by folding its batch first and then transposing it.
-  Arrangement(Contraction given, bool folds, bool transposes);
+  Arrangement(Contraction&& given, bool folds, bool transposes);
 
   Contraction gemm;
   std::optional<Contraction> original;  // It is absent if it would be `gemm`.
@@ -110,7 +110,7 @@ class ContractionKernel : public sim::Kernel {
     bool writes_c;
   };
 
-  ContractionKernel(Compiler& compiler, Arrangement arrangement)
+  ContractionKernel(Compiler& compiler, Arrangement&& arrangement)
       : compiler_(compiler),
         native_(compiler.native()),
         arrangement_(std::move(arrangement)) {}
@@ -138,7 +138,7 @@ using KernelOrError = absl::StatusOr<std::shared_ptr<const ContractionKernel>>;
 KernelOrError PlanDotProducts(Compiler& compiler,
                               const Contraction& contraction,
                               const sim::Launch& launch);
-KernelOrError PlanBlocks(Compiler& compiler, Contraction contraction,
+KernelOrError PlanBlocks(Compiler& compiler, Contraction&& contraction,
                          const sim::Launch& launch);
 
 }  // namespace cardless::launch

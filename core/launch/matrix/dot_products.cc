@@ -35,7 +35,7 @@ constexpr int64_t kFloatBytes = sizeof(float);
 
 class DotProductKernel : public ContractionKernel {
  public:
-  DotProductKernel(Compiler& compiler, Arrangement arrangement)
+  DotProductKernel(Compiler& compiler, Arrangement&& arrangement)
       : ContractionKernel(compiler, std::move(arrangement)),
         lanes_(native_.register_bytes / kFloatBytes),
         padded_k_(sim::RoundUp(gemm_.k_size(), lanes_)) {}
@@ -172,7 +172,7 @@ KernelOrError PlanDotProducts(Compiler& compiler,
   if (folds && batch * (transposes ? b.columns : a.rows).size() > kMostRows)
     return nullptr;
   auto kernel = std::make_shared<DotProductKernel>(
-      compiler, Arrangement(contraction, folds, transposes));
+      compiler, Arrangement(Contraction(contraction), folds, transposes));
   ABSL_RETURN_IF_ERROR(kernel->Compile((transposes ? a : b).dtype, launch.op));
   return kernel;
 }

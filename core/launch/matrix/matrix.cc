@@ -172,11 +172,12 @@ int64_t Axis::Offset(int64_t index) const {
 }
 
 void Axis::Offsets(int64_t begin, int64_t count, int64_t* offsets) const {
-  ForEachRun(*this, {begin, count}, count,
-             [=, step = stride()](int64_t at, int64_t length, int64_t first) {
-               for (int64_t i = 0; i < length; ++i)
-                 offsets[at + i] = first + i * step;
-             });
+  const auto fill = [=, step = stride()](int64_t at, int64_t length,
+                                         int64_t first) {
+    for (int64_t i = 0; i < length; ++i) offsets[at + i] = first + i * step;
+  };
+  if (is_one_run()) return fill(0, count, begin * stride());
+  ForEachRun(*this, {begin, count}, count, fill);
 }
 
 bool Matrix::IsMovedTransposed(const NativeKernels& native, Dtype dense) const {

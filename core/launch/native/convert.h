@@ -285,7 +285,7 @@ inline void InterleaveQuads(const Grid& to, const Grid& from, int64_t rows,
                             int64_t columns) {
   const int64_t quads = from.stride == 1 ? rows / 4 : 0;
   for (int64_t quad = 0; quad < quads; ++quad) {
-    uint32_t* __restrict words = RowOf<uint32_t>(to, quad);
+    auto* __restrict words = RowOf<uint32_t>(to, quad);
     const uint8_t* sources[4];
     for (int k = 0; k < 4; ++k) sources[k] = RowOf<uint8_t>(from, 4 * quad + k);
     for (int64_t i = 0; i < columns; ++i) {

@@ -100,7 +100,9 @@ class Transposer {
   // A square reads more rows at once than the hardware prefetcher follows.
   [[gnu::always_inline]] static RegisterFor<From> Load(const From* from,
                                                        int count) {
-    __builtin_prefetch(from + 4 * kCardlessVectorBytes / sizeof(From), 0, 2);
+    constexpr int kBytesAhead = 4 * kCardlessVectorBytes;
+    __builtin_prefetch(reinterpret_cast<const std::byte*>(from) + kBytesAhead,
+                       0, 2);
     return LoadSome(from, count);
   }
 

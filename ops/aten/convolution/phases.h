@@ -137,9 +137,8 @@ inline Box SourcesOf(const Slides& slides, const Box& targets) {
 }
 
 inline bool ReachEveryTarget(const Slides& slides) {
-  return std::all_of(slides.begin(), slides.end(), [](const Slide& slide) {
-    return slide.reaches_every_target();
-  });
+  return slides[0].reaches_every_target() && slides[1].reaches_every_target() &&
+         slides[2].reaches_every_target();
 }
 
 // Calls `visit(i, j, k)` for each index below the counts, in row-major order.

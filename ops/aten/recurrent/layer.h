@@ -143,6 +143,11 @@ inline void ForEachUnits(Run run, const LayerSizes& sizes, auto body) {
                 });
 }
 
+template <typename T>
+CardlessMatrix DenseMatrix(T* data, int64_t rows, int64_t columns) {
+  return MatrixIn(data, rows, columns, columns);
+}
+
 // Casts an array. An absent source gives zeros.
 template <typename To, typename From>
 void CastArray(To* to, const From* from, int64_t count) {

@@ -38,6 +38,7 @@ void Step(const StepRows<T>& rows, Units units) {
     if (rows.kept != nullptr) (units.Store(rows.kept, part++, kept), ...);
   };
   units.FetchNext<Cell::kGates>(rows.from_input);
+  units.FetchNext<Cell::kGates>(rows.from_hidden);
   const auto state = units.Load(rows.state);
   if constexpr (std::is_same_v<Cell, LstmLayout>) {
     const auto [hy, cy, i, f, g, o] =
@@ -86,11 +87,11 @@ struct ForwardKernel {
         const int64_t count = std::min(chunk, sizes.steps - i);
         first_time = std::min(sizes.TimeOf(i), sizes.TimeOf(i + count - 1));
         run.Multiply(
-            MatrixIn(from_inputs, count * batch, gates, gates),
+            DenseMatrix(from_inputs, count * batch, gates),
             RowsOf(MatrixAt(input, 0), first_time * batch, count * batch),
             Transposed(MatrixAt(input_weight, 0)), /*accumulate=*/false);
       }
-      run.Multiply(MatrixIn(from_hidden, batch, gates, gates), hidden,
+      run.Multiply(DenseMatrix(from_hidden, batch, gates), hidden,
                    Transposed(MatrixAt(hidden_weight, 0)),
                    /*accumulate=*/false);
       const int64_t row = sizes.TimeOf(i) * batch;
@@ -107,7 +108,7 @@ struct ForwardKernel {
                              : kept + (row + sample) * Cell::kKept * width},
             units);
       });
-      hidden = MatrixIn(after, batch, width, width);
+      hidden = DenseMatrix(after, batch, width);
     }
     CastArray(hy.data(), static_cast<const T*>(hidden.data), batch * width);
     if (cy) CastArray(cy.data(), state, batch * width);

@@ -30,6 +30,7 @@ void StepBack(const GradientRows<T>& rows, Units units) {
   const auto kept = [&](int part) { return units.Load(rows.kept, part); };
   units.FetchNext<Cell::kKept>(rows.kept);
   units.FetchNext<Cell::kGates>(rows.input_gates);
+  units.FetchNext<1>(rows.hidden);
   auto grad = units.Load(rows.hidden);
   if (rows.output != nullptr) {
     units.FetchNext<1>(rows.output);
@@ -87,10 +88,9 @@ struct BackwardKernel {
              input_gates + row * gates, hidden_gates + row * gates},
             units);
       });
-      run.Multiply(
-          MatrixIn(hidden, batch, width, width),
-          MatrixIn(hidden_gates + first_row * gates, batch, gates, gates),
-          MatrixAt(hidden_weight, 0), /*accumulate=*/false);
+      run.Multiply(DenseMatrix(hidden, batch, width),
+                   DenseMatrix(hidden_gates + first_row * gates, batch, gates),
+                   MatrixAt(hidden_weight, 0), /*accumulate=*/false);
     }
     if (grad_cx) {
       CastArray(grad_cx.data(), carried, batch * width);
