@@ -69,7 +69,9 @@ def test_layers(kind, options, lengths, mode):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
-@pytest.mark.parametrize(("steps", "batch", "width"), [(1, 1, 1), (9, 3, 37), (13, 17, 70)])
+@pytest.mark.parametrize(
+    ("steps", "batch", "width"), [(1, 1, 1), (9, 3, 37), (13, 17, 70), (8, 50, 101)]
+)
 def test_a_layer_of_odd_sizes(kind, steps, batch, width, dtype, mode):
     layer = kind(21, width, bidirectional=True, batch_first=True)
     compare(layer, sample(batch, steps, 21, dtype=dtype) / 4, mode)

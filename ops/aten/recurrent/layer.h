@@ -126,18 +126,20 @@ struct Units {
   int count;
 };
 
-// Calls `body(sample, units)` for all the units of a step, on several threads.
-inline void ForEachUnits(Run run, const LayerSizes& sizes, auto body) {
+// Calls `body(sample, units)` for the units from `begin` to `end` of a step, on
+// several threads.
+inline void ForEachUnits(Run run, const LayerSizes& sizes, int64_t begin,
+                         int64_t end, auto body) {
   constexpr int kLanes = kLanesFor<float>;
   constexpr int64_t kCostOfUnit = 8;
   const int64_t width = sizes.width;
-  run.ForRanges(sizes.batch, kCostOfUnit * width,
-                [&](int64_t begin, int64_t end) __attribute__((flatten)) {
-                  for (int64_t sample = begin; sample < end; ++sample) {
-                    for (int64_t first = 0; first < width; first += kLanes) {
+  run.ForRanges(sizes.batch, kCostOfUnit * (end - begin),
+                [=](int64_t sample, int64_t last) __attribute__((flatten)) {
+                  for (; sample < last; ++sample) {
+                    for (int64_t first = begin; first < end; first += kLanes) {
                       body(sample, Units{width, first,
                                          static_cast<int>(std::min<int64_t>(
-                                             kLanes, width - first))});
+                                             kLanes, end - first))});
                     }
                   }
                 });

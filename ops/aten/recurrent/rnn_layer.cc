@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <type_traits>
 
@@ -10,7 +11,53 @@
 namespace cardless {
 namespace {
 
-// The rows that one sample takes and gives in one step.
+// A range of a layer's units. One thread multiplies and then activates their
+// gates, so that neither those nor their weights leave its cache.
+struct Band {
+  // Returns how many bands there are. Several need the weights in another
+  // order, which pays only for a long enough sequence.
+  static int64_t CountFor(const LayerSizes& sizes) {
+    constexpr int64_t kLeastSteps = 8;
+    constexpr int64_t kLeastUnits = 48;
+    if (sizes.steps < kLeastSteps || sizes.width < kLeastUnits) return 1;
+    return static_cast<int64_t>(
+        std::bit_floor(static_cast<uint64_t>(sizes.width / kLeastUnits)));
+  }
+
+  // Bands start at multiples of the widest vector.
+  static Band Of(const LayerSizes& sizes, int64_t index) {
+    constexpr int64_t kUnit = kCardlessVectorBytes / sizeof(float);
+    const int64_t vectors = (sizes.width + kUnit - 1) / kUnit;
+    const auto start = [&](int64_t band) {
+      return std::min(vectors * band / CountFor(sizes) * kUnit, sizes.width);
+    };
+    return {start(index), start(index + 1) - start(index)};
+  }
+
+  int64_t first;
+  int64_t count;
+};
+
+// Returns a weight whose rows are sorted by band, and then by gate.
+template <typename Cell, typename T>
+CardlessMatrix ByBands(Run run, const LayerSizes& sizes, View<const T> weight) {
+  const int64_t bands = Band::CountFor(sizes);
+  if (bands == 1) return MatrixAt(weight, 0);
+  const int64_t depth = weight.size(1);
+  T* const sorted = run.Scratch<T>(weight.numel());
+  run.ForEach(bands, weight.numel() / bands, [&](int64_t index) {
+    const Band band = Band::Of(sizes, index);
+    T* to = sorted + Cell::kGates * band.first * depth;
+    for (int gate = 0; gate < Cell::kGates; ++gate) {
+      to = std::copy_n(weight.Slice(gate * sizes.width + band.first, 1),
+                       band.count * depth, to);
+    }
+  });
+  return DenseMatrix(sorted, weight.size(0), depth);
+}
+
+// The rows that one sample takes and gives in one step. The first two hold only
+// the gates of one band.
 template <typename T>
 struct StepRows {
   const float* from_input;
@@ -25,10 +72,11 @@ struct StepRows {
 };
 
 template <typename Cell, typename T>
-void Step(const StepRows<T>& rows, Units units) {
+void Step(const StepRows<T>& rows, Band band, Units units) {
+  const Units own = {band.count, units.first - band.first, units.count};
   const auto gate = [&](int i) {
-    return (units.Load(rows.from_input, i) + units.Load(rows.input_bias, i)) +
-           (units.Load(rows.from_hidden, i) + units.Load(rows.hidden_bias, i));
+    return (own.Load(rows.from_input, i) + units.Load(rows.input_bias, i)) +
+           (own.Load(rows.from_hidden, i) + units.Load(rows.hidden_bias, i));
   };
   const auto finish = [&](auto output, auto state, auto... kept) {
     units.Store(rows.output, 0, output);
@@ -37,8 +85,7 @@ void Step(const StepRows<T>& rows, Units units) {
     int part = 0;
     if (rows.kept != nullptr) (units.Store(rows.kept, part++, kept), ...);
   };
-  units.FetchNext<Cell::kGates>(rows.from_input);
-  units.FetchNext<Cell::kGates>(rows.from_hidden);
+  own.FetchNext<Cell::kGates>(rows.from_input);
   const auto state = units.Load(rows.state);
   if constexpr (std::is_same_v<Cell, LstmLayout>) {
     const auto [hy, cy, i, f, g, o] =
@@ -46,8 +93,8 @@ void Step(const StepRows<T>& rows, Units units) {
     finish(hy, cy, state, cy, i, f, g, o, units.Load(rows.hidden));
   } else {
     const auto [hy, reset, update, fresh, hx, hidden] = GruStep::Apply(
-        gate(0), gate(1), units.Load(rows.from_input, 2),
-        units.Load(rows.input_bias, 2), units.Load(rows.from_hidden, 2),
+        gate(0), gate(1), own.Load(rows.from_input, 2),
+        units.Load(rows.input_bias, 2), own.Load(rows.from_hidden, 2),
         units.Load(rows.hidden_bias, 2), state);
     finish(hy, hy, reset, update, fresh, hx, hidden);
   }
@@ -66,8 +113,11 @@ struct ForwardKernel {
     const int64_t batch = sizes.batch;
     const int64_t width = sizes.width;
     const int64_t gates = sizes.gates();
+    const int64_t bands = Band::CountFor(sizes);
     const int64_t chunk =
         std::min((kRowsAtOnce + batch - 1) / batch, sizes.steps);
+    const CardlessMatrix w_ih = ByBands<Cell>(run, sizes, input_weight);
+    const CardlessMatrix w_hh = ByBands<Cell>(run, sizes, hidden_weight);
     const auto widened = [&](View<const T> tensor, int64_t count) {
       auto* copy = run.Scratch<float>(count);
       CastArray(copy, DataOrNull(tensor), count);
@@ -80,33 +130,47 @@ struct ForwardKernel {
     auto* const from_hidden = run.Scratch<float>(batch * gates);
     T* const kept = DataOrNull(workspace);
 
+    // A step reads a band's weights, and a vector multiplies them for a sample.
+    const int64_t cost = gates / bands * width * (1 + batch / kLanesFor<float>);
     CardlessMatrix hidden = MatrixAt(hx, 0);
-    int64_t first_time = 0;
     for (int64_t i = 0; i < sizes.steps; ++i) {
-      if (i % chunk == 0) {
-        const int64_t count = std::min(chunk, sizes.steps - i);
-        first_time = std::min(sizes.TimeOf(i), sizes.TimeOf(i + count - 1));
-        run.Multiply(
-            DenseMatrix(from_inputs, count * batch, gates),
-            RowsOf(MatrixAt(input, 0), first_time * batch, count * batch),
-            Transposed(MatrixAt(input_weight, 0)), /*accumulate=*/false);
-      }
-      run.Multiply(DenseMatrix(from_hidden, batch, gates), hidden,
-                   Transposed(MatrixAt(hidden_weight, 0)),
-                   /*accumulate=*/false);
+      const int64_t first = i - i % chunk;
+      const int64_t count = std::min(chunk, sizes.steps - first);
+      const int64_t first_row =
+          std::min(sizes.TimeOf(first), sizes.TimeOf(first + count - 1)) *
+          batch;
       const int64_t row = sizes.TimeOf(i) * batch;
-      const float* from_input =
-          from_inputs + (row - first_time * batch) * gates;
       const auto* before = static_cast<const T*>(hidden.data);
       T* const after = output.data() + row * width;
-      ForEachUnits(run, sizes, [=](int64_t sample, Units units) {
-        Step<Cell, T>(
-            {from_input + sample * gates, from_hidden + sample * gates,
-             input_biases, hidden_biases, before + sample * width,
-             state + sample * width, after + sample * width,
-             kept == nullptr ? nullptr
-                             : kept + (row + sample) * Cell::kKept * width},
-            units);
+      run.ForEach(bands, cost, [&](int64_t index) {
+        const Band band = Band::Of(sizes, index);
+        const int64_t first_gate = Cell::kGates * band.first;
+        const int64_t pitch = Cell::kGates * band.count;
+        const auto project = [&](float* sums, const CardlessMatrix& rows,
+                                 const CardlessMatrix& weight) {
+          run.Multiply(DenseMatrix(sums, rows.rows, pitch), rows,
+                       Transposed(RowsOf(weight, first_gate, pitch)),
+                       /*accumulate=*/false);
+        };
+        float* const of_inputs = from_inputs + chunk * batch * first_gate;
+        float* const of_hidden = from_hidden + batch * first_gate;
+        if (i == first) {
+          project(of_inputs,
+                  RowsOf(MatrixAt(input, 0), first_row, count * batch), w_ih);
+        }
+        project(of_hidden, hidden, w_hh);
+        ForEachUnits(run, sizes, band.first, band.first + band.count,
+                     [=](int64_t sample, Units units) {
+                       Step<Cell, T>(
+                           {of_inputs + (row - first_row + sample) * pitch,
+                            of_hidden + sample * pitch, input_biases,
+                            hidden_biases, before + sample * width,
+                            state + sample * width, after + sample * width,
+                            kept == nullptr
+                                ? nullptr
+                                : kept + (row + sample) * Cell::kKept * width},
+                           band, units);
+                     });
       });
       hidden = DenseMatrix(after, batch, width);
     }
@@ -168,7 +232,9 @@ struct RnnLayer {
                   Writes(results[1]), Writes(cx ? results[2] : Tensor()),
                   Writes(in.keeps ? results[3] : Tensor()),
                   Reads(RowsOfSteps(call, in.input)), Reads(hx), Reads(cx),
-                  Reads(in.w_ih), Reads(in.w_hh), Reads(b_ih), Reads(b_hh));
+                  Reads(call.Reshape(in.w_ih, in.w_ih.sizes())),
+                  Reads(call.Reshape(in.w_hh, in.w_hh.sizes())), Reads(b_ih),
+                  Reads(b_hh));
     });
     return results;
   }

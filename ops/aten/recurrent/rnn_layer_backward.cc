@@ -79,7 +79,7 @@ struct BackwardKernel {
 
     for (int64_t i = sizes.steps - 1; i >= 0; --i) {
       const int64_t first_row = sizes.TimeOf(i) * batch;
-      ForEachUnits(run, sizes, [=](int64_t sample, Units units) {
+      ForEachUnits(run, sizes, 0, width, [=](int64_t sample, Units units) {
         const int64_t row = first_row + sample;
         StepBack<Cell, T>(
             {kept + row * Cell::kKept * width,
