@@ -3,9 +3,11 @@
 import functools
 import math
 
+import numpy
 import pytest
 import torch
 import torch.nn.functional as F
+from scipy import special
 from support import (
     DTYPES,
     FLOATS,
@@ -115,14 +117,53 @@ def test_a_result_does_not_depend_on_its_neighbours(dtype, mode):
         torch.testing.assert_close(shuffled, expected, rtol=0, atol=0, equal_nan=True, msg=name)
 
 
-@pytest.mark.parametrize("name", ["expm1", "log1p", "sin", "cos", "erf"])
+@pytest.mark.parametrize("name", ["expm1", "log1p", "sin", "cos", "erf", "exp2", "log2"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_maths_is_good_to_a_few_units_in_the_last_place(name, dtype, mode):
     limits = torch.finfo(dtype)
     x = torch.linspace(math.log(limits.tiny), math.log(limits.max) - 1, 9001, dtype=dtype).exp()
     x = torch.cat([x, -x, torch.linspace(-750, 750, 9001), torch.randn(9999)]).to(dtype)
-    tolerances = {"rtol": 4 * limits.eps, "atol": 0}
+    tolerances = {"rtol": 4 * limits.eps, "atol": limits.tiny * limits.eps}  # A denormal's last place.
     check(getattr(torch, name), x, op=f"aten::{name}", path=mode, exact=dtype, **tolerances)
+
+
+@pytest.mark.parametrize("name", ["sinh", "cosh", "asinh", "acosh", "atanh", "erfc", "erfinv"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_inlined_functions_are_accurate_up_to_their_overflow(name, dtype, mode):
+    limits = torch.finfo(dtype)
+    x = torch.linspace(math.log(limits.tiny), math.log(limits.max) - 1, 9001, dtype=dtype).exp()
+    largest = math.log(limits.max) + torch.linspace(-1, 1, 99, dtype=dtype)
+    x = torch.cat([x, 1 - x, 1 + x, largest, torch.linspace(0, 11, 9001, dtype=dtype)])
+    x = torch.cat([x, -x])
+    # PyTorch's own sinh and cosh overflow early, so SciPy and NumPy are the references.
+    reference = getattr(special if "erf" in name else numpy, name.replace("a", "arc", 1))
+    with numpy.errstate(all="ignore"):
+        expected = torch.from_numpy(reference(x.double().numpy())).to(dtype)
+    actual = getattr(torch, name)(x.npu()).cpu()
+    assert_ran(f"aten::{name}", mode)
+    # SciPy's erfc rounds the square in its exponential, which costs it three digits of a float64.
+    rtol = 1e-12 if (name, dtype) == ("erfc", torch.float64) else 6 * limits.eps
+    torch.testing.assert_close(actual, expected, rtol=rtol, atol=limits.tiny, equal_nan=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_base_two_is_exact_at_its_powers(dtype, mode):
+    limits = torch.finfo(dtype)
+    exponents = range(
+        int(math.log2(limits.tiny * limits.eps)), int(math.log2(limits.max / 1.5)) + 1
+    )
+    powers = torch.tensor([math.ldexp(1, n) for n in exponents], dtype=dtype)
+    assert powers.npu().log2().tolist() == list(exponents)
+    assert torch.equal(torch.tensor(exponents, dtype=dtype).npu().exp2().cpu(), powers)
+    assert_ran("aten::log2", mode)
+
+
+def test_a_remainder_is_exact_for_any_quotient(mode):
+    a, b = (torch.randn(20_000) * 2.0 ** torch.randint(-20, 20, (20_000,)) for _ in range(2))
+    for divisors in (b, a / torch.randint(1, 99, a.shape), torch.randn(20_000) + a.abs() / 9):
+        expected = torch.from_numpy(numpy.fmod(a.numpy(), divisors.numpy()))
+        assert torch.equal(a.npu().fmod(divisors.npu()).cpu(), expected)
+    assert_ran("aten::fmod", mode)
 
 
 @pytest.mark.parametrize("exponent", [0, 1, 2, 3, 0.5, -0.5, -1.0, -2.0, 1.7])

@@ -5,6 +5,7 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
+#include <numbers>
 #include <utility>
 
 #include "core/aten/device/device.h"
@@ -16,6 +17,20 @@ namespace {
 template <typename T>
 T Polygamma(int n, T x) {
   return n == 0 ? calc_digamma(x) : n == 1 ? trigamma(x) : calc_polygamma(x, n);
+}
+
+// ATen refines its estimate with erf, which has few digits left near 1. Two of
+// Newton's steps on the logarithm of erfc restore them.
+template <typename T>
+T Erfinv(T x) {
+  const double rest = 1.0 - std::abs(x);
+  double y = std::abs(calc_erfinv(double{x}));
+  for (int step = 0; step < 2 && rest > 0 && rest < 0.25; ++step) {
+    const double tail = std::erfc(y);
+    y += std::log(tail / rest) * tail * std::exp(y * y) /
+         (2 * std::numbers::inv_sqrtpi);
+  }
+  return static_cast<T>(std::copysign(y, x));
 }
 
 template <typename T>
@@ -48,7 +63,7 @@ template <typename T>
     case kCardlessErfcx:
       return calc_erfcx(a);
     case kCardlessErfinv:
-      return calc_erfinv(a);
+      return Erfinv(a);
     case kCardlessExp2:
       return std::exp2(a);
     case kCardlessFmod:
@@ -114,9 +129,14 @@ constexpr auto kLaneByLane =
 
 CardlessLaneFunction FindFunction(CardlessFunction function,
                                   CardlessDtype type) {
-  if ((Runtime().settings().isa & kSleefFeatures) == kSleefFeatures) {
-    if (const auto vectorised = FindInSleef(function, type)) return vectorised;
-  }
+  const CardlessFeatures isa = Runtime().settings().isa;
+  const CardlessLaneFunction vectorised =
+      (isa & kCardlessFeatureAvx512) != 0
+          ? FindInSleef<kCardlessFeatureAvx512>(function, type)
+      : (isa & kCardlessFeatureAvx2) != 0
+          ? FindInSleef<kCardlessFeatureAvx2>(function, type)
+          : nullptr;
+  if (vectorised != nullptr) return vectorised;
   return (type == kCardlessF32 ? kLaneByLane<float>
                                : kLaneByLane<double>)[function];
 }

@@ -7,11 +7,17 @@
 
 namespace cardless::aten {
 
-// What the CPU needs for the functions that FindInSleef() gives.
-inline constexpr CardlessFeatures kSleefFeatures = kCardlessFeatureAvx2;
-
-// Gives null for a function that SLEEF lacks.
+// Gives null for a function that SLEEF lacks. Only a CPU with `kFeature` may
+// call this.
+template <CardlessFeature kFeature>
 CardlessLaneFunction FindInSleef(CardlessFunction function, CardlessDtype type);
+
+template <>
+CardlessLaneFunction FindInSleef<kCardlessFeatureAvx2>(
+    CardlessFunction function, CardlessDtype type);
+template <>
+CardlessLaneFunction FindInSleef<kCardlessFeatureAvx512>(
+    CardlessFunction function, CardlessDtype type);
 
 }  // namespace cardless::aten
 

@@ -1,3 +1,6 @@
 load("//ops:family.bzl", "op_family")
 
-op_family(name = "special")
+op_family(
+    name = "special",
+    deps = ["//ops/lib/math:headers"],
+)

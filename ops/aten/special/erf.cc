@@ -1,15 +1,16 @@
 #include "core/plugin/pointwise.h"
+#include "ops/lib/math/error_function.h"
 
 namespace cardless {
 namespace {
 
-struct Erf : Pointwise<1, Promote::kFloat> {
+struct ErfOp : Pointwise<1, Promote::kFloat> {
   static constexpr auto kOp = "aten::erf";
-  static auto Apply(auto x) { return Library<kCardlessErf>(x); }
+  static auto Apply(auto x) { return Erf(x); }
 };
 
 }  // namespace
 
-CARDLESS_EXPORT(Erf);
+CARDLESS_EXPORT(ErfOp);
 
 }  // namespace cardless

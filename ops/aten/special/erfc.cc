@@ -1,15 +1,16 @@
 #include "core/plugin/pointwise.h"
+#include "ops/lib/math/error_function.h"
 
 namespace cardless {
 namespace {
 
-struct Erfc : Pointwise<1, Promote::kFloat> {
+struct ErfcOp : Pointwise<1, Promote::kFloat> {
   static constexpr auto kOp = "aten::erfc";
-  static auto Apply(auto x) { return Library<kCardlessErfc>(x); }
+  static auto Apply(auto x) { return Erfc(x); }
 };
 
 }  // namespace
 
-CARDLESS_EXPORT(Erfc);
+CARDLESS_EXPORT(ErfcOp);
 
 }  // namespace cardless

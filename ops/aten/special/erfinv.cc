@@ -1,15 +1,16 @@
 #include "core/plugin/pointwise.h"
+#include "ops/lib/math/error_function.h"
 
 namespace cardless {
 namespace {
 
-struct Erfinv : Pointwise<1, Promote::kFloat> {
+struct ErfinvOp : Pointwise<1, Promote::kFloat> {
   static constexpr auto kOp = "aten::erfinv";
-  static auto Apply(auto x) { return Library<kCardlessErfinv>(x); }
+  static auto Apply(auto x) { return Erfinv(x); }
 };
 
 }  // namespace
 
-CARDLESS_EXPORT(Erfinv);
+CARDLESS_EXPORT(ErfinvOp);
 
 }  // namespace cardless

@@ -1,3 +1,6 @@
 load("//ops:family.bzl", "op_family")
 
-op_family(name = "trigonometry")
+op_family(
+    name = "trigonometry",
+    deps = ["//ops/lib/math:headers"],
+)

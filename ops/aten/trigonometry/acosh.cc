@@ -1,15 +1,16 @@
 #include "core/plugin/pointwise.h"
+#include "ops/lib/math/hyperbolic.h"
 
 namespace cardless {
 namespace {
 
-struct Acosh : Pointwise<1, Promote::kFloat> {
+struct AcoshOp : Pointwise<1, Promote::kFloat> {
   static constexpr auto kOp = "aten::acosh";
-  static auto Apply(auto x) { return Library<kCardlessAcosh>(x); }
+  static auto Apply(auto x) { return Acosh(x); }
 };
 
 }  // namespace
 
-CARDLESS_EXPORT(Acosh);
+CARDLESS_EXPORT(AcoshOp);
 
 }  // namespace cardless

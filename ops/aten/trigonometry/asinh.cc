@@ -1,15 +1,16 @@
 #include "core/plugin/pointwise.h"
+#include "ops/lib/math/hyperbolic.h"
 
 namespace cardless {
 namespace {
 
-struct Asinh : Pointwise<1, Promote::kFloat> {
+struct AsinhOp : Pointwise<1, Promote::kFloat> {
   static constexpr auto kOp = "aten::asinh";
-  static auto Apply(auto x) { return Library<kCardlessAsinh>(x); }
+  static auto Apply(auto x) { return Asinh(x); }
 };
 
 }  // namespace
 
-CARDLESS_EXPORT(Asinh);
+CARDLESS_EXPORT(AsinhOp);
 
 }  // namespace cardless

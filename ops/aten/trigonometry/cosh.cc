@@ -1,15 +1,16 @@
 #include "core/plugin/pointwise.h"
+#include "ops/lib/math/hyperbolic.h"
 
 namespace cardless {
 namespace {
 
-struct Cosh : Pointwise<1, Promote::kFloat> {
+struct CoshOp : Pointwise<1, Promote::kFloat> {
   static constexpr auto kOp = "aten::cosh";
-  static auto Apply(auto x) { return Library<kCardlessCosh>(x); }
+  static auto Apply(auto x) { return Cosh(x); }
 };
 
 }  // namespace
 
-CARDLESS_EXPORT(Cosh);
+CARDLESS_EXPORT(CoshOp);
 
 }  // namespace cardless

@@ -1,3 +1,6 @@
 load("//ops:family.bzl", "op_family")
 
-op_family(name = "unary")
+op_family(
+    name = "unary",
+    deps = ["//ops/lib/math:headers"],
+)

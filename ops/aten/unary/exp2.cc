@@ -1,15 +1,16 @@
 #include "core/plugin/pointwise.h"
+#include "ops/lib/math/base_two.h"
 
 namespace cardless {
 namespace {
 
-struct Exp2 : Pointwise<1, Promote::kFloat> {
+struct Exp2Op : Pointwise<1, Promote::kFloat> {
   static constexpr auto kOp = "aten::exp2";
-  static auto Apply(auto x) { return Library<kCardlessExp2>(x); }
+  static auto Apply(auto x) { return Exp2(x); }
 };
 
 }  // namespace
 
-CARDLESS_EXPORT(Exp2);
+CARDLESS_EXPORT(Exp2Op);
 
 }  // namespace cardless

@@ -1,15 +1,16 @@
 #include "core/plugin/pointwise.h"
+#include "ops/lib/math/base_two.h"
 
 namespace cardless {
 namespace {
 
-struct Log2 : Pointwise<1, Promote::kFloat> {
+struct Log2Op : Pointwise<1, Promote::kFloat> {
   static constexpr auto kOp = "aten::log2";
-  static auto Apply(auto x) { return Library<kCardlessLog2>(x); }
+  static auto Apply(auto x) { return Log2(x); }
 };
 
 }  // namespace
 
-CARDLESS_EXPORT(Log2);
+CARDLESS_EXPORT(Log2Op);
 
 }  // namespace cardless

@@ -31,7 +31,8 @@ struct Gaussian {
   }
 
   static auto Density(auto x) {
-    return Exp(x * x * -0.5) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2);
+    return ExpOfNonPositive(x * x * -0.5) *
+           (std::numbers::inv_sqrtpi / std::numbers::sqrt2);
   }
 };
 

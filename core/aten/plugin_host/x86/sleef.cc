@@ -1,3 +1,5 @@
+// This file is compiled for AVX2 and for AVX-512.
+
 #include "core/aten/plugin_host/sleef.h"
 
 #include <immintrin.h>
@@ -6,12 +8,35 @@
 #include <cstdint>
 #include <initializer_list>
 
+#include "core/plugin/simd/simd.h"
+#include "core/plugin/target.h"
+
+// Names a function's versions for float and for double, in the widest vectors.
+#ifdef __AVX512F__
+#define SLEEF_PAIR(name, ulps) Sleef_##name##f16_##ulps, Sleef_##name##d8_##ulps
+#else
+#define SLEEF_PAIR(name, ulps) Sleef_##name##f8_##ulps, Sleef_##name##d4_##ulps
+#endif
+
 namespace cardless::aten {
 namespace {
 
+#ifdef __AVX512F__
+constexpr CardlessFeature kBuild = kCardlessFeatureAvx512;
+bool IsAnySet(auto mask) {
+  return _mm512_movepi32_mask(reinterpret_cast<__m512i>(mask)) != 0;
+}
+#else
+constexpr CardlessFeature kBuild = kCardlessFeatureAvx2;
+bool IsAnySet(auto mask) {
+  return _mm256_movemask_ps(reinterpret_cast<__m256>(mask)) != 0;
+}
+#endif
+
 template <typename T, auto kFunction>
 void OnVectors(void* a, const void* b, int64_t count) {
-  using Vector [[gnu::vector_size(32), gnu::may_alias]] = T;
+  using Vector [[gnu::vector_size(CARDLESS_REGISTER_BYTES), gnu::may_alias]] =
+      T;
   auto* first = static_cast<Vector*>(a);
   const auto* second = static_cast<const Vector*>(b);
   constexpr int64_t kLanes = sizeof(Vector) / sizeof(T);
@@ -39,8 +64,7 @@ constexpr auto kLaneByLane = [](auto angles) {
   Vector results = kFunction(angles);
   for (const auto limit : {kLimits...}) {
     const auto is_below = angles < limit && angles > -limit;
-    const int bits = _mm256_movemask_ps(reinterpret_cast<__m256>(is_below));
-    if (bits != 0 && bits != 0xFF)
+    if (IsAnySet(is_below) && IsAnySet(~is_below))
       results = is_below ? kFunction(is_below ? angles : Vector{}) : results;
   }
   return results;
@@ -52,45 +76,75 @@ CardlessLaneFunction ChooseForAngles(CardlessDtype type) {
       type);
 }
 
+// While a quotient is below 2^24, double precision computes the remainder of
+// two floats exactly. Other lanes go to the C library, whose fmod is a loop.
+void RemainderOfFloats(void* a, const void* b, int64_t count) {
+  using Floats
+      [[gnu::vector_size(CARDLESS_REGISTER_BYTES / 2), gnu::may_alias]] = float;
+  using Doubles = Register<double>;
+  constexpr int64_t kLanes = sizeof(Floats) / sizeof(float);
+  for (int64_t i = 0; i * kLanes < count; ++i) {
+    Floats& result = static_cast<Floats*>(a)[i];
+    const Floats divisors = static_cast<const Floats*>(b)[i];
+    const auto x = __builtin_convertvector(result, Doubles);
+    const auto y = __builtin_convertvector(divisors, Doubles);
+    const Doubles quotients = x / y;
+    const auto is_easy =
+        quotients < 0x1p24 && quotients > -0x1p24 && y - y == 0;
+    const Doubles rest =
+        x - Simd::Apply<kCardlessRound, double, kCardlessToZero>(quotients) * y;
+    // A remainder of zero keeps the sign of the dividend.
+    result = __builtin_convertvector(rest == 0 ? x * 0 : rest, Floats);
+    for (int lane = 0; lane < kLanes && IsAnySet(~is_easy); ++lane) {
+      if (is_easy[lane] == 0)
+        result[lane] =
+            __builtin_fmodf(static_cast<float>(x[lane]), divisors[lane]);
+    }
+  }
+}
+
 }  // namespace
 
 // SLEEF's fmod, sinh, cosh, asinh and acosh are left out, because they overflow
 // too early.
-CardlessLaneFunction FindInSleef(CardlessFunction function,
-                                 CardlessDtype type) {
+template <>
+CardlessLaneFunction FindInSleef<kBuild>(CardlessFunction function,
+                                         CardlessDtype type) {
   switch (function) {
     case kCardlessAcos:
-      return Choose<Sleef_acosf8_u10, Sleef_acosd4_u10>(type);
+      return Choose<SLEEF_PAIR(acos, u10)>(type);
     case kCardlessAsin:
-      return Choose<Sleef_asinf8_u10, Sleef_asind4_u10>(type);
+      return Choose<SLEEF_PAIR(asin, u10)>(type);
     case kCardlessAtan:
-      return Choose<Sleef_atanf8_u10, Sleef_atand4_u10>(type);
+      return Choose<SLEEF_PAIR(atan, u10)>(type);
     case kCardlessAtan2:
-      return Choose<Sleef_atan2f8_u10, Sleef_atan2d4_u10>(type);
+      return Choose<SLEEF_PAIR(atan2, u10)>(type);
     case kCardlessAtanh:
-      return Choose<Sleef_atanhf8_u10, Sleef_atanhd4_u10>(type);
+      return Choose<SLEEF_PAIR(atanh, u10)>(type);
     case kCardlessCos:
-      return ChooseForAngles<Sleef_cosf8_u10, Sleef_cosd4_u10>(type);
+      return ChooseForAngles<SLEEF_PAIR(cos, u10)>(type);
     case kCardlessErf:
-      return Choose<Sleef_erff8_u10, Sleef_erfd4_u10>(type);
+      return Choose<SLEEF_PAIR(erf, u10)>(type);
     case kCardlessErfc:
-      return Choose<Sleef_erfcf8_u15, Sleef_erfcd4_u15>(type);
+      return Choose<SLEEF_PAIR(erfc, u15)>(type);
     case kCardlessExp2:
-      return Choose<Sleef_exp2f8_u10, Sleef_exp2d4_u10>(type);
+      return Choose<SLEEF_PAIR(exp2, u10)>(type);
+    case kCardlessFmod:
+      return type == kCardlessF32 ? RemainderOfFloats : nullptr;
     case kCardlessHypot:
-      return Choose<Sleef_hypotf8_u05, Sleef_hypotd4_u05>(type);
+      return Choose<SLEEF_PAIR(hypot, u05)>(type);
     case kCardlessLgamma:
-      return Choose<Sleef_lgammaf8_u10, Sleef_lgammad4_u10>(type);
+      return Choose<SLEEF_PAIR(lgamma, u10)>(type);
     case kCardlessLog10:
-      return Choose<Sleef_log10f8_u10, Sleef_log10d4_u10>(type);
+      return Choose<SLEEF_PAIR(log10, u10)>(type);
     case kCardlessLog2:
-      return Choose<Sleef_log2f8_u10, Sleef_log2d4_u10>(type);
+      return Choose<SLEEF_PAIR(log2, u10)>(type);
     case kCardlessPow:
-      return Choose<Sleef_powf8_u10, Sleef_powd4_u10>(type);
+      return Choose<SLEEF_PAIR(pow, u10)>(type);
     case kCardlessSin:
-      return ChooseForAngles<Sleef_sinf8_u10, Sleef_sind4_u10>(type);
+      return ChooseForAngles<SLEEF_PAIR(sin, u10)>(type);
     case kCardlessTan:
-      return ChooseForAngles<Sleef_tanf8_u10, Sleef_tand4_u10>(type);
+      return ChooseForAngles<SLEEF_PAIR(tan, u10)>(type);
     default:
       return nullptr;
   }

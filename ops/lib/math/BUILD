@@ -1,0 +1,3 @@
+load("//ops:family.bzl", "op_headers")
+
+op_headers(name = "headers")
