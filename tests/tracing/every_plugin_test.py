@@ -25,6 +25,7 @@ UNTRACEABLE = (
     "aten::random_.from",  # A graph's code cannot spell the keyword.
     "aten::linspace.out",  # Tracing reshapes an `out=` that eager mode fills as it is.
     "aten::range.out",  # Its meta function takes no symbolic sizes.
+    "aten::convolution.out",  # The same is true of this one.
 )
 # Older releases cannot trace these on the CPU either.
 if not has_torch("2.13"):

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <utility>
@@ -37,7 +38,12 @@ struct ConvolutionBackward {
     const Dtype dtype = in.input.dtype();
 
     const Convolver convolver(call, geometry);
-    const Tensor grad = geometry.As3D(in.grad_output);
+    // The order of a sum follows the layout. The gradient of `sum()` is
+    // broadcast in eager mode and dense once traced, and the two have to agree.
+    const Shape strides = in.grad_output.strides();
+    const bool is_broadcast = std::ranges::count(strides, 0) > 0;
+    const Tensor grad = geometry.As3D(
+        is_broadcast ? Contiguous(call, in.grad_output) : in.grad_output);
     std::array<Tensor, 3> results;
     if (in.output_mask[0] != 0) {
       results[0] = geometry.Result(0, dtype, in.input.sizes());
