@@ -1,5 +1,6 @@
 """Times contenders in one process. They take turns, so that a noisy host slows them alike."""
 
+import gc
 import statistics
 import time
 from collections.abc import Iterator
@@ -65,7 +66,11 @@ def checked_rounds(fields: list[tuple[Case, list[Contender]]], rounds: int) -> I
         for _ in range(2):
             contenders.check_all(case, field)
     time.sleep(SETTLE_SECONDS)
+    # A call that holds thousands of tensors now and then starts a full garbage collection. That
+    # would walk all of PyTorch's own objects, and take several times as long as the call.
+    gc.freeze()
     yield from range(rounds)
+    gc.unfreeze()
     for case, field in fields:
         # The faster contenders have trained for more steps by now.
         if not case.trains:
