@@ -38,6 +38,9 @@ constexpr int kQuietPeriodsBeforeSleep = 20;
 constexpr double kKeptBytesPerLap = 64 * kMiB;
 constexpr int kLaunchesPerTurn = 64;
 constexpr std::chrono::milliseconds kPollInterval(50);
+// A thread that waits for the worker spins this long first, since waking it
+// from sleep would take longer than most short queues do.
+constexpr std::chrono::microseconds kWaiterSpinTime(50);
 
 // Whether a bad value can make the launch fail or give a finding. That is so
 // for a plugin's own loops, for work with other effects than its writes, and
@@ -281,19 +284,34 @@ absl::Status Scheduler::WaitFor(Goal goal, bool interruptible) {
 
 // Runs what `goal` depends on, or sleeps while another thread does.
 bool Scheduler::Pursue(Lock& lock, Goal goal, Clock::time_point deadline) {
+  bool spins = true;
   while (!goal.reached()) {
     if (Clock::now() >= deadline) return false;
     Stream* stream = turn_taken_ ? nullptr : RunnableFor(goal.stream);
     if (stream != nullptr && !IsLong(*Head(*stream))) {
+      int launches = 0;
       TakeTurn(lock, *stream, [&](const Launch& next) {
-        return !goal.reached() && !IsLong(next) && Clock::now() < deadline;
+        if (goal.reached()) return false;
+        // Reading the clock takes a fifth of the time of a tiny launch.
+        if (!IsSizable(next) && next.matrix_flops == 0 &&
+            ++launches % kLaunchesPerTurn != 0)
+          return true;
+        return !IsLong(next) && Clock::now() < deadline;
       });
       continue;
     }
     turn_wanted_ = true;
     worker_asleep_ = false;
     worker_wake_.notify_one();
-    waiter_wake_.wait_until(lock, deadline);
+    if (std::exchange(spins, false)) {
+      lock.unlock();
+      for (const auto end = Clock::now() + kWaiterSpinTime;
+           !goal.reached() && Clock::now() < end;)
+        std::this_thread::yield();
+      lock.lock();
+    } else {
+      waiter_wake_.wait_until(lock, deadline);
+    }
   }
   return true;
 }
@@ -341,6 +359,8 @@ void Scheduler::TakeTurn(Lock& lock, Stream& stream,
                          absl::FunctionRef<bool(const Launch&)> goes_on) {
   turn_taken_ = true;
   turn_stream_ = &stream;
+  const bool is_worker = std::this_thread::get_id() == worker_.get_id();
+  pool_->SetHostLeads(!is_worker);
   std::vector<Launch>& batch = stream.batch_;
   size_t& next = stream.next_in_batch_;
   if (batch.empty()) {
@@ -397,7 +417,6 @@ void Scheduler::TakeTurn(Lock& lock, Stream& stream,
                 : busy_streams_.push_back(&stream);
   // A waiter whose goal is reached is woken. If this thread was a waiter too,
   // so are the others, since one of them may have to take the next turn.
-  const bool is_worker = std::this_thread::get_id() == worker_.get_id();
   if (is_worker ? std::ranges::any_of(goals_, &Goal::reached)
                 : goals_.size() > 1) {
     waiter_wake_.notify_all();

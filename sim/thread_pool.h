@@ -35,11 +35,19 @@ class ThreadPool {
                       std::memory_order_relaxed);
   }
   void NoteHostWaits();
+  // While a waiting host runs the launches itself, the helpers keep to the
+  // other cores. So they are not in its way when it submits again, and go on
+  // spinning.
+  void SetHostLeads(bool leads) {
+    host_leads_.store(leads, std::memory_order_relaxed);
+  }
 
  private:
   struct Job;
 
-  bool HostIsBusy() const { return host_calls_ != host_calls_seen_; }
+  bool HostIsBusy() const {
+    return !host_leads_ && host_calls_ != host_calls_seen_;
+  }
   void GiveWayToHost();
 
   void Help(int helper, uint64_t seen_epoch);
@@ -51,6 +59,7 @@ class ThreadPool {
   std::atomic<int> inside_job_ = 0;
   std::atomic<int> sleepers_ = 0;
   std::atomic<bool> stopping_ = false;
+  std::atomic<bool> host_leads_ = false;
   alignas(64) std::atomic<uint64_t> host_calls_ = 0;
   std::atomic<uint64_t> host_calls_seen_ = 0;
   // It only orders the two condition variables with the atomics above. The

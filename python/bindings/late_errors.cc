@@ -7,6 +7,7 @@
 #include <pybind11/stl.h>
 #include <semaphore.h>
 #include <stdlib.h>  // NOLINT(modernize-deprecated-headers): for on_exit().
+#include <torch/csrc/autograd/python_variable.h>
 #include <unistd.h>
 
 #include <chrono>
@@ -17,9 +18,11 @@
 #include <optional>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
+#include "core/aten/device/backward_thread.h"
 #include "core/aten/device/owners.h"
 #include "core/aten/device/waits.h"
 #include "core/runtime/runtime.h"
@@ -48,10 +51,26 @@ void EndOwnerWithPythonThread(sim::Owner owner) {
   thread_state["cardless.owner"] = ending;
 }
 
+// Returns the tensors at which a backward pass starts, or none if it was given
+// anything else, such as an edge of the graph.
+std::vector<at::Tensor> RootsOf(const py::args& arguments) {
+  std::vector<at::Tensor> roots;
+  if (arguments.empty() || !py::isinstance<py::tuple>(arguments[0]))
+    return roots;
+  for (const py::handle root : arguments[0]) {
+    if (!THPVariable_CheckExact(root.ptr())) return {};
+    roots.push_back(THPVariable_Unpack(root.ptr()));
+  }
+  return roots;
+}
+
 py::object RunBackward(const py::function& engine, const py::args& arguments,
                        const py::kwargs& options) {
   py::object result;
-  aten::RunAsOwnerOfBackward([&] { result = engine(*arguments, **options); });
+  aten::RunAsOwnerOfBackward([&] {
+    aten::RunBackwardFrom(RootsOf(arguments),
+                          [&] { result = engine(*arguments, **options); });
+  });
   return result;
 }
 

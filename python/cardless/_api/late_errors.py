@@ -86,7 +86,8 @@ def install() -> None:
     )
     engine = patches.declare(
         "torch.autograd.Variable._execution_engine",
-        "Errors in the work that autograd's threads queue belong to the caller of backward().",
+        "Errors in the work that autograd's threads queue belong to the caller of backward(). A "
+        "pass with no hook and no custom function runs on the caller's thread, which is faster.",
         devices.AT_START,
     )
     for name in ("os.execv", "os.execve"):  # The other `exec` functions call these two.
