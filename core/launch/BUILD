@@ -36,7 +36,6 @@ cc_library(
         ":portable",
         "//core/launch/x86:primitives",
         "//core/plugin:sdk",
-        "//core/plugin:simd_memory",
     ],
 )
 

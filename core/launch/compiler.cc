@@ -89,7 +89,10 @@ Compiler::LoopOrError Compiler::GetLoop(const LoopSpec& spec,
 Compiler::LoopOrError Compiler::GetLoop(const Chain& chain,
                                         std::span<const std::string_view> ops) {
   const sim::MutexLock lock(mutex_);
-  return FindOrMake(chains_, chain, [&] { return Generate(chain, ops); });
+  return FindOrMake(chains_, chain, [&]() -> LoopOrError {
+    return generates_ ? Generate(chain, ops)
+                      : MakePrecompiledLoop(chain, native_);
+  });
 }
 
 Compiler::LoopOrError Compiler::Generate(

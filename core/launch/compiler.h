@@ -44,8 +44,8 @@ class Compiler {
 
   // `op` serves only to label the listing of `cardless jit-dump`.
   LoopOrError GetLoop(const LoopSpec& spec, std::string_view op);
-  // Compiles fused formulas, and may be called only if generates() is true.
-  // `ops` has a name for each link of the chain.
+  // Returns the loop of fused formulas. `ops` has a name for each link of the
+  // chain.
   LoopOrError GetLoop(const Chain& chain,
                       std::span<const std::string_view> ops);
   absl::StatusOr<Microkernel<jit::GemmFunction>> GetMicrokernel(

@@ -23,7 +23,7 @@ absl::Status Engine::Run(sim::Backlog backlog, sim::ThreadPool& pool) {
   if (backlog.launches.size() > 1 && fuses_ &&
       std::ranges::any_of(first.operands, is_large)) {
     for (sim::Launch* prerequisite :
-         Fuse(jit_, backlog, /*is_next=*/true, counts_)) {
+         Fuse({jit_, precompiled_}, backlog, /*is_next=*/true, counts_)) {
       ABSL_RETURN_IF_ERROR(prerequisite->kernel->Run(*prerequisite, pool));
       Vacate(*prerequisite);
     }
@@ -43,12 +43,9 @@ bool Engine::RunRowPasses(sim::Backlog backlog, sim::ThreadPool& pool) {
   for (; window.Reaches(end); ++end) {
     const sim::Launch& next = window[end];
     if (next.kernel == nullptr) continue;
-    Fuse(jit_, {backlog.launches.subspan(end), backlog.frees},
+    Fuse({jit_, precompiled_}, {backlog.launches.subspan(end), backlog.frees},
          /*is_next=*/false, counts_);
-    // In precompiled mode, only the passes of a single operator are joined.
-    const bool may_join = first.kernel->generated() ? next.kernel->generated()
-                                                    : next.op == first.op;
-    if (!may_join || !passes->Add(next)) break;
+    if (!passes->Add(next)) break;
   }
   if (passes->launches().size() == 1) return false;
 

@@ -1,4 +1,4 @@
-// The five kinds of launch. Each function takes a launch that has its operands,
+// The six kinds of launch. Each function takes a launch that has its operands,
 // may rearrange their dimensions, and gives it a kernel. Operands that are
 // written have at least one element.
 
@@ -28,6 +28,11 @@ absl::Status PlanPointwise(Compiler& compiler, const CardlessFormula& formula,
 // the output, which has size 1 along the reduced dimensions.
 absl::Status PlanReduction(Compiler& compiler, const CardlessReduce& reduce,
                            sim::Launch& launch);
+
+// The operands are those of `rows.values` that are not None, each with its own
+// sizes. Captured ones have the lane type. A written one may be empty.
+absl::Status PlanRows(Compiler& compiler, const CardlessRows& rows,
+                      sim::Launch& launch);
 
 struct ContractionRanks {
   int batch;

@@ -28,7 +28,7 @@ struct Dot : Summation<kAnyDtype> {
 CardlessReduce DotIn(Dtype dtype) {
   using F = ReductionFormulas<Dot>;
   return {.init = &Formula<F::Init, 0, kAnyDtype>::kAbi,
-          .step = &Formula<F::Step, 3, kAnyDtype>::kAbi,
+          .step = &Formula<F::Step, 3, kAnyDtype, 1>::kAbi,
           .merge = &Formula<F::Merge, 2, kAnyDtype>::kAbi,
           .finish = &Formula<F::Finish, 1, kAnyDtype>::kAbi,
           .dtype = dtype};

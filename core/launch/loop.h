@@ -78,6 +78,28 @@ static_assert(std::has_unique_object_representations_v<LoopSpec>);
 
 jit::Pattern PatternOf(const sim::Operand& operand);
 
+// Returns the cursor of the block that starts at this row and column. If the
+// operand is a row's state, `column` has to be a multiple of kCardlessRowLanes.
+inline Cursor Advanced(Cursor cursor, jit::Pattern pattern, int64_t row,
+                       int64_t column) {
+  cursor.data += row * cursor.row_stride +
+                 (IsRowState(pattern) ? 0 : column * cursor.stride);
+  return cursor;
+}
+
+// A precompiled loop may cut a longer row into tiles, and folds a state after
+// each. Up to this length, a folded sum thus has the same bits fused or not.
+inline constexpr int64_t kLongestUncutRow = 1024;
+
+// The formula of a link that only casts, such as a copy between dtypes.
+inline constexpr CardlessFormula kCastFormula = {
+    .struct_size = sizeof(CardlessFormula),
+    .input_count = 1,
+    .output_count = 1,
+    .dtypes = kAnyDtype,
+    .trace = [](CardlessTracer*, Dtype, const int32_t* inputs,
+                int32_t* outputs) { *outputs = *inputs; }};
+
 // One formula of a fused loop. Each slot has a wire, which says where its value
 // comes from or goes to. A wire that is not negative is an operand of the loop.
 struct Link {
@@ -104,16 +126,16 @@ class Loop : public sim::Kernel {
  public:
   explicit Loop(const std::optional<LoopSpec>& spec) : spec_(spec) {}
 
-  // Only a loop that was generated from a single formula has a spec, and only
-  // such a loop can be fused.
+  // Only the loop of a single formula has a spec, and only such a loop can be
+  // fused.
   const std::optional<LoopSpec>& spec() const { return spec_; }
 
   // Applies the formula to a block of at least one row and one column.
   virtual void Apply(const Cursor* cursors, int64_t rows,
                      int64_t columns) const = 0;
 
-  // Returns about how many elements make the overhead of Apply() negligible.
-  int64_t elements_per_call() const { return generated() ? 1024 : 4096; }
+  // About this many elements make the overhead of Apply() negligible.
+  static constexpr int64_t kElementsPerCall = 2048;
 
   absl::Status Run(const sim::Launch& launch,
                    sim::ThreadPool& pool) const final;
@@ -132,6 +154,8 @@ std::shared_ptr<const Loop> MakeGeneratedLoop(
     const Chain& chain, std::shared_ptr<const jit::Code> code);
 
 std::shared_ptr<const Loop> MakePrecompiledLoop(const LoopSpec& spec,
+                                                const NativeKernels& native);
+std::shared_ptr<const Loop> MakePrecompiledLoop(const Chain& chain,
                                                 const NativeKernels& native);
 
 // Returns the plugin's precompiled loop for lanes of `type`, or null if it has

@@ -1,16 +1,18 @@
-// The Loop of the precompiled mode. A plugin's loop takes only whole,
-// contiguous vectors of its lane type. Tails, strided operands and other dtypes
-// are therefore staged in small tiles that stay in the cache.
+// The Loop of the precompiled mode. A plugin's loop reads and writes most
+// operands in place. The others, such as strided ones, are staged in small
+// tiles that stay in the cache.
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <memory>
 #include <optional>
-#include <span>
+#include <utility>
 
 #include "core/launch/loop.h"
+#include "core/launch/scratch.h"
 #include "sim/bytes.h"
 
 namespace cardless::launch {
@@ -18,234 +20,178 @@ namespace {
 
 using jit::Pattern;
 
-constexpr int64_t kTileElements = 512;
+constexpr int64_t kTileElements = kLongestUncutRow;
 
-struct alignas(kCardlessVectorBytes) Tile {
-  std::byte bytes[kTileElements * sizeof(double)];
-};
-
-// Copies a few elements in pieces of constant size, which the compiler inlines.
-template <typename T, int64_t kPiece = kCardlessVectorBytes / sizeof(T)>
-[[gnu::always_inline]] inline void CopyFew(T* to, const T* from,
-                                           int64_t count) {
-  if (count >= 2 * kPiece) return void(std::copy_n(from, count, to));
-  if ((count & kPiece) != 0)
-    std::memcpy(to + (count - kPiece), from + (count - kPiece),
-                kPiece * sizeof(T));
-  if constexpr (kPiece > 1)
-    CopyFew<T, kPiece / 2>(to, from, count & (kPiece - 1));
+// Returns the form in which the formula's loop takes an operand in place, or
+// nullopt if it has to be staged.
+std::optional<int64_t> FormOf(const LoopSpec& spec, LoopSpec::Slot slot) {
+  // No rounding changes a bool.
+  if (slot.through() != slot.dtype() && slot.dtype() != kCardlessBool)
+    return std::nullopt;
+  const uint64_t stored = spec.formula->stored_dtypes;
+  if (slot.dtype() != spec.type) {
+    const bool converts =
+        slot.pattern == Pattern::kContiguous && SizeOf(spec.type) == 4 &&
+        SizeOf(slot.dtype()) < 4 && (stored >> slot.dtype() & 1) != 0 &&
+        (spec.type == kCardlessF32 || slot.dtype() == kCardlessBool);
+    if (converts) return kCardlessNarrowLanes + int64_t{slot.dtype()};
+    return std::nullopt;
+  }
+  switch (slot.pattern) {
+    case Pattern::kStrided:
+      return std::nullopt;
+    case Pattern::kBroadcast:
+      return stored != 0 ? std::optional<int64_t>(kCardlessOneLane)
+                         : std::nullopt;
+    case Pattern::kCycled:
+      return kCardlessRepeatedLanes;
+    case Pattern::kSummed:
+      return kCardlessSummedLanes;
+    case Pattern::kMaximized:
+      return kCardlessMaximizedLanes;
+    default:
+      return kCardlessDenseLanes;
+  }
 }
 
 class PrecompiledLoop : public Loop {
  public:
   PrecompiledLoop(const LoopSpec& spec, const NativeKernels& native)
-      : Loop(std::nullopt),
+      : Loop(spec),
         spec_(spec),
         native_(native),
         lanes_(PrecompiledLanes(*spec.formula, spec.type)),
-        element_bytes_(SizeOf(spec.type)),
-        group_(kCardlessVectorBytes / element_bytes_),
-        cycles_(spec.slots[0].pattern == Pattern::kCycled),
-        converts_(!std::ranges::all_of(spec.operands(),
-                                       [&](const auto& operand) {
-                                         return IsDirect(operand) ||
-                                                operand.pattern ==
-                                                    Pattern::kBroadcast;
-                                       })),
-        is_plain_(!converts_ && std::ranges::all_of(
-                                    spec.operands(), [&](const auto& operand) {
-                                      return operand.dtype() == spec.type &&
-                                             operand.through() == spec.type &&
-                                             !IsState(operand.pattern);
-                                    })) {}
+        lane_bytes_(SizeOf(spec.type)),
+        inputs_(spec.formula->input_count),
+        arguments_(inputs_ + spec.formula->output_count),
+        takes_tails_(spec.formula->stored_dtypes != 0) {
+    for (int i = 0; i < arguments_; ++i)
+      slots_[i] = i < inputs_ ? i : spec.OutputOperand(i - inputs_);
+    for (int i = 0; i < spec.count; ++i) {
+      const std::optional<int64_t> form = FormOf(spec, spec.slots[i]);
+      const bool is_one_lane =
+          takes_tails_ && spec.slots[i].pattern == Pattern::kBroadcast;
+      forms_[i] =
+          form.value_or(is_one_lane ? kCardlessOneLane : kCardlessDenseLanes);
+      if (!form) staged_ |= 1U << i;
+      stages_columns_ |= !form && !is_one_lane;
+    }
+  }
 
   void Apply(const Cursor* cursors, int64_t rows,
              int64_t columns) const override {
-    if (is_plain_ && rows == 1 && (columns & (group_ - 1)) == 0) {
-      return element_bytes_ == 4 ? ApplyToVectors<uint32_t>(cursors, columns)
-                                 : ApplyToVectors<uint64_t>(cursors, columns);
+    if (staged_ != 0 || !takes_tails_)
+      return ApplyByTiles(cursors, rows, columns);
+    CardlessLanes arguments[kCardlessMaxOperands];
+    for (int i = 0; i < arguments_; ++i) {
+      const Cursor& cursor = cursors[slots_[i]];
+      arguments[i] = {reinterpret_cast<char*>(cursor.data), cursor.row_stride,
+                      forms_[slots_[i]]};
     }
-    if (!cycles_) return ApplyToRange(cursors, rows, 0, columns);
-    const int64_t whole = columns & -int64_t{kCardlessRowLanes};
-    ApplyToRange(cursors, rows, 0, whole);
-    ApplyToRange(cursors, rows, whole, columns);
+    lanes_(arguments, rows, columns * lane_bytes_);
   }
 
  private:
-  // A block of the operands. `pitch` is the distance between its rows in a
-  // tile.
   struct Block {
     int64_t row;
     int64_t rows;
     int64_t column;
     int64_t columns;
-    int64_t pitch;
+    int64_t pitch;  // The distance between two rows of a tile.
   };
 
-  bool IsDirect(const LoopSpec::Slot& operand) const {
-    return operand.dtype() == spec_.type && operand.through() == spec_.type &&
-           (operand.pattern == Pattern::kContiguous ||
-            IsState(operand.pattern));
-  }
-
-  // The fast path for one row of whole vectors that needs no cast.
-  template <typename T>
-  void ApplyToVectors(const Cursor* cursors, int64_t columns) const {
-    constexpr int kGroup = kCardlessVectorBytes / sizeof(T);
-    alignas(kCardlessVectorBytes) T repeated[kCardlessMaxOperands][kGroup];
-    CardlessLanes operands[kCardlessMaxOperands];
-    for (int i = 0; i < spec_.count; ++i) {
-      operands[i] = {reinterpret_cast<char*>(cursors[i].data), 0, -1};
-      if (spec_.slots[i].pattern != Pattern::kBroadcast) continue;
-      std::fill_n(repeated[i], kGroup,
-                  *reinterpret_cast<const T*>(cursors[i].data));
-      operands[i] = {reinterpret_cast<char*>(repeated[i]), 0, 0};
-    }
-    lanes_(operands, 1, columns * sizeof(T));
-  }
-
-  // Returns whether an element may safely be computed twice, which is so if no
-  // output is also an input.
-  bool MayRepeat(const Cursor* cursors) const {
-    const std::span inputs(cursors, spec_.formula->input_count);
-    const auto is_input = [&](const Cursor& output) {
-      return std::ranges::count(inputs, output.data, &Cursor::data) > 0;
-    };
-    return !IsState(spec_.slots[0].pattern) &&
-           std::none_of(cursors + inputs.size(), cursors + spec_.count,
-                        is_input);
-  }
-
-  void ApplyToRange(const Cursor* cursors, int64_t rows, int64_t begin,
-                    int64_t end) const {
-    // If no operand is converted, only the tail has to be staged.
-    const int64_t whole = converts_ ? 0 : (end - begin) & -group_;
-    if (whole > 0) ApplyToColumns(cursors, rows, begin, whole, group_);
-    // The tail needs no staging if the last vector can overlap the one before
-    // it.
-    if (whole > 0 && begin + whole < end && MayRepeat(cursors))
-      return ApplyToColumns(cursors, rows, end - group_, group_, group_);
-    for (int64_t first = begin + whole; first < end; first += kTileElements) {
-      const int64_t count = std::min(kTileElements, end - first);
-      ApplyToColumns(cursors, rows, first, count,
-                     (count + group_ - 1) & -group_);
-    }
-  }
-
-  void ApplyToColumns(const Cursor* cursors, int64_t rows, int64_t column,
-                      int64_t columns, int64_t pitch) const {
-    if (rows * pitch <= kTileElements)
-      return ApplyToBlock(cursors, {0, rows, column, columns, pitch});
-    const int64_t tile_rows = kTileElements / pitch;
-    for (int64_t row = 0; row < rows; row += tile_rows) {
-      ApplyToBlock(cursors, {row, std::min(tile_rows, rows - row), column,
-                             columns, pitch});
-    }
-  }
-
-  void ApplyToBlock(const Cursor* cursors, const Block& block) const {
-    const int inputs = spec_.formula->input_count;
-    Tile tiles[kCardlessMaxOperands];
-    CardlessLanes operands[kCardlessMaxOperands];
-    bool staged[kCardlessMaxOperands];
-    const bool is_tail = (block.columns & (group_ - 1)) != 0;
-    for (int i = 0; i < spec_.count; ++i) {
-      const Cursor& cursor = cursors[i];
-      const Pattern pattern = spec_.slots[i].pattern;
-      staged[i] = is_tail || !IsDirect(spec_.slots[i]);
-      if (!staged[i]) {
-        // A block of fewer than kCardlessRowLanes columns uses each accumulator
-        // once, so it runs as a map.
-        const bool repeats =
-            pattern == Pattern::kCycled && block.columns >= kCardlessRowLanes;
-        operands[i] = {reinterpret_cast<char*>(First(pattern, cursor, block)),
-                       cursor.row_stride, repeats ? 0 : -1};
-        continue;
+  void ApplyByTiles(const Cursor* cursors, int64_t rows,
+                    int64_t columns) const {
+    const Scratch scratch;
+    std::byte* tiles =
+        Scratch::Take((spec_.count + 1) * kTileElements * sizeof(double));
+    // If all rows update the same staged output, each has to see the last
+    // one's.
+    bool rows_depend = false;
+    for (int i = inputs_; i < arguments_; ++i)
+      rows_depend |=
+          (staged_ >> slots_[i] & 1) != 0 && cursors[slots_[i]].row_stride == 0;
+    const bool cuts = stages_columns_ || !takes_tails_;
+    for (int64_t column = 0, count = 0; column < columns; column += count) {
+      count = cuts ? std::min(kTileElements, columns - column) : columns;
+      if (!takes_tails_ && count > kCardlessRowLanes)
+        count -= count % kCardlessRowLanes;
+      const int64_t pitch =
+          cuts ? sim::RoundUp(count, kCardlessVectorBytes / lane_bytes_) : 1;
+      const int64_t step = rows_depend ? 1 : kTileElements / pitch;
+      for (int64_t row = 0; row < rows; row += step) {
+        ApplyToBlock(cursors,
+                     {row, std::min(step, rows - row), column, count, pitch},
+                     tiles);
       }
-      const bool repeats = pattern == Pattern::kBroadcast;
-      operands[i] = {reinterpret_cast<char*>(tiles[i].bytes),
-                     cursor.row_stride == 0 ? 0 : block.pitch * element_bytes_,
-                     repeats ? 0 : -1};
-      if (i < inputs) Stage(i, cursor, block, tiles[i], kCardlessLoad);
     }
+  }
+
+  void ApplyToBlock(const Cursor* cursors, const Block& block,
+                    std::byte* tiles) const {
+    // A loop of ABI 1's first release takes only whole vectors, so it gets a
+    // row's tail as a map over padded tiles.
+    const bool pads = !takes_tails_ && block.columns % kCardlessRowLanes != 0;
+    const auto is_staged = [&](int slot) {
+      return pads || (staged_ >> slot & 1) != 0;
+    };
+    const auto tile = [&](int slot) {
+      return tiles + slot * kTileElements * sizeof(double);
+    };
 
     CardlessLanes arguments[kCardlessMaxOperands];
-    std::copy_n(operands, inputs, arguments);
-    for (int i = 0; i < spec_.formula->output_count; ++i) {
-      arguments[inputs + i] = operands[spec_.OutputOperand(i)];
+    for (int i = 0; i < arguments_; ++i) {
+      const int slot = slots_[i];
+      const Cursor& cursor = cursors[slot];
+      if (!is_staged(slot)) {
+        arguments[i] = {reinterpret_cast<char*>(First(slot, cursor, block)),
+                        cursor.row_stride, forms_[slot]};
+        continue;
+      }
+      arguments[i] = {reinterpret_cast<char*>(tile(slot)),
+                      cursor.row_stride == 0 ? 0 : block.pitch * lane_bytes_,
+                      pads ? int64_t{kCardlessDenseLanes} : forms_[slot]};
+      if (i >= inputs_) continue;
+      // A stray denormal past the end would be slow.
+      if (pads)
+        std::memset(tile(slot), 0, block.rows * block.pitch * lane_bytes_);
+      Stage(slot, cursor, block, tile(slot), tile(spec_.count), kCardlessLoad);
     }
     lanes_(arguments, block.rows,
-           sim::RoundUp(block.columns * element_bytes_, kCardlessVectorBytes));
-
-    for (int output = 0; output < spec_.formula->output_count; ++output) {
-      const int i = spec_.OutputOperand(output);
-      if (staged[i]) Stage(i, cursors[i], block, tiles[i], kCardlessStore);
+           (pads ? block.pitch : block.columns) * lane_bytes_);
+    for (int i = inputs_; i < arguments_; ++i) {
+      if (const int slot = slots_[i]; is_staged(slot))
+        Stage(slot, cursors[slot], block, tile(slot), tile(spec_.count),
+              kCardlessStore);
     }
   }
 
-  static std::byte* First(Pattern pattern, const Cursor& cursor,
-                          const Block& block) {
-    const int64_t column = pattern == Pattern::kCycled
-                               ? block.column % kCardlessRowLanes
-                               : block.column;
-    return cursor.data + block.row * cursor.row_stride + column * cursor.stride;
-  }
-
-  // The fast path of Stage(), for a tail or a broadcast value that needs no
-  // cast.
-  template <typename T>
-  void Move(Pattern pattern, const Cursor& cursor, const Block& block,
-            Tile& tile, CardlessOpcode direction) const {
-    constexpr int64_t kGroup = kCardlessVectorBytes / sizeof(T);
-    for (int64_t row = 0; row < (cursor.row_stride == 0 ? 1 : block.rows);
-         ++row) {
-      auto* lanes = reinterpret_cast<T*>(tile.bytes) + row * block.pitch;
-      auto* elements = reinterpret_cast<T*>(First(pattern, cursor, block) +
-                                            row * cursor.row_stride);
-      if (pattern == Pattern::kBroadcast) {
-        std::fill_n(lanes, kGroup, *elements);
-      } else if (direction == kCardlessStore) {
-        CopyFew(elements, lanes, block.columns);
-      } else {
-        std::fill_n(lanes + block.pitch - kGroup, kGroup, 0);
-        CopyFew(lanes, elements, block.columns);
-      }
-    }
+  std::byte* First(int slot, const Cursor& cursor, const Block& block) const {
+    return Advanced(cursor, spec_.slots[slot].pattern, block.row, block.column)
+        .data;
   }
 
   // Converts between an operand and its tile. Rows that are the same memory
   // share one row of the tile.
-  void Stage(int index, const Cursor& cursor, const Block& block, Tile& tile,
+  void Stage(int slot, const Cursor& cursor, const Block& block,
+             std::byte* tile, std::byte* spare,
              CardlessOpcode direction) const {
-    const LoopSpec::Slot& operand = spec_.slots[index];
-    const int64_t rows = cursor.row_stride == 0 ? 1 : block.rows;
-    const int64_t columns =
-        operand.pattern == Pattern::kBroadcast ? group_ : block.columns;
+    const LoopSpec::Slot& operand = spec_.slots[slot];
     const int bytes = SizeOf(operand.dtype());
-    if (operand.dtype() == spec_.type && operand.through() == spec_.type &&
-        operand.pattern != Pattern::kStrided) {
-      return bytes == 4 ? Move<uint32_t>(operand.pattern, cursor, block, tile,
-                                         direction)
-                        : Move<uint64_t>(operand.pattern, cursor, block, tile,
-                                         direction);
-    }
-    Grid from = {First(operand.pattern, cursor, block), operand.dtype(),
+    int64_t rows = cursor.row_stride == 0 ? 1 : block.rows;
+    int64_t columns = block.columns;
+    Grid from = {First(slot, cursor, block), operand.dtype(),
                  cursor.stride / bytes, cursor.row_stride / bytes};
-    Grid to = {tile.bytes, spec_.type, 1, block.pitch};
-    if (direction == kCardlessStore) {
-      std::swap(from, to);
-    } else if (columns % group_ != 0) {
-      // The lanes past the end are computed too. They are cleared because a
-      // stray denormal there would be slow.
-      for (int64_t row = 1; row <= rows; ++row) {
-        std::fill_n(tile.bytes + (row * block.pitch - group_) * element_bytes_,
-                    kCardlessVectorBytes, std::byte{0});
-      }
+    Grid to = {tile, spec_.type, 1, block.pitch};
+    const Grid rounded = {spare, operand.through(), 1, block.pitch};
+    if (forms_[slot] == kCardlessOneLane) {
+      // The rows' values are converted as if they were one row.
+      columns = std::exchange(rows, 1);
+      from.stride = from.row_stride;
+      to.stride = block.pitch;
     }
-
-    Tile rounding;
+    if (direction == kCardlessStore) std::swap(from, to);
     if (operand.through() != operand.dtype()) {
-      const Grid rounded = {rounding.bytes, operand.through(), 1, block.pitch};
       native_.convert(rounded, from, rows, columns);
       from = rounded;
     }
@@ -255,12 +201,16 @@ class PrecompiledLoop : public Loop {
   const LoopSpec spec_;
   const NativeKernels& native_;
   const CardlessLoop lanes_;
-  const int64_t element_bytes_;
-  // The number of elements in the widest vector, which is a power of two.
-  const int64_t group_;
-  const bool cycles_;
-  const bool converts_;
-  const bool is_plain_;
+  const int64_t lane_bytes_;
+  const int inputs_;
+  const int arguments_;
+  const bool takes_tails_;
+  // The slot of each argument of the plugin's loop, and the form of each slot.
+  std::array<int, kCardlessMaxOperands> slots_;
+  std::array<int64_t, kCardlessMaxOperands> forms_;
+  uint32_t staged_ = 0;  // Bit i is set if slot i is staged.
+  // Whether a staged operand has more than one value in a row.
+  bool stages_columns_ = false;
 };
 
 }  // namespace

@@ -45,16 +45,7 @@ cc_library(
 
 cc_library(
     name = "sdk",
-    hdrs = glob(
-        ["**/*.h"],
-        exclude = ["**/*memory.h"],
-    ),
-)
-
-cc_library(
-    name = "simd_memory",
-    hdrs = glob(["**/*memory.h"]),
-    deps = [":sdk"],
+    hdrs = glob(["**/*.h"]),
 )
 
 cc_library(

@@ -121,20 +121,38 @@ typedef struct CardlessTracer {
                   int64_t immediate);  // Absent arguments are -1.
 } CardlessTracer;
 
-// Lanes of one operand. The vector at byte i of row r is at
-// `data + r * row_step + (i & mask)`: a mask of 0 repeats one vector.
+// How a loop finds an operand's elements along a row. Only a formula with
+// `stored_dtypes` is given the forms after the first two.
+enum {
+  kCardlessDenseLanes = -1,    // Contiguous, and of the lane type.
+  kCardlessRepeatedLanes = 0,  // One vector of kCardlessVectorBytes, repeated.
+  kCardlessOneLane = -2,       // One value of the lane type, repeated.
+  // The row has one state. The loop accumulates the row in registers, and then
+  // adds the total to the state, or keeps the greater of the two.
+  kCardlessSummedLanes = -3,
+  kCardlessMaximizedLanes = -4,
+  // This plus a dtype in `stored_dtypes`: contiguous, and of that dtype.
+  kCardlessNarrowLanes = 1,
+};
+
+// Lanes of one operand. Row r starts at `data + r * row_step`.
 typedef struct CardlessLanes {
   char* data;
   int64_t row_step;
+  // One of the forms above. With the first two, the vector at byte i of a row
+  // is `i & mask` bytes from the row's start.
   int64_t mask;
 } CardlessLanes;
 
 // Applies a formula, row after row. `operands` are the inputs, then the
-// outputs. `row_bytes` is a multiple of kCardlessVectorBytes. An output may be
+// outputs. `row_bytes` is the size of a row in the lane type. An output may be
 // the very memory of an input.
 //
-// The step of a reduction also takes a state whose mask is 0. Each row then has
-// a multiple of kCardlessRowLanes elements, which go in turn to as many states.
+// The step of a reduction also takes a state of kCardlessRepeatedLanes. That is
+// then kCardlessRowLanes states, to which a row's elements go in turn.
+//
+// Unless the formula has `stored_dtypes`, `row_bytes` is a multiple of
+// kCardlessVectorBytes, and with such states a multiple of their size.
 typedef void (*CardlessLoop)(const CardlessLanes* operands, int64_t rows,
                              int64_t row_bytes);
 
@@ -152,6 +170,10 @@ typedef struct CardlessFormula {
   // The precompiled loops. One may be null for a lane type that `dtypes` does
   // not need.
   CardlessLoop i32, i64, f32, f64;
+  // The dtypes that the loops read and write in place. If it is not 0, it has
+  // the lane types. The loop `f32` may convert F16, BF16 and Bool, and the loop
+  // `i32` may convert Bool.
+  uint64_t stored_dtypes;
 } CardlessFormula;
 
 // ---- Launches ----
@@ -191,6 +213,34 @@ typedef struct CardlessReduce {
   const CardlessValue* parameters;      // Numbers.
   const CardlessTensor* output;
 } CardlessReduce;
+
+// One pass of a CardlessRows: a formula over all the elements of a row, or over
+// the row's statistics if none of its operands varies along the row.
+typedef struct CardlessPass {
+  uint32_t struct_size;
+  // The first outputs are totals: sums, or else maxima. As in a reduction's
+  // step, the formula's first inputs are their states.
+  int32_t total_count;
+  const CardlessFormula* formula;  // It has `stored_dtypes`.
+  // An index into `values` for each other input, and then for each output.
+  const int32_t* operands;
+  int64_t maximizes;
+} CardlessPass;
+
+// Passes that all run on a row while it is in the cache, as in softmax.
+typedef struct CardlessRows {
+  uint32_t struct_size;
+  CardlessDtype dtype;  // The lane type, F32 or F64.
+  uint64_t row_dims;    // Bit d is set if a row runs along dimension d.
+  // Each is a tensor that broadcasts to the first, a number, or None for a
+  // value that exists only between passes. A total that is None belongs to its
+  // row. A total that is a tensor is a sum over all the dimensions along which
+  // it is broadcast. It has to be contiguous, and no pass may read it.
+  const CardlessValue* values;
+  const CardlessPass* const* passes;
+  int32_t value_count;
+  int32_t pass_count;
+} CardlessRows;
 
 // c[batch, row, column] = addend + sum over depth of
 //     a[batch, row, depth] * b[batch, depth, column],
@@ -325,7 +375,8 @@ typedef struct CardlessHost {
   // next wait.
   void (*fail_run)(CardlessRun* run, CardlessError error,
                    const CardlessValue* parts, int32_t count);
-  // Runs a GEMM at once: c = a b, or c += a b. All three are floats.
+  // Runs a GEMM at once: c = a b, or c += a b, in the dtypes of a
+  // CardlessContract.
   void (*multiply)(CardlessRun* run, const CardlessMatrix* c,
                    const CardlessMatrix* a, const CardlessMatrix* b,
                    bool accumulate);
@@ -337,6 +388,9 @@ typedef struct CardlessHost {
                                         CardlessDtype type);
 
   CardlessFeatures features;  // What the plugin's code may use.
+
+  // For plans. It queues one launch, as `map` does.
+  bool (*rows)(CardlessCall* call, const CardlessRows* rows);
 } CardlessHost;
 
 typedef enum CardlessOpFlag {

@@ -94,7 +94,7 @@ struct ReductionFormulas {
       return Op::template Init<V>();
     }
   };
-  struct Step : ReductionStep {
+  struct Step {
     template <typename V>
     static V Evaluate(V state, auto... x) {
       return Op::Combine(state, Op::Lift(x...));
@@ -129,7 +129,7 @@ Tensor Reduce(Call call, Tensor output, Dtype dtype,
   const CardlessReduce reduce = {
       .struct_size = sizeof reduce,
       .init = &Formula<typename F::Init, 0, kDtypes>::kAbi,
-      .step = &Formula<typename F::Step, 1 + F::kInputs, kDtypes>::kAbi,
+      .step = &Formula<typename F::Step, 1 + F::kInputs, kDtypes, 1>::kAbi,
       .merge = &Formula<typename F::Merge, 2, kDtypes>::kAbi,
       .finish = &Formula<typename F::Finish, 1 + F::kParameters, kDtypes>::kAbi,
       .dtype = dtype,

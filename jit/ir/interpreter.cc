@@ -134,8 +134,11 @@ void InterpretElement(const Program& program, const Cursor* cursors,
     if (instruction.opcode >= kCardlessLoad) {
       const auto [data, stride, row_stride] = cursors[instruction.immediate];
       const auto [dtype, pattern] = program.operands[instruction.immediate];
-      const int64_t index =
-          pattern == Pattern::kCycled ? column % kCardlessRowLanes : column;
+      // A folded state takes the columns in order, so a sum may round
+      // differently than in a backend.
+      const int64_t index = IsFolded(pattern)     ? 0
+                            : IsRowState(pattern) ? column % kCardlessRowLanes
+                                                  : column;
       std::byte* element = data + row * row_stride + index * stride;
       VisitDtype(dtype, [&]<typename T>() {
         if (instruction.opcode == kCardlessLoad) {

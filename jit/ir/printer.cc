@@ -27,7 +27,8 @@ constexpr const char* kOpcodes[] = {
 static_assert(std::size(kOpcodes) == kCardlessStore + 1);
 
 constexpr const char* kPatterns[] = {"contiguous", "broadcast", "strided",
-                                     "carried", "cycled"};
+                                     "carried",    "cycled",    "summed",
+                                     "maximized"};
 constexpr const char* kRoundings[] = {"to_even", "down", "up", "to_zero"};
 
 std::string Constant(Dtype type, int64_t bits) {

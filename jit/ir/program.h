@@ -47,10 +47,21 @@ enum class Pattern : uint8_t {
   // The accumulators of a reduction along each row. Column c uses accumulator c
   // % kCardlessRowLanes.
   kCycled,
+  // One float for each row. The row is accumulated as with kCycled, but from
+  // the identity. The accumulators are then combined by halves, and the result
+  // with that float: by addition, or by kCardlessMax.
+  kSummed,
+  kMaximized,
 };
 
 // Returns whether the operand is the state, or accumulator, of a reduction.
 constexpr bool IsState(Pattern pattern) { return pattern >= Pattern::kCarried; }
+// Returns whether it is such a state, and the reduction runs along each row.
+constexpr bool IsRowState(Pattern pattern) {
+  return pattern >= Pattern::kCycled;
+}
+// Returns whether the row's accumulators end in one value.
+constexpr bool IsFolded(Pattern pattern) { return pattern >= Pattern::kSummed; }
 
 // What a program knows about an operand when it is compiled.
 struct OperandLayout {

@@ -177,6 +177,38 @@ void Assembler::Compute(const Instruction& instruction, Dtype source,
   }
 }
 
+void Assembler::Fold(CardlessOpcode opcode, Dtype type, const RegExp& lanes,
+                     const RegExp& total) {
+  const auto combine = [&](const Xmm& to, const Xmm& other) {
+    Compute({opcode, type}, type, to, to, other);
+  };
+  const int bytes = lanes_ * SizeOf(type);
+  const int vectors = kCardlessRowLanes / lanes_;
+  for (int i = 0; i < vectors; ++i)
+    vmovaps(Vector(i, type), ptr[lanes + i * bytes]);
+  for (int half = vectors / 2; half > 0; half /= 2) {
+    for (int i = 0; i < half; ++i)
+      combine(Vector(i, type), Vector(i + half, type));
+  }
+  if (bytes == 64) {
+    vextractf64x4(ymm1, zmm0, 1);
+    combine(ymm0, ymm1);
+  }
+  if (bytes >= 32) {
+    vextractf128(xmm1, ymm0, 1);
+    combine(xmm0, xmm1);
+  }
+  vmovhlps(xmm1, xmm0, xmm0);
+  combine(xmm0, xmm1);
+  if (type == kCardlessF32) {
+    vmovshdup(xmm1, xmm0);
+    combine(xmm0, xmm1);
+  }
+  type == kCardlessF32 ? vmovss(xmm1, ptr[total]) : vmovsd(xmm1, ptr[total]);
+  combine(xmm0, xmm1);
+  type == kCardlessF32 ? vmovss(ptr[total], xmm0) : vmovsd(ptr[total], xmm0);
+}
+
 // Emits an addition, a subtraction or a multiplication.
 void Assembler::Arithmetic(CardlessOpcode opcode, Dtype type, const Xmm& to,
                            const Xmm& a, const Xmm& b) {

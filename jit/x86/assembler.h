@@ -60,6 +60,14 @@ class Assembler : public Xbyak::CodeGenerator {
   // Returns whether Load() and Store() accept kTail for `dtype`.
   virtual bool HasTailFor(Dtype dtype) const = 0;
   virtual void SetTail(const Xbyak::Reg64& count) = 0;
+  // Stores the tail of a lane type into a whole vector that may be read and
+  // written. Unlike a masked store, this does not stall the next load.
+  virtual void MergeTail(const RegExp& to, Dtype type, const Xmm& from) = 0;
+
+  // Combines the kCardlessRowLanes floats at `lanes` by halves, and then with
+  // the float at `total`, which receives the result. It changes all registers.
+  void Fold(CardlessOpcode opcode, Dtype type, const RegExp& lanes,
+            const RegExp& total);
 
   // Emits any instruction except a constant, a call, a load or a store.
   // `source` is the type of `a`. `to` may be the register of an argument.

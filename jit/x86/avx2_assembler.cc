@@ -44,6 +44,13 @@ class Avx2Assembler : public Assembler {
     neg(count);
   }
 
+  void MergeTail(const RegExp& to, Dtype type, const Xmm& from) override {
+    const Xmm merged = Temporary(1, type);
+    vmovups(merged, ptr[to]);
+    vblendvps(merged, merged, from, TailMask(type));
+    vmovups(ptr[to], merged);
+  }
+
  private:
   RegExp TailMaskSlot(int element_bytes) const {
     return rsp + (element_bytes == 8 ? kRegisterBytes : 0);

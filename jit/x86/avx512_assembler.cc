@@ -44,6 +44,13 @@ class Avx512Assembler : public Assembler {
     kmovw(k2, eax);
   }
 
+  void MergeTail(const RegExp& to, Dtype type, const Xmm& from) override {
+    const Xmm merged = Temporary(0, type);
+    vmovups(merged, ptr[to]);
+    SizeOf(type) == 8 ? vmovapd(merged | k2, from) : vmovaps(merged | k2, from);
+    vmovups(ptr[to], merged);
+  }
+
  private:
   void Compare(CardlessOpcode opcode, Dtype type, const Xmm& to, const Xmm& a,
                const Xmm& b) override {

@@ -3,10 +3,13 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -49,6 +52,7 @@ constexpr int kMapVectors = 2;
 // This many scratch registers are reserved, into which the spilled arguments of
 // one instruction are reloaded.
 constexpr int kSpillRegisters = 3;
+constexpr int kAccumulatorBytes = kCardlessRowLanes * sizeof(double);
 
 int WidestType(const Program& program) {
   int bytes = 4;
@@ -56,6 +60,13 @@ int WidestType(const Program& program) {
     bytes = std::max(bytes, SizeOf(instruction.type));
   }
   return bytes;
+}
+
+// Returns the bits from which a folded state's accumulators start.
+int64_t IdentityOf(Pattern pattern, Dtype type) {
+  if (pattern == Pattern::kSummed) return 0;
+  return type == kCardlessF32 ? std::bit_cast<int32_t>(-HUGE_VALF)
+                              : std::bit_cast<int64_t>(-HUGE_VAL);
 }
 
 class LoopEmitter {
@@ -83,7 +94,8 @@ class LoopEmitter {
   CodeOrError Emit() {
     if (HasOperand(program_, Pattern::kCarried)) {
       EmitColumnReduction();
-    } else if (HasOperand(program_, Pattern::kCycled)) {
+    } else if (std::ranges::any_of(program_.operands, IsRowState,
+                                   &OperandLayout::pattern)) {
       EmitRowReduction();
     } else {
       EmitMap();
@@ -107,14 +119,16 @@ class LoopEmitter {
   // ---- The stack frame ----
   //
   // In order, it holds a staging vector, the spilled values, an area for calls,
-  // the row count, and the row pointers that have no register.
+  // the accumulators of folded states, the row count, and the row pointers that
+  // have no register.
 
   void Enter(int stack_slots) {
     const bool calls = std::ranges::count(program_.code, kCardlessCall,
                                           &Instruction::opcode) > 0;
     call_area_ = (1 + stack_slots) * kCardlessVectorBytes;
-    scalars_ = call_area_ + (calls ? kFirstSavedVector + registers_ : 0) *
-                                kCardlessVectorBytes;
+    folded_ = call_area_ + (calls ? kFirstSavedVector + registers_ : 0) *
+                               kCardlessVectorBytes;
+    scalars_ = folded_ + kAccumulatorBytes * FoldedBefore(row_pointers_.size());
     x_.Enter(scalars_ + 8 * (1 + static_cast<int>(row_pointers_.size())));
   }
   static RegExp Staging() { return Assembler::Frame(); }
@@ -130,6 +144,15 @@ class LoopEmitter {
   };
   RegExp CallArea(int slot) const {
     return Assembler::Frame() + call_area_ + slot * kCardlessVectorBytes;
+  }
+  int FoldedBefore(size_t operand) const {
+    return static_cast<int>(
+        std::ranges::count_if(std::span(program_.operands).first(operand),
+                              IsFolded, &OperandLayout::pattern));
+  }
+  RegExp Accumulators(size_t operand) const {
+    return Assembler::Frame() + folded_ +
+           kAccumulatorBytes * FoldedBefore(operand);
   }
   Xbyak::Address RowCount() const { return ptr[Assembler::Frame() + scalars_]; }
   Xbyak::Address RowPointerSlot(size_t operand) const {
@@ -200,6 +223,7 @@ class LoopEmitter {
   //   for each row {
   //     load accumulators; for each kCardlessRowLanes columns { body }; store
   //     for each vector that is left, and the tail { load; body; store }
+  //     fold accumulators, if the row has one state
   //   }
   void EmitRowReduction() {
     const Loop wide = Plan(kCardlessRowLanes / x_.lanes());
@@ -212,13 +236,35 @@ class LoopEmitter {
       StoreStates(narrow, extent);
     };
     ForEachRow([&] {
+      Label few;
       x_.xor_(kColumn, kColumn);
+      ForEachFolded([&](size_t operand, Dtype type, Pattern pattern) {
+        const Xmm identity = x_.Vector(0, type);
+        x_.Constant(identity, type, IdentityOf(pattern, type));
+        for (int lane = 0; lane < kCardlessRowLanes; lane += x_.lanes())
+          x_.vmovaps(ptr[Accumulators(operand) + lane * SizeOf(type)],
+                     identity);
+      });
+      x_.cmp(kColumns, kCardlessRowLanes);
+      x_.jl(few);
       LoadStates(wide, Extent::kWhole);
       ForEachWhole(wide.vectors, [&] { Iterate(wide, Extent::kWhole); });
       StoreStates(wide, Extent::kWhole);
+      x_.L(few);
       ForEachWhole(1, [&] { one_vector(Extent::kWhole); });
       IfTail([&] { one_vector(Extent::kTail); });
+      ForEachFolded([&](size_t operand, Dtype type, Pattern pattern) {
+        x_.Fold(pattern == Pattern::kSummed ? kCardlessAdd : kCardlessMax, type,
+                Accumulators(operand), RowPointer(operand));
+      });
     });
+  }
+
+  void ForEachFolded(auto visit) {
+    for (size_t i = 0; i < program_.operands.size(); ++i) {
+      const auto [type, pattern] = program_.operands[i];
+      if (IsFolded(pattern)) visit(i, type, pattern);
+    }
   }
 
   // Loads the accumulators, and computes the loop's invariants.
@@ -390,11 +436,13 @@ class LoopEmitter {
     const auto [dtype, pattern] = program_.operands[operand];
     const int bytes = SizeOf(dtype);
     Reg64 column = kColumn;
-    if (pattern == Pattern::kCycled) {
+    if (IsRowState(pattern)) {
       x_.mov(column = kLane, kColumn);
       x_.and_(column, kCardlessRowLanes - 1);
     }
-    return RowPointer(operand) + column * bytes + vector * x_.lanes() * bytes;
+    const RegExp row =
+        IsFolded(pattern) ? Accumulators(operand) : RegExp(RowPointer(operand));
+    return row + column * bytes + vector * x_.lanes() * bytes;
   }
 
   bool NeedsStaging(size_t operand, Extent extent) const {
@@ -411,13 +459,16 @@ class LoopEmitter {
       MoveLanes(operand, vector, extent, kCardlessLoad);
       x_.Load(to, dtype, Staging(), Extent::kWhole);
     } else {
-      x_.Load(to, dtype, Contiguous(operand, vector), extent);
+      x_.Load(to, dtype, Contiguous(operand, vector),
+              IsFolded(pattern) ? Extent::kWhole : extent);
     }
   }
 
   void Store(size_t operand, int vector, const Xmm& from, Extent extent) {
-    const Dtype dtype = program_.operands[operand].dtype;
-    if (NeedsStaging(operand, extent)) {
+    const auto [dtype, pattern] = program_.operands[operand];
+    if (IsFolded(pattern) && extent == Extent::kTail) {
+      x_.MergeTail(Contiguous(operand, vector), dtype, from);
+    } else if (NeedsStaging(operand, extent)) {
       x_.Store(Staging(), dtype, from, Extent::kWhole);
       MoveLanes(operand, vector, extent, kCardlessStore);
     } else {
@@ -460,6 +511,7 @@ class LoopEmitter {
   std::array<Value, kSpillRegisters> reloaded_;
   // These are offsets in the frame.
   int call_area_ = 0;
+  int folded_ = 0;
   int scalars_ = 0;
 };
 

@@ -10,6 +10,7 @@
 #include "core/aten/device/arguments.h"
 #include "core/aten/dispatch/dispatch.h"
 #include "core/aten/dispatch/schemas.h"
+#include "core/aten/plugin_host/plan_cache.h"
 #include "core/registry/registry.h"
 #include "python/bindings/bindings.h"
 
@@ -45,6 +46,7 @@ void BindPlugins(py::module_& module) {
       .def_property_readonly("built_in", [](const Plugin& self) {
         return self.origin == Origin::kBuiltIn;
       });
+  module.def("replayed_plans", aten::ReplayedPlans);
   module.def("served_forms", aten::ServedForms, py::return_value_policy::copy);
   module.def("check_servable", aten::CheckServable);
   module.def("is_external", aten::IsExternal);

@@ -285,7 +285,7 @@ def test_jit_dump_shows_the_ir_and_the_machine_code(tmp_path):
         assert "showed 0 of the 0 kernels" in result.stderr
         return
     product, root, _ = (tmp_path / "dump").read_text().split("== ")[1:]
-    assert product.startswith("aten::mm\nIR:\n  gemm.f32 rows=6 columns=6\n")
+    assert product.startswith("aten::mm\nIR:\n  gemm.f32 rows=6 columns=6 unpacked=f32\n")
     assert "vfmadd231ps" in product
     assert "%0 = load.f32 @0\n  %1 = sqrt.f32 %0\n  store.f32 %1 @1\n" in root
     assert "vsqrtps" in root

@@ -1,4 +1,4 @@
-"""Under the JIT, queued launches fuse. That changes no bit, and drops only what is dead."""
+"""Queued launches fuse, in both compile modes. That changes no bit, and drops only what is dead."""
 
 import random
 
@@ -11,15 +11,11 @@ from torch.utils._pytree import tree_leaves
 
 import cardless
 
-pytestmark = pytest.mark.skipif(cardless._C.settings().isa == "baseline", reason="there is no JIT")
-
 
 @pytest.fixture(autouse=True)
-def _jit():
+def _each_mode(mode):
     threads = torch.get_num_threads()
-    torch.npu.set_compile_mode(jit_compile=True)
     yield
-    torch.npu.set_compile_mode(jit_compile=False)
     torch.set_num_threads(threads)
 
 
@@ -73,11 +69,6 @@ def test_a_chain_is_one_loop(dtype):
     torch.testing.assert_close(actual.cpu(), expected, atol=4 * torch.finfo(dtype).eps, rtol=0.02)
 
 
-def test_precompiled_ops_stay_apart():
-    torch.npu.set_compile_mode(jit_compile=False)
-    assert fuse(chain, sample(301, 257), sample(257)) == (0, 0)
-
-
 def test_a_dead_intermediate_is_never_written():
     x, out = torch.ones(99999, device="npu"), torch.empty(99999, device="npu")
     address = torch.full_like(x, 7).data_ptr()
@@ -115,9 +106,10 @@ def test_what_another_stream_can_see_is_written():
 
 
 @pytest.mark.parametrize("dims", [None, 0, 2, (0, 2)])
+@pytest.mark.parametrize("length", [77, 1201])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_maps_run_within_their_reduction(dims, dtype):
-    x, y = sample(37, 5, 1201, dtype=dtype), sample(37, 5, 1201, dtype=dtype)
+def test_maps_run_within_their_reduction(dims, length, dtype):
+    x, y = sample(137, 5, length, dtype=dtype), sample(137, 5, length, dtype=dtype)
     assert fuse(lambda x, y: (x - y).square().mean(dims), x, y) == (2, 2)
 
 
@@ -129,18 +121,25 @@ def test_passes_over_rows_run_together(shape, dtype):
         return weight * (wide * (wide.pow(2).mean(-1, keepdim=True) + 1e-6).rsqrt()).to(dtype)
 
     def layer_norm(x, weight):
-        return functional.layer_norm(x + 1, shape[-1:], weight, weight).relu()
+        centered = x - x.mean(-1, keepdim=True)
+        return centered * centered.square().mean(-1, keepdim=True).rsqrt() * weight
 
-    for function in (rms_norm, layer_norm, lambda x, mask: (x * 0.3 + mask).softmax(-1)):
+    def softmax(x, mask):
+        exponentials = (x - x.amax(-1, keepdim=True) + mask).exp()
+        return exponentials / exponentials.sum(-1, keepdim=True)
+
+    for function in (rms_norm, layer_norm, softmax):
         launches, _ = fuse(function, sample(*shape, dtype=dtype), sample(shape[-1], dtype=dtype))
         assert launches >= 3
 
 
 def test_a_result_too_large_for_the_cache():
+    def centered(x, weight):
+        return (x - x.mean(-1, keepdim=True)) * weight
+
     x, weight = sample(4201, 771), sample(771)
-    assert fuse(lambda x, w: functional.layer_norm(x, (771,), w), x, weight) == (3, 0)
-    actual = functional.layer_norm(x.npu(), (771,), weight.npu())
-    torch.testing.assert_close(actual.cpu(), functional.layer_norm(x, (771,), weight))
+    assert fuse(centered, x, weight) == (2, 1)
+    torch.testing.assert_close(centered(x.npu(), weight.npu()).cpu(), centered(x, weight))
 
 
 @pytest.mark.parametrize("rows", [3, 131])

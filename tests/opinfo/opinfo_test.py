@@ -5,6 +5,7 @@ import zlib
 import pytest
 from op_checks import OPS, checks_of
 from support import needs_torch
+
 from sweep import known_failures, sweep
 
 # The choice goes by the name, so that every release of PyTorch runs the same ops.

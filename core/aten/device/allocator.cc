@@ -219,6 +219,11 @@ std::optional<sim::Pool> ExchangePool(c10::DeviceIndex device,
   return std::exchange(chosen_pools[SimDevice(device).index()], pool);
 }
 
+bool HasChosenPool() {
+  return std::ranges::any_of(chosen_pools,
+                             [](const auto& pool) { return pool.has_value(); });
+}
+
 void ReplaceAllocator(const sim::Pool& pool) {
   sim::Machine& machine = Runtime().machine();
   for (int i = 0; i < machine.device_count(); ++i) {

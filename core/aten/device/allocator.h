@@ -33,6 +33,9 @@ void SetStackSources(StackSource on_allocation, StackSource on_free);
 std::optional<sim::Pool> ExchangePool(c10::DeviceIndex device,
                                       std::optional<sim::Pool> pool);
 
+// Whether this thread has chosen a pool on any device.
+bool HasChosenPool();
+
 // Sends each allocation and free to the pool's own functions, with no cache.
 // Throws once memory is in use.
 void ReplaceAllocator(const sim::Pool& pool);

@@ -6,10 +6,12 @@
 #include <ATen/ops/_local_scalar_dense_native.h>
 #include <torch/library.h>
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 
 #include "absl/base/no_destructor.h"
@@ -23,6 +25,8 @@
 #include "core/aten/device/queue.h"
 #include "core/aten/device/waits.h"
 #include "core/launch/kernels.h"
+#include "core/tools/observer.h"
+#include "core/tools/trace/tally.h"
 #include "sim/mutex.h"
 
 namespace cardless::aten {
@@ -35,6 +39,10 @@ bool HaveSameBits(const at::Tensor& a, const at::Tensor& b) {
 
 bool CanCast(const at::Tensor& tensor) {
   return ToDtype(tensor.scalar_type()).has_value() && !tensor.is_neg();
+}
+
+bool NeedsHostToCast(const at::Tensor& to, const at::Tensor& from) {
+  return !HaveSameBits(to, from) && !(CanCast(to) && CanCast(from));
 }
 
 // Lets the copy kernel move elements of any dtype, by treating them as integers
@@ -158,6 +166,26 @@ void CastOnHost(const at::Tensor& to, const at::Tensor& from,
   if (!to.is_cpu()) Copy(to, target, /*non_blocking=*/false, op);
 }
 
+// Waits, and reads the first element with no launch. Returns nullopt if a tool
+// has to see the copy, or if the value may come from a launch that has failed.
+std::optional<at::Scalar> ReadInPlace(const at::Tensor& tensor) {
+  if (tools::Observers::any() || !CanCast(tensor)) return std::nullopt;
+  sim::Operand operand;
+  SetMemory(operand, tensor, sim::Access::kRead);
+  SynchronizeStream(CurrentStream(tensor.device().index()));
+  if (Runtime().scheduler().errors().any_spoiled()) return std::nullopt;
+  ++tools::trace::CurrentTally().transfers;
+  at::Scalar value;
+  VisitDtype(static_cast<Dtype>(operand.dtype), [&]<typename T>() {
+    if constexpr (std::is_same_v<T, bool>) {
+      value = *operand.data != std::byte{0};
+    } else {
+      value = CastElement<LaneOf<T>>(*reinterpret_cast<const T*>(operand.data));
+    }
+  });
+  return value;
+}
+
 at::Tensor CopyFrom(const at::Tensor& from, const at::Tensor& to,
                     bool non_blocking) {
   Copy(to, from, non_blocking);
@@ -171,6 +199,15 @@ void CheckCopy(const at::Tensor& to, const at::Tensor& from) {
   at::assert_no_partial_overlap(to, from);
   if (from.sizes() != to.sizes())
     at::inferExpandGeometry_dimvector(from.sizes(), from.strides(), to.sizes());
+}
+
+std::optional<sim::Launch> PlanCopyWithinDevice(const at::Tensor& to,
+                                                const at::Tensor& from,
+                                                std::string_view op) {
+  if (!IsOurs(to.device()) || to.device() != from.device() || to.numel() == 0 ||
+      NeedsHostToCast(to, from))
+    return std::nullopt;
+  return CopyLaunch(to, from, op);
 }
 
 at::Tensor ReadHostArgument(const at::Tensor& tensor) {
@@ -192,7 +229,7 @@ void Copy(const at::Tensor& to, const at::Tensor& from, bool non_blocking,
   }
   CheckCopy(to, from);
   if (to.numel() == 0) return;
-  if (!HaveSameBits(to, from) && !(CanCast(to) && CanCast(from))) {
+  if (NeedsHostToCast(to, from)) {
     CastOnHost(to, from, op);
   } else if (to.is_cpu() || from.is_cpu()) {
     CopyWithHost(to, from, non_blocking, op);
@@ -203,6 +240,8 @@ void Copy(const at::Tensor& to, const at::Tensor& from, bool non_blocking,
 
 at::Scalar ReadScalar(const at::Tensor& tensor) {
   TORCH_CHECK(tensor.numel() > 0, "cannot read a value from an empty tensor");
+  if (const std::optional<at::Scalar> value = ReadInPlace(tensor))
+    return *value;
   const at::Tensor host = at::detail::empty_cpu({}, tensor.scalar_type());
   Copy(host, tensor.dim() == 0 ? tensor : tensor.as_strided({}, {}),
        /*non_blocking=*/false, "aten::_local_scalar_dense");

@@ -3,7 +3,10 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <optional>
 #include <string_view>
+
+#include "sim/launch.h"
 
 namespace torch {
 class Library;
@@ -15,6 +18,12 @@ namespace cardless::aten {
 // and casts. `op` names the launch, and has to outlive it.
 void Copy(const at::Tensor& to, const at::Tensor& from,
           bool non_blocking = false, std::string_view op = "aten::copy_");
+
+// Returns the launch of a copy that has passed CheckCopy(), if it is no more
+// than one launch on the tensors' own device.
+std::optional<sim::Launch> PlanCopyWithinDevice(const at::Tensor& to,
+                                                const at::Tensor& from,
+                                                std::string_view op);
 
 // Throws if Copy() would refuse the shapes, or the way that the two overlap.
 void CheckCopy(const at::Tensor& to, const at::Tensor& from);

@@ -20,6 +20,7 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
+#include "core/aten/plugin_host/plan_cache.h"
 #include "core/aten/plugin_host/traits.h"
 #include "core/launch/compile_mode.h"
 #include "core/plugin/abi.h"
@@ -34,6 +35,8 @@ struct Form {
   // For each result, the argument that has to receive it.
   std::vector<std::optional<Destination>> destinations;
   bool gives_only_a_bool = false;
+  // A user's plan may keep state of its own, so only a built-in one is cached.
+  bool is_built_in = false;
   Traits traits;
 };
 
@@ -71,6 +74,7 @@ struct CardlessCall {
   void Copy(const CardlessTensor* to, const CardlessTensor* from);
   void Map(const CardlessMap* given);
   void Reduce(const CardlessReduce* given);
+  void Rows(const CardlessRows* given);
   void Contract(const CardlessContract* given);
   void Launch(const CardlessLaunch* given);
   void ReadCount(const CardlessTensor* count, int64_t upper_bound,
@@ -84,7 +88,9 @@ struct CardlessCall {
 
   const std::string& name() const { return form_.name; }
 
-  absl::InlinedVector<c10::IValue, 3> results;
+  cardless::aten::Results results;
+  // If this is set before the plan runs, the call fills it in.
+  std::optional<cardless::aten::PlanLog> log;
   std::exception_ptr error;
   bool ran_generated_code = false;
 
@@ -146,7 +152,14 @@ struct CardlessCall {
 
   void CopyTensor(const at::Tensor& to, const at::Tensor& from,
                   bool non_blocking = true);
+  // Submit() labels a kernel's launch with the operator's traits, and queues
+  // it.
   void Submit(cardless::sim::Launch&& launch);
+  void Queue(cardless::sim::Launch&& launch);
+  // Notes that the plan has done something that a replay would leave out.
+  void PreventReplay() {
+    if (log) log->is_replayable = false;
+  }
 
   const c10::FunctionSchema& schema_;
   const Form& form_;

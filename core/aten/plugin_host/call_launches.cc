@@ -1,10 +1,13 @@
 // The methods of CardlessCall that queue a launch. Map() is in call_map.cc.
 
 #include <ATen/ExpandUtils.h>
+#include <ATen/MemoryOverlap.h>
 
 #include <cstdint>
+#include <span>
 #include <utility>
 #include <variant>
+#include <vector>
 
 #include "core/aten/device/capture.h"
 #include "core/aten/device/device.h"
@@ -45,6 +48,7 @@ void CardlessCall::Commit() {
 }
 
 void CardlessCall::CommitEarly() {
+  PreventReplay();
   if (!std::exchange(writes_argument_, false)) return;
   was_rehearsed_ = true;
   aten::Rehearse(schema_, arguments_);
@@ -58,17 +62,22 @@ void CardlessCall::CheckComputable(const CardlessTensor* tensor) const {
       ". Cast it first, or use Launch");
 }
 
+void CardlessCall::Queue(sim::Launch&& launch) {
+  if (log) log->launches.push_back(launch);
+  if (writes_argument_) {
+    held_.emplace_back(std::move(launch));
+  } else {
+    aten::Submit(*stream_, std::move(launch));
+  }
+}
+
 void CardlessCall::Submit(sim::Launch&& launch) {
   if (form_.traits.Has(kCardlessOpTestsEquality))
     launch.kind = sim::OpKind::kEqualityTest;
   if (form_.traits.Has(kCardlessOpIsLogicalOr))
     launch.kind = sim::OpKind::kLogicalOr;
   ran_generated_code |= launch.kernel->generated();
-  if (writes_argument_) {
-    held_.emplace_back(std::move(launch));
-  } else {
-    aten::Submit(*stream_, std::move(launch));
-  }
+  Queue(std::move(launch));
   if (const absl::Status why = launch::TakeJitRefusal(*compiler_); !why.ok()) {
     TORCH_WARN(
         "cardless runs precompiled kernels in place of the JIT's, since ",
@@ -88,6 +97,9 @@ void CardlessCall::CopyTensor(const at::Tensor& to, const at::Tensor& from,
                               bool non_blocking) {
   aten::CheckCopy(to, from);
   if (device_.is_meta()) return;
+  if (auto launch = aten::PlanCopyWithinDevice(to, from, name()))
+    return Queue(std::move(*launch));
+  PreventReplay();
   const at::Tensor source = from.is_cpu() ? aten::ReadHostArgument(from) : from;
   if (writes_argument_) {
     held_.emplace_back(HeldCopy{to, source, non_blocking});
@@ -103,6 +115,7 @@ void CardlessCall::Copy(const CardlessTensor* to, const CardlessTensor* from) {
 
 void CardlessCall::ReserveRandom(int64_t* seed, int64_t* offset) {
   aten::RehearseDraw();
+  PreventReplay();
   if (!device_.is_meta()) {
     aten::RefuseToCapture(
         *stream_, name() + ", whose dropout gives its seed to the host,");
@@ -148,6 +161,56 @@ void CardlessCall::Reduce(const CardlessReduce* given) {
   }
   launch.operands.push_back(aten::ToOperand(output, sim::Access::kWrite));
   aten::Check(launch::PlanReduction(*compiler_, reduce, launch));
+  Submit(std::move(launch));
+}
+
+void CardlessCall::Rows(const CardlessRows* given) {
+  CardlessRows rows = registry::AtFullSize(given);
+  TORCH_CHECK(rows.value_count > 0 && rows.values[0].tag == kCardlessTensor &&
+                  cardless::Contains(cardless::kWideFloats, rows.dtype),
+              name(), ": the plugin's passes over rows are incomplete");
+  std::vector<sim::Access> accesses(rows.value_count, sim::Access::kRead);
+  std::vector<CardlessPass> passes(rows.pass_count);
+  std::vector<const CardlessPass*> pointers;
+  for (CardlessPass& pass : passes) {
+    pass = registry::AtFullSize(rows.passes[pointers.size()]);
+    pass.formula = registry::LastingAtFullSize(pass.formula);
+    TORCH_CHECK(pass.formula != nullptr && pass.formula->stored_dtypes != 0,
+                name(), ": the plugin's pass is incomplete");
+    const int32_t* outputs =
+        pass.operands + pass.formula->input_count - pass.total_count;
+    for (const int32_t index : std::span(outputs, pass.formula->output_count))
+      accesses.at(index) = sim::Access::kWrite;
+    pointers.push_back(&pass);
+  }
+  rows.passes = pointers.data();
+
+  const at::IntArrayRef shape = OnDevice(rows.values[0].tensor).sizes();
+  sim::Launch launch = {.op = name()};
+  bool writes = false;
+  for (int i = 0; i < rows.value_count; ++i) {
+    const CardlessValue& value = rows.values[i];
+    if (value.tag != kCardlessTensor) {
+      if (value.tag != kCardlessNone)
+        aten::CaptureNumber(launch.operands.emplace_back(),
+                            Unbox(value).toScalar(), rows.dtype);
+      continue;
+    }
+    CheckComputable(value.tensor);
+    const at::Tensor& tensor = OnDevice(value.tensor);
+    TORCH_CHECK(at::is_expandable_to(tensor.sizes(), shape), name(),
+                ": a tensor of shape ", tensor.sizes(),
+                " cannot be broadcast to ", shape);
+    if (accesses[i] == sim::Access::kWrite) {
+      at::assert_no_internal_overlap(tensor);
+      NoteWrite(value.tensor);
+      writes |= tensor.numel() > 0;
+    }
+    if (!device_.is_meta())
+      launch.operands.push_back(aten::ToOperand(tensor, accesses[i]));
+  }
+  if (device_.is_meta() || !writes) return;
+  aten::Check(launch::PlanRows(*compiler_, rows, launch));
   Submit(std::move(launch));
 }
 

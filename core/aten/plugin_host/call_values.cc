@@ -66,6 +66,12 @@ const CardlessTensor* CardlessCall::Wrap(c10::MaybeOwned<at::Tensor> tensor,
       tensor->is_cpu() && sizes.empty() && handle.dtype < cardless::kDtypeCount
           ? const_cast<void*>(tensor->const_data_ptr())
           : nullptr;
+  const auto is_its_storage = [&](const c10::Storage& storage) {
+    return storage.is_alias_of(tensor->storage());
+  };
+  if (log && !is_argument &&
+      std::ranges::none_of(log->allocations, is_its_storage))
+    log->allocations.push_back(tensor->storage());
   handle.tensor = std::move(tensor);
   handle.is_argument = is_argument;
   return &handle;
@@ -161,8 +167,8 @@ c10::IValue CardlessCall::UnboxResult(const CardlessValue& value) {
   if (value.tag != kCardlessTensor || !IsArgument(value.tensor))
     return Unbox(value);
   const at::Tensor& argument = Unwrap(value.tensor);
-  at::Tensor copy(
-      aten::NewTensor(argument.sizes(), {}, argument.scalar_type(), device_));
+  const at::Tensor& copy = Unwrap(Adopt(
+      aten::NewTensor(argument.sizes(), {}, argument.scalar_type(), device_)));
   CopyTensor(copy, argument);
   return copy;
 }

@@ -122,6 +122,7 @@ CardlessHost HostServices() {
           },
       .multiply = launch::Multiply,
       .find_function = FindFunction,
+      .rows = Service<&CardlessCall::Rows>::Call,
   };
 }
 

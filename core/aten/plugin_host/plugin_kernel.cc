@@ -3,17 +3,20 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/core/DeviceGuard.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <optional>
 #include <utility>
 
 #include "absl/base/no_destructor.h"
 #include "core/aten/device/arguments.h"
+#include "core/aten/device/backward_thread.h"
 #include "core/aten/device/device.h"
 #include "core/aten/device/errors.h"
 #include "core/aten/fallback/complex.h"
 #include "core/aten/fallback/fallback.h"
 #include "core/aten/plugin_host/host_services.h"
+#include "core/aten/plugin_host/plan_cache.h"
 #include "core/aten/rules/rules.h"
 #include "core/launch/isa.h"
 
@@ -72,6 +75,7 @@ void PluginKernel::Serve(const registry::Operator& served,
   form.gives_only_a_bool =
       schema.returns().size() == 1 &&
       schema.returns()[0].type()->kind() == c10::TypeKind::BoolType;
+  form.is_built_in = served.plugin->origin == registry::Origin::kBuiltIn;
   form_ = &form;
   served_ = &served;
 }
@@ -80,6 +84,7 @@ void PluginKernel::operator()(const c10::OperatorHandle& op,
                               c10::DispatchKeySet, torch::jit::Stack* stack) {
   const c10::FunctionSchema& schema = op.schema();
   const ArgumentSet on_host = form().traits.host_arguments;
+  WatchSavedTensorHooks();
   UnderRules(schema, *stack, [&] {
     try {
       const auto arguments =
@@ -107,7 +112,41 @@ void PluginKernel::Plan(const c10::FunctionSchema& schema,
   }
 
   runtime::CountedCall counted(counters_);
+  const auto finish = [&](Results& results, bool ran_generated_code) {
+    counted.Ran(ran_generated_code);
+    if (!device.is_meta()) counted.Finish();
+    torch::jit::drop(stack, arguments.size());
+    for (c10::IValue& result : results) stack.push_back(std::move(result));
+  };
+
+  CallKey key;
+  // The sanitizer watches the storages that a plan gives to TensorIterator.
+  if (form.is_built_in && !device.is_meta() && Runtime().sanitizer() == nullptr)
+    key.Describe(&form, arguments, device);
+  const PlanLookup known = FindPlan(key);
+  if (known.plan != nullptr) {
+    Results results = known.plan->Replay(key);
+    return finish(results, known.plan->runs_generated_code());
+  }
+
   CardlessCall call(schema, form, arguments, device);
+  if (known.is_wanted) call.log.emplace();
+  RunPlugin(schema, form, arguments, call);
+  if (call.log) {
+    // A plan that has resized an `out=` tensor has changed the key.
+    CallKey after;
+    after.Describe(&form, arguments, device);
+    call.log->is_replayable &= std::ranges::equal(key.words(), after.words());
+    RememberPlan(key,
+                 CachedPlan::From(key, std::move(*call.log), call.results));
+  }
+  finish(call.results, call.ran_generated_code);
+}
+
+void PluginKernel::RunPlugin(const c10::FunctionSchema& schema,
+                             const Form& form,
+                             c10::ArrayRef<c10::IValue> arguments,
+                             CardlessCall& call) const {
   const auto refuse_none = [&](size_t i) {
     TORCH_CHECK(false, form.name, ": expected a tensor for `",
                 schema.arguments()[i].name(), "`, but got None");
@@ -140,11 +179,6 @@ void PluginKernel::Plan(const c10::FunctionSchema& schema,
                 schema, "\"");
   }
   call.Commit();
-
-  counted.Ran(call.ran_generated_code);
-  if (!device.is_meta()) counted.Finish();
-  torch::jit::drop(stack, arguments.size());
-  for (c10::IValue& result : call.results) stack.push_back(std::move(result));
 }
 
 }  // namespace cardless::aten

@@ -49,6 +49,12 @@ class PluginKernel final : public c10::OperatorKernel {
     bool needs_tensor;
   };
 
+  // Gives the plugin the arguments, checks its results, and queues its
+  // launches.
+  void RunPlugin(const c10::FunctionSchema& schema, const Form& form,
+                 c10::ArrayRef<c10::IValue> arguments,
+                 CardlessCall& call) const;
+
   std::atomic<const registry::Operator*> served_;
   std::atomic<const Form*> form_;
   // The Form of every plugin so far is kept, since queued launches point to its

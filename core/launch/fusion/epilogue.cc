@@ -80,7 +80,7 @@ class EpilogueKernel : public sim::Kernel {
     return absl::OkStatus();
   }
 
-  bool generated() const override { return true; }
+  bool generated() const override { return loop_->generated(); }
 
  private:
   static void MoveToScratch(sim::Operand& input, const sim::Launch& launch,

@@ -35,14 +35,6 @@ constexpr int64_t kGemmWindow = 32;
 // elements.
 constexpr int64_t kSmallShare = 8;
 
-constexpr CardlessFormula kIdentity = {
-    .struct_size = sizeof(CardlessFormula),
-    .input_count = 1,
-    .output_count = 1,
-    .dtypes = kAnyDtype,
-    .trace = [](CardlessTracer*, Dtype, const int32_t* inputs,
-                int32_t* outputs) { *outputs = *inputs; }};
-
 template <typename Kernel>
 const Kernel* As(const sim::Launch& launch) {
   return dynamic_cast<const Kernel*>(launch.kernel.get());
@@ -51,13 +43,13 @@ const Kernel* As(const sim::Launch& launch) {
 int64_t ElementsOf(const sim::Operand& view) { return Product(view.sizes); }
 
 LoopSpec CastSpec(Dtype from, Dtype to) {
-  LoopSpec spec(kIdentity, LaneType(to));
+  LoopSpec spec(kCastFormula, LaneType(to));
   spec.Add(from, jit::Pattern::kContiguous);
   spec.Add(to, jit::Pattern::kContiguous);
   return spec;
 }
 
-// Returns nullopt unless the launch is a generated map, or a cast between
+// Returns nullopt unless the launch is a map, or a cast between
 // floating-point dtypes. A plain copy is not fused, because it has to preserve
 // even the bits of a NaN.
 std::optional<Member> AsMap(const sim::Launch& launch) {
@@ -130,9 +122,9 @@ struct Group {
 
 class Fuser {
  public:
-  Fuser(Compiler& compiler, sim::Backlog backlog, int64_t elements,
+  Fuser(Compilers compilers, sim::Backlog backlog, int64_t elements,
         bool is_next)
-      : compiler_(compiler),
+      : compilers_(compilers),
         window_(backlog,
                 std::min(elements / kElementsPerLaunchSeen,
                          As<ContractionKernel>(backlog.launches[0]) != nullptr
@@ -262,7 +254,7 @@ class Fuser {
     sim::Operands inputs;
     std::optional<Space> space;
     if (reduction != nullptr) {
-      inputs = reduction->Inputs();
+      inputs = reduction->Inputs(window_[indices.back()]);
       for (const sim::Operand& input : inputs) {
         if (!space && IsDense({input.sizes, input.strides}))
           space = {input.sizes, input.strides};
@@ -281,10 +273,16 @@ class Fuser {
   }
 
   bool Join(std::span<const size_t> indices, FusionCounts& counts) {
-    const auto is_generated = [&](size_t index) {
-      return window_[index].kernel->generated();
-    };
-    if (std::ranges::none_of(indices, is_generated)) return false;
+    // Each launch has to run the code of the mode in which it was queued. A
+    // cast suits either mode.
+    std::optional<bool> is_generated;
+    for (const size_t index : indices) {
+      if (As<CopyKernel>(window_[index]) != nullptr) continue;
+      const bool generated = window_[index].kernel->generated();
+      if (is_generated == !generated) return false;
+      is_generated = generated;
+    }
+    if (!is_generated) return false;
     const auto members = Arrange(indices);
     if (!members) return false;
     std::optional<Wiring> wiring =
@@ -295,7 +293,8 @@ class Fuser {
 
     std::vector<std::string_view> ops;
     for (const size_t index : indices) ops.push_back(window_[index].op);
-    const auto loop = compiler_.GetLoop(wiring->chain, ops);
+    const auto loop = (*is_generated ? compilers_.jit : compilers_.precompiled)
+                          .GetLoop(wiring->chain, ops);
     if (!loop.ok()) return false;
 
     std::shared_ptr<const sim::Kernel> kernel = *loop;
@@ -318,7 +317,7 @@ class Fuser {
     return true;
   }
 
-  Compiler& compiler_;
+  const Compilers compilers_;
   Window window_;
   // It is null unless the first launch is a GEMM.
   const ContractionKernel* const gemm_;
@@ -328,16 +327,15 @@ class Fuser {
 
 }  // namespace
 
-std::vector<sim::Launch*> Fuse(Compiler& compiler, sim::Backlog backlog,
+std::vector<sim::Launch*> Fuse(Compilers compilers, sim::Backlog backlog,
                                bool is_next, FusionCounts& counts) {
   const sim::Launch& first = backlog.launches.front();
-  const bool is_gemm = is_next && As<ContractionKernel>(first) != nullptr &&
-                       first.kernel->generated();
-  if (!compiler.generates() || !(is_gemm || AsMap(first))) return {};
+  const bool is_gemm = is_next && As<ContractionKernel>(first) != nullptr;
+  if (!is_gemm && !AsMap(first)) return {};
   const int64_t elements =
       ElementsOf(is_gemm ? first.operands[kC] : first.operands.back());
   if (elements < kLeastFusedElements) return {};
-  return Fuser(compiler, backlog, elements, is_next).Fuse(counts);
+  return Fuser(compilers, backlog, elements, is_next).Fuse(counts);
 }
 
 }  // namespace cardless::launch

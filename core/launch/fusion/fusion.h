@@ -1,4 +1,4 @@
-// Fusion of queued launches. When a generated map (a pointwise operator) or
+// Fusion of queued launches. When a map (a pointwise operator) or
 // GEMM is about to run, the queued launches that use its result join it:
 //
 //   map, map, ...          become one loop;
@@ -24,6 +24,11 @@ namespace cardless::launch {
 // launches.
 inline constexpr int64_t kLeastFusedElements = 8192;
 
+struct Compilers {
+  Compiler& jit;
+  Compiler& precompiled;
+};
+
 struct FusionCounts {
   // The launches that ran as part of an earlier one.
   std::atomic<int64_t> launches = 0;
@@ -35,7 +40,7 @@ struct FusionCounts {
 // Only then may it be a GEMM, and only then may small launches in between be
 // moved ahead of it. Those are returned in order, and the caller has to run
 // them first.
-std::vector<sim::Launch*> Fuse(Compiler& compiler, sim::Backlog backlog,
+std::vector<sim::Launch*> Fuse(Compilers compilers, sim::Backlog backlog,
                                bool is_next, FusionCounts& counts);
 
 }  // namespace cardless::launch

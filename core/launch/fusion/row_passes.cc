@@ -60,8 +60,8 @@ bool RowPasses::Add(const sim::Launch& next) {
   sim::Operands views;
   if (const ReductionKernel* reduction = AlongRows(next);
       reduction != nullptr && reduction->outputs() == rows_) {
-    views = reduction->Inputs();
-    views.push_back(reduction->output());
+    views = reduction->Inputs(next);
+    views.push_back(reduction->Output(next));
   } else if (dynamic_cast<const Loop*>(next.kernel.get()) != nullptr) {
     views = next.operands;
   }
@@ -159,7 +159,7 @@ class RowPasses::Sweep {
   void Map(const sim::Launch& launch, int64_t begin, int64_t end) {
     const auto& loop = static_cast<const Loop&>(*launch.kernel);
     const int64_t per_row = PerRow(launch);
-    const int64_t step = sim::CeilDiv(loop.elements_per_call(), per_row);
+    const int64_t step = sim::CeilDiv(Loop::kElementsPerCall, per_row);
     for (int64_t row = begin; row < end; row += step) {
       const int64_t stop = std::min(end, row + step);
       if (per_row == p_.length_) Fetch((stop - row) * per_row);

@@ -12,9 +12,9 @@
 namespace cardless::launch {
 
 // A reduction along rows, together with the later reductions and maps on the
-// same rows, as in softmax and the norms. All the passes run on a few rows
-// before any runs on the next few, so each row is read from memory once. Each
-// pass keeps its own machine code.
+// same rows, as in a norm that a program composes from operators. All the
+// passes run on a few rows before any runs on the next few, so each row is read
+// from memory once. Each pass keeps its own machine code.
 class RowPasses {
  public:
   // Returns nullopt unless `first` can begin such a series.

@@ -42,15 +42,14 @@ void StoreLanes(T* to, RegisterFor<T> lanes) {
 // kLanesFor<T>. The load clears the other lanes.
 template <typename T>
 RegisterFor<T> LoadLanes(const T* from, int count) {
-  if (!NativeMemory::kMasksAreFree && count == kLanesFor<T>)
-    return LoadLanes(from);
+  // On AMD's CPUs a masked load does not train the hardware prefetcher.
+  if (count == kLanesFor<T>) return LoadLanes(from);
   return NativeMemory::LoadFirst<NativeMemory>(from, count);
 }
 
 template <typename T>
 void StoreLanes(T* to, RegisterFor<T> lanes, int count) {
-  if (!NativeMemory::kMasksAreFree && count == kLanesFor<T>)
-    return StoreLanes(to, lanes);
+  if (count == kLanesFor<T>) return StoreLanes(to, lanes);
   NativeMemory::StoreFirst<NativeMemory>(to, lanes, count);
 }
 

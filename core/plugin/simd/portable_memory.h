@@ -39,7 +39,7 @@ struct PortableMemory {
   // The dtypes other than the lane types whose conversions take only a few
   // instructions.
   static constexpr DtypeSet kCheapDtypes = 0;
-  // Whether a partial access is as fast as a whole one.
+  // Whether a partial access takes no more instructions than a whole one.
   static constexpr bool kMasksAreFree = false;
 
   template <typename T>

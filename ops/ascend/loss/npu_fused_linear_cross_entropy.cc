@@ -101,9 +101,12 @@ struct LinearOnlineMaxSum {
     AcceptRange(call, "vocab_end_index", end, start);
 
     const Tensor logits = Logits(call, input, weight);
-    const Tensor max = RowMaxima(call, logits, 1);
-    const Tensor sum = Reduce<SumOfExponentials>(call, PerRow(call, logits, 1),
-                                                 kCardlessF32, {logits, max});
+    const Tensor max = call.Temporary(kCardlessF32, {tokens, 1});
+    const Tensor sum = call.Temporary(kCardlessF32, {tokens, 1});
+    Rows rows(call, logits, max.sizes());
+    rows.Map<Itself>({rows.Greatest<Itself>({logits})}, max);
+    rows.Map<Itself>({rows.Sum<Exponential>({logits, max})}, sum);
+    rows.Launch();
     const Tensor predicted = call.Result(2, kCardlessF32, {tokens});
     const Tensor elsewhere = call.Result(3, kCardlessU8, {(tokens + 7) / 8});
     const Tensor words = call.Temporary(kCardlessI64, {tokens});

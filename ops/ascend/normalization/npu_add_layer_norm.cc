@@ -3,52 +3,80 @@
 
 #include <array>
 
-#include "core/plugin/invoke.h"
+#include "core/plugin/rows.h"
 #include "ops/ascend/normalization/rms.h"
+#include "ops/lib/normalization/standardize_backward.h"
 
 namespace cardless {
 namespace {
 
+// Gives alpha * x + y twice: once for the next passes, and once to be stored.
+struct ScaledSum {
+  static auto Apply(auto x, auto y, auto alpha) {
+    const auto sum = Fma(x, alpha, y);
+    return std::array{sum, sum};
+  }
+};
+
+// The gradients of x and y, from those of the sum through the norm and
+// directly.
+struct AddendGradients {
+  static auto Apply(auto through_norm, auto direct, auto alpha) {
+    const auto total = through_norm + direct;
+    return std::array{total * alpha, total};
+  }
+};
+
 // Computes the layer norm of alpha * x + residual. Every step is in float32, or
 // in float64 for a float64 `x`.
-class NormOfSum {
- public:
-  NormOfSum(Call call, double alpha, Tensor x, Tensor residual, Tensor gamma)
-      : call_(call),
-        type_(LaneType(x.dtype())),
-        gamma_(call.Cast(gamma, type_)),
-        sum_(Invoke(call, "aten::add.Tensor", call.Cast(residual, type_),
-                    call.Cast(x, type_), alpha)) {}
-
-  Tensor sum() const { return sum_; }
-
-  // Returns the normalized sum, the mean and the reciprocal standard deviation.
-  std::array<Tensor, 3> Forward(Tensor beta, double eps) const {
-    AcceptDtypes(call_, "beta", beta, kFloats);
-    AcceptShape(call_, "beta", beta, gamma_.sizes());
-    return Invoke<3>(call_, "aten::native_layer_norm", sum_, gamma_.sizes(),
-                     gamma_, call_.Cast(beta, type_), eps);
+struct NormOfSum {
+  // Writes the norm to `y`, and the sum to `sum` if that is present. Returns
+  // the mean and the reciprocal standard deviation.
+  std::array<Tensor, 2> Forward(Tensor y, Tensor sum, Tensor beta,
+                                double eps) const {
+    AcceptDtypes(call, "beta", beta, kFloats);
+    AcceptShape(call, "beta", beta, gamma.sizes());
+    Rows rows(call, x, RowSizes());
+    const auto kept =
+        rows.Map<ScaledSum>({x, residual, alpha}, Tensor(), sum)[0];
+    const auto statistics =
+        Standardize(call, rows, y, kept, gamma, beta, RowSizes(), eps);
+    rows.Launch();
+    return statistics;
   }
 
-  // Returns the gradients of the sum, gamma and beta.
-  std::array<Tensor, 3> Backward(Tensor grad, Tensor mean, Tensor rstd) const {
-    return Invoke<3>(call_, "aten::native_layer_norm_backward",
-                     call_.Cast(grad, type_), sum_, gamma_.sizes(),
-                     Statistic("mean", mean), Statistic("rstd", rstd), gamma_,
-                     gamma_, Shape{1, 1, 1});
+  // Returns the gradients of x, the residual, gamma and beta. `grad_sum` is the
+  // gradient of the returned sum, and may be absent.
+  std::array<Tensor, 4> Backward(Tensor grad, Tensor grad_sum, Tensor mean,
+                                 Tensor rstd, Dtype residual_dtype) const {
+    const Dtype type = LaneType(x.dtype());
+    const std::array results = {call.Temporary(x.dtype(), x.sizes()),
+                                call.Temporary(residual_dtype, x.sizes()),
+                                call.Temporary(type, gamma.sizes()),
+                                call.Temporary(type, gamma.sizes())};
+    Rows rows(call, x, RowSizes());
+    const Saved saved = {grad, rows.Map<ScaledSum>({x, residual, alpha})[0],
+                         Statistic("mean", mean), Statistic("rstd", rstd)};
+    rows.Map<AddendGradients>(
+        {InputGradient(rows, saved, gamma, {}), Value(grad_sum).Or(0), alpha},
+        results[0], results[1]);
+    ParameterGradients(call, rows, saved, results[2], results[3]);
+    rows.Launch();
+    return results;
   }
 
- private:
+  Shape RowSizes() const { return Trailing(call, x, gamma.sizes()).RowSizes(); }
+
   Tensor Statistic(const char* name, Tensor tensor) const {
-    AcceptDtypes(call_, name, tensor, 1 << type_);
-    return call_.Reshape(tensor,
-                         Trailing(call_, sum_, gamma_.sizes()).RowSizes());
+    AcceptDtypes(call, name, tensor, 1 << LaneType(x.dtype()));
+    return call.Reshape(tensor, RowSizes());
   }
 
-  Call call_;
-  Dtype type_;
-  Tensor gamma_;
-  Tensor sum_;
+  Call call;
+  double alpha;
+  Tensor x;
+  Tensor residual;
+  Tensor gamma;
 };
 
 NormOfSum PlainSum(Call call, Tensor x1, Tensor x2, Tensor gamma) {
@@ -84,11 +112,13 @@ struct AddLayerNorm {
                                     Tensor gamma, Tensor beta, double eps,
                                     bool /*additional_output*/) {
     const NormOfSum norm = PlainSum(call, x1, x2, gamma);
-    const auto [y, mean, rstd] = norm.Forward(beta, eps);
-    const Dtype dtype = x1.dtype() == x2.dtype() ? x1.dtype() : y.dtype();
+    const Dtype dtype =
+        x1.dtype() == x2.dtype() ? x1.dtype() : LaneType(x1.dtype());
+    const Tensor y = call.Temporary(dtype, x1.sizes());
+    const Tensor sum = call.Temporary(dtype, x1.sizes());
+    const auto [mean, rstd] = norm.Forward(y, sum, beta, eps);
     const Shape rows = x1.sizes().First(x1.rank() - gamma.rank()) + Shape{1};
-    return {call.Cast(y, dtype), call.Reshape(mean, rows),
-            call.Reshape(rstd, rows), call.Cast(norm.sum(), dtype)};
+    return {y, call.Reshape(mean, rows), call.Reshape(rstd, rows), sum};
   }
 };
 
@@ -107,14 +137,10 @@ struct AddLayerNormBackward {
     AcceptShape(call, "dy_opt", grad, x1.sizes());
     AcceptDtypes(call, "dsum_opt", grad_sum, kFloats);
     AcceptShape(call, "dsum_opt", grad_sum, x1.sizes());
-    if (!grad) grad = Invoke(call, "aten::zeros_like", x1);
-    const auto [total, grad_gamma, grad_beta] = norm.Backward(grad, mean, rstd);
-    if (grad_sum) Invoke(call, "aten::add_.Tensor", total, grad_sum);
-    const Tensor grad_x = call.Cast(total, x1.dtype());
-    // The two inputs have equal gradients, but tracing assumes that results do
-    // not alias, so the second is a copy.
-    return {grad_x, call.Copy(call.Result(1, x1.dtype(), x1.sizes()), grad_x),
-            grad_gamma, grad_beta};
+    if (!grad)
+      grad = Fill<kFloats>(call, call.Temporary(x1.dtype(), {}), 0)
+                 .Expand(x1.sizes());
+    return norm.Backward(grad, grad_sum, mean, rstd, x1.dtype());
   }
 };
 
@@ -132,9 +158,10 @@ struct DeepNorm {
 
   static std::array<Tensor, 3> Plan(Call call, Tensor x, Tensor gx, Tensor beta,
                                     Tensor gamma, double alpha, double eps) {
-    const auto [y, mean, rstd] =
-        WeightedSum(call, alpha, x, gx, gamma).Forward(beta, eps);
-    return {mean, rstd, call.Cast(y, x.dtype())};
+    const NormOfSum norm = WeightedSum(call, alpha, x, gx, gamma);
+    const Tensor y = call.Temporary(x.dtype(), x.sizes());
+    const auto [mean, rstd] = norm.Forward(y, {}, beta, eps);
+    return {mean, rstd, y};
   }
 };
 
@@ -149,11 +176,10 @@ struct DeepNormBackward {
                                     Tensor gamma, Tensor mean, Tensor rstd,
                                     double alpha) {
     AcceptLike(call, "dy", grad, "x", x);
-    const auto [grad_sum, grad_gamma, grad_beta] =
-        WeightedSum(call, alpha, x, gx, gamma).Backward(grad, mean, rstd);
-    return {
-        call.Cast(Invoke(call, "aten::mul.Scalar", grad_sum, alpha), x.dtype()),
-        call.Cast(grad_sum, gx.dtype()), grad_beta, grad_gamma};
+    const auto [grad_x, grad_gx, grad_gamma, grad_beta] =
+        WeightedSum(call, alpha, x, gx, gamma)
+            .Backward(grad, {}, mean, rstd, gx.dtype());
+    return {grad_x, grad_gx, grad_beta, grad_gamma};
   }
 };
 

@@ -7,18 +7,25 @@
 namespace cardless {
 namespace {
 
-struct Residual : OnFloats<2> {
+struct Residual {
   static auto Apply(auto x1, auto x2) { return x1 + x2; }
 };
 
-// Writes the sum and its norm `y`. In place, `y` is `x1` and `sum` is `x2`.
-// Returns the reciprocal root mean square.
+// Writes the sum and its norm `y`, plus `beta` if there is one. In place, `y`
+// is `x1` and `sum` is `x2`. Returns the reciprocal root mean square.
 Tensor AddAndNormalize(Call call, Tensor y, Tensor sum, Tensor x1, Tensor x2,
-                       Tensor gamma, double eps) {
-  NormalizedDims(call, "x1", x1, gamma);
+                       Tensor gamma, double eps, Tensor beta = {}) {
+  const Shape sizes = NormalizedDims(call, "x1", x1, gamma).RowSizes();
   AcceptDtypes(call, "x2", x2, kFloats);
   AcceptShape(call, "x2", x2, x1.sizes());
-  return RmsNormalize(call, y, Map<Residual>(call, {x1, x2}, sum), gamma, eps);
+  const Tensor rstd = call.Temporary(LaneType(sum.dtype()), sizes);
+  Rows rows(call, x1, sizes);
+  const auto x = rows.Map<Residual>({x1, x2}, sum);
+  const auto scale = InverseRms(rows, x, gamma.numel(), eps, rstd);
+  const auto norm = rows.Map<TimesGain>({x, scale, gamma}, y);
+  if (beta) rows.Map<Residual>({norm, beta}, y);
+  rows.Launch();
+  return rstd;
 }
 
 struct AddRmsNorm {
@@ -91,8 +98,9 @@ struct AddRmsNormBias {
   static std::array<Tensor, 3> Plan(Call call, Tensor x1, Tensor x2,
                                     Tensor gamma, Tensor beta, double eps) {
     AcceptLike(call, "beta", beta, "gamma", gamma);
-    const auto [y, rstd, sum] = AddRmsNorm::Plan(call, x1, x2, gamma, eps);
-    return {beta ? Map<Residual>(call, {y, beta}, y) : y, rstd, sum};
+    const Tensor y = call.Temporary(x1.dtype(), x1.sizes());
+    const Tensor sum = call.Temporary(x1.dtype(), x1.sizes());
+    return {y, AddAndNormalize(call, y, sum, x1, x2, gamma, eps, beta), sum};
   }
 };
 

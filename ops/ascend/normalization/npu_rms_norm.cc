@@ -28,7 +28,7 @@ struct RmsNorm : RmsNormWith<TimesGain> {
       "self, gamma: npu_rms_norm_backward(grad, self, gamma, result1)";
 };
 
-struct TimesOnePlusGain : OnFloats<3> {
+struct TimesOnePlusGain {
   static auto Apply(auto x, auto rstd, auto gamma) {
     return x * rstd * (1 + gamma);
   }
@@ -47,18 +47,24 @@ struct LibraryGemmaRmsNorm : GemmaRmsNorm {
   static constexpr auto kSizes = "x, reduced(x, range(-gamma.dim(), 0), True)";
 };
 
-struct SumOfProducts : Summation<kFloats> {
-  static auto Lift(auto a, auto b, auto c) { return a * b * c; }
+struct TripleProduct {
+  static auto Apply(auto a, auto b, auto c) { return a * b * c; }
 };
 
-struct RmsNormBackward : OnFloats<6> {
+// The share of a row of the input that its gradient loses.
+struct ShareOfInput {
+  static auto Apply(auto rstd, auto sum, auto count) {
+    return rstd * rstd * sum / count;
+  }
+};
+
+struct RmsNormBackward {
   static constexpr auto kOp = "npu::npu_rms_norm_backward";
   static constexpr auto kSignature =
       "(Tensor dy, Tensor self, Tensor gamma, Tensor rstd) -> (Tensor, Tensor)";
   static constexpr auto kSizes = "self, gamma";
-  static auto Apply(auto grad, auto gamma, auto x, auto rstd, auto sum,
-                    auto count) {
-    return (grad * gamma - x * (rstd * rstd * sum / count)) * rstd;
+  static auto Apply(auto grad, auto gamma, auto x, auto rstd, auto share) {
+    return (grad * gamma - x * share) * rstd;
   }
 
   static std::array<Tensor, 2> Plan(Call call, Tensor grad, Tensor self,
@@ -69,13 +75,13 @@ struct RmsNormBackward : OnFloats<6> {
     AcceptShape(call, "rstd", rstd, trailing.RowSizes());
     const Dtype type = LaneType(self.dtype());
     const Tensor grad_self = call.Result(0, self.dtype(), self.sizes());
-    const Tensor sum = Reduce<SumOfProducts>(
-        call, call.Temporary(type, rstd.sizes()), type, {grad, gamma, self});
-    Map<RmsNormBackward>(call, {grad, gamma, self, rstd, sum, gamma.numel()},
-                         grad_self);
     const Tensor grad_gamma = call.Result(1, type, gamma.sizes());
-    Reduce<SumOfProducts>(call, trailing.Broadcast("gamma", grad_gamma), type,
-                          {grad, self, rstd});
+    Rows rows(call, self, rstd.sizes());
+    const auto sum = rows.Sum<TripleProduct>({grad, gamma, self});
+    const auto share = rows.Map<ShareOfInput>({rstd, sum, gamma.numel()});
+    rows.Map<RmsNormBackward>({grad, gamma, self, rstd, share}, grad_self);
+    rows.Sum<TripleProduct>({grad, self, rstd}, grad_gamma);
+    rows.Launch();
     return {grad_self, grad_gamma};
   }
 };

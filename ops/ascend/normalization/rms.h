@@ -3,9 +3,11 @@
 #ifndef CARDLESS_OPS_ASCEND_NORMALIZATION_RMS_H_
 #define CARDLESS_OPS_ASCEND_NORMALIZATION_RMS_H_
 
-#include "core/plugin/pointwise.h"
-#include "core/plugin/reduction.h"
+#include <cstdint>
+
+#include "core/plugin/rows.h"
 #include "ops/lib/common/refusals.h"
+#include "ops/lib/normalization/standardize.h"
 #include "ops/lib/normalization/trailing.h"
 
 namespace cardless {
@@ -24,26 +26,32 @@ inline Trailing NormalizedDims(Call call, const char* name, Tensor input,
   return {call, input, gamma.sizes()};
 }
 
-struct InverseRootMeanSquare : Summation<kFloats> {
-  static auto Lift(auto x) { return x * x; }
-  static auto Finish(auto sum, auto count, auto eps) {
-    return 1 / Sqrt(sum / count + eps);
-  }
+struct Square {
+  static auto Apply(auto x) { return x * x; }
 };
 
-struct TimesGain : OnFloats<3> {
+struct TimesGain {
   static auto Apply(auto x, auto rstd, auto gamma) { return x * rstd * gamma; }
 };
+
+// Adds to `rows` the passes that give the reciprocal root mean square of `x`,
+// whose rows have `length` elements. It is also written to `rstd`.
+template <typename Term = Square>
+Rows::Term InverseRms(Rows& rows, Rows::Term x, int64_t length, double eps,
+                      Tensor rstd) {
+  return rows.Map<InverseRootOfMean>({rows.Sum<Term>({x}), length, eps}, rstd);
+}
 
 // Writes the normalized `x` to `y`, which may be `x` itself. Returns the
 // reciprocal root mean square.
 template <typename Scaling = TimesGain>
 Tensor RmsNormalize(Call call, Tensor y, Tensor x, Tensor gamma, double eps) {
-  const Dtype type = LaneType(x.dtype());
-  const Tensor rstd = Reduce<InverseRootMeanSquare>(
-      call, call.Temporary(type, Trailing(call, x, gamma.sizes()).RowSizes()),
-      type, {x}, gamma.numel(), eps);
-  Map<Scaling>(call, {x, rstd, gamma}, y);
+  const Shape sizes = Trailing(call, x, gamma.sizes()).RowSizes();
+  const Tensor rstd = call.Temporary(LaneType(x.dtype()), sizes);
+  Rows rows(call, x, sizes);
+  rows.Map<Scaling>({x, InverseRms(rows, x, gamma.numel(), eps, rstd), gamma},
+                    y);
+  rows.Launch();
   return rstd;
 }
 

@@ -43,7 +43,7 @@ inline Tensor MultiplyGroups(Call call, const RowGroups& groups, Tensor c,
     return Contract(call, {.batch = batch.size()}, c, batched(a), batched(b),
                     bias);
   }
-  const Tensor sums = bias ? bias : Fill<kFloats | kInt32s>(call, c, 0);
+  const Tensor sums = bias ? bias : Fill < kFloats | kInt32s > (call, c, 0);
   LaunchGemms(
       call, GemmFlops(a, b),
       [](Run run, auto... views) { AccumulateGroups(run, views...); },

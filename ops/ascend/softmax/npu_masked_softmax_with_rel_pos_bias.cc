@@ -4,14 +4,14 @@
 
 #include <cstdint>
 
-#include "core/plugin/invoke.h"
-#include "core/plugin/pointwise.h"
+#include "core/plugin/rows.h"
 #include "ops/lib/common/refusals.h"
+#include "ops/lib/softmax/softmax.h"
 
 namespace cardless {
 namespace {
 
-struct SoftmaxWithRelPosBias : OnFloats<3> {
+struct SoftmaxWithRelPosBias {
   static constexpr auto kOp = "npu::npu_masked_softmax_with_rel_pos_bias";
   static constexpr auto kSignature =
       "(Tensor x, Tensor? atten_mask, Tensor relative_pos_bias, float "
@@ -35,10 +35,9 @@ struct SoftmaxWithRelPosBias : OnFloats<3> {
     NotImplementedIf(call, precision_mode != 0, "`inner_precision_mode` ",
                      precision_mode);
 
-    if (x.numel() == 0) return call.Result(0, x.dtype(), x.sizes());
-    const Tensor logits =
-        call.Copy(call.Temporary(LaneType(x.dtype()), x.sizes()), x);
-    Tensor windows = logits;
+    const Tensor result = call.Result(0, x.dtype(), x.sizes());
+    if (x.numel() == 0) return result;
+    int64_t batch = 1;
     if (mask) {
       AcceptNonEmpty(call, "atten_mask", mask);
       if (mask.rank() == 3) mask = mask.Unsqueeze(1);
@@ -48,15 +47,19 @@ struct SoftmaxWithRelPosBias : OnFloats<3> {
                       Shape{count, 1, x.size(-2), x.size(-1)});
       if (x.rank() == 4) {
         AcceptMultiple(call, "x", x, 0, count);
-        windows = logits.Split(0, x.size(0) / count);
+        batch = x.size(0) / count;
       }
-    } else if (x.rank() == 4) {
-      windows = logits.Unsqueeze(0);
     }
-    Map<SoftmaxWithRelPosBias>(call, {windows, Value(mask).Or(0), bias, scale},
-                               windows);
-    return call.Cast(Invoke(call, "aten::_softmax", logits, -1, false),
-                     x.dtype());
+    const auto by_window = [&](Tensor tensor) {
+      return tensor.rank() == 4 ? tensor.Split(0, batch) : tensor;
+    };
+    x = by_window(x);
+    Rows rows(call, x, RowSizes(call, x, -1));
+    LaunchSoftmax(
+        rows,
+        rows.Map<SoftmaxWithRelPosBias>({x, Value(mask).Or(0), bias, scale}),
+        by_window(result));
+    return result;
   }
 };
 

@@ -1,7 +1,6 @@
 // A softmax of scaled scores, in which masked scores become -10000, and its
 // gradient.
 
-#include "core/plugin/invoke.h"
 #include "ops/lib/common/refusals.h"
 #include "ops/lib/softmax/softmax.h"
 
@@ -17,7 +16,7 @@ void AcceptScores(Call call, const char* name, Tensor scores, Tensor mask,
   NotImplementedIf(call, fixed_triu_mask, "`fixed_triu_mask`");
 }
 
-struct ScaledMaskedSoftmax : OnFloats<2> {
+struct ScaledMaskedSoftmax {
   static constexpr auto kOp = "npu::npu_scaled_masked_softmax";
   static constexpr auto kSignature =
       "(Tensor x, Tensor mask, Scalar scale=1, bool fixed_triu_mask=False) -> "
@@ -35,15 +34,13 @@ struct ScaledMaskedSoftmax : OnFloats<2> {
   static Tensor Plan(Call call, Tensor x, Tensor mask, double scale,
                      bool fixed_triu_mask) {
     AcceptScores(call, "x", x, mask, fixed_triu_mask);
-    const Tensor logits =
-        call.Copy(call.Temporary(LaneType(x.dtype()), x.sizes()), x);
-    Map<ScaledMaskedSoftmax>(call, {logits, mask, scale}, logits);
-    return call.Cast(Invoke(call, "aten::_softmax", logits, -1, false),
-                     x.dtype());
+    Rows rows(call, x, RowSizes(call, x, -1));
+    return LaunchSoftmax(rows, rows.Map<ScaledMaskedSoftmax>({x, mask, scale}),
+                         call.Result(0, x.dtype(), x.sizes()));
   }
 };
 
-struct ScaledMaskedSoftmaxBackward : OnFloats<4> {
+struct ScaledMaskedSoftmaxBackward {
   static constexpr auto kOp = "npu::npu_scaled_masked_softmax_backward";
   static constexpr auto kSignature =
       "(Tensor y_grad, Tensor y, Tensor mask, Scalar scale, bool "
@@ -57,11 +54,12 @@ struct ScaledMaskedSoftmaxBackward : OnFloats<4> {
                      double scale, bool fixed_triu_mask) {
     AcceptScores(call, "y", y, mask, fixed_triu_mask);
     AcceptLike(call, "y_grad", grad, "y", y);
-    const Tensor sum = Reduce<InnerProduct<kFloats>>(
-        call, PerRow(call, y, -1), LaneType(y.dtype()), {grad, y});
-    return Map<ScaledMaskedSoftmaxBackward>(
-        call, {grad, y, sum, mask, scale},
-        call.Result(0, y.dtype(), y.sizes()));
+    const Tensor result = call.Result(0, y.dtype(), y.sizes());
+    Rows rows(call, y, RowSizes(call, y, -1));
+    rows.Map<ScaledMaskedSoftmaxBackward>(
+        {grad, y, rows.Sum<Product>({grad, y}), mask, scale}, result);
+    rows.Launch();
+    return result;
   }
 };
 

@@ -3,9 +3,9 @@
 
 #include "core/plugin/pointwise.h"
 #include "core/plugin/reduction.h"
-#include "ops/aten/normalization/standardize_backward.h"
 #include "ops/lib/common/list_length.h"
 #include "ops/lib/normalization/channels.h"
+#include "ops/lib/normalization/standardize_backward.h"
 
 namespace cardless {
 namespace {

@@ -1,9 +1,9 @@
 #include <array>
 #include <cstdint>
 
-#include "ops/aten/normalization/standardize_backward.h"
 #include "ops/lib/common/list_length.h"
 #include "ops/lib/normalization/groups.h"
+#include "ops/lib/normalization/standardize_backward.h"
 
 namespace cardless {
 namespace {

@@ -13,9 +13,11 @@ struct LayerNorm {
     const Trailing trailing(call, input, sizes);
     ParameterDtype(call, input, weight, bias);
     const Tensor output = call.Result(0, input.dtype(), input.sizes());
-    const auto [mean, rstd] =
-        Standardize(call, output, input, trailing.Broadcast("weight", weight),
-                    trailing.Broadcast("bias", bias), trailing.RowSizes(), eps);
+    Rows rows(call, input, trailing.RowSizes());
+    const auto [mean, rstd] = Standardize(
+        call, rows, output, input, trailing.Broadcast("weight", weight),
+        trailing.Broadcast("bias", bias), trailing.RowSizes(), eps);
+    rows.Launch();
     // The CPU gives an empty row a mean of 0, and not NaN.
     if (sizes.Product() == 0) Fill<kFloats>(call, mean, 0);
     // The card keeps the statistics in fp32. The CPU rounds them to the

@@ -1,7 +1,7 @@
 #include <array>
 
-#include "ops/aten/normalization/standardize_backward.h"
 #include "ops/lib/common/list_length.h"
+#include "ops/lib/normalization/standardize_backward.h"
 #include "ops/lib/normalization/trailing.h"
 
 namespace cardless {

@@ -3,22 +3,24 @@
 namespace cardless {
 namespace {
 
-struct LogSumExp : SumOfExponentials {
-  static auto Finish(auto sum) { return Log(sum); }
+struct Logarithm {
+  static auto Apply(auto sum) { return Log(sum); }
 };
 
-struct LogSoftmax : OnFloats<3> {
+struct LogSoftmax {
   static constexpr auto kOp = "aten::_log_softmax";
   static auto Apply(auto x, auto max, auto log_sum) {
     return x - max - log_sum;
   }
 
   static Tensor Plan(Call call, Tensor self, int64_t dim, bool half_to_float) {
+    Rows rows(call, self, RowSizes(call, self, dim));
     const Tensor result = SoftmaxResult(call, self, half_to_float);
-    const Tensor max = RowMaxima(call, self, dim);
-    const Tensor log_sum = Reduce<LogSumExp>(call, PerRow(call, self, dim),
-                                             max.dtype(), {self, max});
-    return Map<LogSoftmax>(call, {self, max, log_sum}, result);
+    const auto max = rows.Greatest<Itself>({self});
+    const auto sum = rows.Sum<Exponential>({self, max});
+    rows.Map<LogSoftmax>({self, max, rows.Map<Logarithm>({sum})}, result);
+    rows.Launch();
+    return result;
   }
 };
 

@@ -3,12 +3,12 @@
 namespace cardless {
 namespace {
 
-struct TotalGradient : Summation<kFloats> {
-  static auto Lift(auto grad, auto /*y*/) { return grad; }
+struct Gradient {
+  static auto Apply(auto grad, auto /*y*/) { return grad; }
 };
 
 struct LogSoftmaxBackward
-    : SoftmaxBackwardPasses<LogSoftmaxBackward, TotalGradient> {
+    : SoftmaxBackwardPasses<LogSoftmaxBackward, Gradient> {
   static constexpr auto kOp = "aten::_log_softmax_backward_data";
   static auto Apply(auto grad, auto y, auto sum) { return grad - Exp(y) * sum; }
 };

@@ -63,9 +63,10 @@ class Channels {
     call_.Check(elements_each() > 0,
                 "input tensor must have at least one element, but got shape ",
                 input_.sizes());
-    Shape sizes = Shape::Filled(input_.rank(), 1);
-    sizes[1] = input_.size(1);
-    return Moments(call_, input_, sizes);
+    const Tensor mean =
+        Reduce<Average>(call_, Temporary(), type(), {input_}, elements_each());
+    return {mean, Reduce<Variance>(call_, Temporary(), type(), {input_, mean},
+                                   elements_each())};
   }
 
   // Updates the running mean and the running variance, each only if it is

@@ -5,10 +5,12 @@
 #define CARDLESS_OPS_LIB_NORMALIZATION_STANDARDIZE_H_
 
 #include <array>
+#include <concepts>
 #include <cstdint>
 
 #include "core/plugin/pointwise.h"
 #include "core/plugin/reduction.h"
+#include "core/plugin/rows.h"
 
 namespace cardless {
 inline namespace CARDLESS_ISA {
@@ -34,16 +36,24 @@ inline Dtype ParameterDtype(Call call, Tensor input, auto... parameters) {
   return dtype;
 }
 
-// Returns the mean and the biased variance over the dimensions where `sizes` is
-// 1.
-inline std::array<Tensor, 2> Moments(Call call, Tensor x, const Shape& sizes) {
-  const Dtype type = LaneType(x.dtype());
-  const int64_t count = sizes.Product() == 0 ? 0 : x.numel() / sizes.Product();
-  const Tensor mean =
-      Reduce<Average>(call, call.Temporary(type, sizes), type, {x}, count);
-  return {mean, Reduce<Variance>(call, call.Temporary(type, sizes), type,
-                                 {x, mean}, count)};
+// Returns how many elements of `x` share each statistic of the shape `sizes`.
+inline int64_t RowLength(Layout x, const Shape& sizes) {
+  return sizes.Product() == 0 ? 0 : x.numel() / sizes.Product();
 }
+
+struct Quotient {
+  static auto Apply(auto sum, auto count) { return sum / count; }
+};
+
+struct SquaredDeviation {
+  static auto Apply(auto x, auto mean) { return Variance::Lift(x, mean); }
+};
+
+struct InverseRootOfMean {
+  static auto Apply(auto sum, auto count, auto eps) {
+    return 1 / Sqrt(sum / count + eps);
+  }
+};
 
 struct Standardized : OnFloats<5> {
   static auto Apply(auto x, auto mean, auto rstd, auto gain, auto shift) {
@@ -51,15 +61,23 @@ struct Standardized : OnFloats<5> {
   }
 };
 
-// Writes the normalized `x` to `y`. Returns the mean and the reciprocal of the
-// standard deviation, which both have the shape `sizes`.
-inline std::array<Tensor, 2> Standardize(Call call, Tensor y, Tensor x,
-                                         Tensor weight, Tensor bias,
-                                         const Shape& sizes, double eps) {
-  const auto [mean, variance] = Moments(call, x, sizes);
-  const Tensor rstd = Map<OverDeviation>(call, {1, variance, eps});
-  Map<Standardized>(call,
-                    {x, mean, rstd, Value(weight).Or(1), Value(bias).Or(0)}, y);
+// Adds to `rows` the passes that write the normalized `x` to `y`. Returns the
+// mean and the reciprocal of the standard deviation, which both have the shape
+// `sizes`. It is a template so that only the plugins that call it compile its
+// loops.
+template <std::same_as<Rows> Passes>
+std::array<Tensor, 2> Standardize(Call call, Passes& rows, Tensor y,
+                                  Rows::Term x, Tensor weight, Tensor bias,
+                                  const Shape& sizes, double eps) {
+  const Tensor mean = call.Temporary(LaneType(y.dtype()), sizes);
+  const Tensor rstd = call.Temporary(mean.dtype(), sizes);
+  const int64_t length = RowLength(y, sizes);
+  const auto sum = rows.template Sum<Itself>({x});
+  rows.template Map<Quotient>({sum, length}, mean);
+  const auto squares = rows.template Sum<SquaredDeviation>({x, mean});
+  rows.template Map<InverseRootOfMean>({squares, length, eps}, rstd);
+  rows.template Map<Standardized>(
+      {x, mean, rstd, Value(weight).Or(1), Value(bias).Or(0)}, y);
   return {mean, rstd};
 }
 

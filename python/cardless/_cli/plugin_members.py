@@ -164,7 +164,7 @@ class _Source:
         names = {name for each in relatives for name in each.members.values()}
         readable: set[str] = set()
         for read in read_by_header.values():
-            others = [other for other in read_by_header.values() if other is not read]
+            others = [other for other in read_by_header.values() if not other <= read]
             if names & read.difference(*others):
                 readable |= read | read_by_header["export.h"]
         if not readable and struct.bases:  # Its base is an alias, such as OnFloats.

@@ -50,7 +50,9 @@ OPERATORS = [
     *each(functional, "elu gelu silu mish softplus logsigmoid leaky_relu hardtanh", one),
     *each(functional, "hardsigmoid hardswish hardshrink softshrink", one),
     *each(torch, "add sub rsub mul maximum minimum fmax fmin copysign atan2 hypot", two),
-    *each(torch, "logaddexp logaddexp2 eq ne lt le gt ge equal", two),
+    *each(torch, "logaddexp logaddexp2 eq ne lt le gt ge", two),
+    # The CPU stops at the first difference, so only equal tensors make it read them.
+    *each(torch, "equal", lambda d: [x := d.normal(), x.clone()]),
     *each(torch, "div fmod remainder pow xlogy", two_positive),
     *each(special, "xlog1py", two_positive),
     *each(torch, "floor_divide heaviside nextafter", two_constants),
