@@ -242,7 +242,8 @@ V Tanh(V x) {
 
 template <typename V>
 V Sigmoid(V x) {
-  return 1 / (1 + Exp(-x));
+  const V small = ExpOfNonPositive(x | -0.0);
+  return Select(x < 0, small, 1) / (1 + small);
 }
 
 }  // namespace CARDLESS_ISA

@@ -50,7 +50,8 @@ struct Greatest : Reduction<kAccepted> {
   static V Init() {
     return Lowest<V>();
   }
-  static auto Combine(auto a, auto b) { return Maximum(a, b); }
+  // In this order the test for NaN does not wait for the accumulator, `a`.
+  static auto Combine(auto a, auto b) { return Maximum(b, a); }
 };
 
 template <DtypeSet kAccepted>
@@ -59,7 +60,7 @@ struct Least : Reduction<kAccepted> {
   static V Init() {
     return Highest<V>();
   }
-  static auto Combine(auto a, auto b) { return Minimum(a, b); }
+  static auto Combine(auto a, auto b) { return Minimum(b, a); }
 };
 
 struct Average : Summation<kFloats> {

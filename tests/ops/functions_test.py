@@ -123,7 +123,10 @@ def test_maths_is_good_to_a_few_units_in_the_last_place(name, dtype, mode):
     limits = torch.finfo(dtype)
     x = torch.linspace(math.log(limits.tiny), math.log(limits.max) - 1, 9001, dtype=dtype).exp()
     x = torch.cat([x, -x, torch.linspace(-750, 750, 9001), torch.randn(9999)]).to(dtype)
-    tolerances = {"rtol": 4 * limits.eps, "atol": limits.tiny * limits.eps}  # A denormal's last place.
+    tolerances = {
+        "rtol": 4 * limits.eps,
+        "atol": limits.tiny * limits.eps,
+    }  # A denormal's last place.
     check(getattr(torch, name), x, op=f"aten::{name}", path=mode, exact=dtype, **tolerances)
 
 
@@ -254,3 +257,11 @@ def test_equal_and_asserting(mode):
     torch._assert_async(torch.tensor(0).npu(), "no tokens")
     with pytest.raises(RuntimeError, match="no tokens"):
         torch.npu.synchronize()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_sigmoid_is_accurate_in_its_tails(dtype, mode):
+    limits = torch.finfo(dtype)
+    x = torch.cat([torch.linspace(-750, 750, 90001), torch.randn(9999), torch.tensor(EDGES)])
+    tolerances = {"rtol": 4 * limits.eps, "atol": limits.tiny}
+    check(torch.sigmoid, x.to(dtype), op="aten::sigmoid", path=mode, exact=dtype, **tolerances)

@@ -201,32 +201,35 @@ class FormulaLoop {
       }
     };
 
-    // `held` is indexed only by constants, and so stays in registers.
-    Vector held[kStates][kStateVectors];
+    // `states` is indexed only by constants, and so stays in registers.
+    Vector states[kStates][kStateVectors];
+    const auto state = [&](size_t k, int i) -> Vector& {
+      return states[k][i % kStateVectors];
+    };
     for_each_state([&](size_t k, int i) {
-      held[k][i] = folds ? identity : LoadLanes(rows_[k].lanes() + i * kLanes);
+      state(k, i) = folds ? identity : LoadLanes(rows_[k].lanes() + i * kLanes);
     });
     int64_t column = 0;
     if constexpr (kUnrolls) {
       constexpr int kVectors = kStateVectors < 4 ? 4 : kStateVectors;
-      const auto state = [&](size_t k, int i) -> Vector& {
-        return held[k][i % kStateVectors];
-      };
       for (; column + kVectors * kLanes <= columns; column += kVectors * kLanes)
         Step<kVectors, kStates>(column, state);
     }
-    Vector states[kStates][kStateVectors];
-    for_each_state([&](size_t k, int i) { states[k][i] = held[k][i]; });
-    for (unsigned next = 0; column < columns; column += kLanes, ++next) {
-      const auto state = [&](size_t k, int) -> Vector& {
-        return states[k][next % kStateVectors];
-      };
+    // Each further vector goes to the first accumulator, which then moves to
+    // the back. Folding by halves pairs the same ones after any such rotation.
+    unsigned turns = 0;
+    for (; column < columns; column += kLanes, ++turns) {
       Step<1, kStates>(column, state, LanesAt(column, columns));
+      for_each_state([&](size_t k, int i) {
+        if (i > 0) std::swap(state(k, i - 1), state(k, i));
+      });
     }
 
     if (!folds) {
       return for_each_state([&](size_t k, int i) {
-        StoreLanes(rows_[kInputs + k].lanes() + i * kLanes, states[k][i]);
+        StoreLanes(
+            rows_[kInputs + k].lanes() + (i + turns) % kStateVectors * kLanes,
+            state(k, i));
       });
     }
     if constexpr (std::is_floating_point_v<T>) {

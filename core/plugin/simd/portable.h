@@ -31,6 +31,16 @@ using Register = typename RegisterOf<T>::Type;
 // operator. These versions work lane by lane. An architecture derives from this
 // struct, and hides each one for which it has an instruction.
 struct PortableInstructions {
+  template <typename T>
+  static Register<T> Min(Register<T> a, Register<T> b) {
+    return a < b ? a : b;
+  }
+
+  template <typename T>
+  static Register<T> Max(Register<T> a, Register<T> b) {
+    return a > b ? a : b;
+  }
+
   // Returns a * b + c. It rounds once only if the target has a fused
   // multiply-add, because emulating one is very slow.
   template <typename T>

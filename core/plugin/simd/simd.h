@@ -76,8 +76,8 @@ struct Simd {
     if constexpr (kOp == kCardlessSub) return As<T>(x - y);
     if constexpr (kOp == kCardlessMul) return As<T>(x * y);
     if constexpr (kOp == kCardlessDiv) return a / b;
-    if constexpr (kOp == kCardlessMin) return a < b ? a : b;
-    if constexpr (kOp == kCardlessMax) return a > b ? a : b;
+    if constexpr (kOp == kCardlessMin) return NativeInstructions::Min<T>(a, b);
+    if constexpr (kOp == kCardlessMax) return NativeInstructions::Max<T>(a, b);
     if constexpr (kOp == kCardlessAnd) return As<T>(i & j);
     if constexpr (kOp == kCardlessOr) return As<T>(i | j);
     if constexpr (kOp == kCardlessXor) return As<T>(i ^ j);

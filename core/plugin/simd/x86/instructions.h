@@ -6,6 +6,8 @@
 #ifndef CARDLESS_CORE_PLUGIN_SIMD_X86_INSTRUCTIONS_H_
 #define CARDLESS_CORE_PLUGIN_SIMD_X86_INSTRUCTIONS_H_
 
+#include <type_traits>
+
 #include "core/plugin/simd/portable.h"
 #include "core/plugin/target.h"
 
@@ -33,11 +35,39 @@ struct X86Instructions : PortableInstructions {
     return a;
   }
 
-  // The baseline, SSE2, has neither of the next two.
+  // The baseline, SSE2, has only two-operand instructions, and no FMA or
+  // rounding.
 #ifdef __AVX2__
+  // GCC makes a comparison and a blend of the portable versions.
+  template <typename T>
+  static Register<T> Min(Register<T> a, Register<T> b) {
+    if constexpr (std::is_same_v<T, float>) {
+      asm("vminps %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
+      return a;
+    } else {
+      return PortableInstructions::Min<T>(a, b);
+    }
+  }
+
+  template <typename T>
+  static Register<T> Max(Register<T> a, Register<T> b) {
+    if constexpr (std::is_same_v<T, float>) {
+      asm("vmaxps %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
+      return a;
+    } else {
+      return PortableInstructions::Max<T>(a, b);
+    }
+  }
+
   template <typename T>
   static Register<T> Fma(Register<T> a, Register<T> b, Register<T> c) {
     if constexpr (sizeof(T) == 4) {
+      // This form leaves a polynomial's coefficient as it is, and so needs no
+      // copy of it.
+      if (__builtin_constant_p(c[0])) {
+        asm("vfmadd213ps %2, %1, %0" : "+v"(a) : "v"(b), "vm"(c));
+        return a;
+      }
       asm("vfmadd231ps %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
     } else {
       asm("vfmadd231pd %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
