@@ -1,6 +1,11 @@
 #include "core/launch/loop.h"
 
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
+#include <cstring>
+#include <optional>
+#include <span>
 
 #include "absl/status/status.h"
 #include "absl/status/status_macros.h"
@@ -9,6 +14,25 @@
 #include "core/launch/kernels.h"
 
 namespace cardless::launch {
+namespace {
+
+// Repeats the first `period` bytes until `size` bytes are filled.
+void Replicate(std::byte* data, int64_t period, int64_t size) {
+  if (std::memcmp(data, data + 1, period - 1) == 0)
+    return std::fill(data + period, data + size, *data);
+  for (int64_t done = period; done < size; done += period)
+    std::memcpy(data + done, data, std::min(period, size - done));
+}
+
+bool WritesOneValuePerRow(const LoopSpec& spec) {
+  const std::span slots = spec.operands();
+  return spec.formula->output_count == 1 &&
+         slots.back().pattern == jit::Pattern::kContiguous &&
+         std::ranges::count(slots, jit::Pattern::kBroadcast,
+                            &LoopSpec::Slot::pattern) == spec.count - 1;
+}
+
+}  // namespace
 
 jit::Pattern PatternOf(const sim::Operand& operand) {
   if (operand.access == sim::Access::kCaptured) return jit::Pattern::kBroadcast;
@@ -34,6 +58,9 @@ int LoopSpec::OutputOperand(int index) const {
   return index < carried ? index : formula->input_count + index - carried;
 }
 
+Loop::Loop(const std::optional<LoopSpec>& spec)
+    : spec_(spec), fills_(spec && WritesOneValuePerRow(*spec)) {}
+
 absl::Status Loop::Run(const sim::Launch& launch, sim::ThreadPool& pool) const {
   ForRanges(launch, pool, Product(launch.operands.back().sizes), 1,
             [&](int64_t begin, int64_t end) { RunRange(launch, begin, end); });
@@ -44,7 +71,12 @@ void Loop::RunRange(const sim::Launch& launch, int64_t begin,
                     int64_t end) const {
   ForEachBlock(launch.operands, launch.operands.back().sizes, begin, end,
                [&](const Cursor* cursors, int64_t rows, int64_t columns) {
-                 Apply(cursors, rows, columns);
+                 if (!fills_ || rows > 1 || columns < 2 * kElementsPerCall)
+                   return Apply(cursors, rows, columns);
+                 Apply(cursors, 1, kElementsPerCall);
+                 const Cursor& output = cursors[spec_->count - 1];
+                 Replicate(output.data, kElementsPerCall * output.stride,
+                           columns * output.stride);
                });
 }
 

@@ -124,7 +124,7 @@ using Chain = std::vector<Link>;
 // launch's coalesced operands.
 class Loop : public sim::Kernel {
  public:
-  explicit Loop(const std::optional<LoopSpec>& spec) : spec_(spec) {}
+  explicit Loop(const std::optional<LoopSpec>& spec);
 
   // Only the loop of a single formula has a spec, and only such a loop can be
   // fused.
@@ -145,6 +145,9 @@ class Loop : public sim::Kernel {
 
  private:
   const std::optional<LoopSpec> spec_;
+  // Whether every input is broadcast along a row, which is then faster to copy
+  // than to compute.
+  const bool fills_;
 };
 
 // Traces the chain's formulas into one program, with their loads, casts and

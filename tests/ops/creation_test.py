@@ -91,3 +91,16 @@ def test_refusals(name, arguments, message):
     with pytest.raises(RuntimeError, match=message):
         getattr(torch, name)(*arguments, device="npu")
     assert cardless.stats()["fallback"] == {}
+
+
+@pytest.mark.parametrize("value", [0, -0.0, 1, 100])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int8, torch.float64])
+def test_a_long_fill_stays_within_its_view(value, dtype, mode):
+    def fill(x):
+        x[1, 3:-5].fill_(value)
+        x[2:, 7:].fill_(value)
+        return x, x.signbit()
+
+    check(
+        lambda x: fill(x.clone()), torch.full((4, 70003), 9).to(dtype), op="aten::fill_", path=mode
+    )
