@@ -147,3 +147,12 @@ def test_a_layer_sees_weights_that_were_written_through_their_pointer(layer, sha
 def test_a_batch_of_dot_products(dtype, depth, mode):
     a, b = sample(70, 1, depth, dtype=dtype), sample(70, depth, 1, dtype=dtype)
     check(torch.bmm, a, b, op="aten::bmm", path=mode, exact=dtype, **loose(dtype))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(("m", "k", "n"), [(1, 65536, 1), (3, 70001, 5), (16, 69633, 16)])
+def test_a_deep_product_is_rounded_once(m, k, n, dtype, mode):
+    # Sums of whole numbers are exact in any order.
+    a, b = torch.randint(-2, 3, (m, k)).to(dtype), torch.randint(-2, 3, (k, n)).to(dtype)
+    for left in (a, a.T.contiguous().T):
+        check(torch.mm, left, b, op="aten::mm", path=mode, exact=dtype, rtol=0, atol=0)

@@ -3,6 +3,8 @@
 #ifndef CARDLESS_OPS_LIB_MATMUL_ANY_CONTRACTION_H_
 #define CARDLESS_OPS_LIB_MATMUL_ANY_CONTRACTION_H_
 
+#include <cstdint>
+
 #include "core/plugin/contraction.h"
 #include "core/plugin/pointwise.h"
 #include "core/plugin/reduction.h"
@@ -19,6 +21,25 @@ struct OuterProduct : OnFloats<2> {
   static auto Apply(auto a, auto b) { return a * b + 0; }
 };
 
+// Computes a product of matrices as the sum of a batch of shorter ones. The
+// engine shares out only the rows and columns, so it would run a deep product
+// with few of them on one thread, and outside the cache.
+inline Tensor ContractInParts(Call call, Tensor c, Tensor a, Tensor b) {
+  constexpr int64_t kDepthPerPart = 4096;
+  const int64_t parts = a.size(1) / kDepthPerPart;
+  const int64_t whole = parts * kDepthPerPart;
+  const int64_t rest = a.size(1) - whole;
+  const Tensor sums =
+      call.Temporary(LaneType(c.dtype()), Shape{parts + 1} + c.sizes());
+  Contract(call, {.batch = 1}, sums.Narrow(0, 0, parts),
+           a.Narrow(1, 0, whole).Split(1, parts).Arrange({1, 0, 2}),
+           b.Narrow(0, 0, whole).Split(0, parts));
+  Contract(call, {}, sums.Narrow(0, parts, 1).Arrange({1, 2}),
+           a.Narrow(1, whole, rest), b.Narrow(0, whole, rest));
+  Reduce<Summation<kFloats>>(call, c.Unsqueeze(0), sums.dtype(), {sums});
+  return c;
+}
+
 // Works like Contract(), but also accepts integers. Those are computed as a
 // reduction over views in which each operand is broadcast along the dimensions
 // that only the other has.
@@ -32,6 +53,10 @@ inline Tensor ContractAny(Call call, ContractionRanks ranks, Tensor c, Tensor a,
   const bool is_outer = !addend && c.dtype() == a.dtype() &&
                         c.dtype() == b.dtype() &&
                         a.sizes().From(ranks.batch + ranks.rows).Product() == 1;
+  const bool is_deep = !addend && ranks.batch == 0 && c.rank() == 2 &&
+                       a.rank() == 2 && c.numel() > 0 && c.numel() <= 256 &&
+                       a.size(1) >= 1 << 16;
+  if (IsFloat(c.dtype()) && is_deep) return ContractInParts(call, c, a, b);
   if (IsFloat(c.dtype()) && !is_dots && !is_outer)
     return Contract(call, ranks, c, a, b, addend);
   call.CheckDtype(kNumbers, c.dtype());
