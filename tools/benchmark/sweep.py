@@ -129,10 +129,10 @@ def median_seconds(call: Call, wait: Call) -> float:
         wait()
         times.append(time.perf_counter() - start)
         del results
-        # One slow call is long enough to outlast the host's noise.
-        if times[-1] > 10 * SAMPLE_SECONDS:
+        # Two slow calls are enough to tell a slow operator from a pause of the host.
+        if len(times) > 1 and min(times) > 10 * SAMPLE_SECONDS:
             break
-    return statistics.median(times)
+    return statistics.median_low(times)
 
 
 def prepared(variant: Variant, modes: Sequence[str]) -> dict[str, dict[str, Call]]:
