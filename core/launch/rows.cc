@@ -1,5 +1,5 @@
 // The kernel of a CardlessRows. It takes a few rows at a time, and runs every
-// pass on them while they are in the L1 cache. Vectors run along the rows, or
+// pass on them while they are in the cache. Vectors run along the rows, or
 // across them if adjacent rows are nearer than a row's own elements, as in a
 // softmax over channels.
 //
@@ -33,9 +33,9 @@ namespace {
 using jit::Pattern;
 using sim::CeilDiv;
 
-// What a tile's elements take, over all the values. The hardware prefetcher
-// gets about this far ahead during the passes that read no memory.
-constexpr int64_t kTileBytes = 8 * sim::kKiB;
+// What a tile's elements take, over all the values. A tile that fits the L1
+// cache would lose more by its extra calls than it gains.
+constexpr int64_t kTileBytes = 64 * sim::kKiB;
 constexpr int64_t kMostRowsPerTile = 512;
 // Across rows, a narrower tile would leave the hardware prefetcher no run to
 // follow.

@@ -94,3 +94,14 @@ def test_the_steps_of_sync_batch_norm_make_a_batch_norm_of_all_replicas(mode):
     actual = [y, of_x, *sums[2:], *tracked]
     torch.testing.assert_close(actual, expected, check_device=False, **loose(torch.float32))
     assert_ran("aten::batch_norm_backward_elemt", mode)
+
+
+@pytest.mark.parametrize(("shape", "dim"), [((7,), 0), ((1, 40), 0), ((5, 1), 1), ((3, 4, 150), 2)])
+def test_weight_norm_along_the_first_or_last_dimension(shape, dim, mode):
+    v = sample(*shape)
+    function = with_gradients(lambda v, g: torch._weight_norm(v, g, dim))
+    g = torch.norm_except_dim(sample(*shape), 2, dim).reshape(
+        [size if i == dim else 1 for i, size in enumerate(shape)]
+    )
+    how = {"op": "aten::_weight_norm_interface_backward", "path": mode, **loose(v.dtype)}
+    check(function, v, g, exact=v.dtype, **how)

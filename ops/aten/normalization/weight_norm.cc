@@ -1,8 +1,7 @@
 #include <array>
 #include <cstdint>
 
-#include "core/plugin/pointwise.h"
-#include "core/plugin/reduction.h"
+#include "core/plugin/rows.h"
 
 namespace cardless {
 namespace {
@@ -19,33 +18,47 @@ Tensor PerSlice(Call call, Tensor numbers, Tensor v, int64_t dim) {
   return call.Flatten(numbers).Arrange(order);
 }
 
-struct Length : InnerProduct<kFloats> {
-  static auto Finish(auto sum) { return Sqrt(sum); }
+struct Dot {
+  static auto Apply(auto a, auto b) { return a * b; }
 };
 
-struct WeightNorm : OnFloats<3> {
+struct LengthAndGain {
+  static auto Apply(auto squares, auto g) {
+    const auto norm = Sqrt(squares);
+    return std::array{norm, g / norm};
+  }
+};
+
+struct WeightNorm {
   static constexpr auto kOp = "aten::_weight_norm_interface";
-  static auto Apply(auto v, auto g, auto norm) { return v * (g / norm); }
 
   static std::array<Tensor, 2> Plan(Call call, Tensor v, Tensor g,
                                     int64_t dim) {
     const Tensor result = call.Result(0, v.dtype(), v.sizes());
     const Tensor norms = call.Temporary(LaneType(g.dtype()), g.sizes());
-    const Tensor norm = Reduce<Length>(call, PerSlice(call, norms, v, dim),
-                                       norms.dtype(), {v, v});
-    return {Map<WeightNorm>(call, {v, PerSlice(call, g, v, dim), norm}, result),
-            norms};
+    const Tensor norm = PerSlice(call, norms, v, dim);
+    Rows rows(call, v, norm.sizes());
+    const auto gain = rows.Map<LengthAndGain>(
+        {rows.Sum<Dot>({v, v}), PerSlice(call, g, v, dim)}, norm)[1];
+    rows.Map<Dot>({v, gain}, result);
+    rows.Launch();
+    return {result, norms};
   }
 };
 
-struct AlongDirection : Summation<kFloats> {
-  static auto Lift(auto grad, auto v, auto norm) { return grad * v / norm; }
+// Gives the gradient of g, the share of v to take from the gradient of the
+// weight, and the gain.
+struct SliceFactors {
+  static auto Apply(auto projection, auto g, auto norm) {
+    const auto along = projection / norm;
+    return std::array{along, along / norm, g / norm};
+  }
 };
 
-struct WeightNormBackward : OnFloats<5> {
+struct WeightNormBackward {
   static constexpr auto kOp = "aten::_weight_norm_interface_backward";
-  static auto Apply(auto grad, auto v, auto g, auto norm, auto along) {
-    return (grad - v * (along / norm)) * (g / norm);
+  static auto Apply(auto grad, auto v, auto share, auto gain) {
+    return (grad - v * share) * gain;
   }
 
   static std::array<Tensor, 2> Plan(Call call, Tensor grad, Tensor v, Tensor g,
@@ -53,13 +66,14 @@ struct WeightNormBackward : OnFloats<5> {
     call.CheckShape("grad_w", grad, v.sizes());
     const Tensor result = call.Result(0, v.dtype(), v.sizes());
     const Tensor norm = PerSlice(call, norms, v, dim);
-    const Tensor grad_g = call.Temporary(LaneType(g.dtype()), g.sizes());
-    const Tensor along = Reduce<AlongDirection>(
-        call, PerSlice(call, grad_g, v, dim), grad_g.dtype(), {grad, v, norm});
-    return {
-        Map<WeightNormBackward>(
-            call, {grad, v, PerSlice(call, g, v, dim), norm, along}, result),
-        call.Cast(grad_g, g.dtype())};
+    const Tensor grad_g = call.Temporary(g.dtype(), g.sizes());
+    Rows rows(call, v, norm.sizes());
+    const auto factors = rows.Map<SliceFactors>(
+        {rows.Sum<Dot>({grad, v}), PerSlice(call, g, v, dim), norm},
+        PerSlice(call, grad_g, v, dim));
+    rows.Map<WeightNormBackward>({grad, v, factors[1], factors[2]}, result);
+    rows.Launch();
+    return {result, grad_g};
   }
 };
 
