@@ -33,8 +33,6 @@ def draw(comparisons: list[Comparison]) -> Figure:
         keys.append(axes.barh(places, lengths, THICKNESS, left=1, color=colour))
         least, greatest = list(map(min, ratios)), list(map(max, ratios))
         spreads = axes.hlines(places, least, greatest, color="#333333", linewidth=0.6)
-        goals = [comparison.targets.get(mode, float("nan")) for comparison in comparisons]
-        (targets,) = axes.plot(goals, places, "|", color="#d62728", markersize=6, mew=1.5)
 
     axes.axvline(1, color="#333333", linewidth=0.8)
     axes.set_xscale("log", base=2)
@@ -46,10 +44,8 @@ def draw(comparisons: list[Comparison]) -> Figure:
     axes.grid(axis="x", color="#e4e4e4")
     axes.set_axisbelow(True)
     axes.spines[["top", "right", "left"]].set_visible(False)
-    labels = [*MODES, "least to greatest", "target"]
-    figure.legend(
-        [*keys, spreads, targets], labels, loc="outside upper right", ncols=4, frameon=False
-    )
+    labels = [*MODES, "least to greatest"]
+    figure.legend([*keys, spreads], labels, loc="outside upper right", ncols=3, frameon=False)
     return figure
 
 
