@@ -1,4 +1,5 @@
 import ctypes
+import itertools
 import math
 
 import pytest
@@ -154,5 +155,5 @@ def test_a_batch_of_dot_products(dtype, depth, mode):
 def test_a_deep_product_is_rounded_once(m, k, n, dtype, mode):
     # Sums of whole numbers are exact in any order.
     a, b = torch.randint(-2, 3, (m, k)).to(dtype), torch.randint(-2, 3, (k, n)).to(dtype)
-    for left in (a, a.T.contiguous().T):
-        check(torch.mm, left, b, op="aten::mm", path=mode, exact=dtype, rtol=0, atol=0)
+    for left, right in itertools.product((a, a.T.contiguous().T), (b, b.T.contiguous().T)):
+        check(torch.mm, left, right, op="aten::mm", path=mode, exact=dtype, rtol=0, atol=0)

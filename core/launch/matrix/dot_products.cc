@@ -163,6 +163,11 @@ KernelOrError PlanDotProducts(Compiler& compiler,
   if (transposes && (contraction.k_size() < kLeastTransposedK ||
                      !Suits(b.Transposed(), a.Transposed())))
     return nullptr;
+  // This kernel copies all of A, and shares out only the columns. So it leaves
+  // a very deep product of few sums to the kernel that cuts K.
+  if (contraction.k_size() >= 1 << 16 && contraction.c.batch.size() == 1 &&
+      std::max(a.rows.size(), b.columns.size()) <= kMostRows)
+    return nullptr;
   // A B that a whole batch shares has to be read once, and not for each item.
   const int64_t batch = contraction.c.batch.size();
   const bool folds =

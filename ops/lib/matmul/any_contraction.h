@@ -21,9 +21,11 @@ struct OuterProduct : OnFloats<2> {
   static auto Apply(auto a, auto b) { return a * b + 0; }
 };
 
+inline constexpr int64_t kGreatDepth = 1 << 16;
+
 // Computes a product of matrices as the sum of a batch of shorter ones. The
-// engine shares out only the rows and columns, so it would run a deep product
-// with few of them on one thread, and outside the cache.
+// engine reads operands that are contiguous along K in place, but then shares
+// out only the batch and the columns.
 inline Tensor ContractInParts(Call call, Tensor c, Tensor a, Tensor b) {
   constexpr int64_t kDepthPerPart = 4096;
   const int64_t parts = a.size(1) / kDepthPerPart;
@@ -46,16 +48,17 @@ inline Tensor ContractInParts(Call call, Tensor c, Tensor a, Tensor b) {
 inline Tensor ContractAny(Call call, ContractionRanks ranks, Tensor c, Tensor a,
                           Tensor b, Tensor addend = {}) {
   // A batch of dot products also runs as a reduction, which has less overhead
-  // for each of them than the matrix engine.
-  const bool is_dots =
-      !addend && c.numel() > 1 && c.sizes().From(ranks.batch).Product() == 1;
+  // for each of them than the matrix engine, and shares out a long one.
+  const bool is_dots = !addend && (c.numel() > 1 || a.numel() >= kGreatDepth) &&
+                       c.sizes().From(ranks.batch).Product() == 1;
   // With one term in each sum, the engine would only move data.
   const bool is_outer = !addend && c.dtype() == a.dtype() &&
                         c.dtype() == b.dtype() &&
                         a.sizes().From(ranks.batch + ranks.rows).Product() == 1;
   const bool is_deep = !addend && ranks.batch == 0 && c.rank() == 2 &&
-                       a.rank() == 2 && c.numel() > 0 && c.numel() <= 256 &&
-                       a.size(1) >= 1 << 16;
+                       a.rank() == 2 && c.numel() > 1 && c.numel() <= 256 &&
+                       a.size(1) >= kGreatDepth && a.stride(1) == 1 &&
+                       b.stride(0) == 1;
   if (IsFloat(c.dtype()) && is_deep) return ContractInParts(call, c, a, b);
   if (IsFloat(c.dtype()) && !is_dots && !is_outer)
     return Contract(call, ranks, c, a, b, addend);
