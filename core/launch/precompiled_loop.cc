@@ -21,6 +21,7 @@ namespace {
 using jit::Pattern;
 
 constexpr int64_t kTileElements = kLongestUncutRow;
+constexpr int64_t kTileBytes = kTileElements * int64_t{sizeof(double)};
 
 // Returns the form in which the formula's loop takes an operand in place, or
 // nullopt if it has to be staged.
@@ -103,8 +104,7 @@ class PrecompiledLoop : public Loop {
   void ApplyByTiles(const Cursor* cursors, int64_t rows,
                     int64_t columns) const {
     const Scratch scratch;
-    std::byte* tiles =
-        Scratch::Take((spec_.count + 1) * kTileElements * sizeof(double));
+    std::byte* tiles = Scratch::Take((spec_.count + 1) * kTileBytes);
     // If all rows update the same staged output, each has to see the last
     // one's.
     bool rows_depend = false;
@@ -135,9 +135,7 @@ class PrecompiledLoop : public Loop {
     const auto is_staged = [&](int slot) {
       return pads || (staged_ >> slot & 1) != 0;
     };
-    const auto tile = [&](int slot) {
-      return tiles + slot * kTileElements * sizeof(double);
-    };
+    const auto tile = [&](int slot) { return tiles + slot * kTileBytes; };
 
     CardlessLanes arguments[kCardlessMaxOperands];
     for (int i = 0; i < arguments_; ++i) {

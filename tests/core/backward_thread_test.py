@@ -70,6 +70,7 @@ def test_a_recomputation_runs_on_autograds_thread():
         def block(x):
             print(threading.current_thread() is threading.main_thread())
             return x.sin().sin()
-        checkpoint(block, torch.ones(3).npu().requires_grad_(), use_reentrant=False).sum().backward()
+        x = torch.ones(3).npu().requires_grad_()
+        checkpoint(block, x, use_reentrant=False).sum().backward()
     """
     assert run_script(script).split() == ["True", "False"]

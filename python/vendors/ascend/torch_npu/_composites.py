@@ -69,7 +69,7 @@ def register() -> None:
     name = "dropout_with_byte_mask"
     define_new(_vendor_library, f"{name}(Tensor self, float p, bool train) -> Tensor")
     _vendor_library.impl(name, _dropout_with_byte_mask, "CompositeImplicitAutograd")
-    wrappers = {"one_hot": _one_hot, "lstm.input": _lstm_layers}
+    wrappers: dict[str, Callable[..., Any]] = {"one_hot": _one_hot, "lstm.input": _lstm_layers}
     wrappers |= dict.fromkeys(["lstm.data", "lstm_cell"], _lstm)
     for overload, wrapper in wrappers.items():
         # Inference mode skips the autograd key, so both are wrapped.
