@@ -142,7 +142,7 @@ aten::Verdict Judge(const c10::FunctionSchema& schema,
   const py::object verdict =
       judge(schema.name(), schema.overload_name(), described,
             Promoted(schema, arguments), now.jit, now.is_capturing, now.within);
-  return {verdict.attr("is_silent").cast<bool>(),
+  return {verdict.attr("is_cacheable").cast<bool>(),
           verdict.attr("is_sized").cast<bool>(),
           verdict.attr("saturates").cast<bool>(),
           verdict.attr("is_on_host").cast<bool>(),

@@ -292,3 +292,19 @@ def test_the_mean_of_an_integer_l1_loss_is_warned_of():
         warnings.simplefilter("always")
         assert F.l1_loss(ones(2, dtype=LONG) * 3, ones(2, dtype=LONG)).item() == 2
     assert "refuses to take their mean" in str(caught[0].message)
+
+
+def test_renorm_takes_the_order_zero(mode):
+    x = torch.tensor([[3.0, 0.0, 0.0], [2.0, -4.0, 8.0]])
+    with no_findings():
+        actual = x.npu().renorm(0, 0, 1.5).cpu()
+    torch.testing.assert_close(actual, x * torch.tensor([[1.0], [0.5]]))
+
+
+def test_a_host_tensor_can_be_written_at_indices_that_are_on_the_card():
+    x, index = torch.zeros(4), torch.tensor([3, 1, 3]).npu()
+    assert x.index_put([index], torch.ones(3), accumulate=True).tolist() == [0, 1, 0, 2]
+    x[index] = 5.0
+    assert x.tolist() == [0, 5, 0, 5]
+    with pytest.raises(RuntimeError, match="same device"):
+        x.index_put_([index], ones(3))

@@ -223,3 +223,12 @@ def test_verdicts_by_chip(described, message, refusing, warning, accepting):
             )
             assert min(severities, default=None) == severity, (chip, text)
             assert not severity or re.search(message, text), (chip, text)
+
+
+@pytest.mark.usefixtures("_compatible")
+def test_a_call_that_passed_in_the_composed_form_is_refused_in_the_fused_one():
+    tensors = heads(2), heads(2), heads(2, 32)
+    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
+        torch.testing.assert_close(attend(*tensors), F.scaled_dot_product_attention(*tensors))
+    with pytest.raises(RuntimeError, match="kD >= vD"):
+        attend(*tensors)

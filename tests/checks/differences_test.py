@@ -137,3 +137,39 @@ def test_gather_is_the_vendors(tmp_path):
             dist.gather(mine, parts, group_dst=0)
     finally:
         dist.destroy_process_group()
+
+
+def test_a_chip_without_infinity_saturates():
+    source = """
+        import torch, cardless
+        x = torch.tensor([1.0, 12.0], dtype=torch.float16).npu()
+        x.masked_fill(x > 2, -torch.inf).clone().sort()
+        assert not torch.npu.get_npu_overflow_flag() and not cardless.findings()
+        print(x.exp()[1].item(), (-x).sqrt()[0].item(), torch.npu.get_npu_overflow_flag())
+        torch.npu.clear_npu_overflow_flag()
+        assert not torch.npu.get_npu_overflow_flag()
+        assert {finding.rule for finding in cardless.findings()} == {"saturation"}
+
+        weight = torch.nn.Parameter(torch.ones(2).npu())
+        optimizer, scaler = torch.optim.SGD([weight], 0.1), torch.amp.GradScaler("npu")
+        scaler.scale((weight.half() * x).sum().float()).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        print(weight.tolist(), scaler.get_scale())
+    """
+    output = run_script(source, CARDLESS_SOC="Ascend910A", CARDLESS_RULES="")
+    assert output == "65504.0 0.0 True\n[1.0, 1.0] 32768.0"
+    assert torch.tensor(12.0).half().npu().exp().isinf()
+
+
+def test_moving_a_module_under_jit_recasts_its_weights():
+    source = """
+        import torch, torch_npu
+        from torch import nn
+        for jit in (True, False):
+            torch.npu.set_compile_mode(jit_compile=jit)
+            layers = nn.BatchNorm2d(2), nn.Conv2d(2, 2, 1), nn.Conv2d(2, 2, 1, groups=2)
+            model = nn.Sequential(*layers, nn.Conv3d(2, 2, 1)).to("npu")
+            print([int(torch_npu.get_npu_format(layer.weight)) for layer in model])
+    """
+    assert run_script(source, CARDLESS_SOC="Ascend910A") == "[3, 4, 0, 33]\n[2, 0, 0, 30]"

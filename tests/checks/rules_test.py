@@ -14,6 +14,7 @@ import torch
 import torch.distributed as dist
 import torch.nn.functional as F
 from support import run_python, run_script
+from torch.nn.utils import rnn
 
 import cardless
 import torch_npu
@@ -102,6 +103,10 @@ def group_gather(is_compatible=False):
         backend.gather([[ones(2)]], [ones(2)], dist.GatherOptions()).wait()
     finally:
         torch.npu.use_compatible_impl(False)
+
+
+def unpack(**options):
+    return rnn.pad_packed_sequence(rnn.PackedSequence(ones(3), torch.tensor([2, 1])), **options)
 
 
 def scaled_mm():
@@ -359,6 +364,16 @@ CASES = [
         lambda: dist.all_reduce(tiled()[1:]),
         lambda: dist.all_reduce(tiled()[1:].clone()),
     ),
+    Case(
+        "format-rank",
+        "Cannot create tensor with NZ format while dim < 2",
+        lambda: torch_npu.npu_format_cast(ones(16), 29),
+        lambda: torch_npu.npu_format_cast(ones(16, 16), 29),
+    ),
+    Case("packed-sequence", "", lambda: rnn.pack_sequence([ones(2)]), lambda: ones(2)),
+    Case("packed-padding", "`total_length` is more", lambda: unpack(total_length=3), unpack),
+    Case("packed-padding", "`padding_value` is -1", lambda: unpack(padding_value=-1.0), unpack),
+    Case("argsort-integers", "", lambda: ones(3).int().argsort(), lambda: ones(3).argsort()),
     Case("internal-format", "Cannot create tensor with intern", lambda: tiled(False), tiled, EDGE),
     Case(
         "format-refused",
@@ -559,45 +574,9 @@ def test_the_card_substitutes_and_warns_once(setting, dtype):
     assert run_script(source, CARDLESS_RULES=setting) == f"torch.{dtype} {rest}"
 
 
-def test_a_chip_without_infinity_saturates():
-    source = """
-        import torch, cardless
-        x = torch.tensor([1.0, 12.0], dtype=torch.float16).npu()
-        x.masked_fill(x > 2, -torch.inf).clone().sort()
-        assert not torch.npu.get_npu_overflow_flag() and not cardless.findings()
-        print(x.exp()[1].item(), (-x).sqrt()[0].item(), torch.npu.get_npu_overflow_flag())
-        torch.npu.clear_npu_overflow_flag()
-        assert not torch.npu.get_npu_overflow_flag()
-        assert {finding.rule for finding in cardless.findings()} == {"saturation"}
-
-        weight = torch.nn.Parameter(torch.ones(2).npu())
-        optimizer, scaler = torch.optim.SGD([weight], 0.1), torch.amp.GradScaler("npu")
-        scaler.scale((weight.half() * x).sum().float()).backward()
-        scaler.step(optimizer)
-        scaler.update()
-        print(weight.tolist(), scaler.get_scale())
-    """
-    output = run_script(source, CARDLESS_SOC=OLD, CARDLESS_RULES="")
-    assert output == "65504.0 0.0 True\n[1.0, 1.0] 32768.0"
-    assert torch.tensor(12.0).half().npu().exp().isinf()
-
-
 def test_the_vendors_scaler_makes_no_float64_cast():
     weight = torch.nn.Parameter(ones(2))
     scaler = torch.npu.amp.GradScaler()
     scaler.scale(weight.sum()).backward()
     assert observe(lambda: scaler.step(torch.optim.SGD([weight], 1)))["found"] == []
     assert weight.tolist() == [0, 0]
-
-
-def test_moving_a_module_under_jit_recasts_its_weights():
-    source = """
-        import torch, torch_npu
-        from torch import nn
-        for jit in (True, False):
-            torch.npu.set_compile_mode(jit_compile=jit)
-            layers = nn.BatchNorm2d(2), nn.Conv2d(2, 2, 1), nn.Conv2d(2, 2, 1, groups=2)
-            model = nn.Sequential(*layers, nn.Conv3d(2, 2, 1)).to("npu")
-            print([int(torch_npu.get_npu_format(layer.weight)) for layer in model])
-    """
-    assert run_script(source, CARDLESS_SOC=OLD) == "[3, 4, 0, 33]\n[2, 0, 0, 30]"

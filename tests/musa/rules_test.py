@@ -68,6 +68,7 @@ BREACHES = [
     ("dtype", lambda: F.dropout(ones(2, dtype=torch.float64)), "NativeDropout only"),
     ("mixed-dtypes", lambda: F.layer_norm(ones(2).half(), [2], ones(2), ones(2)), "output/weight"),
     ("mixed-dtypes", lambda: ones(2).addcdiv(ones(2).half(), ones(2)), "`tensor1` is float16"),
+    ("renorm-order", lambda: ones(2, 2).renorm(0, 0, 1), "non-positive-norm"),
     ("embedding-frequency", scaled_embedding_gradient, "frequency of the words"),
     ("rank", lambda: ones(*[1] * 8).tril(), "at most 7 dimensions"),
 ]

@@ -181,6 +181,22 @@ void FallBack(const c10::OperatorHandle& op, torch::jit::Stack* stack,
   }
 }
 
+bool PutOnHost(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  const c10::FunctionSchema& schema = op.schema();
+  const auto arguments = std::span(*stack).last(schema.arguments().size());
+  if (schema.name() != "aten::_index_put_impl_" ||
+      !arguments[0].toTensor().is_cpu()) {
+    return false;
+  }
+  const at::Tensor& values = arguments[2].toTensor();
+  if (!values.is_cpu() && values.dim() > 0)
+    ThrowDeviceMismatch(c10::kCPU, values.device());
+  for (c10::IValue& value : arguments.subspan(1, 2))
+    value = MapTensors(value, [](const at::Tensor& on) { return on.cpu(); });
+  op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
+  return true;
+}
+
 void FallBackForLackOfPlugin(const c10::OperatorHandle& op,
                              torch::jit::Stack* stack) {
   UnderRules(op.schema(), *stack,

@@ -24,6 +24,10 @@ void FallBack(const c10::OperatorHandle& op, torch::jit::Stack* stack,
               c10::DispatchKey key = c10::DispatchKey::CPU,
               ArgumentSet on_host = 0);
 
+// Runs the call if it is an `index_put_` into a CPU tensor, and returns whether
+// it is. Such a call reaches the device when only its indices are there.
+bool PutOnHost(const c10::OperatorHandle& op, torch::jit::Stack* stack);
+
 void FallBackForLackOfPlugin(const c10::OperatorHandle& op,
                              torch::jit::Stack* stack);
 

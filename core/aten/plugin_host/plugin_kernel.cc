@@ -84,6 +84,7 @@ void PluginKernel::operator()(const c10::OperatorHandle& op,
                               c10::DispatchKeySet, torch::jit::Stack* stack) {
   const c10::FunctionSchema& schema = op.schema();
   const ArgumentSet on_host = form().traits.host_arguments;
+  if (on_host != 0 && PutOnHost(op, stack)) return;
   WatchSavedTensorHooks();
   UnderRules(schema, *stack, [&] {
     try {

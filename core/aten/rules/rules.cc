@@ -149,7 +149,8 @@ Verdict Decide(const c10::FunctionSchema& schema,
   const LiftedRules lifted;
   Verdict verdict = installed(schema, arguments, now);
   if (verdicts.size() > kMostRemembered) verdicts.clear();
-  if (verdict.is_silent) verdicts[verdict.is_sized ? exact : coarse] = verdict;
+  if (verdict.is_cacheable)
+    verdicts[verdict.is_sized ? exact : coarse] = verdict;
   return verdict;
 }
 

@@ -20,7 +20,9 @@
 namespace cardless::aten {
 
 struct Verdict {
-  bool is_silent = true;  // The call gave no finding.
+  // The call gave no finding, and the rules read only what the gate's keys
+  // hold.
+  bool is_cacheable = true;
   // Whether the verdict depends on sizes or numbers. If not, it holds for all
   // calls with these dtypes, ranks, bools and strings.
   bool is_sized = false;

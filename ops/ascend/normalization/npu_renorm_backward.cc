@@ -18,7 +18,7 @@ struct RenormBackward : OnFloats<6> {
   static auto Apply(auto grad, auto x, auto norm, auto product, auto order,
                     auto most) {
     const auto slope =
-        Select(x == 0, 0,
+        Select((x == 0) | (order == 0), 0,
                CopySign(Library<kCardlessPow>(Abs(x) / norm, order - 1), x));
     const auto inverse = 1 / (norm + kNormGuard);
     return Select(norm > most,

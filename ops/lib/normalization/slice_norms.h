@@ -14,7 +14,8 @@ inline namespace CARDLESS_ISA {
 // `dim`. The result has the rank of `self`.
 inline Tensor SliceNorms(Call call, Tensor self, double order, int64_t dim,
                          double most) {
-  call.Check(order > 0, "non-positive-norm not supported");
+  // Unlike the CPU, Ascend takes the order 0, which counts nonzero elements.
+  call.Check(order >= 0, "non-positive-norm not supported");
   call.Check(most >= 0, "expected maxnorm to be >= 0 but got ", most);
   call.Check(self.rank() > 1, "input needs at least 2 dimensions, got ",
              self.rank());

@@ -6,8 +6,8 @@ device type, the length of each list, which arguments are None, and all bools, s
 memory formats. The sized key adds the tensors' sizes and all ints and floats. Both hold the compile
 mode, whether a graph is being captured, and the enclosing composite.
 
-The classes here expose nothing that both keys lack, and they record whether a rule has read
-something that only the sized key holds. The choice of key is therefore never made by hand.
+The classes here record whether a rule has read something that only the sized key holds, or that
+neither holds. The choice of key is therefore never made by hand.
 """
 
 from collections.abc import Iterator
@@ -112,6 +112,7 @@ class CallFacts:
         self.within = within
         self._arguments = arguments
         self._was_number_read = False
+        self.is_cacheable = True  # No rule has read anything that both keys lack.
 
     def __contains__(self, name: str) -> bool:
         return name in self._arguments
@@ -138,6 +139,18 @@ class CallFacts:
             return False
         default = next(each.default_value for each in self.schema.arguments if each.name == name)
         return default is None or bool(self[name] != default)
+
+    @property
+    def autograd_node(self) -> str:
+        """The name of the node whose backward makes the call, or "" outside a backward pass."""
+        self.is_cacheable = False
+        node = internals.current_autograd_node()
+        return "" if node is None else str(node.name())
+
+    @property
+    def allows_flash_attention(self) -> bool:
+        self.is_cacheable = False
+        return bool(torch.backends.cuda.flash_sdp_enabled())
 
     @property
     def schema(self) -> torch.FunctionSchema:

@@ -129,7 +129,7 @@ def is_named(op: str, overload: str, names: Sequence[str]) -> bool:
 class Verdict(NamedTuple):
     """The answer to the core about one call. core/aten/rules/rules.h documents the fields."""
 
-    is_silent: bool
+    is_cacheable: bool
     is_sized: bool
     saturates: bool
     is_on_host: bool
@@ -199,7 +199,7 @@ class Judge:
             results |= breach.results
         saturates = _C.settings().saturates and self._computes(call)
         return Verdict(
-            is_silent=not any(rule.is_reported for rule in broken),
+            is_cacheable=call.is_cacheable and not any(rule.is_reported for rule in broken),
             is_sized=call.is_sized,  # This has to be read after everything else has seen the call.
             saturates=saturates,
             is_on_host=any(rule.is_on_host for rule in broken),

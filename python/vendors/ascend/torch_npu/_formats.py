@@ -94,16 +94,18 @@ def is_available(layout: Format, tensor: torch.Tensor) -> bool:
     return has_kernel and _is_whole(tensor)
 
 
-def _fitted(acl_format: int, rank: int) -> Format:
+def _fitted(op: str, acl_format: int, rank: int) -> Format:
     if acl_format not in list(Format) or acl_format == Format.UNDEFINED:
         raise RuntimeError(f"Unknown format {acl_format}: see torch_npu.Format.")
     layout = Format(acl_format)
+    if rank < 2 and layout == Format.FRACTAL_NZ:
+        rules.report("format-rank", op)
     return Format.ND if rank < 2 and base_of(layout) == Format.ND else layout
 
 
 def _granted(acl_format: int, tensor: torch.Tensor) -> Format:
     """Returns the format that the card gives when it is asked to cast to `acl_format`."""
-    layout = _fitted(acl_format, tensor.dim())
+    layout = _fitted("npu_format_cast", acl_format, tensor.dim())
     if layout == Format.ND and tensor.dim() == 4 and get_npu_format(tensor) == Format.NC1HWC0:
         return Format.NCHW  # The aclop path takes a plain tensor of rank 4 for an image.
     if layout == base_of(layout):
@@ -204,4 +206,4 @@ def empty_with_format(size: Sequence[int], *, acl_format: int = 2, **options: An
     """Works as `torch.empty`, and gives a format whatever `allow_internal_format` says."""
     tensor = torch.empty(size, **{"device": "npu", **options})
     get_npu_format(tensor)
-    return tagged(tensor, _fitted(acl_format, tensor.dim()))
+    return tagged(tensor, _fitted("empty_with_format", acl_format, tensor.dim()))

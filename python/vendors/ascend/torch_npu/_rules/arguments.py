@@ -63,6 +63,16 @@ def _group_norm_weights(call: CallFacts) -> Breach | None:
 
 RULES = [
     Rule(
+        name="argsort-integers",
+        severity="note",
+        ops="argsort",
+        when=lambda call: call["self"].dtype in (torch.int32, torch.int64),
+        phrase="kernel [ArgSort] can not support dtype int32 or int64 on AiCore",
+        cause="The card sorts an integer `self` on its slow AI CPU, and warns about that.",
+        fix="If the values are below 2^24, cast them to float32 first.",
+        source="op-plugin: ArgSortKernelNpuOpApi.cpp",
+    ),
+    Rule(
         name="window-dtype",
         severity="warning",
         ops="blackman_window hamming_window hann_window",

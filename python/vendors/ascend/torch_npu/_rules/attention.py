@@ -45,13 +45,7 @@ def _groups_heads(call: CallFacts) -> bool:
     return bool(call["key"].shape[1] < call["query"].shape[1])
 
 
-def _refused_by_fused_kernel(call: CallFacts) -> Breach | None:
-    if not _is_fused(call):
-        return None
-    # With `use_compatible_impl`, a program can ask for the composed form. No cached verdict holds
-    # that choice, so it is only used to let a call pass.
-    if npu_config.are_compatible_impl_enabled() and not torch.backends.cuda.flash_sdp_enabled():
-        return None
+def _beyond_fused_kernel(call: CallFacts) -> Breach | None:
     query, key, value, mask = call["query"], call["key"], call["value"], call["attn_mask"]
     if value.shape[3] > key.shape[3]:
         return Breach(
@@ -76,6 +70,14 @@ def _refused_by_fused_kernel(call: CallFacts) -> Breach | None:
             "`dropout_p` is 1.", "The keep_prob value must be in range of (0, 1]", "ERR01001"
         )
     return None
+
+
+def _refused_by_fused_kernel(call: CallFacts) -> Breach | None:
+    breach = _beyond_fused_kernel(call) if _is_fused(call) else None
+    # With `use_compatible_impl`, a program can ask for the composed form.
+    if breach and npu_config.are_compatible_impl_enabled() and not call.allows_flash_attention:
+        return None
+    return breach
 
 
 RULES = [

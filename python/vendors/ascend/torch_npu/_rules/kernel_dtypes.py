@@ -6,11 +6,9 @@ from typing import NamedTuple
 
 import torch
 
-from cardless import _C
 from cardless._checks import tables
 from cardless._checks.call_facts import CallFacts, parse_dtypes, plain
 from cardless._checks.judge import Breach, Rule, is_named
-from cardless._torch import internals
 from torch_npu._rules import kernels, paths, wording
 from torch_npu._rules.dtypes import runs_on_host
 
@@ -110,12 +108,7 @@ def _escapes(call: CallFacts, row: Row) -> bool:
     if row.skips_empty and any(not tensor.numel for _, tensor in call.operands()):
         # The kernel of `cat` only leaves the empty tensors out.
         return call.op != "cat" or not any(tensor.numel for _, tensor in call.operands("tensors"))
-    node = internals.current_autograd_node()
-    if node is None or not node.name().startswith(_OWN_BACKWARD_PASSES):
-        return False
-    # The verdict's key does not hold the node, so the verdict must not serve another call.
-    _C.forget_verdicts()
-    return True
+    return call.autograd_node.startswith(_OWN_BACKWARD_PASSES)
 
 
 def _unlisted(call: CallFacts, row: Row, accepted: list[torch.dtype]) -> Breach | None:

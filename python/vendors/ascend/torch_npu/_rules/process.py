@@ -5,6 +5,17 @@ from cardless._checks.judge import Rule, fork_rule, host_tensor_rule
 RULES = [
     fork_rule("Ascend/pytorch: npu/__init__.py"),
     Rule(
+        name="format-rank",
+        severity="warning",
+        ops="",
+        place="`npu_format_cast`, `empty_with_format`",
+        phrase="Cannot create tensor with NZ format while dim < 2, tensor will be created with ND "
+        "format.",
+        cause="`acl_format` is NZ, which only a tensor of two or more dimensions can have.",
+        fix="Cast only matrices to NZ, and leave out vectors such as biases.",
+        source="Ascend/pytorch: InferFormat.cpp",
+    ),
+    Rule(
         name="internal-format",
         severity="warning",
         ops="",

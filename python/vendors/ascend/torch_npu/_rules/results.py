@@ -36,6 +36,12 @@ def _gives_int32_indices(call: CallFacts) -> Breach | None:
     return Breach(results={1: torch.int32})
 
 
+def _asks_for_padding(call: CallFacts) -> str:
+    if call["total_length"] > call["batch_sizes"].numel:
+        return "`total_length` is more than the length of the longest sequence."
+    return f"`padding_value` is {call['padding_value']}." if call["padding_value"] != 0 else ""
+
+
 RULES = [
     difference(
         name="gelu-form",
@@ -75,5 +81,23 @@ RULES = [
         instead={"indices": torch.int64},
         cause="The card takes `indices` as int32.",
         source=_POOLING_SOURCE,
+    ),
+    Rule(
+        name="packed-sequence",
+        severity="note",
+        ops="_pack_padded_sequence",
+        cause="On the card, the `data` of a packed sequence keeps the padding of `input`, with a "
+        "row for each step and sample. cardless gives PyTorch's layout, which has no padding.",
+        fix="Leave `data` to `nn.LSTM` and `pad_packed_sequence`, which know that layout.",
+        source="op-plugin: PackPaddedSequenceKernelNpuOpApi.cpp",
+    ),
+    Rule(
+        name="packed-padding",
+        severity="warning",
+        ops="_pad_packed_sequence",
+        when=_asks_for_padding,
+        cause="The card ignores `padding_value` and `total_length`, and cardless does not.",
+        fix="Fill the padding with `masked_fill`, and extend it with `F.pad`.",
+        source="op-plugin: PadPackedSequenceKernelNpuOpApi.cpp",
     ),
 ]

@@ -55,6 +55,16 @@ RULES = [
         source=_SOURCE + "LayerNorm.cpp, RMSNorm.cpp, Ternary.cpp",
     ),
     Rule(
+        name="renorm-order",
+        severity="error",
+        ops="renorm",
+        when=lambda call: call["p"] == 0,
+        phrase="renorm: non-positive-norm not supported",
+        cause="`p` has to be positive, as on the CPU.",
+        fix="Count the nonzero elements with `count_nonzero`, and scale by that.",
+        source="PyTorch: Normalization.cpp",
+    ),
+    Rule(
         name="embedding-frequency",
         severity="error",
         ops="embedding_dense_backward",
