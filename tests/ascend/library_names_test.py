@@ -1,6 +1,7 @@
 """The vendor's lesser names, which vLLM, SGLang, DeepSpeed and MindSpeed rely on."""
 
 import pickletools
+import threading
 from multiprocessing.reduction import ForkingPickler
 
 import pytest
@@ -44,6 +45,14 @@ def test_a_host_function_runs_in_stream_order():
     stream.synchronize()
     torch.npu._unsubscribe_report(stream)
     assert calls == ["first", "later"]
+
+
+def test_thousands_of_host_functions_share_one_thread():
+    stream, calls = torch.npu.current_stream(), []
+    for i in range(5000):
+        torch.npu._launch_host_func(stream, lambda i: calls.append((i, threading.get_ident())), i)
+    stream.synchronize()
+    assert calls == [(i, calls[0][1]) for i in range(5000)]
 
 
 def test_formats_are_operators_too(monkeypatch):

@@ -1,28 +1,47 @@
 """Runs a Python function in stream order."""
 
+import functools
 import threading
+import traceback
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import torch
 
 from cardless import _C
 from cardless._api import streams
 
 
-def hold_stream_for(function: Callable[[], object], *, daemon: bool) -> None:
-    """Calls `function` on another thread, and holds the current stream until it returns."""
+def _holding_stream(function: Callable[[], object]) -> Callable[[], None]:
+    """Holds the current stream until the returned wrapper of `function` has run."""
     hold = _C.Hold()
 
     def run() -> None:
         try:
             function()
+        except Exception:  # No caller is waiting that could catch it.
+            traceback.print_exc()
         finally:
             hold.release()
 
-    threading.Thread(target=run, daemon=daemon).start()
+    return run
+
+
+def hold_stream_for(function: Callable[[], object]) -> None:
+    """Calls `function` on a daemon thread, and holds the current stream until it returns."""
+    threading.Thread(target=_holding_stream(function), daemon=True).start()
+
+
+@functools.cache
+def _caller_for(stream: torch.Stream) -> ThreadPoolExecutor:
+    """A stream's functions run in order, so one thread serves however many are queued."""
+    return ThreadPoolExecutor(1, f"host functions of {stream}")
 
 
 def after_queued_work(function: Callable[[], object]) -> None:
     """Calls `function` when the current stream's queued work is done, and before its later work."""
-    reached = streams.current_stream().record_event()
+    stream = streams.current_stream()
+    reached = stream.record_event()
 
     def call() -> None:
         reached.synchronize()
@@ -30,7 +49,7 @@ def after_queued_work(function: Callable[[], object]) -> None:
 
     # The calling thread must not wait, since the stream may be blocked until that thread updates a
     # graph.
-    hold_stream_for(call, daemon=False)
+    _caller_for(stream).submit(_holding_stream(call))
 
 
 def queue(function: Callable[[], object]) -> None:

@@ -101,7 +101,7 @@ class SharedEvent(streams.Event):
         with streams.stream(stream):
             _check_not_capturing()
             if not self._is_reached(latest[0]):
-                host_calls.hold_stream_for(lambda: self._await(*latest), daemon=True)
+                host_calls.hold_stream_for(lambda: self._await(*latest))
 
     def _latest(self) -> tuple[int, ...]:
         return _HEADER.unpack_from(self._page)

@@ -17,7 +17,7 @@ def _launch_host_func(op_stream: torch.Stream, fn: Callable[[Any], object], user
 
 
 def _subscribe_report(op_stream: torch.Stream) -> None:
-    """Only checks the stream, since here each host function gets a thread of its own."""
+    """Only checks the stream, since here each stream has a thread for its host functions."""
     _C.stream_handle(op_stream)
 
 
