@@ -142,3 +142,9 @@ def test_the_950_gives_nz_whatever_the_switch_says():
     """
     output = run_script(source, CARDLESS_SOC="Ascend950DT_9582")
     assert output == "FRACTAL_NZ []\nFRACTAL_NZ_C0_16 []"
+
+
+def test_a_plain_format_survives_a_checkpoint(tmp_path):
+    x = torch_npu.npu_format_cast(torch.randn(2, 3, 4, 5).npu(), torch_npu.Format.ND)
+    torch.save(x, tmp_path / "x.pt")
+    assert torch_npu.get_npu_format(torch.load(tmp_path / "x.pt")) == torch_npu.Format.ND

@@ -21,9 +21,14 @@ def _key(prefix: str, numbers: Sequence[int]) -> str:
 def _saving(get_metadata: Callable[..., dict[str, bool]]) -> Any:
     def describe(tensor: torch.Tensor) -> dict[str, bool]:
         metadata = get_metadata(tensor)
-        if tensor.device.type != "npu" or not (internal := _C.internal_format(tensor)):
+        if tensor.device.type != "npu" or tensor.layout != torch.strided:
             return metadata
-        name, sizes = internal
+        if internal := _C.internal_format(tensor):
+            name, sizes = internal
+        elif (plain := _formats.plain_tag(tensor)) is not None:
+            name, sizes = plain.name, list(tensor.shape)
+        else:
+            return metadata
         keys = [
             _FORMAT_KEY + name,
             f"origin_format_/{_formats.base_of(Format[name])}",
@@ -41,9 +46,11 @@ def _loading(set_metadata: Callable[..., None]) -> Any:
         set_metadata(tensor, metadata)
         fields = {key.partition("/")[0] + "/": key.partition("/")[2] for key in metadata}
         layout = Format.__members__.get(fields.get(_FORMAT_KEY, ""))
-        if tensor.device.type != "npu" or layout is None or layout == _formats.base_of(layout):
+        if tensor.device.type != "npu" or layout is None:
             return
-        if _formats.is_available(layout, tensor):
+        if layout == _formats.base_of(layout):
+            _formats.tagged(tensor, layout)
+        elif _formats.is_available(layout, tensor):
             sizes = [int(size) for size in fields.get(_SIZES_KEY, "").split("/") if size]
             _C.set_internal_format(tensor, (layout.name, sizes or list(tensor.shape)))
 

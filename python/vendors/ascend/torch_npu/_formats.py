@@ -142,14 +142,20 @@ def tagged(tensor: torch.Tensor, layout: Format) -> torch.Tensor:
     return tensor
 
 
+def plain_tag(tensor: torch.Tensor) -> Format | None:
+    """Returns the plain format that the storage was given, if it was given one."""
+    return getattr(tensor.untyped_storage(), _TAG, None)
+
+
 def get_npu_format(self: torch.Tensor) -> Format:
     """Returns the storage's format, which by default is the plain one for the tensor's rank."""
     if self.device.type not in ("npu", "meta"):
         raise RuntimeError(f"Expected an NPU tensor, but it is on {self.device}.")
     if internal := _C.internal_format(self):
         return Format[internal[0]]
-    plain = {4: Format.NCHW, 5: Format.NCDHW}.get(self.dim(), Format.ND)
-    return getattr(self.untyped_storage(), _TAG, plain)
+    if (tag := plain_tag(self)) is not None:
+        return tag
+    return {4: Format.NCHW, 5: Format.NCDHW}.get(self.dim(), Format.ND)
 
 
 def _refuse_other_dtypes(tensor: torch.Tensor, **dtypes: object) -> None:
