@@ -47,13 +47,7 @@ Tensor LatentPages(Call call, const char* name, Tensor cache, CacheMode mode,
   }
   AcceptShape(call, name, cache, {cache.size(0), cache.size(1), 1, width});
   if (!mode.is_nz) return cache;
-  call.Check(cache.is_contiguous(), "`", name,
-             "` has to be contiguous in an NZ `cache_mode`");
-  const int64_t piece = NzPiece(cache.dtype());
-  AcceptMultiple(call, name, cache, 3, piece);
-  return call
-      .Reshape(cache, {cache.size(0), width / piece, cache.size(1), piece})
-      .Arrange({0, 2, 1, 3});
+  return PagesOfNzMemory(call, name, cache, cache.size(1), width);
 }
 
 // Converts `index` to slots. Both tensors have one row for each sequence.

@@ -74,6 +74,21 @@ inline Tensor PagesOf(Call call, const char* name, Tensor cache,
   return cache.Arrange({0, 2, 1, 3});
 }
 
+// Returns the same view as PagesOf(), of a cache whose memory is in the order
+// kNz whatever its shape says. Each token has `width` elements.
+inline Tensor PagesOfNzMemory(Call call, const char* name, Tensor cache,
+                              int64_t block_size, int64_t width) {
+  call.Check(cache.is_contiguous(), "`", name,
+             "` has to be contiguous in an NZ `cache_mode`");
+  const int64_t piece = NzPiece(cache.dtype());
+  call.Check(width % piece == 0, "`", name, "` has tokens of ", width,
+             " elements, but that has to be a multiple of ", piece);
+  return call
+      .Reshape(cache, {cache.numel() / (block_size * width), width / piece,
+                       block_size, piece})
+      .Arrange({0, 2, 1, 3});
+}
+
 // Returns a contiguous copy, for operators that must not modify or return their
 // argument.
 inline Tensor Cloned(Call call, Tensor tensor) {

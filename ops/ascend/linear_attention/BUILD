@@ -1,0 +1,10 @@
+load("//ops:family.bzl", "op_family")
+
+op_family(
+    name = "linear_attention",
+    deps = [
+        "//ops/ascend/attention:headers",
+        "//ops/lib/attention:headers",
+        "//ops/lib/common:headers",
+    ],
+)
