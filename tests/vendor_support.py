@@ -78,12 +78,25 @@ def _describe(value):
     return value
 
 
+_chips = []
+
+
+@contextlib.contextmanager
+def on_chip(family):
+    """Holds the block's calls against the rules of this chip family, whichever is simulated."""
+    _chips.append(family)
+    try:
+        yield
+    finally:
+        _chips.pop()
+
+
 def _refusals_of(op, args, kwargs):
     """Returns the errors that the operator's rule file would raise for this call."""
     schema = op._schema
     given = {each.name: value for each, value in zip(schema.arguments, args, strict=False)} | kwargs
     arguments = {a.name: _describe(given.get(a.name, a.default_value)) for a in schema.arguments}
-    chip = cardless._C.settings().chip.family.name
+    chip = _chips[-1] if _chips else cardless._C.settings().chip.family.name
     # The tests switch the JIT on to choose cardless's kernels, not the card's older operators.
     call = CallFacts(schema.name, schema.overload_name, arguments, None, False, chip)
     breaches = rules.installed_judge().breaches(call)

@@ -3,6 +3,8 @@
 #ifndef CARDLESS_OPS_ASCEND_QUANTIZATION_DYNAMIC_H_
 #define CARDLESS_OPS_ASCEND_QUANTIZATION_DYNAMIC_H_
 
+#include <array>
+
 #include "core/plugin/reduction.h"
 #include "ops/ascend/quantization/quantize.h"  // IWYU pragma: export
 
@@ -35,6 +37,17 @@ inline Tensor QuantizeRows(Call call, Tensor y, Tensor scales, Tensor x,
   const Tensor column = scales.Unsqueeze(scales.rank());
   return Quantize(call, y, element, x,
                   {.over = FindScales(call, column, x, element.greatest)});
+}
+
+// Returns the results 0 and 1: what QuantizeRows() gives, and its scales.
+inline std::array<Tensor, 2> QuantizedRows(Call call,
+                                           const ElementType& element,
+                                           Tensor x) {
+  const Tensor scales =
+      call.Result(1, kCardlessF32, x.sizes().First(x.rank() - 1));
+  return {QuantizeRows(call, QuantizedResult(call, 0, element, x.sizes()),
+                       scales, x, element),
+          scales};
 }
 
 }  // namespace CARDLESS_ISA

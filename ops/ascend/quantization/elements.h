@@ -14,10 +14,17 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
+// An optional argument that names a dtype.
+using Code = std::optional<int64_t>;
+
 struct ElementType {
   bool operator==(const ElementType& other) const { return code == other.code; }
   bool is_nibble() const { return per_word > 1; }
   bool is_small_float() const { return steps > 0; }
+  bool IsNamedBy(std::optional<int64_t> number) const {
+    return number >= 0 && (number == code || number == torch_code ||
+                           number == quantized_torch_code);
+  }
 
   const char* name;
   int code;
@@ -46,11 +53,13 @@ inline constexpr ElementType
     kE1M2 =     {"float4_e1m2fn_x2", 297, kNoCode, kNoCode, kCardlessU8,  2, -1.75, 1.75, 1, 4},
     kE4M3 =     {"float8_e4m3fn",    292, 24,      kNoCode, kCardlessU8,  1, -448, 448, 0x1p-6, 8},
     kE5M2 =     {"float8_e5m2",      291, 23,      kNoCode, kCardlessU8,  1, -57344, 57344, 0x1p-14, 4},
+    // HiFloat8 has this many steps only near 1, and fewer further away.
+    kHiFloat8 = {"hifloat8",         290, kNoCode, kNoCode, kCardlessU8,  1, -32768, 32768, 0x1p-15, 8},
+    kE8M0 =     {"float8_e8m0fnu",   293, 44,      kNoCode, kCardlessU8,  1, 0x1p-127, 0x1p127, 0x1p-127, 1},
     kFloat16 =  {"float16",          257, 5,       kNoCode, kCardlessF16},
     kBFloat16 = {"bfloat16",         283, 15,      kNoCode, kCardlessBF16},
     kFloat32 =  {"float32",          256, 6,       kNoCode, kCardlessF32};
 // clang-format on
-inline constexpr int kHiFloat8Code = 290;
 }  // namespace elements
 
 // Returns the type in `accepted` that `code` names, or the first one if `code`
@@ -60,14 +69,10 @@ ElementType AcceptElementType(Call call, const char* name,
                               std::optional<int64_t> code,
                               const ElementType (&accepted)[kCount]) {
   if (!code) return accepted[0];
-  NotImplementedIf(call, code == elements::kHiFloat8Code, "hifloat8");
   CardlessValue names[kCount];
   for (size_t i = 0; i < kCount; ++i) {
     const ElementType& element = accepted[i];
-    if (code != elements::kNoCode &&
-        (code == element.code || code == element.torch_code ||
-         code == element.quantized_torch_code))
-      return element;
+    if (element.IsNamedBy(code)) return element;
     names[i] = Boxed<const char*>(element.name).abi();
   }
   call.Fail(
@@ -77,12 +82,26 @@ ElementType AcceptElementType(Call call, const char* name,
       " are accepted");
 }
 
-// Refuses an argument such as `x_dtype`, which asks for the bytes of a tensor
-// to be read as float4 or float8.
-inline void RefuseReinterpretation(Call call, const char* name,
-                                   std::optional<int64_t> code) {
-  NotImplementedIf(call, code.has_value(), "`", name,
-                   "`, or any arithmetic on floats of 4 or 8 bits");
+// Returns the dtype of a result of floats. None stands for float16.
+inline Dtype AcceptFloatType(Call call, const char* name,
+                             std::optional<int64_t> code) {
+  return AcceptElementType(
+             call, name, code,
+             {elements::kFloat16, elements::kBFloat16, elements::kFloat32})
+      .storage;
+}
+
+// Applies `dst_type_max`, which narrows the range that dynamic scales aim at.
+// The card reads it only for HiFloat8.
+inline ElementType WithGreatest(Call call, ElementType element,
+                                double dst_type_max) {
+  if (dst_type_max == 0 || element != elements::kHiFloat8) return element;
+  call.Check(dst_type_max > 0 && dst_type_max <= element.greatest,
+             "`dst_type_max` is ", dst_type_max,
+             ", but has to lie from 0 to 32768");
+  element.least = -dst_type_max;
+  element.greatest = dst_type_max;
+  return element;
 }
 
 }  // namespace CARDLESS_ISA

@@ -94,6 +94,11 @@ struct Linear {
     linear.scale = accept(names.scale, scale);
     linear.antiquant_scale = accept(names.antiquant_scale, antiquant_scale);
     linear.antiquant_offset = accept(names.antiquant_offset, antiquant_offset);
+    NotImplementedIf(call, offset && (x != kCardlessI8 || weight.dtype() == x),
+                     "`offset`, except for int8 times int4");
+    AcceptDtypes(call, "offset", offset, kFloats);
+    linear.offset =
+        AcceptPerChannel(call, "offset", offset, sizes[-1], leading);
     return linear;
   }
 
@@ -103,7 +108,8 @@ struct Linear {
     Linear linear = *this;
     for (Tensor Linear::* const member :
          {&Linear::weight, &Linear::bias, &Linear::scale,
-          &Linear::antiquant_scale, &Linear::antiquant_offset}) {
+          &Linear::antiquant_scale, &Linear::antiquant_offset,
+          &Linear::offset}) {
       if (this->*member) linear.*member = change(member);
     }
     return linear;
@@ -150,12 +156,17 @@ struct Linear {
     // whose combined value is 8 less. The caller compensates through `bias`.
     const bool splits = x.dtype() != weight.dtype();
     if (splits || HasGroupsAlongK(scale)) {
-      return finish(
-          MultiplyGroups(
-              call, groups, call.Temporary(kCardlessF32, y.sizes()),
-              Rescaled(call, quantized, {.plus = splits ? -8.0 : 0.0}),
-              Dequantized(call, kCardlessF32, matrix, scales.scale), bias),
-          {}, {});
+      const Tensor sums = MultiplyGroups(
+          call, groups, call.Temporary(kCardlessF32, y.sizes()),
+          Rescaled(call, quantized, {.plus = splits ? -8.0 : 0.0}),
+          Dequantized(call, kCardlessF32, matrix, scales.scale), bias);
+      if (offset) {
+        Rescale(call, sums, groups.Spread(offset),
+                {.times = Invoke(call, "aten::sum.dim_IntList",
+                                 AsFloat32(call, quantized), Shape{-1}, true),
+                 .plus = sums});
+      }
+      return finish(sums, {}, {});
     }
     const bool adds_last = bias && IsFloat(bias.dtype());
     const Tensor sums =
@@ -182,6 +193,8 @@ struct Linear {
   Tensor scale;
   Tensor antiquant_scale;
   Tensor antiquant_offset;
+  // For int8 times int4, this is added to each column of the scaled weight.
+  Tensor offset;
   // This many of the weight's rows share a row of scales. With 0, the rows are
   // divided evenly among the scales.
   int64_t group_size = 0;
@@ -270,6 +283,26 @@ struct Linear {
     return wide;
   }
 };
+
+// Copies the tensors `item(i)` into one, whose first dimension is i. Transposed
+// matrices stay transposed, because that says how their values are packed.
+Tensor Stack(Call call, int count, auto item) {
+  const Tensor like = item(0);
+  const bool swaps = like.rank() == 2 && IsTransposed(like);
+  const Tensor stack =
+      call.Temporary(like.dtype(), Shape{count} + like.sizes(),
+                     swaps ? Shape{like.numel()} + like.strides() : Shape());
+  for (int i = 0; i < count; ++i) {
+    const Tensor each = item(i);
+    call.Check(
+        each.sizes() == like.sizes() && each.dtype() == like.dtype(),
+        "for one result the tensors of a list have to be alike, but one is ",
+        like.dtype(), like.sizes(), " and another ", each.dtype(),
+        each.sizes());
+    call.Copy(Linear::Select(stack, i), each);
+  }
+  return stack;
+}
 
 // Returns the shape of the result. The batch dimensions of `x` and the weight
 // broadcast.

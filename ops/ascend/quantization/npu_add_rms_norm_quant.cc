@@ -67,7 +67,8 @@ struct AddRmsNormQuant {
                      "an `axis` other than the last");
     const ElementType element =
         AcceptElementType(call, "dst_type", in.dst_type,
-                          {elements::kInt8, elements::kE4M3, elements::kE5M2});
+                          {elements::kInt8, elements::kE4M3, elements::kE5M2,
+                           elements::kHiFloat8});
     if (in.zero_points2)
       Require(call, "scales2", in.scales2, "with `zero_points2`");
     const Tensor sum = AcceptSum(call, in.x1, in.x2);
@@ -118,9 +119,10 @@ struct AddRmsNormDynamicQuant {
 
   static std::array<Tensor, 5> Plan(Call call, const Arguments& in) {
     Shape mask = in.output_mask;
-    const ElementType element = AcceptElementType(
-        call, "y_dtype", in.y_dtype,
-        {elements::kInt8, elements::kInt4, elements::kE4M3, elements::kE5M2});
+    const ElementType element =
+        AcceptElementType(call, "y_dtype", in.y_dtype,
+                          {elements::kInt8, elements::kInt4, elements::kE4M3,
+                           elements::kE5M2, elements::kHiFloat8});
     if (mask.size() == 0) mask = {1, in.smooth_scale1 && in.smooth_scale2};
     call.Check(mask.size() == 2 && mask != Shape{0, 0},
                "`output_mask` needs two flags, of which one is True");

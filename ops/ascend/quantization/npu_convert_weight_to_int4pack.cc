@@ -1,5 +1,5 @@
 // Packs eight int4 values, each given as an int32, into every int32 of the
-// result.
+// result. Values that are given as float32 are packed as float4 into float32.
 
 #include <cstdint>
 
@@ -16,10 +16,14 @@ struct ConvertWeightToInt4Pack {
   static constexpr auto kSizes = "resized(weight, -1, weight.size(-1) // 8)";
 
   static Tensor Plan(Call call, Tensor weight, int64_t /*inner_k_tiles*/) {
-    NotImplementedIf(call, weight.dtype() == kCardlessF32,
-                     "the packing of float32 weights into float4");
-    AcceptDtypes(call, "weight", weight, kInt32s);
-
+    AcceptDtypes(call, "weight", weight, kInt32s | 1 << kCardlessF32);
+    if (weight.dtype() == kCardlessF32) {
+      ElementType words = elements::kE2M1;
+      words.storage = kCardlessF32;
+      words.per_word = kInt4sPerWord;
+      return Encode(call, QuantizedResult(call, 0, words, weight.sizes()),
+                    {words}, weight);
+    }
     return PackNibbles(
         call, QuantizedResult(call, 0, elements::kInt4, weight.sizes()),
         call.Cast(weight, kCardlessI8));

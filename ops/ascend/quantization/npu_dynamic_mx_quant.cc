@@ -3,28 +3,12 @@
 
 #include <array>
 #include <cstdint>
-#include <limits>
 #include <optional>
 
-#include "ops/ascend/quantization/arguments.h"
-#include "ops/ascend/quantization/dynamic.h"
+#include "ops/ascend/quantization/blocks.h"
 
 namespace cardless {
 namespace {
-
-// Takes a block's largest magnitude divided by that of the format. Gives the
-// block's scale, and that scale's E8M0 encoding.
-struct SharedScale : InFloat32<1> {
-  static auto Apply(auto ratio, auto rounds_up) {
-    constexpr double kLeast = 0x1p-127;
-    const auto below = Max(BinadeOf(ratio), kLeast);
-    const auto scale =
-        Select(ratio < std::numeric_limits<float>::infinity(),
-               Select((rounds_up > 0) & (ratio > below), 2 * below, below),
-               std::numeric_limits<float>::quiet_NaN());
-    return std::array{scale, BiasedExponentOf(scale)};
-  }
-};
 
 struct DynamicMxQuant {
   static constexpr auto kOp = "npu::npu_dynamic_mx_quant";
@@ -51,50 +35,21 @@ struct DynamicMxQuant {
   static std::array<Tensor, 2> Plan(Call call, const Arguments& in) {
     const Tensor input = in.input;
     const int64_t block_size = in.block_size;
-    NotImplementedIf(call, in.scale_alg == 2, "`scale_alg` 2");
-    NotImplementedIf(call, in.dst_type_max != 0, "`dst_type_max`");
-    NotImplementedIf(call, in.max_low_bound != 0, "`max_low_bound`");
     AcceptDtypes(call, "input", input, kFloats);
     AcceptRanks(call, "input", input, 1, kCardlessMaxRank - 2);
     AcceptRange(call, "axis", in.axis, -input.rank(), input.rank() - 1);
     AcceptRange(call, "block_size", block_size, 1, INT32_MAX);
-    const ElementType element = AcceptElementType(
-        call, "dst_type", in.dst_type,
-        {elements::kE2M1, elements::kE1M2, elements::kE4M3, elements::kE5M2});
-    AcceptRange(call, "scale_alg", in.scale_alg.value_or(0), 0, 1);
-    const auto rounding = static_cast<Rounding>(AcceptWords(
-        call, "round_mode", in.round_mode, {"rint", "round", "floor"}));
-
-    // The scales are stored in pairs, so the input is padded with zeros to an
-    // even number of blocks.
-    const int dim = call.WrapDim(in.axis, input.rank());
-    const int64_t length = input.size(dim);
-    const int64_t pairs = (length + 2 * block_size - 1) / (2 * block_size);
-    const auto sizes_with = [&](const Shape& middle) {
-      return input.sizes().First(dim) + middle + input.sizes().From(dim + 1);
-    };
-    const Tensor padded = ZerosResult(call, -1, kCardlessF32,
-                                      sizes_with({pairs * 2 * block_size}));
-    const Tensor values = call.Copy(padded.Narrow(dim, 0, length), input);
-    const Tensor blocks =
-        call.Reshape(padded, sizes_with({pairs, 2, block_size}));
-
-    const bool rounds_up = in.scale_alg == 1;
-    const Tensor scales = FindScales(
-        call, call.Temporary(kCardlessF32, sizes_with({pairs, 2, 1})), blocks,
-        rounds_up ? element.greatest : PowerBelow(element.greatest));
-    const Tensor bytes = call.Temporary(kCardlessF32, scales.sizes());
-    Map<SharedScale>(call, {scales, rounds_up}, scales, bytes);
-    Rescale(call, blocks, blocks, {.over = scales});
-    return {Quantize(call, QuantizedResult(call, 0, element, input.sizes()),
-                     element, values, {}, rounding),
-            call.Copy(
-                call.Result(1, kCardlessU8, sizes_with({pairs}) + Shape{2}),
-                call.Reshape(bytes, sizes_with({pairs, 2})).MoveLast(dim + 1))};
-  }
-
-  static double PowerBelow(double x) {
-    return __builtin_ldexp(1, __builtin_ilogb(x));
+    call.Check(
+        in.max_low_bound == 0 || (in.max_low_bound > 0 && in.scale_alg == 1),
+        "`max_low_bound` is ", in.max_low_bound,
+        ", but has to be 0, or positive with `scale_alg` 1");
+    const MxQuantizer quantizer(
+        call, MxQuantizer::AcceptEncoder(call, in.dst_type, in.round_mode),
+        in.scale_alg.value_or(0), in.dst_type_max, in.max_low_bound);
+    return quantizer.Quantize(
+        input,
+        {call, input.sizes(), call.WrapDim(in.axis, input.rank()), block_size},
+        0, 1);
   }
 };
 

@@ -17,3 +17,11 @@
       "`scale_alg` 1 needs a `dst_type` of float8."
     "round_mode == 'rint' or dst_type in (45, 296, 297)":
       "A `round_mode` other than 'rint' needs a `dst_type` of float4."
+    "scale_alg != 2 or dst_type in (45, 296)":
+      "`scale_alg` 2 needs a `dst_type` of float4_e2m1fn_x2."
+
+- ops: npu_dynamic_mx_quant
+  rule: ignored-argument
+  source: "ops-nn: quant/dynamic_mx_quant/docs/aclnnDynamicMxQuantV2.md"
+  when: "scale_alg != 2"
+  without: dst_type_max

@@ -20,12 +20,15 @@ class DynamicInput {
                Text quant_mode, double dst_type_max)
       : call_(call),
         x_(input),
-        element_(AcceptElementType(call, "dst_type", dst_type,
-                                   {elements::kInt8, elements::kInt4,
-                                    elements::kE4M3, elements::kE5M2})),
+        element_(
+            WithGreatest(call,
+                         AcceptElementType(
+                             call, "dst_type", dst_type,
+                             {elements::kInt8, elements::kInt4, elements::kE4M3,
+                              elements::kE5M2, elements::kHiFloat8}),
+                         dst_type_max)),
         mode_(AcceptWords(call, "quant_mode", quant_mode,
                           {"pertoken", "perchannel", "pertensor"})) {
-    NotImplementedIf(call, dst_type_max != 0, "`dst_type_max`");
     AcceptDtypes(call, "input", input, kFloats);
     AcceptRanks(call, "input", input, mode_ == kPerChannel ? 2 : 1,
                 kCardlessMaxRank);

@@ -19,3 +19,10 @@
   source: "ops-nn: quant/dynamic_quant/op_host/dynamic_quant_tiling.cpp"
   require:
     "group_index.shape[0] <= 1024": "`group_index` may have at most 1024 entries."
+
+- ops: npu_dynamic_quant npu_dynamic_quant_asymmetric
+  rule: ignored-argument
+  source: "ops-nn: quant/dynamic_quant, aclnnDynamicQuantV4.md"
+  chips: [950]
+  when: "dst_type != 290"
+  without: dst_type_max

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "ops/ascend/quantization/linear.h"
+#include "ops/ascend/quantization/scaled_product.h"
 
 namespace cardless {
 namespace {
@@ -35,6 +36,55 @@ struct GroupedArguments : NamedArguments {
   CARDLESS_ARGUMENT(Option, act_type);
 };
 
+// The card also takes a list of one empty vector for None.
+bool IsAbsent(const Tensors& list) {
+  return list.size() == 0 || (list.size() == 1 && list[0].sizes() == Shape{0});
+}
+
+Tensor At(const Tensors& list, int i) {
+  return IsAbsent(list) ? Tensor() : list[i];
+}
+
+TensorList ListOf(Call call, Tensor y) {
+  const TensorList list(call, 1);
+  list.Set(0, y);
+  return list;
+}
+
+// Checks what does not depend on the dtypes.
+void AcceptLists(Call call, const GroupedArguments& in, bool is_by_list) {
+  call.Check(in.x.size() > 0 && in.weight.size() > 0,
+             "neither `x` nor `weight` may be an empty list");
+  AcceptRange(call, "split_item", in.split_item.value_or(0), 0, 3);
+  const auto accept = [&](const char* name, const Tensors& list, int length) {
+    call.Check(IsAbsent(list) || list.size() == length, "`", name, "` has ",
+               list.size(), " tensors, but needs ", length);
+  };
+  accept("bias", in.bias, in.weight.size());
+  accept("scale", in.scale, in.weight.size());
+  accept("offset", in.offset, in.weight.size());
+  accept("antiquant_scale", in.antiquant_scale, in.weight.size());
+  accept("antiquant_offset", in.antiquant_offset, in.weight.size());
+  if (is_by_list) return;
+  accept("per_token_scale", in.per_token_scale, in.x.size());
+  AcceptValues(call, "act_type", in.act_type.value_or(0), {0, 1, 2, 4, 5});
+  NotImplementedIf(call,
+                   !IsAbsent(in.activation_input) ||
+                       !IsAbsent(in.activation_quant_scale) ||
+                       !IsAbsent(in.activation_quant_offset),
+                   "`activation_input`, `activation_quant_scale` or "
+                   "`activation_quant_offset`");
+}
+
+Tensor Activated(Call call, Tensor x, int64_t act_type) {
+  if (act_type == 2) return Invoke(call, "aten::gelu", x, "tanh");
+  return Invoke(call,
+                act_type == 1   ? "aten::relu"
+                : act_type == 4 ? "npu::npu_fast_gelu"
+                                : "aten::silu",
+                x);
+}
+
 // Checks and multiplies the tensors of either overload. A group's weight, bias
 // and scales are either items of the lists, or slices of single tensors whose
 // first dimension is the group.
@@ -51,17 +101,6 @@ class GroupedOperands {
         joins_(in.split_item.value_or(0) >= 2),
         is_by_list_(overload == kByList),
         activation_(is_by_list_ ? 0 : in.act_type.value_or(0)) {
-    NotImplementedIf(call, !IsAbsent(in.offset), "`offset`");
-    NotImplementedIf(call,
-                     !is_by_list_ && !(IsAbsent(in.activation_input) &&
-                                       IsAbsent(in.activation_quant_scale) &&
-                                       IsAbsent(in.activation_quant_offset)),
-                     "`activation_input`, `activation_quant_scale` or "
-                     "`activation_quant_offset`");
-    call.Check(in.x.size() > 0 && in.weight.size() > 0,
-               "neither `x` nor `weight` may be an empty list");
-    AcceptRange(call, "split_item", in.split_item.value_or(0), 0, 3);
-    AcceptValues(call, "act_type", activation_, {0, 1, 2, 4, 5});
     const Tensor first = in.x[0];
     AcceptDtypes(call, "x", first, kFloats | kQuantizedDtypes);
     for (int i = 0; i < in.x.size(); ++i) {
@@ -73,12 +112,6 @@ class GroupedOperands {
       AcceptRanks(call, "weight", in.weight[i], 2, count == 1 ? 3 : 2);
     if (is_stacked())
       AcceptRange(call, "weight.size(0)", in.weight[0].size(0), 0, INT32_MAX);
-    AcceptLength("bias", in.bias, count);
-    AcceptLength("scale", in.scale, count);
-    AcceptLength("antiquant_scale", in.antiquant_scale, count);
-    AcceptLength("antiquant_offset", in.antiquant_offset, count);
-    if (!is_by_list_)
-      AcceptLength("per_token_scale", in.per_token_scale, in.x.size());
 
     dtype_ = dtype.value_or(first.dtype());
     if (IsFloat(first.dtype())) {
@@ -130,7 +163,7 @@ class GroupedOperands {
     const Linear linear = is_stacked() ? Layer(0, whole) : Stacked(whole);
     const Tensor y = Allocate({whole.x.size(0), linear.columns()});
     Apply(y, whole, linear, groups);
-    return ListOf(y);
+    return ListOf(call_, y);
   }
 
   // Splits K, the columns of a single `x`. Each group takes as many columns as
@@ -170,7 +203,7 @@ class GroupedOperands {
           }
         },
         Writes(y), Reads(x), Reads(linear.weight), Reads(groups.spans()));
-    return ListOf(y);
+    return ListOf(call_, y);
   }
 
   int64_t KOf(int group) const {
@@ -183,23 +216,8 @@ class GroupedOperands {
     Tensor token_scale;
   };
 
-  // The card also takes a list of one empty vector for None.
-  static bool IsAbsent(const Tensors& list) {
-    return list.size() == 0 ||
-           (list.size() == 1 && list[0].sizes() == Shape{0});
-  }
-
-  static Tensor At(const Tensors& list, int i) {
-    return IsAbsent(list) ? Tensor() : list[i];
-  }
-
   Tensor TokenScale(int i) const {
     return is_by_list_ ? Tensor() : At(in_.per_token_scale, i);
-  }
-
-  void AcceptLength(const char* name, const Tensors& list, int length) const {
-    call_.Check(IsAbsent(list) || list.size() == length, "`", name, "` has ",
-                list.size(), " tensors, but needs ", length);
   }
 
   Input Item(int i) const {
@@ -228,8 +246,12 @@ class GroupedOperands {
 
   Linear Layer(int i, const Input& input) const {
     const Linear linear =
-        Linear{in_.weight[i], At(in_.bias, i), At(in_.scale, i),
-               At(in_.antiquant_scale, i), At(in_.antiquant_offset, i)}
+        Linear{in_.weight[i],
+               At(in_.bias, i),
+               At(in_.scale, i),
+               At(in_.antiquant_scale, i),
+               At(in_.antiquant_offset, i),
+               At(in_.offset, i)}
             .Accepted(call_, input.x.dtype(), UnpackedSizes(input.x)[-1],
                       is_stacked() ? Shape{count()} : Shape());
     if (!IsFloat(input.x.dtype()))
@@ -240,33 +262,13 @@ class GroupedOperands {
   Linear Stacked(const Input& input) const {
     const Linear first = Layer(0, input);
     return first.Transformed([&](auto member) {
-      const Tensor like = first.*member;
-      const bool swaps = like.rank() == 2 && IsTransposed(like);
-      const Tensor stack = call_.Temporary(
-          like.dtype(), Shape{count()} + like.sizes(),
-          swaps ? Shape{like.numel()} + like.strides() : Shape());
-      for (int i = 0; i < count(); ++i) {
-        const Tensor item = Layer(i, input).*member;
-        call_.Check(
-            item.sizes() == like.sizes() && item.dtype() == like.dtype(),
-            "for one result the tensors of a list have to be alike, "
-            "but one is ",
-            like.dtype(), like.sizes(), " and another ", item.dtype(),
-            item.sizes());
-        call_.Copy(Linear::Select(stack, i), item);
-      }
-      return stack;
+      return Stack(call_, count(),
+                   [&](int i) { return Layer(i, input).*member; });
     });
   }
 
   Tensor Allocate(const Shape& sizes) const {
     return call_.Temporary(dtype_, sizes);
-  }
-
-  TensorList ListOf(Tensor y) const {
-    const TensorList list(call_, 1);
-    list.Set(0, y);
-    return list;
   }
 
   // Runs one GEMM per group, on `input_of(i)`. If the results are joined into
@@ -293,7 +295,7 @@ class GroupedOperands {
     if (!joins_) return parts;
     call_.Check(begin == rows, "`group_list` covers ", begin,
                 " rows, but there are ", rows);
-    return ListOf(joint);
+    return ListOf(call_, joint);
   }
 
   void Apply(Tensor y, const Input& input, const Linear& linear,
@@ -301,14 +303,7 @@ class GroupedOperands {
     const Tensor sums =
         activation_ == 0 ? y : call_.Temporary(LaneType(dtype_), y.sizes());
     linear.Apply(call_, sums, input.x, input.token_scale, groups);
-    if (activation_ == 0) return;
-    call_.Copy(y, activation_ == 2
-                      ? Invoke(call_, "aten::gelu", sums, "tanh")
-                      : Invoke(call_,
-                               activation_ == 1   ? "aten::relu"
-                               : activation_ == 4 ? "npu::npu_fast_gelu"
-                                                  : "aten::silu",
-                               sums));
+    if (activation_ != 0) call_.Copy(y, Activated(call_, sums, activation_));
   }
 
   Call call_;
@@ -351,7 +346,8 @@ if (split_item or 0) < 2:
     elif isinstance(group_list, list) and group_list:
         parts = fixed(*weight)
 elif cuts_columns:
-    parts = [[group_list.size(0), x[0].size(0), weight[0].size(1)]]
+    rows = fixed(x[0].size(0)) if x_dtype else x[0].size(0)
+    parts = [[group_list.size(0), rows, columns if weight_dtype else weight[0].size(1)]]
 else:
     parts = [[sum(each.size(0) for each in x), columns]]
 parts
@@ -371,6 +367,7 @@ struct GroupedMatmul {
       "int? weight_dtype=None, int? scale_dtype=None, "
       "int? per_token_scale_dtype=None) -> Tensor[]";
   static constexpr auto kSizes = kGroupedSizes;
+  static constexpr DtypeSet kStorageDtypes = kFloat8s;
 
   struct Arguments : GroupedArguments {
     CARDLESS_ARGUMENT(Tensor, group_list);
@@ -393,11 +390,16 @@ struct GroupedMatmul {
                 axis == kKAxis ? 1 : 2);
     for (const int64_t hint : in.tuning_config)
       AcceptRange(call, "tuning_config", hint, -1);
-    RefuseReinterpretation(call, "x_dtype", in.x_dtype);
-    RefuseReinterpretation(call, "weight_dtype", in.weight_dtype);
-    RefuseReinterpretation(call, "scale_dtype", in.scale_dtype);
-    RefuseReinterpretation(call, "per_token_scale_dtype",
-                           in.per_token_scale_dtype);
+    AcceptLists(call, in, /*is_by_list=*/false);
+    if (axis == kNoAxis)
+      AcceptOnlyNone(call, "group_list", in.group_list, "for `group_type` -1");
+    const auto type = static_cast<GroupList>(in.group_list_type.value_or(0));
+    const ScaledOperands first =
+        OperandsOf(in, 0, [](const Tensors& list) { return At(list, 0); });
+    if (AnyNeedsDecoding(
+            {first.x, first.weight, first.x_scale, first.weight_scale}))
+      return Scaled(call, in, axis, type);
+
     std::optional<Dtype> dtype;
     if (in.output_dtype) {
       dtype = AcceptElementType(
@@ -408,8 +410,6 @@ struct GroupedMatmul {
     }
     const GroupedOperands operands(call, in, dtype, GroupedOperands::kByTensor);
 
-    if (axis == kNoAxis)
-      AcceptOnlyNone(call, "group_list", in.group_list, "for `group_type` -1");
     if (axis == kKAxis || (axis == kMAxis && in.x.size() < operands.count()))
       Require(call, "group_list", in.group_list, "to cut `x`");
     if (!in.group_list) return operands.MultiplyItems();
@@ -418,7 +418,6 @@ struct GroupedMatmul {
     const bool cuts_weight = axis == kKAxis && operands.joins();
     if (!cuts_weight)
       AcceptGroupCount(call, in.group_list.size(0), operands.count());
-    const auto type = static_cast<GroupList>(in.group_list_type.value_or(0));
     int64_t length = 0;
     for (int i = 0; i < in.x.size(); ++i)
       length += in.x[i].size(axis == kMAxis ? 0 : 1);
@@ -446,6 +445,68 @@ struct GroupedMatmul {
                             length);
     });
   }
+
+  // `pick` takes a weight's tensor from each list that has one for each weight.
+  static ScaledOperands OperandsOf(const Arguments& in, int item, auto pick) {
+    return {{"x", in.x[item], in.x_dtype},
+            {"weight", pick(in.weight), in.weight_dtype},
+            {"per_token_scale", At(in.per_token_scale, item),
+             in.per_token_scale_dtype},
+            IsAbsent(in.antiquant_scale)
+                ? Coded{"scale", pick(in.scale), in.scale_dtype}
+                : Coded{"antiquant_scale", pick(in.antiquant_scale)},
+            pick(in.bias)};
+  }
+
+  // Serves float8 and float4.
+  static TensorList Scaled(Call call, const Arguments& in, int64_t axis,
+                           GroupList type) {
+    const char* const when = "for float8 or float4";
+    AcceptOnlyNone(call, "offset", At(in.offset, 0), when);
+    AcceptOnlyNone(call, "antiquant_offset", At(in.antiquant_offset, 0), when);
+    if (!IsAbsent(in.antiquant_scale))
+      AcceptOnlyNone(call, "scale", At(in.scale, 0), "with `antiquant_scale`");
+    const ElementType element = AcceptElementType(
+        call, "output_dtype",
+        in.output_dtype.value_or(ElementOf(in.x[0].dtype()).code),
+        {elements::kFloat16, elements::kBFloat16, elements::kFloat32,
+         elements::kHiFloat8, elements::kE4M3, elements::kE5M2});
+    const auto finish = [&](const ScaledProduct& product) {
+      const int64_t activation = in.act_type.value_or(0);
+      if (activation == 0) return product.Result(element);
+      return Converted(
+          call, element,
+          Activated(call, product.Result(elements::kFloat32), activation));
+    };
+    const bool joins = in.split_item.value_or(0) >= 2;
+    if (!in.group_list && !joins) {
+      call.Check(in.x.size() == in.weight.size(), "`x` has ", in.x.size(),
+                 " tensors, but there are ", in.weight.size(), " weights");
+      const TensorList parts(call, in.x.size());
+      for (int i = 0; i < in.x.size(); ++i) {
+        AcceptRank(call, "weight", in.weight[i], 2);
+        const auto pick = [i](const Tensors& list) { return At(list, i); };
+        parts.Set(i, finish({call, OperandsOf(in, i, pick)}));
+      }
+      return parts;
+    }
+    NotImplementedIf(
+        call, !joins || in.x.size() > 1,
+        "groups of float8 or float4, except with one `x` and one result");
+    Require(call, "group_list", in.group_list, "to cut `x`");
+    if (axis == kKAxis)
+      AcceptValues(call, "len(weight)", in.weight.size(), {1});
+    const bool stacks = axis == kMAxis && in.weight[0].rank() == 2;
+    const auto pick = [&](const Tensors& list) {
+      return stacks && !IsAbsent(list)
+                 ? Stack(call, list.size(), [&](int i) { return list[i]; })
+                 : At(list, 0);
+    };
+    return ListOf(call,
+                  finish({call, OperandsOf(in, 0, pick), in.group_list, type,
+                          axis == kKAxis ? ScaledProduct::kCutsK
+                                         : ScaledProduct::kCutsM}));
+  }
 };
 
 struct GroupedMatmulByList {
@@ -469,6 +530,7 @@ struct GroupedMatmulByList {
   static TensorList Plan(Call call, const Arguments& in) {
     // The list always holds running totals of rows, whatever `group_type` and
     // `group_list_type` say.
+    AcceptLists(call, in, /*is_by_list=*/true);
     const GroupedOperands operands(call, in, in.output_dtype,
                                    GroupedOperands::kByList);
     if (in.group_list.size() == 0) return operands.MultiplyItems();

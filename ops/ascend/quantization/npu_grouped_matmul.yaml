@@ -46,7 +46,19 @@
 
 - ops: npu_grouped_matmul.default
   source: *aclnn
+  when: "chip != '950' or x[0].dtype in (i8, i32) and x_dtype is None"
   dtypes: {per_token_scale: f32}
+
+- ops: npu_grouped_matmul.default
+  source: *aclnn
+  chips: [A2]
+  require:
+    ? "all(each.dtype in (f16, bf16, f32, f64, i8, i32) for each in (x[0], weight[0])) and
+      not {x_dtype, weight_dtype} & {290, 291, 292, 296, 297}"
+    : "Only the 950 has float8, HiFloat8 and float4."
+
+- ops: npu_grouped_matmul.default
+  source: *aclnn
   require:
     ? "not any(each.numel for each in [*(activation_input or []), *(activation_quant_scale or []),
       *(activation_quant_offset or [])])"
@@ -103,8 +115,8 @@
     "output_dtype in (None, x[0].dtype, *own)": "`output_dtype` has to be the dtype of `x`."
     "not antiquant_scale or not antiquant_scale[0].numel or x[0].dtype in (f16, bf16)":
       "`antiquant_scale` needs an input of float16 or bfloat16."
-    ? "all(each.dtype in (x[0].dtype, u8) or not each.numel for each in [*(antiquant_scale or []),
-      *(antiquant_offset or [])])"
+    ? "weight[0].dtype not in (i8, i32) or all(each.dtype in (x[0].dtype, u8) or not each.numel for
+      each in [*(antiquant_scale or []), *(antiquant_offset or [])])"
     : "`antiquant_scale` and `antiquant_offset` need the dtype of `x`."
     ? "all(each.dtype == x[0].dtype or (x[0].dtype == bf16 and each.dtype in (f32, f64)) or not
       each.numel for each in bias or [])"

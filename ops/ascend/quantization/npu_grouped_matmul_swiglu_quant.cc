@@ -1,12 +1,12 @@
-// An integer grouped matmul, followed by SwiGLU and per-token dynamic
-// quantization.
+// A quantized grouped matmul, followed by SwiGLU and dynamic quantization per
+// token or per MX block.
 
 #include <array>
 #include <cstdint>
 #include <optional>
 
 #include "ops/ascend/quantization/dynamic.h"
-#include "ops/ascend/quantization/linear.h"
+#include "ops/ascend/quantization/scaled_product.h"
 #include "ops/ascend/quantization/swiglu.h"
 
 namespace cardless {
@@ -67,10 +67,7 @@ std::array<Tensor, 2> ApplyExperts(Call call, Linear experts, Tensor x,
               groups)),
       /*gate_is_first=*/true, options);
   Smooth(call, y, groups, "smooth_scale", smooth_scale);
-  const Tensor scales = call.Result(1, kCardlessF32, {rows});
-  return {QuantizeRows(call, QuantizedResult(call, 0, element, y.sizes()),
-                       scales, y, element),
-          scales};
+  return QuantizedRows(call, element, y);
 }
 
 std::array<Tensor, 3> ApplyToInt8(Call call, Tensor x, Tensor weight,
@@ -133,9 +130,10 @@ struct GroupedSwigluQuantV2 {
       "int? x_dtype=None, int? weight_dtype=None, int? "
       "weight_scale_dtype=None, "
       "int? x_scale_dtype=None) -> (Tensor, Tensor)";
-  static constexpr auto kSizes = "[x.size(0), fixed(*weight)], [x.size(0)]";
-
-  using Code = std::optional<int64_t>;
+  static constexpr auto kSizes =
+      "blocks = [fixed(*weight), 2] if quant_mode == 2 else []\n"
+      "[x.size(0), fixed(*weight)], [x.size(0), *blocks]";
+  static constexpr DtypeSet kStorageDtypes = kFloat8s;
 
   struct Arguments : NamedArguments {
     CARDLESS_ARGUMENT(Tensor, x);
@@ -159,16 +157,10 @@ struct GroupedSwigluQuantV2 {
   };
 
   static std::array<Tensor, 2> Plan(Call call, const Arguments& in) {
-    RefuseReinterpretation(call, "x_dtype", in.x_dtype);
-    RefuseReinterpretation(call, "weight_dtype", in.weight_dtype);
-    RefuseReinterpretation(call, "weight_scale_dtype", in.weight_scale_dtype);
-    RefuseReinterpretation(call, "x_scale_dtype", in.x_scale_dtype);
     AcceptRange(call, "dequant_mode", in.dequant_mode.value_or(0), 0, 2);
     AcceptRange(call, "quant_mode", in.quant_mode.value_or(0), 0, 2);
     AcceptRange(call, "group_list_type", in.group_list_type.value_or(0), 0, 1);
-    NotImplementedIf(call, in.dequant_mode == 2, "`dequant_mode` 2");
-    NotImplementedIf(call, in.quant_mode.value_or(0) != 0,
-                     "`quant_mode` 1 or 2");
+    NotImplementedIf(call, in.quant_mode == 1, "`quant_mode` 1");
     // In `dequant_dtype` and `quant_dtype`, 0 means the default and not uint8.
     const Dtype dequantized =
         AcceptElementType(
@@ -178,14 +170,25 @@ struct GroupedSwigluQuantV2 {
             .storage;
     const ElementType element = AcceptElementType(
         call, "quant_dtype", in.quant_dtype == 0 ? Code() : in.quant_dtype,
-        {elements::kInt8, elements::kE4M3, elements::kE5M2});
+        {elements::kInt8, elements::kE4M3, elements::kE5M2, elements::kHiFloat8,
+         elements::kE2M1, elements::kE1M2});
     for (const int64_t hint : in.tuning_config)
       AcceptRange(call, "tuning_config", hint, -1);
     NotImplementedIf(call, static_cast<bool>(in.bias), "`bias`");
     call.Check(
-        in.weight.size() == 1 && in.weight_scale.size() == 1 &&
-            in.weight_assist_matrix.size() <= 1,
-        "`weight`, `weight_scale` and `weight_assist_matrix` take one tensor");
+        in.weight.size() > 0 && in.weight_scale.size() == in.weight.size(),
+        "`weight` and `weight_scale` need the same number of tensors, and at "
+        "least one");
+    if (in.dequant_mode == 2 || in.quant_mode == 2 ||
+        AnyNeedsDecoding(
+            {{"x", in.x, in.x_dtype},
+             {"weight", in.weight[0], in.weight_dtype},
+             {"weight_scale", in.weight_scale[0], in.weight_scale_dtype},
+             {"x_scale", in.x_scale, in.x_scale_dtype}}))
+      return Scaled(call, in, dequantized, element);
+    call.Check(in.weight.size() == 1 && in.weight_assist_matrix.size() <= 1,
+               "for integers, `weight`, `weight_scale` and "
+               "`weight_assist_matrix` take one tensor");
     const Linear experts = AcceptExperts(
         call, in.x, in.weight[0], in.weight_scale[0], "weight_assist_matrix",
         in.weight_assist_matrix.size() == 0 ? Tensor()
@@ -195,6 +198,40 @@ struct GroupedSwigluQuantV2 {
     return ApplyExperts(call, experts, in.x, in.x_scale, in.group_list,
                         static_cast<GroupList>(in.group_list_type.value_or(0)),
                         in.smooth_scale, element, {}, dequantized);
+  }
+
+  // Serves float8 and float4.
+  static std::array<Tensor, 2> Scaled(Call call, const Arguments& in,
+                                      Dtype dequantized,
+                                      const ElementType& element) {
+    AcceptOnlyNone(call, "smooth_scale", in.smooth_scale,
+                   "for float8 or float4");
+    call.Check(in.weight_assist_matrix.size() == 0,
+               "`weight_assist_matrix` has to be None for float8 or float4");
+    AcceptDtypes(call, "x", in.x, kCodeDtypes);
+    AcceptDtypes(call, "weight_scale", in.weight_scale[0],
+                 in.dequant_mode == 2 ? kByteDtypes : kFloats);
+    const auto stacked = [&](const List<Tensor>& list) {
+      if (in.weight[0].rank() == 2)
+        return Stack(call, list.size(), [&](int i) { return list[i]; });
+      AcceptValues(call, "len(weight)", list.size(), {1});
+      return list[0];
+    };
+    const ScaledProduct product(
+        call,
+        {{"x", in.x, in.x_dtype},
+         {"weight", stacked(in.weight), in.weight_dtype},
+         {"x_scale", in.x_scale, in.x_scale_dtype},
+         {"weight_scale", stacked(in.weight_scale), in.weight_scale_dtype}},
+        in.group_list, static_cast<GroupList>(in.group_list_type.value_or(0)),
+        ScaledProduct::kCutsM);
+    const Tensor y =
+        Swiglu(call, AsFloat32(call, product.Result(ElementOf(dequantized))),
+               /*gate_is_first=*/true);
+    if (in.quant_mode != 2) return QuantizedRows(call, element, y);
+    call.Check(element.is_small_float() && element != elements::kHiFloat8,
+               "`quant_mode` 2 needs a `quant_dtype` of float8 or float4");
+    return MxQuantizer(call, {element}).Quantize(call.Cast(y, kCardlessBF16));
   }
 };
 

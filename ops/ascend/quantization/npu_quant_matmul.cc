@@ -1,10 +1,11 @@
-// A matmul of int8 or packed int4 matrices, followed by dequantization or
-// requantization.
+// A matmul of int8, int4, float8 or float4 matrices, followed by dequantization
+// or requantization.
 
 #include <cstdint>
 #include <optional>
 
 #include "ops/ascend/quantization/linear.h"
+#include "ops/ascend/quantization/scaled_product.h"
 
 namespace cardless {
 namespace {
@@ -18,10 +19,10 @@ struct QuantMatmul {
       "int? scale_dtype=None, int[]? group_sizes=None, Tensor? y_scale=None) "
       "-> Tensor";
   static constexpr auto kSizes =
-      "[*broadcast(x1.shape[:-2], x2.shape[:-2]), x1.size(-2), "
+      "[*broadcast(x1.shape[:-2], x2.shape[:-2]), "
+      "fixed(x1.size(-2)) if x1_dtype and x1.stride(-1) != 1 else x1.size(-2), "
       "fixed(x2.size(-1))]";
-
-  using Code = std::optional<int64_t>;
+  static constexpr DtypeSet kStorageDtypes = kFloat8s;
 
   struct Arguments : NamedArguments {
     CARDLESS_ARGUMENT(Tensor, x1);
@@ -40,12 +41,24 @@ struct QuantMatmul {
   };
 
   static Tensor Plan(Call call, const Arguments& in) {
-    RefuseReinterpretation(call, "x1_dtype", in.x1_dtype);
-    RefuseReinterpretation(call, "x2_dtype", in.x2_dtype);
-    RefuseReinterpretation(call, "pertoken_scale_dtype",
-                           in.pertoken_scale_dtype);
-    RefuseReinterpretation(call, "scale_dtype", in.scale_dtype);
-    NotImplementedIf(call, static_cast<bool>(in.y_scale), "`y_scale`");
+    const Coded x1 = {"x1", in.x1, in.x1_dtype};
+    const Coded x2 = {"x2", in.x2, in.x2_dtype};
+    const Coded scale = {"scale", in.scale, in.scale_dtype};
+    const Coded token_scale = {"pertoken_scale", in.pertoken_scale,
+                               in.pertoken_scale_dtype};
+    const BlockSizes blocks = AcceptGroupSizes(call, in.group_sizes);
+    const bool has_blocks = in.x1.dtype() == kCardlessI8 &&
+                            in.x2.dtype() == kCardlessI8 &&
+                            in.scale.rank() > 1 && in.pertoken_scale &&
+                            in.pertoken_scale.rank() > 1 &&
+                            (in.pertoken_scale.size(-1) > 1 || blocks.n > 1);
+    if (has_blocks || AnyNeedsDecoding({x1, x2, scale, token_scale}))
+      return Scaled(call, in, {x1, x2, token_scale, scale}, blocks);
+
+    AcceptOnlyNone(call, "y_scale", in.y_scale, "for an `x1` of integers");
+    call.Check(blocks.m <= 1 && blocks.n <= 1, "`group_sizes` is ",
+               in.group_sizes,
+               ", which needs matrices as `scale` and `pertoken_scale`");
     AcceptDtypes(call, "x1", in.x1, kQuantizedDtypes);
     AcceptRanks(call, "x1", in.x1, 2, kCardlessMaxRank);
     AcceptRanks(call, "x2", in.x2, 2, kCardlessMaxRank);
@@ -69,7 +82,7 @@ struct QuantMatmul {
                        : has_batched_bias ? Tensor()
                                           : in.bias,
                .scale = in.scale,
-               .group_size = GroupSize(call, in.group_sizes)}
+               .group_size = blocks.k}
             .Accepted(call, in.x1.dtype(), UnpackedSizes(in.x1)[-1], {},
                       {.x = "x1",
                        .weight = "x2",
@@ -109,15 +122,27 @@ struct QuantMatmul {
         RowGroups(call));
   }
 
-  static int64_t GroupSize(Call call, const Shape& group_sizes) {
-    if (group_sizes.size() == 0) return 0;
-    call.Check(group_sizes.size() == 3,
-               "`group_sizes` needs three elements, but is ", group_sizes);
-    for (const int64_t size : group_sizes)
-      AcceptRange(call, "group_sizes", size, 0, INT32_MAX);
-    NotImplementedIf(call, group_sizes[0] > 1 || group_sizes[1] > 1,
-                     "`group_sizes` above 1 for rows or columns");
-    return group_sizes[2];
+  static Tensor Scaled(Call call, const Arguments& in, ScaledOperands operands,
+                       const BlockSizes& blocks) {
+    AcceptDtypes(call, "x1", in.x1, kCodeDtypes);
+    AcceptOnlyNone(call, "offset", in.offset, "for float8, float4 or blocks");
+    // The vendor packs a lone scale of float32, which drops its low bits.
+    if (in.scale.dtype() == kCardlessF32 && !in.pertoken_scale)
+      operands.weight_scale.tensor = AsPackedScales(call, in.scale, {});
+    operands.bias = in.bias;
+    const ScaledProduct product(call, operands, blocks);
+    const ElementType element = AcceptElementType(
+        call, "output_dtype", in.output_dtype,
+        {elements::kInt8, elements::kFloat16, elements::kBFloat16,
+         elements::kFloat32, elements::kHiFloat8, elements::kE4M3});
+    if (!in.y_scale) return product.Result(element);
+    AcceptDtypes(call, "y_scale", in.y_scale, kFloats | kInt64s);
+    const Tensor y = product.Result(elements::kFloat32);
+    const Tensor y_scale =
+        AcceptPerChannel(call, "y_scale", in.y_scale, y.size(-1));
+    return Converted(
+        call, element,
+        Rescale(call, y, y, {.times = UnpackScales(call, y_scale).scale}));
   }
 };
 

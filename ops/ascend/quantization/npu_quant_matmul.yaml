@@ -74,7 +74,8 @@
       "A `bias` of floats needs `pertoken_scale`, or an `output_dtype` of bfloat16."
     "bias.dtype != (f16 if to_bf16 else bf16)":
       "A `bias` of float16 or bfloat16 needs the same `output_dtype`."
-    "chip == '950' or pertoken_scale.ndim == 1": "`pertoken_scale` needs 1 dimension."
+    "chip == '950' or pertoken_scale.ndim == scale.ndim == 2 or pertoken_scale.ndim == 1":
+      "`pertoken_scale` needs 1 dimension, unless both scales are for blocks."
 
 - ops: npu_quant_matmul
   source: *aclnn
@@ -111,3 +112,22 @@
   require:
     "all(size <= 65535 for size in group_sizes or [])":
       "No element of `group_sizes` may exceed 65535."
+
+- ops: npu_quant_matmul
+  source: &v5 "ops-nn: matmul/quant_batch_matmul_v4/docs/aclnnQuantMatmulV5.md"
+  chips: [310P, A2]
+  default: y_scale
+  require:
+    "not {x1_dtype, x2_dtype, scale_dtype, pertoken_scale_dtype} & {290, 291, 292, 293, 296, 297}":
+      "Only the 950 has float8, HiFloat8 and float4."
+
+- ops: npu_quant_matmul
+  source: *v5
+  chips: [950]
+  when: "scale_dtype in (44, 293)"
+  require:
+    "pertoken_scale is not None": "A `scale` of float8_e8m0fnu needs `pertoken_scale`."
+    "not group_sizes or (max(group_sizes[:2]) <= 1 and group_sizes[2] in (0, 32))":
+      "With scales of float8_e8m0fnu, `group_sizes` has to be [1, 1, 32], or have zeros for those."
+    "output_dtype in (5, 257, 15, 283, 6, 256)":
+      "With scales of float8_e8m0fnu, `output_dtype` has to be float16, bfloat16 or float32."

@@ -33,7 +33,7 @@ struct NpuQuantize {
           AcceptElementType(
               call, "dtype", dtype,
               {elements::kInt8, elements::kUint8, elements::kInt32,
-               elements::kE4M3, elements::kE5M2}),
+               elements::kE4M3, elements::kE5M2, elements::kHiFloat8}),
           self,
           {.over = along(axis, scales), .plus = along(axis, zero_points)});
     }
@@ -41,10 +41,10 @@ struct NpuQuantize {
     // Without `div_mode`, the vendor reads every axis except -2 as the last
     // one, and int32 as packed int4.
     const int64_t dim = axis == -2 ? -2 : -1;
-    const ElementType element =
-        AcceptElementType(call, "dtype", dtype,
-                          {elements::kInt8, elements::kInt4, elements::kInt32,
-                           elements::kE4M3, elements::kE5M2});
+    const ElementType element = AcceptElementType(
+        call, "dtype", dtype,
+        {elements::kInt8, elements::kInt4, elements::kInt32, elements::kE4M3,
+         elements::kE5M2, elements::kHiFloat8});
     return Quantized(
         call, 0, element == elements::kInt32 ? elements::kInt4 : element, self,
         {.times = along(dim, scales), .plus = along(dim, zero_points)});

@@ -122,10 +122,10 @@ struct DequantSwigluQuant {
     AcceptRanks(call, "x", x, 1, kCardlessMaxRank);
     AcceptDtypes(call, "quant_scale", in.quant_scale, kFloats);
     AcceptDtypes(call, "quant_offset", in.quant_offset, kFloats);
-    const ElementType element =
-        AcceptElementType(call, "dst_type", in.dst_type,
-                          {elements::kInt8, elements::kE4M3, elements::kE5M2,
-                           elements::kE2M1, elements::kE1M2});
+    const ElementType element = AcceptElementType(
+        call, "dst_type", in.dst_type,
+        {elements::kInt8, elements::kE4M3, elements::kE5M2, elements::kHiFloat8,
+         elements::kE2M1, elements::kE1M2});
     const int dim = call.WrapDim(in.activate_dim.value_or(-1), x.rank());
     if (dim != x.rank() - 1) {
       AcceptOnlyNone(call, "group_index", in.group_index,

@@ -1,10 +1,10 @@
-// Weight-only quantized matmul: a float input times an int8 or packed int4
-// weight, which is dequantized first.
+// Weight-only quantized matmul: a float input times a weight of 8 or 4 bits,
+// which is dequantized first.
 
 #include <cstdint>
 #include <optional>
 
-#include "ops/ascend/quantization/linear.h"
+#include "ops/ascend/quantization/scaled_product.h"
 
 namespace cardless {
 namespace {
@@ -20,6 +20,7 @@ struct WeightQuantBatchMatmul {
   static constexpr auto kSizes =
       "[*broadcast(x.shape[:-2], weight.shape[:-2]), x.size(-2), "
       "fixed(weight.size(-1))]";
+  static constexpr DtypeSet kStorageDtypes = kFloat8s;
 
   struct Arguments : NamedArguments {
     CARDLESS_ARGUMENT(Tensor, x);
@@ -36,8 +37,6 @@ struct WeightQuantBatchMatmul {
 
   static Tensor Plan(Call call, const Arguments& in) {
     Tensor bias = in.bias;
-    RefuseReinterpretation(call, "weight_dtype", in.weight_dtype);
-
     AcceptValues(call, "inner_precise", in.inner_precise, {0, 1});
     AcceptDtypes(call, "x", in.x, kFloats);
     AcceptRanks(call, "x", in.x, 2, kCardlessMaxRank);
@@ -46,6 +45,21 @@ struct WeightQuantBatchMatmul {
     AcceptRange(call, "antiquant_group_size", in.antiquant_group_size, 0,
                 INT32_MAX);
     if (bias && bias.rank() == 2 && bias.size(0) == 1) bias = bias.Arrange({1});
+    const Coded weight = {"weight", in.weight, in.weight_dtype};
+    if (in.weight.dtype() == kCardlessF32 || AnyNeedsDecoding({weight})) {
+      const char* const when = "for a `weight` of float8 or float4";
+      AcceptOnlyNone(call, "antiquant_offset", in.antiquant_offset, when);
+      AcceptOnlyNone(call, "quant_scale", in.quant_scale, when);
+      AcceptOnlyNone(call, "quant_offset", in.quant_offset, when);
+      return ScaledProduct(
+                 call,
+                 {.x = {"x", in.x},
+                  .weight = weight,
+                  .weight_scale = {"antiquant_scale", in.antiquant_scale},
+                  .bias = bias},
+                 {.k = in.antiquant_group_size})
+          .Result(ElementOf(in.x.dtype()));
+    }
     // A packed scale goes with an offset of integers.
     const bool is_packed = in.antiquant_scale.dtype() == kCardlessI64;
     const Linear linear =

@@ -27,6 +27,8 @@
   chips: [A2]
   ranks: {x weight: 2}
   require:
+    "weight.dtype in (i8, i32) and weight_dtype not in (290, 291, 292, 296, 297)":
+      "Only the 950 takes a `weight` of float8, HiFloat8 or float4."
     "x.shape[-1] <= 65535 and (x.shape[-2] <= 65535 or not x.is_transposed)":
       "`x` may have at most 65535 columns, and as many rows if it is transposed."
     "weight.shape[-1] * (8 if weight.dtype == i32 and not weight.is_transposed else 1) <= 65535":
@@ -40,7 +42,8 @@
     quant_offset: f32
   non_empty: x weight
   require:
-    "antiquant_scale.dtype in (x.dtype, i64, u8)": "`antiquant_scale` needs the dtype of `x`."
+    "antiquant_scale.dtype in (x.dtype, i64, u8) or weight.dtype not in (i8, i32)":
+      "`antiquant_scale` needs the dtype of `x`."
     "antiquant_offset.dtype == (i32 if antiquant_scale.dtype == i64 else x.dtype)":
       "`antiquant_offset` needs the dtype of `x`, or int32 for an `antiquant_scale` of int64."
     "antiquant_scale.dtype != i64 or (x.dtype == f16 and weight.dtype == i8 and not quant_scale)":

@@ -12,6 +12,7 @@
 #include "core/plugin/invoke.h"
 #include "core/plugin/kernel.h"
 #include "core/plugin/pointwise.h"
+#include "ops/ascend/quantization/codec.h"     // IWYU pragma: export
 #include "ops/ascend/quantization/elements.h"  // IWYU pragma: export
 #include "ops/ascend/quantization/nibbles.h"
 #include "ops/lib/common/vectors.h"
@@ -88,27 +89,11 @@ V BiasedExponentOf(V x) {
   return (V::FromBits(bits) | 0x1p23) - 0x1p23;
 }
 
-enum class Rounding : uint8_t { kToEven, kHalfAway, kDown };
-
-// Computes the bit pattern of the float4 or float8 value that `x` rounds to. It
-// saturates.
-struct SmallFloatCode : InFloat32<1> {
-  static auto Apply(auto x, auto greatest, auto least_normal, auto steps,
-                    auto sign_bit, auto nan, auto rounding) {
-    const auto magnitude = Min(Abs(x), greatest);
-    const auto binade = Max(BinadeOf(magnitude), least_normal);
-    const auto exact = magnitude / binade * steps;
-    const auto down = Round<kCardlessDown>(CopySign(exact, x));
-    const auto whole = Round<kCardlessDown>(exact);
-    const auto away = Select(exact - whole >= 0.5, whole + 1, whole);
-    const auto step = Select(
-        rounding == static_cast<int>(Rounding::kToEven),
-        Round<kCardlessToEven>(exact),
-        Select(rounding == static_cast<int>(Rounding::kDown), Abs(down), away));
-    const auto exponent =
-        BiasedExponentOf(binade) - BiasedExponentOf(least_normal);
-    const auto sign = Max(CopySign(sign_bit, -x), 0);
-    return Select(x == x, sign + exponent * steps + step, nan);
+// A block of zeros has the dynamic scale 0, and has to stay zeros.
+struct RescalingOfZeros : InFloat32<4> {
+  static auto Apply(auto x, auto times, auto over, auto plus) {
+    return Rescaling::Apply(x, times, Select((x == 0) & (over == 0), 1, over),
+                            plus);
   }
 };
 
@@ -133,7 +118,9 @@ inline Tensor ZerosResult(Call call, int result, Dtype dtype,
 // A float8 result is computed as bytes. This gives it the dtype that the caller
 // expects.
 inline Tensor WithTrueDtype(Call call, Tensor y, const ElementType& element) {
-  if (!element.is_small_float() || element.is_nibble()) return y;
+  if (!element.is_small_float() || element.is_nibble() ||
+      element.torch_code == elements::kNoCode)
+    return y;
   return Invoke(call, "aten::view.dtype", y, element.torch_code);
 }
 
@@ -146,46 +133,55 @@ inline Tensor StoreCodes(Call call, Tensor y, Tensor codes) {
     return call.Copy(y, codes);
   const auto kernel = [](Run run, View<uint8_t> y, View<const Half> codes) {
     constexpr int kLanes = kLanesFor<Half>;
-    // GCC vectorises a conversion only if it halves the size.
-    using Shorts [[gnu::vector_size(2 * kLanes)]] = uint16_t;
-    using Bytes [[gnu::vector_size(kLanes)]] = uint8_t;
     run.ForRanges(y.numel(), 1, [&](int64_t begin, int64_t end) {
-      ForEachVector<kLanes>(end - begin, [from = codes.data() + begin,
-                                          to = y.data() + begin](
-                                             int64_t i, auto... count) {
-        const auto words = __builtin_convertvector(
-            LoadLanes(from + i, count...), Register<int32_t>);
-        const auto bytes = __builtin_convertvector(
-            __builtin_convertvector(words, Shorts), Bytes);
-        __builtin_memcpy(to + i, &bytes, std::min({kLanesFor<Half>, count...}));
-      });
+      ForEachVector<kLanes>(
+          end - begin, [from = codes.data() + begin, to = y.data() + begin](
+                           int64_t i, auto... count) {
+            const auto words = __builtin_convertvector(
+                LoadLanes(from + i, count...), Register<int32_t>);
+            StoreLowBytes(to + i, words, std::min({kLanesFor<Half>, count...}));
+          });
     });
   };
   Launch(call, kernel, Writes(y), Reads(codes));
   return y;
 }
 
-// Quantizes `x` into `y` and returns `y`, which must be contiguous for a 4-bit
-// type.
+// Rounds the float32 tensor `x` into the contiguous `y`, for a type of 4 or 8
+// bits. Returns `y` with its true dtype.
+inline Tensor Encode(Call call, Tensor y, const Encoder& encoder, Tensor x) {
+  const bool packs = encoder.element.is_nibble();
+  const Tensor codes = packs ? call.Temporary(kCardlessU8, x.sizes()) : y;
+  Launch(
+      call,
+      [encoder](Run run, View<uint8_t> codes, View<const float> x) {
+        run.ForRanges(x.numel(), 4, [&](int64_t begin, int64_t end) {
+          encoder.Encode(codes.data() + begin, x.data() + begin, end - begin);
+        });
+      },
+      Writes(codes), Reads(call.Flatten(x)));
+  return packs ? PackNibbles(call, y, codes)
+               : WithTrueDtype(call, y, encoder.element);
+}
+
+// Quantizes `x` into `y` and returns `y`, which must be contiguous unless the
+// type is an integer of 8 bits or more. Integers always round to even.
 inline Tensor Quantize(Call call, Tensor y, const ElementType& element,
                        Tensor x, const Affine& affine,
                        Rounding rounding = Rounding::kToEven) {
-  const bool packs = element.is_nibble();
+  if (element.is_small_float()) {
+    return Encode(
+        call, y, {element, rounding},
+        MapAffine<RescalingOfZeros>(
+            call, call.Temporary(kCardlessF32, x.sizes()), x, affine));
+  }
   // A float formula can only write floats, and fp16 holds every 8-bit integer
   // exactly.
   const Tensor codes = call.Temporary(
       element == elements::kInt32 ? kCardlessF32 : kCardlessF16, x.sizes());
-  if (element.is_small_float()) {
-    Map<SmallFloatCode>(call,
-                        {Rescaled(call, x, affine), element.greatest,
-                         element.least_normal, element.steps, packs ? 8 : 128,
-                         packs ? 0 : 127, static_cast<int>(rounding)},
-                        codes);
-  } else {
-    MapAffine<NearestInteger>(call, codes, x, affine, element.least,
-                              element.greatest);
-  }
-  if (!packs) return WithTrueDtype(call, StoreCodes(call, y, codes), element);
+  MapAffine<NearestInteger>(call, codes, x, affine, element.least,
+                            element.greatest);
+  if (!element.is_nibble()) return StoreCodes(call, y, codes);
   return PackNibbles(
       call, y, StoreCodes(call, call.Temporary(kCardlessI8, x.sizes()), codes));
 }

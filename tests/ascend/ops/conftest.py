@@ -5,7 +5,7 @@ exceeds the card's limits on purpose says so with `vendor_support.beyond_the_car
 """
 
 import pytest
-from vendor_support import card_refusals
+from vendor_support import card_refusals, on_chip
 
 
 @pytest.fixture(scope="session")
@@ -20,3 +20,10 @@ def _meets_the_rules(_watching):
     with card_refusals() as refusals:
         yield
     assert not refusals, "The card's rules refuse a call of this test."
+
+
+@pytest.fixture
+def on_950():
+    """For the tests of float8 and float4, which only this family has."""
+    with on_chip("950"):
+        yield

@@ -306,8 +306,7 @@ def test_refusals(message, name, arguments, options):
 @pytest.mark.parametrize(
     ("name", "arguments", "options"),
     [
-        ("npu_dynamic_quant", [HALF], {"dst_type": torch_npu.hifloat8}),
-        ("npu_dynamic_mx_quant", [HALF], {"scale_alg": 2}),
+        ("npu_dynamic_mx_quant", [HALF], {"round_mode": "hybrid"}),
     ],
 )
 def test_absent_options_raise(name, arguments, options):

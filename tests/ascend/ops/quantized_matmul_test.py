@@ -362,7 +362,6 @@ def test_refusals(message, name, arguments, options):
 @pytest.mark.parametrize(
     ("name", "arguments", "options"),
     [
-        ("npu_quant_matmul", [LEVELS, LEVELS, ONE], {"scale_dtype": torch_npu.float8_e8m0fnu}),
         ("npu_grouped_matmul", PAIR, {"group_type": -1, "offset": [ONE]}),
     ],
 )

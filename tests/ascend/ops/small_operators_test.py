@@ -207,7 +207,7 @@ def test_convolutions():
         ("no step", "npu_indexing", (X, [0], [1], [0])),
         ("too many", "npu_indexing", (X, [0] * 4, [1] * 4, [1] * 4)),
         ("broadcast", "npu_broadcast", (X, [3, 4, 6])),
-        ("dtype number 290", "npu_dtype_cast", (X, 290)),
+        ("dtype number 294", "npu_dtype_cast", (X, 294)),
         ("`src` has 1 elements", "copy_memory_", (torch.ones(2), torch.ones(1))),
         ("`depth` is -2", "npu_one_hot", (X, -1, -2)),
         ("other than the last", "npu_one_hot", (X, 0, 2)),
