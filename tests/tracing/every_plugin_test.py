@@ -15,7 +15,12 @@ import cardless
 TESTS = Path(__file__).parents[1]
 SERVED = cardless._C.served_forms()
 # They need a process group, so tests/distributed traces them.
-COLLECTIVE = "npu::npu_all_gather_base_mm"
+COLLECTIVES = {
+    "npu::npu_all_gather_base_mm",
+    "npu::npu_alltoallv_gmm",
+    "npu::npu_moe_distribute_combine",
+    "npu::npu_moe_distribute_dispatch",
+}
 # PyTorch cannot trace these on any device, whatever a plugin declares.
 UNTRACEABLE = (
     "aten::_fused_ada",  # Functionalization has no shapes for the fused optimizers.
@@ -54,14 +59,15 @@ def test_each_plugin_has_a_sample(samples):
     overloads = collections.defaultdict(set)
     for name, plugin in SERVED.items():
         overloads[plugin.file].add(name)
-    unsampled = [names for names in overloads.values() if not names & {*samples, COLLECTIVE}]
+    unsampled = [names for names in overloads.values() if not names & {*samples, *COLLECTIVES}]
     assert unsampled == []
 
 
 def test_each_operator_that_a_plugin_defines_has_a_size_rule():
     own = [name for name in SERVED if name.startswith(("npu::", "atb::"))]
-    # The sizes of that one depend on values.
-    assert [n for n in own if not cardless._C.find_form(n).sizes] == ["atb::npu_paged_cache_load"]
+    # The sizes of these depend on values.
+    unsized = {"atb::npu_paged_cache_load", "npu::npu_nms_rotated"}
+    assert {name for name in own if not cardless._C.find_form(name).sizes} == unsized
 
 
 def check_each(samples, check, names, count=None):

@@ -2,5 +2,9 @@ load("//ops:family.bzl", "op_family")
 
 op_family(
     name = "collective",
-    deps = ["//ops/lib/common:headers"],
+    deps = [
+        "//ops/ascend/attention:headers",
+        "//ops/ascend/experts:headers",
+        "//ops/lib/common:headers",
+    ],
 )

@@ -6,6 +6,8 @@
 #include <optional>
 
 #include "core/plugin/invoke.h"
+#include "ops/ascend/collective/exchanges.h"
+#include "ops/ascend/collective/products.h"
 #include "ops/lib/common/refusals.h"
 
 namespace cardless {
@@ -13,20 +15,7 @@ namespace {
 
 constexpr DtypeSet kMatrixDtypes = kFloats | 1 << kCardlessI8;
 
-// Calls one of PyTorch's functional collectives, and makes the stream wait for
-// it.
-Tensor Collective(Call call, const char* name, const auto&... arguments) {
-  return Invoke(call, "_c10d_functional::wait_tensor",
-                Invoke(call, name, arguments...));
-}
-
-Tensor AllGather(Call call, Tensor rows, int64_t ranks, Text group) {
-  return rows ? Collective(call, "_c10d_functional::all_gather_into_tensor",
-                           rows, ranks, group)
-              : rows;
-}
-
-// The arguments that all three operators have.
+// The arguments that all these operators have.
 struct CollectiveMatmulArguments : NamedArguments {
   CARDLESS_ARGUMENT(Tensor, x2);
   CARDLESS_ARGUMENT(Text, hcom);
@@ -38,8 +27,7 @@ struct CollectiveMatmulArguments : NamedArguments {
 
   void AcceptSchedule(Call call) const {
     AcceptRange(call, "comm_turn", comm_turn, 0);
-    if (comm_mode)
-      AcceptWords(call, "comm_mode", *comm_mode, {"ai_cpu", "aiv", "ccu"});
+    AcceptCommMode(call, comm_mode);
   }
 };
 
@@ -161,6 +149,125 @@ struct AllGatherMm {
   }
 };
 
+// The arguments of the sharded operators that also take float8 and float4.
+struct ShardedQuantArguments : CollectiveMatmulArguments {
+  CARDLESS_ARGUMENT(Tensor, self);
+  CARDLESS_ARGUMENT(int64_t, world_size);
+  CARDLESS_ARGUMENT(Tensor, x1_scale);
+  CARDLESS_ARGUMENT(Tensor, x2_scale);
+  CARDLESS_ARGUMENT(Tensor, quant_scale);
+  CARDLESS_ARGUMENT(int64_t, block_size);
+  CARDLESS_ARGUMENT(Value, group_sizes);
+  CARDLESS_ARGUMENT(bool, amax_output);
+  CARDLESS_ARGUMENT(Value, y_dtype);
+  CARDLESS_ARGUMENT(Value, x1_dtype);
+  CARDLESS_ARGUMENT(Value, x2_dtype);
+  CARDLESS_ARGUMENT(Value, x1_scale_dtype);
+  CARDLESS_ARGUMENT(Value, x2_scale_dtype);
+
+  // Checks these arguments, and returns the GEMM that they describe.
+  QuantizedProduct Matmul(Call call) const {
+    AcceptSchedule(call);
+    AcceptRange(call, "world_size", world_size, 1);
+    AcceptRank(call, "self", self, 2);
+    AcceptRank(call, "x2", x2, 2);
+    NotImplementedIf(call, quant_scale || amax_output || block_size != 0,
+                     "`quant_scale`, `block_size` and `amax_output`");
+    const QuantizedProduct product = {
+        self,     x2,       bias,           x1_scale,       x2_scale,   y_dtype,
+        x1_dtype, x2_dtype, x1_scale_dtype, x2_scale_dtype, group_sizes};
+    if (IsFloat(self.dtype())) {
+      product.AcceptFloats(call, "self", "x2", self.size(1));
+      call.Check(!x1_scale && !x2_scale,
+                 "`x1_scale` and `x2_scale` are only for quantized matrices");
+    } else {
+      Require(call, "x2_scale", x2_scale, "for quantized matrices");
+      call.Check(!y_dtype.is_none(),
+                 "`y_dtype` is needed for quantized matrices");
+    }
+    return product;
+  }
+};
+
+struct QuantMmReduceScatter {
+  static constexpr auto kOp = "npu::npu_quant_mm_reduce_scatter";
+  static constexpr auto kSignature =
+      "(Tensor self, Tensor x2, str hcom, int world_size, *, "
+      "str reduce_op='sum', Tensor? bias=None, Tensor? x1_scale=None, "
+      "Tensor? x2_scale=None, Tensor? quant_scale=None, int block_size=0, "
+      "int comm_turn=0, int[]? group_sizes=None, bool amax_output=False, "
+      "int? y_dtype=None, int? x1_dtype=None, int? x2_dtype=None, "
+      "int? x1_scale_dtype=None, int? x2_scale_dtype=None, "
+      "str? comm_mode=None) -> (Tensor, Tensor)";
+  static constexpr auto kSizes = "[self.size(0) // world_size, fixed(x2)]";
+  static constexpr DtypeSet kStorageDtypes = kFloat8s;
+
+  struct Arguments : ShardedQuantArguments {
+    CARDLESS_ARGUMENT(Text, reduce_op);
+  };
+
+  static std::array<Tensor, 2> Plan(Call call, const Arguments& in) {
+    const QuantizedProduct product = in.Matmul(call);
+    AcceptReduction(call, in.reduce_op);
+    AcceptMultiple(call, "self", in.self, 0, in.world_size);
+    return {
+        Collective(call, "_c10d_functional::reduce_scatter_tensor",
+                   product.Compute(call), in.reduce_op, in.world_size, in.hcom),
+        {}};
+  }
+};
+
+struct AllGatherQuantMm {
+  static constexpr auto kOp = "npu::npu_all_gather_quant_mm";
+  static constexpr auto kSignature =
+      "(Tensor self, Tensor x2, str hcom, int world_size, *, "
+      "Tensor? bias=None, Tensor? x1_scale=None, Tensor? x2_scale=None, "
+      "Tensor? quant_scale=None, int block_size=0, int gather_index=0, "
+      "bool gather_output=True, int comm_turn=0, int[]? group_sizes=None, "
+      "bool amax_output=False, int? y_dtype=None, int? x1_dtype=None, "
+      "int? x2_dtype=None, int? x1_scale_dtype=None, int? x2_scale_dtype=None, "
+      "str? comm_mode=None) -> (Tensor, Tensor, Tensor)";
+  static constexpr auto kSizes =
+      "rows = self.size(0) * world_size\n"
+      "[rows, fixed(x2)], [rows, self.size(1)], [1]";
+  static constexpr DtypeSet kStorageDtypes = kFloat8s;
+
+  struct Arguments : ShardedQuantArguments {
+    CARDLESS_ARGUMENT(int64_t, gather_index);
+    CARDLESS_ARGUMENT(bool, gather_output);
+  };
+
+  static std::array<Tensor, 3> Plan(Call call, const Arguments& in) {
+    QuantizedProduct product = in.Matmul(call);
+    AcceptValues(call, "gather_index", in.gather_index, {0});
+    product.a = AllGather(call, in.self, in.world_size, in.hcom);
+    if (product.has_row_scales())
+      product.a_scales = AllGather(call, in.x1_scale, in.world_size, in.hcom);
+    return {product.Compute(call),
+            in.gather_output ? product.a : call.Result(1, in.self.dtype(), {0}),
+            {}};
+  }
+};
+
+// Sums `term` over the ranks as if it travelled in int8. The columns are in
+// units of `sent` on the way out, and of `returned` on the way back.
+Tensor SumThroughInt8(Call call, Tensor term, Tensor sent, Tensor returned,
+                      Text group) {
+  const auto levels = [&](Tensor values, Tensor unit) {
+    const Tensor ratio =
+        Invoke(call, "aten::div.Tensor", call.Cast(values, kCardlessF32), unit);
+    return Invoke(call, "aten::clamp", Invoke(call, "aten::round", ratio), -128,
+                  127);
+  };
+  const Tensor sum = Collective(call, "_c10d_functional::all_reduce",
+                                levels(term, sent), "sum", group);
+  return call.Cast(
+      Invoke(call, "aten::mul.Tensor",
+             levels(Invoke(call, "aten::mul.Tensor", sum, sent), returned),
+             returned),
+      term.dtype());
+}
+
 struct MmAllReduce {
   static constexpr auto kOp = "npu::npu_mm_all_reduce_base";
   static constexpr auto kSignature =
@@ -174,6 +281,7 @@ struct MmAllReduce {
       "pertoken_scale_dtype=None, int comm_quant_mode=0, str? comm_mode=None) "
       "-> Tensor";
   static constexpr auto kSizes = "resized(x1, -1, fixed(x2))";
+  static constexpr DtypeSet kStorageDtypes = kFloat8s;
 
   struct Arguments : CollectiveMatmulArguments {
     CARDLESS_ARGUMENT(Tensor, x1);
@@ -198,30 +306,45 @@ struct MmAllReduce {
   static Tensor Plan(Call call, const Arguments& in) {
     in.AcceptSchedule(call);
     AcceptReduction(call, in.reduce_op);
-    NotImplementedIf(call,
-                     in.comm_quant_scale_1 || in.comm_quant_scale_2 ||
-                         in.comm_quant_mode != 0,
-                     "quantised communication");
-    for (const Value option : {in.group_sizes, in.x1_dtype, in.x2_dtype,
-                               in.dequant_scale_dtype, in.pertoken_scale_dtype})
-      NotImplementedIf(
-          call, !option.is_none(),
-          "`group_sizes` and the arguments that name an input's dtype");
-    AcceptDtypes(call, "x1", in.x1, kMatrixDtypes);
+    NotImplementedIf(call, in.comm_quant_mode != 0, "`comm_quant_mode` ",
+                     in.comm_quant_mode);
+    AcceptDtypes(call, "x1", in.x1,
+                 kMatrixDtypes | kFloat8s | 1 << kCardlessU8);
     AcceptRanks(call, "x1", in.x1, 2, kCardlessMaxRank);
     const Shape rows = in.x1.sizes().First(in.x1.rank() - 1);
     const Tensor a = call.Reshape(in.x1, {rows.Product(), in.x1.size(-1)});
     const bool is_float = IsFloat(a.dtype());
     call.Check(is_float != static_cast<bool>(in.dequant_scale) &&
                    (!is_float || !in.pertoken_scale),
-               "`dequant_scale` is needed for an int8 `x1`. It and "
+               "`dequant_scale` is needed for a quantized `x1`. It and "
                "`pertoken_scale` are only for that");
     call.Check(in.antiquant_scale ? is_float : !in.antiquant_offset,
                "`antiquant_scale` is for a float `x1`, and `antiquant_offset` "
                "needs it");
 
     Tensor term;
-    if (in.antiquant_scale) {
+    if (!is_float && (a.dtype() != kCardlessI8 || !in.x1_dtype.is_none())) {
+      call.Check(!in.y_dtype.is_none(),
+                 "`y_dtype` is needed for floats of 4 or 8 bits");
+      term = QuantizedProduct{a,
+                              in.x2,
+                              in.bias,
+                              in.pertoken_scale,
+                              in.dequant_scale,
+                              in.y_dtype,
+                              in.x1_dtype,
+                              in.x2_dtype,
+                              in.pertoken_scale_dtype,
+                              in.dequant_scale_dtype,
+                              in.group_sizes}
+                 .Compute(call);
+    } else if (!in.group_sizes.is_none() || !in.x1_dtype.is_none() ||
+               !in.x2_dtype.is_none() || !in.dequant_scale_dtype.is_none() ||
+               !in.pertoken_scale_dtype.is_none()) {
+      NotImplementedIf(call, true,
+                       "`group_sizes` and the arguments that name an input's "
+                       "dtype, unless `x1` holds floats of 4 or 8 bits");
+    } else if (in.antiquant_scale) {
       term = Invoke(call, "npu::npu_weight_quant_batchmatmul", a, in.x2,
                     in.antiquant_scale, in.antiquant_offset, Value(), Value(),
                     in.bias, in.antiquant_group_size);
@@ -242,6 +365,20 @@ struct MmAllReduce {
     AcceptShape(call, "x3", in.x3, term.sizes());
     AcceptDtypeOf(call, "x3", in.x3, "the result", term);
     if (in.x3) term = Invoke(call, "aten::add.Tensor", term, in.x3);
+    if (in.comm_quant_scale_1 || in.comm_quant_scale_2) {
+      AcceptWords(call, "reduce_op", in.reduce_op, {"sum"});
+      const auto accept = [&](const char* name, Tensor scales) {
+        Require(call, name, scales, "for quantized communication");
+        AcceptDtypeOf(call, name, scales, "the result", term);
+        const int64_t n = term.size(-1);
+        AcceptShape(call, name, scales,
+                    scales.rank() == 2 ? Shape{1, n} : Shape{n});
+      };
+      accept("comm_quant_scale_1", in.comm_quant_scale_1);
+      accept("comm_quant_scale_2", in.comm_quant_scale_2);
+      return SumThroughInt8(call, term, in.comm_quant_scale_1,
+                            in.comm_quant_scale_2, in.hcom);
+    }
     return Collective(call, "_c10d_functional::all_reduce", term, in.reduce_op,
                       in.hcom);
   }
@@ -249,6 +386,7 @@ struct MmAllReduce {
 
 }  // namespace
 
-CARDLESS_EXPORT(MmReduceScatter, AllGatherMm, MmAllReduce);
+CARDLESS_EXPORT(MmReduceScatter, AllGatherMm, QuantMmReduceScatter,
+                AllGatherQuantMm, MmAllReduce);
 
 }  // namespace cardless

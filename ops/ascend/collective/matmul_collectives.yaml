@@ -87,3 +87,19 @@
       "`bias` needs the dtype of `x1`."
     group == 0 or (group % 32 == 0 and group < x1.shape[-1]):
       "`antiquant_group_size` has to be 0, or a multiple of 32 below the last size of `x1`."
+
+- ops: npu_all_gather_quant_mm npu_quant_mm_reduce_scatter
+  rule: operator-not-on-chip
+  source: &quant >-
+    op-plugin: AllGatherQuantMatmulKernelNpuOpApi.cpp, QuantMatmulReduceScatterKernelNpuOpApi.cpp
+    and their tests
+  chips: [910A, 310P]
+
+- ops: npu_all_gather_quant_mm npu_quant_mm_reduce_scatter
+  source: *quant
+  values: {world_size: [2, 4, 8, 16, 32, 64]}
+
+- ops: npu_all_gather_quant_mm npu_quant_mm_reduce_scatter
+  source: *quant
+  chips: [A2]
+  dtypes: {self: f16 bf16 i8}

@@ -1,5 +1,6 @@
 #include <cstdint>
 
+#include "core/plugin/invoke.h"
 #include "core/plugin/kernel.h"
 #include "ops/lib/common/refusals.h"
 
@@ -8,7 +9,7 @@ namespace {
 
 // Despite its name, `num_classes` is the position of the new axis, and `depth`
 // is the number of classes. A label outside [0, depth) gives a row of
-// `off_value`.
+// `off_value`. A `depth` of -1 means just enough classes for the labels.
 struct VendorOneHot {
   static constexpr auto kOp = "npu::npu_one_hot";
   static constexpr auto kSignature =
@@ -20,8 +21,15 @@ struct VendorOneHot {
     AcceptRange(call, "num_classes", axis, -1, self.rank());
     NotImplementedIf(call, axis != -1 && axis != self.rank(),
                      "a `num_classes`, which is an axis, other than the last");
-    NotImplementedIf(call, depth == -1, "a `depth` of -1, which infers it");
-    AcceptRange(call, "depth", depth, 0);
+    AcceptRange(call, "depth", depth, -1);
+    if (depth == -1) {
+      call.Check(self.numel() > 0,
+                 "a `depth` of -1 cannot be inferred from an empty `self`");
+      const Tensor greatest =
+          Invoke(call, "aten::max", call.Cast(self, kCardlessI64));
+      depth = 1 + call.ReadCount(Invoke(call, "aten::clamp_min", greatest, 0),
+                                 INT32_MAX);
+    }
     const Tensor result =
         call.Result(0, kCardlessF32, self.sizes() + Shape{depth});
     if (depth == 0) return result;
