@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "ops/ascend/attention/atb_attention.h"
+#include "ops/ascend/attention/joined.h"
 
 namespace cardless {
 namespace {
@@ -183,9 +184,72 @@ struct AtbFlashPrefix {
   }
 };
 
+constexpr char kPrefixEncoderStart[] =
+    "(Tensor query, Tensor key, Tensor value, Tensor block_tables, SymInt[] "
+    "seqlen, SymInt[] kv_seqlen, int q_headnum, float qk_scale, int "
+    "kv_headnum, *, Tensor? mask=None, Tensor? slopes=None, str? "
+    "mask_type=None";
+
+struct AtbPrefixEncoder {
+  static constexpr auto kOp = "atb::npu_self_attention_prefix_encoder";
+  static constexpr char kEnd[] = ") -> Tensor";
+  static constexpr auto kSignature = kJoined<kPrefixEncoderStart, kEnd>;
+  static constexpr auto kSizes = "query";
+
+  struct Arguments : NamedArguments {
+    CARDLESS_ARGUMENT(Tensor, query);
+    CARDLESS_ARGUMENT(Tensor, key);
+    CARDLESS_ARGUMENT(Tensor, value);
+    CARDLESS_ARGUMENT(Tensor, block_tables);
+    CARDLESS_ARGUMENT(Value, seqlen);
+    CARDLESS_ARGUMENT(Value, kv_seqlen);
+    CARDLESS_ARGUMENT(int64_t, q_headnum);
+    CARDLESS_ARGUMENT(double, qk_scale);
+    CARDLESS_ARGUMENT(int64_t, kv_headnum);
+    CARDLESS_ARGUMENT(Tensor, mask);
+    CARDLESS_ARGUMENT(Tensor, slopes);
+    CARDLESS_ARGUMENT(std::optional<Text>, mask_type);
+  };
+
+  static Tensor Plan(Call call, const Arguments& in) {
+    // The last three are kAtbTriangle and the two types after it.
+    const int masking =
+        in.mask_type
+            ? AcceptWords(
+                  call, "mask_type", *in.mask_type,
+                  {"mask_type_causal_mask", "mask_type_norm_compress",
+                   "mask_type_alibi_compress", "mask_type_alibi_compress_sort"})
+            : 0;
+    AcceptDtypeOf(call, "key", in.key, "query", in.query);
+    AcceptDtypeOf(call, "value", in.value, "query", in.query);
+    AtbProblem problem(call, in.query, in.q_headnum, in.kv_headnum, in.qk_scale,
+                       in.seqlen);
+    problem.SetContexts(problem.OfCache("key", in.key, /*is_nz=*/false),
+                        problem.OfCache("value", in.value, /*is_nz=*/false),
+                        in.block_tables, in.kv_seqlen);
+    problem.options.band = {.after = 0, .aligns_ends = true};
+    if (masking != 0) {
+      const int64_t type = kAtbTriangle + masking - 1;
+      RefuseMaskByHead(call, in.mask, type);
+      problem.SetCompressedMask(in.mask, type, in.slopes);
+    }
+    const Tensor given = call.Destination();
+    return problem.Write(
+        given ? given : call.Result(0, in.query.dtype(), in.query.sizes()));
+  }
+};
+
+struct AtbPrefixEncoderOut : AtbPrefixEncoder {
+  static constexpr auto kOp = "atb::npu_self_attention_prefix_encoder.out";
+  static constexpr char kEnd[] = ", Tensor(a!) output) -> Tensor(a!)";
+  static constexpr auto kSignature = kJoined<kPrefixEncoderStart, kEnd>;
+  static constexpr auto kSizes = "output";
+};
+
 }  // namespace
 
 CARDLESS_EXPORT(AtbFlash, AtbFlashUnpad, AtbFlashUnpadV2, AtbFlashV2,
-                AtbFlashV3, AtbFlashQlens, AtbFlashPrefix);
+                AtbFlashV3, AtbFlashQlens, AtbFlashPrefix, AtbPrefixEncoder,
+                AtbPrefixEncoderOut);
 
 }  // namespace cardless

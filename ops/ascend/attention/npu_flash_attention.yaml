@@ -29,3 +29,21 @@
     mask.shape[-2] == 256: >-
       `mask` has the shape {mask.shape}, but a compressed one needs [256, 256], whatever the
       lengths.
+
+- ops: npu_self_attention_prefix_encoder
+  source: &docs "op-plugin: op_plugin/python/atb/_atb_api_docs.py"
+  dtypes: {query: f16 bf16}
+
+- ops: npu_self_attention_prefix_encoder
+  rule: option-not-on-chip
+  source: *docs
+  when: mask_type in (None, 'mask_type_causal_mask')
+  require:
+    all(keys - queries in range(0, keys + 1, 128) for queries, keys in zip(seqlen, kv_seqlen)):
+      Each of `kv_seqlen` has to exceed its `seqlen` by a multiple of 128.
+
+- ops: npu_self_attention_prefix_encoder
+  rule: ignored-argument
+  source: *docs
+  when: mask_type in (None, 'mask_type_causal_mask')
+  without: mask slopes
