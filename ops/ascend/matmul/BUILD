@@ -2,5 +2,8 @@ load("//ops:family.bzl", "op_family")
 
 op_family(
     name = "matmul",
-    deps = ["//ops/lib/common:headers"],
+    deps = [
+        "//ops/ascend/quantization:headers",
+        "//ops/lib/common:headers",
+    ],
 )

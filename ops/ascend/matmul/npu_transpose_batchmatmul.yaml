@@ -42,3 +42,23 @@
     "not swaps_weight or (swaps_input and is_plain)":
       "A `perm_x2` of [0, 2, 1] needs a `perm_x1` of [1, 0, 2], and no `scale` or
       `batch_split_factor`."
+
+- ops: npu_transpose_batchmatmul
+  source: "ops-nn: matmul/transpose_batch_mat_mul/README.md"
+  when: "scale is not None"
+  dtypes: {input: f16}
+
+- ops: npu_transpose_quant_batchmatmul
+  rule: operator-not-on-chip
+  source: &page "op-plugin: the page of npu_transpose_quant_batchmatmul"
+  chips: [910A, 310P, A2]
+
+- ops: npu_transpose_quant_batchmatmul
+  source: *page
+  default: bias
+  require:
+    "list(perm_x1 or []) in ([], [1, 0, 2])": "`perm_x1` has to be [1, 0, 2]."
+    "list(perm_x2 or []) in ([], [0, 1, 2], [0, 2, 1])":
+      "`perm_x2` has to be [0, 1, 2] or [0, 2, 1]."
+    "x2_scale.ndim != 4 or x1.shape[-1] % 64 == 0":
+      "With MX scales, the last size of `x1` has to be a multiple of 64."

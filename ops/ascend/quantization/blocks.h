@@ -160,6 +160,17 @@ struct Blocks {
   }
 };
 
+// Views a contiguous tensor as the three dimensions that Blocks takes.
+inline Tensor Matrices(Call call, Tensor x) {
+  if (x.rank() == 1) x = x.Unsqueeze(0);
+  return call.Reshape(
+      x, {x.sizes().First(x.rank() - 2).Product(), x.size(-2), x.size(-1)});
+}
+
+// In the formats with two levels of scales, this many values of a row share a
+// scale of float32, on top of the scales of their MX blocks.
+inline constexpr int64_t kOuterBlock = 512;
+
 // Returns a contiguous copy in float32, which the caller may overwrite.
 inline Tensor CopyInFloat32(Call call, Tensor x) {
   return call.Copy(call.Temporary(kCardlessF32, x.sizes()), x);
@@ -185,12 +196,12 @@ class MxAxis {
   // A table has an entry for each block, in the place of the dimension.
   Tensor Maxima(Tensor x) const {
     const Tensor table = call_.Temporary(kCardlessF32, SizesWith({2 * pairs_}));
-    blocks().FindMaxima(call_, Matrices(table), Matrices(x), spans_);
+    blocks().FindMaxima(call_, AroundAxis(table), AroundAxis(x), spans_);
     return table;
   }
 
   void Scale(Tensor x, Tensor table, bool divides) const {
-    blocks().Scale(call_, Matrices(x), Matrices(table), spans_, divides);
+    blocks().Scale(call_, AroundAxis(x), AroundAxis(table), spans_, divides);
   }
 
   // Stores a table of E8M0 codes as a result.
@@ -221,7 +232,7 @@ class MxAxis {
     return sizes_.First(dim_) + middle + sizes_.From(dim_ + 1);
   }
 
-  Tensor Matrices(Tensor tensor) const {
+  Tensor AroundAxis(Tensor tensor) const {
     const int64_t outer = sizes_.First(dim_).Product();
     const int64_t length = tensor.size(dim_);
     return call_.Reshape(
@@ -237,6 +248,17 @@ class MxAxis {
   Tensor spans_;
   int64_t pairs_;
 };
+
+// Returns the values of MX codes whose blocks run along `dim`, in float32.
+inline Tensor DecodedMx(Call call, const ElementType& element, Tensor codes,
+                        int dim, const char* scales_name, Tensor scales) {
+  const Tensor values = Decoded(call, element, codes);
+  const MxAxis axis(call, values.sizes(), dim);
+  AcceptDtypes(call, scales_name, scales, kByteDtypes);
+  AcceptShape(call, scales_name, scales, axis.ScaleSizes());
+  axis.Scale(values, axis.Unpaired(scales), /*divides=*/false);
+  return values;
+}
 
 // Gives a block's scale and its E8M0 code from the block's largest magnitude.
 struct SharedScale : InFloat32<1> {

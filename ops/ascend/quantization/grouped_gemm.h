@@ -51,6 +51,25 @@ inline Tensor MultiplyGroups(Call call, const RowGroups& groups, Tensor c,
   return bias ? call.Copy(c, sums) : c;
 }
 
+// The groups cut K, and each has a matrix of `c`. That is overwritten if it is
+// given as Writes(), and added to if it is given as Updates().
+inline void MultiplyGroupsOfK(Call call, const RowGroups& groups, Use c,
+                              Tensor a, Tensor b) {
+  LaunchGemms(
+      call, GemmFlops(a, b),
+      [accumulates = c.access != kCardlessWrite](
+          Run run, View<char> c, View<const char> a, View<const char> b,
+          GroupSpans spans) {
+        for (const GroupSpan& span : spans) {
+          run.Multiply(MatrixAt(c, span.group * c.stride(0)),
+                       ColumnsOf(MatrixAt(a, 0), span.begin, span.size()),
+                       RowsOf(MatrixAt(b, 0), span.begin, span.size()),
+                       accumulates);
+        }
+      },
+      c, Reads(a), Reads(b), Reads(groups.spans()));
+}
+
 }  // namespace CARDLESS_ISA
 }  // namespace cardless
 

@@ -7,28 +7,10 @@
 
 #include "ops/ascend/quantization/arguments.h"
 #include "ops/ascend/quantization/dynamic.h"
+#include "ops/ascend/quantization/rms_norm.h"
 
 namespace cardless {
 namespace {
-
-// Checks the two addends, and returns their sum in float32.
-Tensor AcceptSum(Call call, Tensor x1, Tensor x2) {
-  AcceptDtypes(call, "x1", x1, kFloats);
-  AcceptRanks(call, "x1", x1, 1, kCardlessMaxRank);
-  AcceptShape(call, "x2", x2, x1.sizes());
-  return Rescaled(call, x1, {.plus = x2});
-}
-
-// Returns the RMS norm of the float32 tensor `x`, in float32.
-Tensor Normalized(Call call, Tensor x, Tensor gamma, Tensor beta,
-                  double epsilon) {
-  AcceptDtypes(call, "gamma", gamma, kFloats);
-  AcceptDtypes(call, "beta", beta, kFloats);
-  AcceptShape(call, "beta", beta, gamma.sizes());
-  const Tensor y = Invoke<2>(call, "npu::npu_rms_norm", x,
-                             AsFloat32(call, gamma), epsilon)[0];
-  return beta ? Rescale(call, y, y, {.plus = beta}) : y;
-}
 
 // Returns zeros for an output that the caller did not ask for.
 Tensor UnusedOutput(Call call, int result, const ElementType& element,
@@ -72,7 +54,7 @@ struct AddRmsNormQuant {
     if (in.zero_points2)
       Require(call, "scales2", in.scales2, "with `zero_points2`");
     const Tensor sum = AcceptSum(call, in.x1, in.x2);
-    const Tensor y = Normalized(call, sum, in.gamma, in.beta, in.epsilon);
+    const Tensor y = Normalized(call, sum, in.gamma, in.beta, in.epsilon)[0];
     const auto accept = [&](const char* name, Tensor tensor, DtypeSet dtypes) {
       AcceptDtypes(call, name, tensor, dtypes);
       if (tensor && tensor.sizes() != Shape{1})
@@ -128,7 +110,7 @@ struct AddRmsNormDynamicQuant {
                "`output_mask` needs two flags, of which one is True");
     const Tensor sum = AcceptSum(call, in.x1, in.x2);
     AcceptShape(call, "gamma", in.gamma, {in.x1.size(-1)});
-    const Tensor y = Normalized(call, sum, in.gamma, in.beta, in.epsilon);
+    const Tensor y = Normalized(call, sum, in.gamma, in.beta, in.epsilon)[0];
     const auto branch = [&](int i, const char* name, Tensor smooth) {
       if (mask[i] == 0) {
         AcceptOnlyNone(call, name, smooth, "if its results are masked");
@@ -167,7 +149,7 @@ struct QuantRmsNorm {
     const Tensor y =
         Normalized(call, AsFloat32(call, self),
                    AcceptPerChannel(call, "gamma", gamma, self.size(-1)),
-                   AcceptPerChannel(call, "beta", beta, self.size(-1)), eps);
+                   AcceptPerChannel(call, "beta", beta, self.size(-1)), eps)[0];
     Quantize(call, output, elements::kInt8, y,
              {.over = AcceptPerChannel(call, "scale", scale, 1),
               .plus = AcceptPerChannel(call, "offset", offset, 1)});

@@ -191,18 +191,7 @@ class GroupedOperands {
                      "`act_type` for `group_type` 2 with one result");
     const Linear linear = Layer(0, {x, {}});
     const Tensor y = Allocate(groups.sizes() + MatmulSizes(x, linear));
-    LaunchGemms(
-        call_, GemmFlops(x, linear.weight),
-        [](Run run, View<char> y, View<const char> x, View<const char> weight,
-           GroupSpans spans) {
-          for (const GroupSpan& span : spans) {
-            run.Multiply(MatrixAt(y, span.group * y.stride(0)),
-                         ColumnsOf(MatrixAt(x, 0), span.begin, span.size()),
-                         RowsOf(MatrixAt(weight, 0), span.begin, span.size()),
-                         /*accumulate=*/false);
-          }
-        },
-        Writes(y), Reads(x), Reads(linear.weight), Reads(groups.spans()));
+    MultiplyGroupsOfK(call_, groups, Writes(y), x, linear.weight);
     return ListOf(call_, y);
   }
 

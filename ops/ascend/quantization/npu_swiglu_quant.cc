@@ -112,12 +112,9 @@ struct DequantSwigluQuant {
   static std::array<Tensor, 2> Plan(Call call, const Arguments& in) {
     Tensor x = in.x;
     AcceptValues(call, "quant_mode", in.quant_mode, {0, 1});
-    AcceptRange(call, "swiglu_mode", in.swiglu_mode, 0, 2);
     AcceptRange(call, "round_mode", in.round_mode.value_or(0), 0, 4);
     NotImplementedIf(call, in.round_mode.value_or(0) != 0,
                      "`round_mode` 1 to 4");
-    call.Check(in.clamp_limit > 0, "`clamp_limit` is ", in.clamp_limit,
-               ", but has to be positive");
     AcceptDtypes(call, "x", x, kFloats | kInt32s);
     AcceptRanks(call, "x", x, 1, kCardlessMaxRank);
     AcceptDtypes(call, "quant_scale", in.quant_scale, kFloats);
@@ -138,18 +135,9 @@ struct DequantSwigluQuant {
                            GroupList::kCounts, RowSizesOf(x).Product());
     x = Dequantized(call, x, groups, in.weight_scale, in.activation_scale,
                     in.bias);
-    GatedParts parts(call, x, dim, in.activate_left);
-    if (in.swiglu_mode == 1) {
-      Shape strides = x.strides();
-      strides[dim] *= 2;
-      parts.gate = x.Strided(parts.gate.sizes(), strides);
-      parts.value = x.Strided(parts.gate.sizes(), strides, x.stride(dim));
-    }
     const Tensor y =
-        Swiglu(call, parts.gate, parts.value,
-               in.swiglu_mode == 0
-                   ? SwigluOptions()
-                   : SwigluOptions{in.clamp_limit, in.glu_alpha, in.glu_bias});
+        SwigluInMode(call, x, dim, in.activate_left, in.swiglu_mode,
+                     {in.clamp_limit, in.glu_alpha, in.glu_bias});
     if (in.quant_mode == 0) {
       return {Quantized(call, 0, element, y,
                         {.over = SpreadOver(call, y, groups, "quant_scale",

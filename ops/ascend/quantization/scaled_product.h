@@ -47,10 +47,10 @@ inline BlockSizes AcceptGroupSizes(Call call, const Shape& group_sizes) {
   return {group_sizes[0], group_sizes[1], group_sizes[2]};
 }
 
-// Returns the float32 tensor `x` as a result of any type.
+// Returns the float32 tensor `x` in any type.
 inline Tensor Converted(Call call, const ElementType& element, Tensor x) {
   if (IsFloat(element.storage)) return call.Cast(x, element.storage);
-  return Encode(call, QuantizedResult(call, 0, element, x.sizes()), {element},
+  return Encode(call, QuantizedResult(call, -1, element, x.sizes()), {element},
                 x);
 }
 

@@ -4,6 +4,7 @@
 #ifndef CARDLESS_OPS_ASCEND_QUANTIZATION_SWIGLU_H_
 #define CARDLESS_OPS_ASCEND_QUANTIZATION_SWIGLU_H_
 
+#include <cstdint>
 #include <limits>
 
 #include "ops/ascend/quantization/groups.h"
@@ -40,6 +41,24 @@ inline Tensor Swiglu(Call call, Tensor x, bool gate_is_first,
                      const SwigluOptions& options = {}) {
   const GatedParts parts(call, x, -1, gate_is_first);
   return Swiglu(call, parts.gate, parts.value, options);
+}
+
+// The vendor's `swiglu_mode` 0 ignores `options`. In mode 1 the gates and the
+// values alternate, and otherwise each are a half of `x`.
+inline Tensor SwigluInMode(Call call, Tensor x, int dim, bool gate_is_first,
+                           int64_t mode, const SwigluOptions& options) {
+  AcceptRange(call, "swiglu_mode", mode, 0, 2);
+  call.Check(options.limit > 0, "`clamp_limit` is ", options.limit,
+             ", but has to be positive");
+  GatedParts parts(call, x, dim, gate_is_first);
+  if (mode == 1) {
+    Shape strides = x.strides();
+    strides[dim] *= 2;
+    parts.gate = x.Strided(parts.gate.sizes(), strides);
+    parts.value = x.Strided(parts.gate.sizes(), strides, x.stride(dim));
+  }
+  return Swiglu(call, parts.gate, parts.value,
+                mode == 0 ? SwigluOptions() : options);
 }
 
 // Multiplies each row of `y` in place by its group's smoothing scales. It does

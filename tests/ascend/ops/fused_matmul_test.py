@@ -53,5 +53,5 @@ def test_refusals():
     assert_refused("are permuted to", matmul, x, x[:1])
     assert_refused("`batch_split_factor` is 0", matmul, x, x, batch_split_factor=0)
     assert_refused("implement `bias`", matmul, x, x, bias=x)
-    assert_refused("`scale`", matmul, x, x, scale=torch.arange(32), error=NotImplementedError)
+    assert_refused("`scale` has the shape", matmul, x, x, scale=torch.arange(3))
     assert_refused("`C` has the dtype", torch_npu._npu_matmul_add_fp32, *x.half(), x[0].int())
