@@ -119,9 +119,8 @@ def special_experts_and_norm(layer):
     dispatched = layer.dispatch(**numbers)
     assert_near(layer.combine(dispatched, **options), expected)
 
-    with rules.lifted():
-        gamma = torch.randn(WIDTH).half()
-        results = layer.combine(dispatched, residual, gamma, version="_add_rms_norm", **options)
+    gamma = torch.randn(WIDTH).half()
+    results = layer.combine(dispatched, residual, gamma, version="_add_rms_norm", **options)
     total = expected[:, None] + residual
     inverse = (total.square().mean(2, keepdim=True) + 1e-6).rsqrt()
     for result, value in zip(results, [total * inverse * gamma, inverse, total], strict=True):
@@ -136,7 +135,21 @@ def traced_layer(layer):
             rows, ids, assists, counts, weights, *layer.group
         )
 
-    assert_traces(forward, *(each[layer.mine] for each in (layer.x, layer.ids, layer.weights)))
+    def first_version(x, ids, weights):
+        options = {"quant_mode": 2, "expert_scales": weights, "shared_expert_rank_num": 1}
+        return torch_npu.npu_moe_distribute_dispatch(x, ids, *layer.group, **options)
+
+    inputs = [each[layer.mine] for each in (layer.x, layer.ids, layer.weights)]
+    assert_traces(forward, *inputs)
+    assert_traces(first_version, *inputs)
+
+    x, ids, weights = to_npu(inputs)
+    graph = torch.npu.NPUGraph()
+    with torch.npu.graph(graph):
+        output = forward(x, ids, weights)[-1]
+    ids.copy_((ids + 1) % EXPERTS)
+    graph.replay()
+    assert torch.equal(output, forward(x, ids, weights)[-1])
 
 
 def bad_routes(layer):
@@ -176,6 +189,12 @@ def expert_gemms(rank, size, group):
     returned, nothing = run("npu_gmm_alltoallv", rows, weights[rank], group, size, *lists[::-1])
     assert_near(returned, own)
     assert nothing is None
+    # All rows go to the first rank, so the second has nothing to multiply.
+    lopsided = [2, 0, 0, 0, 0, 0], [2 * (rank == 0), 0, 0] * size
+    rows = run("npu_alltoallv_gmm", x[:2], weights[rank], group, size, *lopsided)[0]
+    assert rows.shape == (4 * (rank == 0), 8)
+    returned = run("npu_gmm_alltoallv", rows, weights[rank].mT, group, size, *lopsided[::-1])[0]
+    assert_near(returned, x[:2].double() @ weights[0, 0].double() @ weights[0, 0].double().T)
     with pytest.raises(RuntimeError, match="`send_counts` sums to"):
         run("npu_alltoallv_gmm", x[1:], weights[rank], group, size, *lists)
 
@@ -199,6 +218,18 @@ def resharding_gemms(rank, size, group):
 
     assert_traces(both, x[rank], w)
 
+    def there_and_back(x, w):
+        routing = group, 2, [1, 2, 3, 0], [[1, 2, 1, 2], [3, 0, 3, 0]][rank]
+        rows, *others = torch_npu.npu_alltoallv_gmm(
+            x, w, *routing, mm_x=x, mm_weight=w[0], permute_out_flag=True
+        )
+        back = torch_npu.npu_gmm_alltoallv(rows, w.mT, *routing[:2], *routing[:1:-1])
+        gathered = torch_npu.npu_all_gather_quant_mm(x, w[0], group, 2)
+        return *others, back, gathered, torch_npu.npu_quant_mm_reduce_scatter(x, w[0], group, 2)
+
+    with rules.lifted():  # This chip needs at least 8 ranks.
+        assert_traces(there_and_back, x[rank], w.view(2, 8, 4))
+
 
 def quantized_gemms(rank, size, group):
     x, w = (torch.randint(-9, 9, (size, *shape)).char() for shape in [(4, 32), (32, 8)])
@@ -219,6 +250,59 @@ def quantized_gemms(rank, size, group):
     assert torch.equal(total, ((levels / 2).round() * 8).half())
 
 
+def float8_tokens(layer):
+    kind, count = torch.float8_e4m3fn, len(layer.rows)
+    for quant_mode, block in (2, WIDTH), (3, WIDTH), (4, 32):
+        rows, scales, *_ = layer.dispatch(quant_mode=quant_mode, y_dtype=kind)
+        assert rows.dtype == kind
+        scales = 2.0 ** (scales.view(torch.uint8) - 127.0) if quant_mode == 4 else scales
+        values = rows.float().view(len(rows), -1, block) * scales.view(len(rows), -1, 1)
+        assert_near(values.flatten(1)[:count], layer.rows, 1 / 8)
+    exact = layer.combine(layer.dispatch())
+    for comm_quant_mode in 3, 4:
+        rounded = layer.combine(layer.dispatch(), comm_quant_mode=comm_quant_mode)
+        assert_near(rounded, layer.expected, 1 / 8)
+        assert not torch.equal(rounded, exact)
+
+    layer.x, scales = layer.x.to(kind), layer.x[layer.mine][:, :2].float()
+    rows, scales, *_ = layer.dispatch(scales=scales)
+    assert torch.equal(rows[:count].float(), layer.rows.to(kind).float())
+    assert torch.equal(scales[:count], layer.rows[:, :2].float())
+
+
+def float8_gemms(rank, size, group):
+    x, w = (torch.randn(size, *shape).to(torch.float8_e4m3fn) for shape in [(4, 64), (2, 64, 8)])
+    x_powers, w_powers = torch.randint(-2, 3, (size, 4, 2)), torch.randint(-2, 3, (size, 2, 2, 8))
+    left = x.double() * 2.0 ** x_powers.repeat_interleave(32, 2)
+    right = w.double() * 2.0 ** w_powers.repeat_interleave(32, 2)
+    x_scale = (x_powers[rank, :, None] + 127).byte()
+    w_scale = (w_powers[rank].mT[:, None] + 127).byte().contiguous()
+    e8m0 = torch_npu.float8_e8m0fnu
+
+    inputs = x[rank], w[rank, 0], group, size
+    options = {"x1_scale": x_scale, "x2_scale": w_scale[0], "y_dtype": torch.half}
+    options |= {"x1_scale_dtype": e8m0, "x2_scale_dtype": e8m0, "group_sizes": [1, 1, 32]}
+    gathered = run("npu_all_gather_quant_mm", *inputs, **options)[0]
+    assert_near(gathered, left.flatten(0, 1) @ right[rank, 0])
+    total = (left @ right[:, 0]).sum(0)
+    assert_near(run("npu_quant_mm_reduce_scatter", *inputs, **options)[0], total.chunk(size)[rank])
+    options = {"pertoken_scale": x_scale, "dequant_scale": w_scale[0], "y_dtype": torch.half}
+    options |= {"pertoken_scale_dtype": e8m0, "dequant_scale_dtype": e8m0}
+    assert_near(
+        run("npu_mm_all_reduce_base", *inputs[:3], group_sizes=[1, 1, 32], **options), total
+    )
+
+    # Each rank sends two rows to the second expert of each rank, and none to the first.
+    more = group, size, [0, 2] * size, [0, 2] * size, torch.half
+    options = {"gmm_x_scale_dtype": e8m0, "gmm_weight_scale_dtype": e8m0}
+    mine = slice(2 * rank, 2 * rank + 2)
+    product = run("npu_alltoallv_quant_gmm", x[rank], w[rank], x_scale, w_scale, *more, **options)
+    assert_near(product[0], left[:, mine].flatten(0, 1) @ right[rank, 1])
+    scales = torch.tensor([0.5]), torch.tensor([3.0])
+    product = run("npu_quant_gmm_alltoallv", x[rank], w[rank], *scales, *more)
+    assert_near(product[0], 1.5 * (x.double()[:, mine] @ w.double()[:, 1]).flatten(0, 1))
+
+
 def all_operators(rank, size):
     group = dist.group.WORLD._get_backend(torch.device("npu")).get_hccl_comm_name(rank)
     new_layer = partial(Layer, rank, size, group)
@@ -232,7 +316,10 @@ def all_operators(rank, size):
         with rules.lifted():  # This chip needs at least 8 ranks.
             expert_gemms(rank, size, group)
         generates = jit and cardless._C.settings().isa != "baseline"
-        assert_ran("npu::npu_gmm_alltoallv", "jit" if generates else "precompiled")
+        assert_ran("npu::npu_quant_mm_reduce_scatter", "jit" if generates else "precompiled")
+    with rules.lifted():  # Only the 950 has float8.
+        float8_tokens(new_layer())
+        float8_gemms(rank, size, group)
     resharding_gemms(rank, size, group)
     traced_layer(new_layer())
     bad_routes(new_layer())

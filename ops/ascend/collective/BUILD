@@ -5,6 +5,7 @@ op_family(
     deps = [
         "//ops/ascend/attention:headers",
         "//ops/ascend/experts:headers",
+        "//ops/ascend/quantization:headers",
         "//ops/lib/common:headers",
     ],
 )

@@ -339,7 +339,8 @@ struct MmAllReduce {
                               in.group_sizes}
                  .Compute(call);
     } else if (!in.group_sizes.is_none() || !in.x1_dtype.is_none() ||
-               !in.x2_dtype.is_none() || !in.dequant_scale_dtype.is_none() ||
+               (!in.x2_dtype.is_none() && !in.antiquant_scale) ||
+               !in.dequant_scale_dtype.is_none() ||
                !in.pertoken_scale_dtype.is_none()) {
       NotImplementedIf(call, true,
                        "`group_sizes` and the arguments that name an input's "
@@ -347,7 +348,7 @@ struct MmAllReduce {
     } else if (in.antiquant_scale) {
       term = Invoke(call, "npu::npu_weight_quant_batchmatmul", a, in.x2,
                     in.antiquant_scale, in.antiquant_offset, Value(), Value(),
-                    in.bias, in.antiquant_group_size);
+                    in.bias, in.antiquant_group_size, 0, in.x2_dtype);
     } else {
       const ScaledMatmul matmul = {a,
                                    in.x2,

@@ -12,6 +12,7 @@
 #include "core/plugin/kernel.h"
 #include "ops/ascend/collective/expert_ranks.h"
 #include "ops/ascend/experts/rows.h"
+#include "ops/ascend/quantization/elements.h"
 #include "ops/lib/common/index_dtypes.h"
 #include "ops/lib/common/refusals.h"
 #include "ops/lib/common/vectors.h"
@@ -95,6 +96,14 @@ Tensor ThroughInt8(Call call, Tensor rows) {
                       rows.sizes());
 }
 
+// Rounds `rows` as if they were sent in float8, with MX scales.
+Tensor ThroughMx(Call call, Tensor rows, const ElementType& element) {
+  const auto [values, scales] = Invoke<2>(call, "npu::npu_dynamic_mx_quant",
+                                          rows, -1, "rint", element.code);
+  return Invoke(call, "npu::npu_anti_mx_quant", values, scales, -1,
+                elements::kFloat32.torch_code, element.code);
+}
+
 void CheckSendCounts(Run run, View<const int32_t> given,
                      View<const int64_t> ends) {
   for (int64_t i = 0; i < ends.numel(); ++i) {
@@ -124,8 +133,7 @@ Tensor Combined(Call call, const CombineArguments& in, SpecialExperts special,
   AcceptDtypes(call, "tp_send_counts", in.tp_send_counts, kIntIndex);
   AcceptDtypes(call, "expand_scales", in.expand_scales, kFloats);
   AcceptValues(call, "comm_quant_mode", in.comm_quant_mode, {0, 2, 3, 4});
-  NotImplementedIf(call, in.comm_quant_mode > 2, "`comm_quant_mode` ",
-                   in.comm_quant_mode);
+
   const Shape sizes = {in.expert_ids.size(0), rows.size(1)};
   const Tensor shared = in.shared_expert_x;
   AcceptDtypeOf(call, "shared_expert_x", shared, "expand_x", rows);
@@ -134,6 +142,10 @@ Tensor Combined(Call call, const CombineArguments& in, SpecialExperts special,
       (shared.size(-1) != sizes[1] || shared.numel() != sizes.Product()))
     AcceptShape(call, "shared_expert_x", shared, sizes);
   if (in.comm_quant_mode == 2) rows = ThroughInt8(call, rows);
+  if (in.comm_quant_mode > 2)
+    rows =
+        ThroughMx(call, rows,
+                  in.comm_quant_mode == 3 ? elements::kE5M2 : elements::kE4M3);
 
   const Arrivals arrivals = ranks.Exchange(call, in, elastic_info);
   Launch(
@@ -265,6 +277,7 @@ struct DistributeCombineV2 {
       "str comm_alg=\"\", int zero_expert_num=0, int copy_expert_num=0, "
       "int const_expert_num=0, bool enable_pre_reduce=True) -> Tensor";
   static constexpr auto kSizes = DistributeCombine::kSizes;
+  static constexpr DtypeSet kStorageDtypes = kFloat8s;
 
   struct Arguments : CombineV2Arguments {
     CARDLESS_ARGUMENT(Tensor, assist_info_for_combine);

@@ -132,7 +132,7 @@ class Dispatcher {
     const auto kernel = [count = in_.moe_expert_num](
                             Run run, View<int32_t> out,
                             View<const int64_t> experts) {
-      int32_t* const seen = run.Scratch<int32_t>(count);
+      auto* const seen = run.Scratch<int32_t>(count);
       std::fill_n(seen, count, 0);
       for (int64_t i = 0; i < out.numel(); ++i) {
         const int64_t expert = experts.data()[i];

@@ -82,7 +82,27 @@ struct RoutedCells {
   }
 
   Tensor Read(Call call, Tensor table) const {
-    return Invoke(call, "aten::gather", Oriented(table), 1, columns);
+    const auto kernel = [](Run run, View<char> out, View<const char> table,
+                           View<const int64_t> columns) {
+      const int size = SizeOf(out.dtype());
+      const int64_t count = columns.size(1);
+      for (int64_t i = 0; i < columns.size(0); ++i) {
+        for (int64_t j = 0; j < count; ++j) {
+          const int64_t column = columns.data()[i * count + j];
+          if (column < 0 || column >= table.size(1)) {
+            return run.Fail(kCardlessIndexError, "`sorted_indices` holds ",
+                            column, ", but only 0 to ", table.size(1) - 1,
+                            " are accepted");
+          }
+          const int64_t cell = i * table.stride(0) + column * table.stride(1);
+          __builtin_memcpy(out.data() + (i * count + j) * size,
+                           table.data() + cell * size, size);
+        }
+      }
+    };
+    const Tensor out = call.Temporary(table.dtype(), columns.sizes());
+    Launch(call, kernel, Writes(out), Reads(Oriented(table)), Reads(columns));
+    return out;
   }
 
   // Overwrites `table` with `values` in these cells, and with zeros elsewhere.
@@ -182,7 +202,7 @@ struct PermuteByMap {
     const Tensor pairs = SortPairs(call, cells.columns)[1];
     return {
         TakeRows(call, out, RowsOfPairs(tokens, each), pairs),
-        probs ? Invoke(call, "aten::index_select", weights, 0, pairs) : probs,
+        probs ? call.Flatten(RowsAt(call, weights.Unsqueeze(1), pairs)) : probs,
         Int32Result(call, 2, Invert(call, pairs, pairs.numel()))};
   }
 };
@@ -328,32 +348,30 @@ struct UnpermuteByMapBackward {
     AcceptDtypes(call, "unpermuted_tokens_grad", grad, kFloats);
     AcceptRoutingMap(call, map, grad.size(0), probs);
     const int64_t count = indices.numel();
-    const Tensor grad_rows =
-        call.Result(0, grad.dtype(), {count, grad.size(1)});
+    const Tensor out = call.Result(0, grad.dtype(), {count, grad.size(1)});
     if (is_padded) {
-      TakeRows(call, grad_rows, grad, indices, "sorted_indices");
+      TakeRows(call, out, grad, indices, "sorted_indices");
     } else {
       const int64_t k = IndicesByOwner(call, indices, grad.size(0)).size(1);
-      TakeRows(call, grad_rows, RowsOfPairs(grad, k),
+      TakeRows(call, out, RowsOfPairs(grad, k),
                Invert(call, indices, count, "sorted_indices"));
     }
-    if (!probs) return {grad_rows, {}};
+    if (!probs) return {out, {}};
 
     Require(call, "permuted_tokens", rows, "with `probs`");
-    AcceptLike(call, "permuted_tokens", rows, "unpermuted_tokens_grad",
-               grad_rows);
+    AcceptLike(call, "permuted_tokens", rows, "unpermuted_tokens_grad", out);
     const RoutedCells cells =
         RoutedCells::Of(call, indices, map, probs.sizes(), is_padded);
     Tensor weights = call.Flatten(cells.Read(call, probs)).Unsqueeze(1);
     const Dtype type = LaneType(grad.dtype());
     Tensor dots = Reduce<InnerProduct<kFloats>>(
-        call, call.Temporary(type, {count, 1}), type, {grad_rows, rows});
+        call, call.Temporary(type, {count, 1}), type, {out, rows});
     if (!is_padded) {
       weights = RowsAt(call, weights, Invert(call, indices, count));
       dots = RowsAt(call, dots, indices);
     }
     return {
-        Map<WeighRow>(call, {grad_rows, weights}, grad_rows),
+        Map<WeighRow>(call, {out, weights}, out),
         cells.Write(call, call.Result(1, grad.dtype(), probs.sizes()), dots)};
   }
 };

@@ -3,13 +3,13 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <optional>
 
 #include "core/plugin/invoke.h"
 #include "core/plugin/kernel.h"
 #include "core/plugin/pointwise.h"
-#include "core/plugin/reduction.h"
 #include "ops/ascend/attention/joined.h"
 #include "ops/ascend/experts/groups.h"
 #include "ops/ascend/experts/rows.h"
@@ -132,15 +132,72 @@ struct BiasedSigmoid : Pointwise<2, Promote::kCommon, 1 << kCardlessF32> {
   }
 };
 
+// Chooses groups and then experts in one kernel, because decoding calls it with
+// so few tokens that a launch for each step would take most of the time.
+struct ChooseInGroups {
+  // Orders by descending score, and then by index.
+  struct Entry {
+    friend bool operator<(Entry a, Entry b) {
+      return a.score > b.score || (a.score == b.score && a.index < b.index);
+    }
+
+    static Entry Of(float score, int64_t index) {
+      return {std::isnan(score) ? INFINITY : score, index};
+    }
+
+    float score;
+    int64_t index;
+  };
+
+  void operator()(Run run, View<float> weights, View<int64_t> experts,
+                  View<const float> scores, View<const float> biased) const {
+    const int64_t count = scores.size(1);
+    const int64_t size = count / groups;
+    const int64_t k = weights.size(1);
+    run.ForRanges(scores.size(0), 4 * count, [&](int64_t begin, int64_t end) {
+      auto* const entries = run.Scratch<Entry>(count);
+      auto* const worths = run.Scratch<Entry>(groups);
+      for (int64_t token = begin; token < end; ++token) {
+        const Row<const float> row = biased.row(token);
+        for (int64_t i = 0; i < count; ++i) entries[i] = Entry::Of(row[i], i);
+        for (int64_t group = 0; group < groups; ++group) {
+          Entry* const first = entries + group * size;
+          std::partial_sort(first, first + terms, first + size);
+          float sum = 0;
+          for (int64_t i = 0; i < terms; ++i) sum += first[i].score;
+          worths[group] = Entry::Of(sum, group);
+        }
+        std::sort(worths, worths + groups);
+        for (int64_t place = kept_groups; place < groups; ++place) {
+          Entry* const first = entries + worths[place].index * size;
+          for (int64_t i = 0; i < size; ++i) first[i].score = 0;
+        }
+        std::partial_sort(entries, entries + k, entries + count);
+        const Row<float> out = weights.row(token);
+        float total = 0;
+        for (int64_t j = 0; j < k; ++j) {
+          experts.row(token)[j] = entries[j].index;
+          total += out[j] = scores.row(token)[entries[j].index];
+        }
+        for (int64_t j = 0; normalizes && j < k; ++j)
+          out[j] = out[j] / total * scale;
+      }
+    });
+  }
+
+  int64_t groups;
+  int64_t kept_groups;
+  int64_t terms;  // A group is worth the sum of this many of its best scores.
+  bool normalizes;
+  float scale;
+};
+
 // DeepSeek's gate: a sigmoid, a bias that only affects the choice, and groups.
-struct AddTopKDiv : Pointwise<2, Promote::kCommon, 1 << kCardlessF32> {
+struct AddTopKDiv {
   static constexpr auto kOp = "atb::npu_fused_add_topk_div";
   static constexpr char kEnd[] = ") -> (Tensor, Tensor)";
   static constexpr auto kSignature = kJoined<kAddTopKDivStart, kEnd>;
   static constexpr auto kSizes = "[x.size(0), k]";
-  static auto Apply(auto score, auto total, auto scale) {
-    return score / total * scale;
-  }
 
   struct Arguments : NamedArguments {
     CARDLESS_ARGUMENT(Tensor, x);
@@ -177,19 +234,15 @@ struct AddTopKDiv : Pointwise<2, Promote::kCommon, 1 << kCardlessF32> {
         {call.Cast(in.x, kCardlessF32), call.Cast(in.add_num, kCardlessF32)},
         call.Temporary(kCardlessF32, in.x.sizes()),
         call.Temporary(kCardlessF32, in.x.sizes()));
-    if (in.group_topk < in.group_num)
-      KeepBestGroups(call, biased, in.group_num, in.n, in.group_topk, 0);
-    Tensor experts = Invoke<2>(call, "aten::topk", biased, in.k)[1];
-    const Tensor chosen = Invoke(call, "aten::gather", scores, 1, experts);
-    const Tensor weights = call.Result(0, kCardlessF32, chosen.sizes());
-    if (in.is_norm) {
-      const Tensor total = Reduce<Summation<1 << kCardlessF32>>(
-          call, call.Temporary(kCardlessF32, {chosen.size(0), 1}), kCardlessF32,
-          {chosen});
-      Map<AddTopKDiv>(call, {chosen, total, in.scale}, weights);
-    } else {
-      call.Copy(weights, chosen);
-    }
+    const Shape sizes = {in.x.size(0), in.k};
+    AcceptShape(call, "y", call.Destination(0), sizes);
+    AcceptShape(call, "indices", call.Destination(1), sizes);
+    const Tensor weights = call.Temporary(kCardlessF32, sizes);
+    Tensor experts = call.Temporary(kCardlessI64, sizes);
+    Launch(call,
+           ChooseInGroups{in.group_num, in.group_topk, in.n, in.is_norm,
+                          static_cast<float>(in.scale)},
+           Writes(weights), Writes(experts), Reads(scores), Reads(biased));
     if (in.enable_expert_mapping) {
       const char* const when = "with `enable_expert_mapping`";
       Require(call, "mapping_num", in.mapping_num, when);
@@ -212,7 +265,7 @@ struct AddTopKDivOut : AddTopKDiv {
   static constexpr char kEnd[] =
       ", Tensor(a!) y, Tensor(b!) indices) -> (Tensor(a!), Tensor(b!))";
   static constexpr auto kSignature = kJoined<kAddTopKDivStart, kEnd>;
-  static constexpr auto kSizes = "[x.size(0), fixed(y, indices)]";
+  static constexpr auto kSizes = "y, indices";
 };
 
 }  // namespace

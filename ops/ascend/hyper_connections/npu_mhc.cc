@@ -8,6 +8,7 @@
 
 #include "core/plugin/contraction.h"
 #include "core/plugin/invoke.h"
+#include "core/plugin/kernel.h"
 #include "core/plugin/pointwise.h"
 #include "core/plugin/reduction.h"
 #include "ops/lib/common/refusals.h"
@@ -75,6 +76,22 @@ class Streams {
 
 Tensor Multiplied(Call call, Tensor a, Tensor b) {
   return b ? Invoke(call, "aten::mul.Tensor", a, b) : a;
+}
+
+// Rounds to the card's HF32, which has 10 bits of mantissa. Ties go away from
+// zero.
+Tensor AsHf32(Call call, Tensor values) {
+  const auto kernel = [](Run, View<uint32_t> out, View<const uint32_t> bits) {
+    for (int64_t i = 0, count = out.numel(); i < count; ++i) {
+      const uint32_t word = bits.data()[i];
+      const bool is_nan = (word & 0x7fffffff) > 0x7f800000;
+      out.data()[i] = is_nan ? word : (word + 0x1000) & ~0x1fffU;
+    }
+  };
+  const Tensor out = call.Temporary(kCardlessF32, values.sizes());
+  Launch(call, kernel, Writes(out),
+         Reads(call.Flatten(call.Cast(values, kCardlessF32))));
+  return call.Cast(out, values.dtype());
 }
 
 // The projection from a token's streams to its gates: n that read the streams,
@@ -149,8 +166,6 @@ struct MhcPre {
       "[*tokens, n, n] if alpha.numel() == 3 else [1], tokens, "
       "[*tokens, phi.size(0)], [*tokens, n]";
 
-  // `inner_precise` lets the card round the GEMM's inputs to HF32. cardless
-  // keeps their precision.
   static std::array<Tensor, 6> Plan(Call call, Tensor x, Tensor phi,
                                     Tensor alpha, Tensor bias, Tensor gamma,
                                     double norm_eps, double hc_eps,
@@ -167,8 +182,13 @@ struct MhcPre {
     const Tensor inverse_rms = Map<InverseRootMean>(
         call, {streams.Dot(rows, rows, {1}), n * width, norm_eps},
         streams.New({1}));
-    const Tensor mix = Contract(call, {}, streams.New({gates}), rows,
-                                projection.weight.MoveLast(0));
+    const bool rounds = inner_precise == 1;
+    const Tensor left =
+        rounds ? AsHf32(call, Multiplied(call, rows, projection.gamma)) : rows;
+    const Tensor right =
+        rounds ? AsHf32(call, projection.phi) : projection.weight;
+    const Tensor mix =
+        Contract(call, {}, streams.New({gates}), left, right.MoveLast(0));
     const Tensor logits =
         Map<GateLogit>(call,
                        {mix, inverse_rms, projection.gains,
@@ -234,6 +254,7 @@ struct MhcPreBackward : OnWideFloats<6> {
     if (!in.inv_rms || !in.h_mix || !in.h_pre)
       call.Fail(kCardlessRuntimeError,
                 "the gradient of npu_mhc_pre needs `out_flag=1`");
+    // This only permits a lower precision, which the gradient does not use.
     AcceptValues(call, "inner_precise", in.inner_precise, {0, 1});
     const Streams streams(call, in.x);
     const GateProjection projection(call, streams, in.x, in.phi, in.alpha,

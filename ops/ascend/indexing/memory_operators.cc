@@ -33,6 +33,7 @@ struct CopyReshaped {
                      bool /*can_refresh*/) {
     call.Check(AcceptSizes(call, "shape", shape) == self.numel(), "`shape` is ",
                shape, ", but `self` has ", self.numel(), " elements");
+    AcceptShape(call, "out", call.Destination(), shape);
     return call.Copy(call.Result(0, self.dtype(), shape),
                      call.Reshape(self, shape));
   }
@@ -43,7 +44,7 @@ struct CopyReshapedOut : CopyReshaped {
   static constexpr auto kSignature =
       "(Tensor self, int[] shape, bool can_refresh=False, *, Tensor(a!) out) "
       "-> Tensor(a!)";
-  static constexpr auto kSizes = "fixed(out)";
+  static constexpr auto kSizes = "out";
 };
 
 // The card loads the bytes into its cache, which changes no value, so there is

@@ -70,7 +70,7 @@ struct RandomChoiceWithMask {
                                                View<bool> valid,
                                                View<const bool> flags) {
       const int64_t size = flags.numel();
-      int64_t* const places = run.Scratch<int64_t>(size + 1);
+      auto* const places = run.Scratch<int64_t>(size + 1);
       int64_t found = 0;
       for (int64_t i = 0; i < size; ++i) {
         places[found] = i;

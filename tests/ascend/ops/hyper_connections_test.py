@@ -50,6 +50,20 @@ def test_pre(mode, tokens, dtype, parts, has_gamma):
     check(joined(device_pre), joined(pre), *arguments)
 
 
+def test_pre_may_round_to_hf32():
+    x, phi, alpha, bias = (each.npu() for each in pre_arguments((5,), torch.half, 3))
+    rounded = phi.sign() * (phi.abs() + 0.01).half()
+    near = rounded * (1 + 2**-14)
+    mix = torch_npu.npu_mhc_pre(x, near, alpha, bias, out_flag=1, inner_precise=1)[4]
+    assert torch.equal(mix, torch_npu.npu_mhc_pre(x, rounded, alpha, bias, out_flag=1)[4])
+
+
+def test_post_takes_no_tokens():
+    shapes = (0, N, WIDTH), (0, N, N), (0, WIDTH), (0, N)
+    x, mixing, output, writes = (sample(*shape).npu() for shape in shapes)
+    assert torch_npu.npu_mhc_post(x.half(), mixing, output.half(), writes).cpu().shape == x.shape
+
+
 def test_pre_backward_adds_the_gradient_from_post():
     x, phi, alpha, bias = (each.npu() for each in pre_arguments((5,), torch.half, 3))
     *outputs, inverse_rms, mix, reads = device_pre(x, phi, alpha, bias)

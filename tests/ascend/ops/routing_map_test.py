@@ -119,6 +119,14 @@ def test_bad_maps_are_refused():
     assert_refused("chooses 2 experts", lambda *a: permute(*a)[0].cpu(), x, flags)
     indices = torch.arange(TOKENS).int()
     assert_refused("`restore_shape`", getattr(torch_npu, UNPERMUTE), x, indices, [TOKENS, 3])
+    assert_refused(
+        "`sorted_indices` holds 9",
+        lambda x, i, p: getattr(torch_npu, UNPERMUTE)(
+            x, i, x.shape, probs=p, drop_and_pad=True
+        ).cpu(),
+        *(x, indices.clamp(9), x[:, :1]),
+        error=IndexError,
+    )
     assert_card_refuses("`routing_map`", permute, x, flags.long(), num_out_tokens=K * TOKENS)
 
 
