@@ -223,8 +223,15 @@ struct RingLatent {
                     problem.OfTokens("q_rope", in.q_rope, in.head_num),
                     "k_rope", problem.OfTokens("k_rope", in.k_rope, key_heads));
     if (in.mask_type && AcceptWords(call, "mask_type", *in.mask_type,
-                                    {"no_mask", "mask_type_triu"}) == 1)
-      problem.SetCompressedMask(in.mask);
+                                    {"no_mask", "mask_type_triu"}) == 1) {
+      // The triangle may be repeated for each sample.
+      AcceptNonEmpty(call, "mask", in.mask);
+      problem.SetCompressedMask(in.mask.rank() == 3 ? in.mask.Arrange({1, 2})
+                                                    : in.mask);
+      // Unlike ATB's other operators, this one puts the triangle at the first
+      // key, as the vendor's test of it shows.
+      problem.options.band.aligns_ends = false;
+    }
     return problem;
   }
 

@@ -80,7 +80,7 @@ struct PreprocessStage {
     AcceptShape(call, bias.name, sums, {columns});
     const Affine affine = {.over = factors(scale, 1),
                            .plus = factors(offset, 1)};
-    return Project(call, {ToInt8(call, norm, affine)}, Weight(call, depth),
+    return Project(call, {ToCodes(call, norm, affine)}, Weight(call, depth),
                    descales, sums);
   }
 
@@ -186,9 +186,9 @@ std::array<Tensor, 2> Preprocess(Call call, const PreprocessArguments& in,
                  Factors(call, "gamma2", in.gamma2, width), kPreprocessEpsilon);
   if (caching == 2) {
     const Tensor gains = Factors(call, "q_nope_scale", in.q_nope_scale, heads);
-    query = ToInt8(call, query, {.times = gains.Unsqueeze(1)});
-    latent = ToInt8(call, latent,
-                    {.over = Factors(call, "ctkv_scale", in.ctkv_scale, 1)});
+    query = ToCodes(call, query, {.times = gains.Unsqueeze(1)});
+    latent = ToCodes(call, latent,
+                     {.over = Factors(call, "ctkv_scale", in.ctkv_scale, 1)});
   }
   const Tensor slots = call.Cast(in.slotmapping, kCardlessI64);
   StorePreprocessed(call, "kv_cache", latent_cache,

@@ -39,7 +39,7 @@ constexpr char kPrologQuerySizes[] =
     "[*tokens, heads, weight_uk.size(2)], [*tokens, heads, rope_sin.size(-1)]";
 constexpr char kPrologV3Sizes[] =
     ", [prod(tokens), heads, 1], [*tokens, weight_dq.size(1)], "
-    "[prod(tokens), 1]";
+    "[prod(tokens), weight_dq.size(1) // 32 if weight_quant_mode == 3 else 1]";
 constexpr char kPrologCacheSizes[] = ", kv_cache, kr_cache";
 
 struct PrologV3Arguments : PrologArguments {
@@ -104,12 +104,21 @@ struct MlaPrologV2 : MlaProlog {
 
 std::array<Tensor, 5> PrologV3(Call call, const PrologV3Arguments& in,
                                Tensor kv_cache, Tensor kr_cache) {
-  AcceptRange(call, "weight_quant_mode", in.weight_quant_mode, 0, 5);
-  NotImplementedIf(call,
-                   in.weight_quant_mode > kInt8Weights || in.token_x_dtype ||
-                       in.weight_dq_dtype || in.weight_uq_qr_dtype ||
-                       in.weight_dkv_kr_dtype || in.kv_cache_dtype,
-                   "the MLA prolog in float8, HiFloat8 or MX");
+  AcceptRange(call, "weight_quant_mode", in.weight_quant_mode, 0,
+              kHiFloat8Weights);
+  const bool is_hifloat8 = in.weight_quant_mode == kHiFloat8Weights;
+  const auto accept = [&](const char* name, Code code, bool is_needed) {
+    call.Check(
+        is_needed ? elements::kHiFloat8.IsNamedBy(code) : !code || is_hifloat8,
+        "`", name,
+        "` has to be hifloat8 if `weight_quant_mode` is 5, and None otherwise");
+  };
+  accept("token_x_dtype", in.token_x_dtype, is_hifloat8);
+  accept("weight_dq_dtype", in.weight_dq_dtype, is_hifloat8);
+  accept("weight_uq_qr_dtype", in.weight_uq_qr_dtype, is_hifloat8);
+  accept("weight_dkv_kr_dtype", in.weight_dkv_kr_dtype, is_hifloat8);
+  accept("kv_cache_dtype", in.kv_cache_dtype,
+         is_hifloat8 && in.kv_cache_quant_mode != kFloatCache);
   AcceptRange(call, "kv_cache_quant_mode", in.kv_cache_quant_mode, 0, kPerTile);
   // The other two modes decide whether the query is quantized.
   AcceptRange(call, "query_quant_mode", in.query_quant_mode, 0, 1);
@@ -129,7 +138,9 @@ std::array<Tensor, 5> PrologV3(Call call, const PrologV3Arguments& in,
           or_empty(prolog.query_scales(), true, kCardlessF32),
           or_empty(prolog.query_norm(), in.query_norm_flag,
                    in.weight_uq_qr.dtype()),
-          or_empty(prolog.norm_scales(), in.query_norm_flag, kCardlessF32)};
+          or_empty(prolog.norm_scales(), in.query_norm_flag,
+                   in.weight_quant_mode == kMxWeights ? kCardlessF8E8M0
+                                                      : kCardlessF32)};
 }
 
 struct MlaPrologV3 {

@@ -13,7 +13,7 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-// A matrix of floats, or one of int8 that may have a scale for each row.
+// A matrix of floats, or one of 8-bit codes that may have a scale for each row.
 struct Activations {
   Tensor values;
   Tensor scales;
@@ -29,21 +29,44 @@ inline Tensor Factors(Call call, const char* name, Tensor tensor,
   return call.Flatten(AsFloat32(call, tensor));
 }
 
-// Multiplies `x` by `weight`, which is [K, N] or [strips of K, width, N]. An
-// int8 product is summed with `bias`, and then dequantized to fp32.
-inline Tensor Project(Call call, const Activations& x, Tensor weight,
-                      Tensor weight_scales, Tensor bias = {}) {
-  const bool is_quantized = weight.dtype() == kCardlessI8;
+// Multiplies `x` by `weight`, which is [K, N] or [strips of K, width, N]. With
+// `weight_scales` both hold codes of `element`, and their product is summed
+// with `bias` and then dequantized to fp32.
+inline Tensor Project(Call call, Activations x, Tensor weight,
+                      Tensor weight_scales, Tensor bias = {},
+                      const ElementType& element = elements::kInt8) {
+  if (weight_scales && element.is_small_float()) {
+    x.values = Decoded(call, element, x.values);
+    weight = Decoded(call, element, weight);
+  }
   const Tensor sums = Contract(
       call, {.depth = weight.rank() - 1},
-      call.Temporary(is_quantized ? kCardlessI32 : weight.dtype(),
+      call.Temporary(IsFloat(weight.dtype()) ? weight.dtype() : kCardlessI32,
                      {x.values.size(0), weight.size(-1)}),
       weight.rank() == 2 ? x.values : x.values.Split(1, weight.size(0)), weight,
       bias);
-  if (!is_quantized) return sums;
+  if (!weight_scales) return sums;
   Tensor y = AsFloat32(call, sums);
   if (x.scales) y = Rescaled(call, y, {.times = x.scales.Unsqueeze(1)});
   return Rescaled(call, y, {.times = weight_scales});
+}
+
+// Returns the values of a matrix in MXFP8, whose blocks run along its rows.
+inline Tensor DecodedMxRows(Call call, Tensor codes, const char* name,
+                            Tensor scales) {
+  constexpr int64_t kBlock = 32;
+  Require(call, name, scales, "for MXFP8");
+  AcceptDtypes(call, name, scales, 1 << kCardlessF8E8M0);
+  call.Check(codes.size(1) % kBlock == 0,
+             "MXFP8 needs rows of whole blocks of 32, but they have ",
+             codes.size(1), " values");
+  AcceptShape(call, name, scales, {codes.size(0), codes.size(1) / kBlock});
+  const Tensor blocks =
+      Decoded(call, elements::kE4M3, codes).Split(1, scales.size(1));
+  return call.Reshape(
+      Rescaled(call, blocks,
+               {.times = Decoded(call, elements::kE8M0, scales).Unsqueeze(2)}),
+      codes.sizes());
 }
 
 // Returns the RMS norm of `x` in fp32, times `gain`.
@@ -54,16 +77,19 @@ inline Tensor LatentNorm(Call call, Tensor x, Tensor gamma, double epsilon,
   return gain == 1 ? y : Rescaled(call, y, {.times = gain});
 }
 
-inline Tensor ToInt8(Call call, Tensor x, const Affine& affine) {
-  return Quantize(call, call.Temporary(kCardlessI8, x.sizes()), elements::kInt8,
-                  x, affine);
+inline Tensor ToCodes(Call call, Tensor x, const Affine& affine,
+                      const ElementType& element = elements::kInt8) {
+  return Quantize(call, call.Temporary(element.storage, x.sizes()), element, x,
+                  affine);
 }
 
 // Quantizes each vector along the last dimension with a scale of its own.
-inline Activations QuantizedByRow(Call call, Tensor x) {
+inline Activations QuantizedByRow(
+    Call call, Tensor x, const ElementType& element = elements::kInt8) {
   const Tensor scales =
       call.Temporary(kCardlessF32, x.sizes().First(x.rank() - 1));
-  return {QuantizeRows(call, call.Temporary(kCardlessI8, x.sizes()), scales, x),
+  return {QuantizeRows(call, call.Temporary(element.storage, x.sizes()), scales,
+                       x, element),
           scales};
 }
 

@@ -37,7 +37,14 @@ struct PrologArguments : NamedArguments {
 };
 
 // The values of `weight_quant_mode`, and of `kv_cache_quant_mode`.
-enum PrologWeights : uint8_t { kFloatWeights, kInt8Upward, kInt8Weights };
+enum PrologWeights : uint8_t {
+  kFloatWeights,
+  kInt8Upward,
+  kInt8Weights,
+  kMxWeights,
+  kFloat8Weights,
+  kHiFloat8Weights
+};
 enum PrologCache : uint8_t { kFloatCache, kPerTensor, kPerChannel, kPerTile };
 
 // What only the third version has arguments for.
@@ -49,6 +56,11 @@ struct PrologModes {
     return {
         in.weight_uq_qr.dtype() == kCardlessI8 ? kInt8Upward : kFloatWeights,
         in.quant_scale_ckv ? kPerChannel : kFloatCache};
+  }
+
+  ElementType element() const {
+    if (weights <= kInt8Weights) return elements::kInt8;
+    return weights == kHiFloat8Weights ? elements::kHiFloat8 : elements::kE4M3;
   }
 
   int64_t weights;
@@ -67,10 +79,16 @@ class Prolog {
       : call_(call), in_(in), modes_(modes) {
     AcceptOperands();
     x_.values = call.Reshape(in.token_x, {count(), in.token_x.size(-1)});
-    x_.scales =
-        ScalesFor(kInt8Weights, "dequant_scale_x", in.dequant_scale_x, count());
+    if (is_mx()) {
+      x_.values =
+          DecodedMxRows(call, x_.values, "dequant_scale_x", in.dequant_scale_x);
+    } else {
+      x_.scales = ScalesFor(kInt8Weights, "dequant_scale_x", in.dequant_scale_x,
+                            count());
+    }
     if (modes.cache == kPerTensor) {
-      Require(call, "quant_scale_ckv", in.quant_scale_ckv, "for an int8 cache");
+      Require(call, "quant_scale_ckv", in.quant_scale_ckv,
+              "for a quantized cache");
       AcceptNonEmpty(call, "quant_scale_ckv", in.quant_scale_ckv);
       // The second version takes a row of scales, and reads only the first.
       cache_scale_ =
@@ -86,29 +104,29 @@ class Prolog {
                               in_.cache_index, modes_.ends);
     const int64_t width = in_.weight_uk.size(2);
     const Tensor both =
-        Project(call_, x_, in_.weight_dkv_kr,
-                ScalesFor(kInt8Weights, "dequant_scale_w_dkv_kr",
-                          in_.dequant_scale_w_dkv_kr, width + rotary()));
+        Times(x_, in_.weight_dkv_kr, kInt8Weights, "dequant_scale_w_dkv_kr",
+              in_.dequant_scale_w_dkv_kr);
     Tensor latent =
         LatentNorm(call_, both.Narrow(1, 0, width), in_.rmsnorm_gamma_ckv,
                    in_.rmsnorm_epsilon_ckv, modes_.key_gain);
     Tensor rope = Rotated(both.Unsqueeze(1), width).Arrange({0, 2});
     if (modes_.cache == kPerChannel) {
-      latent = ToInt8(call_, latent,
-                      {.times = Factors(call_, "quant_scale_ckv",
-                                        in_.quant_scale_ckv, width)});
-      rope = ToInt8(call_, rope,
-                    {.times = Factors(call_, "quant_scale_ckr",
-                                      in_.quant_scale_ckr, rotary())});
+      latent = ToCodes(call_, latent,
+                       {.times = Factors(call_, "quant_scale_ckv",
+                                         in_.quant_scale_ckv, width)});
+      rope = ToCodes(call_, rope,
+                     {.times = Factors(call_, "quant_scale_ckr",
+                                       in_.quant_scale_ckr, rotary())});
     } else {
       rope = call_.Cast(rope, dtype());
     }
     if (modes_.cache == kPerTile)
       return caches.Store("kv_cache", kv_cache,
                           TiledEntries(call_, latent, rope, modes_.tile_size,
-                                       modes_.clip_alpha));
+                                       modes_.clip_alpha, modes_.element()));
     if (modes_.cache == kPerTensor)
-      latent = ToInt8(call_, latent, {.times = cache_scale_});
+      latent =
+          ToCodes(call_, latent, {.times = cache_scale_}, modes_.element());
     if (modes_.cache == kFloatCache) latent = call_.Cast(latent, dtype());
     caches.Store("kv_cache", kv_cache, latent);
     caches.Store("kr_cache", kr_cache, rope);
@@ -119,10 +137,13 @@ class Prolog {
   Tensor query_norm() const { return ByToken(compressed_.values); }
   // These two are absent unless their tensor is quantized.
   Tensor query_scales() const { return AsColumn(query_.scales); }
-  Tensor norm_scales() const { return AsColumn(compressed_.scales); }
+  Tensor norm_scales() const {
+    return is_mx() ? compressed_.scales : AsColumn(compressed_.scales);
+  }
 
  private:
   Dtype dtype() const { return in_.weight_uk.dtype(); }
+  bool is_mx() const { return modes_.weights == kMxWeights; }
   int64_t count() const { return tokens_.Product(); }
   int64_t rotary() const { return in_.rope_sin.size(-1); }
 
@@ -148,17 +169,21 @@ class Prolog {
       AcceptDtypes(call_, name, tensor, dtypes);
       AcceptShape(call_, name, tensor, sizes);
     };
-    const auto int8_from = [&](PrologWeights least) -> DtypeSet {
-      return 1 << (modes_.weights >= least ? kCardlessI8 : dtype());
+    const ElementType element = modes_.element();
+    const Dtype codes =
+        element == elements::kE4M3 ? kCardlessF8E4M3 : element.storage;
+    const auto codes_from = [&](PrologWeights least) -> DtypeSet {
+      return 1 << (modes_.weights >= least ? codes : dtype());
     };
     const int64_t hidden = in_.token_x.size(-1);
     const int64_t rank = in_.weight_dq.size(1);
     const Shape absorbing = in_.weight_uk.sizes();
-    AcceptDtypes(call_, "token_x", in_.token_x, int8_from(kInt8Weights));
-    accept("weight_dq", in_.weight_dq, int8_from(kInt8Weights), {hidden, rank});
-    accept("weight_uq_qr", in_.weight_uq_qr, int8_from(kInt8Upward),
+    AcceptDtypes(call_, "token_x", in_.token_x, codes_from(kInt8Weights));
+    accept("weight_dq", in_.weight_dq, codes_from(kInt8Weights),
+           {hidden, rank});
+    accept("weight_uq_qr", in_.weight_uq_qr, codes_from(kInt8Upward),
            {rank, absorbing[0] * (absorbing[1] + rotary())});
-    accept("weight_dkv_kr", in_.weight_dkv_kr, int8_from(kInt8Weights),
+    accept("weight_dkv_kr", in_.weight_dkv_kr, codes_from(kInt8Weights),
            {hidden, absorbing[2] + rotary()});
     accept("rmsnorm_gamma_cq", in_.rmsnorm_gamma_cq, kInFloat32, {rank});
     accept("rmsnorm_gamma_ckv", in_.rmsnorm_gamma_ckv, kInFloat32,
@@ -167,12 +192,27 @@ class Prolog {
     accept("rope_cos", in_.rope_cos, kInFloat32, in_.rope_sin.sizes());
   }
 
-  // Returns the scales of an operand that is int8 from the mode `least` on.
+  // Returns the scales of an operand that is quantized from the mode `least`
+  // on.
   Tensor ScalesFor(PrologWeights least, const char* name, Tensor scales,
                    int64_t size) const {
     if (modes_.weights >= least) return Factors(call_, name, scales, size);
     AcceptOnlyNone(call_, name, scales, "unless its operand is quantized");
     return {};
+  }
+
+  // Multiplies by a weight that is quantized from the mode `least` on. For MX,
+  // `x` has already been decoded.
+  Tensor Times(const Activations& x, Tensor weight, PrologWeights least,
+               const char* name, Tensor scales) const {
+    if (is_mx())
+      return Project(call_, x,
+                     DecodedMxRows(call_, weight.Arrange({1, 0}), name, scales)
+                         .Arrange({1, 0}),
+                     {});
+    return Project(call_, x, weight,
+                   ScalesFor(least, name, scales, weight.size(1)), {},
+                   modes_.element());
   }
 
   // Rotates the features of [tokens, heads, features] from `first` on.
@@ -193,31 +233,45 @@ class Prolog {
     const int64_t rank = in_.weight_dq.size(1);
     Tensor norm = LatentNorm(
         call_,
-        Project(call_, x_, in_.weight_dq,
-                ScalesFor(kInt8Weights, "dequant_scale_w_dq",
-                          in_.dequant_scale_w_dq, rank)),
+        Times(x_, in_.weight_dq, kInt8Weights, "dequant_scale_w_dq",
+              in_.dequant_scale_w_dq),
         in_.rmsnorm_gamma_cq, in_.rmsnorm_epsilon_cq, modes_.query_gain);
     if (in_.smooth_scales_cq)
       norm = Rescaled(call_, norm,
                       {.times = ScalesFor(kInt8Upward, "smooth_scales_cq",
                                           in_.smooth_scales_cq, rank)});
-    compressed_ = modes_.weights == kFloatWeights
-                      ? Activations{call_.Cast(norm, dtype())}
-                      : QuantizedByRow(call_, norm);
+    if (modes_.weights == kFloatWeights) {
+      compressed_ = {call_.Cast(norm, dtype())};
+    } else if (is_mx()) {
+      const auto [codes, pairs] = Invoke<2>(call_, "npu::npu_dynamic_mx_quant",
+                                            call_.Cast(norm, dtype()), -1,
+                                            "rint", elements::kE4M3.code);
+      AcceptMultiple(call_, "weight_dq", in_.weight_dq, 1, 64);
+      compressed_ = {
+          codes,
+          WithTrueDtype(call_, call_.Reshape(pairs, {count(), rank / 32}),
+                        elements::kE8M0)};
+    } else {
+      compressed_ = QuantizedByRow(call_, norm, modes_.element());
+    }
   }
 
   void ComputeQueries() {
+    const Activations x =
+        is_mx() ? Activations{DecodedMxRows(call_, compressed_.values,
+                                            "dequant_scale_q_norm",
+                                            compressed_.scales)}
+                : compressed_;
     const Tensor heads =
-        Project(call_, compressed_, in_.weight_uq_qr,
-                ScalesFor(kInt8Upward, "dequant_scale_w_uq_qr",
-                          in_.dequant_scale_w_uq_qr, in_.weight_uq_qr.size(1)))
+        Times(x, in_.weight_uq_qr, kInt8Upward, "dequant_scale_w_uq_qr",
+              in_.dequant_scale_w_uq_qr)
             .Split(1, in_.weight_uk.size(0));
     query_ = {Absorb(call_, heads, in_.weight_uk)};
     query_rope_ = call_.Cast(Rotated(heads, in_.weight_uk.size(1)), dtype());
-    if (modes_.weights != kInt8Weights || modes_.cache != kPerTensor) return;
+    if (modes_.weights < kInt8Weights || modes_.cache != kPerTensor) return;
     // Attention dequantizes the sum of the two parts of a score, so the rotary
-    // part is divided in advance by the scales of the int8 part.
-    query_ = QuantizedByRow(call_, query_.values);
+    // part is divided in advance by the scales of the quantized part.
+    query_ = QuantizedByRow(call_, query_.values, modes_.element());
     query_rope_ =
         Rescale(call_, call_.Temporary(dtype(), query_rope_.sizes()),
                 query_rope_, {.times = cache_scale_, .over = query_scales()});

@@ -113,40 +113,42 @@ class PrologCaches {
   bool is_nz_ = false;
 };
 
-// Returns cache entries of int8 in which the latent vector is quantized a tile
+// Returns cache entries of bytes in which the latent vector is quantized a tile
 // at a time, and followed by the bytes of `rope` and of the fp32 scales. Each
 // tile is clipped at `alpha` times its greatest magnitude.
 inline Tensor TiledEntries(Call call, Tensor latent, Tensor rope,
-                           int64_t tile_size, Tensor alpha) {
-  constexpr double kGreatest = elements::kInt8.greatest;
+                           int64_t tile_size, Tensor alpha,
+                           const ElementType& element) {
   AcceptRange(call, "tile_size", tile_size, 1);
   call.Check(latent.size(1) % tile_size == 0, "`tile_size` is ", tile_size,
              ", but has to divide ", latent.size(1));
   const Tensor tiles = latent.Split(1, latent.size(1) / tile_size);
   Tensor scales = FindScales(
       call, call.Temporary(kCardlessF32, tiles.sizes().First(2) + Shape{1}),
-      tiles, kGreatest);
+      tiles, element.greatest);
   if (alpha)
     scales = Rescaled(call, scales,
                       {.times = Factors(call, "k_nope_clip_alpha", alpha, 1)});
-  const Tensor codes = MapAffine<NearestInteger>(
-      call, call.Temporary(kCardlessF16, tiles.sizes()), tiles,
-      {.over = scales}, -kGreatest, kGreatest);
+  // The clipping is symmetric, so int8 does not reach -128.
+  ElementType symmetric = element;
+  symmetric.least = -element.greatest;
+  const Tensor codes = call.Reshape(
+      ToCodes(call, tiles, {.over = scales}, symmetric), latent.sizes());
 
   const Tensor entries = call.Temporary(
-      kCardlessI8,
+      element.storage,
       {latent.size(0), latent.size(1) + rope.size(1) * SizeOf(rope.dtype()) +
                            tiles.size(1) * SizeOf(kCardlessF32)});
-  int64_t at = latent.size(1);
-  call.Copy(entries.Narrow(1, 0, at), call.Reshape(codes, latent.sizes()));
-  for (const Tensor part : {rope, scales.Arrange({0, 1})}) {
+  const int bytes_code =
+      (element.is_small_float() ? elements::kUint8 : element).torch_code;
+  int64_t at = 0;
+  for (const Tensor part : {codes, rope, scales.Arrange({0, 1})}) {
     if (part.numel() == 0) continue;
-    const Tensor bytes =
-        Invoke(call, "aten::view.dtype", part, elements::kInt8.torch_code);
+    const Tensor bytes = Invoke(call, "aten::view.dtype", part, bytes_code);
     call.Copy(entries.Narrow(1, at, bytes.size(1)), bytes);
     at += bytes.size(1);
   }
-  return entries;
+  return WithTrueDtype(call, entries, element);
 }
 
 }  // namespace CARDLESS_ISA

@@ -46,8 +46,7 @@ class DeltaState {
   void Store(int64_t slot, int64_t head) const {
     const CardlessMatrix saved = Saved(slot, head);
     for (int64_t i = 0; i < saved.rows; ++i)
-      StoreScaled(RowsOf(saved, i, 1), state_ + i * pitch_,
-                  [](int64_t) { return 1.0F; });
+      StoreRow(saved, i, state_ + i * pitch_);
   }
 
   void Step(int64_t token, int64_t head) const {
@@ -223,7 +222,7 @@ Tensor DeltaRule(Call call, const DeltaArguments& in, const char* states_name,
 
   const Tensor output = Fill<kSequenceDtypes>(
       call, call.Result(0, in.value.dtype(), in.value.sizes()), 0);
-  const auto kernel = [scale = static_cast<float>(*in.scale)](
+  const auto kernel = [scale = static_cast<float>(in.scale.value_or(0))](
                           Run run, View<const int32_t> lengths,
                           View<const int32_t> slots,
                           View<const int32_t> accepted, auto... views) {

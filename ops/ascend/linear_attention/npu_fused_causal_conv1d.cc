@@ -115,9 +115,6 @@ class CachedConv {
   bool HasLine(int64_t line) const {
     return IsInRange(run_, "cache_indices", line, 0, t_.states.size(0) - 1);
   }
-  static void StoreRow(const CardlessMatrix& to, int64_t i, const float* row) {
-    StoreScaled(RowsOf(to, i, 1), row, [](int64_t) { return 1.0F; });
-  }
 
   // A negative position is a token before the sequence.
   void Load(int64_t position, float* to) const {

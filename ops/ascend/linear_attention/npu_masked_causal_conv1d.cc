@@ -54,7 +54,7 @@ Tensor MaskedConv(Call call, Tensor x, Tensor weight, Tensor mask,
       const int64_t taps = weight.size(0);
       const int64_t step = is_transposed ? y.size(1) : -y.size(1);
       run.ForRanges(tokens, channels, [&](int64_t begin, int64_t end) {
-        float* const sums = run.Scratch<float>(channels);
+        auto* const sums = run.Scratch<float>(channels);
         for (int64_t token = begin; token < end; ++token) {
           std::fill_n(sums, channels, 0);
           for (int64_t tap = 0; tap < taps; ++tap) {

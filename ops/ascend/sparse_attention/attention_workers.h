@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 
 #include "ops/ascend/sparse_attention/chosen_keys.h"
 
@@ -13,10 +14,11 @@ inline namespace CARDLESS_ISA {
 
 struct SparseOptions {
   float scale;
-  // If this is not 0, a key is also the value, and consists of int8 features,
-  // rotary features in the query's dtype, and an fp32 scale for each tile of
-  // this many int8 features.
+  // If this is not 0, a key is also the value. It then consists of features of
+  // the type `element`, rotary features in the query's dtype, and an fp32 scale
+  // for each tile of this many features.
   int64_t tile_size = 0;
+  ElementType element = elements::kInt8;
 };
 
 class SparseForward {
@@ -34,12 +36,13 @@ class SparseForward {
         t_(tensors),
         plain_(run, chosen, t_.query, t_.key),
         rotary_(run, chosen, t_.query_rope, t_.key_rope),
-        values_(options.tile_size == 0
-                    ? chosen.TileFor(t_.value)
-                    : ScoreRows(run, ChosenKeys::kTile, t_.query.size(2))),
+        values_(chosen.TileFor(options.tile_size == 0 ? t_.value : t_.query)),
+        dequantized_(run.Scratch<float>(t_.query.size(2))),
         scores_(ScoreRows(run, t_.query.size(1), chosen.most())),
         sums_(run.Scratch<float>(t_.output.size(1) * t_.output.size(2))),
-        totals_(run.Scratch<float>(t_.query.size(1))) {}
+        totals_(run.Scratch<float>(t_.query.size(1))) {
+    if (options.element.is_small_float()) decoder_.emplace(options.element);
+  }
 
   void Compute(int64_t token) {
     const bool is_quantized = options_.tile_size != 0;
@@ -70,7 +73,7 @@ class SparseForward {
 
  private:
   void Weigh(int64_t token, int64_t head) {
-    float* const row = RowStart<float>(scores_, head);
+    auto* const row = RowStart<float>(scores_, head);
     int64_t count = chosen_.count();
     ScaleRow(row, count, options_.scale);
     // A sink is one more score, which has no value.
@@ -83,6 +86,7 @@ class SparseForward {
     TokenRow<float>(t_.totals, token)[head] = totals_[head];
   }
 
+  // As on the card, the keys are rounded to the dtype of the query.
   CardlessMatrix Dequantize(int64_t first, int64_t count) const {
     const int64_t features = t_.output.size(2);
     const int64_t rotary = values_.columns - features;
@@ -90,17 +94,22 @@ class SparseForward {
     const Dtype dtype = t_.output.dtype();
     for (int64_t i = 0; i < count; ++i) {
       char* const bytes = chosen_.RowOf(t_.key, first + i);
-      const auto* const codes = reinterpret_cast<const int8_t*>(bytes);
       const char* scales = bytes + features + rotary * SizeOf(dtype);
-      float* const to = RowStart<float>(values_, i);
+      float* const to = dequantized_;
+      if (decoder_) {
+        decoder_->Decode(to, reinterpret_cast<const uint8_t*>(bytes), 0,
+                         features);
+      } else {
+        std::copy_n(reinterpret_cast<const int8_t*>(bytes), features, to);
+      }
       for (int64_t at = 0; at < features; at += size, scales += sizeof(float)) {
         float scale;
         __builtin_memcpy(&scale, scales, sizeof scale);
-        for (int64_t j = at; j < at + size; ++j)
-          to[j] = static_cast<float>(codes[j]) * scale;
+        ScaleRow(to + at, size, scale);
       }
       LoadRow({bytes + features, dtype, 1, rotary, rotary, 1}, 0,
               to + features);
+      StoreRow(values_, i, to);
     }
     return RowsOf(values_, 0, count);
   }
@@ -112,9 +121,11 @@ class SparseForward {
   FeaturePart plain_;
   FeaturePart rotary_;
   CardlessMatrix values_;
+  float* dequantized_;
   CardlessMatrix scores_;
   float* sums_;
   float* totals_;
+  std::optional<Decoder> decoder_;
 };
 
 class SparseBackward {
@@ -155,7 +166,7 @@ class SparseBackward {
       values_.Score(of_scores, token, first, /*accumulate=*/false);
       for (int64_t head = 0; head < weights.rows; ++head) {
         const float* const weight = RowStart<float>(weights, head);
-        float* const row = RowStart<float>(of_scores, head);
+        auto* const row = RowStart<float>(of_scores, head);
         const float mean = means_[head];
         const float scale = scale_;
         for (int64_t j = 0; j < count; ++j)

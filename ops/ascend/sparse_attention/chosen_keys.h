@@ -9,6 +9,7 @@
 #include <limits>
 
 #include "core/plugin/pointwise.h"
+#include "ops/ascend/quantization/codec.h"
 #include "ops/ascend/sparse_attention/token_batch.h"
 #include "ops/lib/attention/scores.h"
 
@@ -62,6 +63,16 @@ inline void ScaleRow(float* row, int64_t count, float factor) {
   for (int64_t i = 0; i < count; ++i) row[i] *= factor;
 }
 
+// Returns the type that a quantized query or key holds.
+inline ElementType AcceptSparseElement(Call call, const Coded& operand) {
+  const ElementType element = operand.AcceptElement(call);
+  call.Check(element == elements::kInt8 || element == elements::kE4M3 ||
+                 element == elements::kHiFloat8,
+             "`", operand.name, "` holds ", element.name,
+             ", but only int8, float8_e4m3fn and hifloat8 are accepted");
+  return element;
+}
+
 // What decides the keys of each token, besides the tensors.
 struct KeyChoice {
   int64_t page_count;
@@ -98,7 +109,7 @@ class ChosenKeys {
     const Reach& reach = reaches_.data()[token];
     count_ = 0;
     if (!indices_) return Append(reach, 0, reach.count, 0);
-    const int32_t* const blocks = TokenRow<const int32_t>(indices_, token);
+    const auto* const blocks = TokenRow<const int32_t>(indices_, token);
     for (int64_t i = 0;
          reach.count > 0 && i < indices_.size(1) && blocks[i] != -1; ++i) {
       if (blocks[i] < 0)
@@ -149,7 +160,7 @@ class ChosenKeys {
   void Scatter(Layout sums, int64_t first, const CardlessMatrix& rows) const {
     for (int64_t i = 0; i < rows.rows; ++i) {
       auto* const to = reinterpret_cast<float*>(RowOf(sums, first + i));
-      const float* const from = RowStart<const float>(rows, i);
+      const auto* const from = RowStart<const float>(rows, i);
       for (int64_t j = 0; j < rows.columns; ++j) to[j] += from[j];
     }
   }
@@ -306,7 +317,7 @@ class FeaturePart {
 inline void RestoreProbabilities(const CardlessMatrix& products, float scale,
                                  const float* maxima, const float* totals) {
   for (int64_t head = 0; head < products.rows; ++head) {
-    float* const row = RowStart<float>(products, head);
+    auto* const row = RowStart<float>(products, head);
     ScaleRow(row, products.columns, scale);
     ExponentiateScores(row, products.columns, maxima[head]);
     ScaleRow(row, products.columns, 1 / totals[head]);

@@ -58,7 +58,7 @@ class IndexScores {
 
   // Here `multiply(tile, first)` fills a tile with the heads' products.
   void Compute(int64_t token, auto multiply) const {
-    const float* const weights = TokenRow<const float>(weights_, token);
+    const auto* const weights = TokenRow<const float>(weights_, token);
     chosen_.ForEachTile([&](int64_t first, int64_t count) {
       multiply(ColumnsOf(products_, 0, count), first);
       float* const to = scores_ + first;
@@ -81,12 +81,12 @@ class IndexScores {
   // the operands.
   void Differentiate(int64_t token, Layout of_query, Layout of_key,
                      Layout of_weights) {
-    const float* const weights = TokenRow<const float>(weights_, token);
+    const auto* const weights = TokenRow<const float>(weights_, token);
     chosen_.ForEachTile([&](int64_t first, int64_t count) {
       const CardlessMatrix tile = ColumnsOf(products_, 0, count);
       part_.Score(tile, token, first, /*accumulate=*/false);
       for (int64_t head = 0; head < tile.rows; ++head) {
-        float* const row = RowStart<float>(tile, head);
+        auto* const row = RowStart<float>(tile, head);
         Register<float> sums = {};
         ForEachVector<kLanesFor<float>>(count, [&](int64_t j, auto... lanes) {
           const Register<float> x = LoadLanes(row + j, lanes...);

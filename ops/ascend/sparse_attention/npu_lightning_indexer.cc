@@ -14,26 +14,32 @@ namespace {
 
 class BestKeys {
  public:
-  // `key_scales` is present if the operands are int8.
+  // `key_scales` is present if the keys are quantized. A query of float8 has
+  // already been decoded.
   struct Tensors {
     Layout query, key, weights, key_scales, indices, values;
   };
 
-  BestKeys(Run run, const ChosenKeys& chosen, bool is_quantized,
+  BestKeys(Run run, const ChosenKeys& chosen, const ElementType& element,
            const Tensors& tensors)
       : run_(run),
         chosen_(chosen),
-        is_quantized_(is_quantized),
+        element_(element),
         t_(tensors),
         scores_(run, chosen, t_.query, t_.key, t_.weights),
         ranks_(run.Scratch<int64_t>(chosen.most())) {
-    if (!is_quantized) return;
-    keys_ = chosen.TileFor(t_.key);
-    sums_ = run.Scratch<int32_t>(t_.query.size(1) * ChosenKeys::kTile);
+    if (!t_.key_scales) return;
+    if (element.is_small_float()) {
+      decoder_.emplace(element);
+      keys_ = ScoreRows(run, ChosenKeys::kTile, t_.key.size(2));
+    } else {
+      keys_ = chosen.TileFor(t_.key);
+      sums_ = run.Scratch<int32_t>(t_.query.size(1) * ChosenKeys::kTile);
+    }
   }
 
   void Compute(int64_t token) {
-    if (is_quantized_) {
+    if (t_.key_scales) {
       ScoreQuantized(token);
     } else {
       scores_.Compute(token);
@@ -47,7 +53,7 @@ class BestKeys {
       ranks_[i] = i - KeyOf(scores[i]) * (int64_t{1} << 32);
     std::nth_element(ranks_, ranks_ + found, ranks_ + count);
     std::sort(ranks_, ranks_ + found);
-    int32_t* const indices = TokenRow<int32_t>(t_.indices, token);
+    auto* const indices = TokenRow<int32_t>(t_.indices, token);
     for (int64_t i = 0; i < wanted; ++i)
       indices[i] = i < found ? static_cast<int32_t>(ranks_[i]) : -1;
     for (int64_t i = 0; t_.values && i < wanted; ++i)
@@ -56,22 +62,38 @@ class BestKeys {
   }
 
  private:
+  void MultiplyQuantized(const CardlessMatrix& tile, int64_t token,
+                         int64_t first) const {
+    const int64_t count = tile.columns;
+    const CardlessMatrix query = TokenMatrix(t_.query, token);
+    if (decoder_) {
+      for (int64_t i = 0; i < count; ++i)
+        decoder_->Decode(
+            RowStart<float>(keys_, i),
+            reinterpret_cast<const uint8_t*>(chosen_.RowOf(t_.key, first + i)),
+            0, keys_.columns);
+      return run_.Multiply(tile, query, Transposed(RowsOf(keys_, 0, count)),
+                           /*accumulate=*/false);
+    }
+    run_.Multiply(MatrixIn(sums_, tile.rows, count, count), query,
+                  Transposed(chosen_.Gather(keys_, t_.key, first, count)),
+                  /*accumulate=*/false);
+    for (int64_t head = 0; head < tile.rows; ++head)
+      std::copy_n(sums_ + head * count, count, RowStart<float>(tile, head));
+  }
+
   // The card rounds each product to fp16, which can decide between close keys.
-  void ScoreQuantized(int64_t token) {
+  // Products of HiFloat8 do not fit in that.
+  void ScoreQuantized(int64_t token) const {
     scores_.Compute(token, [&](const CardlessMatrix& tile, int64_t first) {
-      const int64_t count = tile.columns;
-      run_.Multiply(MatrixIn(sums_, tile.rows, count, count),
-                    TokenMatrix(t_.query, token),
-                    Transposed(chosen_.Gather(keys_, t_.key, first, count)),
-                    /*accumulate=*/false);
+      MultiplyQuantized(tile, token, first);
+      if (element_ == elements::kHiFloat8) return;
       Half rounded[ChosenKeys::kTile];
       for (int64_t head = 0; head < tile.rows; ++head) {
-        float* const row = RowStart<float>(tile, head);
-        const int32_t* const sums = sums_ + head * count;
-        for (int64_t j = 0; j < count; ++j)
-          row[j] = static_cast<float>(sums[j]) / 1024;
-        ConvertElements(rounded, row, count);
-        ConvertElements(row, rounded, count);
+        auto* const row = RowStart<float>(tile, head);
+        ScaleRow(row, tile.columns, 1.0F / 1024);
+        ConvertElements(rounded, row, tile.columns);
+        ConvertElements(row, rounded, tile.columns);
       }
     });
     VisitDtype<kSparseDtypes>(t_.key_scales.dtype(), [&]<typename T>() {
@@ -83,12 +105,13 @@ class BestKeys {
 
   Run run_;
   const ChosenKeys& chosen_;
-  bool is_quantized_;
+  ElementType element_;
   Tensors t_;
   IndexScores scores_;
   int64_t* ranks_;
   CardlessMatrix keys_ = {};
   int32_t* sums_ = nullptr;
+  std::optional<Decoder> decoder_;
 };
 
 struct IndexerArguments : SparseMaskArguments {
@@ -124,12 +147,13 @@ struct BestKeysArguments : IndexerArguments {
 
   // Returns the indices, and writes their scores to `values` if it is present.
   Tensor FindBest(Call call, const TokenBatch& batch, const IndexerOperands& x,
-                  Tensor key_scales, Tensor values) const {
+                  const ElementType& element, Tensor key_scales,
+                  Tensor values) const {
     const Tensor indices =
         call.Result(0, kCardlessI32, batch.tokens() + Shape{1, sparse_count});
     LaunchTokens<BestKeys>(
-        call, {batch, x.key, x.products()}, static_cast<bool>(key_scales),
-        Reads(x.query), Reads(x.key), Reads(x.weights), Reads(key_scales),
+        call, {batch, x.key, x.products()}, element, Reads(x.query),
+        Reads(x.key), Reads(x.weights), Reads(key_scales),
         Writes(call.Reshape(indices, {batch.count(), sparse_count})),
         Writes(values));
     return indices;
@@ -163,7 +187,8 @@ struct LightningIndexer {
         in.return_value
             ? call.Temporary(kCardlessF32, {batch.count(), in.sparse_count})
             : Tensor();
-    const Tensor indices = in.FindBest(call, batch, x, {}, values);
+    const Tensor indices =
+        in.FindBest(call, batch, x, elements::kFloat32, {}, values);
     const Dtype dtype = in.query.dtype();
     return {indices,
             values ? call.Reshape(call.Cast(values, dtype), indices.sizes())
@@ -199,15 +224,17 @@ struct QuantLightningIndexer {
   };
 
   static Tensor Plan(Call call, const Arguments& in) {
-    NotImplementedIf(
-        call,
-        in.query_dtype || in.key_dtype || Contains(kFloat8s, in.query.dtype()),
-        "`query_dtype`, `key_dtype`, or a `query` of float8");
+    const ElementType element =
+        AcceptSparseElement(call, {"query", in.query, in.query_dtype});
+    call.Check(
+        element == AcceptSparseElement(call, {"key", in.key, in.key_dtype}),
+        "`key` needs the type of `query`");
     AcceptValues(call, "query_quant_mode", in.query_quant_mode, {0});
     AcceptValues(call, "key_quant_mode", in.key_quant_mode, {0});
     const TokenBatch batch = in.PagedBatch(call);
     IndexerOperands x(call, batch, "query", in.query, "key", in.key, in.weights,
-                      1 << kCardlessI8);
+                      kByteDtypes);
+    if (element.is_small_float()) x.query = Decoded(call, element, x.query);
     AcceptDtypes(call, "query_dequant_scale", in.query_dequant_scale,
                  kSparseDtypes);
     AcceptDtypes(call, "key_dequant_scale", in.key_dequant_scale,
@@ -222,7 +249,7 @@ struct QuantLightningIndexer {
                             scales.dtype()),
                   kCardlessF32);
     const Tensor key_scales = in.key_dequant_scale.Unsqueeze(in.key.rank() - 1);
-    return in.FindBest(call, batch, x,
+    return in.FindBest(call, batch, x, element,
                        batch.OfKeys("key_dequant_scale", key_scales, 1), {});
   }
 };
@@ -239,7 +266,7 @@ class IndexerGradients {
         scores_(run, chosen, t.query, t.key, t.weights) {}
 
   void Compute(int64_t token) {
-    const float* const given = TokenRow<const float>(t_.of_values, token);
+    const auto* const given = TokenRow<const float>(t_.of_values, token);
     for (int64_t i = 0; i < chosen_.count(); ++i)
       scores_.scores()[i] = given[chosen_.column(i)];
     scores_.Differentiate(token, t_.of_query, t_.of_key, t_.of_weights);

@@ -39,3 +39,8 @@
   source: *pages
   require:
     not return_value or layout_key != 'PA_BSND': "`return_value` is not listed for paged keys."
+
+- ops: npu_quant_lightning_indexer
+  source: *pages
+  chips: [A2]
+  dtypes: {query: i8}

@@ -138,10 +138,11 @@ struct KvQuantSparseFlashAttention {
   };
 
   static Tensor Plan(Call call, const Arguments& in) {
-    NotImplementedIf(
-        call,
-        in.key_dtype || in.value_dtype || Contains(kFloat8s, in.key.dtype()),
-        "a `key` of float8 or HiFloat8");
+    const ElementType element =
+        AcceptSparseElement(call, {"key", in.key, in.key_dtype});
+    call.Check(element == AcceptSparseElement(
+                              call, {"value", in.value, in.value_dtype}),
+               "`value` needs the type of `key`");
     NotImplementedIf(call, in.key_quant_mode == 3, "the `key_quant_mode` 3");
     AcceptValues(call, "key_quant_mode", in.key_quant_mode, {2});
     AcceptValues(call, "value_quant_mode", in.value_quant_mode, {2});
@@ -149,9 +150,7 @@ struct KvQuantSparseFlashAttention {
     AcceptDefault(call, "key_dequant_scale", !in.key_dequant_scale);
     AcceptDefault(call, "value_dequant_scale", !in.value_dequant_scale);
     AcceptDtypes(call, "query", in.query, kHalves);
-    AcceptDtypes(call, "key", in.key, 1 << kCardlessI8);
     // The scales are only in `key`, so the card reads the values there too.
-    AcceptDtypeOf(call, "value", in.value, "key", in.key);
     const TokenBatch batch = in.Batch(call);
     const int64_t heads = in.query.size(-2);
     AcceptRange(call, "rope_head_dim", in.rope_head_dim, 0,
@@ -172,10 +171,11 @@ struct KvQuantSparseFlashAttention {
     const Use none = Reads({});
     LaunchTokens<SparseForward>(
         call, in.Work(call, batch, key),
-        SparseOptions{static_cast<float>(in.scale_value), in.tile_size},
-        Reads(call.Cast(query, kCardlessF32)), Reads(key), none, none, none,
-        none, Writes(call.Reshape(output, {batch.count(), heads, features})),
-        none, none);
+        SparseOptions{static_cast<float>(in.scale_value), in.tile_size,
+                      element},
+        Reads(query), Reads(key), none, none, none, none,
+        Writes(call.Reshape(output, {batch.count(), heads, features})), none,
+        none);
     return output;
   }
 };

@@ -33,3 +33,8 @@
     sinks is None or chip == '950': Only the 950 has `sinks`.
     not return_softmax_lse or layout_kv != 'PA_BSND':
       "`return_softmax_lse` is not listed for paged keys."
+
+- ops: npu_kv_quant_sparse_flash_attention
+  source: *pages
+  chips: [A2]
+  dtypes: {key: i8}

@@ -402,6 +402,12 @@ void StoreScaled(CardlessMatrix to, const Real* sums, auto factor) {
   });
 }
 
+// This is the inverse of LoadRow().
+template <typename Real>
+void StoreRow(const CardlessMatrix& to, int64_t i, const Real* from) {
+  StoreScaled(RowsOf(to, i, 1), from, [](int64_t) { return Real{1}; });
+}
+
 }  // namespace CARDLESS_ISA
 }  // namespace cardless
 

@@ -35,7 +35,7 @@ def test_first_ring(dtype, keys, mode):
         lambda *x: torch_npu.atb.npu_ring_mla(
             *x, lengths, 4, 2, qk_scale=0.1, mask_type="mask_type_triu"
         ),
-        lambda *x: ring_formula(*x[:5], keys, causal),
+        lambda *x: ring_formula(*x[:5], keys, lambda _, *sizes: {"kept": distances(*sizes) <= 0}),
         *ring_operands(sum(keys), dtype),
         op="atb::npu_ring_mla",
         path=mode,

@@ -1,5 +1,8 @@
+import functools
+
 import pytest
 import torch
+from small_float_formula import E4M3, HIF8, code_of, decode, random_codes
 from support import assert_ran, sample, to_cpu, to_npu
 from vendor_support import assert_card_refuses, assert_refused
 
@@ -77,9 +80,9 @@ def stored(cache, entries, slots, is_nz=False):
     return result
 
 
-def assert_near(actual, expected):
+def assert_near(actual, expected, error=0.025):
     expected = expected.double().reshape(actual.shape)
-    tolerance = 0.025 * expected.abs().max().item()
+    tolerance = error * expected.abs().max().item()
     torch.testing.assert_close(actual.double(), expected, rtol=0, atol=tolerance)
 
 
@@ -201,7 +204,7 @@ def test_refusals():
     assert_refused("`cache_index` is None", op, *arguments)
     assert_refused("`kv_cache` has the shape", op, *arguments, cache_mode="BSND")
     assert_refused("`token_x` has the dtype", op, *arguments, weight_quant_mode=2)
-    assert_refused("float8", op, *arguments, weight_quant_mode=4, error=NotImplementedError)
+    assert_refused("`token_x_dtype` has to be hifloat8", op, *arguments, weight_quant_mode=5)
     with pytest.raises(IndexError, match="slot 64 is out of bounds"):
         op(*to_npu(arguments), cache_index=(SLOTS + 1).npu())[0].cpu()
     narrow = [*operands(latent=32)[0], *(sample(2, 3, 1, n, dtype=BF16) for n in (32, ROTARY))]
@@ -265,3 +268,57 @@ def test_atb_preprocess(cache_mode, is_static, mode):
     written = torch_npu.atb.npu_mla_preprocess(*arguments, **options, **out)
     assert written[1] is arguments[-2]
     torch.testing.assert_close(to_cpu(written), results, rtol=0, atol=0)
+
+
+@pytest.mark.usefixtures("on_950")
+@pytest.mark.parametrize(("weights", "kind"), [(3, E4M3), (4, E4M3), (5, HIF8)])
+@pytest.mark.parametrize("caching", [0, 1, 3])
+def test_small_floats(weights, kind, caching, mode):
+    tensors, _ = operands(tokens=(6,))
+    tensors[5] = sample(64, dtype=BF16)
+    exact = list(tensors)
+    options = {"weight_quant_mode": weights, "kv_cache_quant_mode": caching, "cache_mode": "TND"}
+    shapes = [(6, 64), (64, 64), (64, HEADS * (PLAIN + ROTARY)), (64, LATENT + ROTARY)]
+    for i, name, shape in zip((0, 1, 2, 4), ("x", "dq", "uq_qr", "dkv_kr"), shapes, strict=True):
+        tensors[i], values = random_codes(kind, *shape)
+        if weights == 3:
+            powers = torch.randint(-3, 0, (shape[i > 0], 2))
+            scales = (powers + 127).byte().view(torch.float8_e8m0fnu)
+            gains = (2.0**powers).repeat_interleave(32, 1)
+            exact[i] = values * (gains.T if i else gains)
+        else:
+            scales = torch.rand((1, shape[1]) if i else (6, 1))
+            exact[i] = values * scales
+        options[f"dequant_scale_w_{name}" if i else "dequant_scale_x"] = scales
+        options[f"weight_{name}_dtype" if i else "token_x_dtype"] = code_of(kind)
+    query, rope, latent, _, norm = prolog(exact, {})
+    before = caches((6,))
+    if caching:
+        width = LATENT + (2 * ROTARY + 16) * (caching == 3)
+        before[0] = random_codes(kind, 6, 1, width)[0]
+        options["kv_cache_dtype"] = code_of(kind)
+    if caching == 1:
+        options |= {"quant_scale_ckv": torch.tensor([2.0]), "query_quant_mode": 1}
+    if caching == 3:
+        options |= {"ckvkr_repo_mode": 1, "quant_scale_repo_mode": 1}
+    op = torch.ops.npu.npu_mla_prolog_v3
+    results, (cache, _) = run(op, mode, *tensors, *before, query_norm_flag=True, **options)
+
+    # The scales put HiFloat8 at the end of its range, where it has one bit of mantissa.
+    near = functools.partial(assert_near, error=0.3 if kind == HIF8 else 0.12)
+    near(
+        decode(results[3], kind)
+        * results[4].double().repeat_interleave(32 if weights == 3 else 64, 1),
+        norm,
+    )
+    if caching == 1:
+        near(decode(results[0], kind) * results[2], query)
+        near(results[1] * results[2] / 2, rope)
+        near(decode(cache, kind) / 2, latent)
+        return
+    near(results[0], query)
+    near(results[1], rope)
+    if caching == 3:
+        scales = cache.view(torch.uint8)[..., -16:].view(torch.float32)
+        cache = decode(cache[..., :LATENT], kind) * scales.repeat_interleave(128, -1)
+    near(cache, latent)

@@ -3,6 +3,7 @@ import itertools
 import pytest
 import torch
 from attention_formula import bound
+from small_float_formula import E4M3, HIF8, code_of, random_codes
 from support import assert_ran, sample, to_cpu, to_npu, with_gradients
 from vendor_support import HALVES, assert_card_refuses, assert_refused, check_formula
 
@@ -344,3 +345,41 @@ def test_bad_batches(changes, error, message):
 def test_the_card_needs_halves():
     tensors = indexer_operands(torch.float32)
     assert_card_refuses("`query` has the dtype", torch_npu.npu_lightning_indexer, *tensors)
+
+
+@pytest.mark.usefixtures("on_950")
+@pytest.mark.parametrize("kind", [E4M3, HIF8])
+def test_attention_on_small_floats(kind, mode):
+    indices, kept = selection()
+    codes, values = random_codes(kind, 3, 19 * PAGE, 1, 32)
+    scales, rope = of_keys(1, 2, dtype=torch.float32) / 9, of_keys(1, 6, dtype=torch.float16)
+    cache = torch.cat([x.view(torch.uint8) for x in (codes, rope, scales)], -1)
+    key = values * scales.repeat_interleave(16, -1)
+    options = {"key_dtype": code_of(kind), "value_dtype": code_of(kind), "tile_size": 16}
+    options |= batch_options(LAYOUTS[0], "kv") | {"rope_head_dim": 6}
+    op = bound(torch_npu.npu_kv_quant_sparse_flash_attention, **options)
+    check_formula(
+        lambda query, cache, indices: op(query, *[cache.view(codes.dtype)] * 2, indices, 0.3, 2, 2),
+        lambda query, *_: attend(query[..., :32], key, key, query[..., 32:], rope, kept)[0],
+        of_queries(4, 38, dtype=torch.float16),
+        cache,
+        indices,
+        op="npu::npu_kv_quant_sparse_flash_attention",
+        path=mode,
+    )
+
+
+@pytest.mark.usefixtures("on_950")
+@pytest.mark.parametrize("kind", [E4M3, HIF8])
+def test_indexer_on_small_floats(kind):
+    (query, queries), (key, keys) = (random_codes(kind, 3, *s, 24) for s in [(5, 8), (304, 1)])
+    weights, scales = of_queries(8, dtype=torch.bfloat16), torch.rand(3, 304, 1)
+    options = {"query_dtype": code_of(kind), "key_dtype": code_of(kind), "sparse_count": 9}
+    op = bound(torch_npu.npu_quant_lightning_indexer, **batch_options(LAYOUTS[0], "key") | options)
+    found = op(*to_npu([query, key, weights, torch.ones(3, 5, 8), scales]), 0, 0).cpu()
+    scores = index_scores(queries, keys, weights.double()) * scales.mT
+    expected = best(scores, visible(), 9)[1]
+    actual = (
+        scores[:, :, None].gather(3, found.clamp(min=0).long()).masked_fill(found < 0, -torch.inf)
+    )
+    torch.testing.assert_close(actual, expected, rtol=0, atol=0.002 * scores.abs().max())
