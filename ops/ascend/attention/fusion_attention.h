@@ -6,6 +6,7 @@
 
 #include <cstdint>
 
+#include "core/plugin/invoke.h"
 #include "core/plugin/pointwise.h"
 #include "ops/ascend/attention/layouts.h"
 #include "ops/ascend/attention/packed_statistics.h"
@@ -53,6 +54,7 @@ struct FusionOptions {
   Tensor query_rope;
   Tensor key_rope;
   int64_t pse_type = 1;
+  int64_t query_offset = 0;
 };
 
 // The arguments of versions 1 and 3. The misspellings are the vendor's.
@@ -76,13 +78,21 @@ struct FusionV2Arguments : FusionArguments {
 
   FusionOptions Options(Call call, double scale) const {
     // The offset of a piece within a long sequence only matters to a generated
-    // ALiBi bias, which cardless does not implement either.
-    for (const List<int64_t>& start : {q_start_idx, kv_start_idx}) {
-      NotImplementedIf(call,
-                       start.size() > 1 || (start.size() == 1 && start[0] != 0),
-                       "`q_start_idx` and `kv_start_idx`");
-    }
-    return {scale, pre_tokens, next_tokens, query_rope, key_rope, pse_type};
+    // ALiBi bias.
+    const auto start = [&](const char* name, List<int64_t> list) -> int64_t {
+      AcceptRange(call, name, list.size(), 0, 1);
+      return list.size() == 0
+                 ? 0
+                 : std::clamp(list[0], -Band::kEndless, Band::kEndless);
+    };
+    return {scale,
+            pre_tokens,
+            next_tokens,
+            query_rope,
+            key_rope,
+            pse_type,
+            start("the length of q_start_idx", q_start_idx) -
+                start("the length of kv_start_idx", kv_start_idx)};
   }
 };
 
@@ -236,12 +246,22 @@ class FusionProblem {
     inputs.more_key = ByHead(more.key_rope, key);
   }
 
+  // For `pse_type` 2 and 3, `pse` holds the slopes by which ALiBi lowers
+  // scores.
+  void SetSlopes(Tensor slopes, const FusionOptions& more) {
+    const Shape sizes = RowSizes().First(2);
+    AcceptShape(call_, "pse", slopes, sizes.From(slopes.rank() == 1));
+    inputs.slopes =
+        Invoke(call_, "aten::neg", call_.Cast(slopes, kCardlessF32));
+    options.roots_distances = more.pse_type == 3;
+    options.query_offset = more.query_offset;
+  }
+
   void SetBias(const FusionArguments& in, const FusionOptions& more) {
     AcceptRange(call_, "pse_type", more.pse_type, 0, 3);
     if (!in.pse) return;
-    NotImplementedIf(call_, more.pse_type > 1,
-                     "`pse_type` 2 and 3, which generate ALiBi");
     AcceptDtypes(call_, "pse", in.pse, kFloats);
+    if (more.pse_type > 1) return SetSlopes(in.pse, more);
     const Shape scores = RowSizes() + Shape{inputs.key.size(2)};
     constexpr int64_t kCompressedRows = 1024;
     NotImplementedIf(

@@ -66,7 +66,6 @@
 - ops: npu_fusion_attention npu_fusion_attention_v2 npu_fusion_attention_v3
   source: &kernel "ops-transformer: attention/flash_attention_score/op_host"
   dtypes: {sink: f32, atten_mask: bool u8}
-  same_dtype: {pse: query}
   let: &sizes
     layout: input_layout.upper()
     head_size: query.shape[-1] // head_num if 'H' in layout else query.shape[-1]
@@ -77,6 +76,8 @@
     masks: "[[Sq, Skv], [1, 1, Sq, Skv], [B, 1, Sq, Skv], [B, N, Sq, Skv]]"
     biases: "[[B, N, Sq, Skv], [B, N, 1, Skv], [1, N, Sq, Skv], [1, N, 1, Skv]]"
   require:
+    pse.dtype == (f32 if pse_type in (2, 3) else query.dtype):
+      "`pse` has the dtype {pse.dtype}, but needs that of `query`, or float32 for ALiBi's slopes."
     head_size <= 768: The head size of `query` is {head_size}, but only 1 to 768 are accepted.
     value.shape[-1] <= key.shape[-1]: The head size of `value` may not exceed that of `key`.
     "'S' not in layout or sparse_mode not in (0, 1, 5) or atten_mask.shape in masks":
@@ -137,3 +138,12 @@
     input_layout.upper() == 'TND': "`query_rope` is only for the layout TND."
     atten_mask is not None and sparse_mode != 6:
       "`query_rope` needs an `atten_mask`, and a `sparse_mode` other than 6."
+
+- ops: npu_fusion_attention_v2
+  source: *kernel
+  chips: [A2]
+  when: pse is not None and pse_type in (2, 3)
+  let: *sizes
+  require:
+    "'S' not in layout or Sq == Skv": ALiBi's slopes need as many queries as keys.
+    sparse_mode != 7: ALiBi's slopes do not go with the `sparse_mode` 7.

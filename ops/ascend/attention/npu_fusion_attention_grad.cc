@@ -67,6 +67,8 @@ std::array<Tensor, 7> FusionBackward(Call call, const FusionArguments& in,
       like(more.query_rope),
       like(more.key_rope),
       in.sink ? like(in.sink) : call.Temporary(kCardlessF32, {0})};
+  // The card computes no gradient for ALiBi's slopes.
+  if (inputs.slopes) Fill<kFloats>(call, results[3], 0);
   AttendBackward(
       call, problem.options, inputs,
       {.output = problem.ByHead(saved.output, inputs.query),
@@ -80,7 +82,7 @@ std::array<Tensor, 7> FusionBackward(Call call, const FusionArguments& in,
                             : Tensor(),
        .of_more_key =
            more.key_rope ? problem.ByHead(results[5], inputs.key) : Tensor(),
-       .of_bias = results[3],
+       .of_bias = inputs.bias ? results[3] : Tensor(),
        .of_sink = in.sink ? results[6] : Tensor()});
   return results;
 }

@@ -9,6 +9,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <utility>
 
 #include "core/plugin/kernel.h"
@@ -70,6 +71,9 @@ struct AttentionOptions {
   double dropout = 0;
   // Whether ALiBi's `slopes` multiply the square root of the distance.
   bool roots_distances = false;
+  // How far the first query lies after the first key, for those distances. The
+  // default follows the band.
+  std::optional<int64_t> query_offset;
   // The size of a block, for the block-sparse masks `blocks` and `selected`.
   int64_t queries_in_block = 1;
   int64_t keys_in_block = 1;
@@ -118,8 +122,8 @@ struct AttentionInputs {
   // with these parameters one tile at a time.
   Dequantization<T> key_numbers;
   Dequantization<T> value_numbers;
-  // The ALiBi slopes, as [heads] of fp32. Each score is increased by the slope
-  // times the distance between its query and its key.
+  // The ALiBi slopes, as [heads] or [batch, heads] of fp32. Each score is
+  // increased by the slope times the distance between its query and its key.
   T slopes;
   // A block-sparse mask, as [batch, heads, query blocks, key blocks] of bytes.
   // A zero byte hides the block.

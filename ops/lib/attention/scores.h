@@ -293,10 +293,11 @@ class Scores {
   }
 
   void AddSlope(int64_t i, int64_t key, int64_t count) const {
-    const float slope = View<const float>(in_.slopes.abi()).row(0)[head_];
+    const float slope = View<const float>(in_.slopes.abi()).row(batch_)[head_];
+    const int64_t query = first_ + i + options_.query_offset.value_or(shift_);
     for (int64_t j = 0; j < count; ++j) {
       const float distance =
-          __builtin_fabsf(static_cast<float>(first_ + i + shift_ - key - j));
+          __builtin_fabsf(static_cast<float>(query - key - j));
       row(i)[j] += slope * (options_.roots_distances ? __builtin_sqrtf(distance)
                                                      : distance);
     }

@@ -99,6 +99,20 @@ def test_v2_has_a_rope_term_and_may_add_pse_after_scaling(mode):
     check_gradients(function, formula, *tensors, op=f"{BACKWARD}_v2", path=mode)
 
 
+@pytest.mark.parametrize(("pse_type", "shape"), [(2, (4,)), (3, (2, 4))])
+def test_v2_generates_alibi(pse_type, shape, mode):
+    slopes = torch.rand(shape) / 8
+    gaps = (distances(QUERIES, QUERIES) + 2 - 9).abs() ** (1 if pse_type == 2 else 0.5)
+    options = {"pse": slopes, "pse_type": pse_type, "q_start_idx": [9], "kv_start_idx": [2]}
+    check_gradients(
+        lambda *x: fused(*x, op=torch_npu.npu_fusion_attention_v2, scale=0.2, **options),
+        lambda *x: attention(*x, 0.2, bias=-slopes[..., None, None] * gaps),
+        *operands(torch.float16, keys=QUERIES),
+        op=f"{BACKWARD}_v2",
+        path=mode,
+    )
+
+
 LENGTHS = [(3, 5), (0, 2), (200, 390), (7, 9)]
 TOTALS = {
     name: [*itertools.accumulate(lengths), 0]
