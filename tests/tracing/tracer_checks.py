@@ -23,6 +23,13 @@ UNWRITTEN = {
 _assert_close = functools.partial(torch.testing.assert_close, equal_nan=True)
 
 
+def _allclose(a, b, allclose=torch.allclose, **options):
+    """opcheck looks for writes with `torch.allclose`, which has no kernel for float8."""
+    if a.is_floating_point() and a.element_size() == 1:
+        return torch.equal(a.view(torch.uint8), b.view(torch.uint8))
+    return allclose(a, b, **options)
+
+
 def overload(name):
     namespace, _, rest = name.partition("::")
     short, _, variant = rest.partition(".")
@@ -141,7 +148,10 @@ def check_opcheck(op, sample):
         # The schema hides a write, or returns an argument. Tracing goes by that of the twin.
         op = overload("cardless_traced::" + op.name().replace("::", "_").replace(".", "_"))
     # Many samples have NaNs, which opcheck would take for a difference.
-    with mock.patch("torch.testing.assert_close", _assert_close):
+    with (
+        mock.patch("torch.testing.assert_close", _assert_close),
+        mock.patch("torch.allclose", _allclose),
+    ):
         torch.library.opcheck(op, *_with_leaves(op, sample), test_utils=utils)
 
 

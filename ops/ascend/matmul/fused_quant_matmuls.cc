@@ -23,9 +23,12 @@ struct QuantMatmulGelu {
   static Tensor Plan(Call call, Tensor x1, Tensor x2, Tensor x1_scale,
                      Tensor x2_scale, Tensor bias,
                      std::optional<Text> approximate) {
-    const bool uses_tanh =
-        approximate && AcceptWords(call, "approximate", *approximate,
-                                   {"gelu_erf", "gelu_tanh"}) == 1;
+    const bool uses_tanh = approximate && *approximate == "gelu_tanh";
+    if (approximate && !uses_tanh) {
+      call.Check(*approximate == "gelu_erf",
+                 "approximate must be 'gelu_tanh' or 'gelu_erf', but is '",
+                 *approximate, "'");
+    }
     AcceptDtypes(call, "x1", x1, kQuantizedDtypes);
     AcceptDtypeOf(call, "x2", x2, "x1", x1);
     AcceptRanks(call, "x1", x1, 2, kCardlessMaxRank);

@@ -15,17 +15,17 @@ namespace {
 void AddRoutedRows(Run run, View<float> y, View<const float> rows,
                    View<const float> weights, View<const int64_t> indices,
                    GroupSpans spans) {
-  int64_t count = 0;
-  for (const GroupSpan& span : spans) count = std::max(count, span.end);
+  int64_t routed = 0;
+  for (const GroupSpan& span : spans) routed = std::max(routed, span.end);
   const int64_t* const index = indices.data();
-  for (int64_t i = 0; i < count; ++i) {
+  for (int64_t i = 0; i < routed; ++i) {
     if (index[i] >= 0 && index[i] < y.size(0)) continue;
     return run.Fail(kCardlessIndexError, "entry ", i, " of `row_index` is ",
                     index[i], ", but the result has ", y.size(0), " rows");
   }
   const int64_t width = y.size(1);
-  run.ForRanges(width, count, [&](int64_t begin, int64_t end) {
-    for (int64_t i = 0; i < count; ++i) {
+  run.ForRanges(width, routed, [&](int64_t begin, int64_t end) {
+    for (int64_t i = 0; i < routed; ++i) {
       float* __restrict to = y.data() + index[i] * width;
       const float* const from = rows.data() + i * width;
       const float weight = weights ? weights.data()[i] : 1;
@@ -78,7 +78,8 @@ struct GroupedMatmulFinalizeRouting {
     AcceptRange(call, "group_list_type", in.group_list_type.value_or(1), 0, 1);
     AcceptDefault(call, "dtype",
                   in.dtype.value_or(kCardlessF32) == kCardlessF32);
-    AcceptRange(call, "output_bs", in.output_bs.value_or(0), 0, INT32_MAX);
+    const int64_t tokens = in.output_bs.value_or(0);
+    AcceptRange(call, "output_bs", tokens, 0, INT32_MAX);
     for (const int64_t hint : in.tuning_config)
       AcceptRange(call, "tuning_config", hint, -1);
     const int64_t count = in.x.size(0);
@@ -92,9 +93,8 @@ struct GroupedMatmulFinalizeRouting {
     const auto type = static_cast<GroupList>(in.group_list_type.value_or(1));
     const RowGroups groups(call, "group_list", in.group_list, type, count);
     const Tensor rows = Product(call, in, type, groups);
-    const Tensor y = ZerosResult(
-        call, 0, kCardlessF32,
-        {in.output_bs.value_or(0) > 0 ? *in.output_bs : count, rows.size(1)});
+    const Tensor y = ZerosResult(call, 0, kCardlessF32,
+                                 {tokens > 0 ? tokens : count, rows.size(1)});
     if (in.shared_input) WriteShared(call, in, y);
     Launch(
         call, [](Run run, auto... views) { AddRoutedRows(run, views...); },

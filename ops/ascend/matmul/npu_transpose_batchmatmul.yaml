@@ -60,5 +60,8 @@
     "list(perm_x1 or []) in ([], [1, 0, 2])": "`perm_x1` has to be [1, 0, 2]."
     "list(perm_x2 or []) in ([], [0, 1, 2], [0, 2, 1])":
       "`perm_x2` has to be [0, 1, 2] or [0, 2, 1]."
+    "list(perm_y or []) in ([], [1, 0, 2])": "`perm_y` has to be [1, 0, 2]."
+    "x1.dtype != i8 or x1_dtype": "`x1` has to be float8 or hifloat8."
+    "x2.dtype != i8 or x2_dtype": "`x2` has to be float8 or hifloat8."
     "x2_scale.ndim != 4 or x1.shape[-1] % 64 == 0":
       "With MX scales, the last size of `x1` has to be a multiple of 64."

@@ -23,6 +23,7 @@ struct DynamicMxQuantWithDualAxis {
       "a, b = ([*resized(input, d, (input.size(d) + 63) // 64), 2] for d in "
       "(-1, -2))\n"
       "y, a, y, b";
+  static constexpr DtypeSet kStorageDtypes = kFloat8s;
 
   static std::array<Tensor, 4> Plan(Call call, Tensor input, Text round_mode,
                                     int64_t dst_type, int64_t scale_alg,
@@ -49,6 +50,7 @@ struct DynamicBlockMxQuant {
       "a, b = ([*resized(input, d, (input.size(d) + 63) // 64), 2] for d in "
       "(-1, -2))\n"
       "resized(input, -1, fixed(input.size(-1))), a, b";
+  static constexpr DtypeSet kStorageDtypes = kFloat8s;
 
   static std::array<Tensor, 3> Plan(Call call, Tensor input, Text round_mode,
                                     int64_t dst_type, int64_t scale_alg,
@@ -79,7 +81,7 @@ struct DynamicBlockMxQuant {
           .Narrow(dim, 0, matrices.size(dim));
     };
     return {
-        quantizer.Encoded(0, values),
+        Encoded(call, 0, quantizer.encoder(), values),
         MxAxis(call, input.sizes(), input.rank() - 1).Paired(1, repeated(1)),
         MxAxis(call, input.sizes(), input.rank() - 2).Paired(2, repeated(2))};
   }
@@ -95,6 +97,7 @@ struct GroupedDynamicMxQuant {
   static constexpr auto kSizes =
       "pairs = x.size(0) // (2 * blocksize) + group_index.size(0)\n"
       "resized(x, -1, fixed(x.size(-1))), [pairs, x.size(1), 2]";
+  static constexpr DtypeSet kStorageDtypes = kFloat8s;
 
   static std::array<Tensor, 2> Plan(Call call, Tensor x, Tensor group_index,
                                     Text round_mode, int64_t dst_type,

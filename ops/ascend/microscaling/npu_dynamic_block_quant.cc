@@ -47,9 +47,7 @@ std::array<Tensor, 2> QuantizeBlocks(Call call, const auto& in,
                   table);
   blocks.Scale(call, Matrices(call, values), table, groups.spans(),
                /*divides=*/true);
-  return {Encode(call, QuantizedResult(call, 0, element, values.sizes()),
-                 encoder, values),
-          scales};
+  return {Encoded(call, 0, encoder, values), scales};
 }
 
 struct DynamicBlockQuant {
@@ -62,6 +60,7 @@ struct DynamicBlockQuant {
       "rows = (x.size(-2) + row_block_size - 1) // row_block_size\n"
       "x, [*x.shape[:-2], rows, (x.size(-1) + col_block_size - 1) // "
       "col_block_size]";
+  static constexpr DtypeSet kStorageDtypes = kFloat8s;
 
   struct Arguments : NamedArguments {
     CARDLESS_ARGUMENT(Tensor, x);
@@ -89,6 +88,7 @@ struct GroupedDynamicBlockQuant {
       "rows = x.size(-2) // row_block_size + group_list.size(0)\n"
       "x, [*x.shape[:-2], rows, (x.size(-1) + col_block_size - 1) // "
       "col_block_size]";
+  static constexpr DtypeSet kStorageDtypes = kFloat8s;
 
   struct Arguments : DynamicBlockQuant::Arguments {
     CARDLESS_ARGUMENT(Tensor, group_list);

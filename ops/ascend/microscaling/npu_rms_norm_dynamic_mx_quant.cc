@@ -42,6 +42,7 @@ struct RmsNormDynamicMxQuant {
   static constexpr auto kSizes =
       "scales = [*resized(x, -1, (x.size(-1) + 63) // 64), 2]\n"
       "resized(x, -1, fixed(x.size(-1))), scales, resized(x, -1, 1)";
+  static constexpr DtypeSet kStorageDtypes = kFloat8s;
 
   struct Arguments : MxNormArguments {
     CARDLESS_ARGUMENT(Tensor, x);
@@ -63,6 +64,7 @@ struct AddRmsNormDynamicMxQuant {
   static constexpr auto kSizes =
       "scales = [*resized(x1, -1, (x1.size(-1) + 63) // 64), 2]\n"
       "resized(x1, -1, fixed(x1.size(-1))), x1, scales, resized(x1, -1, 1)";
+  static constexpr DtypeSet kStorageDtypes = kFloat8s;
 
   struct Arguments : MxNormArguments {
     CARDLESS_ARGUMENT(Tensor, x1);

@@ -30,6 +30,7 @@ struct RotateQuant {
       "is_mx = dst_dtype in (23, 24, 45, 291, 292, 296)\n"
       "blocks = [(x.size(-1) + 63) // 64, 2] if is_mx else []\n"
       "resized(x, -1, fixed(x.size(-1))), [*x.shape[:-1], *blocks]";
+  static constexpr DtypeSet kStorageDtypes = kFloat8s;
 
   struct Arguments : NamedArguments {
     CARDLESS_ARGUMENT(Tensor, x);

@@ -27,6 +27,7 @@ else:
     scales[dim] = y[dim] // 64 + group_index.size(0)
 [*y[:-1], fixed(x.size(-1))], scales
 )";
+  static constexpr DtypeSet kStorageDtypes = kFloat8s;
 
   struct Arguments : NamedArguments {
     CARDLESS_ARGUMENT(Tensor, x);

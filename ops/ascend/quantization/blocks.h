@@ -309,11 +309,7 @@ class MxQuantizer {
     return codes;
   }
 
-  Tensor Encoded(int result, Tensor scaled) const {
-    return Encode(
-        call_, QuantizedResult(call_, result, encoder_.element, scaled.sizes()),
-        encoder_, scaled);
-  }
+  const Encoder& encoder() const { return encoder_; }
 
   // Returns the codes of `x` and their scales, as the results with these
   // numbers. The second form cuts the last dimension.
@@ -323,7 +319,8 @@ class MxQuantizer {
     const Tensor table = axis.Maxima(values);
     const Tensor codes = ChooseScales(table);
     axis.Scale(values, table, /*divides=*/true);
-    return {Encoded(result, values), axis.Paired(scale_result, codes)};
+    return {Encoded(call_, result, encoder_, values),
+            axis.Paired(scale_result, codes)};
   }
   std::array<Tensor, 2> Quantize(Tensor x, int scale_result = 1) const {
     return Quantize(x, {call_, x.sizes(), x.rank() - 1}, 0, scale_result);

@@ -30,7 +30,8 @@
 namespace cardless {
 inline namespace CARDLESS_ISA {
 
-enum class Rounding : uint8_t { kToEven, kHalfAway, kDown };
+// These are in the order of the vendor's numbers for `round_mode`.
+enum class Rounding : uint8_t { kToEven, kHalfAway, kDown, kUp, kTowardZero };
 
 inline Rounding AcceptRounding(Call call, Text round_mode) {
   NotImplementedIf(call, round_mode == "hybrid", "the `round_mode` 'hybrid'");
@@ -103,6 +104,8 @@ struct Encoder {
     const Floats rest = magnitude - __builtin_convertvector(whole, Floats);
     if (rounding == Rounding::kHalfAway) return whole - (rest >= 0.5F);
     if (rounding == Rounding::kDown) return whole - (is_negative & (rest > 0));
+    if (rounding == Rounding::kUp) return whole - (~is_negative & (rest > 0));
+    if (rounding == Rounding::kTowardZero) return whole;
     return whole - (rest > 0.5F) + (whole & 1 & (rest == 0.5F));
   }
 
@@ -294,10 +297,10 @@ inline constexpr DtypeSet kCodeDtypes = kByteDtypes | 1 << kCardlessI32;
 // its bytes.
 struct Coded {
   bool is_reinterpreted() const {
-    return code && !ElementOf(tensor.dtype()).IsNamedBy(code) &&
-           !(tensor.dtype() == kCardlessI32 &&
-             elements::kInt32.IsNamedBy(code)) &&
-           !(tensor.dtype() == kCardlessI64 && IsInt64(*code));
+    if (!code || ElementOf(tensor.dtype()).IsNamedBy(code)) return false;
+    if (tensor.dtype() == kCardlessI32)
+      return !elements::kInt32.IsNamedBy(code);
+    return tensor.dtype() != kCardlessI64 || !IsInt64(*code);
   }
 
   // Returns the type of the codes, or fails if the tensor holds none.

@@ -33,20 +33,22 @@ inline Tensor FindScales(Call call, Tensor scales, Tensor x, double greatest) {
 // shape of `x` without its last dimension. A row of zeros gets the scale 0, and
 // quantizes to zeros.
 inline Tensor QuantizeRows(Call call, Tensor y, Tensor scales, Tensor x,
-                           const ElementType& element = elements::kInt8) {
+                           const ElementType& element = elements::kInt8,
+                           Rounding rounding = Rounding::kToEven) {
   const Tensor column = scales.Unsqueeze(scales.rank());
   return Quantize(call, y, element, x,
-                  {.over = FindScales(call, column, x, element.greatest)});
+                  {.over = FindScales(call, column, x, element.greatest)},
+                  rounding);
 }
 
 // Returns the results 0 and 1: what QuantizeRows() gives, and its scales.
-inline std::array<Tensor, 2> QuantizedRows(Call call,
-                                           const ElementType& element,
-                                           Tensor x) {
+inline std::array<Tensor, 2> QuantizedRows(
+    Call call, const ElementType& element, Tensor x,
+    Rounding rounding = Rounding::kToEven) {
   const Tensor scales =
       call.Result(1, kCardlessF32, x.sizes().First(x.rank() - 1));
   return {QuantizeRows(call, QuantizedResult(call, 0, element, x.sizes()),
-                       scales, x, element),
+                       scales, x, element, rounding),
           scales};
 }
 

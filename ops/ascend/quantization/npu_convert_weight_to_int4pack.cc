@@ -14,6 +14,8 @@ struct ConvertWeightToInt4Pack {
   static constexpr auto kSignature =
       "(Tensor weight, int inner_k_tiles=0) -> Tensor";
   static constexpr auto kSizes = "resized(weight, -1, weight.size(-1) // 8)";
+  // Packed values may have the bits of an infinity.
+  static constexpr bool kOnlyMoves = true;
 
   static Tensor Plan(Call call, Tensor weight, int64_t /*inner_k_tiles*/) {
     AcceptDtypes(call, "weight", weight, kInt32s | 1 << kCardlessF32);

@@ -20,6 +20,7 @@ struct DynamicMxQuant {
       "pairs = (input.size(axis) + 2 * block_size - 1) // (2 * block_size)\n"
       "resized(input, -1, fixed(input.size(-1))), [*resized(input, axis, "
       "pairs), 2]";
+  static constexpr DtypeSet kStorageDtypes = kFloat8s;
 
   struct Arguments : NamedArguments {
     CARDLESS_ARGUMENT(Tensor, input);

@@ -8,8 +8,9 @@
 namespace cardless {
 namespace {
 
-// An int8 convolution that is dequantized per output channel. It accumulates in
-// float32, whose rounding error is far below that of an fp16 result.
+// A convolution of 8-bit values that is dequantized per output channel. It
+// accumulates in float32, whose rounding error is far below that of an fp16
+// result.
 struct QuantConv2d {
   static constexpr auto kOp = "npu::npu_quant_conv2d";
   static constexpr auto kSignature =
@@ -21,6 +22,7 @@ struct QuantConv2d {
   static constexpr auto kSizes =
       "torch.convolution(input.float(), weight.float(), None, strides, pads, "
       "dilations, False, [0], groups)";
+  static constexpr DtypeSet kStorageDtypes = kFloat8s;
 
   struct Arguments : NamedArguments {
     CARDLESS_ARGUMENT(Tensor, input);
@@ -40,17 +42,24 @@ struct QuantConv2d {
   };
 
   static Tensor Plan(Call call, const Arguments& in) {
-    RefuseReinterpretation(call, "input_dtype", in.input_dtype);
-    RefuseReinterpretation(call, "weight_dtype", in.weight_dtype);
     call.Check(in.output_dtype.has_value(), "`output_dtype` may not be None");
-    const ElementType element = AcceptElementType(
-        call, "output_dtype", in.output_dtype,
-        {elements::kFloat16, elements::kBFloat16, elements::kFloat32});
+    const ElementType element =
+        AcceptElementType(call, "output_dtype", in.output_dtype,
+                          {elements::kFloat16, elements::kBFloat16,
+                           elements::kFloat32, elements::kHiFloat8});
     // No chip reads `offset`, and `round_mode` only applies to hifloat8.
-    AcceptDtypes(call, "input", in.input, kInt8s);
-    AcceptDtypes(call, "weight", in.weight, kInt8s);
+    if (element == elements::kHiFloat8) AcceptRounding(call, in.round_mode);
+    const auto decoded = [&](const Coded& coded) {
+      AcceptDtypes(call, coded.name, coded.tensor, kByteDtypes);
+      const ElementType source = coded.AcceptElement(call);
+      call.Check(!source.is_nibble(), "`", coded.name, "` may not be ",
+                 source.name);
+      return Decoded(call, source, coded.tensor);
+    };
+    const bool is_int8 = in.input.dtype() == kCardlessI8 &&
+                         !elements::kHiFloat8.IsNamedBy(in.input_dtype);
     AcceptDtypes(call, "scale", in.scale, kInt64s | kFloats);
-    AcceptDtypes(call, "bias", in.bias, kInt32s);
+    AcceptDtypes(call, "bias", in.bias, is_int8 ? kInt32s : kFloats);
     AcceptRank(call, "input", in.input, 4);
     AcceptRank(call, "weight", in.weight, 4);
     AcceptShape(call, "scale", in.scale, {in.weight.size(0)});
@@ -61,16 +70,20 @@ struct QuantConv2d {
       AcceptRange(call, "pads", pad, 0, INT32_MAX);
 
     const Tensor padded = Invoke(
-        call, "aten::constant_pad_nd", AsFloat32(call, in.input),
+        call, "aten::constant_pad_nd",
+        decoded({"input", in.input, in.input_dtype}),
         Shape{in.pads[1], in.pads[1], in.pads[0], in.pads[0]}, in.offset_x);
     const Tensor sums =
-        Invoke(call, "aten::convolution", padded, AsFloat32(call, in.weight),
+        Invoke(call, "aten::convolution", padded,
+               decoded({"weight", in.weight, in.weight_dtype}),
                AsFloat32(call, in.bias), in.strides, Shape{0, 0}, in.dilations,
                false, Shape{0, 0}, in.groups);
-    return Rescale(
-        call, call.Result(0, element.storage, sums.sizes()), sums,
-        {.times =
-             UnpackScales(call, in.scale).scale.Unsqueeze(1).Unsqueeze(2)});
+    const Affine affine = {
+        .times = UnpackScales(call, in.scale).scale.Unsqueeze(1).Unsqueeze(2)};
+    if (element.is_small_float())
+      return Quantized(call, 0, element, sums, affine);
+    return Rescale(call, call.Result(0, element.storage, sums.sizes()), sums,
+                   affine);
   }
 };
 

@@ -7,6 +7,7 @@
 - ops: npu_quant_conv2d
   source: *aclop
   chips: [910A, 310P, A2]
+  dtypes: {input weight: i8}
   require:
     "output_dtype in (None, 5, 257)": "On this chip `output_dtype` has to be float16."
 

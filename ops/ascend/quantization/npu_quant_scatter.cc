@@ -62,6 +62,7 @@ struct QuantScatter {
             "int quant_axis=-1, str reduce='update', int? dst_type=None, "
             "str? round_mode='rint') -> Tensor";
   static constexpr auto kSizes = "self";
+  static constexpr DtypeSet kStorageDtypes = kFloat8s;
 
   struct Arguments : NamedArguments {
     CARDLESS_ARGUMENT(Tensor, self);
@@ -80,9 +81,20 @@ struct QuantScatter {
     const Tensor self = in.self;
     Tensor indices = in.indices;
     const Tensor updates = in.updates;
-    AcceptElementType(call, "dst_type", in.dst_type, {elements::kInt8});
-    // No chip reads `reduce`, and none has another `round_mode` for int8.
-    AcceptDtypes(call, "self", self, kInt8s);
+    AcceptDtypes(call, "self", self, kByteDtypes);
+    const ElementType element = AcceptElementType(
+        call, "dst_type", in.dst_type.value_or(ElementOf(self.dtype()).code),
+        {elements::kInt8, elements::kE4M3, elements::kE5M2,
+         elements::kHiFloat8});
+    call.Check(
+        element == ElementOf(self.dtype()) ||
+            (element.is_small_float() && !Contains(kFloat8s, self.dtype())),
+        "`self` has the dtype ", self.dtype(), ", but `dst_type` is ",
+        element.name);
+    // No chip reads `reduce`, and each type has one `round_mode` apart from
+    // HiFloat8's 'hybrid'.
+    if (element == elements::kHiFloat8 && in.round_mode)
+      AcceptRounding(call, *in.round_mode);
     AcceptRanks(call, "self", self, 3, kCardlessMaxRank);
     AcceptDtypes(call, "indices", indices, kAnyIndex);
     AcceptRanks(call, "indices", indices, 1, 2);
@@ -104,14 +116,14 @@ struct QuantScatter {
     AcceptRange(call, "updates.size(axis)", sizes[dim], 0, self.size(dim));
 
     const Tensor quantized =
-        Quantized(call, -1, elements::kInt8, updates,
+        Quantized(call, -1, element, updates,
                   {.over = AcceptPerChannel(call, "quant_scales",
                                             in.quant_scales, sizes[-1]),
                    .plus = AcceptPerChannel(call, "quant_zero_points",
                                             in.quant_zero_points, sizes[-1])});
     const Tensor result =
         kInPlace ? self
-                 : call.Copy(call.Result(0, kCardlessI8, self.sizes()), self);
+                 : call.Copy(call.Result(0, self.dtype(), self.sizes()), self);
     Shape order = {0, dim};
     for (int other = 1; other < self.rank(); ++other) {
       if (other != dim) order.push_back(other);

@@ -46,3 +46,8 @@
   chips: [310P, A2]
   require:
     "updates.shape[-1] * 2 % 32 == 0": "A row of `updates` has to be a multiple of 32 bytes."
+
+- ops: npu_quant_scatter
+  source: *wrapper
+  chips: [310P, A2]
+  dtypes: {self: i8}

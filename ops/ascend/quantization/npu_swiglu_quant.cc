@@ -113,8 +113,6 @@ struct DequantSwigluQuant {
     Tensor x = in.x;
     AcceptValues(call, "quant_mode", in.quant_mode, {0, 1});
     AcceptRange(call, "round_mode", in.round_mode.value_or(0), 0, 4);
-    NotImplementedIf(call, in.round_mode.value_or(0) != 0,
-                     "`round_mode` 1 to 4");
     AcceptDtypes(call, "x", x, kFloats | kInt32s);
     AcceptRanks(call, "x", x, 1, kCardlessMaxRank);
     AcceptDtypes(call, "quant_scale", in.quant_scale, kFloats);
@@ -123,6 +121,13 @@ struct DequantSwigluQuant {
         call, "dst_type", in.dst_type,
         {elements::kInt8, elements::kE4M3, elements::kE5M2, elements::kHiFloat8,
          elements::kE2M1, elements::kE1M2});
+    const auto rounding = static_cast<Rounding>(in.round_mode.value_or(0));
+    NotImplementedIf(call,
+                     !element.is_small_float() && rounding != Rounding::kToEven,
+                     "`round_mode` 1 to 4 for a result of int8");
+    call.Check(
+        element != elements::kHiFloat8 || rounding == Rounding::kHalfAway,
+        "`round_mode` has to be 1 for a result of hifloat8");
     const int dim = call.WrapDim(in.activate_dim.value_or(-1), x.rank());
     if (dim != x.rank() - 1) {
       AcceptOnlyNone(call, "group_index", in.group_index,
@@ -143,14 +148,12 @@ struct DequantSwigluQuant {
                         {.over = SpreadOver(call, y, groups, "quant_scale",
                                             in.quant_scale),
                          .plus = SpreadOver(call, y, groups, "quant_offset",
-                                            in.quant_offset)}),
+                                            in.quant_offset)},
+                        rounding),
               ZerosResult(call, 1, kCardlessF32, RowSizesOf(y))};
     }
     Smooth(call, y, groups, "quant_scale", in.quant_scale);
-    const Tensor scales = call.Result(1, kCardlessF32, RowSizesOf(y));
-    return {QuantizeRows(call, QuantizedResult(call, 0, element, y.sizes()),
-                         scales, y, element),
-            scales};
+    return QuantizedRows(call, element, y, rounding);
   }
 
   // Returns the dequantized `x` in float32. An int32 bias is added before the

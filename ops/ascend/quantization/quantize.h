@@ -118,8 +118,8 @@ inline Tensor ZerosResult(Call call, int result, Dtype dtype,
 // A float8 result is computed as bytes. This gives it the dtype that the caller
 // expects.
 inline Tensor WithTrueDtype(Call call, Tensor y, const ElementType& element) {
-  if (!element.is_small_float() || element.is_nibble() ||
-      element.torch_code == elements::kNoCode)
+  if (y.dtype() != kCardlessU8 || !element.is_small_float() ||
+      element.is_nibble() || element.torch_code == elements::kNoCode)
     return y;
   return Invoke(call, "aten::view.dtype", y, element.torch_code);
 }
@@ -164,6 +164,17 @@ inline Tensor Encode(Call call, Tensor y, const Encoder& encoder, Tensor x) {
                : WithTrueDtype(call, y, encoder.element);
 }
 
+// Rounds `x` into a new result. That has its true dtype from the start, since a
+// plan that calls another operator to change the dtype is not cached. So the
+// operator has to name float8 in its kStorageDtypes.
+inline Tensor Encoded(Call call, int result, const Encoder& encoder, Tensor x) {
+  ElementType stored = encoder.element;
+  if (stored == elements::kE4M3) stored.storage = kCardlessF8E4M3;
+  if (stored == elements::kE5M2) stored.storage = kCardlessF8E5M2;
+  return Encode(call, QuantizedResult(call, result, stored, x.sizes()), encoder,
+                x);
+}
+
 // Quantizes `x` into `y` and returns `y`, which must be contiguous unless the
 // type is an integer of 8 bits or more. Integers always round to even.
 inline Tensor Quantize(Call call, Tensor y, const ElementType& element,
@@ -188,9 +199,10 @@ inline Tensor Quantize(Call call, Tensor y, const ElementType& element,
 
 // Quantizes `x` into a new result.
 inline Tensor Quantized(Call call, int result, const ElementType& element,
-                        Tensor x, const Affine& affine) {
+                        Tensor x, const Affine& affine,
+                        Rounding rounding = Rounding::kToEven) {
   return Quantize(call, QuantizedResult(call, result, element, x.sizes()),
-                  element, x, affine);
+                  element, x, affine, rounding);
 }
 
 }  // namespace CARDLESS_ISA

@@ -50,8 +50,7 @@ inline BlockSizes AcceptGroupSizes(Call call, const Shape& group_sizes) {
 // Returns the float32 tensor `x` in any type.
 inline Tensor Converted(Call call, const ElementType& element, Tensor x) {
   if (IsFloat(element.storage)) return call.Cast(x, element.storage);
-  return Encode(call, QuantizedResult(call, -1, element, x.sizes()), {element},
-                x);
+  return Encoded(call, -1, {element}, x);
 }
 
 // One factor of a product, with its scales.

@@ -260,3 +260,10 @@ def test_grouped_int4_weight_with_an_offset(mode):
             output_dtype=torch.half,
             **options,
         )
+
+
+def test_convolution_of_hifloat8(mode):
+    (x, a), (weight, b) = random_codes(HIF8, 1, 2, 5, 5), random_codes(HIF8, 3, 2, 3, 3)
+    scale, options = scales(3), {"input_dtype": HIF8, "weight_dtype": HIF8, **F32}
+    expected = F.conv2d(a, b, padding=1) * scale[:, None, None]
+    check(mode, "npu_quant_conv2d", expected, x, weight, scale, [1, 1], [1, 1], [1, 1], **options)

@@ -81,3 +81,22 @@ def test_refusals():
     assert_refused("needs one of 8 bits", cast, HALF, torch.float32, input_dtype=HIF8)
     with on_chip("A2"):
         assert_card_refuses("Only the 950", cast, HALF, HIF8)
+
+
+@pytest.mark.parametrize(("round_mode", "values"), [(3, [3, -2]), (4, [2, -2])])
+def test_directed_rounding(round_mode, values):
+    x = torch.tensor([[32, 32, 2.25, -2.75]]).half()
+    options = {"quant_scale": torch.tensor([32.0]), "dst_type": E2M1, "round_mode": round_mode}
+    y, _ = call("npu_dequant_swiglu_quant", x, activate_left=True, **options)
+    assert decode(y, E2M1).tolist() == [values]
+
+
+@pytest.mark.parametrize("kind", [E4M3, HIF8])
+def test_scatter_into_a_cache(kind):
+    cache = torch.zeros(2, 3, 16, dtype=torch.uint8 if kind == HIF8 else kind)
+    updates, starts = torch.randn(2, 1, 16).half(), torch.tensor([2, 0], dtype=torch.int32)
+    options = {"dst_type": kind, "round_mode": "round" if kind == HIF8 else "rint"}
+    y = call("npu_quant_scatter", cache, starts, updates, torch.full((16,), 0.25), **options)
+    expected = torch.zeros(2, 3, 16).double()
+    expected[[0, 1], starts] = nearest(updates[:, 0] * 4, kind)
+    assert torch.equal(decode(y, kind), expected)
