@@ -67,3 +67,12 @@
       "`k_nope_clip_alpha` has an effect only if `kv_cache_quant_mode` is 3."
     cache_index is None or cache_mode.startswith('PA'):
       "`cache_index` has an effect only on a paged cache."
+
+- ops: npu_mla_prolog_v3 npu_mla_prolog_v3_functional
+  source: "op-plugin: op_plugin/ops/opapi/MlaPrologV3KernelNpuOpApi.cpp"
+  when: weight_quant_mode == 3
+  let:
+    scales: (dequant_scale_x, dequant_scale_w_dq, dequant_scale_w_uq_qr, dequant_scale_w_dkv_kr)
+  require:
+    all(scale.dtype not in (i8, u8) for scale in scales):
+      The scales of MXFP8 need the dtype float8_e8m0fnu.

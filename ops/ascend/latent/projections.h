@@ -19,6 +19,14 @@ struct Activations {
   Tensor scales;
 };
 
+// Unlike AcceptDtypes(), this can name a float8 dtype in its message.
+inline void AcceptModeDtype(Call call, const char* name, Layout tensor,
+                            Dtype dtype) {
+  call.Check(tensor.dtype() == dtype, "`", name, "` has the dtype ",
+             tensor.dtype(), ", but needs ", dtype,
+             " in this mode of quantization");
+}
+
 // Checks a tensor of `count` numbers, and returns it as an fp32 vector.
 inline Tensor Factors(Call call, const char* name, Tensor tensor,
                       int64_t count) {
@@ -56,7 +64,7 @@ inline Tensor DecodedMxRows(Call call, Tensor codes, const char* name,
                             Tensor scales) {
   constexpr int64_t kBlock = 32;
   Require(call, name, scales, "for MXFP8");
-  AcceptDtypes(call, name, scales, 1 << kCardlessF8E8M0);
+  AcceptDtypes(call, name, scales, kByteDtypes);
   call.Check(codes.size(1) % kBlock == 0,
              "MXFP8 needs rows of whole blocks of 32, but they have ",
              codes.size(1), " values");

@@ -172,19 +172,21 @@ class Prolog {
     const ElementType element = modes_.element();
     const Dtype codes =
         element == elements::kE4M3 ? kCardlessF8E4M3 : element.storage;
-    const auto codes_from = [&](PrologWeights least) -> DtypeSet {
-      return 1 << (modes_.weights >= least ? codes : dtype());
+    const auto operand = [&](const char* name, Tensor tensor,
+                             PrologWeights least, const Shape& sizes) {
+      AcceptModeDtype(call_, name, tensor,
+                      modes_.weights >= least ? codes : dtype());
+      AcceptShape(call_, name, tensor, sizes);
     };
     const int64_t hidden = in_.token_x.size(-1);
     const int64_t rank = in_.weight_dq.size(1);
     const Shape absorbing = in_.weight_uk.sizes();
-    AcceptDtypes(call_, "token_x", in_.token_x, codes_from(kInt8Weights));
-    accept("weight_dq", in_.weight_dq, codes_from(kInt8Weights),
-           {hidden, rank});
-    accept("weight_uq_qr", in_.weight_uq_qr, codes_from(kInt8Upward),
-           {rank, absorbing[0] * (absorbing[1] + rotary())});
-    accept("weight_dkv_kr", in_.weight_dkv_kr, codes_from(kInt8Weights),
-           {hidden, absorbing[2] + rotary()});
+    operand("token_x", in_.token_x, kInt8Weights, tokens_ + Shape{hidden});
+    operand("weight_dq", in_.weight_dq, kInt8Weights, {hidden, rank});
+    operand("weight_uq_qr", in_.weight_uq_qr, kInt8Upward,
+            {rank, absorbing[0] * (absorbing[1] + rotary())});
+    operand("weight_dkv_kr", in_.weight_dkv_kr, kInt8Weights,
+            {hidden, absorbing[2] + rotary()});
     accept("rmsnorm_gamma_cq", in_.rmsnorm_gamma_cq, kInFloat32, {rank});
     accept("rmsnorm_gamma_ckv", in_.rmsnorm_gamma_ckv, kInFloat32,
            {absorbing[2]});

@@ -77,7 +77,7 @@ class PrologCaches {
   void Store(const char* name, Tensor cache, Tensor entries) const {
     const int64_t width = entries.size(1);
     if (width == 0) return;
-    AcceptDtypes(call_, name, cache, 1 << entries.dtype());
+    AcceptModeDtype(call_, name, cache, entries.dtype());
     AcceptShape(call_, name, cache, rows_ + Shape{1, width});
     if (cache.numel() == 0) return;
     if (!slots_) {

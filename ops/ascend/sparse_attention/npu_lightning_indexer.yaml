@@ -29,7 +29,7 @@
     query.shape[-1] == 128: The head size of `query` is {query.shape[-1]}, but only 128 is listed.
     query.shape[-2] in ((8, 16, 24, 32, 64) if chip == '950' else range(65)):
       "`query` has {query.shape[-2]} heads, which is not listed."
-    sparse_count <= 2048 or (op == 'npu_lightning_indexer' and sparse_count in range(0, 8193, 1024)):
+    sparse_count <= 2048 or ('quant' not in op and sparse_count in range(0, 8193, 1024)):
       A `sparse_count` of {sparse_count} is not listed.
     layout_key != 'PA_BSND' or key.shape[1] in range(16, 1025, 16):
       "`key` has blocks of {key.shape[1]} tokens, but only multiples of 16 up to 1024 are listed."
