@@ -93,8 +93,11 @@ struct GroupedMatmulFinalizeRouting {
     const auto type = static_cast<GroupList>(in.group_list_type.value_or(1));
     const RowGroups groups(call, "group_list", in.group_list, type, count);
     const Tensor rows = Product(call, in, type, groups);
-    const Tensor y = ZerosResult(call, 0, kCardlessF32,
-                                 {tokens > 0 ? tokens : count, rows.size(1)});
+    const Tensor y = Fill<kWideFloats>(
+        call,
+        call.Result(0, kCardlessF32,
+                    {tokens > 0 ? tokens : count, rows.size(1)}),
+        0);
     if (in.shared_input) WriteShared(call, in, y);
     Launch(
         call, [](Run run, auto... views) { AddRoutedRows(run, views...); },

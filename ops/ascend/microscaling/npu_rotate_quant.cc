@@ -69,7 +69,7 @@ struct RotateQuant {
                                 in.dst_type_max.value_or(0));
     const Tensor y = Rotated(call, in.x, in.rotation, kCardlessBF16);
     if (in.alpha && in.alpha.numel() > 0) Clip(call, y, in.alpha);
-    return quantizer.Quantize(y);
+    return WithTypedScales(call, quantizer.Quantize(y));
   }
 
   // Multiplies each run of values in a row by the matrix, or by its own one.
@@ -146,8 +146,10 @@ struct KroneckerQuant {
                  p1.Expand(Shape{tokens} + p1.sizes()), right);
     if (element == elements::kE2M1) {
       const double greatest = dst_type_max.value_or(0);
-      return MxQuantizer(call, {element}, greatest == 0 ? 0 : 2, greatest)
-          .Quantize(call.Reshape(y, {tokens, x.size(1) * x.size(2)}));
+      return WithTypedScales(
+          call,
+          MxQuantizer(call, {element}, greatest == 0 ? 0 : 2, greatest)
+              .Quantize(call.Reshape(y, {tokens, x.size(1) * x.size(2)})));
     }
     const Tensor scales = call.Result(1, kCardlessF32, {tokens});
     const Tensor kept = FindScales(call, call.Reshape(scales, {tokens, 1, 1}),

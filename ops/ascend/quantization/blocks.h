@@ -275,6 +275,12 @@ struct SharedScale : InFloat32<1> {
   }
 };
 
+// Most operators return MX scales as uint8, but a few as float8_e8m0fnu.
+inline std::array<Tensor, 2> WithTypedScales(Call call,
+                                             std::array<Tensor, 2> results) {
+  return {results[0], WithTrueDtype(call, results[1], elements::kE8M0)};
+}
+
 class MxQuantizer {
  public:
   // With `scale_alg` 0, a block's largest magnitude lands in the type's last

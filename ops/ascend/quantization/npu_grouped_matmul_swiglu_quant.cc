@@ -231,7 +231,9 @@ struct GroupedSwigluQuantV2 {
     if (in.quant_mode != 2) return QuantizedRows(call, element, y);
     call.Check(element.is_small_float() && element != elements::kHiFloat8,
                "`quant_mode` 2 needs a `quant_dtype` of float8 or float4");
-    return MxQuantizer(call, {element}).Quantize(call.Cast(y, kCardlessBF16));
+    return WithTypedScales(
+        call,
+        MxQuantizer(call, {element}).Quantize(call.Cast(y, kCardlessBF16)));
   }
 };
 

@@ -117,7 +117,8 @@ class Factor {
                  : std::max<int64_t>(length / std::max<int64_t>(count, 1), 1);
     };
     format_.lines_per_block =
-        size_of(lines_per_block, format_.lines, block_scales_.size(-2));
+        size_of(is_mx && lines_per_block == 0 ? 1 : lines_per_block,
+                format_.lines, block_scales_.size(-2));
     format_.depth_per_block =
         size_of(is_mx && depth_per_block == 0 ? kMxBlock : depth_per_block,
                 format_.depth, block_scales_.size(-1));

@@ -228,7 +228,7 @@ def test_rotate_to_mx(mode, alpha):
     runs = torch.einsum("abrk,rkn->abrn", x.double().unflatten(2, (3, 32)), rotation.double())
     limit = runs.abs().amax(-1, keepdim=True) * (alpha or 1)
     results = run(mode, "npu_rotate_quant", x, rotation, **options)
-    assert_mx(results, runs.clamp(-limit, limit).flatten(2), E4M3)
+    assert_mx(results, runs.clamp(-limit, limit).flatten(2), E4M3, torch.float8_e8m0fnu)
 
 
 def test_kronecker_quant(mode):
@@ -238,7 +238,8 @@ def test_kronecker_quant(mode):
     levels, expected = dynamic(exact, 14)
     assert_levels(unpack(y).flatten(1), levels, -8, 7)
     torch.testing.assert_close(scale, expected.float())
-    assert_mx(call("npu_kronecker_quant", x, p1, p2, dst_dtype=E2M1), exact, E2M1)
+    results = call("npu_kronecker_quant", x, p1, p2, dst_dtype=E2M1)
+    assert_mx(results, exact, E2M1, torch.float8_e8m0fnu)
 
 
 def test_gelu_quant(mode):

@@ -216,6 +216,7 @@ def test_grouped_swiglu_to_mx(kind):
     results = call("npu_grouped_matmul_swiglu_quant_v2", *operands, **options)
     gate, value = (by_group(a, b.mT) / 64).chunk(2, -1)
     assert_mx_near(results, (F.silu(gate) * value).bfloat16(), kind)
+    assert results[1].dtype == torch.float8_e8m0fnu
 
 
 def test_refusals():

@@ -118,10 +118,10 @@ def mx_quantized(x, kind, dim=-1, round_mode="rint", **options):
     return values.movedim(-1, dim), paired(exponents).movedim(-2, dim)
 
 
-def assert_mx(results, x, kind, **options):
+def assert_mx(results, x, kind, scale_dtype=torch.uint8, **options):
     values, scales = mx_quantized(x, kind, **options)
-    assert results[1].dtype == torch.uint8
-    assert torch.equal(results[1], scales)
+    assert results[1].dtype == scale_dtype
+    assert torch.equal(results[1].view(torch.uint8), scales)
     assert torch.equal(decode(results[0], kind), values)
 
 
@@ -129,7 +129,7 @@ def assert_mx_near(results, x, kind, share=0.02):
     """Allows a few values to differ, for an `x` that the device computes in less precision."""
     values, scales = mx_quantized(x, kind)
     assert results[1].shape == scales.shape
-    assert (results[1] != scales).double().mean() <= share
+    assert (results[1].view(torch.uint8) != scales).double().mean() <= share
     assert (decode(results[0], kind) != values).double().mean() <= share
 
 
