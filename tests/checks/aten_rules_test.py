@@ -294,6 +294,10 @@ def test_the_mean_of_an_integer_l1_loss_is_warned_of():
     assert "refuses to take their mean" in str(caught[0].message)
 
 
+def test_the_wide_unsigned_dtypes_can_be_zeroed():
+    assert torch.zeros(2, dtype=torch.uint32, device="npu").zero_().tolist() == [0, 0]
+
+
 def test_renorm_takes_the_order_zero(mode):
     x = torch.tensor([[3.0, 0.0, 0.0], [2.0, -4.0, 8.0]])
     with no_findings():

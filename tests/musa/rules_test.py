@@ -62,7 +62,6 @@ BREACHES = [
     ("dtype", lambda: ones(2, dtype=torch.uint8).abs(), "Now muDNN only support"),
     ("dtype", lambda: ones(2, dtype=torch.float64).clamp(0, 1), "ClampScalar .* Double"),
     ("dtype", lambda: torch.arange(3, dtype=torch.float64, device="musa"), "data type Double"),
-    ("dtype", lambda: torch.randperm(3, dtype=torch.int16, device="musa"), "got dtype Short"),
     ("dtype", lambda: ones(2, dtype=torch.cfloat)[ones(1).long()], "'ComplexFloat'"),
     ("dtype", lambda: ones(2, dtype=torch.bool).unique(), "'Bool'"),
     ("dtype", lambda: F.dropout(ones(2, dtype=torch.float64)), "NativeDropout only"),
@@ -94,6 +93,7 @@ def test_float64_and_channels_last_work(mode):
     assert F.conv2d(ones(2, 3, 4, 4), weight).is_contiguous(memory_format=torch.channels_last)
     assert ones(*[2] * 9).permute(8, *range(8)).contiguous().dim() == 9
     assert flash_only(torch.float16, 160).shape == (1, 1, 2, 160)
+    assert sorted(torch.randperm(3, dtype=torch.float16, device="musa").tolist()) == [0, 1, 2]
     assert cardless.findings() == before
 
 
