@@ -1,5 +1,7 @@
 """`torch.export` keeps what plugins declare, in a process that never calls `torch.compile`."""
 
+import copy
+
 import pytest
 import torch
 from support import run_script, sample, to_cpu, to_npu
@@ -75,3 +77,11 @@ def test_a_dynamic_program_with_a_hidden_write_loads_in_another_process(tmp_path
         print(torch.equal(program.module()(*arguments), expected))
     """
     assert run_script(script) == "True"
+
+
+def test_a_torchscript_trace_records_convolutions(mode):
+    model = torch.nn.Sequential(torch.nn.Conv1d(2, 3, 2), torch.nn.ConvTranspose1d(3, 2, 3))
+    x = torch.randn(1, 2, 5, requires_grad=True)
+    expected = model(x)
+    actual = torch.jit.trace(copy.deepcopy(model).npu(), torch.ones(1, 2, 5).npu())(x.npu()).cpu()
+    torch.testing.assert_close(*((y, torch.autograd.grad(y.sum(), x)) for y in (actual, expected)))

@@ -1,5 +1,6 @@
 #include "core/aten/plugin_host/plugin_kernel.h"
 
+#include <ATen/TracerMode.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/core/DeviceGuard.h>
 
@@ -40,6 +41,16 @@ const CardlessOp& CodeOf(const registry::Operator& served) {
   return *(op != nullptr ? op : Check(Plugins().Open(served)));
 }
 
+// torch.jit.trace does not record `convolution`, but the `_convolution` that
+// PyTorch's own kernel for it calls.
+void ConvolveTraceably(torch::jit::Stack& stack) {
+  torch::jit::push(stack, /*benchmark=*/false, /*deterministic=*/false,
+                   /*cudnn_enabled=*/true, /*allow_tf32=*/true);
+  c10::Dispatcher::singleton()
+      .findSchemaOrThrow("aten::_convolution", "")
+      .callBoxed(stack);
+}
+
 }  // namespace
 
 registry::Registry& Plugins() {
@@ -50,7 +61,9 @@ registry::Registry& Plugins() {
 PluginKernel::PluginKernel(const registry::Operator& served,
                            const c10::FunctionSchema& schema,
                            const Traits& traits)
-    : counters_(runtime::CountersOf(schema.name())) {
+    : counters_(runtime::CountersOf(schema.name())),
+      is_convolution_(schema.operator_name() ==
+                      c10::OperatorName("aten::convolution", "")) {
   for (const c10::Argument& argument : InputsOf(schema)) {
     const c10::Type& type = *argument.real_type();
     parameters_.push_back(
@@ -84,6 +97,8 @@ void PluginKernel::operator()(const c10::OperatorHandle& op,
                               c10::DispatchKeySet, torch::jit::Stack* stack) {
   const c10::FunctionSchema& schema = op.schema();
   const ArgumentSet on_host = form().traits.host_arguments;
+  if (is_convolution_ && at::tracer::impl::is_dispatch_enabled())
+    return ConvolveTraceably(*stack);
   if (on_host != 0 && PutOnHost(op, stack)) return;
   WatchSavedTensorHooks();
   UnderRules(schema, *stack, [&] {

@@ -61,6 +61,7 @@ class PluginKernel final : public c10::OperatorKernel {
   // name.
   std::forward_list<Form> forms_;
   runtime::OpCounters& counters_;
+  const bool is_convolution_;
   absl::InlinedVector<Parameter, 12> parameters_;
 };
 

@@ -41,8 +41,13 @@ struct Convolution {
   }
 };
 
+// `_convolution`, which TorchScript's traces hold, ends at this operator.
+struct ConvolutionOverrideable : Convolution {
+  static constexpr auto kOp = "aten::convolution_overrideable";
+};
+
 }  // namespace
 
-CARDLESS_EXPORT(Convolution);
+CARDLESS_EXPORT(Convolution, ConvolutionOverrideable);
 
 }  // namespace cardless
