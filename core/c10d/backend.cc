@@ -12,6 +12,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "core/aten/device/device.h"
+#include "core/aten/device/faults.h"
 #include "core/c10d/rules.h"
 #include "core/tools/hazards.h"
 
@@ -43,13 +44,19 @@ Backend::Backend(std::string name, const std::string& group,
     : aten::compat::Backend(rank, static_cast<int>(names.size())),
       name_(std::move(name)),
       names_(std::move(names)),
-      peers_(std::make_shared<Peers>(std::move(gloo), rank, names_)),
-      streams_(peers_, absl::StrCat("the ", name_, " group ", group), timeout) {
+      title_(absl::StrCat("the ", name_, " group ", group)) {
+  Reconnect(std::move(gloo), timeout);
+}
+
+void Backend::Reconnect(c10::intrusive_ptr<c10d::Backend> gloo,
+                        std::chrono::milliseconds timeout) {
+  peers_ = std::make_shared<Peers>(std::move(gloo), rank_, names_);
+  streams_ = std::make_unique<GroupStreams>(peers_, title_, timeout);
 }
 
 void Backend::shutdown() {
   const absl::Cleanup leave = [&] { peers_->Leave(); };
-  streams_.Drain();
+  streams_->Drain();
 }
 
 Backend::Side Backend::ForOne(const at::Tensor& tensor, int64_t peer) const {
@@ -224,9 +231,10 @@ Backend::Work Backend::Queue(Exchange exchange, Tensors inputs,
                   +device, " and ", +tensor.device().index());
     }
   }
+  aten::CheckNotHalted(device);
   device_ = device;
-  std::vector calls = {streams_.Queue(std::move(exchange), device,
-                                      std::move(inputs), std::move(outputs))};
+  std::vector calls = {streams_->Queue(std::move(exchange), device,
+                                       std::move(inputs), std::move(outputs))};
   if (batch_depth_ > 0) batch_.push_back(calls[0]);
   return c10::make_intrusive<QueuedWork>(std::move(calls),
                                          /*blocks=*/is_barrier);

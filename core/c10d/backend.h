@@ -38,12 +38,16 @@ class Backend final : public aten::compat::Backend {
   void setSequenceNumberForGroup() override {}
   uint64_t getSequenceNumberForGroup() override { return collectives_; }
   void setTimeout(std::chrono::milliseconds timeout) override {
-    streams_.set_timeout(timeout);
+    streams_->set_timeout(timeout);
   }
-  void waitForPendingWorks() override { streams_.Drain(); }
+  void waitForPendingWorks() override { streams_->Drain(); }
   void shutdown() override;
   void abort() override { peers_->Leave("has aborted the group"); }
   Peers& peers() const { return *peers_; }
+  // Starts afresh on a new connection, after shutdown() or abort(). No other
+  // thread may use the group meanwhile.
+  void Reconnect(c10::intrusive_ptr<c10d::Backend> gloo,
+                 std::chrono::milliseconds timeout);
 
   bool supportsCoalescing() const override { return true; }
   void startCoalescing() override;
@@ -131,8 +135,9 @@ class Backend final : public aten::compat::Backend {
 
   const std::string name_;
   const std::vector<int64_t> names_;
-  const std::shared_ptr<Peers> peers_;
-  GroupStreams streams_;
+  const std::string title_;  // How errors refer to the group.
+  std::shared_ptr<Peers> peers_;
+  std::unique_ptr<GroupStreams> streams_;
   std::atomic<uint64_t> collectives_ = 0;
   std::atomic<c10::DeviceIndex> device_ = -1;  // The device of the last call.
 

@@ -7,6 +7,7 @@ namespace cardless::python {
 
 void BindDevice(pybind11::module_& module);
 void BindDistributed(pybind11::module_& module);
+void BindFaults(pybind11::module_& module);
 void BindFindings(pybind11::module_& module);
 void BindGraphs(pybind11::module_& module);
 void BindKernels(pybind11::module_& module);

@@ -32,6 +32,19 @@ namespace {
 namespace py = pybind11;
 using collectives::Backend;
 
+using Group = c10d::ProcessGroup;
+
+c10::intrusive_ptr<Group> Unboxed(py::handle boxed_group) {
+  return torch::jit::toIValue(
+             boxed_group, c10::getCustomClassType<c10::intrusive_ptr<Group>>())
+      .toCustomClass<Group>();
+}
+
+// A group of one has no transport.
+c10::intrusive_ptr<c10d::Backend> GlooOf(Group& group) {
+  return group.getSize() > 1 ? group.getBackend(c10::kCPU) : nullptr;
+}
+
 // Takes Gloo from the CPU's slot of a boxed process group, and leaves the new
 // backend in the device's slot.
 c10::intrusive_ptr<Backend> MakeBackend(py::handle boxed_group,
@@ -39,14 +52,9 @@ c10::intrusive_ptr<Backend> MakeBackend(py::handle boxed_group,
                                         const std::string& title, int rank,
                                         std::vector<int64_t> names,
                                         std::chrono::milliseconds timeout) {
-  using Group = c10d::ProcessGroup;
-  const auto group =
-      torch::jit::toIValue(boxed_group,
-                           c10::getCustomClassType<c10::intrusive_ptr<Group>>())
-          .toCustomClass<Group>();
-  auto gloo = names.size() > 1 ? group->getBackend(c10::kCPU) : nullptr;
+  const auto group = Unboxed(boxed_group);
   auto backend = c10::make_intrusive<Backend>(
-      std::move(name), title, std::move(gloo), rank, std::move(names), timeout);
+      std::move(name), title, GlooOf(*group), rank, std::move(names), timeout);
   group->setBackend(aten::kDeviceType, Group::BackendType::CUSTOM, backend);
   return backend;
 }
@@ -113,6 +121,13 @@ void BindDistributed(py::module_& module) {
                return self.ReduceScatterUneven(output, input, splits,
                                                MakeReduceOp(kind, factor));
              });
+           })
+      .def("reconnect",
+           [](Backend& self, py::handle boxed_group,
+              std::chrono::milliseconds timeout) {
+             auto gloo = GlooOf(*Unboxed(boxed_group));
+             const py::gil_scoped_release released;
+             self.Reconnect(std::move(gloo), timeout);
            })
       .def("set_timeout", &Backend::setTimeout)
       .def(

@@ -23,6 +23,7 @@ PYBIND11_MODULE(_C, module) {
   BindSettings(module);
   BindKernels(module);
   BindDistributed(module);
+  BindFaults(module);
   BindFindings(module);
   BindRules(module);
   BindGraphs(module);

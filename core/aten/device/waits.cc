@@ -140,6 +140,14 @@ void Drain(bool is_whole, std::optional<std::chrono::milliseconds> limit,
   }
 }
 
+void DiscardLateErrors(int device) {
+  Drain(/*is_whole=*/true);
+  const auto is_its = [&](const sim::LateError& error) {
+    return error.device == device;
+  };
+  while (!Runtime().scheduler().errors().Take(is_its).ok()) ++late_errors;
+}
+
 void SetSyncDebugMode(int mode) { sync_debug_mode = mode; }
 int SyncDebugMode() { return sync_debug_mode; }
 

@@ -43,6 +43,10 @@ void Drain(bool is_whole = false,
            std::optional<std::chrono::milliseconds> limit = std::nullopt,
            bool abandons = false);
 
+// Runs the queued work, and drops the errors of this device's launches, which
+// then count as raised.
+void DiscardLateErrors(int device);
+
 // In mode 1 a wait for a stream warns, and in mode 2 it throws.
 void SetSyncDebugMode(int mode);
 int SyncDebugMode();

@@ -89,25 +89,42 @@ class Backend(internals.ProcessGroupBackend):
     def __init__(
         self, kind: str, store: Store, rank: int, size: int, options: Options, **place: str
     ) -> None:
-        self._options, timeout = options, options._timeout
-        names = options.global_ranks_in_group or range(size)
-        group = str(list(names)) if options.global_ranks_in_group else "of all ranks"
-        open_groups[:] = [other for other in open_groups if not other._core.has_left()]
-        # This group only carries backends to the core and back. See bindings/distributed.cc.
-        carrier: Any = dist.ProcessGroup(store, rank, len(names))
-        if len(names) > 1:
-            # A new group may reuse the name of a destroyed one, so each use gets its own keys.
-            store = PrefixStore(str(store.add(f"uses/{rank}", 1)), store)
-            transport: Any = dist.ProcessGroupGloo
-            settings = transport._Options()
-            settings._timeout = timeout
-            settings._devices = [_gloo_device(**(place or _place_towards(store)))]
-            _call_roll(store, group, rank, names, timeout)
-            gloo = transport(store, rank, len(names), settings)
-            carrier._register_backend(torch.device("cpu"), carrier.BackendType.GLOO, gloo)
-        self._core: _C.Backend = _C.Backend(carrier.boxed(), kind, group, rank, names, timeout)
+        self._options, self._store, self._rank, self._place = options, store, rank, place
+        self._names = options.global_ranks_in_group or range(size)
+        self._title = str(list(self._names)) if options.global_ranks_in_group else "of all ranks"
+        self._timeout = options._timeout
+        carrier = self._connect()
+        self._core: _C.Backend = _C.Backend(
+            carrier.boxed(), kind, self._title, rank, self._names, self._timeout
+        )
         device = torch.device(device_type())
         _C.construct_as(self, internals.ProcessGroupBackend, lambda: carrier._get_backend(device))
+        open_groups.append(self)
+
+    def _connect(self) -> Any:
+        """Returns a group that only carries backends to the core and back.
+
+        See bindings/distributed.cc.
+        """
+        open_groups[:] = [other for other in open_groups if not other._core.has_left()]
+        rank, names = self._rank, self._names
+        carrier: Any = dist.ProcessGroup(self._store, rank, len(names))
+        if len(names) > 1:
+            # A new group may reuse the name of a destroyed one, so each use gets its own keys.
+            store = PrefixStore(str(self._store.add(f"uses/{rank}", 1)), self._store)
+            transport: Any = dist.ProcessGroupGloo
+            settings = transport._Options()
+            settings._timeout = self._timeout
+            settings._devices = [_gloo_device(**(self._place or _place_towards(store)))]
+            _call_roll(store, self._title, rank, names, self._timeout)
+            gloo = transport(store, rank, len(names), settings)
+            carrier._register_backend(torch.device("cpu"), carrier.BackendType.GLOO, gloo)
+        return carrier
+
+    def _reconnect(self) -> None:
+        """Finishes the queued calls, and connects the ranks anew. Each of them has to call it."""
+        self.shutdown()
+        self._core.reconnect(self._connect().boxed(), self._timeout)
         open_groups.append(self)
 
     @property
@@ -115,6 +132,7 @@ class Backend(internals.ProcessGroupBackend):
         return self._options
 
     def set_timeout(self, timeout: timedelta) -> None:
+        self._timeout = timeout
         self._core.set_timeout(timeout)
 
     _set_default_timeout = set_timeout
