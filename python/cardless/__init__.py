@@ -9,7 +9,7 @@ import os as _os
 import sys as _sys
 import types as _types
 import typing as _typing
-import warnings as _warnings
+from warnings import warn as _warn
 
 from cardless._checks import recording as _recording
 from cardless._checks.findings import Finding
@@ -70,7 +70,7 @@ def set_compile_mode(jit_compile: bool = False) -> None:
     if _C.is_started():
         _C.synchronize(_C.current_device())
     if jit_compile and not (chip := _C.settings().chip).family.has_jit:
-        _warnings.warn(f"{chip.name} supports only jit_compile=False.", stacklevel=2)
+        _warn(f"{chip.name} supports only jit_compile=False.", stacklevel=2)
     _C.set_jit(bool(jit_compile))
 
 

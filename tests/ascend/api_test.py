@@ -33,9 +33,9 @@ def test_libraries_detect_the_device():
 
 
 def test_what_is_not_built_exists_and_raises():
-    from torch_npu import npu_moe_distribute_dispatch
+    from torch_npu import npu_attention_to_ffn
 
-    for call in (npu_moe_distribute_dispatch, torch.npu.set_aoe):
+    for call in (npu_attention_to_ffn, torch.npu.obfuscation_finalize):
         with pytest.raises(NotImplementedError, match=f"{call.__name__} is not available"):
             call()
     assert not hasattr(torch_npu, "npu_no_such_op")

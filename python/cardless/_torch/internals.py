@@ -82,6 +82,7 @@ schemas_of = torch._C._jit_get_schemas_for_operator
 
 # Autograd and the profiler.
 autograd_sequence_number = torch._C._autograd._get_sequence_nr
+disabled_torch_function: Any = torch._C._disabled_torch_function_impl
 current_autograd_node = torch._C._current_autograd_node
 is_profiler_enabled = torch._C._autograd._profiler_enabled
 
@@ -146,3 +147,14 @@ def name_process_group(group_id: str, name: str) -> None:
 
 def has_triton_package() -> bool:
     return bool(importlib.import_module("torch.utils._triton").has_triton_package())
+
+
+def wrapper_like(subclass: Any, tensor: torch.Tensor, dtype: torch.dtype) -> Any:
+    """Returns an instance of a tensor subclass with the layout of `tensor`, and no memory."""
+    layout = tensor.shape, tensor.stride(), tensor.storage_offset()
+    return subclass._make_wrapper_subclass(subclass, *layout, dtype=dtype, device=tensor.device)
+
+
+def has_map_location() -> bool:
+    """Returns whether the `torch.load` that is under way was given a `map_location`."""
+    return torch.serialization._serialization_tls.map_location is not None

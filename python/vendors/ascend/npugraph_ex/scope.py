@@ -1,3 +1,3 @@
-from torch_npu.dynamo._scopes import limit_core_num
+from torch_npu.dynamo._scopes import deterministic, limit_core_num
 
-__all__ = ["limit_core_num"]
+__all__ = ["deterministic", "limit_core_num"]

@@ -16,6 +16,7 @@ from torch_npu import (
     _composites,
     _format_copies,
     _format_operators,
+    _host_operators,
     _library_code,
     _modules,
     _oom_snapshot,
@@ -37,6 +38,7 @@ from torch_npu._formats import (
     npu_format_cast,
     npu_format_cast_,
 )
+from torch_npu._host_operators import npu_hans_encode
 from torch_npu._storages import (
     empty_with_swapped_memory,
     erase_stream,
@@ -59,6 +61,7 @@ __all__ = [
     "npu_change_data_ptr",
     "npu_format_cast",
     "npu_format_cast_",
+    "npu_hans_encode",
     "utils",
 ]
 unsupported_dtype = [torch.quint8, torch.quint4x2, torch.quint2x4, torch.qint32, torch.qint8]
@@ -67,13 +70,19 @@ _AUTOCAST = {_AutocastPolicy.LOWER: "cudnn_convolution cudnn_convolution_transpo
 
 def __getattr__(name: str) -> _Any:
     # These modules load on first use, since they would slow down every `import torch`.
-    if name in ("asd", "contrib", "dynamo", "op_plugin", "optim", "profiler"):
+    if name in ("asd", "contrib", "dynamo", "jit", "op_plugin", "optim", "profiler"):
         return _importlib.import_module(f"{__name__}.{name}")
     if name == "matmul_checksum":
         return __getattr__("asd").checksum.matmul_checksum
+    if name == "HiFloat8Tensor":
+        return _importlib.import_module(f"{__name__}.utils.hif8_tensor")._HiFloat8Tensor
     if name in _DTYPE_CODES:
         return _DTYPE_CODES[name]
     return _operators.find(__name__, name, "npu", "atb")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_DTYPE_CODES, *_operators.served("npu", "atb")})
 
 
 def _hccl_class() -> type:
@@ -100,6 +109,7 @@ _backend.register("npu", npu, autocast=_AUTOCAST, judge=_rules.load_judge, trito
 # A machine with a card has sourced the toolkit's set_env.sh, and libraries rely on that.
 _os.environ.setdefault("ASCEND_HOME_PATH", _releases.toolkit())
 _composites.register()
+_host_operators.register()
 _format_operators.register()
 _format_copies.install()
 _library_code.install()

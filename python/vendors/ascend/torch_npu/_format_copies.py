@@ -9,6 +9,7 @@ from cardless import _C
 from cardless._torch import patches
 from torch_npu import _formats
 from torch_npu._formats import Format
+from torch_npu.utils import storage as old_checkpoints
 
 # A checkpoint describes a storage in the keys of its tensor's metadata, such as "base_sizes_/4/8/".
 _FORMAT_KEY, _SIZES_KEY = "npu_format_/", "base_sizes_/"
@@ -72,6 +73,7 @@ def _deep_copying(deepcopy: Callable[..., torch.UntypedStorage]) -> Any:
 
 
 def install() -> None:
+    torch.serialization.add_safe_globals([Format, old_checkpoints._rebuild_npu_tensor])
     why = "The card keeps a tensor's internal format in a checkpoint."
     patches.wrap(torch._utils, "get_tensor_metadata", _saving, why)
     patches.wrap(torch._utils, "set_tensor_metadata", _loading, why)

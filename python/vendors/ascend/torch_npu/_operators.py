@@ -32,6 +32,12 @@ def find(module: str, name: str, *namespaces: str) -> Any:
     return missing(f"{module}.{name}", _REASON)
 
 
+def served(*namespaces: str) -> set[str]:
+    """Returns the names of the operators that `find` gives from these namespaces."""
+    overloads = (name.partition("::") for name in internals.all_overload_names())
+    return {rest.partition(".")[0] for namespace, _, rest in overloads if namespace in namespaces}
+
+
 class _Namespace(internals.OpNamespace):
     """An operator namespace whose errors say that cardless lacks one of the vendor's operators."""
 

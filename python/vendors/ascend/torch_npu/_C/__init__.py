@@ -8,7 +8,7 @@ import torch
 from cardless import _C
 from cardless._torch import internals
 from torch_npu import _formats
-from torch_npu.npu import get_soc_version, npu_config
+from torch_npu.npu import device_count, get_soc_version, npu_config
 
 
 def __getattr__(name: str) -> Any:
@@ -26,6 +26,7 @@ def _npu_getOption(name: str) -> bytes | None:  # noqa: N802
 
 _NPUTaskGroupHandle = _C.TaskGroup
 _construct_storage_from_data_pointer = internals.storage_from_pointer
+_npu_getDeviceCount = device_count  # noqa: N816
 _npu_get_soc_version = get_soc_version
 _npu_getCurrentRawStream = _C.current_stream_handle  # noqa: N816
 _npu_getCurrentRawStreamNoWait = _C.current_stream_handle  # noqa: N816

@@ -6,8 +6,6 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from cardless._api.missing import missing
-
 __all__ = [
     "_is_support_hccl_comm_name",
     "all_gather_into_tensor_uneven",
@@ -17,9 +15,6 @@ __all__ = [
 ]
 
 _make_hccl_premul_sum = vars(dist)["_make_nccl_premul_sum"]
-reinit_process_group = missing(
-    "torch_npu.distributed.reinit_process_group", "faults of the links are not simulated"
-)
 
 
 def is_available() -> bool:
@@ -32,6 +27,22 @@ def is_hccl_available() -> bool:
 
 def _is_support_hccl_comm_name() -> bool:
     return True
+
+
+def reinit_process_group(
+    group: dist.ProcessGroup | None = None, rebuild_link: bool = True
+) -> dist.ProcessGroup | None:
+    """Connects the ranks of `group` anew, or those of every group if `rebuild_link` is false.
+
+    Unlike on the card, it waits until the other ranks have called it too.
+    """
+    group = group or dist.distributed_c10d._get_default_group()
+    npu = torch.device("npu")
+    for each in [group] if rebuild_link else list(dist.distributed_c10d._world.pg_map):
+        backend = each._get_backend(npu) if npu in each._device_types else None
+        if reconnect := getattr(backend, "_reconnect", None):
+            reconnect()
+    return group if rebuild_link else None
 
 
 def _call(

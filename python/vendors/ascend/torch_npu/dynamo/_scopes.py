@@ -21,6 +21,11 @@ def super_kernel(scope: str, options: str = "") -> contextlib.nullcontext[None]:
     return contextlib.nullcontext()
 
 
+def deterministic(level: int) -> contextlib.nullcontext[None]:
+    """Every kernel is deterministic already."""
+    return contextlib.nullcontext()
+
+
 def npu_wait_tensor(self: torch.Tensor, dependency: torch.Tensor) -> torch.Tensor:
     """Returns `self`, since a graph's operators run in the order of the program."""
     return self

@@ -6,13 +6,6 @@ from typing import Any as _Any
 
 from cardless._api import legacy_types as _legacy_types
 from cardless._api import private_names as _private_names
-from cardless._api.amp import (
-    get_amp_supported_dtype,
-    get_autocast_dtype,
-    is_autocast_enabled,
-    set_autocast_dtype,
-    set_autocast_enabled,
-)
 from cardless._api.devices import (
     can_device_access_peer,
     device_count,
@@ -36,8 +29,10 @@ from torch_npu.npu import (
 )
 from torch_npu.npu._chip import get_device_capability, get_device_properties
 from torch_npu.npu._host_functions import _launch_host_func, _subscribe_report, _unsubscribe_report
+from torch_npu.npu._recovery import restart_device, stop_device
 from torch_npu.npu._runtime import npurt
 from torch_npu.npu._unavailable import UNAVAILABLE as _UNAVAILABLE
+from torch_npu.npu.autocast_utils import *
 from torch_npu.npu.backends import *
 from torch_npu.npu.deterministic import *
 from torch_npu.npu.graphs import *
@@ -45,15 +40,11 @@ from torch_npu.npu.memory import *
 from torch_npu.npu.mstx import mstx
 from torch_npu.npu.npu_config import *
 from torch_npu.npu.random import *
-from torch_npu.npu.streams import Event, ExternalEvent, ExternalStream, Stream
+from torch_npu.npu.streams import Event, ExternalEvent, ExternalStream, Stream, SyncLaunchStream
 from torch_npu.npu.utils import *
 
 vars().update(_legacy_types.make_types("npu"), **_UNAVAILABLE, **_private_names.NAMES)
 _start.check_at_start()
-
-
-# On the card the two classes differ only in which thread submits the work.
-SyncLaunchStream = Stream
 
 
 __all__ = [

@@ -9,14 +9,9 @@ import torch
 from cardless import _C
 from cardless._api import streams
 from cardless._torch.internals import TorchDispatchMode, tree_leaves, tree_map_only
+from torch_npu.npu._graph_handlers import NpuGraphOpHandler, handler_for
 from torch_npu.npu.streams import ExternalEvent
 
-_UPDATABLE = (
-    "npu::npu_fused_infer_attention_score",
-    "npu::npu_fused_infer_attention_score_v2",
-    "atb::_npu_paged_attention",
-    "atb::npu_multi_head_latent_attention",
-)
 _updating: dict[torch.Stream, _C.TaskGroup] = {}
 
 
@@ -49,20 +44,22 @@ def _update_stream(device: int) -> torch.Stream:
 
 
 class _Task(NamedTuple):
-    op: Any
-    arguments: dict[str, Any]
+    """One captured call. Handlers know its first three fields by these names."""
+
+    op_cache_entry: Any
+    args: list[Any]
+    kwargs: dict[str, Any]
+    handler: type[NpuGraphOpHandler]
     results: Any
     event: ExternalEvent
     group: _C.TaskGroup
 
     def update(self, changes: Mapping[str, Any], stream: torch.Stream) -> None:
-        # As on the card, unknown keys are skipped, since they may be for another operator of the
-        # graph.
-        names = {argument.name for argument in self.op._schema.arguments}
-        self.arguments.update({name: value for name, value in changes.items() if name in names})
+        self.kwargs.update({name: changes[name] for name in changes.keys() & self.kwargs})
+        self.handler.update_args(self, changes)
         graph_task_update_begin(stream, self.group)
         try:
-            results = tree_leaves(self.op(**self.arguments))
+            results = tree_leaves(self.op_cache_entry(*self.args, **self.kwargs))
             for old, new in zip(tree_leaves(self.results), results, strict=True):
                 if new is not None and new.data_ptr() != old.data_ptr():
                     old.copy_(new)
@@ -85,21 +82,23 @@ class Updates(TorchDispatchMode):
     def __torch_dispatch__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        if func._schema.name not in _UPDATABLE:
-            return func(*args, **kwargs or {})
+        kwargs = kwargs or {}
+        if not (handler := handler_for(func, args, kwargs)):
+            return func(*args, **kwargs)
+        func, args, kwargs = handler.prepare_capture(func, args, kwargs)
         stream, event = streams.current_stream(), ExternalEvent()
         event.wait(stream)
         event.reset(stream)
         graph_task_group_begin(stream)
         try:
-            results = func(*args, **kwargs or {})
+            results = func(*args, **kwargs)
         finally:
             group = graph_task_group_end(stream)
-        names = (argument.name for argument in func._schema.arguments)
-        arguments = dict(zip(names, args, strict=False)) | (kwargs or {})
+        tensors = [each.name for each in func._schema.arguments if "Tensor" in str(each.type)]
+        recorded = {key: handler.record_wrap_kwarg(key, kwargs[key], tensors) for key in kwargs}
         kept = tree_map_only(torch.Tensor, torch.Tensor.detach, results)
-        self._tasks.append(_Task(func, arguments, kept, event, group))
-        return results
+        self._tasks.append(_Task(func, list(args), recorded, handler, kept, event, group))
+        return handler.postprocess_result(results, kwargs)
 
     def update(self, changes: Sequence[Mapping[str, Any]]) -> None:
         if len(changes) not in (1, len(self._tasks)):

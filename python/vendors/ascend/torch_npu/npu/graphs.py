@@ -11,6 +11,7 @@ from cardless._api.graphed_callables import make_graphed_callables
 from cardless._api.graphs import is_current_stream_capturing
 from cardless._api.pools import graph_pool_handle
 from torch_npu.npu import _graph_probes, _super_kernels
+from torch_npu.npu._graph_handlers import NpuGraphOpHandler, register_npu_graph_handler
 from torch_npu.npu._graph_updates import (
     Updates,
     graph_task_group_begin,
@@ -22,6 +23,7 @@ from torch_npu.npu._super_kernels import super_kernel_scope_begin, super_kernel_
 
 __all__ = [
     "NPUGraph",
+    "NpuGraphOpHandler",
     "graph",
     "graph_pool_handle",
     "graph_task_group_begin",
@@ -30,6 +32,7 @@ __all__ = [
     "graph_task_update_end",
     "is_current_stream_capturing",
     "make_graphed_callables",
+    "register_npu_graph_handler",
     "super_kernel_scope_begin",
     "super_kernel_scope_end",
 ]

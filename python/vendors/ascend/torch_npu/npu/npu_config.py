@@ -10,21 +10,26 @@ import torch
 
 from cardless import _C, set_compile_mode
 from cardless._api import devices
+from torch_npu.npu._dumps import finalize_dump, init_dump, set_dump
 
 __all__ = [
     "CubeMathType",
     "are_compatible_impl_enabled",
     "config",
     "conv",
+    "finalize_dump",
     "get_device_limit",
     "get_mm_bmm_format_nd",
     "get_stream_limit",
+    "init_dump",
     "is_jit_compile_false",
     "matmul",
     "reset_stream_limit",
+    "set_aoe",
     "set_compile_mode",
     "set_deterministic_level",
     "set_device_limit",
+    "set_dump",
     "set_mm_bmm_format_nd",
     "set_op_timeout_ms",
     "set_option",
@@ -124,6 +129,12 @@ def set_deterministic_level(level: int) -> None:
     """Only checks the level, since every kernel is deterministic."""
     if level not in (0, 1, 2):
         raise ValueError(f"level must be 0, 1 or 2, not {level!r}")
+
+
+def set_aoe(dump_path: str) -> None:
+    """Only makes the folder, since there is no compiler whose graphs could be tuned."""
+    os.makedirs(dump_path, exist_ok=True)
+    warnings.warn(f"cardless writes no graphs for AOE to {dump_path}.", stacklevel=2)
 
 
 def set_op_timeout_ms(timeout: int) -> None:

@@ -6,7 +6,7 @@ from cardless import _C
 from cardless._api import streams
 from cardless._api.streams import current_stream
 
-__all__ = ["Event", "ExternalEvent", "ExternalStream", "Stream"]
+__all__ = ["Event", "ExternalEvent", "ExternalStream", "Stream", "SyncLaunchStream"]
 
 
 class Stream(streams.Stream):
@@ -17,8 +17,17 @@ class Stream(streams.Stream):
         """The stream's address, under the vendor's name for it."""
         return self.native_handle
 
+    def set_data_preprocess_stream(self, is_data_preprocess_stream: bool = False) -> None:
+        """Only checks the flag, which on the card chooses the queue for decoding images."""
+        if not isinstance(is_data_preprocess_stream, bool):
+            raise TypeError(f"Expected a bool, but got {is_data_preprocess_stream!r}.")
+
     def __repr__(self) -> str:
         return f"<torch_npu.npu.Stream device={self.device} npu_stream={self.npu_stream:#x}>"
+
+
+# On the card the two classes differ only in which thread submits the work.
+SyncLaunchStream = Stream
 
 
 class ExternalStream(streams.ExternalStream, Stream):

@@ -27,9 +27,12 @@ from cardless._api.streams import (
     stream,
 )
 from torch_npu.npu._chip import get_soc_version
+from torch_npu.npu._recovery import check_uce_in_memory, stress_detect
+from torch_npu.npu.npu_config import finalize_dump, init_dump, set_dump, set_op_timeout_ms
 
 __all__ = [
     "StreamContext",
+    "check_uce_in_memory",
     "clear_npu_overflow_flag",
     "current_blas_handle",
     "current_device",
@@ -37,15 +40,20 @@ __all__ = [
     "default_stream",
     "device",
     "device_of",
+    "finalize_dump",
     "get_npu_overflow_flag",
     "get_soc_version",
     "get_sync_debug_mode",
+    "init_dump",
     "ipc_collect",
     "is_bf16_supported",
     "set_device",
+    "set_dump",
+    "set_op_timeout_ms",
     "set_stream",
     "set_sync_debug_mode",
     "stream",
+    "stress_detect",
     "synchronize",
 ]
 

@@ -1,6 +1,5 @@
 """Writes the vendor's folder of results, of which there is one for each trace of each process."""
 
-import bisect
 import csv
 import datetime
 import io
@@ -8,20 +7,14 @@ import itertools
 import json
 import os
 import socket
-from collections.abc import Iterator
 from pathlib import Path
 
 from cardless import _files
-from cardless._summary.text import CAVEAT
-from torch_npu.profiler import _trace
+from torch_npu.profiler import _tables
 from torch_npu.profiler._trace import Trace
 
 _SUFFIX = "_ascend_pt"
 _UNANALYSED = "FRAMEWORK/trace.json"
-_COLUMNS = [
-    *("Step Id", "Device_id", "Stream ID", "Name", "Type", "Start Time(us)", "Duration(us)"),
-    f"Estimated Card Time(us) ({CAVEAT})",
-]
 
 
 def _write(path: Path, data: object) -> None:
@@ -41,35 +34,16 @@ def _make(parent: str | None, worker: str | None) -> Path:
     return folder
 
 
-def _kernel_rows(trace: Trace) -> Iterator[list[object]]:
-    steps = sorted(
-        (event["ts"], event["name"].partition("#")[2])
-        for event in trace["traceEvents"]
-        if event.get("cat") == "user_annotation" and event["name"].startswith("ProfilerStep#")
-    )
-    for queued, task in _trace.tasks(trace):
-        if task["cat"] == "kernel":
-            begun = bisect.bisect(steps, (queued,))
-            estimate = task["args"].get("estimated card time (us)")
-            yield [
-                steps[begun - 1][1] if begun else "",
-                task["pid"],
-                task["tid"],
-                task["name"],
-                task["name"].removeprefix("kernel "),
-                f"{task['ts']:.3f}",
-                f"{task['dur']:.3f}",
-                "" if estimate is None else f"{estimate:.3f}",
-            ]
-
-
 def _analyse(folder: Path, trace: Trace) -> None:
     output = folder / "ASCEND_PROFILER_OUTPUT"
     _write(output / "trace_view.json", trace["traceEvents"])
-    if rows := list(_kernel_rows(trace)):
-        table = io.StringIO()
-        csv.writer(table).writerows([_COLUMNS, *rows])
-        _files.write_report(output / "kernel_details.csv", table.getvalue())
+    for name, (columns, rows) in _tables.of(trace).items():
+        if rows:
+            table = io.StringIO()
+            csv.writer(table).writerows([columns, *rows])
+            _files.write_report(output / name, table.getvalue())
+    if communication := _tables.communication(trace):
+        _write(output / "communication.json", communication)
 
 
 def save(

@@ -2,12 +2,19 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch.distributed
 
 from torch_npu import npu
 from torch_npu.testing.common_utils import _skip_when, _Test
+
+
+class TestSkip(NamedTuple):
+    """The exit code and the message with which a rank skips a test."""
+
+    exit_code: int
+    message: str
 
 
 def skipIfUnsupportMultiNPU(npu_number_needed: int) -> Callable[[_Test], _Test]:

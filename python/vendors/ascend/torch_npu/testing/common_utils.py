@@ -3,15 +3,18 @@
 import contextlib
 import functools
 import itertools
+import json
 import os
 import unittest
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
 import torch_npu
+from cardless import _files
 
 _Test = Callable[..., Any]
 
@@ -130,6 +133,28 @@ def SupportedDevices(supported_devices: Sequence[str]) -> Callable[[_Test], _Tes
 def SkipIfNotGteCANNVersion(base_version: str, module: str = "CANN") -> Callable[[_Test], _Test]:
     is_recent = torch_npu.npu.utils._is_gte_cann_version(base_version, module)
     return _skip_when(lambda: None if is_recent else f"Only run on {base_version} or greater.")
+
+
+class SkipIfNoLapack:
+    def __call__(self, fn: _Test) -> _Test:
+        return _skip_when(lambda: None if torch._C.has_lapack else "PyTorch has no LAPACK.")(fn)
+
+
+class Baseline:
+    """A JSON file with a figure for each test, against which later runs are compared."""
+
+    def __init__(self, baselineFile: str) -> None:
+        self._file = Path(baselineFile)
+        self._figures = json.loads(self._file.read_bytes()) if self._file.exists() else {}
+
+    def get_baseline(self, resourceId: str) -> Any:
+        return self._figures.get(resourceId)
+
+    def set_baseline(self, resourceId: str, baseline: Any) -> None:
+        self._figures[resourceId] = baseline
+
+    def save_baseline(self) -> None:
+        _files.write(self._file, json.dumps(self._figures).encode())
 
 
 def is_iterable(obj: object) -> bool:

@@ -6,7 +6,7 @@ import random
 import re
 import unittest
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import expecttest
@@ -99,6 +99,47 @@ class TestCase(expecttest.TestCase):
 
     def assertObjectIn(self, obj: object, iterable: Iterable[object]) -> None:
         self.assertTrue(any(item is obj for item in iterable), "object not found in iterable")
+
+    def genSparseTensor(
+        self,
+        size: Sequence[int],
+        sparse_dim: int,
+        nnz: int,
+        is_uncoalesced: bool,
+        device: str = "cpu",
+    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """Returns a random COO tensor, and copies of its indices and values."""
+        if nnz and not all(size[:sparse_dim]):
+            raise RuntimeError(f"A tensor of the shape {size} has no room for {nnz} values.")
+        repeats = 2 if is_uncoalesced else 1
+        indices = (torch.rand(sparse_dim, nnz) * torch.tensor(size[:sparse_dim])[:, None]).long()
+        values = torch.randn(repeats * nnz, *size[sparse_dim:])
+        x = torch.sparse_coo_tensor(indices.repeat(1, repeats), values, list(size), device=device)
+        x = x if is_uncoalesced else x.coalesce()
+        return x, x._indices().clone(), x._values().clone()
+
+    def safeCoalesce(self, t: torch.Tensor) -> torch.Tensor:
+        """Coalesces `t`, and asserts that this gives what it does on the CPU."""
+        coalesced, expected = t.coalesce(), t.cpu().coalesce()
+        self.assertEqual(coalesced.indices().cpu(), expected.indices())
+        self.assertEqual(coalesced.values().cpu(), expected.values())
+        return coalesced
+
+    def safeToDense(self, t: torch.Tensor) -> torch.Tensor:
+        return self.safeCoalesce(t).to_dense()
+
+    def assertExpectedRaises(
+        self, exc_type: type[Exception], call_fn: Callable[..., object], *args: Any, **kwargs: Any
+    ) -> None:
+        """Passes the error's text to `assertExpected`, which a subclass has to define."""
+        subname = kwargs.pop("subname", None)
+        with self.assertRaises(exc_type) as caught:  # noqa: PT027
+            call_fn(*args, **kwargs)
+        self.assertExpected(str(caught.exception), subname)
+
+    def assertExpectedStripMangled(self, s: str, subname: str | None = None) -> None:
+        """Does so with a text, from which it first removes TorchScript's mangled names."""
+        self.assertExpected(re.sub(r"__torch__\S+", "", s), subname)
 
     @contextlib.contextmanager
     def _warnings(self) -> Iterator[list[warnings.WarningMessage]]:

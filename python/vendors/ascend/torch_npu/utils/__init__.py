@@ -3,7 +3,6 @@
 import importlib
 from typing import Any
 
-from cardless._api.missing import missing
 from torch_npu.npu.utils import get_cann_version
 from torch_npu.utils.affinity import reset_thread_affinity, set_thread_affinity
 from torch_npu.utils.asd_detector import register_asd_hook, set_asd_loss_scale
@@ -12,6 +11,7 @@ from torch_npu.utils.combine_tensors import (
     is_combined_tensor_valid,
     npu_combine_tensors,
 )
+from torch_npu.utils.serialization import save_async
 
 __all__ = [
     "get_cann_version",
@@ -20,11 +20,10 @@ __all__ = [
     "npu_combine_tensors",
     "register_asd_hook",
     "reset_thread_affinity",
+    "save_async",
     "set_asd_loss_scale",
     "set_thread_affinity",
 ]
-
-save_async = missing(f"{__name__}.save_async", "it is not built")
 
 
 def __getattr__(name: str) -> Any:

@@ -12,10 +12,10 @@ def _refill(*_: object) -> None:
 class NpuDropPath(nn.Module):
     """Drops whole samples, but only from the second step after `enable_droppath_ensemble`."""
 
-    def __init__(self, drop_prob: float) -> None:
+    def __init__(self, drop_prob: float | None = None) -> None:
         super().__init__()
-        self.drop_prob = drop_prob
-        self.keep_prob = 1 - drop_prob
+        self.drop_prob = drop_prob or 0
+        self.keep_prob = 1 - self.drop_prob
 
     def forward(self, x: Tensor) -> Tensor:
         if self.drop_prob == 0 or not self.training:

@@ -76,6 +76,16 @@ class MultiheadAttention(nn.Module):
             if extra is not None:
                 nn.init.xavier_normal_(extra)
 
+    def prepare_for_onnx_export_(self) -> None:
+        self.onnx_trace = True
+
+    def prepare_for_tpu_(self, **kwargs: object) -> None:
+        self.tpu = True
+
+    def apply_sparse_mask(self, attn_weights: Tensor, tgt_len: int, src_len: int, bsz: int) -> Any:
+        """Masks nothing. Fairseq's sparse attention overrides it."""
+        return attn_weights
+
     def forward(
         self,
         query: Tensor,
@@ -92,7 +102,6 @@ class MultiheadAttention(nn.Module):
         before_softmax: bool = False,
         need_head_weights: bool = False,
     ) -> tuple[Tensor | None, None]:
-        """`key_padding_mask` is added to the scores, which are [batch, heads, queries, keys]."""
         if not _MHAConfig.use_fussion_mha:
             return None, None
         _warn_of_ignored(
@@ -102,6 +111,25 @@ class MultiheadAttention(nn.Module):
             before_softmax=before_softmax,
             need_head_weights=need_head_weights,
         )
+        return self.multi_attn(query, key, value, key_padding_mask, bsz, tgt_len), None
+
+    def multi_attn(
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        key_padding_mask: Tensor | None,
+        bsz: int,
+        tgt_len: int,
+    ) -> Tensor:
+        """`key_padding_mask` is added to the scores, which are [batch, heads, queries, keys].
+
+        The card's kernel reads it as flat memory, so it may also have those in two dimensions.
+        """
+        mask = None if key_padding_mask is None else key_padding_mask.to(query.dtype)
+        scores = torch.Size([bsz, self.num_heads, tgt_len, len(key) // bsz])
+        if mask is not None and mask.numel() == scores.numel():
+            mask = mask.reshape(scores)
 
         def project(layer: nn.Linear, x: Tensor) -> Tensor:
             bias = None if layer.bias is None else layer.bias.to(x.dtype)
@@ -114,11 +142,11 @@ class MultiheadAttention(nn.Module):
             heads(self.q_proj, query),
             heads(self.k_proj, key),
             heads(self.v_proj, value),
-            None if key_padding_mask is None else key_padding_mask.to(query.dtype),
+            mask,
             self.dropout_prob,
         )
         merged = attended.transpose(1, 2).reshape(bsz * tgt_len, self.embed_dim)
-        return project(self.out_proj, merged), None
+        return project(self.out_proj, merged)
 
     def upgrade_state_dict_named(self, state_dict: dict[str, Tensor], name: str) -> None:
         """Splits the joint input projection of an old checkpoint into query, key and value."""

@@ -3,6 +3,7 @@ from typing import Any
 import torch
 
 from cardless._checks import rules
+from torch_npu.npu import utils
 
 
 class GradScaler(torch.amp.grad_scaler.GradScaler):
@@ -19,6 +20,9 @@ class GradScaler(torch.amp.grad_scaler.GradScaler):
     ) -> None:
         super().__init__("npu", init_scale, growth_factor, backoff_factor, growth_interval, enabled)
         self._dynamic = dynamic
+
+    get_npu_overflow_flag = staticmethod(utils.get_npu_overflow_flag)
+    clear_npu_overflow_flag = staticmethod(utils.clear_npu_overflow_flag)
 
     @rules.lifted()  # PyTorch's method casts the scale to float64, and the vendor's does not.
     def unscale_(self, optimizer: torch.optim.Optimizer) -> None:

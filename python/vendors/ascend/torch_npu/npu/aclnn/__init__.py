@@ -3,15 +3,10 @@
 import contextlib
 import sys
 import types
-import warnings
 from collections.abc import Iterator
 
+from torch_npu.npu.aclnn.backends import version as version
 from torch_npu.npu.npu_config import conv
-
-
-def version() -> None:
-    """Only warns, as the vendor's function does."""
-    warnings.warn("aclnn has no version of its own: see torch.version.cann.", stacklevel=2)
 
 
 def set_flags(_allow_hf32: bool | None = None) -> tuple[bool]:

@@ -1,0 +1,1 @@
+"""The passes that `torch_npu.jit.optimize` applies."""
