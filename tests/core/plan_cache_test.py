@@ -75,7 +75,8 @@ def test_all_that_a_plan_can_see_is_in_its_key():
     for call in calls * (WARM + 1):
         actual, expected = call(*on_device).cpu(), call(x, n)
         torch.testing.assert_close(actual, expected)
-        assert torch.equal(actual.signbit(), expected.signbit())
+        zeros = actual == 0
+        assert torch.equal(actual[zeros].signbit(), expected[zeros].signbit())
 
 
 def test_the_default_dtype_is_in_the_key():

@@ -73,6 +73,8 @@ def _deep_copying(deepcopy: Callable[..., torch.UntypedStorage]) -> Any:
 
 
 def install() -> None:
+    why = "A card's checkpoint may name these, and `torch.load` has to allow that by default."
+    patches.declare("torch._weights_only_unpickler._marked_safe_globals_set", why)
     torch.serialization.add_safe_globals([Format, old_checkpoints._rebuild_npu_tensor])
     why = "The card keeps a tensor's internal format in a checkpoint."
     patches.wrap(torch._utils, "get_tensor_metadata", _saving, why)
