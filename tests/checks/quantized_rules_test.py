@@ -138,7 +138,7 @@ CALLS = [
     ("A2", "`inner_precise`", ffn),
     ("", "`quant_scales`", lambda: scatter(BF16, F32)),
     ("310P A2", "`round_mode`", lambda: scatter(F16, F32, round_mode="round", reduce="add")),
-    ("310P A2", "", lambda: scatter(F16, F32, dst_type=torch_npu.hifloat8)),
+    ("310P A2 950", "", lambda: scatter(F16, F32, dst_type=torch_npu.hifloat8)),
     ("A2 950", "no kernel", lambda: finalize(BF16, F32)),
     ("950", "`scales`", lambda: finalize(F16, F32)),
     ("310P A2 950", "no kernel", lambda: torch_npu.npu_moe_gating_top_k_softmax(ones(2, 8))),

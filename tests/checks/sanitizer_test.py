@@ -332,7 +332,7 @@ def test_padded_integers_may_pass_through_one_op_twice():
         assert table.cumsum(1).cumsum(1)[0].tolist() == [5, 19, 40]
         assert table.float().argsort().argsort()[0].tolist() == [0, 2, 1]
 
-    assert {finding.rule for finding in findings_of(program)} <= {"aicpu"}
+    assert {finding.rule for finding in findings_of(program)} == {"argsort-integers"}
 
 
 INDEXED_WRITES = {
