@@ -3,7 +3,7 @@
 import pytest
 import torch
 import torch.distributed as dist
-from ranks import on_ranks
+from distributed.ranks import on_ranks
 
 import torch_npu
 from cardless.debug import inject_device_fault

@@ -42,6 +42,6 @@ def test_the_toolkits_settings_are_checked_at_the_start(tmp_path):
 
 
 def test_the_environment_report_names_the_versions(monkeypatch):
-    monkeypatch.setattr(torch.utils.collect_env, "get_pretty_env_info", lambda: "PyTorch")
+    monkeypatch.setattr(torch.utils.collect_env, "pretty_str", lambda info: "PyTorch")
     lines = collect_env.get_pretty_env_info().splitlines()
     assert lines[::3] == ["PyTorch", f"CANN version: {torch.version.cann}"]
