@@ -56,7 +56,9 @@ def layer(d: Draw) -> list[Tensor]:
 def attend_and_project(*tensors: Tensor) -> Tensor:
     inputs, weights, (mask, last), biases = tensors[:3], tensors[3:6], tensors[6:8], tensors[8:]
     query, key, value = (
-        functional.linear(*operands).view(-1, LAYER_TOKENS, LAYER_HEADS, LAYER_WIDTH).transpose(1, 2)
+        functional.linear(*operands)
+        .view(-1, LAYER_TOKENS, LAYER_HEADS, LAYER_WIDTH)
+        .transpose(1, 2)
         for operands in zip(inputs, weights, biases[:3], strict=True)
     )
     heads = functional.scaled_dot_product_attention(query, key, value, mask)
@@ -82,7 +84,9 @@ def advanced(
 ) -> list[Tensor]:
     at = positions.view(-1, 2) + accepted[:, None] + 1
     tokens = torch.cat([sampled[:, -1:], draft], 1)
-    return [x.flatten() for x in (tokens, at, at + 1, table.gather(1, at // PAGE) * PAGE + at % PAGE)]
+    return [
+        x.flatten() for x in (tokens, at, at + 1, table.gather(1, at // PAGE) * PAGE + at % PAGE)
+    ]
 
 
 def advance_step(

@@ -97,7 +97,8 @@ def sequences(d: Draw) -> list[Tensor]:
 
 def convolve(x: Tensor, weight: Tensor) -> Tensor:
     """`x` is [tokens, batch, channels], and starts with the tokens of the past."""
-    return sum(x[tap : len(x) - TAPS + 1 + tap] * weight[tap] for tap in range(TAPS))
+    first, *rest = (x[tap : len(x) - TAPS + 1 + tap] * weight[tap] for tap in range(TAPS))
+    return sum(rest, first)
 
 
 def decoding(d: Draw) -> list[Tensor]:

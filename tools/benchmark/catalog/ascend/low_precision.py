@@ -93,7 +93,8 @@ def finalize_routing(x: Tensor, weight: Tensor, counts: Tensor, *others: Any) ->
 def routed_sums(x: Tensor, weight: Tensor, counts: Tensor, *others: Any) -> Tensor:
     scale, token, logit, index, tokens = others
     parts = zip(x.split(counts.tolist()), weight, scale, strict=True)
-    y = torch.cat([a.float() @ b.float() * s for a, b, s in parts]) * (token * logit)[:, None]
+    products = torch.cat([a.float() @ b.float() * s for a, b, s in parts])
+    y: Tensor = products * (token * logit)[:, None]
     return y.new_zeros(tokens, y.shape[1]).index_add_(0, index, y)
 
 
