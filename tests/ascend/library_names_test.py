@@ -55,6 +55,14 @@ def test_thousands_of_host_functions_share_one_thread():
     assert calls == [(i, calls[0][1]) for i in range(5000)]
 
 
+def test_the_error_of_a_host_function_reaches_the_thread_hook(monkeypatch):
+    stream, errors = torch.npu.current_stream(), []
+    monkeypatch.setattr(threading, "excepthook", lambda details: errors.append(details.exc_type))
+    torch.npu._launch_host_func(stream, lambda divisor: 1 / divisor, 0)
+    stream.synchronize()
+    assert errors == [ZeroDivisionError]
+
+
 def test_formats_are_operators_too(monkeypatch):
     monkeypatch.setattr(torch_npu.npu.npu_config, "_allows_internal_formats", lambda: True)
     ops, x = torch.ops.npu, torch.randn(32, 16).npu()

@@ -68,6 +68,13 @@ def test_the_shuffles_own_gradient_is_autograds():
     torch.testing.assert_close(*((y, torch.autograd.grad(y, (a, b), weights)) for y in both))
 
 
+def test_a_shuffle_that_was_built_on_the_meta_device_runs():
+    with torch.device("meta"):
+        shuffle = channel_shuffle.ChannelShuffle(4, split_shuffle=False)
+    halves = torch.arange(4.0).view(1, 4).npu().chunk(2, 1)
+    assert shuffle(*halves).tolist() == [[0, 2, 1, 3]]
+
+
 def test_operator_tests_are_made_for_each_dtype_and_format():
     class Info:
         name, dtypesIfNPU, formats = "add", [torch.half], [0, 2]  # noqa: N815

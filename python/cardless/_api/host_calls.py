@@ -2,7 +2,6 @@
 
 import functools
 import threading
-import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -19,8 +18,10 @@ def _holding_stream(function: Callable[[], object]) -> Callable[[], None]:
     def run() -> None:
         try:
             function()
-        except Exception:  # No caller is waiting that could catch it.
-            traceback.print_exc()
+        except Exception as error:
+            # An executor would keep the error in a future that nobody reads.
+            details = type(error), error, error.__traceback__, threading.current_thread()
+            threading.excepthook(threading.ExceptHookArgs(details))
         finally:
             hold.release()
 

@@ -62,7 +62,7 @@ class ChannelShuffle(nn.Module):
             raise ValueError(f"{groups} groups do not divide {in_channels} channels")
         self.group_len = in_channels // groups
         self.split_shuffle = split_shuffle
-        self.fp_index = torch.arange(in_channels).view(groups, -1).t().flatten()
+        self.fp_index = torch.arange(in_channels, device="cpu").view(groups, -1).t().flatten()
 
     def check_self(self, x: Tensor) -> None:
         """Moves the order of the channels to the device of `x`."""
