@@ -1,4 +1,4 @@
-"""Faults of a whole device, which a vendor's recovery functions stop and restart it from."""
+"""Makes a whole device fail, so that programs can test how they recover."""
 
 import weakref
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 
 from cardless import _C
-from cardless._api import devices
+from cardless._api import devices, sharing
 
 # The vendor that is loaded enters each fault that its card can have, with the card's error.
 errors: dict[str, str] = {}
@@ -34,7 +34,6 @@ def inject_device_fault(fault: str, where: devices.DeviceLike | torch.Tensor = N
         storage, where = where.untyped_storage(), where.device
     device = devices.checked_index(where)
     if storage is not None:
-        memory = torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
-        memory.fill_(0xFF)  # These bytes are NaN in every float dtype.
+        sharing.bytes_of(storage).fill_(0xFF)  # These bytes are NaN in every float dtype.
     pending[device] = Fault(fault, None if storage is None else weakref.ref(storage))
     _C.halt_device(device, f"{errors[fault]}\ncardless has injected this fault.")

@@ -89,10 +89,14 @@ def new_memory(name: str, nbytes: int) -> int:
     return descriptor
 
 
+def bytes_of(storage: torch.UntypedStorage) -> torch.Tensor:
+    """Returns a uint8 tensor that views the whole storage."""
+    return torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
+
+
 def tensor_over(descriptor: int, nbytes: int, index: int) -> torch.Tensor:
     """Maps a file as a uint8 tensor on a device, which takes ownership of `descriptor`."""
-    storage = _C.open_shared(descriptor, 0, nbytes, index)
-    return torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
+    return bytes_of(_C.open_shared(descriptor, 0, nbytes, index))
 
 
 def ipc_collect() -> None:

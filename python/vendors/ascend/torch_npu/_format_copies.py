@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from cardless import _C
+from cardless._api.sharing import bytes_of
 from cardless._torch import patches
 from torch_npu import _formats
 from torch_npu._formats import Format
@@ -58,15 +59,11 @@ def _loading(set_metadata: Callable[..., None]) -> Any:
     return restore
 
 
-def _over(storage: torch.UntypedStorage) -> torch.Tensor:
-    return torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
-
-
 def _deep_copying(deepcopy: Callable[..., torch.UntypedStorage]) -> Any:
     def copy(self: torch.UntypedStorage, memo: dict[Any, Any]) -> torch.UntypedStorage:
         result = deepcopy(self, memo)
-        if self.device.type == "npu" and (internal := _C.internal_format(_over(self))):
-            _C.set_internal_format(_over(result), internal)
+        if self.device.type == "npu" and (internal := _C.internal_format(bytes_of(self))):
+            _C.set_internal_format(bytes_of(result), internal)
         return result
 
     return copy

@@ -19,8 +19,7 @@ def _read_flag(status: torch.Tensor, mode: int, clears: bool) -> bool:
         )
     if status.is_meta or utils.is_support_inf_nan():
         return False
-    utils.synchronize(status.device)
-    return _C.read_overflow_flag(status.device.index, clears)
+    return utils._overflow_flag(clears, status.device.index)
 
 
 def _alloc(status: torch.Tensor) -> torch.Tensor:

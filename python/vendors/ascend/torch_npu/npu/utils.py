@@ -83,9 +83,10 @@ def is_support_inf_nan() -> bool:
     return not _C.settings().saturates
 
 
-def _overflow_flag(clears: bool) -> bool:
-    synchronize()
-    return _C.read_overflow_flag(current_device(), clears)
+def _overflow_flag(clears: bool, index: int | None = None) -> bool:
+    index = current_device() if index is None else index
+    synchronize(index)
+    return _C.read_overflow_flag(index, clears)
 
 
 def npu_check_overflow(grad: float | torch.Tensor) -> bool:

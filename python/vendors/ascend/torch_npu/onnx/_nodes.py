@@ -10,7 +10,8 @@ from cardless._torch import internals
 from torch_npu._dtype_codes import CODES
 
 _ONNX: Any = torch.onnx
-# These attributes hold CANN's number of a dtype. Each has PyTorch's number of its default.
+# These attributes hold CANN's number of a dtype. The values here are their defaults, in
+# PyTorch's numbering.
 _DTYPE_ATTRIBUTES = {"dtype": None, "dst_type": 1, "src_dtype": 1, "dst_dtype": 5}
 _DTYPE_NAMES = {
     **{0: "uint8", 1: "int8", 3: "int32", 5: "float16", 6: "float32", 15: "bfloat16"},
